@@ -1,0 +1,69 @@
+"""What one run of one task notes on the side. Only the attempt that wins is kept."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A record that a reader skipped: where it began, why, and its bytes."""
+
+    path: str
+    offset: int
+    reason: str
+    record: bytes
+
+
+@dataclass(eq=False)
+class Attempt:
+    """The counters and findings of a running task, and the means to interrupt it."""
+
+    counters: Counter[str] = field(default_factory=Counter)
+    findings: list[Any] = field(default_factory=list)
+    on_reject: Callable[[Rejected], None] | None = None
+    interrupts: list[Callable[[], object]] = field(default_factory=list)
+
+    @contextmanager
+    def active(self) -> Iterator["Attempt"]:
+        """Make this the attempt that the current thread reports to."""
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+
+
+def current() -> Attempt:
+    """Return this thread's attempt. Outside a task it is one that nobody reads."""
+    return _current.get() or Attempt()
+
+
+def report(finding: Any) -> None:
+    """Pass a small JSON value from `Source.read` to `Source.check`."""
+    current().findings.append(finding)
+
+
+def reject(rejected: Rejected) -> None:
+    """Count a skipped record, and save it beside the output if the job writes one."""
+    attempt = current()
+    attempt.counters["REJECTED_RECORDS"] += 1
+    if attempt.on_reject:
+        attempt.on_reject(rejected)
+
+
+@contextmanager
+def interruptible(interrupt: Callable[[], object]) -> Iterator[None]:
+    """Have `interrupt` called, from another thread, if the job stops during a blocking call."""
+    interrupts = current().interrupts
+    interrupts.append(interrupt)
+    try:
+        yield
+    finally:
+        interrupts.remove(interrupt)

@@ -1,0 +1,37 @@
+"""The errors that the package raises. Each takes one message, so all survive pickling."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EtlError(Exception):
+    """The base of every error: its message says what went wrong, where, and what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     etl.read_text("no-such-folder").count()
+    ... except etl.EtlError as error:
+    ...     print("no-such-folder" in str(error))
+    True
+    """
+
+
+class UsageError(EtlError, ValueError):
+    """An argument is wrong in itself, whatever the data holds."""
+
+
+class TransientError(EtlError):
+    """A fault that may pass, such as a dropped connection. The task is tried again."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that there is no such table, column or option, and suggest what was meant."""
+    names = list(known)
+    by_folded = {each.casefold(): each for each in names}
+    message = f'There is no {kind} "{name}".'
+    if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f'{message} Did you mean "{by_folded[close[0]]}"?'
+    if not names:
+        return message
+    return f"{message} Choose from: {', '.join(names[:20])}{', ...' if names[20:] else '.'}"

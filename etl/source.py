@@ -1,0 +1,168 @@
+"""What an input must do to become a dataset: list its splits, and read one."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, overload
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError
+
+S = TypeVar("S")
+
+ParallelMap = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+"""Calls a function on each item as Dask tasks, and returns the results in order."""
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Sequence[S]):
+    """The splits of a job in source order, with notes that say how they were chosen."""
+
+    splits: tuple[S, ...]
+    notes: tuple[str, ...] = ()
+
+    @overload
+    def __getitem__(self, index: int) -> S: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[S]: ...
+    def __getitem__(self, index: int | slice) -> S | Sequence[S]:
+        return self.splits[index]
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+
+class Source(ABC, Generic[S]):
+    """An input. Define `schema`, `plan` and `read`, and pass an instance to `etl.read`.
+
+    A split is any plain data without secrets; a frozen dataclass of JSON values is best. Where it
+    has them, `hosts` steers its task to a worker, and `length` or `estimated_rows` its turn.
+    The source is pickled into every task, so what it pickles should be small.
+
+    Examples
+    --------
+    >>> class Squares(etl.Source):
+    ...     schema = pa.schema({"n": pa.int64(), "square": pa.int64()})
+    ...
+    ...     def plan(self):
+    ...         return [0, 10, 20]
+    ...
+    ...     def read(self, split):
+    ...         n = range(split, split + 10)
+    ...         yield pa.table({"n": n, "square": [i * i for i in n]})
+    >>> etl.read(Squares()).count()
+    30
+    """
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """The columns of every batch that `read` yields."""
+
+    @abstractmethod
+    def plan(self) -> Sequence[S]:
+        """List the splits in source order. Return a `Plan` to add notes."""
+
+    @abstractmethod
+    def read(self, split: S) -> Iterable[pa.Table | pa.RecordBatch]:
+        """Yield the rows of one split, a few megabytes at a time."""
+
+    # Everything below is optional.
+
+    @property
+    def name(self) -> str:
+        """A word or two for task names, such as "csv"."""
+        return type(self).__name__.lower()
+
+    def describe(self) -> str:
+        """Say in one line what is read, without secrets and without I/O."""
+        return type(self).__name__
+
+    def pack(self, splits: Sequence[S]) -> Sequence[Sequence[S]]:
+        """Group neighbouring splits into tasks."""
+        return [[split] for split in splits]
+
+    def push_down(
+        self, columns: Sequence[str] | None, predicate: pc.Expression | None
+    ) -> "Source[S]":
+        """Return a source that may leave out other columns, and rows that fail `predicate`.
+
+        Both are hints, and are applied again afterwards. `columns` is in schema order, is never
+        empty, and includes those that `predicate` names.
+        """
+        return self
+
+    def inputs(self) -> Sequence[tuple[str, str]]:
+        """Name each file that is read by `Store.identify`, so that no job overwrites it."""
+        return ()
+
+    def probe(self) -> None:  # noqa: B027
+        """Raise `EtlError` if this worker cannot read the source, for want of a driver, say."""
+
+    @property
+    def max_tasks(self) -> int | None:
+        """The most tasks that may read at one time, across the cluster."""
+        return None
+
+    @contextmanager
+    def session(self) -> Iterator["Source[S]"]:
+        """Hold what a whole job shares, such as a snapshot, and yield the source that uses it."""
+        yield self
+
+    @property
+    def consistency(self) -> str | None:
+        """What the read promises under concurrent writes, for `Result.consistency`."""
+        return None
+
+    def check(self, splits: Sequence[S], findings: Sequence[Any]) -> None:  # noqa: B027
+        """Raise `EtlError` unless what the reads passed to `report`, in source order, adds up.
+
+        It is called inside the session once every split is read, before anything is published.
+        """
+
+    @property
+    def provisional(self) -> bool:
+        """Whether the schema or the record boundaries are a guess from a sample."""
+        return False
+
+    def settle(self, parallel_map: ParallelMap) -> "Source[S]":
+        """Look at the whole input and return an equal source that no longer guesses.
+
+        A job first runs on the guess. If a read or `check` then fails, it runs again on the
+        settled source.
+        """
+        return self
+
+    def identity(self) -> Any:
+        """Return a JSON value, without secrets, that changes with any option that affects rows."""
+        return self.describe()
+
+    def resume(self, saved: Sequence[Any], done: Sequence[bool]) -> tuple["Source[S]", Sequence[S]]:
+        """Return the source and splits with which to finish a job that was cut off.
+
+        `saved` holds the `to_record` form of its splits, and `done` says which were finished.
+        """
+        splits = self.plan()
+        if [to_record(split) for split in splits] != list(saved):
+            raise EtlError(
+                f"Cannot resume: {self.describe()} has changed since the earlier run. "
+                "Run without resume=True to start again."
+            )
+        return self, splits
+
+
+def to_record(value: Any) -> Any:
+    """Return a split as JSON values, the form in which plans are saved and compared."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {f.name: to_record(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {str(key): to_record(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_record(each) for each in value]
+    return repr(value)

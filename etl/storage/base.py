@@ -1,0 +1,109 @@
+"""The few filesystem operations that reading and committing rest on."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from etl.errors import EtlError
+
+
+class MissingPathError(EtlError):
+    """A path, or the folder that should hold it, does not exist."""
+
+
+class PathExistsError(EtlError):
+    """A path that was to be made exists already."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """A file or folder. `version` changes when a file is rewritten, even at the same size."""
+
+    path: str
+    is_dir: bool
+    size: int
+    version: str
+    block_size: int
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class Block:
+    """A byte range of a file, and the hosts that store it."""
+
+    start: int
+    length: int
+    hosts: tuple[str, ...]
+
+
+class Store(ABC):
+    """A filesystem. Paths are absolute, separated by "/", and never parsed as URLs or globs.
+
+    A store is small, picklable, hashable and safe to share between threads, and its repr holds no
+    secret. Every fault, in its streams too, is an `EtlError` that names the path; one that may
+    pass is a `TransientError`.
+    """
+
+    @abstractmethod
+    def url(self, path: str) -> str:
+        """Return the path as a user would write it, without secrets."""
+
+    @abstractmethod
+    def identify(self, path: str) -> tuple[str, str]:
+        """Return a filesystem id and a real path, equal for all spellings of one place."""
+
+    @abstractmethod
+    def stat(self, path: str) -> Status | None:
+        """Describe a path, following links. Return None if nothing is there."""
+
+    @abstractmethod
+    def listdir(self, path: str) -> list[Status]:
+        """Describe what a folder holds, sorted by name."""
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """Open a file for reading. The stream can seek, and `read(n)` is short only at the end."""
+
+    def blocks(self, status: Status) -> list[Block]:
+        """Say where a file's bytes are stored. Empty where that is unknown."""
+        return []
+
+    @property
+    def locality_note(self) -> str | None:
+        """Why `blocks` is empty on a store that does have blocks, and how to get them."""
+        return None
+
+
+class WritableStore(Store):
+    """A filesystem with atomic rename.
+
+    Nothing here makes a missing parent folder unless told to. A job whose staging folder was
+    taken away therefore cannot write or publish anything more.
+    """
+
+    @abstractmethod
+    def create(self, path: str) -> BinaryIO:
+        """Open a new file for writing. It is durable once closed."""
+
+    @abstractmethod
+    def mkdir(self, path: str) -> None:
+        """Make a folder unless it exists."""
+
+    @abstractmethod
+    def rename(self, source: str, target: str) -> None:
+        """Move a file or folder in one step. Raise `PathExistsError` if `target` exists."""
+
+    @abstractmethod
+    def replace(self, source: str, target: str) -> None:
+        """Move a file in one step, over any file at `target`."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Remove a file, or a folder with all it holds. A missing path is no error."""
+
+    @abstractmethod
+    def delete_if_empty(self, path: str) -> None:
+        """Remove a folder only if nothing is in it. A missing or filled folder is no error."""
