@@ -1,0 +1,1 @@
+"""Writers, the manifest, and the commit that publishes them."""
