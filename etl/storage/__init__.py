@@ -1,0 +1,79 @@
+"""From a path or URL to the filesystem that holds it."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from etl.errors import UsageError
+from etl.storage.base import Block, MissingPathError, PathExistsError, Status, Store, WritableStore
+from etl.storage.local import LocalStore
+
+__all__ = [
+    "Block",
+    "LocalStore",
+    "MissingPathError",
+    "PathExistsError",
+    "Status",
+    "Store",
+    "WritableStore",
+    "resolve",
+    "resolve_writable",
+]
+
+# Hadoop also prints its own URLs with one slash, as in "file:/tmp/in".
+_URL = re.compile(
+    r"(?P<scheme>[a-z][\w+.-]*(?=://)|(?:file|hdfs|viewfs)(?=:/)):(?://(?P<host>[^/]*))?(?P<path>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def resolve(
+    url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> tuple[Store, str]:
+    """Find the store for a path or URL, and the absolute path within it.
+
+    A path without a scheme is local. Nothing in a path is decoded: `#`, `?`, `%` and `;` are
+    ordinary characters.
+
+    Examples
+    --------
+    >>> from etl.storage import resolve
+    >>> resolve("file:///data/a#1/")
+    (LocalStore(), '/data/a#1')
+    """
+    text = os.fspath(url) if isinstance(url, os.PathLike) else url
+    if not isinstance(text, str):
+        raise UsageError(f"A path must be a str or a pathlib.Path, not {type(text).__name__}.")
+    if not text or "\0" in text:
+        raise UsageError("A path cannot be empty or hold a NUL character.")
+    parts = _URL.fullmatch(text)
+    if not parts:
+        return LocalStore(), _absolute(os.path.expanduser(text))
+    scheme, host, path = parts["scheme"].lower(), parts["host"] or "", parts["path"] or "/"
+    if scheme == "file":
+        if host not in ("", "localhost"):
+            raise UsageError(f"{text} names a host. Write a local path as file:///folder/name.")
+        return LocalStore(), _absolute(path)
+    raise UsageError(f"There is no store for {scheme}:// URLs.")
+
+
+def resolve_writable(
+    url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> tuple[WritableStore, str]:
+    """Do as `resolve` does, but refuse a store on which output cannot be all-or-nothing."""
+    store, path = resolve(url, storage_options)
+    if not isinstance(store, WritableStore):
+        raise UsageError(
+            f"Cannot write to {store.url(path)}: this kind of storage has no atomic rename, so a "
+            "failed job could leave half an output. Write to hdfs:// or a local path, then copy."
+        )
+    return store, path
+
+
+def _absolute(path: str) -> str:
+    # After a link, ".." leads to the parent of the link's target, which only the disk knows.
+    head, up, tail = f"/{path}/".rpartition("/../")
+    if up:
+        path = f"{os.path.realpath((head + up)[1:])}/{tail}"
+    return "/" + os.path.abspath(path).lstrip("/")

@@ -1,0 +1,148 @@
+"""The local disk, or any filesystem mounted on it."""
+
+import ctypes
+import errno
+import io
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from etl.errors import EtlError
+from etl.storage.base import MissingPathError, PathExistsError, Status, WritableStore
+
+BLOCK_SIZE = 32 * 2**20  # What Hadoop's local filesystem reports.
+
+_AT_FDCWD = -100
+_RENAME_NOREPLACE = 1
+_renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+
+
+@dataclass(frozen=True)
+class LocalStore(WritableStore):
+    """Files of this machine. On a cluster, every worker must see them under the same paths."""
+
+    def url(self, path: str) -> str:
+        return path
+
+    def identify(self, path: str) -> tuple[str, str]:
+        return "file", os.path.realpath(path)
+
+    def stat(self, path: str) -> Status | None:
+        try:
+            with _faults("look at", path):
+                found = os.stat(path)
+        except MissingPathError:
+            return None
+        if stat.S_ISFIFO(found.st_mode) or stat.S_ISCHR(found.st_mode):
+            # Its size is 0, so it would pass for an empty file.
+            raise EtlError(f"{path} is a pipe or a device. Name a file or a folder.")
+        return _status(path, found)
+
+    def listdir(self, path: str) -> list[Status]:
+        statuses = []
+        with _faults("list", path), os.scandir(path) as entries:
+            for entry in entries:
+                # A broken link is listed, so that reading it fails instead of losing its rows.
+                with suppress(FileNotFoundError):
+                    broken = entry.is_symlink() and not os.path.exists(entry)
+                    statuses.append(_status(entry.path, entry.stat(follow_symlinks=not broken)))
+        return sorted(statuses, key=lambda status: status.path)
+
+    def open(self, path: str) -> BinaryIO:
+        with _faults("read", path):
+            return io.BufferedReader(_File(path, "r"))
+
+    def create(self, path: str) -> BinaryIO:
+        with _faults("create", path):
+            return io.BufferedWriter(_File(path, "x"))
+
+    def mkdir(self, path: str) -> None:
+        with _faults("make the folder", path):
+            try:
+                os.mkdir(path)
+            except OSError:
+                if not os.path.isdir(path):
+                    raise
+
+    def rename(self, source: str, target: str) -> None:
+        with _faults("move", f"{source} to {target}"):
+            _rename_unless_taken(source, target)
+
+    def replace(self, source: str, target: str) -> None:
+        with _faults("move", f"{source} to {target}"):
+            os.replace(source, target)
+
+    def delete(self, path: str) -> None:
+        with _faults("delete", path):
+            while os.path.lexists(path):
+                try:
+                    (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+                except OSError as error:
+                    # Another process may be deleting here too, or a late task still writing.
+                    if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                        raise
+
+    def delete_if_empty(self, path: str) -> None:
+        with suppress(MissingPathError, PathExistsError), _faults("delete", path):
+            os.rmdir(path)
+
+
+class _File(io.FileIO):
+    """A file whose faults are `EtlError`s, and which is on the disk once closed."""
+
+    def readinto(self, buffer: Any) -> int:
+        with _faults("read", str(self.name)):
+            return super().readinto(buffer) or 0
+
+    def readall(self) -> bytes:
+        with _faults("read", str(self.name)):
+            return super().readall()
+
+    def write(self, data: Any) -> int:
+        with _faults("write", str(self.name)):
+            return super().write(data)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        with _faults("write", str(self.name)):
+            try:
+                if self.writable():
+                    os.fsync(self.fileno())
+            finally:
+                super().close()
+
+
+def _status(path: str, found: os.stat_result) -> Status:
+    is_dir = stat.S_ISDIR(found.st_mode)
+    version = f"{found.st_mtime_ns}-{found.st_ino}"
+    return Status(path, is_dir, 0 if is_dir else found.st_size, version, BLOCK_SIZE)
+
+
+def _rename_unless_taken(source: str, target: str) -> None:
+    """Rename without replacing: `os.rename` would overwrite a file or an empty folder."""
+    if _renameat2:
+        old, new = os.fsencode(source), os.fsencode(target)
+        if _renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _RENAME_NOREPLACE) == 0:
+            return
+    # Either the kernel refused, and the calls below say why, or it lacks the flag (NFS, macOS).
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    os.rename(source, target)
+
+
+@contextmanager
+def _faults(verb: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"Cannot {verb} {what}: {error.strerror or error}."
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            raise MissingPathError(message) from None
+        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+            raise PathExistsError(message) from None
+        raise EtlError(message) from None
