@@ -1,0 +1,241 @@
+"""The four ways to write a dataset."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from etl.engine.result import Result
+from etl.errors import UsageError
+from etl.output.formats import Format
+from etl.output.formats.csv import Csv
+from etl.output.formats.jsonl import Jsonl
+from etl.output.formats.lines import ENDINGS, Lines, Style
+from etl.output.formats.parquet import Parquet
+from etl.output.formats.sqoop import SqoopText
+from etl.output.formats.text import Text
+from etl.output.target import Mode, Target
+
+Path = str | os.PathLike[str]
+Names = str | Sequence[str] | None
+
+_CODEC_ALIASES = {"gz": "gzip", "bzip2": "bz2", "zst": "zstd", "none": None, "uncompressed": None}
+
+
+class Writes(ABC):
+    """The `write_*` methods of a dataset."""
+
+    @abstractmethod
+    def _write(self, target: Target, format: Format) -> Result:
+        """Run the job and publish its output."""
+
+    def write_text(
+        self,
+        path: Path,
+        *,
+        mode: Mode = "error",
+        single_file: bool = False,
+        parts: int | None = None,
+        partition_by: Names = None,
+        compression: str | None = None,
+        key: Names = None,
+        resume: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+        delimiter: str = "\t",
+        null: str = "\\N",
+        escape: str | None = None,
+        style: SqoopText | None = None,
+    ) -> Result:
+        r"""Write values as they are, between tabs, as Hadoop does.
+
+        A value that would break its record, or read back as NULL, fails the job.
+
+        Parameters
+        ----------
+        path : str or path
+            The folder to make, on local disk or as an hdfs:// URL.
+        mode : {"error", "overwrite", "append", "merge"}
+            What to do if the output exists.
+        single_file : bool
+            Write exactly the file that `path` names, in source order.
+        parts : int, optional
+            Concatenate, in source order, into this many files.
+        partition_by : str or list of str, optional
+            Columns that become Hive folders, such as region=north.
+        compression : {"gzip", "bz2", "zstd", "xz"}, optional
+            A single file named *.gz, *.bz2, *.zst or *.xz takes its codec from the name.
+        key : str or list of str, optional
+            With mode="merge", the columns that identify a row.
+        resume : bool
+            Keep the finished tasks of an earlier run that was cut off.
+        storage_options : dict, optional
+            Settings for the filesystem.
+        delimiter : str
+            The character between values.
+        null : str
+            What stands for NULL.
+        escape : str, optional
+            A character to put before itself, the delimiter and line breaks.
+        style : SqoopText, optional
+            Write as Sqoop does, in place of `delimiter`, `null` and `escape`.
+
+        Examples
+        --------
+        >>> sales = etl.read_csv("sales.csv").select("region", "qty")
+        >>> sales.write_text("sales.txt", single_file=True).rows
+        3
+        >>> open("sales.txt").readline()
+        'north\t2\n'
+        """
+        text = Text(delimiter, null, escape)
+        if style is not None and (not isinstance(style, SqoopText) or text != Text()):
+            raise UsageError("style= takes an etl.SqoopText, without delimiter, null or escape.")
+        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
+        return self._write(target, _lines(style or text, compression, target))
+
+    def write_csv(
+        self,
+        path: Path,
+        *,
+        mode: Mode = "error",
+        single_file: bool = False,
+        parts: int | None = None,
+        partition_by: Names = None,
+        compression: str | None = None,
+        key: Names = None,
+        resume: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+        delimiter: str = ",",
+        header: bool = True,
+        null: str = "",
+    ) -> Result:
+        r"""Write CSV in which NULL is an empty field and the empty string is "".
+
+        Parameters
+        ----------
+        path, mode, single_file, parts, partition_by, compression, key, resume, storage_options
+            As for `write_text`.
+        delimiter : str
+            The character between values.
+        header : bool
+            Start each file with the column names.
+        null : str
+            What stands for NULL. A value with the same text is quoted.
+
+        Examples
+        --------
+        >>> sales = etl.read_csv("sales.csv").select("region", "qty")
+        >>> _ = sales.write_csv("short.csv", single_file=True)
+        >>> open("short.csv").read()
+        'region,qty\nnorth,2\nsouth,1\nnorth,3\n'
+        """
+        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
+        return self._write(target, _lines(Csv(delimiter, header, null), compression, target))
+
+    def write_jsonl(
+        self,
+        path: Path,
+        *,
+        mode: Mode = "error",
+        single_file: bool = False,
+        parts: int | None = None,
+        partition_by: Names = None,
+        compression: str | None = None,
+        key: Names = None,
+        resume: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Result:
+        r"""Write one JSON object a line. Numbers keep every digit.
+
+        Parameters
+        ----------
+        path, mode, single_file, parts, partition_by, compression, key, resume, storage_options
+            As for `write_text`.
+
+        Examples
+        --------
+        >>> sales = etl.read_csv("sales.csv").select("region", "qty")
+        >>> _ = sales.write_jsonl("sales.jsonl", single_file=True)
+        >>> open("sales.jsonl").readline()
+        '{"region":"north","qty":2}\n'
+        """
+        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
+        return self._write(target, _lines(Jsonl(), compression, target))
+
+    def write_parquet(
+        self,
+        path: Path,
+        *,
+        mode: Mode = "error",
+        single_file: bool = False,
+        parts: int | None = None,
+        partition_by: Names = None,
+        compression: str | None = "snappy",
+        key: Names = None,
+        resume: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """Write Parquet, which keeps the types as well as the values.
+
+        Parameters
+        ----------
+        path, mode, single_file, parts, partition_by, key, resume, storage_options
+            As for `write_text`.
+        compression : {"snappy", "zstd", "gzip", "lz4", "brotli"} or None
+            The codec inside the files.
+
+        Examples
+        --------
+        >>> result = etl.read_csv("sales.csv").write_parquet("by_region", partition_by="region")
+        >>> result.rows, len(result.files)
+        (3, 2)
+        """
+        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
+        return self._write(target, Parquet(_codec(compression)))
+
+
+def _target(
+    path: Path,
+    mode: Mode,
+    single_file: bool,
+    parts: int | None,
+    partition_by: Names,
+    key: Names,
+    resume: bool,
+    storage_options: Mapping[str, Any] | None,
+) -> Target:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"The output must be a path or URL, not a {type(path).__name__}.")
+    return Target(
+        os.fspath(path),
+        mode=mode,
+        single_file=single_file,
+        parts=parts,
+        partition_by=_names(partition_by),
+        key=_names(key),
+        resume=resume,
+        storage_options=storage_options,
+    )
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _codec(compression: str | None) -> str | None:
+    name = str(compression).lower()
+    return _CODEC_ALIASES.get(name, name)
+
+
+def _lines(style: Style, compression: str | None, target: Target) -> Lines:
+    """Choose the codec. Readers go by a file's name, so the two must agree."""
+    lines = Lines(style, _codec(compression))
+    if not target.single_file:
+        return lines
+    named = next((c for c, ending in ENDINGS.items() if target.path.lower().endswith(ending)), None)
+    if compression is not None and named and named != lines.compression:
+        raise UsageError(
+            f"The file's name ends in {ENDINGS[named]}, but compression={compression!r}. "
+            "Change one of them."
+        )
+    return Lines(style, named or lines.compression)

@@ -1,0 +1,65 @@
+"""What an output format must do: write tables to a stream, and join its own files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+Write = Callable[[pa.Table], None]
+
+
+class Format(ABC):
+    """A file format with its options. Each is frozen and picklable."""
+
+    @property
+    @abstractmethod
+    def suffix(self) -> str:
+        """The ending of a part's name, such as ".csv.gz"."""
+
+    @abstractmethod
+    def record(self) -> dict[str, Any]:
+        """Return the format's "name", and every option that affects the bytes, as JSON values."""
+
+    @abstractmethod
+    def check(self, schema: pa.Schema) -> None:
+        """Raise `UsageError` if a column cannot be written."""
+
+    @property
+    def gather_bytes(self) -> int:
+        """How much Arrow data to collect for each write."""
+        return 0
+
+    @abstractmethod
+    def writer(
+        self, sink: BinaryIO, schema: pa.Schema, *, joined: bool
+    ) -> AbstractContextManager[Write]:
+        """Write one file. With `joined`, only `join` will read it."""
+
+    @abstractmethod
+    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        """Write one file with the rows of files that were written with `joined`, in order."""
+
+
+def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """Put neighbouring tables together until they hold `size` bytes. Leave out empty ones."""
+    held: list[pa.Table] = []
+    total = 0
+    for table in tables:
+        if table.num_rows:
+            held.append(table)
+            # A filtered or sliced table may be far smaller than the objects that carry it.
+            total += max(table.nbytes, 512 * table.num_columns)
+        if held and total >= size:
+            yield _drained(held)
+            total = 0
+    if held:
+        yield _drained(held)
+
+
+def _drained(held: list[pa.Table]) -> pa.Table:
+    """Concatenate and forget, so that the tables are freed as soon as they are written."""
+    table = pa.concat_tables(held)
+    held.clear()
+    return table

@@ -1,0 +1,214 @@
+"""The exact text of every Arrow value, a column at a time. NULL stays NULL."""
+
+import binascii
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError
+from etl.output.formats import strings
+from etl.output.formats.strings import amend, concat, fill, literal, nulls_of, number
+
+_FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_JSON_ESCAPES = {
+    "\\": "\\\\",
+    '"': '\\"',
+    **{chr(code): f"\\u{code:04x}" for code in range(32)},
+    **{"\n": "\\n", "\r": "\\r", "\t": "\\t"},
+}
+
+
+class UnwritableError(EtlError):
+    """A type or value has no text. The caller adds the column's name."""
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether values are strings."""
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    """Whether values are bytes."""
+    variable = (pa.binary(), pa.large_binary(), pa.binary_view())
+    return kind in variable or bool(pa.types.is_fixed_size_binary(kind))
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """Take off the wrappers that change how values are stored, not what they are."""
+    if pa.types.is_dictionary(array.type):
+        return plain(array.dictionary_decode())
+    if pa.types.is_run_end_encoded(array.type):
+        return plain(pc.run_end_decode(array))
+    if isinstance(array.type, pa.BaseExtensionType) and array.type != pa.uuid():
+        return plain(array.storage)
+    return array
+
+
+def to_text(array: pa.Array) -> pa.Array:
+    """Spell values as a delimited file holds them. Nested values are JSON."""
+    array = plain(array)
+    for applies, spell in _SPELLINGS:
+        if applies(array.type):
+            return spell(array)
+    raise UnwritableError(f"the type {array.type} has no text form")
+
+
+def to_json(array: pa.Array) -> pa.Array:
+    """Spell values as JSON. Numbers keep every digit."""
+    array = plain(array)
+    text, kind = to_text(array), array.type
+    bare = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return text if pa.types.is_nested(kind) or any(f(kind) for f in bare) else _quoted(text)
+
+
+def json_objects(names: list[str], values: list[pa.Array], end: str = "") -> pa.Array:
+    """Make one object per row from at least one column of JSON values."""
+    keys = _quoted(strings.texts(names)).to_pylist()
+    parts: list[pa.Array | str] = []
+    for key, value in zip(keys, values, strict=True):
+        parts += [f"{',' if parts else '{'}{key}:", fill(value, "null")]
+    return concat(*parts, "}" + end)
+
+
+def hex_digits(array: pa.Array) -> pa.Array:
+    """Spell bytes as pairs of lower-case hex digits."""
+    array = array.cast(pa.binary())
+    bounds = strings.offsets(array)
+    digits = binascii.hexlify(strings.content(array))
+    return nulls_of(array, strings.from_parts(2 * (bounds - bounds[0]), digits))
+
+
+def _cast(array: pa.Array) -> pa.Array:
+    return array.cast(pa.string())
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    return concat('"', strings.replace(text, _JSON_ESCAPES), '"')
+
+
+def _signed(negative: pa.Array, text: pa.Array) -> pa.Array:
+    return amend(text, negative, lambda values: concat("-", values))
+
+
+def _float(array: pa.Array) -> pa.Array:
+    """Give the shortest digits that read back equal, and never the look of an integer."""
+    text = _cast(array)
+    whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+    text = amend(text, whole, lambda values: concat(values, ".0"))
+    if strings.present(text, "n"):
+        # Java, and so Hive and Spark, knows only these spellings. Other readers take them too.
+        text = pc.replace_substring(pc.replace_substring(text, "inf", "Infinity"), "nan", "NaN")
+    return text
+
+
+def _decimal(array: pa.Array) -> pa.Array:
+    scale = array.type.scale
+    if 0 <= scale <= 6:  # Arrow turns to exponents outside this range.
+        return _cast(array)
+    unscaled = getattr(pa, f"decimal{array.type.bit_width}")(array.type.precision, 0)
+    text = _cast(array.view(unscaled))
+    if scale < 0:
+        return amend(text, pc.not_equal(text, literal("0")), lambda v: concat(v, "0" * -scale))
+    digits = pc.ascii_lpad(pc.ascii_ltrim(text, "-"), scale + 1, "0")
+    return _signed(pc.starts_with(text, "-"), pc.binary_replace_slice(digits, -scale, -scale, "."))
+
+
+def _moment(array: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(array.type) and array.type.tz:
+        # A local offset would be cut to whole minutes, which moves old instants.
+        return concat(_moment(array.view(pa.timestamp(array.type.unit))), "Z")
+    text = _cast(array)
+    if strings.contains(text, "<") is not None:  # Arrow's "<value out of range>"
+        raise UnwritableError(f"a value is outside the range in which {array.type} has a text form")
+    return text
+
+
+def _duration(array: pa.Array) -> pa.Array:
+    """Spell as [-]HH:MM:SS.fff with any number of hours, as MySQL and PostgreSQL do."""
+    digits = _FRACTION_DIGITS[array.type.unit]
+    ticks = array.view(pa.int64())
+    # Unsigned, because the lowest int64 has no positive twin.
+    rest = np.abs(np.frombuffer(ticks.buffers()[1], np.int64, len(ticks), 8 * ticks.offset))
+    rest, fraction = np.divmod(rest.view(np.uint64), 10**digits)
+    rest, seconds = np.divmod(rest, 60)
+    hours, minutes = np.divmod(rest, 60)
+    fields = [(hours, 2), (minutes, 2), (seconds, 2), (fraction, digits)]
+    padded = [pc.ascii_lpad(_cast(strings.from_numpy(v)), width, "0") for v, width in fields]
+    text = concat(*padded[:3], separator=":")
+    text = concat(text, padded[3], separator=".") if digits else text
+    return _signed(pc.less(ticks, number(0)), nulls_of(array, text))
+
+
+def _base64(array: pa.Array) -> pa.Array:
+    """Encode all values in one call, each padded with zeros to whole groups of three bytes."""
+    array = array.cast(pa.binary())
+    lengths = np.diff(strings.offsets(array))
+    padding = -lengths % 3
+    raw = strings.from_parts(np.append(0, lengths.cumsum()), strings.content(array))
+    zeros = strings.from_parts(np.append(0, padding.cumsum()), bytes(int(padding.sum())))
+    padded = concat(raw, zeros)
+    encoded = binascii.b2a_base64(strings.content(padded), newline=False)
+    characters = np.frombuffer(encoded, np.uint8).copy()
+    bounds = strings.offsets(padded) // 3 * 4
+    for back in (1, 2):
+        characters[bounds[1:][padding >= back] - back] = ord("=")
+    return nulls_of(array, strings.from_parts(bounds, characters))
+
+
+def _uuid(array: pa.Array) -> pa.Array:
+    text = hex_digits(array.storage)
+    for position in (20, 16, 12, 8):
+        text = pc.binary_replace_slice(text, position, position, "-")
+    return text
+
+
+def _enclosed(lists: pa.Array, items: pa.Array, opening: str, closing: str) -> pa.Array:
+    """Join `items`, the texts of the flattened `lists`, list by list."""
+    lengths = pc.coalesce(pc.list_value_length(lists).cast(pa.int64()), number(0))
+    ends = np.frombuffer(lengths.buffers()[1], np.int64, len(lengths), 8 * lengths.offset).cumsum()
+    grouped = pa.LargeListArray.from_arrays(strings.from_numpy(np.append(0, ends)), items)
+    return nulls_of(lists, concat(opening, pc.binary_join(grouped, literal(",")), closing))
+
+
+def _list(array: pa.Array) -> pa.Array:
+    return _enclosed(array, fill(to_json(array.flatten()), "null"), "[", "]")
+
+
+def _map(array: pa.Array) -> pa.Array:
+    entry = pa.struct([array.type.key_field, array.type.item_field])
+    lists = array.view(pa.list_(pa.field("entries", entry, nullable=False)))
+    keys, items = lists.flatten().flatten()
+    pairs = concat(_quoted(to_text(keys)), fill(to_json(items), "null"), separator=":")
+    return _enclosed(lists, pairs, "{", "}")
+
+
+def _struct(array: pa.Array) -> pa.Array:
+    if not array.type.num_fields:
+        return nulls_of(array, pa.repeat(literal("{}"), len(array)))
+    values = [to_json(child) for child in array.flatten()]
+    return nulls_of(array, json_objects([field.name for field in array.type], values))
+
+
+_SPELLINGS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]]] = [
+    (is_text, _cast),
+    (pa.types.is_integer, _cast),
+    (pa.types.is_boolean, _cast),
+    (pa.types.is_null, _cast),
+    (pa.types.is_floating, _float),
+    (pa.types.is_decimal, _decimal),
+    (pa.types.is_timestamp, _moment),
+    (pa.types.is_date, _moment),
+    (pa.types.is_time, _moment),
+    (pa.types.is_duration, _duration),
+    (is_binary, _base64),
+    (pa.uuid().equals, _uuid),
+    (pa.types.is_map, _map),
+    (pa.types.is_struct, _struct),
+    (pa.types.is_list, _list),
+    (pa.types.is_large_list, _list),
+    (pa.types.is_fixed_size_list, _list),
+    (pa.types.is_list_view, _list),
+    (pa.types.is_large_list_view, _list),
+]
