@@ -1,0 +1,1 @@
+"""Files as sources: listing, split planning, record boundaries, and one module per format."""

@@ -1,0 +1,28 @@
+"""Build Arrow arrays from buffers. `pa.array` would import pandas, which takes long."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Positions = NDArray[np.int64]
+
+
+def numbers(values: NDArray[Any]) -> pa.Array:
+    """Wrap a NumPy array of numbers."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def between(data: bytes | memoryview, bounds: Positions) -> pa.Array:
+    """View the bytes between neighbouring bounds as strings, without checking them."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(bounds) - 1, buffers)
+
+
+def strings(values: Sequence[str]) -> pa.Array:
+    """Make an array of a few strings."""
+    encoded = [value.encode(errors="backslashreplace") for value in values]
+    return between(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))

@@ -1,0 +1,304 @@
+"""What every file format shares: listing, planning, column choice and Hive partitions."""
+
+import copy
+import dataclasses
+import hashlib
+import os
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Generic, Self, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.attempt import current
+from etl.counters import BYTES_READ
+from etl.errors import UsageError
+from etl.files.compression import codec_of
+from etl.files.listing import InputFile, list_files
+from etl.files.options import FileArguments, FileOptions, Paths
+from etl.files.partitions import parse_partition, partition_column, partition_schema
+from etl.files.splits import FileSplit, hosts_at, pack_small, split_ranges
+from etl.files.stream import open_file
+from etl.files.written import Written, find_written
+from etl.schema import SchemaLike, as_schema, require_columns
+from etl.source import ParallelMap, Plan, Source
+from etl.storage import resolve
+from etl.storage.base import Block, Store
+
+_MOST_LOOKUPS = 1000
+_WORTH_A_LOOKUP = 1 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a format found out about its files. It travels with every task, so it stays small."""
+
+    schema: pa.Schema
+    provisional: bool = False
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Known:
+    """What need not be inferred.
+
+    `types` joins `schema=` with the manifest's schema, less the partition columns. If `complete`,
+    these are all the columns. `written` is set if the files are one of this package's outputs.
+    """
+
+    types: pa.Schema
+    complete: bool
+    written: Written | None
+
+
+L = TypeVar("L", bound=Layout)
+
+
+@dataclass(frozen=True)
+class _Survey(Generic[L]):
+    """The columns of one state of the input, which `fingerprint` names."""
+
+    fingerprint: str
+    layout: L
+    partitions: pa.Schema
+    order: tuple[str, ...]
+
+
+class FileSource(Source[FileSplit], Generic[L]):
+    """Files of one format. A format defines `name`, `inspect` and `read_split`."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        arguments: FileArguments,
+        columns: Sequence[str] | None = None,
+        schema: SchemaLike | None = None,
+    ) -> None:
+        self.options = FileOptions.of(arguments)
+        names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        if not names or not all(isinstance(n, str | os.PathLike) and os.fspath(n) for n in names):
+            raise UsageError("Name at least one file, folder or glob to read, as text or a Path.")
+        self._inputs = [resolve(os.fspath(n), arguments.get("storage_options")) for n in names]
+        self._stores = tuple(dict.fromkeys(store for store, _ in self._inputs))
+        store, path = self._inputs[0]
+        self._label = store.url(path) + (f" and {len(names) - 1} more" if names[1:] else "")
+        self._columns = [columns] if isinstance(columns, str) else columns and list(columns)
+        if columns is not None and (not columns or len(set(self._columns)) < len(self._columns)):
+            raise UsageError("columns= must name at least one column, and each only once.")
+        self._given = as_schema({} if schema is None else schema)
+        self._given_all = isinstance(schema, pa.Schema)
+        self._needed: Sequence[str] | None = None
+        self._listing: list[InputFile] | None = None
+        self._survey: _Survey[L] | None = None
+
+    # What a format defines.
+
+    @abstractmethod
+    def inspect(self, files: Sequence[FileSplit], known: Known) -> L:
+        """Find the files' own columns, from a sample if need be. There may be no files."""
+
+    @abstractmethod
+    def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
+        """Yield a split's rows, with at least the columns in `wanted`, in any order."""
+
+    def inspect_all(self, parallel_map: ParallelMap) -> L:
+        """Replace a provisional layout by looking at the whole input."""
+        return self.layout
+
+    def splittable(self, file: FileSplit) -> bool:
+        """Whether a file can be read from the middle."""
+        return self.codec(file) is None
+
+    def format_options(self) -> Any:
+        """Return the format's own options that affect rows, as JSON values."""
+        return None
+
+    # What a format uses.
+
+    @property
+    def layout(self) -> L:
+        """What `inspect` or `inspect_all` returned."""
+        return self._surveyed().layout
+
+    @property
+    def wanted(self) -> pa.Schema:
+        """The columns of `layout` that the job needs. There may be none."""
+        names = set(self.schema.names)
+        return pa.schema(field for field in self.layout.schema if field.name in names)
+
+    def files(self) -> list[FileSplit]:
+        """List each file as one split, without hosts. Workers cannot call this."""
+        return [self._whole(file) for file in self._list()]
+
+    def codec(self, split: FileSplit) -> str | None:
+        """Name the codec of a split's file, if it is compressed."""
+        return codec_of(split.path, self.options.compression)
+
+    def open(self, split: FileSplit) -> AbstractContextManager[BinaryIO]:
+        """Open a split's file at byte 0, decompressed. Leaving checks that it is unchanged."""
+        return open_file(self._stores[split.store], split, self.codec(split))
+
+    # The Source protocol.
+
+    @property
+    def schema(self) -> pa.Schema:
+        survey = self._surveyed()
+        fields = {field.name: field for field in (*survey.partitions, *survey.layout.schema)}
+        return pa.schema(fields[name] for name in self._needed or survey.order if name in fields)
+
+    @property
+    def provisional(self) -> bool:
+        return self.layout.provisional
+
+    def describe(self) -> str:
+        return f"{self.name} {self._label}"
+
+    def identity(self) -> Any:
+        given = [f"{field.name}: {field.type}" for field in self._given]
+        shared = [self._columns, given, self._given_all, dataclasses.asdict(self.options)]
+        return [self.describe(), *shared, self.format_options()]
+
+    @contextmanager
+    def session(self) -> Iterator[Self]:
+        yield self._pinned()
+
+    def settle(self, parallel_map: ParallelMap) -> Self:
+        pinned = self._pinned()
+        if pinned.provisional:
+            layout = pinned.inspect_all(parallel_map)
+            survey = pinned._surveyed()
+            order = pinned._order(layout, survey.partitions, None)
+            pinned._survey = dataclasses.replace(survey, layout=layout, order=order)
+        pinned._listing = self._listing
+        return pinned
+
+    def push_down(self, columns: Sequence[str] | None, predicate: pc.Expression | None) -> Self:
+        narrowed = copy.copy(self)
+        narrowed._needed = columns or self._needed
+        return narrowed
+
+    def inputs(self) -> Sequence[tuple[str, str]]:
+        return [file.store.identify(file.status.path) for file in self._list()]
+
+    def plan(self) -> Plan[FileSplit]:
+        pinned = self._pinned()
+        files = pinned._list()
+        blocks, notes = _locate(files)
+        splits, unsplit = [], 0
+        for file, places in zip(files, blocks, strict=True):
+            whole = self._whole(file)
+            ranges = split_ranges(whole.size, self.options.split_size(file.status.block_size))
+            if ranges[1:] and not pinned.splittable(whole):
+                ranges, unsplit = [(0, whole.size)], unsplit + 1
+            splits += [
+                dataclasses.replace(whole, start=at, length=length, hosts=hosts_at(places, at))
+                for at, length in ranges
+            ]
+        if unsplit:
+            notes.append(
+                f"{unsplit} large file(s) can only be read from the start: one split each."
+            )
+        return Plan(tuple(splits), (*pinned.layout.notes, *notes))
+
+    def pack(self, splits: Sequence[FileSplit]) -> Sequence[Sequence[FileSplit]]:
+        return pack_small(splits, self.options.max_split_size)
+
+    def read(self, split: FileSplit) -> Iterator[pa.Table]:
+        schema, own = self.schema, set(self.layout.schema.names)
+        for table in self.read_split(split):
+            columns = [
+                table.column(field.name)
+                if field.name in own
+                else partition_column(split.path, split.partition, field, table.num_rows)
+                for field in schema
+            ]
+            yield pa.Table.from_arrays(columns, schema=schema)
+        current().counters[BYTES_READ] += split.length
+
+    def __copy__(self) -> Self:
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        return clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._listing is None:
+            return vars(self)
+        # Tasks get their files from their splits, and there may be very many.
+        return {**vars(self), "_survey": self._surveyed(), "_listing": None, "_inputs": []}
+
+    def _list(self) -> list[InputFile]:
+        if self._listing is not None:
+            return self._listing
+        return list_files(self._inputs, self.options.recursive)
+
+    def _whole(self, file: InputFile) -> FileSplit:
+        status = file.status
+        return FileSplit(
+            path=file.store.url(status.path),
+            start=0,
+            length=status.size,
+            hosts=(),
+            size=status.size,
+            version=status.version,
+            store=self._stores.index(file.store),
+            key=status.path,
+            partition=parse_partition(file.relative),
+        )
+
+    def _pinned(self) -> Self:
+        """Return a copy that keeps to the files as they are now."""
+        pinned = copy.copy(self)
+        if self._listing is None:
+            pinned._listing = listing = self._list()
+            state = repr([(f.status.path, f.status.size, f.status.version) for f in listing])
+            fingerprint = hashlib.sha256(state.encode()).hexdigest()
+            if self._survey is None or self._survey.fingerprint != fingerprint:
+                self._survey = pinned._survey = pinned._take_survey(fingerprint)
+        return pinned
+
+    def _surveyed(self) -> _Survey[L]:
+        survey = self._survey or self._pinned()._survey
+        assert survey is not None
+        return survey
+
+    def _take_survey(self, fingerprint: str) -> _Survey[L]:
+        files = self.files()
+        written = find_written(self._list(), self._inputs, self.name)
+        fields = {field.name: field for field in self._given}
+        if written and not self._given_all:
+            require_columns(fields, written.schema.names)
+            fields = {field.name: field for field in written.schema} | fields
+        partitions = partition_schema((f.partition for f in files), pa.schema(fields.values()))
+        outside = {*partitions.names, *(written.partition_by if written and files else ())}
+        types = pa.schema(field for name, field in fields.items() if name not in outside)
+        complete = self._given_all or written is not None
+        layout = self.inspect(files, Known(types, complete, written))
+        order = self._order(layout, partitions, list(fields) if complete else None)
+        return _Survey(fingerprint, layout, partitions, order)
+
+    def _order(self, layout: L, partitions: pa.Schema, first: list[str] | None) -> tuple[str, ...]:
+        names = dict.fromkeys([*layout.schema.names, *partitions.names])
+        if self._columns:
+            require_columns(self._columns, names)
+            return tuple(self._columns)
+        if first and set(first) >= set(names):
+            return tuple(name for name in first if name in names)
+        return tuple(names)
+
+
+def _locate(files: Sequence[InputFile]) -> tuple[list[list[Block]], list[str]]:
+    """Ask where each file's blocks are, and say why if that stays unknown."""
+    stores = dict.fromkeys(file.store for file in files)
+    located = {store for store in stores if type(store).blocks is not Store.blocks}
+    least = _WORTH_A_LOOKUP if len(files) > _MOST_LOOKUPS else 1
+    asked = [f for f in files if f.store in located and f.status.size >= least]
+    with ThreadPoolExecutor(8) as pool:
+        found = dict(zip(asked, pool.map(lambda f: f.store.blocks(f.status), asked), strict=True))
+    notes = list(dict.fromkeys(note for store in stores if (note := store.locality_note)))
+    if located and least > 1 and len(asked) < len(files):
+        notes.append(f"With over {_MOST_LOOKUPS} files, those under 1 MiB get no hosts.")
+    return [found.get(file, []) for file in files], notes

@@ -1,0 +1,49 @@
+"""Recognise this package's own outputs, whose manifest holds their exact schema."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from posixpath import basename, dirname, join
+from typing import Any
+
+import pyarrow as pa
+
+from etl.files.listing import InputFile
+from etl.storage import manifest
+from etl.storage.base import Store
+
+
+@dataclass(frozen=True)
+class Written:
+    """How the files were written: the whole schema, and the format's name and options."""
+
+    schema: pa.Schema
+    format: Mapping[str, Any]
+    partition_by: tuple[str, ...]
+
+
+def find_written(
+    files: Sequence[InputFile], roots: Sequence[tuple[Store, str]], format_name: str
+) -> Written | None:
+    """Return what the manifests say, if they agree and vouch for every file.
+
+    `roots` is searched if there are no files, as in a partitioned output without rows.
+    """
+    folders = dict.fromkeys((file.store, dirname(file.status.path)) for file in files)
+    load = cache(manifest.load)
+    written, sizes, seen = None, {}, set()
+    for store, folder in folders or roots:
+        while (found := load(store, folder)) is None and "=" in basename(folder):
+            folder = dirname(folder)
+        if found is None or found.format["name"] != format_name:
+            return None
+        if (store, folder) not in seen:
+            seen.add((store, folder))
+            this = Written(found.schema, found.format, tuple(found.partition_by))
+            if written not in (None, this):
+                return None
+            written = this
+            sizes.update({(store, join(folder, each.path)): each.bytes for each in found.files})
+    if any(sizes.get((file.store, file.status.path)) != file.status.size for file in files):
+        return None
+    return written
