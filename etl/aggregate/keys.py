@@ -1,0 +1,88 @@
+"""When two keys are the same, and which comes first. As in SQL, NULL is a key and sorts last."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.aggregate.arrays import Vector, to_arrow, to_flags, to_numpy, whole
+from etl.aggregate.groups import Groups
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Return the type of the same values without an encoding that Arrow's kernels lack."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_decimal(kind) and kind.byte_width < 16:
+        return pa.decimal128(kind.precision, kind.scale)
+    if pa.types.is_float16(kind):
+        return pa.float32()
+    if pa.types.is_string_view(kind):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(kind) else kind
+
+
+def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return a column in a form in which equal values have equal bytes."""
+    array = whole(column)
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_nested(array.type):
+        raise pa.ArrowTypeError(f"values of {array.type} cannot be compared")
+    array = array.cast(plain_type(array.type))
+    if not pa.types.is_floating(array.type):
+        return array
+    with np.errstate(invalid="ignore"):
+        floats = to_numpy(array, f"f{array.type.byte_width}") + 0.0  # turns -0.0 into 0.0
+    floats[np.isnan(floats)] = np.nan
+    return to_arrow(floats, to_flags(array.is_valid()))
+
+
+def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:
+    """Number the distinct rows of `comparable` columns. Return the groups, and the key of each."""
+    groups, distinct = _factorize(keys[0])
+    found = [distinct]
+    for key in keys[1:]:
+        inner, distinct = _factorize(key)
+        groups, pairs = _factorize(to_arrow(groups.ids * inner.length + inner.ids))
+        left, right = np.divmod(to_numpy(pairs, np.int64), max(inner.length, 1))
+        found = [each.take(to_arrow(left)) for each in found] + [distinct.take(to_arrow(right))]
+    return groups, found
+
+
+def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
+    if key.null_count == len(key):
+        return Groups(np.zeros(len(key), np.int64), min(len(key), 1)), key[:1]
+    if pa.types.is_signed_integer(key.type) and not key.null_count:
+        numbers = to_numpy(key, f"i{key.type.byte_width}")
+        low = int(numbers.min())
+        if int(numbers.max()) - low < 4 * len(key):
+            # Integers that lie close together index a table directly, with no hashing.
+            places = np.subtract(numbers, low, dtype=np.int64)
+            taken = np.bincount(places) > 0
+            present = np.flatnonzero(taken)
+            ids = places if taken.all() else (np.cumsum(taken) - 1).take(places)
+            return Groups(ids, len(present)), to_arrow((present + low).astype(numbers.dtype))
+    encoded = key.dictionary_encode(null_encoding="encode")
+    ids = to_numpy(encoded.indices, np.int32).astype(np.int64)
+    return Groups(ids, len(encoded.dictionary)), encoded.dictionary
+
+
+def key_order(keys: Sequence[pa.ChunkedArray], length: int) -> pa.Array:
+    """Return the row numbers in order of key, text by its bytes. Equal keys keep their order."""
+    if not keys:
+        return to_arrow(np.arange(length))
+    names = [str(number) for number in range(len(keys))]
+    columns = pa.Table.from_arrays([comparable(key) for key in keys], names)
+    return pc.sort_indices(columns, [(name, "ascending") for name in names])
+
+
+def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:
+    """Return the row at which each group begins, in a table that is sorted by key."""
+    starts = np.zeros(len(table), bool)
+    starts[:1] = True
+    for key in keys:
+        ids = _factorize(comparable(table[key]))[0].ids
+        starts[1:] |= ids[1:] != ids[:-1]
+    return np.flatnonzero(starts)
