@@ -1,0 +1,124 @@
+"""Fixtures that every suite shares: real servers, a real cluster, and Hadoop as the oracle."""
+
+import os
+import uuid
+from collections import Counter
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.services import java
+from tests.services.oracle import Hadoop
+from tests.services.servers import SERVERS
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+def _require(condition, what, how):
+    __tracebackhide__ = True
+    if condition:
+        return
+    reason = f"Needs {what}: {how}"
+    if os.environ.get("ETL_REQUIRE_SERVERS") == "1":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    if reasons:
+        terminalreporter.section("suites that did not run", yellow=True)
+    for reason, count in sorted(reasons.items()):
+        terminalreporter.line(f"{count:5} skipped. {reason}")
+
+
+@pytest.fixture(scope="session")
+def require():
+    """`require(condition, what, how)` skips a test, or fails it if ETL_REQUIRE_SERVERS=1."""
+    return _require
+
+
+def _server_url(name, variable):
+    server = SERVERS[name]
+    how = "run `make test`, or `make services` and `. .services/env`"
+    if not server.installed():
+        how = f"`apt-get install {server.packages}`, then run `make test`"
+    _require(os.environ.get(variable), server.title, how)
+    return os.environ[variable]
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    return _server_url("postgres", "ETL_POSTGRES_URL")
+
+
+@pytest.fixture(scope="session")
+def mysql_url():
+    return _server_url("mariadb", "ETL_MYSQL_URL")
+
+
+@pytest.fixture(scope="session")
+def hdfs_url():
+    return _server_url("hdfs", "ETL_HDFS_URL").rstrip("/")
+
+
+@pytest.fixture(scope="session")
+def hdfs_client(hdfs_url):
+    """A plain `hdfs_native.Client`, to set up and inspect HDFS without the code under test."""
+    from hdfs_native import Client
+
+    return Client(hdfs_url)
+
+
+@pytest.fixture
+def hdfs_dir(hdfs_url, hdfs_client):
+    """The URL of a new, empty folder on HDFS."""
+    path = f"/tmp/test-{uuid.uuid4().hex}"
+    hdfs_client.mkdirs(path, create_parent=True)
+    yield hdfs_url + path
+    hdfs_client.delete(path, recursive=True)
+
+
+@pytest.fixture(params=["local", "hdfs"])
+def any_dir(request, tmp_path_factory):
+    """A new, empty folder: once on the local disk, and once on HDFS."""
+    if request.param == "hdfs":
+        return request.getfixturevalue("hdfs_dir")
+    return str(tmp_path_factory.mktemp("local"))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    """A `distributed.Client` on two worker processes, current for this test only."""
+    from distributed import Client
+
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture(scope="session")
+def hadoop(tmp_path_factory):
+    _require(java.installed(), "Hadoop as the oracle", f"`apt-get install {java.PACKAGES}`")
+    oracle = Hadoop(tmp_path_factory.mktemp("hadoop"))
+    yield oracle
+    oracle.close()
