@@ -1,0 +1,1 @@
+"""Turns a query into Dask tasks and runs them. No other layer imports Dask."""

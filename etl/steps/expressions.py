@@ -1,0 +1,121 @@
+"""Steps made of Arrow expressions. Their schemas are known without reading a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError, UsageError
+from etl.schema import empty_table, require_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Select:
+    """Keep these columns, in this order."""
+
+    names: tuple[str, ...]
+
+    def describe(self) -> str:
+        return f"select({', '.join(self.names)})"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        require_columns(self.names, table.column_names)
+        return table.select(self.names)
+
+    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
+        """Name the input columns that it takes to give the `wanted` ones."""
+        return set(self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """Keep the rows for which the predicate is true."""
+
+    predicate: pc.Expression
+
+    def describe(self) -> str:
+        return f"filter({self.predicate})"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        mask = _evaluate(table, self.predicate)
+        if mask.type not in (pa.bool_(), pa.null()):
+            raise UsageError(f"{self.describe()} gives {mask.type}, and must give true or false.")
+        return table.filter(mask.cast(pa.bool_()))
+
+    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
+        return wanted | _columns_in(self.predicate, schema)
+
+
+@dataclass(frozen=True, eq=False)
+class WithColumns:
+    """Add or replace columns. Every expression sees the step's input."""
+
+    columns: Mapping[str, pc.Expression]
+
+    def describe(self) -> str:
+        return f"with_columns({', '.join(f'{k}={v}' for k, v in self.columns.items())})"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        computed = {name: _evaluate(table, each) for name, each in self.columns.items()}
+        for name, column in computed.items():
+            if name in table.column_names:
+                table = table.set_column(table.column_names.index(name), name, column)
+            else:
+                table = table.append_column(name, column)
+        return table
+
+    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
+        used = (_columns_in(expression, schema) for expression in self.columns.values())
+        return (wanted - set(self.columns)).union(*used)
+
+
+ExpressionStep = Select | Filter | WithColumns
+
+
+def as_expression(value: Any) -> pc.Expression:
+    """Take an expression as it is, and any other value as a constant."""
+    if isinstance(value, pc.Expression):
+        return value
+    try:
+        return pc.scalar(value)
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError(
+            f'Expected an Arrow expression such as pc.field("qty") * 2, or a constant, not '
+            f"{type(value).__name__}. For a Python function use map_batches or map_pandas."
+        ) from None
+
+
+def _project(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
+    from pyarrow import acero  # slow to import, and jobs without expressions do not need it
+
+    source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
+    project = acero.Declaration("project", acero.ProjectNodeOptions([expression]), [source])
+    return project.to_table(use_threads=False).column(0)
+
+
+def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
+    try:
+        return _project(table, expression)
+    except pa.ArrowException as error:
+        reason = str(error).partition("\n")[0]
+    if reason.startswith(missing := "No match for FieldRef.Name("):
+        require_columns([reason.removeprefix(missing).partition(") in ")[0]], table.column_names)
+    kind = EtlError if _binds(expression, table.schema) else UsageError
+    raise kind(f"Cannot compute {expression}: {reason}")
+
+
+def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
+    try:
+        _project(empty_table(schema), expression)
+    except pa.ArrowException:
+        return False
+    return True
+
+
+def _columns_in(expression: pc.Expression, schema: pa.Schema) -> set[str]:
+    """Find the columns that an expression names. Arrow does not list them, so try without each."""
+    if "FieldPath" in str(expression):  # named by position, which pruning would shift
+        return set(schema.names)
+    return {name for i, name in enumerate(schema.names) if not _binds(expression, schema.remove(i))}

@@ -1,0 +1,79 @@
+"""The hidden, versioned record of what an output holds."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from etl.errors import EtlError
+from etl.schema import decode_schema, encode_schema
+from etl.storage.base import Store
+
+NAME = "_manifest.json"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    """A part, by its path within the output. Another tool's part has no rows or checksum."""
+
+    path: str
+    rows: int | None
+    bytes: int
+    checksum: str | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """An output's format, schema and parts, and the last job that wrote to it.
+
+    `schema` includes the `partition_by` columns, which the files themselves leave out.
+    """
+
+    format: dict[str, Any]
+    schema: pa.Schema
+    partition_by: tuple[str, ...]
+    files: tuple[FileEntry, ...]
+    job: dict[str, Any]
+
+    def encode(self) -> bytes:
+        record = {
+            "version": VERSION,
+            "format": self.format,
+            "columns": {field.name: str(field.type) for field in self.schema},  # for people
+            "schema": encode_schema(self.schema),
+            "partition_by": self.partition_by,
+            "files": [dataclasses.asdict(entry) for entry in self.files],
+            "job": self.job,
+        }
+        return json.dumps(record).encode()
+
+
+def load(store: Store, folder: str) -> Manifest | None:
+    """Read the manifest of an output folder, or return None if it has none."""
+    path = f"{folder}/{NAME}"
+    if store.stat(path) is None:
+        return None
+    with store.open(path) as stream:
+        text = stream.read()
+    try:
+        record = json.loads(text)
+        if record["version"] > VERSION:
+            raise EtlError(
+                f"{store.url(path)} is a version {record['version']} manifest, and this release "
+                f"reads up to version {VERSION}. Upgrade dask-etl."
+            )
+        return Manifest(
+            format=record["format"],
+            schema=decode_schema(record["schema"]),
+            partition_by=tuple(record["partition_by"]),
+            files=tuple(FileEntry(**entry) for entry in record["files"]),
+            job=record["job"],
+        )
+    except (ValueError, KeyError, TypeError, OSError) as error:
+        raise EtlError(
+            f"{store.url(path)} is damaged or is another tool's file ({error!r}). "
+            "Restore it, or remove it to use the parts without it."
+        ) from None
