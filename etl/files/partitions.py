@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.files.arrays import strings
+from etl.files.arrays import numbers, strings
 from etl.files.listing import PARTITION_FOLDER
+from etl.files.values import from_text
 
 Partition = tuple[tuple[str, str | None], ...]
 
@@ -54,8 +56,8 @@ def partition_column(path: str, partition: Partition, field: pa.Field, rows: int
     if value is None:
         return pa.nulls(rows, field.type)
     try:
-        return pa.repeat(strings([value]).cast(field.type)[0], rows)
-    except pa.ArrowException:
+        return from_text(strings([value]), field.type).take(numbers(np.zeros(rows, np.int8)))
+    except ValueError:
         raise EtlError(
             f'{path}: the folder value "{value}" of column "{field.name}" is not {field.type}. '
             f'Pass schema={{"{field.name}": pa.string()}}.'

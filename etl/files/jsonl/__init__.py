@@ -1,0 +1,1 @@
+"""JSON Lines, with the types that the whole input would give and every digit kept."""
