@@ -46,11 +46,6 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
 
 
-def empty(schema: pa.Schema) -> pa.Table:
-    """Return a table without rows."""
-    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
-
-
 def is_bytes(kind: pa.DataType) -> bool:
     """Tell whether values of this type are runs of bytes between offsets."""
     return kind in (pa.string(), pa.binary()) or _is_large(kind)

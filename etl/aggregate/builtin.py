@@ -115,7 +115,9 @@ def _std(*moments: pa.Array) -> pa.Array:
 
 
 def _truths(values: pa.Array) -> pa.Array:
-    return _require_numbers(values).cast(pa.bool_())
+    return (values if _is_whole(values.type) else _floats(_require_numbers(values))).cast(
+        pa.bool_()
+    )
 
 
 def _any(groups: Groups, values: pa.Array) -> pa.Array:
@@ -145,6 +147,10 @@ def _lengths(lists: pa.Array) -> pa.Array:
     return pc.list_value_length(lists)
 
 
+def _same(kind: pa.DataType) -> pa.DataType:
+    return kind
+
+
 SIZE = Aggregation("size", _size, _add_counts)
 
 BUILT_IN = {
@@ -153,13 +159,13 @@ BUILT_IN = {
         Aggregation("sum", _sum, _add_sums, result_type=_sum_type),
         Aggregation("count", Groups.count, _add_counts),
         SIZE,
-        Aggregation("min", Groups.min, Groups.min),
-        Aggregation("max", Groups.max, Groups.max),
+        Aggregation("min", Groups.min, Groups.min, result_type=_same),
+        Aggregation("max", Groups.max, Groups.max, result_type=_same),
         Aggregation("mean", _sum_and_count, _add_sums_and_counts, _mean),
         Aggregation("var", _moments, _add_moments, _var),
         Aggregation("std", _moments, _add_moments, _std),
-        Aggregation("first", Groups.first, Groups.first),
-        Aggregation("last", Groups.last, Groups.last),
+        Aggregation("first", Groups.first, Groups.first, result_type=_same),
+        Aggregation("last", Groups.last, Groups.last, result_type=_same),
         Aggregation("any", _any, _any),
         Aggregation("all", _all, _all),
         Aggregation("list", Groups.lists, _join_lists, result_type=pa.list_),

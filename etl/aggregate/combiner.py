@@ -5,43 +5,24 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from etl.errors import EtlError
-
 WINDOW_BYTES = 24 << 20
 """How many bytes of rows are reduced at one time."""
 
-RUN_BYTES = 48 << 20
+RUN_BYTES = 64 << 20
 """How many bytes of states are held before they are merged."""
 
 _TABLE_BYTES = 2048  # what a table costs besides its values
-
-
-@dataclass(frozen=True)
-class Run:
-    """What crosses the exchange: keys with states, and the schema of the rows that they came from.
-
-    Without aggregations, `table` is those rows themselves.
-    """
-
-    source: pa.Schema
-    table: pa.Table
-
-
-def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:
-    """Return the schema that holds them all. A user's function may vary its types by batch."""
-    try:
-        return pa.unify_schemas(list(schemas), promote_options="permissive")
-    except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
-        raise EtlError(
-            f"The rows to group do not agree on their types: {error}. "
-            "Pass schema= to the step that makes them."
-        ) from None
+_OFFSET_LIMIT = 2**31 - 1  # bytes in one array of text
+_LARGE = {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
-    """Join tables end to end, under the schema that holds them all."""
-    unify(table.schema for table in tables)
-    return pa.concat_tables(tables, promote_options="permissive")
+    """Join tables end to end. Their types differ only after a function in a lazy graph."""
+    table = pa.concat_tables(tables, promote_options="permissive")
+    if table.get_total_buffer_size() < _OFFSET_LIMIT:
+        return table
+    fields = [field.with_type(_LARGE.get(field.type.id, field.type)) for field in table.schema]
+    return table.cast(pa.schema(fields))
 
 
 @dataclass

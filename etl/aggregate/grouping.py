@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from etl.aggregate import short_keys
 from etl.aggregate.aggregation import Aggregation
-from etl.aggregate.arrays import empty, is_bytes, to_arrow, whole
+from etl.aggregate.arrays import offsets_of, to_arrow
 from etl.aggregate.builtin import BUILT_IN
-from etl.aggregate.combiner import Combiner, Merger, Pile, Run, concat, unify, windows
+from etl.aggregate.combiner import Merger, Pile, windows
 from etl.aggregate.groups import Groups
 from etl.aggregate.hashing import buckets
 from etl.aggregate.keys import comparable, group_starts, key_order, plain_type
+from etl.aggregate.run import Run
 from etl.aggregate.states import Measure, Reducer
 from etl.counters import (
     COMBINE_OUTPUT_RECORDS,
@@ -23,7 +23,7 @@ from etl.counters import (
     counter,
 )
 from etl.errors import UsageError, unknown
-from etl.schema import require_columns
+from etl.schema import conform, empty_table, require_columns, widen
 
 _BATCH_BYTES = 4 << 20
 
@@ -83,57 +83,70 @@ class Grouping:
 
     def output_schema(self, source: pa.Schema) -> pa.Schema:
         """Return the schema of the results, or say why rows of this schema cannot be grouped."""
-        self._check(source)
+        source = self._narrowed(source)
         if self.measures is None:
             return source
-        source = pa.schema(map(source.field, self.columns or ()))
-        return self._finish(self._reducer.chunk(self._rows(empty(source))), source).schema
+        return self._finish(self._reducer.chunk(self._rows(empty_table(source))), source).schema
 
     def combine(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
-        """Turn a map task's rows into at least one run, each of bounded size."""
-        counted = self._admit(tables)
-        if self.measures is None:
-            for table in windows(counted):
-                yield Run(table.schema, table)
+        """Turn a map task's tables, all of one schema, into one or more runs of bounded size."""
+        stream = iter(tables)
+        for first in stream:
+            if len(first):
+                break
+        else:
+            yield Run(first.schema, None)
             return
-        for run in self._combine(counted):
-            counter(COMBINE_OUTPUT_RECORDS, len(run.table))
-            yield run
+        source = self._narrowed(first.schema)
+        rows = _admitted(chain([first], stream), source)
+        del first
+        if self.measures is None:
+            yield from (Run(source, table) for table in windows(rows))
+            return
+        for states in self._reducer.combine(map(self._rows, rows)):
+            counter(COMBINE_OUTPUT_RECORDS, len(states))
+            yield Run(source, states)
 
     def scatter(self, run: Run, count: int) -> list[Run]:
         """Deal a run out to `count` reducers. The shares are slices of one table."""
         table = run.table
-        if count == 1:
-            return [run]
-        names = self.keys if self.measures is None else table.column_names[: len(self.keys)]
-        shares = Groups(buckets([table[name] for name in names], count), count)
+        if count == 1 or table is None:
+            return [run] * count
+        shares = Groups(buckets(self._keys_of(table), count), count)
         table = table.take(to_arrow(shares.order()))
-        bounds = [0, *np.cumsum(shares.sizes).tolist()]
+        bounds = offsets_of(shares.sizes).tolist()
         return [Run(run.source, table[start:end]) for start, end in pairwise(bounds)]
 
     def join(self, runs: Iterable[Run]) -> Run:
-        """Make one run of several, which come in source order."""
-        sources = []
+        """Make one run of one or more, which come in source order."""
+        source = guess = pa.schema([])
         pile = Pile() if self.measures is None else Merger(self._reducer.merge)
         for run in runs:
-            if run.source not in sources:
-                sources.append(run.source)
-                unify(sources)
-            pile.add(run.table)
-        return Run(unify(sources), pile.take())
+            if run.table is None:
+                guess = guess if len(guess) else run.source
+            else:
+                source = source if run.source == source else widen(source, run.source)
+                pile.add(run.table)
+        return Run(source, pile.take()) if len(source) else Run(guess, None)
 
     def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
         """Turn a reducer's runs, in source order, into at least one table, sorted by key."""
         run = self.join(runs)
-        source, table = run.source, run.table.combine_chunks()
+        source, table = run.source, run.table
         del run
+        if table is None:
+            # A function that gave no rows at all may not have named its columns.
+            unnamed = pa.schema(dict.fromkeys(self.columns or self.keys, pa.null()))
+            source = self._narrowed(source if len(source) else unnamed)
+            table = empty_table(source)
+            if self.measures is not None:
+                table = self._reducer.of_nothing(self._rows(table))
+        table = table.combine_chunks()
+        order = key_order(self._keys_of(table), len(table))
         if self.measures is None:
-            yield from self._whole_groups(table, source)
+            yield from self._whole_groups(table, order, source)
             return
-        if not self.keys and not len(table):
-            table = self._reducer.nothing(self._rows(empty(source)))
         counter(REDUCE_INPUT_GROUPS, len(table))
-        order = key_order(table.columns[: len(self.keys)], len(table))
         step = _batch_rows(table)
         for start in range(0, max(len(table), 1), step):
             yield self._finish(table.take(order[start : start + step]), source)
@@ -142,7 +155,8 @@ class Grouping:
     def _reducer(self) -> Reducer:
         return Reducer(len(self.keys), self.measures or ())
 
-    def _check(self, source: pa.Schema) -> None:
+    def _narrowed(self, source: pa.Schema) -> pa.Schema:
+        """Check the columns that are needed, and return them with plain types."""
         require_columns(self.columns or self.keys, source.names)
         for key in self.keys:
             try:
@@ -152,64 +166,42 @@ class Grouping:
                     f'Cannot group by "{key}", which is {source.field(key).type}. '
                     "Make columns of its parts first, with with_columns."
                 ) from None
-
-    def _admit(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        """Check and count the rows, and drop the columns that are not needed."""
-        checked = None
-        for table in tables:
-            if checked is None or table.schema != checked:
-                self._check(checked := table.schema)
-            counter(MAP_OUTPUT_RECORDS, len(table))
-            yield table if self.measures is None else table.select(self.columns)
+        fields = map(source.field, self.columns or source.names)
+        return pa.schema([field.with_type(plain_type(field.type)) for field in fields])
 
     def _rows(self, table: pa.Table) -> pa.Table:
         """Lay rows out as the reducer takes them."""
         names = [*self.keys, *self._reducer.columns] or table.column_names[:1]
-        columns = [table[name].cast(plain_type(table[name].type)) for name in names]
-        return pa.Table.from_arrays(columns, [str(number) for number in range(len(names))])
+        return table.select(names).rename_columns([str(number) for number in range(len(names))])
 
-    def _combine(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
-        reducer = self._reducer
-        short, other = (Combiner(reducer.chunk, Merger(reducer.merge)) for _ in range(2))
-        source = pa.schema([])
-
-        def run(packed: pa.Table | None, states: pa.Table | None) -> Iterator[Run]:
-            # No key is in both, so together they still hold each key once.
-            pieces = [] if states is None else [states]
-            if packed is not None:
-                pieces.append(short_keys.unpack(packed, plain_type(source.field(0).type)))
-            if pieces:
-                yield Run(source, concat(pieces))
-
-        for table in tables:
-            if table.schema != source:
-                source = unify([source, table.schema])
-            rows, packed = self._rows(table), None
-            if len(self.keys) == 1 and is_bytes(rows.field(0).type):
-                numbered, rows = short_keys.separate(rows)
-                packed = short.add(numbered)
-            yield from run(packed, other.add(rows))
-        yield from run(short.take(), other.take())
+    def _keys_of(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        if self.measures is None:
+            return [table[key] for key in self.keys]
+        return list(table.columns[: len(self.keys)])
 
     def _finish(self, states: pa.Table, source: pa.Schema) -> pa.Table:
-        fields = [
-            source.field(key).with_type(plain_type(source.field(key).type)) for key in self.keys
-        ]
-        keys = [whole(states.column(i)).cast(field.type) for i, field in enumerate(fields)]
-        results = self._reducer.finish(states, source)
-        fields += [
-            pa.field(m.name, r.type) for m, r in zip(self.measures or (), results, strict=True)
-        ]
-        return pa.Table.from_arrays(keys + results, schema=pa.schema(fields))
+        fields = [source.field(key) for key in self.keys]
+        columns = [key.cast(f.type) for key, f in zip(self._keys_of(states), fields, strict=True)]
+        for name, result in self._reducer.finish(states, source).items():
+            fields.append(pa.field(name, result.type))
+            columns.append(result)
+        return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
-    def _whole_groups(self, table: pa.Table, source: pa.Schema) -> Iterator[pa.Table]:
-        order = key_order([table[key] for key in self.keys], len(table))
-        keys = table.select(self.keys or [0]).take(order)
+    def _whole_groups(
+        self, table: pa.Table, order: pa.Array, source: pa.Schema
+    ) -> Iterator[pa.Table]:
+        keys = table.select(self.keys).take(order) if self.keys else table
         starts = group_starts(keys, self.keys)
         counter(REDUCE_INPUT_GROUPS, len(starts))
         _, firsts = np.unique(starts // _batch_rows(table), return_index=True)
         for start, end in pairwise([0, *starts[firsts[1:]].tolist(), len(table)]):
-            yield table.take(order[start:end]).cast(source)
+            yield conform(table.take(order[start:end]), source)
+
+
+def _admitted(tables: Iterable[pa.Table], source: pa.Schema) -> Iterator[pa.Table]:
+    for table in tables:
+        counter(MAP_OUTPUT_RECORDS, len(table))
+        yield conform(table.select(source.names), source)
 
 
 def _batch_rows(table: pa.Table) -> int:

@@ -103,6 +103,8 @@ class Groups:
         return self._extreme("max", values, np.maximum, -np.inf)
 
     def _extreme(self, name: str, values: pa.Array, choose: np.ufunc, start: float) -> pa.Array:
+        if isinstance(values, pa.ExtensionArray):
+            return values.type.wrap_array(self._extreme(name, values.storage, choose, start))
         if pa.types.is_duration(values.type):
             return self.reduce(name, values.view(pa.int64())).view(values.type)
         if not pa.types.is_floating(values.type):

@@ -1,6 +1,7 @@
 """Which reducer a key goes to: the same in every process, whatever type holds the value."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from etl.aggregate.arrays import Vector, is_bytes, offsets_and_bytes, to_flags, 
 from etl.aggregate.keys import comparable
 
 _BLOCK = 1 << 16
+_PRIME = 2**31 - 1
 _INVERSE_OF_31 = pow(31, -1, 1 << 32)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -44,9 +46,27 @@ def _hash(column: pa.Array) -> Vector:
     if pa.types.is_temporal(kind) and kind.byte_width <= 8:
         ticks = to_numpy(column, f"i{kind.byte_width}").astype(np.uint64)
         return ticks * _NANOSECONDS[getattr(kind, "unit", "ns")]
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return to_numpy(column.cast(pa.float64(), safe=False), np.uint64)
-    return to_numpy(column, np.uint64)[:: kind.byte_width // 8]
+    if pa.types.is_interval(kind):
+        return to_numpy(column, np.uint64)[::2]
+    return _residue(column).astype(np.uint64)
+
+
+def _residue(column: pa.Array) -> Vector:
+    """Reduce numbers modulo a prime, so that 5, 5.0 and the decimal 5.00 agree."""
+    kind = column.type
+    if pa.types.is_decimal(kind):
+        limbs = to_numpy(column, np.uint32).reshape(len(column), -1)
+        digits = limbs[:, -1].astype(np.int32).astype(np.int64)
+        for limb in limbs.T[-2::-1]:
+            digits = digits * (2**32 % _PRIME) + limb
+        return digits % _PRIME * pow(10, -kind.scale, _PRIME) % _PRIME
+    if pa.types.is_integer(kind):
+        wide = "uint64" if kind == pa.uint64() else "int64"
+        return to_numpy(column.cast(wide), wide) % _PRIME
+    floats = to_numpy(column.cast(pa.float64()), np.float64)
+    with np.errstate(invalid="ignore"):
+        integers = floats.astype(np.int64)
+    return np.where(integers == floats, integers, floats.view(np.int64)) % _PRIME
 
 
 def _hadoop_hash(column: pa.Array) -> Vector:
@@ -61,7 +81,7 @@ def _hadoop_hash(column: pa.Array) -> Vector:
     longest = int(np.diff(offsets[cuts]).max())
     up, down = _powers(31, longest), _powers(_INVERSE_OF_31, longest)
     sums = np.zeros(longest + 1, np.uint32)
-    for first, last in zip(cuts, cuts[1:], strict=False):
+    for first, last in pairwise(cuts):
         signed = content[offsets[first] : offsets[last]].view(np.int8)
         weighted = signed.astype(np.uint32) * down[1 : len(signed) + 1]
         np.cumsum(weighted, out=sums[1 : len(signed) + 1])

@@ -1,17 +1,19 @@
 """Apply a set of aggregations to tables whose first columns are the keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from etl.aggregate import short_keys
 from etl.aggregate.aggregation import Aggregation, States
-from etl.aggregate.arrays import to_arrow, to_numpy, whole
+from etl.aggregate.arrays import is_bytes, to_arrow, to_numpy, whole
 from etl.aggregate.builtin import BUILT_IN, SIZE
+from etl.aggregate.combiner import Combiner, Merger, concat
 from etl.aggregate.groups import Groups
-from etl.aggregate.keys import comparable, factorize, plain_type
+from etl.aggregate.keys import comparable, factorize
 from etl.errors import EtlError, UsageError
 
 
@@ -71,8 +73,29 @@ class Reducer:
         groups, keys = self._group(rows)
         return self._chunk(groups, keys, rows)
 
-    def nothing(self, rows: pa.Table) -> pa.Table:
-        """Return the states of one group without keys or rows."""
+    def combine(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """Reduce a stream of rows to tables of states, as few as memory allows."""
+        short, other = (Combiner(self.chunk, Merger(self.merge)) for _ in range(2))
+
+        def joined(packed: pa.Table | None, states: pa.Table | None) -> list[pa.Table]:
+            # No key is in both, so together they still hold each key once.
+            pieces = [] if states is None else [states]
+            if packed is not None:
+                pieces.append(short_keys.unpack(packed, kind))
+            return [concat(pieces)] if pieces else []
+
+        for rows in tables:
+            kind, packed = rows.field(0).type, None
+            if self.key_count == 1 and is_bytes(kind):
+                numbered, rows = short_keys.separate(rows)
+                packed = short.add(numbered)
+            yield from joined(packed, other.add(rows))
+        yield from joined(short.take(), other.take())
+
+    def of_nothing(self, rows: pa.Table) -> pa.Table:
+        """Reduce an empty table. Without keys there is still one group, as in SQL."""
+        if self.key_count:
+            return self.chunk(rows)
         return self._chunk(Groups(np.empty(0, np.int64), 1), [], rows)
 
     def _chunk(self, groups: Groups, keys: Sequence[pa.Array], rows: pa.Table) -> pa.Table:
@@ -95,9 +118,9 @@ class Reducer:
                 merged.append(measure.aggregation.combine(groups, *_states_of(number, states)))
         return self._table(keys, merged, groups.length)
 
-    def finish(self, states: pa.Table, source: pa.Schema) -> list[pa.Array]:
+    def finish(self, states: pa.Table, source: pa.Schema) -> dict[str, pa.Array]:
         """Turn states into results."""
-        results = []
+        results = {}
         for number, measure in enumerate(self.measures):
             how, own = measure.aggregation, _states_of(number, states)
             if not how.finish and len(own) > 1:
@@ -105,9 +128,9 @@ class Reducer:
             with measure.explained():
                 result = how.finish(*own) if how.finish else own[0]
                 if how.result_type:
-                    kind = how.result_type(plain_type(source.field(measure.column).type))
+                    kind = how.result_type(source.field(measure.column).type)
                     result = _cast(result, kind)
-            results.append(_checked(measure, result, len(states)))
+            results[measure.name] = _checked(measure, result, len(states))
         return results
 
     def _group(self, table: pa.Table) -> tuple[Groups, list[pa.Array]]:
