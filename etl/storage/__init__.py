@@ -1,12 +1,14 @@
 """From a path or URL to the filesystem that holds it."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from etl.errors import UsageError
 from etl.storage.base import Block, MissingPathError, PathExistsError, Status, Store, WritableStore
+from etl.storage.hdfs.settings import default_fs, find_cluster, home_folder
 from etl.storage.local import LocalStore
 
 __all__ = [
@@ -17,6 +19,8 @@ __all__ = [
     "Status",
     "Store",
     "WritableStore",
+    "default_fs",
+    "home_folder",
     "resolve",
     "resolve_writable",
 ]
@@ -36,6 +40,16 @@ def resolve(
     A path without a scheme is local. Nothing in a path is decoded: `#`, `?`, `%` and `;` are
     ordinary characters.
 
+    Parameters
+    ----------
+    url
+        A local path, or a URL. `hdfs:///path` is on the fs.defaultFS of HADOOP_CONF_DIR. Schemes
+        other than file, hdfs and viewfs are read through fsspec.
+    storage_options
+        For HDFS: `user`, `webhdfs`, `replication`, `block_size`, `config_dir`,
+        `kerberos_principal`, `kerberos_keytab`, `kerberos_cache`, and any Hadoop setting by its
+        dotted name. For fsspec: the arguments of its filesystem.
+
     Examples
     --------
     >>> from etl.storage import resolve
@@ -48,6 +62,10 @@ def resolve(
     if not text or "\0" in text:
         raise UsageError("A path cannot be empty or hold a NUL character.")
     parts = _URL.fullmatch(text)
+    if parts and parts["host"] is None and not isinstance(url, str):
+        raise UsageError(f'pathlib.Path has dropped a "/" from {text}. Pass a URL as a str.')
+    if not parts and "://" in text.partition("::")[2]:
+        raise UsageError('URLs chained with "::" are not supported. Name the file itself.')
     if not parts:
         return LocalStore(), _absolute(os.path.expanduser(text))
     scheme, host, path = parts["scheme"].lower(), parts["host"] or "", parts["path"] or "/"
@@ -55,7 +73,16 @@ def resolve(
         if host not in ("", "localhost"):
             raise UsageError(f"{text} names a host. Write a local path as file:///folder/name.")
         return LocalStore(), _absolute(path)
-    raise UsageError(f"There is no store for {scheme}:// URLs.")
+    # These are imported here so that a job on the local disk does not pay for them.
+    if scheme in ("hdfs", "viewfs"):
+        from etl.storage.hdfs.store import HdfsStore
+
+        path = posixpath.normpath("/" + path.lstrip("/"))
+        cluster, path = find_cluster(scheme, host, path, storage_options or {})
+        return HdfsStore(cluster), path
+    from etl.storage.remote import find_remote
+
+    return find_remote(scheme, host, path, storage_options or {})
 
 
 def resolve_writable(

@@ -23,6 +23,9 @@ SETTINGS = {
     # Blocks left half-written by a stop must not keep the next start read-only.
     "dfs.namenode.safemode.threshold-pct": 0,
     "dfs.namenode.redundancy.considerLoad": "false",
+    # Stop sending new blocks to a lost DataNode after three missed heartbeats, not ten minutes.
+    "dfs.namenode.avoid.write.stale.datanode": "true",
+    "dfs.namenode.stale.datanode.interval": 9000,
     "dfs.block.scanner.volume.bytes.per.second": 0,
     "dfs.datanode.directoryscan.interval": -1,
 }

@@ -1,0 +1,1 @@
+"""HDFS: its settings, the connection to it, and its store."""
