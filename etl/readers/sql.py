@@ -1,0 +1,144 @@
+"""`read_sql`: a table or query as a dataset."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from etl.dataset import Dataset
+from etl.errors import UsageError, unknown
+from etl.schema import SchemaLike, as_schema
+from etl.sql.dialect import Dialect
+from etl.sql.dialects import dialect_for
+from etl.sql.layout import Request
+from etl.sql.model import Paging
+from etl.sql.source import DEFAULT_CONNECTIONS, SqlSource
+
+
+def read_sql(
+    url: str | sa.URL | sa.Engine,
+    table: str | None = None,
+    *,
+    query: str | sa.ClauseElement | None = None,
+    columns: Sequence[str] | None = None,
+    where: str | sa.ClauseElement | None = None,
+    split_by: str | Sequence[str] | None = None,
+    bounds: tuple[Any, Any] | None = None,
+    rows_per_split: int | None = None,
+    splits: int | None = None,
+    paging: Literal["auto", "range", "offset"] = "auto",
+    max_connections: int | None = None,
+    schema: SchemaLike | None = None,
+    on_invalid: Literal["error", "null"] = "error",
+    user: str | None = None,
+    password: str | None = None,
+    fetch_size: int | None = None,
+) -> Dataset:
+    """Read a table, view or query in parallel pages: every row once, every value exact.
+
+    Parameters
+    ----------
+    url
+        A SQLAlchemy URL, such as ``postgresql://user:password@host/database``. Of an engine,
+        only the URL is used.
+    table
+        A table or view, as ``name`` or ``schema.name``.
+    query
+        A SELECT statement to read instead of a table, as text or from SQLAlchemy.
+    columns
+        The columns to read, in this order. By default, all.
+    where
+        A condition in the database's own SQL.
+    split_by
+        The column or columns whose ranges make the pages. By default, the best key there is.
+    bounds
+        Read only the rows whose first split column is NULL or lies from ``low`` to ``high``,
+        both included, as Sqoop's ``--boundary-query`` does.
+    rows_per_split, splits
+        The size of a page, or the number of pages. By default they follow the table's size.
+    paging
+        ``"range"`` and ``"auto"`` cut by key. ``"offset"`` counts the rows and skips to each page.
+    max_connections
+        The most connections that the job has open at once, across the cluster. By default, 5.
+    schema
+        Arrow types for some or all columns, in place of those from the catalogue.
+    on_invalid
+        What to do with a value that its Arrow type cannot hold, such as the date 0000-00-00.
+        ``"null"`` reads it as NULL and adds to the counter ``INVALID_VALUES``.
+    user, password
+        Replace those in the URL.
+    fetch_size
+        Rows per round trip for the plain reader. The fast readers stream, and have no use for it.
+
+    Examples
+    --------
+    >>> orders = etl.read_sql("sqlite:///shop.db", "orders", rows_per_split=25)
+    >>> orders.plan()[1].sql
+    'SELECT id, region, qty FROM orders WHERE id >= 26 AND id < 51 ORDER BY id'
+    >>> orders.write_parquet("orders").rows
+    100
+    """
+    if (table is None) == (query is None):
+        raise UsageError("Pass either a table or query=, and not both.")
+    if table is not None and not isinstance(table, str):
+        raise UsageError("table takes a name. Pass a SQLAlchemy statement as query=.")
+    if table and table.lower().split()[:1] in (["select"], ["with"]) and " from " in table.lower():
+        raise UsageError("The second argument names a table. Pass a statement as query=.")
+    if rows_per_split is not None and splits is not None:
+        raise UsageError("Pass either rows_per_split or splits, and not both.")
+    if paging not in (methods := ("auto", "range", "offset")):
+        raise UsageError(unknown("paging", str(paging), methods))
+    if on_invalid not in ("error", "null"):
+        raise UsageError(
+            'on_invalid takes "error" or "null". To keep a column as text, pass '
+            'schema={"name": pa.string()}.'
+        )
+    if bounds is not None and len(bounds) != 2:
+        raise UsageError("bounds takes a pair: (low, high).")
+    if columns is not None and not len(columns):
+        raise UsageError("columns is empty. Leave it out to read every column.")
+
+    dialect = dialect_for(url.url if isinstance(url, sa.Engine) else url, user, password)
+    request = Request(
+        table=table,
+        query=_sql(dialect, "query", query),
+        columns=_names(columns) or None,
+        where=_sql(dialect, "where", where),
+        schema=None if schema is None else as_schema(schema),
+        split_by=_names(split_by),
+        bounds=bounds,
+    )
+    sizes = _positive("rows_per_split", rows_per_split), _positive("splits", splits)
+    source = SqlSource(
+        dialect,
+        request,
+        Paging(paging, request.split_by, *sizes),
+        max_connections=_positive("max_connections", max_connections) or DEFAULT_CONNECTIONS,
+        fetch_size=_positive("fetch_size", fetch_size),
+        null_invalid=on_invalid == "null",
+    )
+    return Dataset(source)
+
+
+def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _positive(name: str, value: Any) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        raise UsageError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return operator.index(value)
+
+
+def _sql(dialect: Dialect, name: str, given: str | sa.ClauseElement | None) -> str | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | sa.ClauseElement):
+        raise UsageError(f"{name} takes SQL, as text or from SQLAlchemy.")
+    text = given if isinstance(given, str) else dialect.compile(given)
+    if not (text := text.strip().rstrip("; \t\r\n")):
+        raise UsageError(f"{name} is empty.")
+    return text

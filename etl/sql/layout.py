@@ -1,0 +1,108 @@
+"""What the user asked to read, and what the catalogue makes of it."""
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from etl.errors import UsageError, unknown
+from etl.sql import reflection
+from etl.sql.dialect import Dialect
+from etl.sql.model import Column, Relation, Select
+
+
+@dataclass(frozen=True)
+class Request:
+    """A table or a query, with the columns, filter and types that the user gave."""
+
+    table: str | None = None
+    query: str | None = None
+    columns: tuple[str, ...] | None = None
+    where: str | None = None
+    schema: pa.Schema | None = None
+    split_by: tuple[str, ...] = ()
+    bounds: tuple[Any, Any] | None = None
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.table or "a query"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A relation, its filters, the columns as they are read, and as they are delivered."""
+
+    relation: Relation
+    where: tuple[str, ...]
+    columns: tuple[Column, ...]
+    schema: pa.Schema
+
+    def select(self, names: Sequence[str]) -> "Layout":
+        """Keep only the named columns."""
+        places = [self.schema.get_field_index(name) for name in names]
+        schema = pa.schema([self.schema.field(place) for place in places])
+        return replace(self, columns=tuple(self.columns[p] for p in places), schema=schema)
+
+
+def find(relation: Relation, name: str) -> Column:
+    """Find a column that the user named. As in SQL, letter case matters only to tell two apart."""
+    names = [column.name for column in relation.columns]
+    if (found := reflection.match(name, names)) is None:
+        raise UsageError(unknown("column", name, names))
+    return relation.column(found)
+
+
+def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> Layout:
+    """Resolve a request against the catalogue."""
+    if request.query is not None:
+        relation = dialect.describe_query(connection, request.query)
+    else:
+        relation = dialect.describe_table(connection, *dialect.locate(connection, request.label))
+    _require_distinct([column.name for column in relation.columns])
+    chosen: Sequence[Column] = relation.columns
+    if request.columns is not None:
+        chosen = [find(relation, name) for name in request.columns]
+        _require_distinct([column.name for column in chosen])
+    if not chosen:
+        raise UsageError(f"{request.label} has no columns that this user may read.")
+
+    # The line break ends a comment, which would otherwise swallow the rest of each statement.
+    commented = request.where and ("--" in request.where or "#" in request.where)
+    where: tuple[str, ...] = (
+        (f"({request.where}{chr(10) if commented else ''})",) if request.where else ()
+    )
+    if request.bounds:
+        where = (*where, _within_bounds(dialect, relation, request.split_by, request.bounds))
+    chosen = dialect.refine(connection, Select(relation.sql, where=where), chosen)
+
+    wanted = {find(relation, each.name).name: each.type for each in request.schema or ()}
+    # No field is declared NOT NULL: zero dates, outer joins and later appends can all bring one.
+    schema = pa.schema([(c.name, wanted.get(c.name, c.type)) for c in chosen])
+    columns = (dialect.retype(c, wanted[c.name]) if c.name in wanted else c for c in chosen)
+    return Layout(relation, where, tuple(columns), schema)
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    for name, times in collections.Counter(names).items():
+        if times > 1:
+            raise UsageError(
+                f'The column "{name}" is selected {times} times. Select it once, or use AS to '
+                "give each its own name."
+            )
+
+
+def _within_bounds(
+    dialect: Dialect, relation: Relation, split_by: Sequence[str], bounds: tuple[Any, Any]
+) -> str:
+    key = split_by or next((index.columns for index in relation.indexes if index.unique), None)
+    if not key:
+        raise UsageError("bounds= needs split_by, since there is no primary key.")
+    name = dialect.quote(find(relation, key[0]).name)
+    low, high = map(dialect.constant, bounds)
+    if low is None or high is None:
+        raise UsageError(f"bounds= takes two numbers, dates, times or strings, not {bounds!r}.")
+    return f"({name} >= {low} AND {name} <= {high} OR {dialect.is_null(name)})"

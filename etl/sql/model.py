@@ -1,0 +1,112 @@
+"""The plain values that pass between the planner, the dialects and the source."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+Bound = tuple[str, ...]
+"""One SQL literal for each column of a key."""
+
+Batches = Generator[Sequence[pa.Array], None, None]
+"""What a reader yields: for each batch of rows, one array for each column."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as the catalogue describes it.
+
+    `fetch` and `bound` are SQL in which `{0}` stands for the quoted name. `fetch` is what readers
+    select. `bound` is what the planner selects and hands to `Dialect.literal`; it is None for a
+    column that cannot be a key.
+    """
+
+    name: str
+    type: pa.DataType
+    nullable: bool = True
+    fetch: str = "{0}"
+    bound: str | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    """An index that serves range scans. `kind` is its name in a plan, such as "primary key"."""
+
+    columns: tuple[str, ...]
+    unique: bool
+    kind: str
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table, view or query.
+
+    `sql` is what follows FROM. `indexes` are in order of preference. `definition` is the text of a
+    view or query. `address` is a hidden column that holds each row's physical place. `name` is a
+    table's schema and name, unquoted, for dialects that look it up again.
+    """
+
+    sql: str
+    columns: tuple[Column, ...]
+    indexes: tuple[Index, ...] = ()
+    definition: str = ""
+    address: Column | None = None
+    name: tuple[str | None, str] = (None, "")
+
+    def column(self, name: str) -> Column:
+        """Find a column, which may be the hidden one."""
+        return next(c for c in (*self.columns, self.address) if c and c.name == name)
+
+
+@dataclass(frozen=True)
+class Select:
+    """A statement in parts, each of them SQL text. All of `where` must hold."""
+
+    source: str
+    columns: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    offset: int = 0
+    limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Size:
+    """What the database's statistics say of a table. Zero stands for unknown."""
+
+    rows: int = 0
+    bytes: int = 0
+    blocks: int = 0
+
+
+@dataclass(frozen=True)
+class Page:
+    """One split of a SQL source: a statement, and about how many rows it returns.
+
+    The other fields are the parts of `sql` that differ from page to page. `kind` is "key" for a
+    range of values, "address" for a range of physical places, "offset", or "whole".
+    """
+
+    sql: str
+    estimated_rows: int
+    kind: Literal["key", "address", "offset", "whole"] = "whole"
+    condition: str | None = None
+    order: tuple[str, ...] = ()
+    offset: int = 0
+    limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Paging:
+    """How the user asked for the rows to be cut."""
+
+    method: str = "auto"
+    split_by: tuple[str, ...] = ()
+    rows_per_split: int | None = None
+    splits: int | None = None
+
+    @property
+    def sized(self) -> bool:
+        """Whether the user chose the size or number of the pages."""
+        return bool(self.rows_per_split or self.splits)

@@ -1,0 +1,183 @@
+"""Cut a scan into pages that hold every row once."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from etl.errors import UsageError
+from etl.source import Plan
+from etl.sql import bounds, keys
+from etl.sql.bounds import Cut
+from etl.sql.keys import Key
+from etl.sql.model import Page, Paging, Select
+from etl.sql.scan import Scan
+
+# By default a table is cut into enough pages to keep the connections busy, none of them tiny,
+# and none so large that trying it again costs much.
+_USUAL_PAGES = 8
+_FEWEST_ROWS = 10_000
+_MOST_ROWS = 1_000_000
+_MOST_BYTES = 256 << 20
+# Without an index each page scans the whole table.
+_USUAL_SCANS = 4
+_MOST_SCANS = 24
+# Above this many rows the statistics stand in for a count: for default pages, and for sized ones.
+_TRUSTED_ROWS = {False: 500_000, True: 10_000_000}
+
+
+def narrow(rows: Select, page: Page) -> Select:
+    """Return the statement for one page of `rows`."""
+    where = (*rows.where, page.condition) if page.condition else rows.where
+    return replace(rows, where=where, order=page.order, offset=page.offset, limit=page.limit)
+
+
+def plan(scan: Scan, paging: Paging) -> Plan[Page]:
+    """Plan the pages, with notes on how they were chosen."""
+    if paging.method == "offset":
+        pages, notes = _by_offset(scan, paging)
+    else:
+        pages, notes = _by_range(scan, paging)
+    rows = replace(scan.rows, columns=scan.names(scan.columns))
+    written = (replace(page, sql=scan.dialect.render(narrow(rows, page))) for page in pages)
+    return Plan(tuple(written), tuple(notes))
+
+
+def _page_count(scan: Scan, paging: Paging, rows: int) -> int:
+    if paging.rows_per_split:
+        wanted = math.ceil(rows / paging.rows_per_split)
+    else:
+        share = rows / scan.size.rows if scan.where and scan.size.rows else 1
+        wanted = paging.splits or max(
+            min(_USUAL_PAGES, rows // _FEWEST_ROWS),
+            math.ceil(rows / _MOST_ROWS),
+            math.ceil(min(share, 1) * scan.size.bytes / _MOST_BYTES),
+        )
+    return max(1, min(wanted, rows))
+
+
+def _by_offset(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
+    if word := scan.unrepeatable:
+        return [Page("", scan.total)], [_unrepeatable(word)]
+    first = keys.named(scan, paging.split_by).columns if paging.split_by else ()
+    total = [k for k in keys.from_indexes(scan, unique=True) if _never_null(scan, k)]
+    if total:
+        order = scan.names((*first, *total[0].columns))
+        note = f"Offset pages ordered by {total[0]}, because {total[0].reason}."
+    else:
+        order = (*scan.names(first), *(t for c in scan.columns for t in scan.dialect.sort_terms(c)))
+        note = "Offset pages ordered by every selected column, because there is no unique key."
+    order = tuple(dict.fromkeys(order))
+    rows = scan.total
+    count = _page_count(scan, paging, rows)
+    step = paging.rows_per_split
+    starts = range(0, count * step, step) if step else [i * rows // count for i in range(count)]
+    pages = [
+        Page("", end - start, "offset", None, order, start, end - start)
+        for start, end in itertools.pairwise([*starts, rows])
+        if end > start
+    ]
+    return pages or [Page("", 0)], [note]
+
+
+def _never_null(scan: Scan, key: Key) -> bool:
+    test = scan.has_null(key.columns)
+    return not test or not scan.count(f"({test})")
+
+
+def _unrepeatable(word: str) -> str:
+    return f"One page, because with {word} each run of the query may give other rows."
+
+
+def _by_range(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
+    chosen = keys.named(scan, paging.split_by) if paging.split_by else None
+    if word := scan.unrepeatable:
+        if not chosen:
+            return [Page("", 0)], [f"{_unrepeatable(word)} If it cannot, pass split_by."]
+    elif not (chosen or paging.sized) and re.search(_FINAL_ORDER, scan.relation.definition):
+        return [Page("", 0)], ["One page, to keep the order that the query asks for."]
+
+    exact = bool(scan.where) or scan.size.rows < _TRUSTED_ROWS[paging.sized]
+    rows = scan.total if exact else scan.size.rows
+    count = _page_count(scan, paging, rows)
+    if count == 1:
+        key = chosen or next(iter(keys.from_indexes(scan, unique=True)), None)
+        order = scan.names(key.columns) if key and key.unique else ()
+        why = f" Its key is {key}, because {key.reason}." if key else ""
+        return [Page("", rows, order=order)], [f"One page holds all {rows:,} rows.{why}"]
+
+    best: Cut | None = None
+    for key in [chosen] if chosen else itertools.islice(_candidates(scan), 5):
+        most = _MOST_SCANS if paging.sized else _USUAL_SCANS
+        pages = count if key.indexed else min(count, most)
+        by_address = key.columns[0] is scan.relation.address
+        if by_address and (places := scan.dialect.address_bounds(scan.size, pages)) is not None:
+            cut = Cut(key, places, [rows // (len(places) + 1)] * (len(places) + 1))
+        else:
+            cut = bounds.cut(scan, key, rows, pages, exact)
+        if best is None or cut.largest < best.largest:
+            best = cut
+        if cut.largest <= 2 * math.ceil(rows / pages):
+            break
+    if best is None:
+        if paging.method == "range":
+            raise UsageError("No column has a type that ranges can use. Leave paging out.")
+        return [Page("", rows)], ["One page, because no column has a type that ranges can use."]
+    return _ranges(scan, best), _notes(scan, best, count)
+
+
+_FINAL_ORDER = r"(?i)\border\s+by\b(?:[^()]|\([^()]*\))*$"
+
+
+def _candidates(scan: Scan) -> Iterator[Key]:
+    yield from keys.from_indexes(scan, unique=True)[:2]
+    address = scan.relation.address
+    if address and (scan.in_snapshot or not scan.dialect.snapshots):
+        reason = "it is the physical row address, and no unique index serves"
+        # An address that needs a snapshot is no index, so ORDER BY would sort each page.
+        yield Key((address,), reason, indexed=True, unique=not scan.dialect.snapshots)
+    yield from keys.from_indexes(scan, unique=False)[:2]
+    yield from keys.from_values(scan)
+
+
+def _ranges(scan: Scan, cut: Cut) -> list[Page]:
+    key = cut.key.columns
+    order = scan.names(key) if cut.key.unique else ()
+    page = Page("", 0, "address" if key[0] is scan.relation.address else "key", order=order)
+    # A comparison on a leading column can be true although a later one is NULL.
+    present = scan.not_null(key) if len(key) > 1 or not cut.bounds else ()
+    conditions = []
+    for low, high in itertools.pairwise([None, *cut.bounds, None]):
+        tests: Sequence[str] = [
+            *([scan.compare(key, ">=", low)] if low else []),
+            *([scan.compare(key, "<", high)] if high else []),
+            *present,
+        ]
+        conditions.append(" AND ".join(tests))
+    sizes = list(cut.sizes)
+    if null_test := scan.has_null(key):
+        if cut.nulls:
+            conditions.append(f"({null_test})")
+            sizes.append(cut.nulls)
+        else:
+            # There is no NULL now, so one that comes later does not need a page of its own.
+            conditions[-1] = f"({conditions[-1]} OR {null_test})"
+    return [
+        replace(page, condition=condition or None, estimated_rows=size)
+        for condition, size in zip(conditions, sizes, strict=True)
+    ]
+
+
+def _notes(scan: Scan, cut: Cut, wanted: int) -> list[str]:
+    key = cut.key
+    notes = [f"Ranges of the key {key}, because {key.reason}."]
+    if cut.nulls:
+        notes.append(f"The last page holds the {cut.nulls:,} rows whose key is NULL.")
+    if len(cut.sizes) + bool(cut.nulls) < wanted and not key.unique:
+        why = "its values repeat" if key.indexed else "without an index each scans every row"
+        notes.append(f"There are fewer than {wanted:,} pages, because {why}.")
+    address = scan.relation.address
+    if address and scan.dialect.snapshots and not scan.in_snapshot and not key.unique:
+        notes.append(f"Unless split_by is given, a job in a snapshot splits by {address.name}.")
+    return notes

@@ -1,0 +1,1 @@
+"""PostgreSQL: exported snapshots, and COPY into Arrow."""

@@ -1,0 +1,95 @@
+"""The rows that a job reads, and the questions that planning asks about them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from etl.sql.dialect import Dialect
+from etl.sql.model import Bound, Column, Relation, Select, Size
+
+# Each page runs a view or query anew, so these could give a row to two pages or to none.
+_UNREPEATABLE = re.compile(
+    r"(?i)\b(limit\s+\S|fetch\s+(first|next)|(top|first|skip)\s*\(?\d|tablesample|using\s+sample"
+    r"|distinct\s+on|rownum\b|(rand|random|newid|nextval|\w*uuid\w*|clock_timestamp|row_number"
+    r"|ntile|randomblob)\s*\()"
+)
+_CLOCK = re.compile(
+    r"(?i)\b(now|today|current_(date|time|timestamp)|localtime(stamp)?|sysdate|\w+_timestamp|age)\b"
+)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A relation, its filters and its chosen columns, on an open connection."""
+
+    dialect: Dialect
+    connection: sa.Connection
+    relation: Relation
+    where: tuple[str, ...]
+    columns: tuple[Column, ...]
+    in_snapshot: bool
+
+    @property
+    def rows(self) -> Select:
+        """Every row of the job, with no columns chosen."""
+        return Select(self.relation.sql, where=self.where)
+
+    def run(self, select: Select) -> Sequence[Sequence[Any]]:
+        """Run a statement with a small result."""
+        return self.connection.exec_driver_sql(self.dialect.render(select)).fetchall()
+
+    def count(self, *conditions: str) -> int:
+        """Count the rows that also meet `conditions`."""
+        where = (*self.where, *conditions)
+        return int(self.run(replace(self.rows, columns=("COUNT(*)",), where=where))[0][0])
+
+    @cached_property
+    def total(self) -> int:
+        """The exact number of rows."""
+        return self.count()
+
+    @cached_property
+    def size(self) -> Size:
+        """What the statistics say of the table, before any filter."""
+        return self.dialect.size(self.connection, self.relation)
+
+    @property
+    def unrepeatable(self) -> str | None:
+        """The words, if any, for which two runs of the view or query may differ."""
+        found = _UNREPEATABLE.search(self.relation.definition)
+        return re.split(r"\W", found[0])[0].upper() if found else None
+
+    @property
+    def countable(self) -> bool:
+        """Whether `total` must equal what the pages return. A view may call any function."""
+        text = " ".join(self.where)
+        steady = not (self.relation.definition or _UNREPEATABLE.search(text) or _CLOCK.search(text))
+        return self.in_snapshot and steady
+
+    def names(self, columns: Sequence[Column]) -> tuple[str, ...]:
+        """Quote the names of columns."""
+        return tuple(self.dialect.quote(column.name) for column in columns)
+
+    def compare(self, key: Sequence[Column], operator: str, bound: Bound) -> str:
+        """Write `key < bound`, `key > bound` or `key >= bound`, in the order of ORDER BY."""
+        names = self.names(key)
+        if len(key) > 1 and self.dialect.row_values:
+            return f"({', '.join(names)}) {operator} ({', '.join(bound)})"
+        sql = f"{names[-1]} {operator} {bound[-1]}"
+        strict = operator[0]
+        for name, value in zip(names[-2::-1], bound[-2::-1], strict=True):
+            sql = f"{name} {strict}= {value} AND ({name} {strict} {value} OR {sql})"
+        return sql
+
+    def has_null(self, key: Sequence[Column]) -> str | None:
+        """Write the test for a NULL anywhere in the key, if there can be one."""
+        tests = map(self.dialect.is_null, self.names([c for c in key if c.nullable]))
+        return " OR ".join(tests) or None
+
+    def not_null(self, key: Sequence[Column]) -> tuple[str, ...]:
+        """Write the tests that leave out every row with a NULL in the key."""
+        return tuple(f"{name} IS NOT NULL" for name in self.names([c for c in key if c.nullable]))

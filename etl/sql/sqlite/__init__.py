@@ -1,0 +1,1 @@
+"""SQLite, whose declared types are only hints."""

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.sql import backends
+
+
+@pytest.fixture(params=backends.BACKENDS, ids=lambda backend: backend.name)
+def db(request):
+    """Each registered database in turn."""
+    with backends.open_database(request.param, request) as database:
+        yield database
+
+
+def _only(backend):
+    @pytest.fixture
+    def fixture(request):
+        with backends.open_database(backend, request) as database:
+            yield database
+
+    return fixture
+
+
+postgres = _only(backends.POSTGRES)
+mariadb = _only(backends.MARIADB)
+sqlite = _only(backends.SQLITE)
