@@ -2,12 +2,13 @@
 
 import base64
 from collections.abc import Iterable, Mapping
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from etl.errors import EtlError, UsageError, unknown
 
-SchemaLike = pa.Schema | Mapping[str, pa.DataType | str]
+SchemaLike: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str]
 """What `schema=` takes: a schema, or the types of some columns."""
 
 

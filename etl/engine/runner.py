@@ -62,10 +62,14 @@ class Runner:
         *,
         done: Mapping[int, Receipt] | None = None,
         on_receipt: OnReceipt | None = None,
+        whole: bool = True,
     ) -> list[Receipt]:
-        """Run each part that is not `done`. What `consume` returns is the receipt's `value`."""
+        """Run each part that is not `done`. What `consume` returns is the receipt's `value`.
+
+        Unless the parts are the `whole` stage, a receipt may be left `unsure`.
+        """
         consumer = functools.partial(_without_payload, consume)
-        return self._stage(name, parts, consumer, False, dict(done or {}), on_receipt)[1]
+        return self._stage(name, parts, consumer, False, dict(done or {}), on_receipt, whole)[1]
 
     def keep(
         self, name: str, parts: Sequence[Part], consume: Consumer
@@ -78,7 +82,7 @@ class Runner:
         """
         if self.lazy:
             return [self.delay(name, part, consume) for part in parts], []
-        return self._stage(name, parts, consume, True, {}, None)
+        return self._stage(name, parts, consume, True, {}, None, True)
 
     def delay(
         self, name: str, part: Part, consume: Consumer, *, payload_only: bool = False
@@ -116,6 +120,7 @@ class Runner:
         keep: bool,
         receipts: dict[int, Receipt],
         on_receipt: OnReceipt | None,
+        whole: bool,
     ) -> tuple[list[Any], list[Receipt]]:
         def note(index: int, receipt: Receipt) -> None:
             receipts[index] = receipt
@@ -128,8 +133,8 @@ class Runner:
         while True:
             tasks = {i: self._task(parts[i], consume, keep, patient) for i in pending}
             handles |= self._execute(name, parts, tasks, keep, note)
-            pending = self._outdated(parts, receipts)
-            if not pending:  # a task that is still unsure has really failed: let it raise
+            pending = self._outdated(parts, receipts, whole)
+            if whole and not pending:  # a task that is still unsure has failed: let it raise
                 pending, patient = [i for i in sorted(receipts) if receipts[i].unsure], False
             if not pending:
                 break
@@ -148,12 +153,16 @@ class Runner:
             self.job, replace(part, needs=(), cap=cap), consume, known, self.rejects, patient
         )
 
-    def _outdated(self, parts: Sequence[Part], receipts: Mapping[int, Receipt]) -> list[int]:
+    def _outdated(
+        self, parts: Sequence[Part], receipts: Mapping[int, Receipt], whole: bool
+    ) -> list[int]:
         """List the tasks whose functions gave a narrower schema than the whole job's."""
         order = sorted(receipts)
         for i in order:
             self._known.absorb(function_steps(parts[i].steps), receipts[i].inference)
-        if all(receipt.inference.agrees_with(self._known) for receipt in receipts.values()):
+        if whole and all(
+            receipt.inference.agrees_with(self._known) for receipt in receipts.values()
+        ):
             for i in order:
                 self._known.adopt_guesses(receipts[i].inference)
         return [i for i in order if not receipts[i].inference.agrees_with(self._known)]

@@ -1,0 +1,215 @@
+"""A lazy, immutable table, and the ways to look at it."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from etl.aggregate import Aggregation, Grouping, group_starts
+from etl.dataset.transforms import Transforms, column_names, schema_arguments
+from etl.dataset.writes import Writes
+from etl.engine import collect
+from etl.engine.connect import current_executor
+from etl.engine.query import Grouped, Query, push_down
+from etl.engine.result import Result
+from etl.engine.write import write
+from etl.errors import UsageError
+from etl.output.formats import Format
+from etl.output.target import Target
+from etl.schema import SchemaLike
+from etl.source import Plan, Source
+from etl.steps.chain import Step
+from etl.steps.frames import to_frame
+from etl.steps.functions import MapGroups
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Dataset(Transforms, Writes):
+    """A recipe for a table. Transforms return a new dataset; a write or a `to_*` call runs it.
+
+    Work runs on the current `distributed.Client` if there is one, else on Dask's threads.
+
+    Examples
+    --------
+    >>> sales = etl.read_csv("sales.csv").filter(pc.field("qty") > 1)
+    >>> sales.groupby("region").agg(qty=("qty", "sum")).to_arrow().to_pylist()
+    [{'region': 'north', 'qty': 5}]
+    """
+
+    def __init__(self, origin: Source[Any] | Query) -> None:
+        self._query = origin if isinstance(origin, Query) else Query(origin)
+
+    def _then(self, *steps: Step) -> Self:
+        return type(self)(self._query.then(*steps))
+
+    def _write(self, target: Target, format: Format) -> Result:
+        return write(self._query, target, format)
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        """The Arrow schema.
+
+        Where types are inferred from files, this reads them whole. After a function without
+        `schema=`, it runs until each column has shown a type.
+
+        Examples
+        --------
+        >>> etl.read_text("poem.txt").schema.names
+        ['line']
+        """
+        return collect.pin(self._query, current_executor())[1]
+
+    def plan(self) -> Plan[Any]:
+        """List the splits that a job would read, in source order.
+
+        Examples
+        --------
+        >>> plan = etl.read_text("poem.txt", split_size=16).plan()
+        >>> [(split.start, split.length) for split in plan]
+        [(0, 16), (16, 17)]
+        """
+        plans = [source.plan() for source in push_down(self._query).sources]
+        notes = (note for plan in plans for note in getattr(plan, "notes", ()))
+        return Plan(tuple(split for plan in plans for split in plan), tuple(notes))
+
+    def groupby(self, *keys: str | Sequence[str], partitions: int | None = None) -> "GroupBy":
+        """Group by any number of columns. NULL is a key, and no keys make one group of all rows.
+
+        `partitions` is the number of reducers and of output parts. By default it follows the data.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").groupby().agg(qty=("qty", "sum")).to_arrow().to_pylist()
+        [{'qty': 6}]
+        """
+        return GroupBy(self._query, column_names(keys, "groupby"), partitions)
+
+    def head(self, n: int = 5) -> pa.Table:
+        """Return the first rows, reading no more splits than they take.
+
+        Types that are inferred come from a sample here, and a whole job may widen them.
+
+        Examples
+        --------
+        >>> etl.read_text("poem.txt").head(1).to_pylist()
+        [{'line': 'to be or not to be'}]
+        """
+        if not isinstance(n, int) or n < 0:
+            raise UsageError(f"head takes a number of rows from 0, not {n!r}.")
+        return collect.head(self._query, n)
+
+    def count(self) -> int:
+        """Run the job and count its rows.
+
+        Examples
+        --------
+        >>> etl.read_text("poem.txt").count()
+        3
+        """
+        return collect.count(self._query)
+
+    def to_arrow(self) -> pa.Table:
+        """Run the job and bring all its rows here, in source order.
+
+        Examples
+        --------
+        >>> etl.read_text("poem.txt").to_arrow().num_rows
+        3
+        """
+        return collect.to_arrow(self._query)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Like `to_arrow`, as a DataFrame whose columns are Arrow-backed, so none is rounded.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").to_pandas().qty.dtype
+        int64[pyarrow]
+        """
+        return to_frame(self.to_arrow())
+
+    def to_delayed(self) -> list[Any]:
+        """Return a `dask.delayed` Arrow table for each task. The schema is found first.
+
+        Examples
+        --------
+        >>> parts = etl.read_text("poem.txt", split_size=16).to_delayed()
+        >>> [part.compute().num_rows for part in parts]
+        [1, 2]
+        """
+        return collect.to_delayed(self._query)
+
+    def to_dask(self) -> Any:
+        """Return a lazy Dask DataFrame with Arrow-backed columns, for joins and sorts.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").to_dask().sort_values("qty").compute()["item"].tolist()
+        ['ink', 'pen', 'pad']
+        """
+        return collect.to_dask(self._query)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupBy:
+    """A dataset's groups, waiting for `agg` or `map_groups`.
+
+    Examples
+    --------
+    >>> etl.read_csv("sales.csv").groupby("region").agg(orders=("qty", "size")).count()
+    2
+    """
+
+    query: Query
+    keys: tuple[str, ...]
+    partitions: int | None
+
+    def agg(
+        self,
+        columns: Mapping[str, tuple[str, str | Aggregation]] | None = None,
+        /,
+        **named: tuple[str, str | Aggregation],
+    ) -> Dataset:
+        """Give one row for each group: its keys, then each `name=(column, aggregation)`.
+
+        An aggregation is sum, count, size, min, max, mean, var, std, first, last, any, all, list,
+        nunique, or an `Aggregation` of your own. Each output part is sorted by key.
+
+        Examples
+        --------
+        >>> by_region = etl.read_csv("sales.csv").groupby("region")
+        >>> by_region.agg(items=("item", "list")).to_arrow().to_pydict()
+        {'region': ['north', 'south'], 'items': [['pen', 'pad'], ['ink']]}
+        """
+        grouping = Grouping.aggregating(self.keys, {**(columns or {}), **named}, self.partitions)
+        return Dataset(Query(Grouped(self.query, grouping)))
+
+    def map_groups(
+        self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None
+    ) -> Dataset:
+        """Call a function on each whole group, as a Hadoop reducer is. A group must fit in memory.
+
+        Parameters
+        ----------
+        function
+            Takes an Arrow table with every column, in source order. Returns what a function for
+            `map_batches` would, a dict of single values for one row, or None for no row.
+        schema
+            As for `map_batches`.
+
+        Examples
+        --------
+        >>> def largest(group):
+        ...     return group.sort_by([("qty", "descending")]).slice(0, 1)
+        >>> by_region = etl.read_csv("sales.csv").groupby("region")
+        >>> by_region.map_groups(largest).to_arrow()["item"].to_pylist()
+        ['pad', 'ink']
+        """
+        find = functools.partial(group_starts, keys=self.keys)
+        step = MapGroups(function, find, **schema_arguments(schema))
+        grouping = Grouping.gathering(self.keys, self.partitions)
+        return Dataset(Query(Grouped(self.query, grouping), (step,)))

@@ -1,0 +1,154 @@
+"""The steps that a dataset can add to its splits' tasks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import UsageError
+from etl.schema import SchemaLike, as_schema
+from etl.steps.chain import Step
+from etl.steps.expressions import Filter, Select, WithColumns, as_expression
+from etl.steps.functions import FlatMap, MapBatches, MapPandas
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+
+
+class Transforms(ABC):
+    """The methods of a dataset that work row by row or batch by batch."""
+
+    @abstractmethod
+    def _then(self, *steps: Step) -> Self:
+        """Return a dataset with more steps."""
+
+    def select(self, /, *names: str | Sequence[str] | Mapping[str, Any], **computed: Any) -> Self:
+        """Keep the named columns in that order, then any computed ones. The rest are not read.
+
+        Examples
+        --------
+        >>> sales = etl.read_csv("sales.csv")
+        >>> sales.select("item", twice=pc.field("qty") * 2).head(1).to_pylist()
+        [{'item': 'pen', 'twice': 4}]
+        """
+        chosen = column_names([*names, computed], "select")
+        if not chosen:
+            raise UsageError("select needs at least one column.")
+        for each in names:
+            if isinstance(each, Mapping):
+                computed |= each
+        return (self.with_columns(computed) if computed else self)._then(Select(chosen))
+
+    def filter(self, predicate: pc.Expression) -> Self:
+        """Keep the rows for which an Arrow expression is true. As in SQL, NULL is not true.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").filter(pc.field("qty") > 1).count()
+        2
+        """
+        if not isinstance(predicate, pc.Expression):
+            raise UsageError(
+                'filter takes an Arrow expression, such as pc.field("qty") > 0, not '
+                f"{type(predicate).__name__}. For a Python function use flat_map or map_pandas."
+            )
+        return self._then(Filter(predicate))
+
+    def with_columns(self, columns: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
+        """Add or replace columns, each from an Arrow expression or a constant.
+
+        Examples
+        --------
+        >>> sales = etl.read_csv("sales.csv")
+        >>> sales.with_columns(item=pc.utf8_upper(pc.field("item"))).head(1)["item"].to_pylist()
+        ['PEN']
+        """
+        if not isinstance(columns, Mapping | None):
+            raise UsageError("with_columns takes name=expression, or a dict of them.")
+        given = {**(columns or {}), **named}
+        return self._then(WithColumns({name: as_expression(given[name]) for name in given}))
+
+    def map_batches(
+        self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None
+    ) -> Self:
+        """Turn each batch, an Arrow table of a few megabytes, into another.
+
+        Parameters
+        ----------
+        function
+            Returns an Arrow table, a pandas DataFrame or a dict of columns, or yields several.
+        schema
+            The output's schema, or a dict with the types of some columns. What is not given is
+            inferred: each column gets the type that holds its values in every batch.
+
+        Examples
+        --------
+        >>> def lengths(table):
+        ...     return pa.table({"length": pc.utf8_length(table["line"])})
+        >>> etl.read_text("poem.txt").map_batches(lengths).to_arrow().to_pydict()
+        {'length': [18, 6, 6]}
+        """
+        return self._then(MapBatches(function, **schema_arguments(schema)))
+
+    def map_pandas(
+        self, function: "Callable[[pd.DataFrame], pd.DataFrame]", schema: SchemaLike | None = None
+    ) -> Self:
+        """Like `map_batches`, on a DataFrame whose columns are Arrow-backed, so none is rounded.
+
+        A named index in the result becomes columns.
+
+        Examples
+        --------
+        >>> def add_revenue(frame):
+        ...     return frame.assign(revenue=frame.qty * frame.price)
+        >>> etl.read_csv("sales.csv").map_pandas(add_revenue).to_arrow()["revenue"].to_pylist()
+        [3.0, 4.25, 6.0]
+        """
+        return self._then(MapPandas(function, **schema_arguments(schema)))
+
+    def flat_map(
+        self,
+        function: Callable[[Row], Iterable[Row] | Row | None],
+        schema: SchemaLike | None = None,
+    ) -> Self:
+        """Turn each row, a dict, into any number of dicts, as a Hadoop mapper does.
+
+        A key that a dict lacks is NULL. `schema` is as for `map_batches`, which is much faster.
+
+        Examples
+        --------
+        >>> def words(row):
+        ...     for word in row["line"].split():
+        ...         yield {"word": word}
+        >>> etl.read_text("poem.txt").flat_map(words).count()
+        10
+        """
+        return self._then(FlatMap(function, **schema_arguments(schema)))
+
+
+def schema_arguments(schema: SchemaLike | None) -> dict[str, Any]:
+    """Sort `schema=` into a whole schema or the types of some columns."""
+    if schema is None:
+        return {}
+    return {"types" if isinstance(schema, Mapping) else "schema": as_schema(schema)}
+
+
+def column_names(given: Iterable[Any], method: str) -> tuple[str, ...]:
+    """Flatten names, given one by one or in lists, and refuse one that comes twice."""
+    several = (list, tuple, Mapping)
+    names = [name for each in given for name in (each if isinstance(each, several) else [each])]
+    seen = set()
+    for name in names:
+        if not isinstance(name, str):
+            raise UsageError(
+                f"{method} takes column names, not {type(name).__name__}. "
+                "Give an expression a name first, with name=expression in select or with_columns."
+            )
+        if name in seen:
+            raise UsageError(f'{method} was given the column "{name}" twice.')
+        seen.add(name)
+    return tuple(names)

@@ -1,0 +1,82 @@
+"""From the tasks' pieces to the files of an output: join them where asked, and name them."""
+
+import functools
+import itertools
+import shutil
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from etl.engine.runner import Runner
+from etl.output.formats import Format
+from etl.output.parts import Piece, join_pieces
+from etl.output.target import Target
+from etl.storage.base import WritableStore
+
+
+def join(
+    runner: Runner,
+    pieces: Sequence[Piece],
+    target: Target,
+    format: Format,
+    store: WritableStore,
+    folder: str,
+    schema: pa.Schema,
+) -> list[Piece]:
+    """Concatenate, on workers, into `target.parts` files (in each Hive folder, at most so many)."""
+    by_folder = defaultdict(list)
+    for piece in pieces:
+        by_folder[piece.folder].append(piece)
+    groups = [
+        group
+        for each in by_folder.values()
+        for group in _balanced(each, target.parts or 1)
+        if group or not target.partition_by
+    ]
+    return runner.map("join", functools.partial(_join, format, store, folder, schema), groups)
+
+
+def _balanced(pieces: Sequence[Piece], count: int) -> list[list[Piece]]:
+    """Cut a sequence into `count` runs of about equal rows. None is empty while pieces last."""
+    groups: list[list[Piece]] = [[] for _ in range(count)]
+    total = sum(piece.rows for piece in pieces) or 1
+    before = itertools.accumulate((piece.rows for piece in pieces), initial=0)
+    group = -1
+    for i, (piece, rows) in enumerate(zip(pieces, before, strict=False)):
+        ideal = (2 * rows + piece.rows) * count // (2 * total)
+        at_least = count - (len(pieces) - i)
+        group = min(max(ideal, group, at_least), group + 1, count - 1)
+        groups[group].append(piece)
+    return groups
+
+
+def _join(
+    format: Format, store: WritableStore, folder: str, schema: pa.Schema, pieces: Sequence[Piece]
+) -> Piece:
+    return join_pieces(pieces, format, store, folder, uuid.uuid4().hex, schema)
+
+
+def part_names(pieces: Sequence[Piece], letter: str, first: int, suffix: str) -> dict[str, str]:
+    """Map each piece to its path in the output. Within a folder, names sort in source order."""
+    width = max(5, len(str(first + len(pieces) - 1)))
+    used: Counter[str] = Counter()
+    names = {}
+    for piece in pieces:
+        name = f"part-{letter}-{first + used[piece.folder]:0{width}d}{suffix}"
+        names[piece.name] = f"{piece.folder}/{name}" if piece.folder else name
+        used[piece.folder] += 1
+    return names
+
+
+def gather_rejects(store: WritableStore, folder: str, names: Sequence[str]) -> str | None:
+    """Concatenate the tasks' files of rejected records, and return the new piece's name."""
+    if not names:
+        return None
+    name = f"rejected-{uuid.uuid4().hex}"
+    with store.create(f"{folder}/{name}") as sink:
+        for each in names:
+            with store.open(f"{folder}/{each}") as stream:
+                shutil.copyfileobj(stream, sink)
+    return name

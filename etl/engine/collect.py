@@ -1,0 +1,168 @@
+"""The ways out that bring rows to the client, or hand them to Dask."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from etl.engine.calls import Executor
+from etl.engine.connect import current_executor
+from etl.engine.frames import as_dask
+from etl.engine.job import Job, on_best_guess, open_job, settle
+from etl.engine.part import Receipt
+from etl.engine.query import Query, known_schema, push_down
+from etl.engine.runner import Runner
+from etl.schema import is_vague
+from etl.steps.frames import to_frame
+from etl.steps.functions import FunctionStep, Unify
+
+_log = logging.getLogger("etl")
+
+
+def to_arrow(query: Query) -> pa.Table:
+    return pa.concat_tables(r.value for r in _run_whole(query, "collect", _joined, None))
+
+
+def count(query: Query) -> int:
+    return sum(receipt.rows for receipt in _run_whole(query, "count", _drain, set()))
+
+
+def _run_whole(
+    query: Query, name: str, consume: Callable[[Iterator[pa.Table]], Any], wanted: set[str] | None
+) -> list[Receipt]:
+    executor = current_executor()
+
+    def run(query: Query) -> list[Receipt]:
+        with open_job(query, executor) as job:
+            job.plan()
+            receipts = job.runner.run(name, job.parts(), consume)
+            job.check()
+        if skipped := job.counters(name)["REJECTED_RECORDS"]:
+            _log.warning("Skipped %s bad records. A write saves them beside its output.", skipped)
+        return receipts
+
+    return on_best_guess(query, executor, run, wanted)
+
+
+def head(query: Query, n: int) -> pa.Table:
+    executor = current_executor()
+
+    def run(query: Query) -> pa.Table:
+        return _first_rows(query, executor, functools.partial(_take, n), lambda t: len(t) >= n)
+
+    return on_best_guess(query, executor, run).slice(0, n)
+
+
+def _first_rows(
+    query: Query,
+    executor: Executor,
+    consume: Callable[[Iterator[pa.Table]], pa.Table],
+    enough: Callable[[pa.Table], bool],
+) -> pa.Table:
+    """Run the first part, then twice as many each time, until their rows are enough."""
+    with open_job(query, executor, whole=not query.map_only) as job:
+        job.plan()
+        parts = job.parts()
+        if not any(part.origin for part in parts):  # a groupby has read every source whole
+            job.check()
+        receipts: list[Receipt] = []
+        while True:
+            some = parts[: 2 * len(receipts) + 1]
+            last = len(some) == len(parts)
+            done = dict(enumerate(receipts))
+            receipts = job.runner.run("head", some, consume, done=done, whole=last)
+            if any(receipt.unsure for receipt in receipts):
+                continue
+            tables = [receipt.value for receipt in receipts if receipt.value.num_rows]
+            table = pa.concat_tables(tables or [receipts[0].value])
+            if last or enough(table):
+                return table
+
+
+def pin(query: Query, executor: Executor) -> tuple[Query, pa.Schema]:
+    """Return a query's schema, and the query with nothing left to guess or infer.
+
+    A function without `schema=` is run until every column of its output has shown a type.
+    """
+    pinned = _pin_steps(settle(query, executor), executor)
+    return pinned, known_schema(pinned)
+
+
+def _pin_steps(query: Query, executor: Executor) -> Query:
+    def sampled(query: Query) -> pa.Schema:
+        def enough(table: pa.Table) -> bool:
+            return bool(table.num_rows) and not is_vague(table.schema)
+
+        return _first_rows(push_down(query), executor, _until_typed, enough).schema
+
+    pinned = Query(query.with_inputs(lambda each: _pin_steps(each, executor)).origin)
+    if known_schema(pinned) is None:
+        pinned = pinned.then(Unify(schema=sampled(pinned)))
+    for step in query.steps:
+        if isinstance(step, FunctionStep) and step.schema is None:
+            step = replace(step, schema=sampled(pinned.then(step)))
+        pinned = pinned.then(step)
+    return pinned
+
+
+def to_delayed(query: Query) -> list[Delayed]:
+    return _delay(query, _as_table)[0]
+
+
+def to_dask(query: Query) -> Any:
+    return as_dask(*_delay(query, _as_frame))
+
+
+def _delay(
+    query: Query, consume: Callable[[Iterator[pa.Table]], tuple[Any, None]]
+) -> tuple[list[Delayed], pa.Schema]:
+    pinned, schema = pin(query, current_executor())
+    runner = Runner(None)
+    parts = Job(push_down(pinned), runner).parts()
+    return [runner.delay("table", part, consume, payload_only=True) for part in parts], schema
+
+
+def _joined(tables: Iterator[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables)
+
+
+def _as_table(tables: Iterator[pa.Table]) -> tuple[pa.Table, None]:
+    return _joined(tables), None
+
+
+def _as_frame(tables: Iterator[pa.Table]) -> tuple[Any, None]:
+    return to_frame(_joined(tables)), None
+
+
+def _drain(tables: Iterator[pa.Table]) -> None:
+    for _ in tables:
+        pass
+
+
+def _take(n: int, tables: Iterator[pa.Table]) -> pa.Table:
+    taken = []
+    for table in tables:
+        taken.append(_copy(table.slice(0, n)))
+        n -= taken[-1].num_rows
+        if not n:
+            break
+    return pa.concat_tables(taken)
+
+
+def _until_typed(tables: Iterator[pa.Table]) -> pa.Table:
+    for table in tables:
+        if table.num_rows and not is_vague(table.schema):
+            break
+    return _copy(table.slice(0, 1))
+
+
+def _copy(table: pa.Table) -> pa.Table:
+    """Free a slice from its parent, which would otherwise be kept and pickled with it."""
+    columns = [
+        pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)]) for column in table.columns
+    ]
+    return pa.Table.from_arrays(columns, schema=table.schema)

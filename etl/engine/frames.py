@@ -1,0 +1,56 @@
+"""Dask DataFrames in and out. `dask.dataframe` is slow to import, so that waits until here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from etl.engine.part import Part
+from etl.errors import UsageError
+from etl.schema import empty_table, is_vague
+from etl.steps.frames import from_frame, to_frame
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A Dask DataFrame as the origin of a query."""
+
+    frame: Any
+
+    def __post_init__(self) -> None:
+        import dask.dataframe as dd
+
+        if not isinstance(self.frame, dd.DataFrame):
+            raise UsageError(
+                f"from_dask takes a Dask DataFrame, not {type(self.frame).__name__}. "
+                "For pandas, call dask.dataframe.from_pandas first."
+            )
+
+    def describe(self) -> str:
+        return f"Dask DataFrame of {self.frame.npartitions} partitions"
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        """None where a column holds Python objects or categories, which only rows can tell."""
+        schema = from_frame(self.frame._meta).schema
+        unsure = is_vague(schema) or any(map(pa.types.is_dictionary, schema.types))
+        return None if unsure else schema
+
+    def parts(self) -> list[Part]:
+        return [
+            Part("from-dask", f"partition {i} of a Dask DataFrame", _tables_of, (partition,))
+            for i, partition in enumerate(self.frame.to_delayed())
+        ]
+
+
+def _tables_of(frame: Any) -> Iterator[pa.Table]:
+    yield from_frame(frame)
+
+
+def as_dask(frames: Sequence[Delayed], schema: pa.Schema) -> Any:
+    """Wrap delayed pandas frames, with Arrow-backed columns of `schema`."""
+    import dask.dataframe as dd
+
+    return dd.from_delayed(list(frames), meta=to_frame(empty_table(schema)), verify_meta=False)

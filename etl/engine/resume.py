@@ -1,0 +1,73 @@
+"""Pick up a map-only job where an earlier run left it."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from etl.engine import journal
+from etl.engine.identity import identity
+from etl.engine.job import Job
+from etl.engine.journal import Saved
+from etl.engine.query import Query
+from etl.errors import EtlError
+from etl.output.formats import Format
+from etl.output.target import Target
+from etl.source import to_record
+from etl.storage import manifest
+from etl.storage.base import WritableStore
+from etl.storage.manifest import Manifest
+from etl.storage.staging import staging_root
+
+_ASPECTS = {
+    "sources": "the inputs or their options have",
+    "schema": "the schema has",
+    "steps": "the steps, or values that their functions use, have",
+    "output": "the output options have",
+}
+
+
+def fingerprint(query: Query, target: Target, format: Format) -> dict[str, Any]:
+    """Return, as JSON values, all that must be the same for one run to finish another."""
+    output = [format.record(), target.joined, target.partition_by, target.mode, target.key]
+    return {**identity(query), "output": to_record(output)}
+
+
+def header(job: Job, marks: dict[str, Any]) -> dict[str, Any]:
+    """Return what a journal says of the job as a whole."""
+    return {
+        "id": uuid.uuid4().hex,
+        "fingerprint": marks,
+        "guessing": any(reading.source.provisional for reading in job.readings),
+        "plans": [to_record(list(reading.splits)) for reading in job.readings],
+        "tasks": [[len(task) for task in r.source.pack(r.splits)] for r in job.readings],
+    }
+
+
+def find(store: WritableStore, folders: Sequence[str]) -> Saved | None:
+    """Return what the latest of these runs saved."""
+    return next(filter(None, (journal.load(store, each) for each in reversed(folders))), None)
+
+
+def published(store: WritableStore, path: str) -> Manifest | None:
+    """Return the output's manifest if the run to resume died only after its commit."""
+    root = staging_root(path)
+    if not store.stat(root) or not (record := manifest.load(store, path)):
+        return None
+    saved = find(store, [status.path for status in store.listdir(root)])
+    return record if saved and saved.header["id"] == record.job["id"] else None
+
+
+def restore(job: Job, saved: Saved, marks: dict[str, Any]) -> None:
+    """Give a job the saved plan, or raise if it is not the same job."""
+    for aspect, what in _ASPECTS.items():
+        if marks[aspect] != saved.header["fingerprint"][aspect]:
+            raise EtlError(
+                f"Cannot resume: {what} changed since the earlier run. "
+                "Run without resume=True to start again."
+            )
+    first = 0
+    plans = zip(job.readings, saved.header["plans"], saved.header["tasks"], strict=True)
+    for reading, plan, sizes in plans:
+        done = [i in saved.entries for i, size in enumerate(sizes, first) for _ in range(size)]
+        reading.source, reading.splits = reading.source.resume(plan, done)
+        first += len(sizes) or 1
