@@ -1,0 +1,1 @@
+"""Delimited text: record boundaries, dialect and header detection, and column types."""

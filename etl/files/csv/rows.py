@@ -1,0 +1,60 @@
+"""Turn a block into typed rows, or into evidence on its columns' types."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from etl.files.arrays import numbers
+from etl.files.csv.dialect import Dialect
+from etl.files.csv.fields import parse, sift
+from etl.files.csv.records import Block, Flaw
+from etl.files.csv.values import Reading, Style, explain, misfits
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The good rows of a block: the columns of a given type converted, the others still text."""
+
+    columns: dict[str, pa.Array]
+    count: int
+    empty_rows: int
+
+
+def read_rows(
+    block: Block,
+    dialect: Dialect,
+    style: Style,
+    names: Sequence[str],
+    given: Mapping[str, pa.Field],
+    on_flaw: Callable[[Flaw], None] | None,
+) -> Rows:
+    """Read some columns. A bad record goes to `on_flaw`, or without that is raised."""
+    table, sifted = parse(block, dialect, style.options.null, names or dialect.names[:1])
+    # `parse` gives one chunk, which `combine_chunks` would copy.
+    texts = {name: table[name].chunk(0) for name in names}
+    columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
+    flaws = list(sifted.flaws) if sifted else []
+    bad: dict[int, Flaw] = {}
+    for name in [name for name, values in columns.items() if values is None]:
+        sifted = sifted or sift(block, dialect)
+        field = given[name]
+        for row in misfits(texts[name], lambda v, f=field: _convert(v, f, style) is not None):
+            bad.setdefault(row, sifted.flaw(row, explain(texts[name][row].as_py(), field), name))
+            if on_flaw is None:
+                break
+    for flaw in sorted([*flaws, *bad.values()], key=lambda flaw: flaw.offset):
+        if on_flaw is None:
+            raise flaw
+        on_flaw(flaw)
+    if bad:
+        kept = numbers(np.delete(np.arange(table.num_rows), list(bad)))
+        texts = {name: values.take(kept) for name, values in texts.items()}
+        columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
+    return Rows(columns, table.num_rows - len(bad), sifted.empty_rows if sifted else 0)
+
+
+def _convert(values: pa.Array, field: pa.Field, style: Style) -> pa.Array | None:
+    done = Reading(field.type, given=True).convert(values, style)
+    return None if done is None or (done.null_count and not field.nullable) else done

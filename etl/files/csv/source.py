@@ -1,0 +1,330 @@
+"""The CSV source: guess types and record starts, check the guess, and settle it if need be."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from etl.attempt import Rejected, current, reject, report
+from etl.errors import EtlError, UsageError
+from etl.files.arrays import no_columns
+from etl.files.csv import reader
+from etl.files.csv.dialect import Dialect, Expected
+from etl.files.csv.inference import THOUSANDS, Evidence, decide, describe, merge, observe, odd_one
+from etl.files.csv.options import CsvOptions
+from etl.files.csv.reader import Model, Reader, Span
+from etl.files.csv.records import Flaw
+from etl.files.csv.rows import Rows, read_rows
+from etl.files.csv.values import Reading, Style, is_text
+from etl.files.options import FileArguments, Paths
+from etl.files.source import FileSource, Known, Layout
+from etl.files.splits import FileSplit
+from etl.schema import SchemaLike, require_columns
+from etl.source import ParallelMap
+
+SAMPLE_BYTES = 256 << 10
+_SAMPLE_FILES = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvLayout(Layout):
+    """What is known of the files.
+
+    `evidence` and `readings` cover the inferred columns. `firsts` holds, by path and split start,
+    the offset of each first record that a reader would guess wrong.
+    """
+
+    options: CsvOptions
+    model: Model | None = None
+    given: Mapping[str, pa.Field] = field(default_factory=dict)
+    evidence: Mapping[str, Evidence] = field(default_factory=dict)
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    firsts: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    hints: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    """What a split holds if its records begin at `first`, which is None if none was found."""
+
+    first: int | None
+    last: int
+    evidence: Mapping[str, Evidence]
+    flaw: Flaw | None = None
+
+
+class CsvSource(FileSource[CsvLayout]):
+    """The source behind `etl.read_csv`."""
+
+    name = "csv"
+
+    def __init__(
+        self,
+        paths: Paths,
+        arguments: FileArguments,
+        options: CsvOptions,
+        columns: Sequence[str] | None = None,
+        schema: SchemaLike | None = None,
+    ) -> None:
+        super().__init__(paths, arguments, columns, schema)
+        self._csv = options
+
+    def format_options(self) -> Any:
+        return list(dataclasses.astuple(self._csv))
+
+    def identity(self) -> Any:
+        layout = self.layout
+        readings = [[name, str(r.type), r.spelling, r.doubt] for name, r in layout.readings.items()]
+        firsts = [[*split, first] for split, first in sorted(layout.firsts.items())]
+        return [*super().identity(), readings, firsts]
+
+    def splittable(self, file: FileSplit) -> bool:
+        return super().splittable(file) and self._csv.encoding == "utf-8"
+
+    def inspect(self, files: Sequence[FileSplit], known: Known) -> CsvLayout:
+        options = self._csv.as_written(known.written.format) if known.written else self._csv
+        in_folders = {name for file in files for name, _ in file.partition}
+        asked = [*known.types.names, *(() if known.complete else self._columns or ())]
+        names = tuple(name for name in dict.fromkeys(asked) if name not in in_folders)
+        opener = Reader(self.open, self.options, options, Expected(names, known.complete), None)
+        given = {each.name: each for each in known.types}
+        model = next(filter(None, (_model(opener, file) for file in files)), None)
+        if model is None:
+            fields = (given.get(n, pa.field(n, pa.string())) for n in options.names or names)
+            return CsvLayout(pa.schema(fields), options=options)
+
+        require_columns(given, model.dialect.names)
+        inferred = [
+            name
+            for name in model.dialect.names
+            if name not in given and (not self._columns or name in self._columns)
+        ]
+        layout = CsvLayout(
+            pa.schema([]),
+            options=options,
+            model=model,
+            given=given,
+            evidence=dict.fromkeys(inferred, Evidence()),
+        )
+        layout, seen_all = self._sample(layout, files) if inferred else (layout, True)
+        sure = all(file.size <= reader.LOOK_BACK or not self.splittable(file) for file in files)
+        return _decided(layout, provisional=not (seen_all and sure))
+
+    def inspect_all(self, parallel_map: ParallelMap) -> CsvLayout:
+        layout = self.layout
+        splits = list(self.plan())
+        if not self._undecided(layout):
+            splits = [split for split in splits if not split.whole]
+        tasks = [[(split, None) for split in task] for task in self.pack(splits)]
+        found = list(chain.from_iterable(parallel_map(self._survey_all, tasks)))
+        firsts: dict[tuple[str, int], int] = {}
+        # Each round puts right at least the first wrong guess in each file, and nearly always all.
+        while wrong := _mend(splits, found, firsts, self._reader(layout).locate):
+            again = parallel_map(self._survey_all, [[(splits[i], at)] for i, at in wrong.items()])
+            for index, (surveyed,) in zip(wrong, again, strict=True):
+                found[index] = surveyed
+        evidence = merge([layout.evidence, *(each.evidence for each in found)])
+        return _decided(dataclasses.replace(layout, evidence=evidence, firsts=firsts), False)
+
+    def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
+        layout, wanted = self.layout, self.wanted.names
+        names = self._to_read(layout, wanted)
+        watched = [name for name in names if layout.provisional and _is_open(layout, name)]
+        evidence = dict.fromkeys(watched, Evidence())
+        opener = self._reader(layout)
+
+        def set_aside(flaw: Flaw) -> None:
+            reject(Rejected(split.path, flaw.offset, _reason(flaw), flaw.record))
+
+        try:
+            with opener.span(split, layout.firsts.get((split.path, split.start))) as span:
+                for rows, style in self._rows(layout, split, span, names, set_aside):
+                    _observe(evidence, rows, style)
+                    if rows.empty_rows:
+                        current().counters["EMPTY_ROWS_SKIPPED"] += rows.empty_rows
+                    typed = {n: _typed(layout, split, n, rows.columns[n], style) for n in names}
+                    columns = [typed[name] for name in wanted]
+                    yield pa.table(columns, names=wanted) if wanted else no_columns(rows.count)
+        except Flaw as flaw:
+            raise opener.locate(split, flaw) from None
+        if watched or not split.whole:
+            saved = {name: each.to_json() for name, each in evidence.items()}
+            report([split.path, split.start, span.first, span.last, saved])
+
+    def check(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
+        layout, expected = self.layout, 0
+        for path, start, first, last, _ in findings:
+            if start and first != expected:
+                raise EtlError(f"{path}: the splits do not meet at byte {expected}.")
+            expected = last
+        later = ({n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings)
+        for name, reading in decide(merge([layout.evidence, *later])).items():
+            if reading != layout.readings[name]:
+                raise _wrong_guess(self.describe(), name, layout.readings[name])
+
+    def _reader(self, layout: CsvLayout) -> Reader:
+        return Reader(self.open, self.options, layout.options, Expected(), layout.model)
+
+    def _to_read(self, layout: CsvLayout, wanted: Sequence[str]) -> list[str]:
+        """Add the columns that decide which rows are good, or how the wanted ones are read."""
+        names = dict.fromkeys(wanted)
+        if self.options.on_error == "skip":
+            names |= dict.fromkeys(n for n in layout.given if n in (self._columns or layout.given))
+        readings = [layout.readings[name] for name in wanted if name in layout.readings]
+        if layout.provisional and any(each.doubt == THOUSANDS for each in readings):
+            names |= dict.fromkeys(layout.readings)
+        return list(names)
+
+    def _rows(
+        self,
+        layout: CsvLayout,
+        split: FileSplit,
+        span: Span,
+        names: Sequence[str],
+        on_flaw: Callable[[Flaw], None] = lambda flaw: None,
+    ) -> Iterator[tuple[Rows, Style]]:
+        if span.dialect is None or layout.model is None:
+            return
+        self._require_same_columns(split, span.dialect, layout.model)
+        style = Style(layout.options, span.dialect.syntax.delimiter)
+        handler = on_flaw if self.options.on_error == "skip" else None
+        for block in span:
+            yield read_rows(block, span.dialect, style, names, layout.given, handler), style
+
+    def _require_same_columns(self, split: FileSplit, dialect: Dialect, model: Model) -> None:
+        own, first = set(dialect.names), set(model.dialect.names)
+        odd = [f'lacks "{n}"' for n in self._columns or model.dialect.names if n in first - own]
+        odd += [f'also has "{n}"' for n in dialect.names if not (self._columns or n in first)]
+        if odd:
+            raise UsageError(
+                f"{split.path}, header: its columns differ from those of {model.path}. It "
+                f"{', '.join(odd[:5])}. Pass columns= with the names that all files share."
+            )
+
+    def _undecided(self, layout: CsvLayout) -> dict[str, Evidence]:
+        return {name: Evidence() for name, each in layout.evidence.items() if not each.is_text}
+
+    def _sample(self, layout: CsvLayout, files: Sequence[FileSplit]) -> tuple[CsvLayout, bool]:
+        """Gather evidence from the first rows, and say whether there were no others."""
+        evidence, seen = dict(layout.evidence), 0
+        hints: dict[str, str | None] = {}
+        names = self._to_read(layout, list(evidence))
+        opener = self._reader(layout)
+        for file in files[:_SAMPLE_FILES]:
+            if seen >= SAMPLE_BYTES:
+                break
+            try:
+                with opener.span(file, most=SAMPLE_BYTES - seen) as span:
+                    for rows, style in self._rows(layout, file, span, names):
+                        _observe(evidence, rows, style)
+                        for name in evidence:
+                            if evidence[name].is_text and not hints.get(name):
+                                hints[name] = odd_one(name, rows.columns[name])
+            except Flaw as flaw:
+                raise opener.locate(file, flaw) from None
+            seen += span.last - span.first
+        notes = tuple(filter(None, hints.values()))
+        seen_all = seen < SAMPLE_BYTES and len(files) <= _SAMPLE_FILES
+        return dataclasses.replace(layout, evidence=evidence, hints=notes), seen_all
+
+    def _survey_all(self, task: Sequence[tuple[FileSplit, int | None]]) -> list[_Surveyed]:
+        return [self._survey_one(split, first) for split, first in task]
+
+    def _survey_one(self, split: FileSplit, first: int | None) -> _Surveyed:
+        layout = self.layout
+        evidence = self._undecided(layout)
+        try:
+            with self._reader(layout).span(split, first) as span:
+                first = span.first
+                if evidence:
+                    names = self._to_read(layout, list(evidence))
+                    for rows, style in self._rows(layout, split, span, names):
+                        _observe(evidence, rows, style)
+                for _ in span:
+                    pass
+        except Flaw as flaw:  # It counts only if the split turns out to begin where it was read.
+            return _Surveyed(first, 0, {}, flaw)
+        return _Surveyed(first, span.last, evidence)
+
+
+def _model(opener: Reader, file: FileSplit) -> Model | None:
+    try:
+        with opener.span(file) as span:
+            return span.dialect and Model(file.path, span.dialect, span.heading)
+    except Flaw as flaw:
+        raise opener.locate(file, flaw) from None
+
+
+def _observe(evidence: dict[str, Evidence], rows: Rows, style: Style) -> None:
+    for name, so_far in evidence.items():
+        if not so_far.is_text:
+            evidence[name] = so_far & observe(rows.columns[name], style)
+
+
+def _decided(layout: CsvLayout, provisional: bool) -> CsvLayout:
+    """Turn a layout's evidence into its readings, schema and notes."""
+    assert layout.model is not None
+    readings = decide(layout.evidence)
+    fields = {name: pa.field(name, each.type) for name, each in readings.items()} | {**layout.given}
+    # A column that columns= leaves out is listed only so that errors can suggest it.
+    schema = pa.schema(fields.get(n, pa.field(n, pa.string())) for n in layout.model.dialect.names)
+    notes = layout.model.dialect.notes()
+    if readings:
+        types = ", ".join(f"{name} {each.type}" for name, each in readings.items())
+        notes.append(f"Inferred{' from a sample, provisional' if provisional else ''}: {types}.")
+    notes += [*filter(None, map(describe, readings, readings.values())), *layout.hints]
+    return dataclasses.replace(
+        layout, schema=schema, provisional=provisional, notes=tuple(notes), readings=readings
+    )
+
+
+def _is_open(layout: CsvLayout, name: str) -> bool:
+    """Whether later values could fit a column's reading and yet change it."""
+    reading = layout.readings.get(name)
+    return reading is not None and bool(reading.doubt or layout.evidence[name].traits is None)
+
+
+def _typed(layout: CsvLayout, split: FileSplit, name: str, values: pa.Array, style: Style) -> Any:
+    reading = layout.readings.get(name)
+    if reading is None or is_text(reading.type):
+        return values
+    if (done := reading.convert(values, style)) is None:
+        raise _wrong_guess(split.path, name, reading)
+    return done
+
+
+def _wrong_guess(where: str, name: str, reading: Reading) -> EtlError:
+    return EtlError(
+        f'{where}: column "{name}" is not {reading.type} as its first rows suggested. '
+        "Name its type in schema=."
+    )
+
+
+def _reason(flaw: Flaw) -> str:
+    return flaw.reason if flaw.column is None else f'column "{flaw.column}": {flaw.reason}'
+
+
+def _mend(
+    splits: Sequence[FileSplit],
+    found: list[_Surveyed],
+    firsts: dict[tuple[str, int], int],
+    locate: Callable[[FileSplit, Flaw], EtlError],
+) -> dict[int, int]:
+    """Follow the chain of splits, note corrections in `firsts`, and say which to read again."""
+    wrong: dict[int, int] = {}
+    expected: int | None = None
+    for index, split in enumerate(splits):
+        if split.start and expected is not None and found[index].first != expected:
+            firsts[split.path, split.start] = expected
+            if split.stop is not None and expected > split.stop:
+                found[index] = _Surveyed(expected, expected, {})
+            else:
+                wrong[index] = expected
+        flaw = found[index].flaw
+        if flaw and not wrong:
+            raise locate(split, flaw)
+        expected = None if flaw else found[index].last
+    return wrong

@@ -1,0 +1,60 @@
+"""Tests and casts on arrays of text, none of which imports pandas."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from etl.files.jsonl.convert import from_json_text
+from etl.files.values import from_text
+
+_PROBE = 16
+
+
+def matches(values: pa.Array, pattern: str) -> pa.Array:
+    """Test each whole value against a regular expression."""
+    return pc.match_substring_regex(values, f"^(?:{pattern})$")
+
+
+def all_match(values: pa.Array, pattern: str) -> bool:
+    """Whether every value that is not NULL matches."""
+    return not (
+        matches(values[:_PROBE], pattern).false_count or matches(values, pattern).false_count
+    )
+
+
+def cast(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
+    """Cast, or return None if some value does not fit."""
+    if values is None:
+        return None
+    try:
+        # Arrow words an error for every bad value, so a hopeless cast is best found out early.
+        values[:_PROBE].cast(kind)
+        return values.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
+    """Read any type as the writers spell it, or return None if some value does not fit."""
+    nested = pa.types.is_nested(kind) and not pa.types.is_run_end_encoded(kind)
+    try:
+        return None if values is None else (from_json_text if nested else from_text)(values, kind)
+    except ValueError:
+        return None
+
+
+def layout(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.uint8]]:
+    """Return where each value starts, its length, and the bytes of all."""
+    _, offsets, data = values.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
+    text = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    return bounds[:-1] - bounds[0], np.diff(bounds), text
+
+
+def as_floats(values: pa.Array) -> NDArray[Any]:
+    """Copy numbers without NULLs into NumPy."""
+    floats = values.cast(pa.float64())
+    return np.frombuffer(floats.buffers()[1], np.float64, len(floats), 8 * floats.offset)

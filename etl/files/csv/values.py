@@ -1,0 +1,155 @@
+"""Convert a column of text to its type, or find the values that do not fit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.files.arrays import strings
+from etl.files.csv import dates, numbers
+from etl.files.csv.options import CsvOptions
+from etl.files.csv.texts import all_match, cast, exactly, matches
+
+BOOLEANS = "(?i:true|false)"
+_TRUE, _FALSE = "(?i:true|t|yes|y|1)", "(?i:false|f|no|n|0)"
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one file may spell its values."""
+
+    options: CsvOptions
+    delimiter: bytes
+
+    @property
+    def notations(self) -> tuple[str, ...]:
+        """The notations of numbers to try. Between commas, "1,2" is as likely to be a list."""
+        if self.options.decimal:
+            return (self.options.decimal,)
+        return ("point",) if self.delimiter == b"," else ("point", "comma", "point or comma")
+
+    @property
+    def orders(self) -> tuple[str, ...]:
+        """The orders of day and month to try."""
+        if self.options.dayfirst is None:
+            return dates.ORDERS
+        return ("day first",) if self.options.dayfirst else ("month first",)
+
+    def tidy(self, values: pa.Array, given: bool = False) -> pa.Array:
+        """Drop the spaces and find the NULLs that only matter in a column that is not text."""
+        values = pc.ascii_trim(values, " \t")
+        markers = [marker for marker in self.options.null if marker]
+        if given or "" not in self.options.null:
+            markers.append("")
+        if not markers:
+            return values
+        return pc.if_else(pc.is_in(values, strings(markers)), pa.nulls(1, pa.string())[0], values)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The type of a column, and the notation or order of its values if that was inferred.
+
+    `doubt` says that the values alone could be read in two ways.
+    """
+
+    type: pa.DataType
+    spelling: str | None = None
+    given: bool = False
+    doubt: str | None = None
+
+    def convert(self, values: pa.Array, style: Style) -> pa.Array | None:
+        """Return the typed values, or None if some value does not fit."""
+        kind, types = self.type, pa.types
+        if is_text(kind):
+            return values.cast(kind)
+        if not (_is_number(kind) or types.is_temporal(kind) or types.is_boolean(kind)):
+            return exactly(values, kind)
+        convert = _as_given if self.given else _as_inferred
+        untidy = style.options.null == ("",) or style.options.written
+        if untidy and (done := convert(values, self, style)) is not None:
+            return done
+        return convert(style.tidy(values, self.given), self, style)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Whether a type holds the fields as they are."""
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | None:
+    """Respell numbers in a notation, as far as this file may use it."""
+    if notation not in style.notations and not all_match(values, numbers.NOTATIONS["point"]):
+        return None
+    return numbers.plain(values, notation)
+
+
+def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
+    kind, spelling = reading.type, reading.spelling
+    if spelling is None:
+        return cast(values, kind) if all_match(values, BOOLEANS) else None
+    if pa.types.is_temporal(kind):
+        done = cast(values, kind)
+        return cast(dates.iso(values, spelling), kind) if done is None else done
+    if (text := number_text(values, spelling, style)) is None:
+        return None
+    if pa.types.is_integer(kind):
+        return numbers.to_integers(text)
+    if pa.types.is_floating(kind):
+        return numbers.to_floats(text)
+    if not numbers.fits_decimal(text) or (numbers.digits(text)[1] > kind.scale).any():
+        return None
+    return numbers.to_type(text, kind)
+
+
+def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
+    kind, types = reading.type, pa.types
+    if types.is_boolean(kind):
+        return matches(values, _TRUE) if all_match(values, f"{_TRUE}|{_FALSE}") else None
+    if types.is_date(kind) or types.is_timestamp(kind):
+        if (done := cast(values, kind)) is not None:
+            return done
+        return exactly(dates.iso(values, style.orders[0]), kind)
+    if not _is_number(kind):
+        return exactly(values, kind)
+    if style.options.decimal != "," and (done := numbers.to_type(values, kind)) is not None:
+        return done
+    return numbers.to_type(numbers.lenient(values, style.notations[-1]), kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def misfits(values: pa.Array, fits: Callable[[pa.Array], bool]) -> Iterator[int]:
+    """Yield the positions of the values that do not fit, in order, by halving."""
+    pending = [(0, len(values))]
+    while pending:
+        start, stop = pending.pop()
+        if fits(values[start:stop]):
+            continue
+        if stop - start == 1:
+            yield start
+        else:
+            middle = (start + stop) // 2
+            pending += [(middle, stop), (start, middle)]
+
+
+def explain(value: str | None, field: pa.Field) -> str:
+    """Say why a value does not fit a column of a given type, and what to do."""
+    if not value:
+        return "the value is NULL, but schema= says that the column is not nullable."
+    shown = value if len(value) <= 60 else value[:57] + "..."
+    advice = f'null=["", "{shown}"]'
+    if any(map(str.isdigit, value)):
+        if pa.types.is_temporal(field.type):
+            advice = "dayfirst=True or False if it is written like 31/01/2024 or 01/31/2024"
+        elif "," in value:
+            advice = 'decimal="," or "."'
+    article = "an" if str(field.type).startswith("i") else "a"
+    return (
+        f'"{shown}" is not {article} {field.type}. '
+        f'Pass {advice}, or schema={{"{field.name}": pa.string()}}.'
+    )
