@@ -1,6 +1,7 @@
 """Hadoop's glob syntax: `*`, `?`, `[a-z]`, `[^a]`, `[!a]`, nested `{a,b}` and backslash escapes."""
 
 import re
+from itertools import pairwise
 
 from etl.errors import UsageError
 
@@ -26,7 +27,7 @@ def alternatives(pattern: str) -> list[str]:
                 head, tail = pattern[: cuts[0]], pattern[cuts[-1] + 1 :]
                 return [
                     head + rest
-                    for left, right in zip(cuts, cuts[1:], strict=False)
+                    for left, right in pairwise(cuts)
                     for rest in alternatives(pattern[left + 1 : right] + tail)
                 ]
     return [pattern]

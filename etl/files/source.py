@@ -113,6 +113,14 @@ class FileSource(Source[FileSplit], Generic[L]):
         """Whether a file can be read from the middle."""
         return self.codec(file) is None
 
+    def cut(self, file: FileSplit, split_size: int) -> list[tuple[int, int]]:
+        """Return the start and length of each of a file's splits."""
+        return split_ranges(file.size, split_size) if self.splittable(file) else [(0, file.size)]
+
+    def worth_reading(self, files: list[FileSplit]) -> list[FileSplit]:
+        """Leave out files in which no row passes the filter that was pushed down."""
+        return files
+
     def format_options(self) -> Any:
         """Return the format's own options that affect rows, as JSON values."""
         return None
@@ -168,11 +176,7 @@ class FileSource(Source[FileSplit], Generic[L]):
 
     def settle(self, parallel_map: ParallelMap) -> Self:
         pinned = self._pinned()
-        if pinned.provisional:
-            layout = pinned.inspect_all(parallel_map)
-            survey = pinned._surveyed()
-            order = pinned._order(layout, survey.partitions, None)
-            pinned._survey = dataclasses.replace(survey, layout=layout, order=order)
+        pinned._settle(parallel_map)
         pinned._listing = self._listing
         return pinned
 
@@ -186,22 +190,21 @@ class FileSource(Source[FileSplit], Generic[L]):
 
     def plan(self) -> Plan[FileSplit]:
         pinned = self._pinned()
-        files = pinned._list()
-        blocks, notes = _locate(files)
+        listed = dict(zip(everything := pinned.files(), pinned._list(), strict=True))
+        files = pinned.worth_reading(everything)
+        blocks, notes = _locate([listed[file] for file in files])
         splits, unsplit = [], 0
         for file, places in zip(files, blocks, strict=True):
-            whole = self._whole(file)
-            ranges = split_ranges(whole.size, self.options.split_size(file.status.block_size))
-            if ranges[1:] and not pinned.splittable(whole):
-                ranges, unsplit = [(0, whole.size)], unsplit + 1
+            size = self.options.split_size(listed[file].status.block_size)
+            unsplit += file.size > size and not pinned.splittable(file)
             splits += [
-                dataclasses.replace(whole, start=at, length=length, hosts=hosts_at(places, at))
-                for at, length in ranges
+                dataclasses.replace(file, start=at, length=length, hosts=hosts_at(places, at))
+                for at, length in pinned.cut(file, size)
             ]
         if unsplit:
-            notes.append(
-                f"{unsplit} large file(s) can only be read from the start: one split each."
-            )
+            notes.append(f"{unsplit} large file(s) can only be read from the start, as one split.")
+        if len(files) < len(everything):
+            notes.append(f"The filter rules out {len(everything) - len(files)} file(s).")
         return Plan(tuple(splits), (*pinned.layout.notes, *notes))
 
     def pack(self, splits: Sequence[FileSplit]) -> Sequence[Sequence[FileSplit]]:
@@ -216,7 +219,7 @@ class FileSource(Source[FileSplit], Generic[L]):
                 else partition_column(split.path, split.partition, field, table.num_rows)
                 for field in schema
             ]
-            yield pa.Table.from_arrays(columns, schema=schema)
+            yield pa.Table.from_arrays(columns, schema=schema) if columns else table.select([])
         current().counters[BYTES_READ] += split.length
 
     def __copy__(self) -> Self:
@@ -233,6 +236,7 @@ class FileSource(Source[FileSplit], Generic[L]):
     def _list(self) -> list[InputFile]:
         if self._listing is not None:
             return self._listing
+        assert self._inputs, "a task's copy of the source cannot list files"
         return list_files(self._inputs, self.options.recursive)
 
     def _whole(self, file: InputFile) -> FileSplit:
@@ -257,8 +261,18 @@ class FileSource(Source[FileSplit], Generic[L]):
             state = repr([(f.status.path, f.status.size, f.status.version) for f in listing])
             fingerprint = hashlib.sha256(state.encode()).hexdigest()
             if self._survey is None or self._survey.fingerprint != fingerprint:
-                self._survey = pinned._survey = pinned._take_survey(fingerprint)
+                pinned._survey = pinned._take_survey(fingerprint)
+                if self._survey and not self.provisional:
+                    # The caller was told that nothing is a guess, and the files changed since.
+                    pinned._settle(lambda function, items: list(map(function, items)))
+                self._survey = pinned._survey
         return pinned
+
+    def _settle(self, parallel_map: ParallelMap) -> None:
+        if self.provisional:
+            layout, survey = self.inspect_all(parallel_map), self._surveyed()
+            order = self._order(layout, survey.partitions, None)
+            self._survey = dataclasses.replace(survey, layout=layout, order=order)
 
     def _surveyed(self) -> _Survey[L]:
         survey = self._survey or self._pinned()._survey
@@ -277,6 +291,10 @@ class FileSource(Source[FileSplit], Generic[L]):
         types = pa.schema(field for name, field in fields.items() if name not in outside)
         complete = self._given_all or written is not None
         layout = self.inspect(files, Known(types, complete, written))
+        if not layout.schema and not layout.provisional:
+            # An input without records has whichever columns are asked for.
+            asked = [name for name in self._columns or () if name not in partitions.names]
+            layout = dataclasses.replace(layout, schema=pa.schema((n, pa.null()) for n in asked))
         order = self._order(layout, partitions, list(fields) if complete else None)
         return _Survey(fingerprint, layout, partitions, order)
 

@@ -65,7 +65,7 @@ def check_encoding(encoding: str) -> str:
         "".encode(encoding)
     except (LookupError, TypeError):
         raise UsageError(
-            f'There is no encoding {encoding!r}. Use a name such as "utf-16", "gb18030" or "cp1252".'
+            f'There is no encoding {encoding!r}. Use a name such as "utf-16" or "cp1252".'
         ) from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
 

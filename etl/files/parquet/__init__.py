@@ -1,0 +1,1 @@
+"""Parquet, read by row group, with columns and filters pushed down."""
