@@ -17,7 +17,7 @@ _LARGE = {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
-    """Join tables end to end. Their types differ only after a function in a lazy graph."""
+    """Join tables end to end., with types that hold them all."""
     table = pa.concat_tables(tables, promote_options="permissive")
     if table.get_total_buffer_size() < _OFFSET_LIMIT:
         return table

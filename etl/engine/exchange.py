@@ -33,7 +33,6 @@ BATCH_BYTES = 32 << 20
 """Smaller runs are joined before they are dealt out, so that the shares are not tiny."""
 
 _BATCH_TASKS = 256
-_ASSUMED_SHRINKAGE = 4  # from a map's input to its combined output, where that is not yet known
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def exchange(grouping: Grouping, parts: Sequence[Part], runner: Runner) -> list[
     """Run the map parts, unless the runner is lazy, and return the reducers' parts."""
     client = current_executor().client if runner.lazy else runner.client
     handles, receipts = runner.keep("combine", parts, partial(_combine, grouping, Spool()))
-    sizes = [each.value for each in receipts] or [p.weight / _ASSUMED_SHRINKAGE for p in parts]
+    sizes = [each.value for each in receipts] or list(map(_guess_size, parts))
     count = grouping.partitions or max(1, math.ceil(sum(sizes) / REDUCER_BYTES))
     peer_to_peer = client is not None and sum(sizes) > DIRECT_BYTES
 
@@ -84,6 +83,11 @@ def exchange(grouping: Grouping, parts: Sequence[Part], runner: Runner) -> list[
     )
     needs = [Delayed(barrier.key, graph)]
     return [reducer(number, partial(receive, number), needs) for number in range(count)]
+
+
+def _guess_size(part: Part) -> float:
+    """Stand in for the bytes of a map's combined output, in a graph that has not run."""
+    return part.weight / 4 or 4 << 20
 
 
 def _batches(sizes: Sequence[float]) -> Iterator[slice]:

@@ -1,0 +1,168 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import dask
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+
+import etl
+from etl.engine import exchange, exchange_spool
+
+
+def numbers(splits, rows=100, keys=37):
+    class Numbers(etl.Source):
+        schema = pa.schema({"k": pa.int64(), "n": pa.int64()})
+
+        def plan(self):
+            return range(splits)
+
+        def read(self, split):
+            n = np.arange(split * rows, (split + 1) * rows)
+            yield pa.table({"k": n % keys, "n": n})
+
+    return etl.read(Numbers())
+
+
+def collected(dataset, partitions):
+    return dataset.groupby("k", partitions=partitions).agg(all=("n", "list"), total=("n", "sum"))
+
+
+def check(table, count, keys=37):
+    expected = [list(range(k, count, keys)) for k in range(keys)]
+    assert table.sort_by("k").to_pydict() == {
+        "k": list(range(keys)),
+        "all": expected,
+        "total": list(map(sum, expected)),
+    }
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Make a little data take the paths of much."""
+    monkeypatch.setattr(exchange, "DIRECT_BYTES", 0)
+    monkeypatch.setattr(exchange, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(exchange_spool, "MEMORY_BYTES", 5000)
+
+
+@pytest.fixture(params=["threads", "threads, spilling", "cluster", "cluster, P2P"])
+def anywhere(request):
+    if "cluster" in request.param:
+        request.getfixturevalue("client")
+    if "," in request.param:
+        request.getfixturevalue("large")
+
+
+@pytest.mark.parametrize("partitions", [1, 5, 50])
+def test_parts_are_sorted_and_counted_and_values_keep_source_order(anywhere, tmp_path, partitions):
+    result = collected(numbers(12), partitions).write_parquet(tmp_path / "out")
+    parts = [pq.read_table(path) for path in sorted(tmp_path.glob("out/part-r-*"))]
+    assert all(part == part.sort_by("k") for part in parts)
+    check(pa.concat_tables(parts), 1200)
+    assert {name: n for name, n in result.counters.items() if "PUT_" in name} == {
+        "MAP_INPUT_RECORDS": 1200,
+        "MAP_OUTPUT_RECORDS": 1200,
+        "COMBINE_OUTPUT_RECORDS": 12 * 37,
+        "REDUCE_INPUT_GROUPS": 37,
+        "REDUCE_OUTPUT_RECORDS": 37,
+    }
+
+
+def test_a_lazy_graph_can_be_computed_twice(anywhere):
+    delayed = collected(numbers(12), 3).to_delayed()
+    assert len(delayed) == 3
+    for _ in range(2):
+        check(pa.concat_tables(dask.compute(*delayed)), 1200)
+
+
+def test_a_groupby_becomes_a_dask_dataframe(anywhere):
+    frame = numbers(12).groupby("k", partitions=3).agg(total=("n", "sum")).to_dask()
+    assert (frame["total"] + 1).sum().compute() == sum(range(1200)) + 37
+
+
+def test_a_graph_built_without_a_cluster_runs_on_one(large, cluster):
+    delayed = collected(numbers(12), 3).to_delayed()
+    with Client(cluster):
+        check(pa.concat_tables(dask.compute(*delayed)), 1200)
+
+
+def test_map_groups_sees_each_group_once_though_its_types_widen(anywhere):
+    def describe(group):
+        k = group["k"][0].as_py()
+        return {"k": k, "rows": str(group["n"].to_pylist()), "rare": "x" if k == 36 else None}
+
+    table = numbers(12).groupby("k", partitions=4).map_groups(describe).to_arrow().sort_by("k")
+    assert table["rows"].to_pylist() == [str(list(range(k, 1200, 37))) for k in range(37)]
+    assert table["rare"].to_pylist() == [None] * 36 + ["x"]
+
+
+def test_one_groupby_feeds_another(anywhere):
+    sizes = numbers(12).groupby("k", partitions=3).agg(size=("n", "size"))
+    again = sizes.groupby("size", partitions=2).agg(keys=("k", "size"))
+    assert again.to_arrow().sort_by("size").to_pydict() == {"size": [32, 33], "keys": [21, 16]}
+    assert len(again.head(1)) == 1
+
+
+def test_no_rows_give_no_groups(anywhere):
+    nothing = numbers(3).flat_map(lambda row: [])
+    assert collected(nothing, 3).to_arrow().to_pydict() == {"k": [], "all": [], "total": []}
+    assert nothing.groupby().agg(n=("n", "count")).to_arrow().to_pylist() == [{"n": 0}]
+
+
+def test_the_default_number_of_reducers_follows_the_combined_data(monkeypatch, tmp_path):
+    monkeypatch.setattr(exchange, "REDUCER_BYTES", 100_000)
+    for keys, reducers in [(10, 1), (40_000, 7)]:
+        counts = numbers(4, 10_000, keys).groupby("k").agg(n=("n", "size"))
+        assert len(counts.write_text(tmp_path / str(keys)).files) == reducers
+
+
+def test_the_graph_grows_with_the_sum_of_splits_and_reducers():
+    graph = {}
+    for delayed in collected(numbers(1000), 200).to_delayed():
+        graph.update(delayed.dask.layers)
+    tasks = [task for layer in graph.values() for task in layer.values()]
+    assert len(tasks) < 1.5 * (1000 + 200)
+    assert sum(len(task.dependencies) for task in tasks) < 1.5 * (1000 + 200)
+
+
+def test_a_folder_that_cannot_take_the_spill_is_named(large, tmp_path):
+    with (
+        dask.config.set(temporary_directory=tmp_path / "missing"),
+        pytest.raises(etl.EtlError, match=r"cannot spill to .*missing"),
+    ):
+        collected(numbers(12), 3).count()
+
+
+def test_a_worker_that_dies_after_the_shuffle_loses_nothing(large, tmp_path):
+    died = tmp_path / "died"
+
+    def die_once(table):
+        try:
+            died.mkdir()
+        except FileExistsError:
+            return table
+        os._exit(1)
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
+        result = collected(numbers(12), 6).map_batches(die_once).write_parquet(tmp_path / "out")
+    assert died.exists()
+    check(pq.read_table(tmp_path / "out"), 1200)
+    assert result.counters["MAP_OUTPUT_RECORDS"] == 1200
+    assert result.counters["REDUCE_INPUT_GROUPS"] == 37
+
+
+def test_threads_load_neither_pandas_nor_distributed(tmp_path):
+    (tmp_path / "in.txt").write_text("to be or not to be, interminably\n" * 9)
+    script = (
+        "import sys, etl\n"
+        "etl.wordcount('in.txt', partitions=3, split_size=50).write_text('out')\n"
+        "print(*{'pandas', 'distributed', 'dask.dataframe'} & set(sys.modules))"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(Path(etl.__file__).parents[1])}
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+    assert loaded.split() == []
