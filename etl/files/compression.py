@@ -1,9 +1,11 @@
 """Choose a codec by a file's name, as Hadoop does, and stream what it decompresses."""
 
+import bz2
 import gzip
 import io
 import lzma
 import zlib
+from collections.abc import Callable
 from posixpath import splitext
 from typing import Any, BinaryIO, cast
 
@@ -24,6 +26,7 @@ _CODECS = {
     ".xz": "xz",
     ".deflate": "deflate",
 }
+_DECODERS = {"bzip2": bz2.BZ2Decompressor, "xz": lzma.LZMADecompressor}
 _UNREADABLE = (".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".snappy", ".lz4", ".lzo")
 
 
@@ -44,19 +47,20 @@ def decompress(stream: BinaryIO, codec: str) -> BinaryIO:
     """Decompress every stream in a file, one after the other."""
     if codec == "gzip":
         return cast(BinaryIO, gzip.GzipFile(fileobj=stream))
-    if codec == "xz":
-        return io.BufferedReader(_XzStreams(stream))
+    if codec in _DECODERS:
+        return io.BufferedReader(_Streams(stream, _DECODERS[codec]))
     # Arrow's "gzip" also reads the bare zlib stream of Hadoop's default codec.
-    name = {"bzip2": "bz2", "deflate": "gzip"}.get(codec, codec)
+    name = "gzip" if codec == "deflate" else codec
     return cast(BinaryIO, pa.CompressedInputStream(pa.PythonFile(stream, "r"), name))
 
 
-class _XzStreams(io.RawIOBase):
-    """`lzma.open` stops without a word at padding or damage between streams, which loses rows."""
+class _Streams(io.RawIOBase):
+    """`bz2.open` and `lzma.open` stop silently at padding or damage between streams."""
 
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: BinaryIO, new_decoder: Callable[[], Any]) -> None:
+        self._new_decoder = new_decoder
         self._stream = stream
-        self._decoder = lzma.LZMADecompressor()
+        self._decoder = new_decoder()
 
     def readable(self) -> bool:
         return True
@@ -69,7 +73,7 @@ class _XzStreams(io.RawIOBase):
                 while not (data := data.lstrip(b"\0")):
                     if not (data := self._stream.read(1 << 16)):
                         return 0
-                self._decoder = lzma.LZMADecompressor()
+                self._decoder = self._new_decoder()
             elif self._decoder.needs_input and not (data := self._stream.read(1 << 16)):
                 raise EOFError("it ends in the middle of a stream")
             if output := self._decoder.decompress(data, len(buffer)):

@@ -114,4 +114,10 @@ def _walk(
 
 def _describe_missing(store: Store, path: str) -> str:
     problem = "matches no file" if is_glob(path) else "does not exist"
-    return f"The input {store.url(path)} {problem}. {explain_missing(store, path) or ''}".strip()
+    message = f"The input {store.url(path)} {problem}."
+    # A commit that was cut off may have taken away a folder above it.
+    while path != dirname(path) and not store.stat(path):
+        if explanation := explain_missing(store, path):
+            return f"{message} {explanation}"
+        path = dirname(path)
+    return message

@@ -150,7 +150,7 @@ def _cut(
             # An earlier split owns this record: keep only what may begin its delimiter.
             spare = held - held % delimiter.unit.itemsize - delimiter.size
             used = max(used, spare)
-            after = position + used
+            after = max(after, position + used)
         position += used
         if position > stop:
             return

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -79,7 +79,9 @@ class FileSource(Source[FileSplit], Generic[L]):
         schema: SchemaLike | None = None,
     ) -> None:
         self.options = FileOptions.of(arguments)
-        names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        names = (
+            list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+        )
         if not names or not all(isinstance(n, str | os.PathLike) and os.fspath(n) for n in names):
             raise UsageError("Name at least one file, folder or glob to read, as text or a Path.")
         self._inputs = [resolve(os.fspath(n), arguments.get("storage_options")) for n in names]

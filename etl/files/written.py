@@ -1,5 +1,6 @@
 """Recognise this package's own outputs, whose manifest holds their exact schema."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from etl.errors import EtlError, TransientError
 from etl.files.listing import InputFile
 from etl.storage import manifest
 from etl.storage.base import Store
@@ -30,7 +32,7 @@ def find_written(
     `roots` is searched if there are no files, as in a partitioned output without rows.
     """
     folders = dict.fromkeys((file.store, dirname(file.status.path)) for file in files)
-    load = cache(manifest.load)
+    load = cache(_load)
     written, sizes, seen = None, {}, set()
     for store, folder in folders or roots:
         while (found := load(store, folder)) is None and "=" in basename(folder):
@@ -47,3 +49,14 @@ def find_written(
     if any(sizes.get((file.store, file.status.path)) != file.status.size for file in files):
         return None
     return written
+
+
+def _load(store: Store, folder: str) -> manifest.Manifest | None:
+    try:
+        return manifest.load(store, folder)
+    except TransientError:
+        raise
+    except EtlError as error:
+        # Other tools use the name too, and a hidden file must not keep the data from being read.
+        logging.getLogger("etl").warning("Reading without the manifest. %s", error)
+        return None

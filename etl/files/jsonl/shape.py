@@ -54,8 +54,7 @@ class Shape:
         elif dict in types:
             for key, members in by_key(values).items():
                 self.child(key).observe(members, depth + 1)
-            if depth:
-                self._limit_keys()
+            self._limit_keys()
 
     def observe_array(self, array: pa.Array) -> None:
         """Take in values that Arrow read, without loss, as this shape's own type."""
@@ -77,15 +76,14 @@ class Shape:
             for number in extremes:
                 self._observe_number(number)
 
-    def merge(self, other: "Shape", depth: int = 0) -> None:
+    def merge(self, other: "Shape") -> None:
         """Take in what was seen later in the input."""
         self.kinds |= other.kinds
         self.traits |= other.traits
         self.whole, self.scale = max(self.whole, other.whole), max(self.scale, other.scale)
         for key, child in other.children.items():
-            self.child(key).merge(child, depth + 1)
-        if depth:
-            self._limit_keys()
+            self.child(key).merge(child)
+        self._limit_keys()
 
     def type(self) -> pa.DataType:
         """The narrowest type that holds every value. Values of mixed kinds are held as text."""
