@@ -124,7 +124,8 @@ class Hdfs:
     def _start_datanode(self, host: str) -> None:
         settings = {
             "dfs.datanode.hostname": host,
-            "dfs.datanode.data.dir": (self.folder / f"data-{host}").as_uri(),
+            # A DataNode fails on a folder whose URL has a "%", as that of any odd path does.
+            "dfs.datanode.data.dir": f"file:///proc/self/cwd/data-{host}",
             "hadoop.rpc.socket.factory.class.default": "OwnAddressSockets",
         }
         for name in ("address", "http.address", "ipc.address"):

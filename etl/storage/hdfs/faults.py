@@ -53,7 +53,7 @@ def translate(error: BaseException, doing: str, cluster: Cluster) -> EtlError:
         # What follows the first colon is a dump of every DataNode's state.
         return TransientError(f"{cannot} a DataNode failed ({_first_phrase(text)}).")
     if isinstance(error, OSError | PanicError):
-        return TransientError(f"{cannot} the connection to HDFS failed ({text}).")
+        return TransientError(f"{cannot} the connection to a DataNode or NameNode failed: {text}.")
     return EtlError(f"{cannot} {text}.")
 
 

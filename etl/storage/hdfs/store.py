@@ -9,6 +9,7 @@ from typing import BinaryIO, TypeVar
 
 from hdfs_native import Client, FileStatus
 
+from etl.errors import EtlError
 from etl.storage.base import Block, MissingPathError, PathExistsError, Status, WritableStore
 from etl.storage.hdfs.connection import DATANODE_SECONDS, connection, in_background
 from etl.storage.hdfs.settings import Cluster
@@ -50,7 +51,13 @@ class HdfsStore(WritableStore):
         return sorted(statuses, key=lambda status: status.path)
 
     def open(self, path: str) -> BinaryIO:
-        file, url = self._call("read", path, lambda client: client.read(path)), self.url(path)
+        url = self.url(path)
+        status, file = self._call("read", path, lambda c: (c.get_file_info(path), c.read(path)))
+        if len(file) < status.length:  # The client would leave out the last block.
+            raise EtlError(
+                f"Cannot read {url}: it is still being written. Leave it out or wait; if its "
+                "writer is gone, close it with `hdfs debug recoverLease -path`."
+            )
 
         def fetch(start: int, length: int) -> bytes:
             reading = in_background(lambda: file.read_range(start, length))

@@ -9,77 +9,100 @@ from typing import Any
 
 from hdfs_native import Client, WriteOptions
 
-from etl.errors import EtlError
+from etl.errors import EtlError, TransientError
 from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection, in_background
 
 WRITE_SIZE = 2**20
-CLOSE_PAUSES = (0.02, 0.02, 0.04, 0.08, 0.16)
+REPLAY_SIZE = 4 * 2**20
+FRESH_STARTS = 20
+CLOSE_PAUSES = (0.015, 0.015, 0.03, 0.06, 0.12)
 
 
 class Writer(io.RawIOBase):
-    """A new file. After a fault it takes nothing more, and closing it fails too."""
+    """After a fault it takes nothing more, and closing it fails too."""
 
     def __init__(self, connection: Connection, path: str, url: str) -> None:
         self._connection, self._path, self._doing = connection, path, f"write {url}"
         self._written = 0
+        self._sent: list[bytes] = []
         self._fault: EtlError | None = None
         self._file: Any = None
-        cluster = connection.cluster
-        options = WriteOptions(
-            block_size=cluster.number("dfs.blocksize"),
-            replication=cluster.number("dfs.replication"),
-            permission=cluster.permission(0o666),
-            overwrite=False,
-            create_parent=False,
-        )
-        # The inner writer, since the outer one would try to close again when it is collected.
-        self._file = connection.call(f"create {url}", lambda c: c.inner.create(path, options))
+        self._create(overwrite=False)
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
         piece = bytes(data[:WRITE_SIZE])  # The client copies anything but bytes one by one.
-        self._run(partial(self._file.write, piece))
+        self._perform(lambda: self._file.write(piece))
         self._written += len(piece)
+        self._sent = [*self._sent, piece] if self._written <= REPLAY_SIZE else []
         return len(piece)
 
     def close(self) -> None:
         try:
             if self._file is not None:
-                self._run(partial(self._complete, self._file))
+                self._perform(self._complete)
         finally:
             self._file = None
             super().close()
 
-    def _run(self, action: Callable[[], object]) -> None:
+    def _create(self, overwrite: bool) -> None:
+        cluster = self._connection.cluster
+        options = WriteOptions(
+            block_size=cluster.number("dfs.blocksize"),
+            replication=cluster.number("dfs.replication"),
+            permission=cluster.permission(0o666),
+            overwrite=overwrite,
+            create_parent=False,
+        )
+        # The inner writer, since the outer one would try to close again when it is collected.
+        self._file = self._connection.call(
+            self._doing, lambda client: client.inner.create(self._path, options)
+        )
+
+    def _perform(self, step: Callable[[], object]) -> None:
         if self._fault:
             raise self._fault
         try:
-            self._connection.run(self._doing, action, DATANODE_SECONDS)
+            self._persist(step)
         except EtlError as error:
             self._fault = error
             raise
 
-    def _complete(self, file: Any) -> None:
+    def _persist(self, step: Callable[[], object]) -> None:
+        """Take a step, and while the file is short, start it again if a DataNode fails.
+
+        A NameNode offers a lost DataNode for minutes, and the client does not ask for another.
+        """
+        replay: list[Callable[[], object]] = []
+        for starts_left in reversed(range(FRESH_STARTS)):
+            try:
+                for each in (*replay, step):
+                    self._connection.run(self._doing, each, DATANODE_SECONDS)
+                return
+            except TransientError:
+                if not starts_left or self._written > REPLAY_SIZE:
+                    raise
+            self._create(overwrite=True)
+            replay = [partial(self._file.write, piece) for piece in self._sent]
+
+    def _complete(self) -> None:
         """Close the file, without the client's nap.
 
         If the NameNode hears of the close before a DataNode has reported the last block, it says
         "not yet", and the client sleeps for half a second. The report is there within moments, and
         giving up the lease then closes the file just the same.
         """
-        closing = in_background(file.close)
+        closing = in_background(self._file.close)
         for pause in CLOSE_PAUSES:
             if wait([closing], pause).done:
                 break
             with suppress(EtlError):
-                if self._connection.call(self._doing, self._release):
+                if self._written and self._connection.call(self._doing, self._release):
                     return
         closing.result()
 
     def _release(self, client: Client) -> bool:
-        def whole() -> bool:
-            # The last block counts only once every DataNode has stored it and the close was sent.
-            return client.get_file_info(self._path).length == self._written
-
-        return self._written > 0 and whole() and client.recover_lease(self._path) and whole()
+        # Unlike the file's status, a reader counts only blocks that are committed and reported.
+        return len(client.read(self._path)) == self._written and client.recover_lease(self._path)
