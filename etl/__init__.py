@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from etl.readers.sql import read_sql as read_sql
     from etl.source import Plan as Plan
     from etl.source import Source as Source
+    from etl.sql.snapshot import snapshot as snapshot
 
 __version__ = "0.1.0"
 
@@ -57,6 +58,7 @@ _HOMES = {
     "read_parquet": "etl.readers.files",
     "read_sql": "etl.readers.sql",
     "read_text": "etl.readers.files",
+    "snapshot": "etl.sql.snapshot",
     "verify": "etl.engine.verify",
     "wordcount": "etl.jobs",
 }

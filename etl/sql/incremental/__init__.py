@@ -1,0 +1,1 @@
+"""Incremental reads: take only the rows that an output does not hold yet."""

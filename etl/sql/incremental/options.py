@@ -1,0 +1,37 @@
+"""The arguments of an incremental read."""
+
+import datetime
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from etl.errors import UsageError
+
+Lookback = datetime.timedelta | int | float | Decimal
+
+
+@dataclass(frozen=True)
+class Options:
+    """The cursor column, the bounds on it, and the columns that the user says are unique."""
+
+    cursor: str | None
+    last_value: Any = None
+    include_last: bool = False
+    lookback: Lookback | None = None
+    key: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.cursor is None:
+            if self.key or self.include_last or (self.last_value, self.lookback) != (None, None):
+                raise UsageError(
+                    "last_value, include_last, lookback and key go with incremental=, which "
+                    "names the column that grows with each new row."
+                )
+        elif not isinstance(self.cursor, str) or not self.cursor:
+            raise UsageError(f"incremental= takes the name of one column, not {self.cursor!r}.")
+        span = self.lookback
+        if span is not None and (not isinstance(span, Lookback) or not span >= span * 0):  # type: ignore[operator]
+            raise UsageError(
+                "lookback= takes a datetime.timedelta for a cursor of dates or times, or a number "
+                f"for a cursor of numbers, and neither may be negative. It was given {span!r}."
+            )
