@@ -185,7 +185,7 @@ def main() -> None:
         CASES[arguments.cases[0]](arguments.scale)
         return
     command = [sys.executable, "-m", "benchmarks.groupby_scale", f"--scale={arguments.scale}"]
-    sys.exit(any([subprocess.call([*command, case]) for case in arguments.cases or CASES]))
+    sys.exit(max(abs(subprocess.call([*command, case])) for case in arguments.cases or CASES))
 
 
 if __name__ == "__main__":

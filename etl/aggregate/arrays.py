@@ -28,6 +28,12 @@ def to_numpy(array: pa.Array, dtype: DTypeLike) -> Vector:
     return np.frombuffer(array.buffers()[1].slice(array.offset * width, len(array) * width), dtype)
 
 
+def to_integers(array: pa.Array) -> Vector:
+    """View integers as NumPy's of the same width and sign."""
+    sign = "i" if pa.types.is_signed_integer(array.type) else "u"
+    return to_numpy(array, f"{sign}{array.type.byte_width}")
+
+
 def to_flags(array: pa.Array) -> Vector:
     """Unpack Arrow's booleans."""
     if not len(array):

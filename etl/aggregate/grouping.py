@@ -142,7 +142,7 @@ class Grouping:
             if self.measures is not None:
                 table = self._reducer.of_nothing(self._rows(table))
         table = table.combine_chunks()
-        order = key_order(self._keys_of(table), len(table))
+        order = key_order(self._keys_of(table), len(table), distinct=self.measures is not None)
         if self.measures is None:
             yield from self._whole_groups(table, order, source)
             return

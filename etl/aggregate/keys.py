@@ -6,8 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.aggregate.arrays import Vector, to_arrow, to_flags, to_numpy, whole
+from etl.aggregate.arrays import (
+    Vector,
+    is_bytes,
+    offsets_and_bytes,
+    to_arrow,
+    to_flags,
+    to_integers,
+    to_numpy,
+    whole,
+)
 from etl.aggregate.groups import Groups
+from etl.aggregate.sorting import LONGEST_TEXT, group_rows, text_as_words
+
+_SAMPLE = 4096
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -54,28 +66,71 @@ def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:
 def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
     if key.null_count == len(key):
         return Groups(np.zeros(len(key), np.int64), min(len(key), 1)), key[:1]
-    if pa.types.is_signed_integer(key.type) and not key.null_count:
-        numbers = to_numpy(key, f"i{key.type.byte_width}")
-        low = int(numbers.min())
-        if int(numbers.max()) - low < 4 * len(key):
-            # Integers that lie close together index a table directly, with no hashing.
-            places = np.subtract(numbers, low, dtype=np.int64)
-            taken = np.bincount(places) > 0
-            present = np.flatnonzero(taken)
-            ids = places if taken.all() else (np.cumsum(taken) - 1).take(places)
-            return Groups(ids, len(present)), to_arrow((present + low).astype(numbers.dtype))
+    found = _by_position(key) or (_by_sorting(key) if _is_varied(key) else None)
+    ids, distinct = found or _by_hashing(key)
+    return Groups(ids, len(distinct)), distinct
+
+
+def _by_position(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    """Integers that lie close together index a table directly."""
+    if key.null_count or not pa.types.is_signed_integer(key.type):
+        return None
+    numbers = to_integers(key)
+    low = int(numbers.min())
+    if int(numbers.max()) - low >= 4 * len(key):
+        return None
+    places = np.subtract(numbers, low, dtype=np.int64)
+    taken = np.bincount(places) > 0
+    ids = places if taken.all() else (np.cumsum(taken) - 1).take(places)
+    return ids, to_arrow((np.flatnonzero(taken) + low).astype(numbers.dtype))
+
+
+def _is_varied(key: pa.Array) -> bool:
+    """Guess from a sample whether there are too many distinct keys for the cache."""
+    if len(key) < 8 * _SAMPLE:
+        return False
+    sample = key.take(to_arrow(np.arange(_SAMPLE) * (len(key) // _SAMPLE)))
+    return len(sample.unique()) > 0.6 * _SAMPLE
+
+
+def _by_sorting(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    fits = to_flags(key.is_valid())
+    if is_bytes(key.type):
+        fits &= np.diff(offsets_and_bytes(key)[0]) <= LONGEST_TEXT
+    elif key.type.byte_width % 8:
+        return None
+    others = np.flatnonzero(~fits)
+    if len(others) > len(key) // 2:
+        return None
+    words = text_as_words(key) if is_bytes(key.type) else to_numpy(key, np.uint64)
+    words = words.reshape(len(key), -1)
+    if not len(others):
+        ids, rows = group_rows(words)
+        return ids, key.take(to_arrow(rows))
+    fitting = np.flatnonzero(fits)
+    ids = np.empty(len(key), np.int64)
+    ids[fitting], rows = group_rows(words.take(fitting, axis=0))
+    other_ids, other_keys = _by_hashing(key.take(to_arrow(others)))
+    ids[others] = other_ids + len(rows)
+    return ids, pa.concat_arrays([key.take(to_arrow(fitting.take(rows))), other_keys])
+
+
+def _by_hashing(key: pa.Array) -> tuple[Vector, pa.Array]:
     encoded = key.dictionary_encode(null_encoding="encode")
-    ids = to_numpy(encoded.indices, np.int32).astype(np.int64)
-    return Groups(ids, len(encoded.dictionary)), encoded.dictionary
+    return to_numpy(encoded.indices, np.int32).astype(np.int64), encoded.dictionary
 
 
-def key_order(keys: Sequence[pa.ChunkedArray], length: int) -> pa.Array:
+def key_order(keys: Sequence[pa.ChunkedArray], length: int, *, distinct: bool) -> pa.Array:
     """Return the row numbers in order of key, text by its bytes. Equal keys keep their order."""
     if not keys:
         return to_arrow(np.arange(length))
+    columns = [comparable(key) for key in keys]
+    first = columns[0]
+    if distinct and len(keys) == 1 and pa.types.is_integer(first.type) and not first.null_count:
+        return to_arrow(to_integers(first).argsort())  # not stable, and much faster than Arrow's
     names = [str(number) for number in range(len(keys))]
-    columns = pa.Table.from_arrays([comparable(key) for key in keys], names)
-    return pc.sort_indices(columns, [(name, "ascending") for name in names])
+    table = pa.Table.from_arrays(columns, names)
+    return pc.sort_indices(table, [(name, "ascending") for name in names])
 
 
 def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:

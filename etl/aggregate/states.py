@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from etl.aggregate import short_keys
 from etl.aggregate.aggregation import Aggregation, States
-from etl.aggregate.arrays import is_bytes, to_arrow, to_numpy, whole
+from etl.aggregate.arrays import is_bytes, to_arrow, to_integers, whole
 from etl.aggregate.builtin import BUILT_IN, SIZE
 from etl.aggregate.combiner import Combiner, Merger, concat
 from etl.aggregate.groups import Groups
@@ -152,10 +152,7 @@ def _count(key: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
     """Count integer keys by sorting them, which is faster than giving each row its group."""
     if not pa.types.is_integer(key.type) or key.null_count or not len(key):
         return None
-    sign = "i" if pa.types.is_signed_integer(key.type) else "u"
-    numbers = np.concatenate(
-        [to_numpy(each, f"{sign}{key.type.byte_width}") for each in key.chunks]
-    )
+    numbers = np.concatenate([to_integers(chunk) for chunk in key.chunks])
     numbers.sort()
     starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
     return to_arrow(numbers[starts]), to_arrow(np.diff(starts, append=len(numbers)))

@@ -58,22 +58,24 @@ def exchange(grouping: Grouping, parts: Sequence[Part], runner: Runner) -> list[
         label = f"reducer {number + 1} of {count} in {grouping.describe()}"
         return Part("reduce", label, partial(_reduce, grouping, runs), tuple(needs))
 
-    if count == 1 and not peer_to_peer:
+    # Few reducers would merge for long while other cores idle, so the scatters merge more first.
+    batch_bytes = min(max(BATCH_BYTES, sum(sizes) / (4 * count)), 4 * BATCH_BYTES)
+    if count == 1 and sum(sizes) <= 2 * BATCH_BYTES and not peer_to_peer:
         return [reducer(0, _runs, handles)]
 
     token = uuid.uuid4().hex
-    deal = partial(_deal, grouping, count)
+    deal = partial(_deal, grouping, count, batch_bytes)
     if peer_to_peer:
         from etl.engine import exchange_p2p  # imports distributed
 
         send, receive = partial(exchange_p2p.send, token), partial(exchange_p2p.receive, token)
         make_barrier = partial(exchange_p2p.barrier, token, count)
     else:
-        send, receive = partial(_keep_shares, Spool()), partial(_take_share)
+        send, receive = partial(_keep_shares, Spool()), _take_share
         make_barrier = partial(Node, f"barrier-{token}", _all_shares)
     scatters = [
         Node((f"scatter-{token}", i), _scatter, deal, send, i, *map(_reference, handles[batch]))
-        for i, batch in enumerate(_batches(sizes))
+        for i, batch in enumerate(_batches(sizes, batch_bytes))
     ]
     barrier = make_barrier(*(node.ref() for node in scatters))
     graph = HighLevelGraph.from_collections(
@@ -90,11 +92,11 @@ def _guess_size(part: Part) -> float:
     return part.weight / 4 or 4 << 20
 
 
-def _batches(sizes: Sequence[float]) -> Iterator[slice]:
+def _batches(sizes: Sequence[float], enough: float) -> Iterator[slice]:
     start, total = 0, 0.0
     for end, size in enumerate(sizes, 1):
         total += size
-        if total >= BATCH_BYTES or end - start == _BATCH_TASKS or end == len(sizes):
+        if total >= enough or end - start == _BATCH_TASKS or end == len(sizes):
             yield slice(start, end)
             start, total = end, 0
 
@@ -119,8 +121,10 @@ def _runs(*results: tuple[Output, Any]) -> Iterator[Run]:
     return (run.load() for run in _kept(results))
 
 
-def _deal(grouping: Grouping, count: int, runs: Sequence[Kept]) -> Iterator[list[Run]]:
-    for batch in _batches([run.nbytes for run in runs]):
+def _deal(
+    grouping: Grouping, count: int, batch_bytes: float, runs: Sequence[Kept]
+) -> Iterator[list[Run]]:
+    for batch in _batches([run.nbytes for run in runs], batch_bytes):
         yield grouping.scatter(grouping.join(run.load() for run in runs[batch]), count)
 
 
