@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, BinaryIO
 
 import fsspec
@@ -44,6 +45,8 @@ class RemoteStore(Store):
             return None
 
     def listdir(self, path: str) -> list[Status]:
+        if self.scheme in _WEB:
+            raise UsageError(f"Cannot list {self.url(path)} on a web server. Name each file.")
         with self._faults("list", path):
             filesystem, inner = self._locate(path)
             filesystem.invalidate_cache(inner)
@@ -96,8 +99,10 @@ class RemoteStore(Store):
         is_dir = info["type"] == "directory"
         if not is_dir and info.get("size") is None:
             raise EtlError(f"{self.url(path)} does not tell its size. Download it, then read it.")
-        version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
-        return Status(path, is_dir, 0 if is_dir else info["size"], version, BLOCK_SIZE)
+        version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+        if isinstance(version, datetime):  # A listing may give the same time as a number.
+            version = version.timestamp()
+        return Status(path, is_dir, 0 if is_dir else info["size"], str(version), BLOCK_SIZE)
 
     def _masked(self, text: str) -> str:
         secrets = [self.login.partition(":")[2].removesuffix("@")]

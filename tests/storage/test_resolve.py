@@ -12,6 +12,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
+import etl
 from etl.errors import EtlError, UsageError
 from etl.storage import LocalStore, MissingPathError, resolve, resolve_writable
 
@@ -79,6 +80,7 @@ def test_another_filesystem_is_read_but_not_written():
         file.seek(4)
         assert file.read(100) == b"456789"
     assert store.stat("/missing") is None
+    assert store.stat("/b#1") == store.listdir(root)[1]
     with pytest.raises(UsageError, match="no atomic rename"):
         resolve_writable(folder)
 
@@ -93,6 +95,7 @@ def test_a_web_server_is_read_and_its_secrets_stay_hidden(tmp_path, require):
         store, path = resolve(f"http://ada:hunter2@{host}/a.txt?token=hunter2")
         try:
             assert store.stat("/missing") is None
+            assert etl.read_text(f"http://{host}/a.txt?token=hunter2").count() == 1
             with store.open(path) as file:
                 file.seek(4)
                 assert file.read(3) == b"456"
