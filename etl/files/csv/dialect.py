@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from etl.files.csv import head as heads
-from etl.files.csv.head import Row, fold
+from etl.files.csv.head import Row, ends_in_delimiter, fold
 from etl.files.csv.options import CsvOptions
 from etl.files.csv.records import Flaw, Scan, Syntax
 from etl.files.stream import undecodable
@@ -78,15 +78,15 @@ def sniff(head: bytes, complete: bool, options: CsvOptions, expected: Expected) 
         expected = Expected(options.names, True)
 
     def rows_of(syntax: Syntax) -> list[Row]:
-        return heads.split_rows(head, start, syntax, complete, options.skip_rows or 0)
+        return heads.split_rows(head, start, syntax, complete, options)
 
-    candidates = {each: _candidate(each, head, options) for each in delimiters}
-    tried = {syntax: rows_of(syntax) for syntax in candidates.values()}
+    candidates = (_candidate(each, head, options) for each in delimiters)
+    tried = {syntax: rows_of(syntax) for syntax in candidates}
     for syntax in sorted(tried, key=lambda each: _score(tried[each], expected), reverse=True):
         if unload := _as_unload(rows_of, syntax, options, expected):
             return unload
         rows = tried[syntax]
-        if options.header is not False and _is_padded(rows):
+        if options.header is not False and not options.written and _is_padded(rows):
             syntax = dataclasses.replace(syntax, padded=True)
             rows = rows_of(syntax)
         dialect = _lay_out(head, rows, syntax, options, expected)
@@ -113,11 +113,12 @@ def _candidate(delimiter: str, head: bytes, options: CsvOptions) -> Syntax:
     return dataclasses.replace(syntax, lf_only=bool((scan.bytes[ends - 1] != ord("\r")).any()))
 
 
-def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, int, bool]:
-    count, width = heads.usual_width(rows)
-    first = next((row for row in rows if not row.blank), None)
-    named = first is not None and heads.holds_names(first, expected.names)
-    return named, count, first is not None and len(first.cells) == width
+def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, float]:
+    """Rank a delimiter by whether it shows the expected names, then by how even the rows are."""
+    table = [row for row in rows if not row.blank]
+    if not table:
+        return False, 0
+    return heads.holds_names(table[0], expected.names), heads.usual_width(table)[0] / len(table)
 
 
 def _is_padded(rows: Sequence[Row]) -> bool:
@@ -125,12 +126,6 @@ def _is_padded(rows: Sequence[Row]) -> bool:
     return first is not None and all(
         field.startswith(b" ") and field.strip() for field in first.fields[1:]
     )
-
-
-def _ends_in_delimiter(rows: Sequence[Row], width: int) -> bool:
-    """Whether most rows have one field more than `width`, and that is always empty."""
-    longer = [row for row in rows if len(row.fields) == width + 1]
-    return 2 * len(longer) > len(rows) and not any(row.fields[-1] for row in longer)
 
 
 def _as_unload(
@@ -154,14 +149,12 @@ def _without_header(
     """Name the columns by position, and say whether rows end with a delimiter."""
     names = expected.names
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 1
-    if (
-        names and not all(re.fullmatch(r"column_\d+", name) for name in names)
-    ) or expected.complete:
-        if _ends_in_delimiter(rows, len(names)):
+    if expected.complete or not all(re.fullmatch(r"column_\d+", name) for name in names):
+        if ends_in_delimiter(rows, len(names)):
             return names, True
         if expected.complete or len(names) == width:
             return names, False
-    trailing = width > 1 and syntax.delimiter == b"|" and _ends_in_delimiter(rows, width - 1)
+    trailing = width > 1 and syntax.delimiter == b"|" and ends_in_delimiter(rows, width - 1)
     return _name([""] * (width - trailing), ()), trailing
 
 
@@ -170,6 +163,9 @@ def _lay_out(
 ) -> Dialect | None:
     if not rows:
         return None
+    if options.written:
+        body = rows[0].end if options.header else 0
+        return Dialect(syntax, expected.names, body, bool(options.header))
     top = next((index for index, row in enumerate(rows) if not row.blank), len(rows))
     table = rows[top:]
     header, titles = options.header, 0
@@ -177,8 +173,8 @@ def _lay_out(
         if not table:
             return None
         named = heads.holds_names(table[0], expected.names)
-        if options.skip_rows is None and not ((named and table[0].filled > 1) or options.written):
-            titles = 0 if named and expected.complete else heads.count_title_rows(table)
+        if options.skip_rows is None and not (named and (expected.complete or table[0].filled > 1)):
+            titles = heads.count_title_rows(table, expected.names)
     table = [row for row in table[titles:] if not row.blank]
     if header is None:
         header = _has_header(table, expected)
@@ -191,12 +187,10 @@ def _lay_out(
     first, *below = table
     _check_header(head[first.start : first.end], first.start, syntax)
     cells = first.cells
-    if options.written:
-        return Dialect(syntax, expected.names, first.end, True)
-    if cells[1:] and not first.fields[-1] and _ends_in_delimiter(table, len(cells) - 1):
+    if cells[1:] and not first.fields[-1] and ends_in_delimiter(table, len(cells) - 1):
         cells, trailing = cells[:-1], True
     else:
-        trailing = _ends_in_delimiter(below, len(cells))
+        trailing = ends_in_delimiter(below, len(cells))
     names = _name(cells, expected.names)
     return Dialect(syntax, names, first.end, True, trailing, title_rows=titles)
 

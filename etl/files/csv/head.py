@@ -4,13 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
 
+from etl.files.csv.options import CsvOptions
 from etl.files.csv.records import Scan, Syntax
 
 _MOST_ROWS = 100
+_MOST_HEADINGS = 2
 _KINDS = re.compile(
     r"(?P<year>(?:19|20)\d\d)"
     r"|(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[ T]\d.*)?)"
@@ -28,6 +31,15 @@ class Row:
     end: int
     fields: list[bytes]
     cells: list[str]
+    null: Sequence[str]
+
+    @cached_property
+    def kinds(self) -> list[str | None]:
+        """Roughly what each cell holds, or None if nothing."""
+        return [
+            None if not cell or field.decode(errors="replace") in self.null else _kind(cell)
+            for field, cell in zip(self.fields, self.cells, strict=True)
+        ]
 
     @property
     def filled(self) -> int:
@@ -38,9 +50,11 @@ class Row:
         return self.cells == [""] and not self.fields[0].strip()
 
 
-def split_rows(head: bytes, start: int, syntax: Syntax, complete: bool, skip: int = 0) -> list[Row]:
+def split_rows(
+    head: bytes, start: int, syntax: Syntax, complete: bool, options: CsvOptions
+) -> list[Row]:
     """Cut the first records from `start` into fields. Unless `complete`, the file goes on."""
-    data = head[start:]
+    data, skip = head[start:], options.skip_rows or 0
     scan = Scan(data, syntax)
     starts, stops = scan.records
     ends = np.append(starts[1:], len(data))
@@ -51,8 +65,12 @@ def split_rows(head: bytes, start: int, syntax: Syntax, complete: bool, skip: in
         cuts = delimiters[slice(*np.searchsorted(delimiters, [first, stop]))].tolist()
         fields = [data[a + 1 : b] for a, b in zip([first - 1, *cuts], [*cuts, stop], strict=True)]
         cells = [_unquote(field.strip(), syntax) for field in fields]
-        rows.append(Row(start + first, start + int(ends[index]), fields, cells))
+        rows.append(Row(start + first, start + int(ends[index]), fields, cells, options.null))
     return rows
+
+
+def _kind(cell: str) -> str | None:
+    return match.lastgroup if (match := _KINDS.fullmatch(cell)) else "text"
 
 
 def _unquote(field: bytes, syntax: Syntax) -> str:
@@ -81,17 +99,12 @@ def holds_names(row: Row, names: Sequence[str]) -> bool:
     return bool(names) and 2 * sum(fold(name) in cells for name in names) >= len(names)
 
 
-def _kind(cell: str) -> str | None:
-    match = _KINDS.fullmatch(cell)
-    return match.lastgroup if match else "text" if cell else None
-
-
 def votes(row: Row, below: Sequence[Row]) -> tuple[int, int]:
     """Count the cells that look like a name over values, and those that look like a value."""
     names = values = years = 0
-    for cell, *others in zip_longest(row.cells, *(each.cells for each in below), fillvalue=""):
-        own, kinds = _kind(cell), Counter(filter(None, map(_kind, others)))
-        if own == "year" and kinds and not kinds["year"]:
+    for own, *others in zip_longest(row.kinds, *(each.kinds for each in below)):
+        kinds = Counter(filter(None, others))
+        if own == "year" and kinds["number"] and not kinds["year"]:
             years += 1
         elif own:
             kinds["number"] += kinds.pop("year", 0)
@@ -109,17 +122,27 @@ def is_header(row: Row, below: Sequence[Row]) -> bool:
     return numbered or not values or names > values
 
 
-def count_title_rows(rows: Sequence[Row]) -> int:
+def ends_in_delimiter(rows: Sequence[Row], width: int) -> bool:
+    """Whether most rows have one field more than `width`, and that is always empty."""
+    longer = [row for row in rows if len(row.fields) == width + 1]
+    return 2 * len(longer) > len(rows) and not any(row.fields[-1] for row in longer)
+
+
+def count_title_rows(rows: Sequence[Row], expected: Sequence[str]) -> int:
     """Count the rows above the header that are no part of the table: none, if in doubt."""
     width = usual_width(rows)[1]
-    most = max(row.filled for row in rows)
-    for index, row in enumerate(rows):
-        ends_early = len(row.cells) == width - 1 == row.filled
-        if row.filled > max(1, most / 2) and (len(row.cells) == width or ends_early):
-            above, below = rows[:index], [each for each in rows[index + 1 :] if not each.blank]
-            if not above or not is_header(row, below) or len(set(row.cells) - {""}) < row.filled:
-                return 0
-            names, values = votes(row, below)
-            heading = all(each.filled < 2 for each in above) and " " in above[0].cells[0]
-            return index if not values and (names or heading or not above[-1].filled) else 0
-    return 0
+    widths = (width, width - ends_in_delimiter(rows, width - 1))
+    half = max(2, *(row.filled for row in rows)) / 2
+    index = next((i for i, r in enumerate(rows) if r.filled > half and len(r.cells) in widths), 0)
+    above, row = rows[:index], rows[index]
+    below = [each for each in rows[index + 1 :] if not each.blank]
+    if holds_names(row, expected) and not any(holds_names(each, expected) for each in above):
+        return index
+    tabular = 2 * sum(len(each.cells) in widths for each in below) > len(below)
+    unnamed_index = len(rows[0].cells) == width and not rows[0].cells[0] and all(rows[0].cells[1:])
+    if not above or not tabular or unnamed_index:
+        return 0
+    names, values = votes(row, below)
+    heading = index <= _MOST_HEADINGS and all(each.filled < 2 for each in above)
+    set_apart = not above[-1].filled or (heading and " " in above[0].cells[0])
+    return index if not values and (names or set_apart) else 0

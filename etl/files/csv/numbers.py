@@ -80,15 +80,17 @@ def _simple(values: pa.Array) -> bool:
     starts, lengths, text = layout(values)
     if not len(text):
         return values.null_count == len(values)
-    if text.min() < ord("-") or text.max() > ord("9"):
+    lowest = text.min()
+    if lowest < ord("-") or text.max() > ord("9"):
         return False
-    signed = text.take(starts, mode="clip") == ord("-")
-    leads = starts + signed
-    zeros = leads[(text.take(leads, mode="clip") == ord("0")) & (lengths - signed > 1)]
-    return bool(
-        (text.take(zeros + 1) == ord(".")).all()
-        and not (text.take(starts + lengths - 1, mode="clip") == ord(".")).any()
-    )
+    leads, ends = starts.astype(np.intp), starts + lengths
+    if lowest == ord("-"):
+        leads += text.take(leads, mode="clip") == ord("-")
+    zeros = np.flatnonzero(text.take(leads, mode="clip") == ord("0"))
+    seconds = leads[zeros] + 1
+    if (text.take(seconds[seconds < ends[zeros]]) != ord(".")).any():
+        return False
+    return bool(lowest > ord(".") or ord(".") not in text.take(ends - 1, mode="clip"))
 
 
 def to_integers(text: pa.Array) -> pa.Array | None:

@@ -105,33 +105,33 @@ class Scan:
 
     def _quoting(self) -> tuple[Positions, Positions]:
         delimiter, quote = self.syntax.delimiter, self.syntax.quote[0]
-        breaks: NDArray[np.bool_] = np.zeros(256, np.bool_)
-        breaks[[delimiter[0], quote, LF, CR]] = True
+        breaks = bytes([delimiter[0], quote, LF, CR])
         before = after = self.bytes
         if self.syntax.padded:
             before = np.frombuffer(self.masked.replace(delimiter + b" ", delimiter * 2), np.uint8)
 
         # Clipping makes a quote at either end its own neighbour, which counts as a break.
-        def opens(at: Positions) -> NDArray[np.bool_]:
-            return breaks.take(before.take(at - 1, mode="clip"))
-
-        def closes(at: Positions) -> NDArray[np.bool_]:
-            return breaks.take(after.take(at + 1, mode="clip"))
-
         quotes = np.flatnonzero(self.bytes == quote)
-        if opens(quotes[::2]).all() and closes(quotes[1::2]).all():
+        outside = (
+            before.take(quotes[::2] - 1, mode="clip"),
+            after.take(quotes[1::2] + 1, mode="clip"),
+        )
+        if not any(each.tobytes().translate(None, breaks) for each in outside):
             return quotes, NOWHERE
+
+        def is_break(data: NDArray[np.uint8], at: Positions) -> NDArray[np.bool_]:
+            return np.isin(data.take(at, mode="clip"), list(breaks))
 
         # Counting fails where a quote is literal. Of each run of quotes only its parity matters:
         # an odd run after a break flips the state, and any other odd run leaves the quotes.
         heads = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         first, last = quotes[heads], quotes[np.append(heads[1:], len(quotes)) - 1]
-        odd, at_break = (last - first) % 2 == 0, opens(first)
+        odd, at_break = (last - first) % 2 == 0, is_break(before, first - 1)
         flips = np.cumsum(odd & at_break)
         inside = (flips - np.maximum.accumulate(np.where(odd & ~at_break, flips, 0))) % 2 == 1
         was_inside = np.append(False, inside[:-1])
         closing = last[~inside & (was_inside | at_break)]
-        return first[inside != was_inside], closing[~closes(closing)]
+        return first[inside != was_inside], closing[~is_break(after, closing + 1)]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -39,11 +40,10 @@ def read_rows(
     bad: dict[int, Flaw] = {}
     for name in [name for name, values in columns.items() if values is None]:
         sifted = sifted or sift(block, dialect)
-        field = given[name]
-        for row in misfits(texts[name], lambda v, f=field: _convert(v, f, style) is not None):
-            bad.setdefault(row, sifted.flaw(row, explain(texts[name][row].as_py(), field), name))
-            if on_flaw is None:
-                break
+        field, values = given[name], texts[name]
+        found = misfits(values, partial(_convert, field=field, style=style), on_flaw is not None)
+        for row in found:
+            bad.setdefault(row, sifted.flaw(row, explain(values[row].as_py(), field), name))
     for flaw in sorted([*flaws, *bad.values()], key=lambda flaw: flaw.offset):
         if on_flaw is None:
             raise flaw

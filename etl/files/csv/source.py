@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from etl.files.csv.options import CsvOptions
 from etl.files.csv.reader import Model, Reader, Span
 from etl.files.csv.records import Flaw
 from etl.files.csv.rows import Rows, read_rows
+from etl.files.csv.settling import Firsts, Surveyed, survey
 from etl.files.csv.values import Reading, Style, is_text
 from etl.files.options import FileArguments, Paths
 from etl.files.source import FileSource, Known, Layout
@@ -31,29 +31,15 @@ _SAMPLE_FILES = 16
 
 @dataclass(frozen=True, kw_only=True)
 class CsvLayout(Layout):
-    """What is known of the files.
-
-    `evidence` and `readings` cover the inferred columns. `firsts` holds, by path and split start,
-    the offset of each first record that a reader would guess wrong.
-    """
+    """What is known of the files. `evidence` and `readings` cover the inferred columns."""
 
     options: CsvOptions
     model: Model | None = None
     given: Mapping[str, pa.Field] = field(default_factory=dict)
     evidence: Mapping[str, Evidence] = field(default_factory=dict)
     readings: Mapping[str, Reading] = field(default_factory=dict)
-    firsts: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    firsts: Firsts = field(default_factory=dict)
     hints: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class _Surveyed:
-    """What a split holds if its records begin at `first`, which is None if none was found."""
-
-    first: int | None
-    last: int
-    evidence: Mapping[str, Evidence]
-    flaw: Flaw | None = None
 
 
 class CsvSource(FileSource[CsvLayout]):
@@ -118,14 +104,8 @@ class CsvSource(FileSource[CsvLayout]):
         splits = list(self.plan())
         if not self._undecided(layout):
             splits = [split for split in splits if not split.whole]
-        tasks = [[(split, None) for split in task] for task in self.pack(splits)]
-        found = list(chain.from_iterable(parallel_map(self._survey_all, tasks)))
-        firsts: dict[tuple[str, int], int] = {}
-        # Each round puts right at least the first wrong guess in each file, and nearly always all.
-        while wrong := _mend(splits, found, firsts, self._reader(layout).locate):
-            again = parallel_map(self._survey_all, [[(splits[i], at)] for i, at in wrong.items()])
-            for index, (surveyed,) in zip(wrong, again, strict=True):
-                found[index] = surveyed
+        locate = self._reader(layout).locate
+        found, firsts = survey(self.pack(splits), self._survey_one, locate, parallel_map)
         evidence = merge([layout.evidence, *(each.evidence for each in found)])
         return _decided(dataclasses.replace(layout, evidence=evidence, firsts=firsts), False)
 
@@ -230,10 +210,7 @@ class CsvSource(FileSource[CsvLayout]):
         seen_all = seen < SAMPLE_BYTES and len(files) <= _SAMPLE_FILES
         return dataclasses.replace(layout, evidence=evidence, hints=notes), seen_all
 
-    def _survey_all(self, task: Sequence[tuple[FileSplit, int | None]]) -> list[_Surveyed]:
-        return [self._survey_one(split, first) for split, first in task]
-
-    def _survey_one(self, split: FileSplit, first: int | None) -> _Surveyed:
+    def _survey_one(self, split: FileSplit, first: int | None) -> Surveyed:
         layout = self.layout
         evidence = self._undecided(layout)
         try:
@@ -246,8 +223,8 @@ class CsvSource(FileSource[CsvLayout]):
                 for _ in span:
                     pass
         except Flaw as flaw:  # It counts only if the split turns out to begin where it was read.
-            return _Surveyed(first, 0, {}, flaw)
-        return _Surveyed(first, span.last, evidence)
+            return Surveyed(first, 0, {}, flaw)
+        return Surveyed(first, span.last, evidence)
 
 
 def _model(opener: Reader, file: FileSplit) -> Model | None:
@@ -305,26 +282,3 @@ def _wrong_guess(where: str, name: str, reading: Reading) -> EtlError:
 
 def _reason(flaw: Flaw) -> str:
     return flaw.reason if flaw.column is None else f'column "{flaw.column}": {flaw.reason}'
-
-
-def _mend(
-    splits: Sequence[FileSplit],
-    found: list[_Surveyed],
-    firsts: dict[tuple[str, int], int],
-    locate: Callable[[FileSplit, Flaw], EtlError],
-) -> dict[int, int]:
-    """Follow the chain of splits, note corrections in `firsts`, and say which to read again."""
-    wrong: dict[int, int] = {}
-    expected: int | None = None
-    for index, split in enumerate(splits):
-        if split.start and expected is not None and found[index].first != expected:
-            firsts[split.path, split.start] = expected
-            if split.stop is not None and expected > split.stop:
-                found[index] = _Surveyed(expected, expected, {})
-            else:
-                wrong[index] = expected
-        flaw = found[index].flaw
-        if flaw and not wrong:
-            raise locate(split, flaw)
-        expected = None if flaw else found[index].last
-    return wrong

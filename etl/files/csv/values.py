@@ -1,6 +1,6 @@
 """Convert a column of text to its type, or find the values that do not fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -123,18 +123,20 @@ def _is_number(kind: pa.DataType) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
-def misfits(values: pa.Array, fits: Callable[[pa.Array], bool]) -> Iterator[int]:
-    """Yield the positions of the values that do not fit, in order, by halving."""
-    pending = [(0, len(values))]
-    while pending:
-        start, stop = pending.pop()
-        if fits(values[start:stop]):
+def misfits(values: pa.Array, convert: Callable[[pa.Array], object], every: bool) -> list[int]:
+    """Find `every` value, or else the first, for which `convert` gives None, by halving."""
+    distinct = values.unique()
+    pending, bad = [distinct], [distinct[:0]]
+    while pending and (every or len(bad) == 1):
+        part = pending.pop()
+        if convert(part) is not None:
             continue
-        if stop - start == 1:
-            yield start
+        if len(part) == 1:
+            bad.append(part)
         else:
-            middle = (start + stop) // 2
-            pending += [(middle, stop), (start, middle)]
+            pending += [part[len(part) // 2 :], part[: len(part) // 2]]
+    rows = pc.indices_nonzero(pc.is_in(values, pa.concat_arrays(bad)))
+    return list(rows[: None if every else 1].to_pylist())
 
 
 def explain(value: str | None, field: pa.Field) -> str:
