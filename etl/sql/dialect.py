@@ -179,14 +179,23 @@ class Dialect:
 
     def describe_table(self, connection: sa.Connection, schema: str | None, name: str) -> Relation:
         """Read the columns and indexes of a table or view that `locate` found."""
-        return reflection.table(connection, schema, name, self.qualify(schema, name))
+        sql = self.qualify(schema, name)
+        try:
+            return reflection.table(connection, schema, name, sql)
+        except (sa.exc.ProgrammingError, NotImplementedError):
+            # Some dialects cannot reflect. A result's header still gives the types.
+            connection.rollback()
+            return Relation(sql, self._header(connection, sql))
 
     def describe_query(self, connection: sa.Connection, query: str) -> Relation:
         """Find the columns of a query without running it."""
         source = self.subquery(query)
+        return Relation(source, self._header(connection, source), definition=query)
+
+    def _header(self, connection: sa.Connection, source: str) -> tuple[Column, ...]:
         empty = self.render(Select(source, ("*",), where=("1 = 0",)))
-        description = connection.exec_driver_sql(empty).cursor.description
-        return Relation(source, reflection.described(description), definition=query)
+        with connection.exec_driver_sql(empty) as result:
+            return reflection.described(result.cursor.description)
 
     def refine(
         self, connection: sa.Connection, rows: Select, columns: Sequence[Column]

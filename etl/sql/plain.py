@@ -1,7 +1,9 @@
 """The plain reader: a streaming cursor, and Python values turned into Arrow arrays."""
 
+import itertools
 import json
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,47 +15,43 @@ from etl.sql.model import Batches, Column
 BATCH_BYTES = 4 << 20
 """About how much every reader yields at a time."""
 
+# Rows are weighed in small lots, since the next ones may be far larger than the last.
+_LOT = 32
+_BYTES_PER_VALUE = 40
+
+Rows = Sequence[Sequence[Any]]
+
 
 def read(
     connection: sa.Connection, sql: str, columns: Sequence[Column], fetch_size: int | None
 ) -> Batches:
     """Run a statement and yield its rows as arrays."""
-    result = connection.exec_driver_sql(sql, execution_options={"stream_results": True})
-    # Where a value can be of any length, the next rows may be far larger than the last.
-    most = 8192 if all(pa.types.is_primitive(c.type) for c in columns) else 256
-    size = fetch_size or 8
-    held: list[list[pa.Array]] = []
-    held_bytes = 0
-    while rows := result.fetchmany(size):
+    options = {"stream_results": True, "max_row_buffer": fetch_size or 100}
+    result = connection.exec_driver_sql(sql, execution_options=options)
+    while rows := gather(result.fetchmany, fetch_size or _LOT):
         by_column = zip(*rows, strict=True)
-        arrays = [_array(values, c.type) for values, c in zip(by_column, columns, strict=True)]
-        if held and (held_bytes > BATCH_BYTES or _types(arrays) != _types(held[0])):
-            yield _join(held)
-            held, held_bytes = [], 0
-        held.append(arrays)
-        fetched = sum(array.nbytes for array in arrays)
-        held_bytes += fetched
-        size = fetch_size or max(1, min(most, 4 * size, BATCH_BYTES * len(rows) // (fetched + 1)))
-    if held:
-        yield _join(held)
+        yield [to_array(values, c.type) for values, c in zip(by_column, columns, strict=True)]
 
 
-def _types(arrays: Sequence[pa.Array]) -> list[pa.DataType]:
-    return [array.type for array in arrays]
+def gather(fetch: Callable[[int], Rows], lot: int = _LOT) -> Rows:
+    """Fetch about one batch of rows."""
+    rows: list[Sequence[Any]] = []
+    weight = 0
+    while weight < BATCH_BYTES and (more := fetch(lot)):
+        rows += more
+        weight += sum(map(operator.length_hint, itertools.chain.from_iterable(more)))
+        weight += _BYTES_PER_VALUE * len(more) * len(more[0])
+    return rows
 
 
-def _join(held: Sequence[Sequence[pa.Array]]) -> list[pa.Array]:
-    return [pa.concat_arrays(pieces) for pieces in zip(*held, strict=True)]
-
-
-def _array(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
+def to_array(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
     """Convert values whose class suits the type, and pass any others on as text.
 
     Left to itself, Arrow would cut 1.5 down to an integer and a timestamp down to a date.
     """
     classes = set(map(type, values)) - {type(None)}
     if pa.types.is_binary(type_):
-        return pa.array(values, type_)
+        return pa.array(values if classes <= {bytes} else list(map(_bytes, values)), type_)
     if classes <= {str}:
         return pa.array(values, pa.string())
     if {each.__name__ for each in classes} == {_class_name(type_)}:
@@ -78,6 +76,12 @@ def _class_name(type_: pa.DataType) -> str | None:
         if test(type_):
             return name
     return None
+
+
+def _bytes(value: Any) -> bytes | None:
+    if value is None:
+        return None
+    return str(value).encode() if isinstance(value, str | int | float) else bytes(value)
 
 
 def _text(value: Any) -> str | None:

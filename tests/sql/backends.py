@@ -9,6 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 import etl
+from etl.sql.dialect import Dialect
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,31 @@ class Database:
         return etl.read_sql(self.url, table, **self.options | options)
 
 
+def pages(dataset):
+    """Read each page of a dataset's plan by itself, without a snapshot."""
+    return [part.compute(scheduler="sync") for part in dataset.to_delayed()]
+
+
+def rows_of(table):
+    """Return the rows of an Arrow table as tuples."""
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def read_both_ways(db, table=None, **options):
+    """Read with the database's own reader, and make sure that the plain one agrees."""
+    dataset = db.read(table, **options)
+    fast = dataset.to_arrow()
+    with pytest.MonkeyPatch.context() as patch:
+        for dialect in Dialect.__subclasses__():
+            patch.setattr(dialect, "read", Dialect.read)
+        plain = dataset.to_arrow()
+    fast.validate(full=True)
+    assert fast.schema == plain.schema == dataset.schema
+    # As text, NaN equals NaN, and 0.0 differs from -0.0.
+    assert repr(fast.to_pydict()) == repr(plain.to_pydict())
+    return fast
+
+
 class Sql(str):
     """An expression to insert as it is."""
 
@@ -134,5 +160,7 @@ SQLITE = Backend(
     lacks=frozenset({"schemas", "exact decimals"}),
     typed_literals=False,
 )
+# It has no dialect here, so it goes through the general one and the plain reader.
+DUCKDB = Backend("duckdb", _file_url("duckdb"), lacks=frozenset({"index catalogue"}))
 
-BACKENDS = [POSTGRES, MARIADB, SQLITE]
+BACKENDS = [POSTGRES, MARIADB, SQLITE, DUCKDB]

@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from etl.errors import EtlError, UsageError
 from etl.sql.address import Address
 from etl.sql.dialect import Dialect, standard_sql
-from etl.sql.model import Column, Relation, Select, Size
-from etl.sql.sqlite import catalogue
+from etl.sql.model import Batches, Column, Relation, Select, Size
+from etl.sql.sqlite import catalogue, reader
 
 _LOCK_SECONDS = 5
 # SQLite refuses an expression more than 1,000 levels deep.
@@ -139,3 +139,12 @@ class Sqlite(Dialect):
         return replace(
             rows, where=(*rows.where, f"(random() & {2**40 - 1}) < {fraction * 2**40:.0f}")
         )
+
+    def read(
+        self,
+        connection: sa.Connection,
+        rows: Select,
+        columns: Sequence[Column],
+        fetch_size: int | None,
+    ) -> Batches:
+        return reader.read(connection.connection.cursor(), self.statement(rows, columns), columns)

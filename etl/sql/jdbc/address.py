@@ -1,0 +1,118 @@
+"""A JDBC URL with its jars, held so that its password cannot be printed."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import sqlalchemy as sa
+
+from etl.errors import UsageError
+from etl.sql.address import Address
+
+Jars = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""One or more jars, folders of jars, or globs."""
+
+# Each driver has its own marks before and between settings: ?a=1&b=2, ;a=1;b=2, :a=1;b=2, /a=1,b=2.
+_BEFORE_SETTINGS = re.compile(r"(?is)(jdbc:teradata://[^/]*|.*?(?=[?;:]))(.)(?=[a-z][\w.]*=)")
+_BETWEEN = {"?": "&", "/": ","}
+# The password may hold any mark, so it runs to the last @ that a host and a path follow.
+_LOGIN = re.compile(
+    r"(?P<start>jdbc:[\w:-]+//)(?![^/?;@]*:\d+(?:[/?;,]|$))(?P<user>[^:/?;]*):(?P<password>.*?)@"
+    r"(?=[^@/?;]*(?:[/;][^@=]*)?(?:=|$))"
+    r"|(?P<oracle>jdbc:oracle:\w+:)(?P<name>[^/@]+)/\"?(?P<secret>.*?)\"?(?=@[^@]*$)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class JdbcAddress(Address):
+    """`text` is for the driver, and has no login. `url` holds the login and the settings."""
+
+    text: str = ""
+    place: str = ""
+    jars: tuple[str, ...] = ()
+    driver: str | None = None
+
+    @property
+    def scheme(self) -> str:
+        """The word after "jdbc:", such as "derby"."""
+        return self.place.split(":")[1].lower()
+
+    def setting(self, name: str) -> str | None:
+        """Return one of the URL's settings, whatever its letter case."""
+        settings = {key.lower(): str(value) for key, value in self.url.query.items()}
+        return settings.get(name.lower())
+
+    def __repr__(self) -> str:
+        database = self.setting("databaseName") or self.setting("database")
+        place = re.sub(r"(?i)(password=).*", r"\1***", self.place)
+        return f"{place};database={database}" if database else place
+
+
+def is_jdbc(url: object) -> bool:
+    """Tell a JDBC URL from a SQLAlchemy one."""
+    return isinstance(url, str) and url.lstrip().lower().startswith("jdbc:")
+
+
+def parse(
+    url: str,
+    user: str | None = None,
+    password: str | None = None,
+    jars: Jars | None = None,
+    driver: str | None = None,
+) -> JdbcAddress:
+    """Take the login out of a URL, because drivers repeat URLs in their errors and logs."""
+    url = url.strip()
+    if not re.match(r"(?i)jdbc:[\w-]+:", url):
+        raise UsageError(
+            "The JDBC URL cannot be read. It should look like jdbc:postgresql://host:5432/database."
+        )
+    login: dict[str, str] = {}
+    if found := _LOGIN.match(url):
+        url = (found["start"] or found["oracle"]) + url[found.end() :]
+        login["user"] = found["name"] or unquote(found["user"])
+        login["password"] = found["secret"] if found["oracle"] else unquote(found["password"])
+
+    first = _BEFORE_SETTINGS.match(url)
+    place, mark = first.groups() if first else (url, "")
+    between = _BETWEEN.get(mark, ";")
+    settings, kept = {}, []
+    for name, value in _pairs(url[len(place) + 1 :], between):
+        meant = unquote(value) if mark == "?" else _unbrace(value)
+        if name.lower() in ("user", "password"):
+            login[name.lower()] = meant
+        else:
+            settings[name] = meant
+            kept.append(f"{name}={value}")
+    # Db2 insists on a last semicolon.
+    end = ";" if url.endswith(";") or place.lower().startswith("jdbc:db2") else ""
+    text = place + mark + between.join(kept) + end if kept else place
+
+    user = login.get("user") if user is None else user
+    password = login.get("password") if password is None else password
+    holder = sa.URL.create("jdbc", user, password, query=settings)
+    return JdbcAddress(holder, text, place, jar_paths(jars), driver)
+
+
+def _pairs(settings: str, between: str) -> list[tuple[str, str]]:
+    """Cut only where a name follows, so that a password may hold the mark itself."""
+    value = r"(\{(?:[^}]|\}\})*\}|.*?)"
+    return re.findall(rf"(?s)([\w.-]+)={value}(?:{between}+\s*(?=[\w.-]+=)|;?$)", settings)
+
+
+def _unbrace(value: str) -> str:
+    braced = value.startswith("{") and value.endswith("}")
+    return value[1:-1].replace("}}", "}") if braced else value
+
+
+def jar_paths(jars: Jars | None) -> tuple[str, ...]:
+    """Make the paths absolute, since workers may run in other folders."""
+    if isinstance(jars, str):
+        jars = [jars] if glob.glob(glob.escape(jars)) else re.split(f"[,{os.pathsep}]", jars)
+    elif isinstance(jars, os.PathLike):
+        jars = [jars]
+    paths = (os.fspath(jar).strip().removeprefix("file://") for jar in jars or ())
+    return tuple(os.path.abspath(os.path.expanduser(path)) for path in paths if path)

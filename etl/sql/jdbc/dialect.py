@@ -1,0 +1,78 @@
+"""What every database that is reached through JDBC shares: connections, errors and the reader."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import closing
+from typing import ClassVar, cast
+
+import sqlalchemy as sa
+
+from etl.sql.dialect import Dialect
+from etl.sql.jdbc import dbapi, jvm
+from etl.sql.jdbc.address import JdbcAddress
+from etl.sql.jdbc.kinds import Field
+from etl.sql.model import Batches, Column, Select
+
+# The server could not be reached, or turned the login down. Trying again would not help.
+REFUSED = ("08001", "08004")
+
+
+class Jdbc(Dialect):
+    """Mixed in before the dialect that knows the database's SQL."""
+
+    address: JdbcAddress
+
+    cursors: ClassVar[type[dbapi.Cursor]] = dbapi.Cursor
+    alchemy: ClassVar[str] = "etl.sql.jdbc.alchemy:OverJdbc"
+    """The SQLAlchemy dialect that quotes names and writes the user's statements."""
+
+    def create_engine(self) -> sa.Engine:
+        module, _, name = self.alchemy.partition(":")
+        sa.dialects.registry.register(f"etl.{name}", module, name)
+        connect = functools.partial(dbapi.Connection, self.address, self.cursors)
+        return sa.create_engine(f"etl+{name}://", creator=connect, poolclass=sa.NullPool)
+
+    def probe(self) -> None:
+        with self.errors():
+            jvm.driver(self.address)
+
+    def explain(self, error: BaseException) -> str:
+        code = getattr(error, "code", 0) or getattr(error, "sqlstate", "")
+        return f"{error} (error {code})" if code else str(error)
+
+    def is_transient(self, error: BaseException) -> bool:
+        state = getattr(error, "sqlstate", "")
+        # A lost connection, and a transaction that lost a deadlock or waited too long for a lock.
+        passing = state.startswith(("08", "40")) or super().is_transient(error)
+        return passing and state not in REFUSED
+
+    def cancel(self, connection: sa.Connection) -> None:
+        raw(connection).cancel()
+
+    def fields(self, connection: sa.Connection, source: str) -> Sequence[Field]:
+        """Ask the driver for the columns of a table or subquery."""
+        with closing(raw(connection).cursor()) as cursor:
+            cursor.execute(self.render(Select(source, ("*",), where=("1 = 0",))))
+            return cursor.fields
+
+    def read(
+        self,
+        connection: sa.Connection,
+        rows: Select,
+        columns: Sequence[Column],
+        fetch_size: int | None,
+    ) -> Batches:
+        with closing(raw(connection).cursor()) as cursor:
+            cursor.fetch_size = fetch_size
+            cursor.execute(self.statement(rows, columns))
+            try:
+                yield from cursor.batches()
+            finally:
+                if not cursor.result.finished:
+                    # Some drivers would read the rest of the result before they close it.
+                    raw(connection).cancel()
+
+
+def raw(connection: sa.Connection) -> dbapi.Connection:
+    """Return the connection beneath SQLAlchemy's."""
+    return cast(dbapi.Connection, connection.connection.dbapi_connection)

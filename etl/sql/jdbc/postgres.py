@@ -1,0 +1,48 @@
+"""PostgreSQL through its JDBC driver: the native dialect, snapshots included, on another wire."""
+
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from etl.sql import values
+from etl.sql.jdbc import dbapi
+from etl.sql.jdbc.dialect import Jdbc
+from etl.sql.jdbc.kinds import SERVER_TEXT, Field
+from etl.sql.postgres.dialect import Postgres
+
+_ARRAY = 2003
+
+
+class _Cursor(dbapi.Cursor):
+    getters = SERVER_TEXT
+    # The driver holds a whole round trip in memory, and follows later changes of its size.
+    first_fetch = 16
+    settings: ClassVar = {
+        "ApplicationName": "dask-etl",
+        "binaryTransfer": "false",
+        "tcpKeepAlive": "true",
+    }
+
+    def execute(self, sql: str, parameters: Any = ()) -> None:
+        super().execute(sql, parameters)
+        self._oids = [
+            int(self._statement.getResultSet().getColumnOID(place + 1)) & 0xFFFFFFFF
+            for place in range(len(self.fields))
+        ]
+
+    def describe(self, place: int, field: Field) -> tuple[Any, ...]:
+        """Give a type by its number, as PostgreSQL's other drivers do."""
+        name, _, *rest = super().describe(place, field)
+        return name, self._oids[place - 1], *rest
+
+    def python(self, field: Field, text: pa.Array) -> list[Any]:
+        if field.code == _ARRAY:
+            return list(values.parse(text, pa.list_(pa.string())).to_pylist())
+        return super().python(field, text)
+
+
+class JdbcPostgres(Jdbc, Postgres):
+    """PostgreSQL 11 or later."""
+
+    cursors = _Cursor
+    alchemy = "etl.sql.jdbc.alchemy:PostgresOverJdbc"
