@@ -10,6 +10,7 @@ from tests.services.daemon import run
 
 HERE = Path(__file__).parent
 HOME = ROOT / "hadoop"
+PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 PACKAGES = "default-jdk-headless maven"
 # Short-lived JVMs start in half the time without the optimising compiler.
 QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
@@ -24,7 +25,7 @@ def classpath() -> str:
     HOME.mkdir(parents=True, exist_ok=True)
     jars, classes = HOME / "jars", HOME / "classes"
     pom, sources = HERE / "pom.xml", sorted(HERE.glob("*.java"))
-    goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+    goal = f"{PLUGIN}:copy-dependencies"
     with (HOME / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _build(jars, [pom], ["mvn", "-B", "-q", "-f", pom, goal, f"-DoutputDirectory={jars}"])

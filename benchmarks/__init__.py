@@ -1,0 +1,1 @@
+"""Whole-process benchmarks against other tools. Run `python -m benchmarks --help`."""

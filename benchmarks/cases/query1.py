@@ -1,0 +1,73 @@
+"""TPC-H's query 1 on CSV, in exact decimals. At scale 1 it must give the published answer."""
+
+from datetime import date
+from decimal import Decimal
+
+from benchmarks import checks, peers, tpch
+from benchmarks.case import OURS, Case, Contender, Job
+from benchmarks.cases.convert import prepare
+
+ON_CSV = tpch.QUERY_1.replace("lineitem", checks.LINEITEM_CSV)
+
+
+def ours(job: Job) -> None:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    import etl
+
+    amount, rate, one = pa.decimal128(15, 2), pa.decimal128(3, 2), pc.scalar(Decimal(1))
+    types = {"l_quantity": amount, "l_extendedprice": amount, "l_discount": rate, "l_tax": rate}
+    discounted = pc.field("l_extendedprice") * (one - pc.field("l_discount"))
+    (
+        etl.read_csv(job.csv, schema=types)
+        .filter(pc.field("l_shipdate") <= date(1998, 9, 2))
+        .with_columns(discounted=discounted, charge=discounted * (one + pc.field("l_tax")))
+        .groupby("l_returnflag", "l_linestatus")
+        .agg(
+            sum_qty=("l_quantity", "sum"),
+            sum_base_price=("l_extendedprice", "sum"),
+            sum_disc_price=("discounted", "sum"),
+            sum_charge=("charge", "sum"),
+            avg_qty=("l_quantity", "mean"),
+            avg_price=("l_extendedprice", "mean"),
+            avg_disc=("l_discount", "mean"),
+            count_order=("l_quantity", "size"),
+        )
+        .write_parquet(job.out)
+    )
+
+
+def duckdb(job: Job) -> None:
+    peers.duckdb_to_parquet(job, ON_CSV)
+
+
+def spark(job: Job) -> None:
+    with peers.spark(job) as session:
+        peers.spark_lineitem(session, job).createTempView("lineitem")
+        session.sql(tpch.QUERY_1).write.parquet(peers.uri(job.out))
+
+
+def expected(job: Job) -> list[str]:
+    return tpch.QUERY_1_ANSWER if job.scale == 1 else _printed(checks.ask(job, ON_CSV))
+
+
+def _printed(rows: list[tuple]) -> list[str]:
+    return sorted(
+        " ".join([flag, status, *(f"{number:.2f}" for number in numbers), str(count)])
+        for flag, status, *numbers, count in rows
+    )
+
+
+CASE = Case(
+    "query1",
+    "TPC-H query 1 on CSV, in exact decimals",
+    prepare,
+    expected,
+    found=lambda job: _printed(checks.ask(job, "FROM $out")),
+    contenders=(
+        Contender(OURS, ours),
+        Contender("duckdb", duckdb, "duckdb"),
+        Contender("spark", spark, "pyspark"),
+    ),
+)
