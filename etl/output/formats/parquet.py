@@ -50,7 +50,7 @@ class Parquet(Format):
     @contextmanager
     def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
         with self._open(sink, schema) as writer:
-            yield writer.write_table
+            yield lambda table: writer.write_table(table, row_group_size=table.num_rows)
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         def tables() -> Iterator[pa.Table]:

@@ -33,6 +33,8 @@ class SqoopText(Style):
         NULL in text columns, and in all others.
     hive_delims_replacement : str, optional
         Takes the place of LF, CR and 0x01 in text columns. "" drops them.
+    multiline : bool
+        Whether an escaped or enclosed value may hold a line break. Hive cannot read one.
 
     Examples
     --------
@@ -53,6 +55,7 @@ class SqoopText(Style):
     null_string: str = "null"
     null_non_string: str = "null"
     hive_delims_replacement: str | None = None
+    multiline: bool = True
 
     def __post_init__(self) -> None:
         if self.enclosed_by and self.optionally_enclosed_by:
@@ -118,6 +121,8 @@ class SqoopText(Style):
 
         escaping, dropping = "--escaped-by '\\\\'", "--hive-drop-import-delims"
         quote = self._quote
+        if not self.multiline:
+            refuse(strings.contains(text, "\n\r"), "line break", dropping)
         if not quote and not self.escaped_by:
             fields, lines = self._terminators
             other = "another --fields-terminated-by"

@@ -1,0 +1,79 @@
+"""The `etl` command. Nothing here loads Arrow or Dask until a command runs."""
+
+import re
+from typing import Any
+
+import click
+
+from etl.cli.demo import demo
+from etl.cli.files import convert, plan, verify, wordcount
+from etl.cli.imports import import_all_tables, import_table
+from etl.cli.sqoop_syntax import expand_options_files
+from etl.errors import EtlError, UsageError
+
+INTERRUPTED = 130
+
+# The library's arguments whose flags have other names.
+_FLAGS = {
+    'mode="overwrite"': ["--delete-target-dir", "--overwrite"],
+    'mode="append"': ["--append"],
+    'mode="merge"': ["--merge-key"],
+    "key=": ["--unique-key"],
+    "splits=": ["--num-mappers"],
+    "jars=": ["-libjars"],
+    "partition_by": ["--partition-by"],
+}
+
+
+def _as_flags(message: str, command: click.Command) -> list[str]:
+    """Say which of the command's flags stand for the arguments that a message names."""
+    offered = {flag for option in command.params for flag in option.opts}
+    pairs = [
+        f"{argument} is {flag}"
+        for argument in dict.fromkeys(re.findall(r'\bmode="\w+"|\b[a-z_]+=|partition_by', message))
+        for flag in _FLAGS.get(argument, ["--" + argument.rstrip("=").replace("_", "-")])
+        if flag in offered
+    ]
+    return [f"On the command line, {'; '.join(pairs)}."] if pairs else []
+
+
+class _Commands(click.Group):
+    """Turns every expected end of a command into a message and an exit code."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Sqoop's options file may hold the command's name too.
+        return super().parse_args(ctx, expand_options_files(args))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EtlError as error:
+            lines = [str(error), *getattr(error, "__notes__", [])]
+            lines += _as_flags(str(error), self.commands[ctx.invoked_subcommand or ""])
+            failure = click.ClickException("\n".join(lines))
+            failure.exit_code = 2 if isinstance(error, UsageError) else 1
+            raise failure from None
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(
+    "etl",
+    cls=_Commands,
+    commands=[demo, import_table, import_all_tables, wordcount, convert, plan, verify],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="dask-etl")
+def main() -> None:
+    """Move SQL tables and big files into HDFS: every row once, every value exact.
+
+    \b
+    Examples:
+      etl demo
+      etl import --connect postgresql://db/shop --table orders --target-dir hdfs://nn:8020/orders
+      etl wordcount books/ counts
+      etl convert 'sales/*.csv' sales.parquet
+
+    Exit codes: 0 done, 1 the job failed, 2 bad usage, 130 interrupted.
+    """

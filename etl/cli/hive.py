@@ -1,0 +1,121 @@
+"""The CREATE EXTERNAL TABLE that reads an import, or the reason why none would."""
+
+import re
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import UsageError
+
+if TYPE_CHECKING:
+    from etl import Dataset, SqoopText
+
+_TYPES = {
+    pa.bool_(): "BOOLEAN",
+    pa.int8(): "TINYINT",
+    pa.int16(): "SMALLINT",
+    pa.int32(): "INT",
+    pa.int64(): "BIGINT",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.string(): "STRING",
+    pa.large_string(): "STRING",
+    pa.date32(): "DATE",
+}
+# Hive has no unsigned integers, and would read the upper half of each as negative.
+_SIGNED = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+}
+_NEVER_A_VALUE = ("null", "NULL", "\\N", "")
+
+
+def with_hive_types(dataset: "Dataset") -> "Dataset":
+    """Widen unsigned columns to the types that the statement declares."""
+    casts = {
+        field.name: pc.field(field.name).cast(_SIGNED[field.type])
+        for field in dataset.schema
+        if field.type in _SIGNED
+    }
+    return dataset.with_columns(**casts) if casts else dataset
+
+
+def create_table(
+    name: list[str], schema: pa.Schema, style: "SqoopText | None", location: str
+) -> str:
+    """Return the statement for text in `style`, or for Parquet if there is none."""
+    folded = [column.lower() for column in schema.names]
+    for column in schema.names:
+        if folded.count(column.lower()) > 1 or re.search(r"[,:;.]", column):
+            raise _misread(f'the column name "{column}"', "Rename the column in a --query")
+    columns = ",\n".join(f"  {_name(field.name)} {_column_type(field, style)}" for field in schema)
+    lines = [f"CREATE EXTERNAL TABLE {'.'.join(map(_name, name))} (\n{columns}\n)"]
+    lines += _row_format(style) if style else ["STORED AS PARQUET"]
+    return "\n".join([*lines, f"LOCATION {_string(location)};"])
+
+
+def _row_format(style: "SqoopText") -> list[str]:
+    if style.enclosed_by or style.optionally_enclosed_by:
+        raise _misread("enclosed fields", "Use --escaped-by '\\\\' instead, or --as-parquetfile")
+    if style.lines_terminated_by != "\n":
+        raise _misread("rows that do not end in a line feed", "Leave out --lines-terminated-by")
+    delimiter, escape, null = style.fields_terminated_by, style.escaped_by, style.null_string
+    for special in delimiter + (escape or ""):
+        if not special.isascii() or special.isdigit():  # Hive takes a digit for a byte's number.
+            raise _misread(f"the delimiter {special!r}", "Use '\\001', a tab or punctuation")
+    fields = f"ROW FORMAT DELIMITED FIELDS TERMINATED BY {_string(delimiter)}"
+    if escape:
+        fields += f" ESCAPED BY {_string(escape)}"
+        null = null.replace(escape, escape * 2)  # Hive compares the marker before unescaping.
+    return [fields, f"NULL DEFINED AS {_string(null)}", "STORED AS TEXTFILE"]
+
+
+def _column_type(field: pa.Field, style: "SqoopText | None") -> str:
+    declared = _hive_type(field.type)
+    if style is None:
+        if declared is None:
+            raise _misread(
+                f'column "{field.name}", of type {field.type}, in Parquet',
+                "Cast it to text in a --query, or use --as-textfile",
+            )
+        return declared
+    if declared == "BINARY":
+        raise _misread(f'the hex digits of binary column "{field.name}"', "Use --as-parquetfile")
+    if declared is None or "<" in declared:
+        declared = "STRING"
+    # Hive has one marker, but also reads as NULL whatever does not parse as the column's type.
+    marked = _TYPES.get(field.type) == "STRING" or style.null_non_string == style.null_string
+    if not marked and (declared == "STRING" or style.null_non_string not in _NEVER_A_VALUE):
+        raise _misread(
+            f'NULL in column "{field.name}"', "Give --null-string and --null-non-string one value"
+        )
+    return declared
+
+
+def _hive_type(kind: pa.DataType) -> str | None:
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= 38:
+        return f"DECIMAL({kind.precision},{kind.scale})"
+    if pa.types.is_timestamp(kind) and kind.unit != "ns":
+        return "TIMESTAMP"
+    if kind in (pa.binary(), pa.large_binary()):
+        return "BINARY"
+    if pa.types.is_list(kind) and (item := _hive_type(kind.value_type)):
+        return f"ARRAY<{item}>"
+    return _TYPES.get(kind)
+
+
+def _misread(what: str, remedy: str) -> UsageError:
+    return UsageError(f"--hive-ddl: Hive would misread {what}. {remedy}.")
+
+
+def _name(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _string(text: str) -> str:
+    """Quote a literal. Hive's shell would end the statement at ";", and expand "${name}"."""
+    escaped = re.sub(r"[\0-\x1f;$']", lambda m: f"\\{ord(m[0]):03o}", text.replace("\\", "\\\\"))
+    return f"'{escaped}'"

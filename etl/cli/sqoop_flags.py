@@ -1,0 +1,205 @@
+"""Every flag of Sqoop 1.4.7's import tools: taken, accepted with a note, or refused."""
+
+import re
+import shlex
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import click
+
+from etl.cli.common import json_option, note, options, scheduler_option
+from etl.cli.sqoop_syntax import canonical, character, java_string
+
+# A name that ends in "=" takes a value.
+_NOTED = {
+    "steers only Sqoop's Java code generation": """
+        outdir= bindir= package-name= class-name= escape-mapping-column-names=
+        input-fields-terminated-by= input-lines-terminated-by= input-enclosed-by=
+        input-optionally-enclosed-by= input-escaped-by=
+        input-null-string= input-null-non-string=""",
+    "steers only MapReduce or Sqoop's own process": """
+        hadoop-mapred-home= hadoop-home= hive-home= mapreduce-job-name= skip-dist-cache verbose
+        throw-on-error temporary-rootdir= jt=""",
+    "is not needed: each database is read by its fastest exact path": "direct",
+    "is not needed: splits hold about equal numbers of rows": "split-limit=",
+}
+_REFUSED = {
+    "Use --as-parquetfile, --as-csvfile or --as-textfile.": "as-sequencefile as-avrodatafile",
+    "Cast the column in a --query.": "map-column-java= map-column-hive=",
+    "Use --password-file.": "password-alias=",
+    "Put the settings in the --connect URL.": "connection-param-file= connection-manager=",
+    "Only committed rows are read.": "relaxed-isolation metadata-transaction-isolation-level=",
+    "Large values are always written in their rows.": "inline-lob-limit=",
+    "Use -m to choose the number of files.": "direct-split-size=",
+    "Names are always quoted.": "oracle-escaping-disabled=",
+    "No Java class of yours is run.": """
+        jar-file= validator= validation-threshold= validation-failurehandler= files= archives=""",
+    "Set HADOOP_CONF_DIR, or give a full hdfs:// URL.": "conf=",
+    "Use --hive-ddl, and run the statement that it prints.": """
+        hive-overwrite create-hive-table hive-partition-key= hive-partition-value=
+        external-table-dir= hcatalog-table= hcatalog-database= hcatalog-home=
+        create-hcatalog-table drop-and-create-hcatalog-table hcatalog-storage-stanza=
+        hcatalog-partition-keys= hcatalog-partition-values=""",
+    "Only files are written.": """
+        hbase-table= column-family= hbase-row-key= hbase-create-table hbase-bulkload
+        accumulo-table= accumulo-column-family= accumulo-row-key= accumulo-visibility=
+        accumulo-create-table accumulo-batch-size= accumulo-max-latency= accumulo-zookeepers=
+        accumulo-instance= accumulo-user= accumulo-password=""",
+}
+NOTED, REFUSED = (
+    {f"--{name.rstrip('=')}": text for text, names in table.items() for name in names.split()}
+    for table in (_NOTED, _REFUSED)
+)
+_FOREIGN = {
+    f"--{name.rstrip('=')}": name.endswith("=")
+    for names in [*_NOTED.values(), *_REFUSED.values(), "hive-import"]
+    for name in names.split()
+}
+_HARMLESS_PROPERTY = re.compile(
+    r"(?!.*(output|textoutputformat))(mapreduce|mapred|yarn|tez)\..*"
+    r"|mapred(uce)?\.(map\.output|compress\.map).*|org\.apache\.sqoop\.splitter\..*"
+)
+
+
+class SqoopCommand(click.Command):
+    """A command that reads Sqoop's spellings, and answers for each flag that it does not take."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
+        takes_value = _FOREIGN | {name: not p.is_flag for p in own for name in p.opts}
+        flags = list(canonical(args, takes_value))
+        if ["--hive-import"] in flags:
+            raise click.UsageError(
+                "--hive-import is not supported. This command writes the same rows, and prints "
+                f"the statement that makes them a Hive table:\n\n  {_with_hive_ddl(ctx, flags)}"
+            )
+        for flag, *_ in flags:
+            if flag in REFUSED:
+                raise click.UsageError(f"{flag} is not supported. {REFUSED[flag]}", ctx)
+            if flag in NOTED:
+                note(f"{flag} {NOTED[flag]}.")
+        return super().parse_args(ctx, [w for f in flags if f[0] not in NOTED for w in f])
+
+
+def _with_hive_ddl(ctx: click.Context, flags: list[list[str]]) -> str:
+    """Rewrite a --hive-import command, without its secrets."""
+    names = {flag for flag, *_ in flags}
+    words = []
+    for flag, *value in flags:
+        if flag == "--password":
+            words.append("-P")
+        elif flag == "--connect" and value:
+            url = re.sub(r"(://[^:/@]*:).*@", r"\1***@", value[0])
+            words += [flag, re.sub(r"(?i)((?:password|pwd)\w*=).*", r"\1***", url)]
+        elif flag == "--hive-overwrite":
+            words += [] if "--delete-target-dir" in names else ["--delete-target-dir"]
+        elif flag == "--external-table-dir":
+            words += [] if "--target-dir" in names else ["--target-dir", *value]
+        elif flag not in (*REFUSED, "--hive-import", "--hive-ddl") and flag[:2] != "-D":
+            words += [flag.partition("=")[0], *value]
+    if not names & {"--as-parquetfile", "--fields-terminated-by"}:
+        words += ["--fields-terminated-by", r"\001"]
+    return shlex.join(["etl", str(ctx.info_name), *words, "--hive-ddl"])
+
+
+def _properties(ctx: click.Context, param: click.Parameter, settings: tuple[str, ...]) -> None:
+    for setting in settings:
+        name = setting.partition("=")[0]
+        if not _HARMLESS_PROPERTY.fullmatch(name):
+            raise click.UsageError(
+                f"-D {name} is not supported. Only MapReduce's and YARN's own settings are "
+                "accepted. Set HDFS options in HADOOP_CONF_DIR, and compression with -z."
+            )
+        note(f"-D {name} steers only MapReduce.")
+
+
+def _span(text: str) -> int | timedelta:
+    if not (match := re.fullmatch(r"(\d{1,18})|(\d{1,8})([smhd])", text)):
+        raise ValueError("Give a number, or a time such as 90s, 30m, 12h or 7d.")
+    unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}.get(match[3])
+    return timedelta(**{unit: int(match[2])}) if unit else int(match[1])
+
+
+def _switch(*names: str, help: str) -> Callable[[Any], Any]:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def _value(*names: str, of: str, help: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names, metavar=of, help=help, **settings)
+
+
+def _character(name: str, help: str) -> Callable[[Any], Any]:
+    return _value(name, of="CHAR", type=character, help=help)
+
+
+connection_flags = options(
+    _value("--connect", of="URL", required=True, help="A JDBC or SQLAlchemy URL."),
+    _value("--username", of="NAME", help="The database user."),
+    _value("--password", of="TEXT", help="The password. Other users can see it in `ps`."),
+    _switch("-P", "ask_password", help="Ask for the password."),
+    _value("--password-file", of="PATH", help="Read the password from a local or HDFS file."),
+    _value("--driver", of="CLASS", help="The JDBC driver."),
+    _value("-libjars", "libjars", of="JARS", help="The driver's jars, separated by commas."),
+    _value("--schema", of="NAME", help="The schema of the tables, as after Sqoop's `--`."),
+    _value("--options-file", of="PATH", expose_value=False, help="More arguments, one a line."),
+)
+
+table_flags = options(
+    _value("--table", of="NAME", help="The table or view."),
+    _value("--columns", of="A,B", help="The columns, in order."),
+    _value("--where", of="SQL", help="A condition on the rows."),
+    _value("-e", "--query", of="SQL", help="A SELECT, with or without $CONDITIONS."),
+    _value("--split-by", of="COLUMN", help="The column to split on. By default, the key."),
+    _value("--boundary-query", of="SQL", help="Gives the lowest and highest split value to read."),
+    _value("--target-dir", of="PATH", help="The output folder."),
+    _switch("--append", help="Add parts to an existing folder."),
+    click.option(
+        "--incremental",
+        type=click.Choice(["append", "lastmodified"]),
+        help="Take only what is new since the last run.",
+    ),
+    _value("--check-column", of="COLUMN", help="The column that tells new rows."),
+    _value("--last-value", of="VALUE", help="Never read rows from before this value."),
+    _value("--merge-key", of="COLUMN", help="Replace the older row that has the same key."),
+    _value("--unique-key", of="A,B", help="What identifies a row, if the source has no key."),
+    _value("--lookback", of="SPAN", type=_span, help="How far back to seek late rows: 1000, 7d."),
+    _value("--hive-table", of="NAME", help="The table that --hive-ddl makes."),
+)
+
+output_flags = options(
+    _value("--warehouse-dir", of="PATH", help="The parent of a folder named after the table."),
+    _switch("--delete-target-dir", help="Replace the output, once the new one is complete."),
+    _value("-m", "--num-mappers", of="N", type=click.IntRange(1), default=4, help="Splits (4)."),
+    _switch("--autoreset-to-one-mapper", help="Not needed: a table without a key is split too."),
+    _value("--fetch-size", of="ROWS", type=int, help="Rows to fetch at a time."),
+    _switch("--as-textfile", help="Sqoop's delimited text (the default)."),
+    _switch("--as-parquetfile", help="Parquet, with exact types."),
+    _switch("--as-csvfile", help="CSV with a header, which holds any text."),
+    _switch("-z", "--compress", help="Compress text with gzip."),
+    _value("--compression-codec", of="NAME", help="A codec's name, or its Hadoop class."),
+    _character("--fields-terminated-by", "Between fields (a comma)."),
+    _character("--lines-terminated-by", "After each row (a line feed)."),
+    _character("--enclosed-by", "Around every field."),
+    _character("--optionally-enclosed-by", "Around fields that hold a terminator."),
+    _character("--escaped-by", "Before special characters."),
+    _switch("--mysql-delimiters", help="Escape by backslash, and optionally enclose by '."),
+    _value("--null-string", of="TEXT", type=java_string, help="NULL in text columns (null)."),
+    _value("--null-non-string", of="TEXT", type=java_string, help="NULL in other columns (null)."),
+    _switch("--hive-drop-import-delims", help="Drop LF, CR and 0x01 from text columns."),
+    _value("--hive-delims-replacement", of="TEXT", type=java_string, help="Or replace them."),
+    _switch("--hive-ddl", help="Print the CREATE EXTERNAL TABLE that reads the output."),
+    _value("--hive-database", of="NAME", help="The database that --hive-ddl names."),
+    _switch("--validate", help="Afterwards, check the row count and the files' checksums."),
+    _switch("--dry-run", help="Print the plan, and write nothing."),
+    _value(
+        "-D",
+        of="KEY=VALUE",
+        multiple=True,
+        callback=_properties,
+        expose_value=False,
+        help="MapReduce settings are accepted with a note.",
+    ),
+    scheduler_option,
+    json_option,
+)

@@ -1,0 +1,101 @@
+"""The spellings of Sqoop's command line that click does not know."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import click
+
+from etl.errors import unknown
+
+_ESCAPES = {"b": "\b", "n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
+
+
+def expand_options_files(args: list[str]) -> list[str]:
+    """Put the words of each options file in the place of `--options-file PATH`."""
+    words, expanded = iter(args), []
+    for word in words:
+        flag, equals, path = word.partition("=")
+        if flag != "--options-file":
+            expanded.append(word)
+            continue
+        path = path if equals else next(words, "")
+        if not path:
+            raise click.UsageError("--options-file needs a path.")
+        try:
+            expanded += _words(Path(path).read_text("utf-8-sig"), path)
+        except (OSError, UnicodeError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise click.UsageError(f"Cannot read the options file {path}: {reason}.") from None
+    return expanded
+
+
+def _words(text: str, path: str) -> Iterator[str]:
+    """Read one word a line. A backslash continues a line, and quotes around a word are dropped."""
+    held = ""
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip()
+        if not line or line.startswith("#"):
+            continue
+        if line.endswith("\\"):
+            held += line[:-1]
+            continue
+        word, held = held + line, ""
+        if word[0] in "'\"" and word.count(word[0]) == 1:
+            raise click.UsageError(f"{path}, line {number}: the quote is not closed.")
+        yield word[1:-1] if word[0] in "'\"" and word[-1] == word[0] else word
+    if held:
+        raise click.UsageError(f"{path} ends with a backslash, which continues nothing.")
+
+
+def canonical(args: list[str], takes_value: Mapping[str, bool]) -> Iterator[list[str]]:
+    """Yield each flag with its value. Sqoop takes any flag with one dash or two, as in `--m 1`."""
+    words = iter(args)
+    previous = "the command"
+    for word in words:
+        if word == "--":  # What follows is for Sqoop's connector, and takes the same form.
+            continue
+        if not word.startswith("-"):
+            # The word is not shown, because it may be a password.
+            raise click.UsageError(
+                f"The word after {previous} belongs to no flag. Quote a value that holds spaces."
+            )
+        name, equals, value = word.lstrip("-").partition("=")
+        flag = next((f for f in (f"--{name}", f"-{name}") if f in takes_value), None)
+        if flag is None:
+            if word[:2] not in takes_value:  # as in -m4
+                known = [each for each in takes_value if each.startswith("--")]
+                raise click.UsageError(unknown("flag", word.partition("=")[0], known))
+            previous = word[:2]
+            yield [word]
+        elif equals or not takes_value[flag]:
+            previous = flag
+            yield [flag, value] if equals and takes_value[flag] else [flag + equals + value]
+        else:
+            previous = f"the value of {flag}"
+            yield [flag] if (following := next(words, None)) is None else [flag, following]
+
+
+def character(text: str) -> str:
+    r"""Read a delimiter: itself, an escape such as \t, octal \001 or hex \0x01."""
+    if len(text) == 1:
+        return text
+    if text[:1] == "\\" and text[1:] in _ESCAPES:
+        return _ESCAPES[text[1:]]
+    if match := re.fullmatch(r"\\0(?:[xX]([0-9a-fA-F]{1,4})|([0-7]{0,5}))", text):
+        code = int(match[1], 16) if match[1] else int(match[2] or "0", 8)
+        if not 0xD800 <= code <= 0xDFFF:
+            return chr(code)
+    raise ValueError(rf"{text!r} is not one character. Write it as ',', '\t', '\001' or '\0x01'.")
+
+
+def java_string(text: str) -> str:
+    r"""Undo the escapes of a Java literal, which is what Sqoop makes of a marker such as \\N."""
+
+    def undo(match: re.Match[str]) -> str:
+        octal, unicode, other = match.groups()
+        if other:
+            return _ESCAPES.get(other, match[0])
+        return chr(int(octal, 8) if octal else int(unicode, 16))
+
+    return re.sub(r"\\(?:([0-3]?[0-7]{1,2})|u(?![dD][89a-fA-F])([0-9a-fA-F]{4})|(.))", undo, text)
