@@ -11,13 +11,16 @@ from etl.errors import UsageError, unknown
 from etl.schema import SchemaLike, as_schema
 from etl.sql.dialect import Dialect
 from etl.sql.dialects import dialect_for
+from etl.sql.incremental.options import Lookback, Options
+from etl.sql.incremental.source import incremental_source
 from etl.sql.layout import Request
 from etl.sql.model import Paging
+from etl.sql.snapshot import Snapshot
 from etl.sql.source import DEFAULT_CONNECTIONS, SqlSource
 
 
 def read_sql(
-    url: str | sa.URL | sa.Engine,
+    url: str | sa.URL | sa.Engine | Snapshot,
     table: str | None = None,
     *,
     query: str | sa.ClauseElement | None = None,
@@ -30,6 +33,11 @@ def read_sql(
     paging: Literal["auto", "range", "offset"] = "auto",
     max_connections: int | None = None,
     schema: SchemaLike | None = None,
+    incremental: str | None = None,
+    last_value: Any = None,
+    include_last: bool = False,
+    lookback: Lookback | None = None,
+    key: str | Sequence[str] | None = None,
     on_invalid: Literal["error", "null"] = "error",
     user: str | None = None,
     password: str | None = None,
@@ -41,7 +49,7 @@ def read_sql(
     ----------
     url
         A SQLAlchemy URL, such as ``postgresql://user:password@host/database``. Of an engine,
-        only the URL is used.
+        only the URL is used. Or what `etl.snapshot` yields.
     table
         A table or view, as ``name`` or ``schema.name``.
     query
@@ -63,6 +71,15 @@ def read_sql(
         The most connections that the job has open at once, across the cluster. By default, 5.
     schema
         Arrow types for some or all columns, in place of those from the catalogue.
+    incremental
+        A column that grows with each new row, such as an id or a time of change. A write with
+        ``mode="append"`` or ``"merge"`` then takes only the rows that its output lacks.
+    last_value, include_last
+        Read no row whose cursor is below this value, nor one at it unless `include_last`.
+    lookback
+        How far below the last run's mark to look for late rows. By default, all the way.
+    key
+        The columns that tell rows apart in an incremental read. By default, a unique index.
     on_invalid
         What to do with a value that its Arrow type cannot hold, such as the date 0000-00-00.
         ``"null"`` reads it as NULL and adds to the counter ``INVALID_VALUES``.
@@ -99,7 +116,12 @@ def read_sql(
     if columns is not None and not len(columns):
         raise UsageError("columns is empty. Leave it out to read every column.")
 
-    dialect = dialect_for(url.url if isinstance(url, sa.Engine) else url, user, password)
+    if not isinstance(url, Snapshot):
+        dialect = dialect_for(url.url if isinstance(url, sa.Engine) else url, user, password)
+    elif user is None and password is None:
+        dialect = url.dialect
+    else:
+        raise UsageError("A snapshot has its own login. Pass user and password to etl.snapshot.")
     request = Request(
         table=table,
         query=_sql(dialect, "query", query),
@@ -118,7 +140,9 @@ def read_sql(
         fetch_size=_positive("fetch_size", fetch_size),
         null_invalid=on_invalid == "null",
     )
-    return Dataset(source)
+    source = url.share(source) if isinstance(url, Snapshot) else source
+    options = Options(incremental, last_value, include_last, lookback, _names(key))
+    return Dataset(incremental_source(source, options))
 
 
 def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
