@@ -80,7 +80,7 @@ def _cut_undecoded(
     position = 0
     if split.start:
         head, position = b"", stream.seek(marker.before(stream, split.start))
-    data = chain([head], chunks(stream, split.stop and split.stop - position))
+    data = chain([head], chunks(stream, split.end - position))
     bom = "\ufeff".encode(encoding, errors="ignore")
     for records in _cut(data, position, split, marker, bom, options):
         yield _as_utf8(records, encoding, delimiter) or _sift(records, encoding, split, options)
@@ -127,7 +127,8 @@ def _cut(
     held = searched = 0
     for chunk in chain(filter(None, data), [b""]):
         pending.append(chunk)
-        held += len(chunk)
+        if not (held := held + len(chunk)):
+            return
         # Searching a long record only each time it doubles keeps the work linear.
         if chunk and held < 2 * searched and held <= limit:
             continue

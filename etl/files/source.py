@@ -14,8 +14,7 @@ from typing import Any, BinaryIO, Generic, Self, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.attempt import current
-from etl.counters import BYTES_READ
+from etl.counters import BYTES_READ, counter
 from etl.errors import UsageError
 from etl.files.compression import codec_of
 from etl.files.listing import InputFile, list_files
@@ -71,6 +70,9 @@ class _Survey(Generic[L]):
 class FileSource(Source[FileSplit], Generic[L]):
     """Files of one format. A format defines `name`, `inspect` and `read_split`."""
 
+    reads_every_byte = True
+    """False for a format that passes over parts of a split, and so counts BYTES_READ itself."""
+
     def __init__(
         self,
         paths: Paths,
@@ -88,8 +90,8 @@ class FileSource(Source[FileSplit], Generic[L]):
         self._stores = tuple(dict.fromkeys(store for store, _ in self._inputs))
         store, path = self._inputs[0]
         self._label = store.url(path) + (f" and {len(names) - 1} more" if names[1:] else "")
-        self._columns = [columns] if isinstance(columns, str) else columns and list(columns)
-        if columns is not None and (not columns or len(set(self._columns)) < len(self._columns)):
+        self._columns = [columns] if isinstance(columns, str) else list(columns or ())
+        if columns is not None and not 0 < len(self._columns) == len(set(self._columns)):
             raise UsageError("columns= must name at least one column, and each only once.")
         self._given = as_schema({} if schema is None else schema)
         self._given_all = isinstance(schema, pa.Schema)
@@ -222,7 +224,8 @@ class FileSource(Source[FileSplit], Generic[L]):
                 for field in schema
             ]
             yield pa.Table.from_arrays(columns, schema=schema) if columns else table.select([])
-        current().counters[BYTES_READ] += split.length
+        if self.reads_every_byte:
+            counter(BYTES_READ, split.length)
 
     def __copy__(self) -> Self:
         clone = object.__new__(type(self))
@@ -295,7 +298,7 @@ class FileSource(Source[FileSplit], Generic[L]):
         layout = self.inspect(files, Known(types, complete, written))
         if not layout.schema and not layout.provisional:
             # An input without records has whichever columns are asked for.
-            asked = [name for name in self._columns or () if name not in partitions.names]
+            asked = [name for name in self._columns if name not in partitions.names]
             layout = dataclasses.replace(layout, schema=pa.schema((n, pa.null()) for n in asked))
         order = self._order(layout, partitions, list(fields) if complete else None)
         return _Survey(fingerprint, layout, partitions, order)

@@ -13,6 +13,7 @@ from etl.files.splits import FileSplit
 from etl.storage.base import Store
 
 CHUNK = 2 << 20
+_GZIP = b"\x1f\x8b\x08"
 _FIRST_OVERRUN = 1 << 12
 
 
@@ -102,6 +103,8 @@ codecs.register_error("etl-mark", _mark)
 
 def undecodable(error: UnicodeDecodeError, encoding: str) -> str:
     """Say which bytes are not valid, and what to do."""
+    if error.object.startswith(_GZIP):
+        return 'this looks like gzip. End the name in .gz, or pass compression="gzip".'
     wide = error.object.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     example = '"utf-16"' if wide and encoding == "utf-8" else '"gb18030" or "cp1252"'
     return (

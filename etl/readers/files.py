@@ -122,4 +122,4 @@ def read_parquet(
     """
     for name in options.keys() - SplitArguments.__annotations__:
         raise UsageError(unknown("option", name, SplitArguments.__annotations__))
-    return Dataset(ParquetSource(paths, {**options}, columns, schema))
+    return Dataset(ParquetSource(paths, FileArguments(**options), columns, schema))

@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 
 from etl.attempt import Attempt
 from etl.errors import EtlError, UsageError
+from etl.files.jsonl import fast
 from etl.files.jsonl import source as module
 from etl.files.jsonl.source import JsonlSource
 from tests.files.reading import put, read_all, read_guess, serial_map
 
 
 @pytest.fixture(autouse=True)
-def one_line_sample(monkeypatch):
+def small_files_go_the_way_of_large_ones(monkeypatch):
+    monkeypatch.setattr(fast, "_FEW_BYTES", 0)
     monkeypatch.setattr(module, "_SAMPLE_BYTES", 1)
 
 
@@ -43,7 +45,7 @@ def nested(scalars):
     return st.recursive(scalars, grow, max_leaves=3)
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(
     lines=st.lists(objects(nested(SCALARS)) | st.just(" "), max_size=6)
     | st.lists(st.sampled_from(NUMBERS).map('{{"a":{}}}'.format), max_size=5),

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from etl.attempt import Attempt
 from etl.errors import EtlError
 from etl.files.parquet.source import ParquetSource
 from tests.files.reading import put, read_all
@@ -82,7 +83,11 @@ def test_pushing_a_filter_down_loses_no_row(tmp_path, data, domain, make):
 def test_only_the_needed_row_groups_and_columns_are_read(any_dir, kind):
     x = pa.array(range(10, 20)).cast(kind)
     path = save(f"{any_dir}/f", {"x": x, "y": range(10), "z": range(10)}, row_group_size=2)
-    table = read_all(parquet(path).push_down(["x", "y"], X.__gt__(x[7])))
+    with Attempt().active() as whole:
+        read_all(parquet(path))
+    with Attempt().active() as pruned:
+        table = read_all(parquet(path).push_down(["x", "y"], X.__gt__(x[7])))
+    assert 0 < pruned.counters["BYTES_READ"] < whole.counters["BYTES_READ"] / 5
     assert table.column_names == ["x", "y"]
     assert table["y"].to_pylist() == [8, 9]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from etl.errors import EtlError, UsageError
 from etl.files.options import parse_size
 from etl.files.text import TextSource
-from etl.storage import MissingPathError, resolve
+from etl.storage import MissingPathError, resolve, staging
 from tests.files.reading import put, read_all
 
 
@@ -80,9 +80,8 @@ def test_splits_and_hosts_on_hdfs_are_hadoop_s(hadoop, hdfs_client, hdfs_dir, op
     ],
 )
 def test_globs_match_what_hadoop_s_do(hadoop, tmp_path, pattern):
-    for (
-        name
-    ) in "a1.txt a2.log b2.txt c3.txt _a.txt .a.txt s*r.txt d/x.txt e/y.txt e/_z.txt".split():
+    plain = ["a1.txt", "a2.log", "b2.txt", "c3.txt", "s*r.txt", "d/x.txt", "e/y.txt"]
+    for name in [*plain, "_a.txt", ".a.txt", "e/_z.txt"]:
         put(tmp_path / name, "x")
     theirs = {s.path.rpartition(f"{tmp_path}/")[2] for s in hadoop.splits(f"{tmp_path}/{pattern}")}
     assert names(tmp_path, pattern) == sorted(theirs)
@@ -179,3 +178,11 @@ def test_sizes_in_words():
     sizes = [7, "7", "7B", "1k", "1KiB", "1kB", "1.5 MiB", "2gb", 1e3]
     counts = [7, 7, 7, 1024, 1024, 1000, 3 << 19, 2 * 10**9, 1000]
     assert [parse_size(size, "size") for size in sizes] == counts
+
+
+@pytest.mark.parametrize("below", ["", "/part-m-00000", "/*.txt"])
+def test_a_missing_input_says_where_a_cut_off_overwrite_left_it(tmp_path, below):
+    run = f"{staging.staging_root(str(tmp_path / 'out'))}/run"
+    put(f"{run}/{staging.REPLACED}/part-m-00000"), put(f"{run}/{staging.NEW}/part-m-00000")
+    with pytest.raises(MissingPathError, match=f"earlier output is in {run}"):
+        plan(f"{tmp_path}/out{below}")

@@ -131,6 +131,8 @@ def test_padding_between_xz_streams_hides_no_rows(tmp_path):
 def test_compression_can_be_named_or_turned_off(tmp_path):
     assert lines(put(tmp_path / "f", gzip.compress(b"a")), compression="gzip") == ["a"]
     assert lines(put(tmp_path / "f.gz", b"a"), compression=None) == ["a"]
+    with pytest.raises(EtlError, match="looks like gzip"):
+        lines(tmp_path / "f")
     with pytest.raises(EtlError, match="Unpack it first"):
         lines(put(tmp_path / "f.zip", b"PK"))
 

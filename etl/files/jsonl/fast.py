@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
+from numpy.typing import NDArray
 
-from etl.files.arrays import between, numbers
+from etl.files.arrays import between, numbers, strings
 from etl.files.jsonl.shape import EXACT_IN_FLOAT
 from etl.files.records import Records
 from etl.files.values import from_text
 
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
+_FEW_BYTES = 1000  # Python is done with these before Arrow's reader has started.
 _SAFE_LENGTH = 15  # A float keeps this many digits of any number that is not tiny.
 
 
@@ -24,12 +26,11 @@ def read_fast(
     With `other_keys`, keys outside the schema are passed over. If the types are `guessed`, floats
     must keep every digit. Decimals in `trusted` files are known to fit.
     """
+    if not schema or len(records.span()) < _FEW_BYTES:
+        return None
     lines = pc.ascii_trim(records.strings(), " \t")
     lines = lines.filter(pc.binary_length(lines).cast(pa.bool_()))
-    if (
-        not schema
-        or not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py()
-    ):
+    if not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py():
         return None
     try:
         wire = _retype(pa.struct(schema), _wire_type)
@@ -135,6 +136,8 @@ def _digits(texts: pa.Array) -> pa.Array:
 def _long_numbers(data: memoryview) -> pa.Array:
     """Find all that looks like a long or tiny number, inside strings too."""
     codes = np.frombuffer(data, np.uint8)
+    if not _may_be_lossy(codes):
+        return strings([])
     # "+,-./0123456789" are neighbours in ASCII. No number lies at either end of a JSON object.
     inside = (codes - np.uint8(ord("+")) <= ord("9") - ord("+")) & (codes != ord(","))
     inside |= codes | 0x20 == ord("e")
@@ -146,3 +149,14 @@ def _long_numbers(data: memoryview) -> pa.Array:
     chosen[np.searchsorted(ends, exponents)] = True
     texts = between(data, np.append(edges, len(data))).take(numbers(2 * np.flatnonzero(chosen)))
     return texts.filter(pc.match_substring_regex(texts, _NUMBER))
+
+
+def _may_be_lossy(codes: NDArray[np.uint8]) -> bool:
+    """Look quickly for 16 digits in a row, or a negative exponent of three."""
+    digits = codes - np.uint8(ord(".")) <= ord("9") - ord(".")
+    exponents = (codes[:-4] | 0x20 == ord("e")) & (codes[1:-3] == ord("-"))
+    if (exponents & digits[2:-2] & digits[3:-1] & digits[4:]).any():
+        return True
+    for step in (1, 2, 4, 8):
+        digits = digits[:-step] & digits[step:]
+    return bool(digits.any())

@@ -64,7 +64,7 @@ class JsonlSource(FileSource[JsonLayout]):
         if known.complete:
             return JsonLayout(known.types, trusted=bool(known.written) and not self._given)
         in_folders = {name for file in files for name, _ in file.partition}
-        named = {*(self._columns or ()), *known.types.names} - in_folders
+        named = {*self._columns, *known.types.names} - in_folders
         shapes: dict[str, Shape] = {}
         seen = 0
         # The sample is a prefix of the input, so that its keys come in their final order.
@@ -124,7 +124,8 @@ class JsonlSource(FileSource[JsonLayout]):
         for name, values in by_key([line.value for line in lines]).items():
             if name in layout.given.names or not (every_key or name in wanted):
                 continue
-            shape = copy.deepcopy(layout.shapes.get(name, Shape()))
+            shape = Shape()
+            shape.merge(layout.shapes.get(name, shape))
             shape.observe(values)
             if name not in layout.shapes or shape.type() != layout.schema.field(name).type:
                 raise EtlError(

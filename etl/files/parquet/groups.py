@@ -6,6 +6,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from etl.counters import BYTES_READ, counter
 from etl.errors import EtlError
 from etl.schema import conform
 
@@ -47,6 +48,7 @@ def read_group(
     owners = [field.name for field in parquet.schema_arrow for _ in _leaves(field.type)]
     names = set(wanted.names)
     leaves = [index for index, owner in enumerate(owners) if owner in names]
+    counter(BYTES_READ, sum(facts.column(index).total_compressed_size for index in leaves))
 
     def batches(file: pq.ParquetFile, indices: list[int]) -> Iterator[pa.RecordBatch]:
         yield from file.reader.iter_batches(rows, [group], indices, use_threads=False)

@@ -33,6 +33,7 @@ class ParquetSource(FileSource[ParquetLayout]):
     """The source behind `etl.read_parquet`."""
 
     name = "parquet"
+    reads_every_byte = False
     _filter: pc.Expression | None = None
 
     def codec(self, split: FileSplit) -> None:
@@ -47,7 +48,7 @@ class ParquetSource(FileSource[ParquetLayout]):
         if known.complete:
             return ParquetLayout(known.types)
         in_folders = {name for file in files for name, _ in file.partition}
-        named = {*(self._columns or ()), *known.types.names} - in_folders
+        named = {*self._columns, *known.types.names} - in_folders
         stored = pa.schema([])
         for file in files:
             if stored and named <= set(stored.names):
