@@ -11,7 +11,7 @@ import pytest
 
 import etl
 from etl.errors import EtlError, TransientError, UsageError
-from etl.storage import default_fs, home_folder, resolve
+from etl.storage import MissingPathError, default_fs, home_folder, resolve
 from etl.storage.hdfs import connection, webhdfs
 from tests.services import java
 from tests.services.hdfs import DATANODE_HOSTS, Hdfs, write_configuration
@@ -164,6 +164,17 @@ def test_a_forked_child_connects_anew(hdfs_dir):
     child.start()
     child.join()
     assert get(store, f"{root}/child") == b"data"
+
+
+def test_a_file_deleted_under_its_writer_fails_to_close(hdfs_dir):
+    store, path = resolve(f"{hdfs_dir}/a")
+    file = store.create(path)
+    file.write(b"data")
+    store.delete(path)
+    with pytest.raises(MissingPathError) as caught:
+        file.close()
+    assert caught.value.__context__ is not caught.value
+    assert store.stat(path) is None
 
 
 def test_a_long_listing_is_whole(hdfs_dir):

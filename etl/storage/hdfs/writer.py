@@ -63,7 +63,8 @@ class Writer(io.RawIOBase):
 
     def _perform(self, step: Callable[[], object]) -> None:
         if self._fault:
-            raise self._fault
+            # A new error each time: a buffer's close would chain one object to itself.
+            raise type(self._fault)(str(self._fault))
         try:
             self._persist(step)
         except EtlError as error:
