@@ -13,6 +13,7 @@ from etl.sql.dialect import Dialect
 from etl.sql.dialects import dialect_for
 from etl.sql.incremental.options import Lookback, Options
 from etl.sql.incremental.source import incremental_source
+from etl.sql.jdbc.address import Jars
 from etl.sql.layout import Request
 from etl.sql.model import Paging
 from etl.sql.snapshot import Snapshot
@@ -41,6 +42,8 @@ def read_sql(
     on_invalid: Literal["error", "null"] = "error",
     user: str | None = None,
     password: str | None = None,
+    jars: Jars | None = None,
+    driver: str | None = None,
     fetch_size: int | None = None,
 ) -> Dataset:
     """Read a table, view or query in parallel pages: every row once, every value exact.
@@ -48,8 +51,8 @@ def read_sql(
     Parameters
     ----------
     url
-        A SQLAlchemy URL, such as ``postgresql://user:password@host/database``. Of an engine,
-        only the URL is used. Or what `etl.snapshot` yields.
+        A SQLAlchemy URL, such as ``postgresql://user:password@host/database``, or a JDBC URL.
+        Of an engine, only the URL is used. Or what `etl.snapshot` yields.
     table
         A table or view, as ``name`` or ``schema.name``.
     query
@@ -85,8 +88,12 @@ def read_sql(
         ``"null"`` reads it as NULL and adds to the counter ``INVALID_VALUES``.
     user, password
         Replace those in the URL.
+    jars, driver
+        For a JDBC URL: the driver's jars, as files, folders or globs at the same path on every
+        worker, and its class if the jars do not announce it. PostgreSQL, MySQL, MariaDB and
+        SQLite need neither.
     fetch_size
-        Rows per round trip for the plain reader. The fast readers stream, and have no use for it.
+        Rows per round trip for JDBC and the plain reader. The others stream, and ignore it.
 
     Examples
     --------
@@ -117,11 +124,12 @@ def read_sql(
         raise UsageError("columns is empty. Leave it out to read every column.")
 
     if not isinstance(url, Snapshot):
-        dialect = dialect_for(url.url if isinstance(url, sa.Engine) else url, user, password)
-    elif user is None and password is None:
+        place = url.url if isinstance(url, sa.Engine) else url
+        dialect = dialect_for(place, user, password, jars, driver)
+    elif (user, password, jars, driver) == (None,) * 4:
         dialect = url.dialect
     else:
-        raise UsageError("A snapshot has its own login. Pass user and password to etl.snapshot.")
+        raise UsageError("A snapshot has its own login. Pass it, and jars, to etl.snapshot.")
     request = Request(
         table=table,
         query=_sql(dialect, "query", query),

@@ -158,6 +158,10 @@ class Dialect:
 
     # The catalogue
 
+    def schemas(self, connection: sa.Connection) -> list[str]:
+        """List the schemas."""
+        return sa.inspect(connection).get_schema_names()
+
     def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
         """List the tables and views of a schema, or of the default one."""
         inspector = sa.inspect(connection)
@@ -168,7 +172,9 @@ class Dialect:
         known: list[str] = []
         for schema, name in reflection.readings(table):
             if schema is not None:
-                schema = reflection.match(schema, sa.inspect(connection).get_schema_names())
+                # Some dialects list each schema as catalogue.schema.
+                listed = self.schemas(connection)
+                schema = reflection.match(schema, [*listed, *(s.split(".")[-1] for s in listed)])
                 if schema is None:
                     continue
             names = self.tables(connection, schema)
@@ -185,14 +191,15 @@ class Dialect:
         except (sa.exc.ProgrammingError, NotImplementedError):
             # Some dialects cannot reflect. A result's header still gives the types.
             connection.rollback()
-            return Relation(sql, self._header(connection, sql))
+            return Relation(sql, self.header(connection, sql))
 
     def describe_query(self, connection: sa.Connection, query: str) -> Relation:
         """Find the columns of a query without running it."""
         source = self.subquery(query)
-        return Relation(source, self._header(connection, source), definition=query)
+        return Relation(source, self.header(connection, source), definition=query)
 
-    def _header(self, connection: sa.Connection, source: str) -> tuple[Column, ...]:
+    def header(self, connection: sa.Connection, source: str) -> tuple[Column, ...]:
+        """Describe the columns of a table or subquery from the header of its empty result."""
         empty = self.render(Select(source, ("*",), where=("1 = 0",)))
         with connection.exec_driver_sql(empty) as result:
             return reflection.described(result.cursor.description)
@@ -207,7 +214,7 @@ class Dialect:
         """Return the column to read when `schema=` asks for another type. A cast follows."""
         # Text is taken as the database writes it, which keeps what Arrow's type cannot hold.
         if pa.types.is_string(wanted) and not pa.types.is_binary(column.type):
-            return replace(column, type=wanted)
+            return replace(column, type=wanted, comparable=False)
         return column
 
     def size(self, connection: sa.Connection, relation: Relation) -> Size:

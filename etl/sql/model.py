@@ -19,7 +19,8 @@ class Column:
 
     `fetch` and `bound` are SQL in which `{0}` stands for the quoted name. `fetch` is what readers
     select. `bound` is what the planner selects and hands to `Dialect.literal`; it is None for a
-    column that cannot be a key.
+    column that cannot be a key. `comparable` says that SQL compares its values as Arrow does, so
+    that a filter on it may be pushed down.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Column:
     nullable: bool = True
     fetch: str = "{0}"
     bound: str | None = None
+    comparable: bool = False
 
 
 @dataclass(frozen=True)

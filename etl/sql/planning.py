@@ -12,7 +12,7 @@ from etl.sql import bounds, keys
 from etl.sql.bounds import Cut
 from etl.sql.keys import Key
 from etl.sql.model import Page, Paging, Select
-from etl.sql.scan import Scan
+from etl.sql.scan import Scan, is_ordered
 
 # By default a table is cut into enough pages to keep the connections busy, none of them tiny,
 # and none so large that trying it again costs much.
@@ -95,17 +95,22 @@ def _by_range(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
     if word := scan.unrepeatable:
         if not chosen:
             return [Page("", 0)], [f"{_unrepeatable(word)} If it cannot, pass split_by."]
-    elif not (chosen or paging.sized) and re.search(_FINAL_ORDER, scan.relation.definition):
-        return [Page("", 0)], ["One page, to keep the order that the query asks for."]
+    elif not (chosen or paging.sized):
+        if is_ordered(scan.relation.definition):
+            return [Page("", 0)], ["One page, to keep the order that the query asks for."]
+        if re.search(r"(?i)\bgroup\s+by\b", scan.relation.definition):
+            return [Page("", 0)], ["One page, because each page would run the GROUP BY again."]
 
     exact = bool(scan.where) or scan.size.rows < _TRUSTED_ROWS[paging.sized]
+    # To count a view or query is to run it, which a single page does not need.
+    exact &= not (paging.splits == 1 and scan.relation.definition)
     rows = scan.total if exact else scan.size.rows
     count = _page_count(scan, paging, rows)
     if count == 1:
         key = chosen or next(iter(keys.from_indexes(scan, unique=True)), None)
         order = scan.names(key.columns) if key and key.unique else ()
         why = f" Its key is {key}, because {key.reason}." if key else ""
-        return [Page("", rows, order=order)], [f"One page holds all {rows:,} rows.{why}"]
+        return [Page("", rows, order=order)], [f"One page holds every row.{why}"]
 
     best: Cut | None = None
     for key in [chosen] if chosen else itertools.islice(_candidates(scan), 5):
@@ -125,9 +130,6 @@ def _by_range(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
             raise UsageError("No column has a type that ranges can use. Leave paging out.")
         return [Page("", rows)], ["One page, because no column has a type that ranges can use."]
     return _ranges(scan, best), _notes(scan, best, count)
-
-
-_FINAL_ORDER = r"(?i)\border\s+by\b(?:[^()]|\([^()]*\))*$"
 
 
 def _candidates(scan: Scan) -> Iterator[Key]:
@@ -177,7 +179,4 @@ def _notes(scan: Scan, cut: Cut, wanted: int) -> list[str]:
     if len(cut.sizes) + bool(cut.nulls) < wanted and not key.unique:
         why = "its values repeat" if key.indexed else "without an index each scans every row"
         notes.append(f"There are fewer than {wanted:,} pages, because {why}.")
-    address = scan.relation.address
-    if address and scan.dialect.snapshots and not scan.in_snapshot and not key.unique:
-        notes.append(f"Unless split_by is given, a job in a snapshot splits by {address.name}.")
     return notes

@@ -115,7 +115,7 @@ def described(description: Sequence[Sequence[Any]]) -> tuple[Column, ...]:
         else:
             named = (t for pattern, t in _BY_NAME.items() if re.fullmatch(pattern, str(code)))
             arrow = next(named, pa.string())
-        columns.append(_column(name, arrow, True, str(code) == "VARCHAR"))
+        columns.append(_column(name, arrow, True, str(code) in ("VARCHAR", "UUID")))
     return tuple(columns)
 
 

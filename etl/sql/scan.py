@@ -22,6 +22,11 @@ _CLOCK = re.compile(
 )
 
 
+def is_ordered(query: str) -> bool:
+    """Tell whether a query ends in an ORDER BY of its own."""
+    return bool(re.search(r"(?i)\border\s+by\b(?:[^()]|\([^()]*\))*$", query))
+
+
 @dataclass(frozen=True)
 class Scan:
     """A relation, its filters and its chosen columns, on an open connection."""

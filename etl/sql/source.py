@@ -1,11 +1,12 @@
 """A table or query as a `Source`."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,12 +15,14 @@ import sqlalchemy as sa
 from etl import attempt
 from etl.errors import EtlError
 from etl.source import Plan, Source, to_record
-from etl.sql import planning, values
+from etl.sql import planning, predicates, values
 from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout, Request, look_up
 from etl.sql.model import Page, Paging, Select
 from etl.sql.scan import Scan
 from etl.storage import resolve
+
+T = TypeVar("T")
 
 DEFAULT_CONNECTIONS = 5
 
@@ -76,7 +79,10 @@ class SqlSource(Source[Page]):
     def push_down(
         self, columns: Sequence[str] | None, predicate: pc.Expression | None
     ) -> "SqlSource":
-        return self._copy(known=self.layout.select(columns)) if columns else self
+        layout = self.layout
+        if predicate is not None and (sql := predicates.to_sql(self.dialect, layout, predicate)):
+            layout = replace(layout, where=(*layout.where, f"({sql})"))
+        return self._copy(known=layout.select(columns) if columns else layout)
 
     def inputs(self) -> Sequence[tuple[str, str]]:
         return [store.identify(path) for store, path in map(resolve, self.dialect.files())]
@@ -142,9 +148,10 @@ class SqlSource(Source[Page]):
         layout = self.layout
         if self.holder:
             with self.dialect.errors():
-                return planning.plan(self.holder, self.paging)
+                return _cancellable(self.holder, partial(planning.plan, paging=self.paging))
         with self.dialect.connect() as connection:
-            return planning.plan(self._scan(connection, layout, in_snapshot=False), self.paging)
+            scan = self._scan(connection, layout, in_snapshot=False)
+            return _cancellable(scan, partial(planning.plan, paging=self.paging))
 
     def read(self, split: Page) -> Iterator[pa.RecordBatch]:
         layout = self.layout
@@ -173,7 +180,7 @@ class SqlSource(Source[Page]):
         if not (self.holder and self.holder.countable) or self.promise or len(splits) == 1:
             return
         with self.dialect.errors():
-            expected = self.holder.total
+            expected = _cancellable(self.holder, lambda scan: scan.total)
         if sum(findings) != expected:
             raise EtlError(
                 f"{self.describe()} holds {expected:,} rows in the job's snapshot, but its pages "
@@ -197,6 +204,19 @@ class SqlSource(Source[Page]):
         # The finished pages saw an earlier state of the table than the others will.
         promise = KEY_RANGES if pages[0].kind in ("key", "whole") else NO_PROMISE
         return self._copy(promise=promise), pages
+
+
+def _cancellable(scan: Scan, ask: Callable[[Scan], T]) -> T:
+    """Wait for long statements in a way that Ctrl-C can end, which a driver's own wait is not."""
+    with ThreadPoolExecutor(1, "etl-plan") as pool:
+        answer = pool.submit(ask, scan)
+        try:
+            return answer.result()
+        finally:
+            while not answer.done():
+                with suppress(Exception):
+                    scan.dialect.cancel(scan.connection)
+                wait([answer], timeout=0.1)
 
 
 @contextmanager

@@ -152,6 +152,7 @@ MARIADB = Backend(
     "mariadb",
     lambda request: request.getfixturevalue("mysql_url"),
     types={"TIMESTAMP": "DATETIME(6)", "TIME": "TIME(6)"},
+    lacks=frozenset({"times of day"}),
     quote="`",
 )
 SQLITE = Backend(
@@ -161,6 +162,8 @@ SQLITE = Backend(
     typed_literals=False,
 )
 # It has no dialect here, so it goes through the general one and the plain reader.
-DUCKDB = Backend("duckdb", _file_url("duckdb"), lacks=frozenset({"index catalogue"}))
+DUCKDB = Backend(
+    "duckdb", _file_url("duckdb"), lacks=frozenset({"index catalogue", "filter push-down"})
+)
 
 BACKENDS = [POSTGRES, MARIADB, SQLITE, DUCKDB]

@@ -14,7 +14,25 @@ from hypothesis import strategies as st
 
 from tests.sql.backends import pages, rows_of
 
-WORDS = ["a", "A", "b ", "B", "é", "E", "ß", "ss", "中", "", " ", "o'k", "50%", "a\\b", ":x", "{0}", "😀"]
+WORDS = [
+    "a",
+    "A",
+    "b ",
+    "B",
+    "é",
+    "E",
+    "ß",
+    "ss",
+    "中",
+    "",
+    " ",
+    "o'k",
+    "50%",
+    "a\\b",
+    ":x",
+    "{0}",
+    "😀",
+]
 KEYS = {
     "BIGINT": [-(2**63) + 1, -1, 0, *(2**53 + i for i in range(9)), 2**63 - 1],
     "DECIMAL(30,10)": [Decimal(10**19) + Decimal(i).scaleb(-8) for i in range(12)],
@@ -56,7 +74,9 @@ def test_any_type_can_be_the_key(db, type_, indexed):
     if type_.startswith("DECIMAL"):
         db.needs("exact decimals")
     keys = [*KEYS[type_], None, *KEYS[type_][:3], None]
-    table = db.table(f"k {db.type(type_)}, n INTEGER NOT NULL", [(k, n) for n, k in enumerate(keys)])
+    table = db.table(
+        f"k {db.type(type_)}, n INTEGER NOT NULL", [(k, n) for n, k in enumerate(keys)]
+    )
     if indexed:
         db.index(table, "k, n", unique=True)
     dataset = db.read(table, split_by=["k", "n"] if indexed else "k", splits=6)
@@ -101,7 +121,9 @@ def test_an_index_with_few_values_is_passed_over(db):
 
 def test_columns_with_few_values_are_combined(db):
     rows = [(n % 3, n // 3 % 3, n // 9 % 3) for n in range(270)]
-    view = db.create("VIEW", f"AS SELECT * FROM {db.table('a INTEGER, b INTEGER, c INTEGER', rows)}")
+    view = db.create(
+        "VIEW", f"AS SELECT * FROM {db.table('a INTEGER, b INTEGER, c INTEGER', rows)}"
+    )
     parts = pages(db.read(view, splits=9))
     assert [len(page) for page in parts] == [30] * 9
     assert Counter(rows_of(pa.concat_tables(parts))) == Counter(rows)
@@ -191,6 +213,13 @@ def test_a_query_that_may_not_repeat_itself_is_one_page(db):
     assert len(set(numbers(dataset))) == 20
 
 
+def test_a_query_that_aggregates_runs_once_by_default(db):
+    table = db.table("n INTEGER", [(n % 3,) for n in range(9)])
+    dataset = db.read(query=f"SELECT n FROM {table} GROUP BY n")
+    assert "GROUP BY" in dataset.plan().notes[0]
+    assert numbers(dataset) == [0, 1, 2]
+
+
 def test_a_query_keeps_its_order(db):
     table = db.table("n INTEGER", [(n,) for n in range(30)])
     result = db.read(query=f"SELECT n FROM {table} ORDER BY n DESC").to_arrow()
@@ -225,7 +254,9 @@ def test_pages_together_equal_the_table(db, paging):
 
     @settings(max_examples=10)
     @given(
-        st.lists(st.tuples(st.sampled_from([None, *WORDS]), st.none() | st.integers(0, 3)), max_size=25),
+        st.lists(
+            st.tuples(st.sampled_from([None, *WORDS]), st.none() | st.integers(0, 3)), max_size=25
+        ),
         st.sampled_from([None, "a", "b", ["b", "a"]]),
         st.integers(1, 6),
     )

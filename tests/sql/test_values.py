@@ -16,7 +16,21 @@ from etl.sql import plain
 from tests.sql.backends import Sql, read_both_ways
 
 UTC = dt.UTC
-TEXTS = ["\ufeffmark", None, "", "null", "NULL", "\\N", "\\.", "a\nb", "a\r\nb", '"', "a,b", " x ", "😀"]
+TEXTS = [
+    "\ufeffmark",
+    None,
+    "",
+    "null",
+    "NULL",
+    "\\N",
+    "\\.",
+    "a\nb",
+    "a\r\nb",
+    '"',
+    "a,b",
+    " x ",
+    "😀",
+]
 
 
 def column_of(db, type_, values, **options):
@@ -30,7 +44,11 @@ def column_of(db, type_, values, **options):
     [
         ("BIGINT", pa.int64(), [1, None, 9007199254740993, 2**63 - 1]),
         ("DECIMAL(4,0)", pa.decimal128(4, 0), [Decimal(1999), None]),
-        ("DECIMAL(9,2)", pa.decimal128(9, 2), [Decimal("-0.10"), Decimal("1234567.89"), Decimal(3)]),
+        (
+            "DECIMAL(9,2)",
+            pa.decimal128(9, 2),
+            [Decimal("-0.10"), Decimal("1234567.89"), Decimal(3)],
+        ),
         ("DOUBLE PRECISION", pa.float64(), [0.1 + 0.2, None, -1e300, 1.5]),
         ("DATE", pa.date32(), [dt.date.min, None, dt.date(1582, 10, 10), dt.date.max]),
         ("TIME", pa.time64("us"), [dt.time.min, None, dt.time.max]),
@@ -41,6 +59,8 @@ def column_of(db, type_, values, **options):
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_standard_types(db, type_, arrow, values):
+    if type_ == "TIME":
+        db.needs("times of day")
     column = column_of(db, db.type(type_), values)
     assert column.type == arrow
     assert column.to_pylist() == values
@@ -102,7 +122,10 @@ def test_any_text_reads_back(db, monkeypatch):
 def test_batches_stay_small_when_values_grow(db):
     table = db.table(f"n INTEGER NOT NULL PRIMARY KEY, v {db.type('TEXT')}")
     db.insert(table, [(n, "x") for n in range(2000)] + [(2000, "y" * 60_000)])
-    db.run(f"INSERT INTO {table} SELECT a.n + 2001, b.v FROM {table} a, {table} b WHERE a.n < 300 AND b.n = 2000")
+    db.run(
+        f"INSERT INTO {table} SELECT a.n + 2001, b.v FROM {table} a, {table} b "
+        "WHERE a.n < 300 AND b.n = 2000"
+    )
     sizes = []
 
     def weigh(batch):
@@ -172,7 +195,10 @@ POSTGRES = {
     "numeric(100,1)": (pa.string(), same("9" * 99 + ".5")),
     "numeric(3,-2)": (pa.decimal128(5, 0), [("99900", Decimal(99900))]),
     "numeric(2,4)": (pa.decimal128(4, 4), [("0.0099", Decimal("0.0099"))]),
-    "money": (pa.decimal128(19, 2), [("'-92233720368547758.08'", Decimal("-92233720368547758.08"))]),
+    "money": (
+        pa.decimal128(19, 2),
+        [("'-92233720368547758.08'", Decimal("-92233720368547758.08"))],
+    ),
     "timestamptz": (pa.timestamp("us", "UTC"), [("'1800-01-01 02:00:00.000001+02'", IN_UTC)]),
     "timetz": (pa.string(), same("01:02:03+05:30")),
     "interval": (pa.string(), same("P1Y2M3DT4H5M6.789S", "P-1D")),
@@ -243,7 +269,10 @@ MARIADB = {
     "DECIMAL(5,2) UNSIGNED ZEROFILL": (pa.decimal128(5, 2), [("1.5", Decimal("1.50"))]),
     "DECIMAL(2,2)": (pa.decimal128(2, 2), [("-0.99", Decimal("-0.99"))]),
     "FLOAT": (pa.float32(), [("16777215", 16777215.0)]),
-    "DOUBLE": (pa.float64(), [("5e-324", 5e-324), ("1.7976931348623157e308", 1.7976931348623157e308)]),
+    "DOUBLE": (
+        pa.float64(),
+        [("5e-324", 5e-324), ("1.7976931348623157e308", 1.7976931348623157e308)],
+    ),
     "TIME(6)": (
         pa.duration("us"),
         [
@@ -300,11 +329,15 @@ def test_mariadb_rows_longer_than_a_packet(mariadb):
         ("mariadb", "DATETIME", "2024-01-01 00:00:00", "2024-00-01 00:00:00"),
     ],
 )
-def test_a_value_that_arrow_cannot_hold_has_two_ways_out(request, backend, type_, good, bad, tmp_path):
+def test_a_value_that_arrow_cannot_hold_has_two_ways_out(
+    request, backend, type_, good, bad, tmp_path
+):
     db = request.getfixturevalue(backend)
     values = [good, bad, None, bad]
     table = db.table(f"n INTEGER PRIMARY KEY, v {type_}", list(enumerate(values)))
-    with pytest.raises(etl.EtlError, match=r'(?s)column "v".*pa\.string.*on_invalid="null"') as caught:
+    with pytest.raises(
+        etl.EtlError, match=r'(?s)column "v".*pa\.string.*on_invalid="null"'
+    ) as caught:
         db.read(table).to_arrow()
     assert bad in str(caught.value)
     assert read_both_ways(db, table, schema={"v": pa.string()})["v"].to_pylist() == values

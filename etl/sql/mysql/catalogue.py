@@ -26,7 +26,7 @@ _NOT_NULL, _UNSIGNED, _ENUM, _SET = 1, 32, 256, 2048
 
 # Each gives a literal, or NULL for a value that would not compare as it sorts.
 _NUMBER = "CAST({0} + 0 AS CHAR)"
-_MOMENT = "CASE WHEN {0} NOT LIKE '0000%' AND LAST_DAY({0}) >= DATE({0}) AND DAY({0}) > 0 THEN QUOTE({0}) END"
+_MOMENT = "CASE WHEN YEAR({0}) AND DAY({0}) AND LAST_DAY({0}) >= DATE({0}) THEN QUOTE({0}) END"
 _BYTES = "CASE WHEN LENGTH({0}) < 256 THEN CONCAT('X''', HEX({0}), '''') END"
 _TEXT = (
     "CASE WHEN CHAR_LENGTH({0}) > 255 THEN NULL"
@@ -35,12 +35,13 @@ _TEXT = (
     " ELSE CONCAT('_', CHARSET({0}), ' X''', HEX({0}), '''') END"
 )
 
-_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
+_SCHEMA = "table_schema = COALESCE(%s, DATABASE())"
+_TABLE = f"{_SCHEMA} AND table_name = %s"
 
 
 def tables(connection: sa.Connection, schema: str | None) -> list[str]:
     """List the tables and views of a database, or of the URL's."""
-    sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = COALESCE(%s, DATABASE())"
+    sql = f"SELECT table_name FROM information_schema.tables WHERE {_SCHEMA}"
     return list(connection.exec_driver_sql(sql, (schema,)).scalars())
 
 
@@ -72,7 +73,7 @@ def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
     column = Column(name, pa.string(), nullable=not flags & _NOT_NULL)
     if code in _INTEGER_BITS:
         type_ = pa.type_for_alias(f"{'u' if flags & _UNSIGNED else ''}int{_INTEGER_BITS[code]}")
-        return replace(column, type=type_, bound=_NUMBER)
+        return replace(column, type=type_, bound=_NUMBER, comparable=True)
     if code in _FLOATS:
         # A FLOAT is written with six digits unless it is first made a DOUBLE.
         bound = "CONCAT({0} + 0e0, IF(LOCATE('e', {0} + 0e0), '', 'e0'))"
@@ -80,10 +81,11 @@ def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
     if code in _DECIMALS:
         # The length counts a point and a sign.
         digits = length and length - bool(scale) - (not flags & _UNSIGNED)
-        return replace(column, type=reflection.decimal(digits, scale), bound=_NUMBER)
+        type_ = reflection.decimal(digits, scale)
+        return replace(column, type=type_, bound=_NUMBER, comparable=pa.types.is_decimal(type_))
     if code in _TEMPORAL:
         bound = "QUOTE({0})" if pa.types.is_duration(_TEMPORAL[code]) else _MOMENT
-        return replace(column, type=_TEMPORAL[code], bound=bound)
+        return replace(column, type=_TEMPORAL[code], bound=bound, comparable=True)
     if code == _YEAR:
         return replace(column, type=pa.int16(), bound=_NUMBER)
     if code == _BIT:
@@ -96,7 +98,7 @@ def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
         return column
     if charset == "binary":
         return replace(column, type=pa.binary(), bound=None if code == 255 else _BYTES)
-    return replace(column, bound=_TEXT)
+    return replace(column, bound=_TEXT, comparable=True)
 
 
 def table(connection: sa.Connection, described: Relation) -> Relation:

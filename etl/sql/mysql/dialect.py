@@ -1,5 +1,6 @@
 """How to talk to MySQL and MariaDB."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from etl.sql.dialect import CONNECT_SECONDS, Dialect, standard_sql
 from etl.sql.model import Batches, Column, Relation, Select, Size
 from etl.sql.mysql import catalogue, wire
+from etl.sql.scan import is_ordered
 
 _SETTINGS = (
     "SET NAMES utf8mb4",
@@ -28,6 +30,13 @@ class MySql(Dialect):
 
     drivers: ClassVar = {"pymysql": "pymysql", "mysqldb": "MySQLdb"}
     extra = "mysql"
+
+    def create_engine(self) -> sa.Engine:
+        engine = super().create_engine()
+        if engine.dialect.driver == "pymysql":
+            connect = _sharing_tls(engine.dialect.loaded_dbapi.connections.Connection)
+            sa.event.listen(engine, "do_connect", lambda _, __, args, kw: connect(*args, **kw))
+        return engine
 
     def connect_args(self, url: sa.URL) -> dict[str, Any]:
         timeout = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
@@ -71,7 +80,9 @@ class MySql(Dialect):
         return catalogue.table(connection, Relation(sql, columns, name=(schema, name)))
 
     def describe_query(self, connection: sa.Connection, query: str) -> Relation:
-        sql = self.subquery(query)
+        # The server drops a subquery's ORDER BY unless a LIMIT follows it.
+        unlimited = is_ordered(query) and not re.search(r"(?i)\b(limit|fetch)\s[^()]*$", query)
+        sql = self.subquery(f"{query}\nLIMIT {2**64 - 1}" if unlimited else query)
         return Relation(sql, catalogue.columns(connection, sql, self.quote), definition=query)
 
     def size(self, connection: sa.Connection, relation: Relation) -> Size:
@@ -116,6 +127,18 @@ class MySql(Dialect):
         if connection.dialect.driver != "pymysql":
             return super().read(connection, rows, columns, fetch_size)
         return wire.read(_raw(connection), self.statement(rows, columns), columns)
+
+
+def _sharing_tls(base: Any) -> Any:
+    """Make PyMySQL load the trusted certificates once. It takes longer than a small page."""
+    contexts: dict[str, Any] = {}
+
+    def context(connection: Any, options: Any) -> Any:
+        if (key := repr(options)) not in contexts:
+            contexts[key] = base._create_ssl_ctx(connection, options)
+        return contexts[key]
+
+    return type("Connection", (base,), {"_create_ssl_ctx": context})
 
 
 def _raw(connection: sa.Connection) -> Any:

@@ -23,6 +23,8 @@ _TYPES = {
     "timestamptz": pa.timestamp("us", "UTC"),
     "bytea": pa.binary(),
 }
+_COMPARABLE = {"int2", "int4", "int8", "date", "timestamp", "text", "varchar"}
+_NUMERIC_ARRAY = 1231
 _LITERAL = "quote_literal({0})"
 _ORDERED = {*_TYPES, "numeric", "uuid", "interval", "timetz", "inet", "cidr", "bit", "varbit"}
 
@@ -73,19 +75,22 @@ WITH RECURSIVE family (oid) AS (
 _KIND = """
 SELECT relkind::text, relhassubclass, CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) END,
        current_setting('server_version_num')::int >= 140000 AND has_table_privilege(oid, 'SELECT')
-       AND (SELECT bool_and(relkind IN ('r', 'm', 'p')) FROM pg_catalog.pg_class JOIN family USING (oid))
+       AND (SELECT bool_and(relkind IN ('r', 'm', 'p'))
+            FROM pg_catalog.pg_class JOIN family USING (oid))
 FROM pg_catalog.pg_class WHERE oid = {table}
 """
 
 _SIZE = """
-SELECT sum(greatest(reltuples, 0) / greatest(relpages, 1) * blocks), sum(pg_table_size(oid)), max(blocks)
+SELECT sum(greatest(reltuples, 0) / greatest(relpages, 1) * blocks),
+       sum(pg_table_size(oid)), max(blocks)
 FROM pg_catalog.pg_class JOIN family USING (oid),
      LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::int) size (blocks)
 WHERE relkind IN ('r', 'm')
 """
 
 _TABLES = """
-SELECT relname::text FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+SELECT relname::text FROM pg_catalog.pg_class c
+JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND {which} ORDER BY 1
 """
 
@@ -126,9 +131,11 @@ def query(connection: sa.Connection, sql: str, definition: str) -> Relation:
     """Describe a query from the header of its empty result."""
     description = connection.exec_driver_sql(f"SELECT * FROM {sql} LIMIT 0").cursor.description
     attributes = []
-    for name, oid, _, _, precision, scale, *_ in description:
+    for name, oid, _, length, precision, scale, *_ in description:
         known = precision is not None and 0 < precision <= 1000 and scale is not None
         typmod = (precision << 16 | scale & 0x7FF) + 4 if known else -1
+        if oid == _NUMERIC_ARRAY and not known and (length or 0) > 0xFFFF:
+            typmod = length + 4  # where psycopg2 leaves the modifier of a type it does not know
         attributes.append((name, oid, typmod, True, 0))
     return Relation(sql, _columns(connection, attributes), definition=definition)
 
@@ -159,5 +166,7 @@ def _columns(connection: sa.Connection, attributes: Sequence[Sequence[Any]]) -> 
             type_ = pa.list_(type_) if dimensions <= 1 else pa.string()
         ordered = not listed and (is_text or base in _ORDERED)
         bound = _LITERAL if ordered else None
-        columns.append(Column(name, type_, nullable, fetch, bound))
+        exact = base in _COMPARABLE or (base == "numeric" and pa.types.is_decimal(type_))
+        comparable = exact and not listed
+        columns.append(Column(name, type_, nullable, fetch, bound, comparable))
     return tuple(columns)

@@ -34,7 +34,7 @@ def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relati
         'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1',
         (name, schema),
     ).all()
-    columns = [Column(n, _declared(t), not required, bound="{0}") for n, t, required, _ in info]
+    columns = [_column(each, declared, not required) for each, declared, required, _ in info]
     kind, definition = run(
         f"SELECT type, sql FROM {schema}.sqlite_master WHERE name = ? AND type <> 'trigger'",
         (name,),
@@ -60,6 +60,12 @@ def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relati
     free = [each for each in ("rowid", "_rowid_", "oid") if has_rowid and each not in taken]
     address = Column(free[0], pa.int64(), nullable=False, bound="{0}") if free else None
     return Relation(sql, tuple(columns), tuple(indexes), address=address)
+
+
+def _column(name: str, declared: str, nullable: bool) -> Column:
+    type_ = _declared(declared)
+    comparable = type_ in (pa.int64(), pa.string(), pa.date32())
+    return Column(name, type_, nullable, bound="{0}", comparable=comparable)
 
 
 def _declared(declared: str) -> pa.DataType:

@@ -73,6 +73,11 @@ class Sqlite(Dialect):
         self.probe()
         return super().open(snapshot)
 
+    def explain(self, error: BaseException) -> str:
+        if "Could not decode" in (message := super().explain(error)):
+            return f'{message[:200]}\nPass schema={{"name": pa.binary()}} to read it as bytes.'
+        return message
+
     def is_transient(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
 
@@ -108,7 +113,11 @@ class Sqlite(Dialect):
         survey += [f"group_concat(DISTINCT {catalogue.storage_class(name)})" for name in names]
         found = connection.exec_driver_sql(self.render(replace(rows, columns=tuple(survey)))).one()
         return [
-            replace(column, type=catalogue.widen([int(k) for k in kinds or "" if k != ","]))
+            replace(
+                column,
+                type=catalogue.widen([int(k) for k in kinds or "" if k != ","]),
+                comparable=False,
+            )
             if misfits or column.type == pa.null()
             else column
             for column, misfits, kinds in zip(columns, found, found[len(columns) :], strict=False)
@@ -116,7 +125,7 @@ class Sqlite(Dialect):
 
     def retype(self, column: Column, wanted: pa.DataType) -> Column:
         if pa.types.is_binary(wanted):
-            return replace(column, type=wanted, fetch="CAST({0} AS BLOB)")
+            return replace(column, type=wanted, fetch="CAST({0} AS BLOB)", comparable=False)
         return super().retype(column, wanted)
 
     def render(self, select: Select) -> str:

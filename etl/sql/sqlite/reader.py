@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from types import NoneType
 from typing import Any
 
@@ -20,9 +21,11 @@ _LONGEST_TURN = 0.25
 
 def read(cursor: Any, sql: str, columns: Sequence[Column]) -> Batches:
     """Run a statement and yield its rows as arrays."""
-    cursor.execute(sql)
-    while batch := _next_batch(cursor, columns):
-        yield batch
+    # An open cursor keeps its lock on the file even after the connection is closed.
+    with closing(cursor):
+        cursor.execute(sql)
+        while batch := _next_batch(cursor, columns):
+            yield batch
 
 
 def _next_batch(cursor: Any, columns: Sequence[Column]) -> list[pa.Array]:
