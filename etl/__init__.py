@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from etl.errors import UsageError as UsageError
     from etl.jobs import wordcount as wordcount
     from etl.output.formats.sqoop import SqoopText as SqoopText
+    from etl.plan import Plan as Plan
     from etl.readers.csv import read_csv as read_csv
     from etl.readers.files import read_jsonl as read_jsonl
     from etl.readers.files import read_parquet as read_parquet
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from etl.readers.others import from_dask as from_dask
     from etl.readers.others import read as read
     from etl.readers.sql import read_sql as read_sql
-    from etl.source import Plan as Plan
     from etl.source import Source as Source
     from etl.sql.snapshot import snapshot as snapshot
 
@@ -42,7 +42,7 @@ _HOMES = {
     "Dataset": "etl.dataset",
     "EtlError": "etl.errors",
     "GroupBy": "etl.dataset",
-    "Plan": "etl.source",
+    "Plan": "etl.plan",
     "Result": "etl.engine.result",
     "Source": "etl.source",
     "SqoopText": "etl.output.formats.sqoop",

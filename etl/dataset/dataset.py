@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from etl.aggregate import Aggregation, Grouping, group_starts
+from etl.dataset.outline import outline
 from etl.dataset.transforms import Transforms, column_names, schema_arguments
 from etl.dataset.writes import Writes
+from etl.display.card import Card, Shown
 from etl.engine import collect
 from etl.engine.connect import current_executor
 from etl.engine.query import Grouped, Query, push_down
@@ -18,8 +20,9 @@ from etl.engine.write import write
 from etl.errors import UsageError
 from etl.output.formats import Format
 from etl.output.target import Target
+from etl.plan import Plan
 from etl.schema import SchemaLike
-from etl.source import Plan, Source
+from etl.source import Source
 from etl.steps.chain import Step
 from etl.steps.frames import to_frame
 from etl.steps.functions import MapGroups
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Dataset(Transforms, Writes):
+class Dataset(Transforms, Writes, Shown):
     """A recipe for a table. Transforms return a new dataset; a write or a `to_*` call runs it.
 
     Work runs on the current `distributed.Client` if there is one, else on Dask's threads.
@@ -45,6 +48,9 @@ class Dataset(Transforms, Writes):
 
     def _then(self, *steps: Step) -> Self:
         return type(self)(self._query.then(*steps))
+
+    def _card(self) -> Card:
+        return outline(self._query)
 
     def _write(self, target: Target, format: Format) -> Result:
         return write(self._query, target, format)
@@ -72,7 +78,10 @@ class Dataset(Transforms, Writes):
         >>> [(split.start, split.length) for split in plan]
         [(0, 16), (16, 17)]
         """
-        plans = [source.plan() for source in push_down(self._query).sources]
+        plans = []
+        for source in push_down(self._query).sources:
+            with source.session() as opened:
+                plans.append(opened.plan())
         notes = (note for plan in plans for note in getattr(plan, "notes", ()))
         return Plan(tuple(split for plan in plans for split in plan), tuple(notes))
 

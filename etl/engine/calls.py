@@ -34,5 +34,8 @@ class Executor(Protocol):
     def check_workers(self, probe: Callable[[], object]) -> None:
         """Raise if `probe` raises `EtlError` on any worker."""
 
+    def rows_in_flight(self, job: str) -> int:
+        """Count the rows that the job's running tasks have read."""
+
     def stop(self, job: str) -> None:
         """End the job's running tasks."""

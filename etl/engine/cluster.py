@@ -118,6 +118,12 @@ class Cluster:
             if fault:
                 raise EtlError(f"On the worker {worker}: {fault}")
 
+    def rows_in_flight(self, job: str) -> int:
+        with contextlib.suppress(Exception):  # only the progress bar asks
+            rows = self.client.run(stopping.rows_in_flight, job, on_error="ignore")
+            return sum(rows.values())
+        return 0
+
     def stop(self, job: str) -> None:
         with contextlib.suppress(Exception):  # the cluster may be what failed
             self.client.run(_stop, job, on_error="ignore", callback_timeout=10)

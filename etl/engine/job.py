@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from etl.engine.calls import Executor
 from etl.engine.exchange import exchange
 from etl.engine.frames import Frame
 from etl.engine.part import Part
-from etl.engine.query import Concat, Grouped, Query, known_schema, push_down
+from etl.engine.query import Concat, Grouped, Query, concat_schema, known_schema, push_down
 from etl.engine.reading import Reading, size_of
 from etl.engine.result import TaskRun
 from etl.engine.runner import Runner
@@ -32,6 +32,7 @@ class Job:
         self.query = query
         self.runner = runner
         self.readings = [Reading(source) for source in query.sources]
+        self._concats: list[list[Unify]] = []
 
     def plan(self) -> None:
         """Plan every source, and make sure that the workers can read it."""
@@ -45,7 +46,8 @@ class Job:
 
     def _parts(self, query: Query, readings: Iterator[tuple[int, Reading]]) -> list[Part]:
         origin, steps = query.origin, query.steps
-        parts = [part for each in query.inputs for part in self._parts(each, readings)]
+        inputs = self._watched(query.inputs) if isinstance(origin, Concat) else query.inputs
+        parts = [part for each in inputs for part in self._parts(each, readings)]
         if isinstance(origin, Source):
             number, reading = next(readings)
             parts = reading.parts(number)
@@ -57,6 +59,12 @@ class Job:
             steps = (Unify(schema=known_schema(Query(origin))), *steps)
         return [replace(part, steps=(*part.steps, *steps)) for part in parts] if steps else parts
 
+    def _watched(self, queries: Sequence[Query]) -> Sequence[Query]:
+        """End each input of a concat with a step that learns its columns, if they are unknown."""
+        ends = [Unify(schema=known_schema(query)) for query in queries]
+        self._concats.append(ends)
+        return [query.then(end) for query, end in zip(queries, ends, strict=True)]
+
     def check(self) -> None:
         """Let each source confirm, from its tasks' findings, that it was read whole and once."""
         findings: defaultdict[int, list[Any]] = defaultdict(list)
@@ -65,6 +73,8 @@ class Job:
                 findings[part.origin[0]] += receipt.findings
         for number, reading in enumerate(self.readings):
             reading.source.check(reading.splits, findings[number])
+        for ends in self._concats:
+            concat_schema([end.schema or self.runner.schema_after(end) for end in ends])
 
     def counters(self, last_stage: str) -> Counter[str]:
         total = Counter({MAP_INPUT_RECORDS: 0, MAP_OUTPUT_RECORDS: 0})

@@ -2,6 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
+
+from etl.display.card import Card, Shown
+from etl.display.result import result_card
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,8 @@ class TaskRun:
     rows: int
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, repr=False)
+class Result(Shown):
     """The outcome of a write.
 
     Attributes
@@ -36,6 +40,8 @@ class Result:
         For a database, what held while others wrote to it; None for files.
     rejected
         The file of records that `on_error="skip"` left out, if there were any.
+    last_value
+        For an incremental read, the highest cursor value imported so far. With several, a tuple.
     tasks
         When and where each task ran.
 
@@ -54,4 +60,8 @@ class Result:
     seconds: float
     consistency: str | None = None
     rejected: str | None = None
-    tasks: list[TaskRun] = field(default_factory=list, repr=False)
+    last_value: Any = None
+    tasks: list[TaskRun] = field(default_factory=list)
+
+    def _card(self) -> Card:
+        return result_card(self)

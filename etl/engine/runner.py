@@ -10,12 +10,14 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
+from etl.counters import MAP_INPUT_RECORDS
 from etl.engine.calls import Call, Executor
 from etl.engine.part import Part, Receipt, label_of
-from etl.engine.progress import progress
+from etl.engine.progress import Progress, shown
 from etl.engine.task import Consumer, Task
 from etl.output.rejects import RejectFile
 from etl.steps.chain import function_steps
+from etl.steps.functions import FunctionStep
 from etl.steps.inference import Inference
 
 OnReceipt = Callable[[int, Receipt], None]
@@ -107,6 +109,10 @@ class Runner:
         self._execute(name, parts, tasks, False, receipts.__setitem__)
         return [receipts[i].value for i in range(len(parts))]
 
+    def schema_after(self, step: FunctionStep) -> pa.Schema | None:
+        """Return what a step has given in the stages so far."""
+        return self._known.seen.get(step.token)
+
     def check_workers(self, probe: Callable[[], object]) -> None:
         """Raise one error now if `probe` raises `EtlError` on any worker."""
         if self.executor:
@@ -182,12 +188,14 @@ class Runner:
             part = parts[i]
             key = self._key(part.name if part.name == name else f"{part.name}-{name}")
             calls.append(Call(key, tasks[i], part.needs, part.hosts, part.cap))
-        with progress(name, len(calls)) as advance:
+        progress = Progress(sum(parts[i].weight or 1 for i in order))
 
-            def on_done(position: int, receipt: Receipt) -> None:
-                note(order[position], receipt)
-                advance(receipt.rows)
+        def on_done(position: int, receipt: Receipt) -> None:
+            note(order[position], receipt)
+            rows = receipt.counters.get(MAP_INPUT_RECORDS, receipt.rows)
+            progress.advance(parts[order[position]].weight or 1, rows)
 
+        with shown(name, progress, functools.partial(self.executor.rows_in_flight, self.job)):
             try:
                 handles = self.executor.run(calls, on_done, keep=keep)
             except BaseException:

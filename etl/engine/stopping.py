@@ -1,4 +1,4 @@
-"""Stop the running tasks of a job. Dask can only drop those that have not started."""
+"""Watch and stop the running tasks of a job. Dask can only drop those that have not started."""
 
 import contextlib
 import threading
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from etl.attempt import Attempt
+from etl.counters import MAP_INPUT_RECORDS
 from etl.errors import EtlError
 
 _PATIENCE = 5.0  # seconds to wait for a task that is busy inside a user's function
@@ -42,6 +43,12 @@ def running(job: str, attempt: Attempt) -> Iterator[None]:
             if not _running[job]:
                 del _running[job]
             _changed.notify_all()
+
+
+def rows_in_flight(job: str) -> int:
+    """Count the rows that the job's running tasks in this process have read."""
+    with _changed:
+        return sum(attempt.counters[MAP_INPUT_RECORDS] for attempt in _running.get(job, ()))
 
 
 def stop(job: str) -> None:

@@ -54,7 +54,7 @@ class Task:
                 error.add_note(f"While reading {self.part.label}.")
                 raise
         worker = current_worker()
-        receipt.worker = worker.address if worker else threading.current_thread().name
+        receipt.worker = worker.address if worker else _thread_name()
         receipt.start, receipt.stop = start, time.time()
         if worker and self.part.hosts:
             local = is_local(worker.address, self.part.hosts)
@@ -132,3 +132,7 @@ def _tallied(tables: Iterable[pa.Table], receipt: Receipt) -> Iterator[pa.Table]
         receipt.rows += table.num_rows
         receipt.schema = table.schema
         yield table
+
+
+def _thread_name() -> str:
+    return f"thread {threading.current_thread().name.rpartition('_')[2]}"

@@ -52,6 +52,9 @@ class Threads:
     def check_workers(self, probe: Callable[[], object]) -> None:
         """Threads see what the client sees."""
 
+    def rows_in_flight(self, job: str) -> int:
+        return stopping.rows_in_flight(job)
+
     def stop(self, job: str) -> None:
         stopping.stop(job)
 

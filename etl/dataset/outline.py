@@ -1,0 +1,32 @@
+"""A dataset's source, steps and schema, worked out without running it."""
+
+from etl.display.card import Card, Grid, ends
+from etl.engine.query import Concat, Query, known_schema
+from etl.errors import EtlError
+
+
+def outline(query: Query) -> Card:
+    first, *rest = _recipe(query)
+    lines = [line or "..." for line in ends(rest, 20)]
+    try:
+        schema = known_schema(query)
+        provisional = any(source.provisional for source in query.sources)
+    except EtlError as error:
+        return Card(f"Dataset: {first}", [*lines, f"It cannot run: {error}"])
+    if schema is None:
+        lines.append("The columns follow from a function, and are found when it runs.")
+        return Card(f"Dataset: {first}", lines)
+    rows = [(field.name, str(field.type) + " not null" * (not field.nullable)) for field in schema]
+    kind = "type (provisional: from a sample)" if provisional else "type"
+    return Card(f"Dataset: {first}", lines, grids=[Grid(["column", kind], ends(rows, 60))])
+
+
+def _recipe(query: Query) -> list[str]:
+    origin = query.origin
+    if isinstance(origin, Concat):
+        lines = [origin.describe(), *(f"+ {' '.join(_recipe(each))}" for each in origin.queries)]
+    elif query.inputs:
+        lines = [*_recipe(query.inputs[0]), f".{origin.describe()}"]
+    else:
+        lines = [origin.describe()]
+    return lines + [f".{step.describe()}" for step in query.steps]
