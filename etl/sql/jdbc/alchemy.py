@@ -1,10 +1,8 @@
-"""SQLAlchemy dialects on the JDBC database API, for the engines that the readers use."""
+"""The SQLAlchemy dialect on the JDBC database API."""
 
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.mysql.base import MySQLDialect
-from sqlalchemy.dialects.postgresql.base import PGDialect
 from sqlalchemy.engine.default import DefaultDialect
 
 from etl.sql.jdbc import dbapi
@@ -27,17 +25,3 @@ class OverJdbc(DefaultDialect):
 
     def is_disconnect(self, e: Any, connection: Any, cursor: Any) -> bool:
         return connection is not None and getattr(e, "sqlstate", "").startswith("08")
-
-
-class PostgresOverJdbc(OverJdbc, PGDialect):  # type: ignore[misc]
-    """Writes SQL for PostgreSQL."""
-
-    supports_statement_cache = True
-    _backslash_escapes = False
-
-
-class MySqlOverJdbc(OverJdbc, MySQLDialect):  # type: ignore[misc]
-    """Writes SQL for MySQL and MariaDB."""
-
-    supports_statement_cache = True
-    _backslash_escapes = True

@@ -9,7 +9,9 @@ from etl.sql.jdbc.dbapi import Connection, Error
 from etl.sql.model import Index
 
 
-def _ask(connection: Connection, method: str, arguments: tuple[Any, ...], *places: int) -> list[Any]:
+def _ask(
+    connection: Connection, method: str, arguments: tuple[Any, ...], *places: int
+) -> list[Any]:
     """Call a method, and return the numbered columns of its rows as text."""
     rows = []
     with (

@@ -42,6 +42,17 @@ class Error(Exception):
         self.sqlstate, self.code = sqlstate, code
 
 
+class ProgrammingError(Error):
+    """A statement is wrong, or not allowed."""
+
+
+class NotSupportedError(Error):
+    """The database lacks a feature."""
+
+
+_BY_STATE = {"42": ProgrammingError, "0A": NotSupportedError}
+
+
 @contextmanager
 def _java_errors(address: JdbcAddress) -> Iterator[None]:
     """Replace a Java exception, which neither pickles nor hides the password."""
@@ -63,9 +74,10 @@ def _translate(thrown: Any, address: JdbcAddress) -> Error:
         message += f" ({cause.getMessage() or cause.toString()})"
     advice = _ADVICE.get(str(thrown.getClass().getName()), "")
     message = address.scrub(f"{message} {advice}".strip())
-    if from_sql:
-        return Error(message, str(thrown.getSQLState() or ""), int(thrown.getErrorCode()))
-    return Error(message)
+    if not from_sql:
+        return Error(message)
+    state = str(thrown.getSQLState() or "")
+    return _BY_STATE.get(state[:2], Error)(message, state, int(thrown.getErrorCode()))
 
 
 class Cursor:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etl.sql.dialect import Dialect
 from etl.sql.jdbc import dbapi, jvm
 from etl.sql.jdbc.address import JdbcAddress
+from etl.sql.jdbc.alchemy import OverJdbc
 from etl.sql.jdbc.kinds import Field
 from etl.sql.model import Batches, Column, Select
 
@@ -23,12 +24,12 @@ class Jdbc(Dialect):
     address: JdbcAddress
 
     cursors: ClassVar[type[dbapi.Cursor]] = dbapi.Cursor
-    alchemy: ClassVar[str] = "etl.sql.jdbc.alchemy:OverJdbc"
-    """The SQLAlchemy dialect that quotes names and writes the user's statements."""
+    alchemy: ClassVar[type[OverJdbc]] = OverJdbc
+    """The SQLAlchemy dialect that writes the user's statements."""
 
     def create_engine(self) -> sa.Engine:
-        module, _, name = self.alchemy.partition(":")
-        sa.dialects.registry.register(f"etl.{name}", module, name)
+        name = self.alchemy.__name__
+        sa.dialects.registry.register(f"etl.{name}", self.alchemy.__module__, name)
         connect = functools.partial(dbapi.Connection, self.address, self.cursors)
         return sa.create_engine(f"etl+{name}://", creator=connect, poolclass=sa.NullPool)
 

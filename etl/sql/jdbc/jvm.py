@@ -2,7 +2,6 @@
 
 import functools
 import glob
-import importlib
 import os
 import socket
 import threading
@@ -54,7 +53,8 @@ def array(kind: str, items: Iterable[Any]) -> Any:
 @functools.cache
 def _start() -> Any:
     try:
-        jpype = importlib.import_module("jpype")
+        import jpype
+        import jpype.config
     except ImportError:
         raise EtlError(
             f"JDBC needs JPype, which is missing on {socket.gethostname()}. "

@@ -70,17 +70,25 @@ KINDS = {
     ),
     # java.sql.Time would drop the fraction of a second.
     "time": Kind(
-        Getter(modern="java.time.LocalTime.toString()"), _moment(datetime.time.fromisoformat), pa.time64("us")
+        Getter(modern="java.time.LocalTime.toString()"),
+        _moment(datetime.time.fromisoformat),
+        pa.time64("us"),
     ),
     "timestamp": Kind(
         Getter(
-            "getTimestamp", ("java.sql.Timestamp.toLocalDateTime()",), "java.time.LocalDateTime.toString()"
+            "getTimestamp",
+            ("java.sql.Timestamp.toLocalDateTime()",),
+            "java.time.LocalDateTime.toString()",
         ),
         _moment(datetime.datetime.fromisoformat),
         pa.timestamp("us"),
     ),
     "instant": Kind(
-        Getter("getTimestamp", ("java.sql.Timestamp.toInstant()",), "java.time.OffsetDateTime.toInstant()"),
+        Getter(
+            "getTimestamp",
+            ("java.sql.Timestamp.toInstant()",),
+            "java.time.OffsetDateTime.toInstant()",
+        ),
         _moment(datetime.datetime.fromisoformat),
         pa.timestamp("us", "UTC"),
     ),

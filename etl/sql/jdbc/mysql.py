@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-
+from sqlalchemy.dialects.mysql.base import MySQLDialect
 
 from etl.sql.jdbc import dbapi
+from etl.sql.jdbc.alchemy import OverJdbc
 from etl.sql.jdbc.dialect import Jdbc
 from etl.sql.jdbc.kinds import SERVER_TEXT, Field
 from etl.sql.model import Column, Select
@@ -63,11 +64,18 @@ class _Cursor(dbapi.Cursor):
         return field.name, code, None, None, length, field.scale, field.nullable, flags
 
 
+class MySqlOverJdbc(OverJdbc, MySQLDialect):
+    """Writes SQLAlchemy's statements for MySQL and MariaDB."""
+
+    supports_statement_cache = True
+    _backslash_escapes = True
+
+
 class JdbcMySql(Jdbc, MySql):
     """MySQL 5.7 or later, or MariaDB."""
 
     cursors = _Cursor
-    alchemy = "etl.sql.jdbc.alchemy:MySqlOverJdbc"
+    alchemy = MySqlOverJdbc
 
     def is_transient(self, error: BaseException) -> bool:
         # The native dialect looks for the server's code in the first argument.

@@ -3,9 +3,11 @@
 from typing import Any, ClassVar
 
 import pyarrow as pa
+from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from etl.sql import values
 from etl.sql.jdbc import dbapi
+from etl.sql.jdbc.alchemy import OverJdbc
 from etl.sql.jdbc.dialect import Jdbc
 from etl.sql.jdbc.kinds import SERVER_TEXT, Field
 from etl.sql.postgres.dialect import Postgres
@@ -41,8 +43,15 @@ class _Cursor(dbapi.Cursor):
         return super().python(field, text)
 
 
+class PostgresOverJdbc(OverJdbc, PGDialect):
+    """Writes SQLAlchemy's statements for PostgreSQL."""
+
+    supports_statement_cache = True
+    _backslash_escapes = False
+
+
 class JdbcPostgres(Jdbc, Postgres):
     """PostgreSQL 11 or later."""
 
     cursors = _Cursor
-    alchemy = "etl.sql.jdbc.alchemy:PostgresOverJdbc"
+    alchemy = PostgresOverJdbc

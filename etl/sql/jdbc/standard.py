@@ -117,7 +117,9 @@ class Standard(Jdbc):
 
     def sort_terms(self, column: Column) -> Sequence[str]:
         name, tie_break = self.quote(column.name), self._manner.tie_break
-        return [name, tie_break.format(name)] if tie_break and column.type == pa.string() else [name]
+        return (
+            [name, tie_break.format(name)] if tie_break and column.type == pa.string() else [name]
+        )
 
 
 class _DerbyCursor(dbapi.Cursor):

@@ -67,6 +67,7 @@ class Result:
             for i, (column, getter) in enumerate(zip(columns, getters, strict=True))
         ]
 
+
 def _bounds(lengths: Any) -> Any:
     bounds = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(np.maximum(lengths, 0), out=bounds[1:])

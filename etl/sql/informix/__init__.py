@@ -1,0 +1,1 @@
+"""Informix, on IBM's JDBC driver or its ODBC driver."""
