@@ -130,6 +130,8 @@ def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[
     markers = [marker.encode() for marker in null]
     if not data:
         return pa.table({name: pa.nulls(0, pa.string()) for name in columns})
+    if not data.endswith((b"\n", b"\r")):
+        data += b"\n"  # Else Arrow takes an empty last field after a quoted one for quoted too.
     if syntax.padded:
         scan = Scan(data, syntax)
         after = scan.unquoted(syntax.delimiter[0]) + 1
@@ -191,7 +193,7 @@ def _mark_nulls(data: bytes, dialect: Dialect, markers: Sequence[bytes]) -> byte
     kept = ~_within(len(raw), starts[emptied], stops[emptied])
     returns = np.flatnonzero(scan.bytes == _ESCAPED_CR)
     places = np.concatenate([starts[nulls], returns])
-    added = np.repeat(np.uint8([_NULL, syntax.escape[0]]), [len(nulls), len(returns)])
+    added = np.repeat(np.array([_NULL, syntax.escape[0]], np.uint8), [len(nulls), len(returns)])
     return np.insert(raw, places, added)[np.insert(kept, places, True)].tobytes()
 
 

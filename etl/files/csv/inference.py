@@ -64,34 +64,38 @@ def observe(values: pa.Array, style: Style) -> Evidence:
     values = style.tidy(values).drop_null().unique()
     if not len(values):
         return Evidence()
+    if (evidence := _observe_numbers(values, style)).traits:
+        return evidence
     if all_match(values, BOOLEANS):
         return Evidence(frozenset(["bool"]))
-    if all_match(values, numbers.NOTATIONS[style.notations[-1]]):
-        return _observe_numbers(values, style)
-    spelled = {order: dates.iso(values, order) for order in style.orders}
-    return Evidence(
-        frozenset(
-            f"{order}: {kind}"
-            for order, text in spelled.items()
-            for kind in dates.TYPES
-            if cast(text, kind) is not None
-        )
-    )
+    return _observe_dates(values, style)
+
+
+def _observe_dates(values: pa.Array, style: Style) -> Evidence:
+    traits: set[str] = set()
+    if all_match(values, r".*\d{4}.*"):
+        fixed = dates.iso(values, "fixed order")
+        for order in style.orders:
+            text = dates.iso(values, order) if fixed is None else fixed
+            traits.update(f"{order}: {t}" for t in dates.TYPES if cast(text, t) is not None)
+    return Evidence(frozenset(traits))
 
 
 def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     # A file with commas between its fields may share a column with one that has decimal commas.
-    notations = style.notations if style.options.decimal else ("point", "comma", "point or comma")
+    notations = style.notations if style.options.decimal else numbers.UNNAMED
     texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
-    if not texts:
+    text = next(iter(texts.values()), None)
+    if text is None or cast(text, pa.float64()) is None:
         return Evidence(frozenset())
-    traits, text = set(texts), next(iter(texts.values()))
+    traits = set(texts)
     if numbers.to_integers(text) is not None:
         traits.add("int")
     if numbers.to_floats(text) is not None:
         traits.add("float")
-    doubtful = rf"-?\d+|{numbers.MAYBE_THOUSANDS}" if len(style.notations) > 1 else r"-?\d+"
-    if not style.options.decimal and all_match(values, doubtful):
+    if "int" in traits or (
+        len(style.notations) > 1 and all_match(values, rf"-?\d+|{numbers.MAYBE_THOUSANDS}")
+    ):
         traits.add(THOUSANDS)
     if not numbers.fits_decimal(text):
         return Evidence(frozenset(traits))

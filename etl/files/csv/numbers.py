@@ -37,16 +37,24 @@ NOTATIONS = {
     ".": f"{_UNMARKED}|{_POINT}|-?{_grouped(',')}",
     ",": f"{_UNMARKED}|{_COMMA}|-?{_grouped('.')}",
 }
+UNNAMED = ("point", "comma", "point or comma")
 MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 
 def plain(values: pa.Array, notation: str) -> pa.Array | None:
-    """Respell numbers as Arrow reads them. Return None unless all are in the notation."""
-    if notation in ("point", ".") and _simple(values):
+    """Respell numbers as Arrow reads them. Return None unless all are in the notation.
+
+    Text such as "1-2", which no cast accepts, may pass.
+    """
+    simple = _simple(values)
+    if simple and (notation in ("point", ".") or ord(".") not in layout(values)[2]):
         return values
-    if not all_match(values, NOTATIONS[notation]):
-        return None
-    if notation == "point or comma" and matches(values, MAYBE_THOUSANDS).true_count:
+    if notation == "point or comma":
+        if matches(values, MAYBE_THOUSANDS).true_count:
+            return None
+        if simple:
+            return values
+    if (simple and notation == "comma") or not all_match(values, NOTATIONS[notation]):
         return None
     return _respell(values, notation)
 
@@ -72,14 +80,18 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
     if notation in ("point", "."):
         return pointed
     turned = pc.replace_substring(pc.replace_substring_regex(values, f"[.{_SPACES}]", ""), ",", ".")
-    return pc.if_else(matches(values, _COMMA), turned, pointed) if " " in notation else turned
+    return (
+        pc.if_else(matches(values, _COMMA), turned, pointed)
+        if notation == "point or comma"
+        else turned
+    )
 
 
 def _simple(values: pa.Array) -> bool:
     """Whether the values hold only digits, signs and points, and pass if Arrow can cast them."""
     starts, lengths, text = layout(values)
     if not len(text):
-        return values.null_count == len(values)
+        return bool(values.null_count == len(values))
     lowest = text.min()
     if lowest < ord("-") or text.max() > ord("9"):
         return False
@@ -139,6 +151,9 @@ def _has_long_digit_string(text: pa.Array) -> bool:
 
 def fits_decimal(text: pa.Array) -> bool:
     """Whether plain numbers are finite, and none is a digit string as long as an identifier."""
+    _, lengths, data = layout(text)
+    if lengths.max(initial=0) <= _FLOAT_DIGITS and not _has_letters(data):
+        return True
     return not matches(text, rf"-?\d{{19,}}|{_SPECIAL}").true_count
 
 

@@ -230,7 +230,7 @@ class CsvSource(FileSource[CsvLayout]):
 def _model(opener: Reader, file: FileSplit) -> Model | None:
     try:
         with opener.span(file) as span:
-            return span.dialect and Model(file.path, span.dialect, span.heading)
+            return Model(file.path, span.dialect, span.heading) if span.dialect else None
     except Flaw as flaw:
         raise opener.locate(file, flaw) from None
 

@@ -11,6 +11,7 @@ from etl.files.jsonl.convert import from_json_text
 from etl.files.values import from_text
 
 _PROBE = 16
+_FEW = 2000
 
 
 def matches(values: pa.Array, pattern: str) -> pa.Array:
@@ -20,9 +21,9 @@ def matches(values: pa.Array, pattern: str) -> pa.Array:
 
 def all_match(values: pa.Array, pattern: str) -> bool:
     """Whether every value that is not NULL matches."""
-    return not (
-        matches(values[:_PROBE], pattern).false_count or matches(values, pattern).false_count
-    )
+    if len(values) > _FEW and matches(values[:_PROBE], pattern).false_count:
+        return False
+    return not matches(values, pattern).false_count
 
 
 def cast(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
@@ -31,7 +32,8 @@ def cast(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
         return None
     try:
         # Arrow words an error for every bad value, so a hopeless cast is best found out early.
-        values[:_PROBE].cast(kind)
+        if len(values) > _PROBE:
+            values[:_PROBE].cast(kind)
         return values.cast(kind)
     except pa.ArrowInvalid:
         return None

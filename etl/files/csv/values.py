@@ -27,7 +27,7 @@ class Style:
         """The notations of numbers to try. Between commas, "1,2" is as likely to be a list."""
         if self.options.decimal:
             return (self.options.decimal,)
-        return ("point",) if self.delimiter == b"," else ("point", "comma", "point or comma")
+        return ("point",) if self.delimiter == b"," else numbers.UNNAMED
 
     @property
     def orders(self) -> tuple[str, ...]:
@@ -80,7 +80,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | None:
     """Respell numbers in a notation, as far as this file may use it."""
-    if notation not in style.notations and not all_match(values, numbers.NOTATIONS["point"]):
+    if notation not in style.notations and numbers.plain(values, "point") is None:
         return None
     return numbers.plain(values, notation)
 

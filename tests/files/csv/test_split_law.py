@@ -70,7 +70,6 @@ def test_any_text_agrees_with_a_plain_parser(save, small_reads, body, size, one)
         assert str(split.value) == str(whole.value)
 
 
-@settings(max_examples=100)
 @given(body=soup("x", ",", '"', "\\", "\\", "\n", '","', "x,y\n"), size=SIZES)
 def test_escapes_agree_with_a_plain_parser(save, small_reads, body, size):
     good = [each for each in reference("p,q\n" * 30 + body, escape="\\") if each and len(each) == 2]
@@ -104,6 +103,10 @@ def test_a_right_guess_needs_no_second_pass(save, monkeypatch):
 @pytest.mark.parametrize("size", [1, 3, 100])
 def test_a_blank_line_is_a_record_of_one_column(save, size):
     assert rows(save('a\n\nx\n""\n\n'), split_size=size) == [(None,), ("x",), ("",), (None,)]
+
+
+def test_a_file_that_ends_in_a_null_without_a_line_end(save):
+    assert rows(save('a,b\n"x",')) == [("x", None)]
 
 
 def test_utf16_larger_than_a_split(save):

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
@@ -128,7 +128,6 @@ COLUMNS = st.sampled_from(POOLS).flatmap(
 )
 
 
-@settings(max_examples=80)
 @given(a=COLUMNS, b=COLUMNS, size=st.integers(8, 60), sample=st.integers(1, 30))
 def test_types_depend_on_neither_sample_nor_split(save, monkeypatch, a, b, size, sample):
     path = save("a;b\n" + "".join(f"{x};{y}\n" for x, y in zip(a, b, strict=True)))
