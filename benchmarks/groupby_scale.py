@@ -2,7 +2,7 @@
 
     python -m benchmarks.groupby_scale [--scale 0.02] [CASE ...]
 
-Each case is a process of its own. At scale 1 the two inputs take 5 GB each, under .data/.
+Each case is a process of its own. At scale 1 the two inputs take 5 and 7 GB, under .data/.
 """
 
 import argparse

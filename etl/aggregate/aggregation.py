@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from etl.aggregate.groups import Groups
 
-States = pa.Array | tuple[pa.Array, ...]
+States: TypeAlias = pa.Array | tuple[pa.Array, ...]
 """What is known of each group so far: one array or several, with a value for each group."""
 
 

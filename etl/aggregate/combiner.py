@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-WINDOW_BYTES = 24 << 20
+WINDOW_BYTES = 16 << 20
 """How many bytes of rows are reduced at one time."""
 
 RUN_BYTES = 64 << 20

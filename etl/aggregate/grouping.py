@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from etl.aggregate.aggregation import Aggregation
-from etl.aggregate.arrays import offsets_of, to_arrow
+from etl.aggregate.arrays import Vector, offsets_of, to_arrow
 from etl.aggregate.builtin import BUILT_IN
 from etl.aggregate.combiner import Merger, Pile, windows
 from etl.aggregate.groups import Groups
-from etl.aggregate.hashing import buckets
+from etl.aggregate.hashing import buckets, sketch
 from etl.aggregate.keys import comparable, group_starts, key_order, plain_type
 from etl.aggregate.run import Run
 from etl.aggregate.states import Measure, Reducer
@@ -106,6 +106,17 @@ class Grouping:
         for states in self._reducer.combine(map(self._rows, rows)):
             counter(COMBINE_OUTPUT_RECORDS, len(states))
             yield Run(source, states)
+
+    def sketch(self, run: Run) -> Vector | None:
+        """Sketch a run's keys. None if merging runs would not shrink them, as with lists."""
+        table = run.table
+        if (
+            table is None
+            or self.measures is None
+            or any(map(pa.types.is_nested, table.schema.types))
+        ):
+            return None
+        return sketch(self._keys_of(table))
 
     def scatter(self, run: Run, count: int) -> list[Run]:
         """Deal a run out to `count` reducers. The shares are slices of one table."""

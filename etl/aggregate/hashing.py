@@ -10,6 +10,7 @@ from etl.aggregate.arrays import Vector, is_bytes, offsets_and_bytes, to_flags, 
 from etl.aggregate.keys import comparable
 
 _BLOCK = 1 << 16
+_SKETCH = 256
 _PRIME = 2**31 - 1
 _INVERSE_OF_31 = pow(31, -1, 1 << 32)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -24,17 +25,29 @@ def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
         if column.null_count < len(column):
             hashes = _hash(column) * to_flags(column.is_valid())
             if len(columns) == 1 and is_bytes(column.type):
-                return ((hashes & 0x7FFFFFFF) % count).astype(np.int64)
+                return np.asarray((hashes & 0x7FFFFFFF) % count, np.int64)
             mixed += hashes
         mixed = _mix(mixed)
     return (mixed % count).astype(np.int64)
+
+
+def sketch(keys: Sequence[pa.ChunkedArray]) -> Vector:
+    """Return the least few hashes of distinct keys, from which `estimate` counts a union."""
+    hashes = _mix(buckets(keys, 2**31).view(np.uint64))
+    return np.partition(hashes, _SKETCH)[:_SKETCH].copy() if len(hashes) > _SKETCH else hashes
+
+
+def estimate(sketches: Sequence[Vector]) -> float:
+    """Count the distinct keys behind some sketches, to about a tenth."""
+    least = np.unique(np.concatenate(sketches))[:_SKETCH]
+    return len(least) if len(least) < _SKETCH else (_SKETCH - 1) * 2**64 / float(least[-1])
 
 
 def _mix(bits: Vector) -> Vector:
     """Scramble bits as SplitMix64 does, so that keys with a pattern still spread evenly."""
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
-    return np.bitwise_xor(bits, bits >> 31)
+    return np.asarray(bits ^ bits >> 31)
 
 
 def _hash(column: pa.Array) -> Vector:

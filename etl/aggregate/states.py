@@ -38,9 +38,8 @@ class Measure:
                 error.add_note(f"In the aggregation {self}.")
             elif isinstance(error, OverflowError):
                 raise EtlError(
-                    f"Cannot compute {self}: {error}. Cast the column to a wider type first, "
-                    f'as in with_columns({self.column}=pc.field("{self.column}")'
-                    ".cast(pa.decimal256(76, 0)))."
+                    f"Cannot compute {self}: {error}. Cast the column first, with with_columns, "
+                    "to a decimal with more digits or to float64."
                 ) from None
             elif kind and isinstance(error, pa.ArrowTypeError | pa.ArrowNotImplementedError):
                 raise UsageError(
@@ -130,7 +129,12 @@ class Reducer:
                 if how.result_type:
                     kind = how.result_type(source.field(measure.column).type)
                     result = _cast(result, kind)
-            results[measure.name] = _checked(measure, result, len(states))
+            results[measure.name] = result = _checked(measure, result, len(states))
+            if pa.types.is_null(result.type) and source.field(measure.column).type != result.type:
+                raise UsageError(
+                    f"The results of {measure} have no type. Give the Aggregation one, "
+                    "as in result_type=lambda column_type: pa.float64()."
+                )
         return results
 
     def _group(self, table: pa.Table) -> tuple[Groups, list[pa.Array]]:

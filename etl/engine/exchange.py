@@ -18,6 +18,8 @@ from dask.task_spec import DataNode, TaskRef
 from dask.task_spec import Task as Node
 
 from etl.aggregate import Grouping, Run
+from etl.aggregate.arrays import Vector
+from etl.aggregate.hashing import estimate
 from etl.engine.connect import current_executor
 from etl.engine.exchange_spool import Kept, Spool
 from etl.engine.part import Part
@@ -33,6 +35,7 @@ BATCH_BYTES = 32 << 20
 """Smaller runs are joined before they are dealt out, so that the shares are not tiny."""
 
 _BATCH_TASKS = 256
+_REPEATED_BYTES = 1 << 30  # for a reducer whose keys recur so often that it only holds a few
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,21 @@ class Output:
         return sum(run.nbytes for run in self.runs)
 
 
+@dataclass(frozen=True)
+class Summary:
+    """What the client learns of a map task's runs."""
+
+    nbytes: int
+    rows: int
+    sketches: tuple[Vector, ...]
+
+
 def exchange(grouping: Grouping, parts: Sequence[Part], runner: Runner) -> list[Part]:
     """Run the map parts, unless the runner is lazy, and return the reducers' parts."""
     client = current_executor().client if runner.lazy else runner.client
     handles, receipts = runner.keep("combine", parts, partial(_combine, grouping, Spool()))
-    sizes = [each.value for each in receipts] or list(map(_guess_size, parts))
-    count = grouping.partitions or max(1, math.ceil(sum(sizes) / REDUCER_BYTES))
+    sizes = [each.value.nbytes for each in receipts] or list(map(_guess_size, parts))
+    count = grouping.partitions or _reducer_count(sum(sizes), [each.value for each in receipts])
     peer_to_peer = client is not None and sum(sizes) > DIRECT_BYTES
 
     def reducer(number: int, runs: Callable[..., Iterable[Run]], needs: Sequence[Any]) -> Part:
@@ -65,6 +77,9 @@ def exchange(grouping: Grouping, parts: Sequence[Part], runner: Runner) -> list[
 
     token = uuid.uuid4().hex
     deal = partial(_deal, grouping, count, batch_bytes)
+    send: Callable[..., Any]
+    receive: Callable[..., Iterator[Run]]
+    make_barrier: Callable[..., Node]
     if peer_to_peer:
         from etl.engine import exchange_p2p  # imports distributed
 
@@ -79,12 +94,20 @@ def exchange(grouping: Grouping, parts: Sequence[Part], runner: Runner) -> list[
     ]
     barrier = make_barrier(*(node.ref() for node in scatters))
     graph = HighLevelGraph.from_collections(
-        barrier.key,
+        str(barrier.key),
         {node.key: node for node in [*scatters, barrier]},
         dependencies=handles if runner.lazy else (),
     )
     needs = [Delayed(barrier.key, graph)]
     return [reducer(number, partial(receive, number), needs) for number in range(count)]
+
+
+def _reducer_count(nbytes: float, summaries: Sequence[Summary]) -> int:
+    share = REDUCER_BYTES
+    if sketches := [sketch for each in summaries for sketch in each.sketches]:
+        merged = nbytes * estimate(sketches) / sum(each.rows for each in summaries)
+        share = _REPEATED_BYTES if merged <= REDUCER_BYTES else share
+    return max(1, math.ceil(nbytes / share))
 
 
 def _guess_size(part: Part) -> float:
@@ -108,9 +131,16 @@ def _reference(handle: Any) -> Any:
     return handle if isinstance(handle, TaskRef) else DataNode(None, handle)
 
 
-def _combine(grouping: Grouping, spool: Spool, tables: Iterator[pa.Table]) -> tuple[Output, int]:
-    runs = tuple(map(spool.keep, grouping.combine(tables)))
-    return Output(runs), sum(run.nbytes for run in runs)
+def _combine(
+    grouping: Grouping, spool: Spool, tables: Iterator[pa.Table]
+) -> tuple[Output, Summary]:
+    runs, sketches, rows = [], [], 0
+    for run in grouping.combine(tables):
+        if not grouping.partitions and (sketch := grouping.sketch(run)) is not None:
+            sketches.append(sketch)
+        rows += len(run.table or ())
+        runs.append(spool.keep(run))
+    return Output(tuple(runs)), Summary(sum(run.nbytes for run in runs), rows, tuple(sketches))
 
 
 def _kept(results: Iterable[tuple[Output, Any]]) -> list[Kept]:

@@ -33,7 +33,7 @@ class _File:
     def __init__(self) -> None:
         self._stream = tempfile.TemporaryFile(dir=_folder())  # noqa: SIM115
         self._lock = threading.Lock()
-        weakref.finalize(self, self._stream.raw.close)  # type: ignore[attr-defined]
+        weakref.finalize(self, self._stream.raw.close)
 
     def append(self, run: Run) -> "OnDisk":
         data = run.encode()

@@ -65,6 +65,7 @@ def test_own_aggregations_are_combined_across_maps():
         (lambda groups, v: v, UsageError, "one value for each group"),
         (lambda groups, v: 3, UsageError, "one value for each group"),
         (lambda groups, v: (groups.min(v), groups.max(v)), UsageError, "needs a finish"),
+        (lambda groups, v: pa.nulls(groups.length), UsageError, "result_type="),
         (lambda groups, v: 1 / 0, ZeroDivisionError, r"In the aggregation result=mine\(v\)"),
     ],
 )

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from etl.aggregate.hashing import buckets
+from etl.aggregate.hashing import buckets, estimate, sketch
 
 
 def spread(*columns, count=1000):
@@ -62,3 +62,11 @@ def test_both_zeros_and_every_nan_go_together():
 )
 def test_keys_with_a_pattern_spread_evenly(columns):
     assert np.bincount(spread(*map(pa.array, columns), count=16)).max() < 1150
+
+
+@pytest.mark.parametrize("distinct", [5, 50_000])
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string()], ids=str)
+def test_sketches_count_the_keys_of_overlapping_runs(distinct, kind):
+    keys = pa.chunked_array([np.arange(distinct)]).cast(kind)
+    runs = [keys[: distinct // 2], keys[distinct // 4 :], keys[distinct // 2 :]]
+    assert estimate([sketch([run]) for run in runs]) == pytest.approx(distinct, rel=0.15)

@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 import os
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import etl
+from etl.aggregate.builtin import BUILT_IN
 from etl.engine import exchange, exchange_spool
 
 
@@ -115,9 +118,9 @@ def test_no_rows_give_no_groups(anywhere):
 
 def test_the_default_number_of_reducers_follows_the_combined_data(monkeypatch, tmp_path):
     monkeypatch.setattr(exchange, "REDUCER_BYTES", 100_000)
-    for keys, reducers in [(10, 1), (40_000, 7)]:
-        counts = numbers(4, 10_000, keys).groupby("k").agg(n=("n", "size"))
-        assert len(counts.write_text(tmp_path / str(keys)).files) == reducers
+    for keys, function, reducers in [(4000, "size", 1), (40_000, "size", 7), (10, "list", 4)]:
+        result = numbers(10, 4000, keys).groupby("k").agg(n=("n", function))
+        assert len(result.write_parquet(tmp_path / str(keys)).files) == reducers
 
 
 def test_the_graph_grows_with_the_sum_of_splits_and_reducers():
@@ -137,19 +140,24 @@ def test_a_folder_that_cannot_take_the_spill_is_named(large, tmp_path):
         collected(numbers(12), 3).count()
 
 
-def test_a_worker_that_dies_after_the_shuffle_loses_nothing(large, tmp_path):
+@pytest.mark.parametrize("phase", ["combine", "finish"])
+def test_a_worker_that_dies_during_or_after_the_shuffle_loses_nothing(large, tmp_path, phase):
     died = tmp_path / "died"
+    total = BUILT_IN["sum"]
+    function = getattr(total, phase) or (lambda state: state)
 
-    def die_once(table):
-        try:
-            died.mkdir()
-        except FileExistsError:
-            return table
-        os._exit(1)
+    def die_once(*arguments):
+        if len(arguments[-1]):  # the client calls it on no rows, to learn the type
+            with contextlib.suppress(FileExistsError):
+                died.mkdir()
+                os._exit(1)
+        return function(*arguments)
 
+    deadly = dataclasses.replace(total, **{phase: die_once})
+    dataset = numbers(12).groupby("k", partitions=6).agg(all=("n", "list"), total=("n", deadly))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
-        result = collected(numbers(12), 6).map_batches(die_once).write_parquet(tmp_path / "out")
+        result = dataset.write_parquet(tmp_path / "out")
     assert died.exists()
     check(pq.read_table(tmp_path / "out"), 1200)
     assert result.counters["MAP_OUTPUT_RECORDS"] == 1200
