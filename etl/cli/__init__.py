@@ -50,9 +50,8 @@ class _Commands(click.Group):
         except EtlError as error:
             lines = [str(error), *getattr(error, "__notes__", [])]
             lines += _as_flags(str(error), self.commands[ctx.invoked_subcommand or ""])
-            failure = click.ClickException("\n".join(lines))
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1
-            raise failure from None
+            click.echo("Error: " + "\n".join(lines), err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
         except (KeyboardInterrupt, click.Abort):
             click.echo("\nInterrupted.", err=True)
             ctx.exit(INTERRUPTED)

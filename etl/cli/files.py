@@ -182,7 +182,12 @@ def verify(path: str, scheduler: str | None, as_json: bool) -> None:
       etl verify hdfs://nn:8020/raw/orders
     """
     with etl.connect(scheduler):
-        report(etl.verify(path), as_json)
+        result = etl.verify(path)
+    if as_json:
+        report(result, as_json)
+    else:
+        found = f"rows: {result.rows:,}, files: {len(result.files):,}, bytes: {result.bytes:,}"
+        click.echo(f"{result.path} matches its manifest ({found}).")
 
 
 def _take_write_arguments(settings: dict[str, Any]) -> dict[str, Any]:

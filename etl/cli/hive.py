@@ -53,11 +53,12 @@ def create_table(
             raise _misread(f'the column name "{column}"', "Rename the column in a --query")
     columns = ",\n".join(f"  {_name(field.name)} {_column_type(field, style)}" for field in schema)
     lines = [f"CREATE EXTERNAL TABLE {'.'.join(map(_name, name))} (\n{columns}\n)"]
-    lines += _row_format(style) if style else ["STORED AS PARQUET"]
-    return "\n".join([*lines, f"LOCATION {_string(location)};"])
+    place = f"LOCATION {_string(location)}"
+    lines += _text_clauses(style, place) if style else ["STORED AS PARQUET", place]
+    return "\n".join(lines) + ";"
 
 
-def _row_format(style: "SqoopText") -> list[str]:
+def _text_clauses(style: "SqoopText", place: str) -> list[str]:
     if style.enclosed_by or style.optionally_enclosed_by:
         raise _misread("enclosed fields", "Use --escaped-by '\\\\' instead, or --as-parquetfile")
     if style.lines_terminated_by != "\n":
@@ -70,7 +71,9 @@ def _row_format(style: "SqoopText") -> list[str]:
     if escape:
         fields += f" ESCAPED BY {_string(escape)}"
         null = null.replace(escape, escape * 2)  # Hive compares the marker before unescaping.
-    return [fields, f"NULL DEFINED AS {_string(null)}", "STORED AS TEXTFILE"]
+    # Spark accepts Hive's shorter NULL DEFINED AS, but ignores it.
+    marker = f"TBLPROPERTIES ('serialization.null.format' = {_string(null)})"
+    return [fields, "STORED AS TEXTFILE", place, marker]
 
 
 def _column_type(field: pa.Field, style: "SqoopText | None") -> str:

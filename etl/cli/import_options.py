@@ -26,7 +26,6 @@ _TEXT_FLAGS = (
 _EXCLUSIVE = [
     ("password", "ask_password", "password_file"),
     ("table", "query"),
-    ("query", "columns"),
     ("target_dir", "warehouse_dir"),
     ("append", "delete_target_dir", "merge_key"),
     ("incremental", "delete_target_dir"),
@@ -127,7 +126,7 @@ def mode(flags: Flags) -> "Mode":
     return "overwrite" if flags["delete_target_dir"] else "error"
 
 
-def compression(flags: Flags) -> dict[str, str]:
+def compression(flags: Flags) -> dict[str, Any]:
     """Return the writer's `compression` argument, unless its default holds."""
     parquet = flags["as_parquetfile"]
     if (codec := flags["compression_codec"]) is None:

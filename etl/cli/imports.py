@@ -32,8 +32,6 @@ def import_table(**values: Any) -> None:
     import_options.check(flags)
     if not flags.among("table", "query"):
         raise UsageError("Name what to import, with --table or --query.")
-    if flags["query"] and flags["hive_ddl"] and not flags["hive_table"]:
-        raise UsageError("--hive-ddl with --query needs --hive-table.")
     style, table = import_options.text_style(flags), flags["table"]
     folder = _folder(flags, table)
     url, login = flags["connect"], import_options.login(flags)
@@ -56,7 +54,8 @@ def import_table(**values: Any) -> None:
                 lookback=flags["lookback"],
             ),
         )
-        record = _run(dataset, flags, style, flags["hive_table"] or table, folder)
+        name = flags["hive_table"] or table or folder.rpartition("/")[2]
+        record = _run(dataset, flags, style, name, folder)
     if flags["as_json"]:
         echo_json(record)
 
@@ -117,7 +116,11 @@ def _reading(flags: Flags) -> dict[str, Any]:
 def _bounds(url: str, login: dict[str, Any], query: str | None) -> tuple[Any, Any] | None:
     if query is None:
         return None
-    rows = etl.read_sql(url, query=query, splits=1, **login).to_arrow()
+    try:
+        rows = etl.read_sql(url, query=query, splits=1, **login).to_arrow()
+    except UsageError:  # PostgreSQL names both columns of `SELECT 1, 9` "?column?".
+        named = f"WITH bounds (low, high) AS ({query.rstrip('; ')}) SELECT low, high FROM bounds"
+        rows = etl.read_sql(url, query=named, splits=1, **login).to_arrow()
     if rows.shape != (1, 2):
         raise UsageError("--boundary-query must give one row: the lowest and the highest value.")
     return rows[0][0].as_py(), rows[1][0].as_py()
@@ -150,7 +153,11 @@ def _run(
         outcome = plan = dataset.plan()
         record = plan_record(plan)
     else:
-        arguments = given(mode=import_options.mode(flags), key=comma_list(flags["merge_key"]))
+        arguments = given(
+            mode=import_options.mode(flags),
+            key=comma_list(flags["merge_key"]),
+            storage_options=flags["storage_options"] or None,
+        )
         if style:
             result = dataset.write_text(folder, style=style, **arguments, **codec)
         else:

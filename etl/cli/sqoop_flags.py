@@ -56,8 +56,13 @@ _FOREIGN = {
     for names in [*_NOTED.values(), *_REFUSED.values(), "hive-import"]
     for name in names.split()
 }
+_HDFS_PROPERTIES = {
+    "dfs.replication": "replication",
+    "dfs.blocksize": "block_size",
+    "dfs.block.size": "block_size",
+}
 _HARMLESS_PROPERTY = re.compile(
-    r"(?!.*(output|textoutputformat))(mapreduce|mapred|yarn|tez)\..*"
+    r"(?!.*output)(mapreduce|mapred|yarn|tez)\..*"
     r"|mapred(uce)?\.(map\.output|compress\.map).*|org\.apache\.sqoop\.splitter\..*"
 )
 
@@ -103,15 +108,22 @@ def _with_hive_ddl(ctx: click.Context, flags: list[list[str]]) -> str:
     return shlex.join(["etl", str(ctx.info_name), *words, "--hive-ddl"])
 
 
-def _properties(ctx: click.Context, param: click.Parameter, settings: tuple[str, ...]) -> None:
-    for setting in settings:
-        name = setting.partition("=")[0]
-        if not _HARMLESS_PROPERTY.fullmatch(name):
+def _storage_options(
+    ctx: click.Context, param: click.Parameter, properties: tuple[str, ...]
+) -> dict[str, str]:
+    """Keep the -D properties that HDFS follows, and answer for the others."""
+    kept = {}
+    for name, _, value in (each.partition("=") for each in properties):
+        if name in _HDFS_PROPERTIES:
+            kept[_HDFS_PROPERTIES[name]] = value
+        elif _HARMLESS_PROPERTY.fullmatch(name):
+            note(f"-D {name} steers only MapReduce.")
+        else:
             raise click.UsageError(
-                f"-D {name} is not supported. Only MapReduce's and YARN's own settings are "
-                "accepted. Set HDFS options in HADOOP_CONF_DIR, and compression with -z."
+                f"-D {name} is not supported. Set Hadoop's options in HADOOP_CONF_DIR, and "
+                "compression with -z."
             )
-        note(f"-D {name} steers only MapReduce.")
+    return kept
 
 
 def _span(text: str) -> int | timedelta:
@@ -194,11 +206,11 @@ output_flags = options(
     _switch("--dry-run", help="Print the plan, and write nothing."),
     _value(
         "-D",
+        "storage_options",
         of="KEY=VALUE",
         multiple=True,
-        callback=_properties,
-        expose_value=False,
-        help="MapReduce settings are accepted with a note.",
+        callback=_storage_options,
+        help="dfs.replication or dfs.blocksize. MapReduce's settings get a note.",
     ),
     scheduler_option,
     json_option,

@@ -29,7 +29,7 @@ INSERT INTO awkward VALUES (1, 'a,b'), (2, E'c\nd'), (3, '"e", f'), (4, 'g\'), (
 """
 COMMANDS = [
     "--table typed",
-    r"--table typed -m 1 -z --fields-terminated-by '\t' --null-string '\\N' --null-non-string ''",
+    r"--table typed -m 1 -z --fields-terminated-by '\t' --null-string '\\N' --null-non-string -",
     r"""--table awkward -m 1 --enclosed-by '\"' --escaped-by '\\' --lines-terminated-by ';'""",
     r"--table awkward -m 2 --escaped-by '\\' --null-string '\\N'",
     "--table awkward -m 1 --mysql-delimiters",

@@ -232,7 +232,9 @@ def test_a_jdbc_url_with_each_way_to_give_a_password(run, request, server, schem
     assert url.password not in result.output + Path("out/_manifest.json").read_text()
 
 
-def test_paths_without_a_scheme_follow_hadoops_default(sqoop, hdfs_url, hdfs_dir, monkeypatch):
+def test_paths_without_a_scheme_follow_hadoops_default(
+    sqoop, hdfs_url, hdfs_dir, hdfs_client, monkeypatch
+):
     folder = hdfs_dir.removeprefix(hdfs_url)
     settings = {"fs.defaultFS": hdfs_url, "dfs.user.home.dir.prefix": folder}
     items = (
@@ -242,10 +244,20 @@ def test_paths_without_a_scheme_follow_hadoops_default(sqoop, hdfs_url, hdfs_dir
     monkeypatch.setenv("HADOOP_CONF_DIR", os.getcwd())
     home = json.loads(sqoop("--table orders --json").stdout)["path"]
     assert home.startswith(f"{hdfs_dir}/")
-    sqoop(f"--table orders --target-dir {folder}/exact")
+    sqoop(f"-D dfs.replication=1 -Ddfs.blocksize=1m --table orders --target-dir {folder}/exact")
+    status = hdfs_client.get_file_info(f"{folder}/exact/part-m-00000")
+    assert (status.replication, status.blocksize) == (1, 2**20)
     assert [etl.read_text(path).count() for path in (home, f"{hdfs_dir}/exact")] == [8, 8]
     sqoop(f"--table orders --target-dir file://{os.getcwd()}/local")
     assert text("local").count("\n") == 8
+
+
+def test_a_boundary_query_needs_no_column_names(run, postgres_url, postgres_schema):
+    schema, execute = postgres_schema
+    execute("CREATE TABLE t AS SELECT * FROM (VALUES (1), (2), (NULL), (4)) AS v(n)")
+    flags = ["--table", f"{schema}.t", "--split-by", "n", "--boundary-query", "SELECT 2, 3"]
+    run("import", "--connect", postgres_url, *flags, "--target-dir", "out")
+    assert sorted(text("out").split()) == ["2", "null"]
 
 
 def test_all_tables_but_the_excluded(run, shop):

@@ -88,6 +88,15 @@ def test_many_partitions_keep_their_order_with_few_files_open(write, store, tmp_
     assert (store.most, store.now) == (32, 0)
 
 
+def test_views_and_differing_dictionaries_are_partitioned(write, tmp_path):
+    kind = pa.dictionary(pa.int8(), pa.string())
+    keys = pa.chunked_array([pa.array([f"{j}-{i}" for i in range(70)], kind) for j in range(2)])
+    table = pa.table({"k": keys, "v": pa.array(keys.to_pylist(), pa.string_view())})
+    pieces = write([table], partition_by=["k"])
+    assert len(pieces) == 140
+    assert all(f"k={(tmp_path / p.name).read_text()}" == f"{p.folder}\n" for p in pieces)
+
+
 def test_folder_names_are_escaped_as_hive_does(write):
     table = pa.table({"a": ["../x", "é %:", None], "b": [True, False, True], "n": [1, 2, 3]})
     assert {piece.folder for piece in write([table], partition_by=["a", "b"])} == {

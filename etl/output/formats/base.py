@@ -1,11 +1,14 @@
 """What an output format must do: write tables to a stream, and join its own files."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+
+from etl.errors import UsageError
 
 Write = Callable[[pa.Table], None]
 
@@ -40,6 +43,15 @@ class Format(ABC):
     @abstractmethod
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         """Write one file with the rows of files that were written with `joined`, in order."""
+
+
+def require_names(schema: pa.Schema) -> None:
+    """Raise unless there are columns, and a reader could tell them apart."""
+    if not schema.names:
+        raise UsageError("There are no columns to write.")
+    name, count = Counter(schema.names).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f'{count} columns are named "{name}". Give each its own name.')
 
 
 def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:

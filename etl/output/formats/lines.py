@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, ClassVar
 import pyarrow as pa
 
 from etl.errors import EtlError, UsageError, unknown
-from etl.output.formats.base import Format, Write
+from etl.output.formats.base import Format, Write, require_names
 from etl.output.formats.values import UnwritableError
 
 ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
@@ -76,8 +76,7 @@ class Lines(Format):
         return {**self.style.record(), "compression": self.compression}
 
     def check(self, schema: pa.Schema) -> None:
-        if not schema.names:
-            raise UsageError("There are no columns to write.")
+        require_names(schema)
         for field in schema:
             self._column(pa.nulls(1, field.type), field, len(schema) == 1, UsageError)
 
@@ -131,8 +130,7 @@ def excerpt(array: pa.Array, mask: pa.Array) -> str:
     return repr(value[:60]) + ("..." if value[60:] else "")
 
 
-def _slices(table: pa.Table) -> Iterator[pa.RecordBatch]:
+def _slices(table: pa.Table) -> Iterable[pa.RecordBatch]:
     """Cut rows into batches whose text stays in the processor's cache."""
     rows = min(_RENDER_ROWS, max(1, table.num_rows * _RENDER_BYTES // max(1, table.nbytes)))
-    for start in range(0, table.num_rows, rows):
-        yield from table.slice(start, rows).combine_chunks().to_batches()
+    return (batch for batch in table.to_batches(rows) if batch.num_rows)

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl.errors import UsageError, unknown
-from etl.output.formats.base import Format, Write, gathered
+from etl.errors import EtlError, UsageError, unknown
+from etl.output.formats.base import Format, Write, gathered, require_names
 
 _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
 
@@ -36,8 +36,7 @@ class Parquet(Format):
         return {"name": "parquet", "compression": self.compression}
 
     def check(self, schema: pa.Schema) -> None:
-        if not schema.names:
-            raise UsageError("There are no columns to write.")
+        require_names(schema)
         for field in schema:
             try:
                 self._open(pa.MockOutputStream(), pa.schema([field])).close()
@@ -49,8 +48,14 @@ class Parquet(Format):
 
     @contextmanager
     def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
+        def write(table: pa.Table) -> None:
+            try:
+                writer.write_table(table, row_group_size=table.num_rows)
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise EtlError(f"Cannot write Parquet: {error}") from None
+
         with self._open(sink, schema) as writer:
-            yield lambda table: writer.write_table(table, row_group_size=table.num_rows)
+            yield write
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         def tables() -> Iterator[pa.Table]:

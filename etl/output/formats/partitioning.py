@@ -45,18 +45,27 @@ def partitions(table: pa.Table, partition_by: Sequence[str]) -> Iterator[tuple[s
     order = np.lexsort(codes)
     keys = np.stack(codes)[:, order]
     starts = [0, *(np.flatnonzero(np.diff(keys).any(axis=0)) + 1).tolist()]
-    rows = table.drop_columns(list(partition_by)).take(from_numpy(order))
+    rows = table.drop_columns(list(partition_by))
+    takable = pa.schema(field.with_type(_takable(field.type)) for field in rows.schema)
+    rows = rows.cast(takable).take(from_numpy(order)).cast(rows.schema)
     for start, end in zip(starts, [*starts[1:], len(order)], strict=True):
         folder = "/".join(level[code] for level, code in zip(names, keys[:, start], strict=True))
         yield folder, rows.slice(start, end - start)
 
 
+def _takable(kind: pa.DataType) -> pa.DataType:
+    """Arrow's `take` has no kernel for views."""
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return next((other for view, other in views.items() if kind == view), kind)
+
+
 def _encoded(name: str, column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     """Return a number for each row, and the folder name that each number stands for."""
     try:
-        encoded = pc.dictionary_encode(to_text(column.combine_chunks()), null_encoding="encode")
+        text = pa.concat_arrays([to_text(chunk) for chunk in column.chunks])
     except UnwritableError as reason:
         raise EtlError(f'Cannot partition by "{name}": {reason}.') from None
+    encoded = pc.dictionary_encode(text, null_encoding="encode")
     codes = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
     return codes, [_folder(name, value) for value in encoded.dictionary.to_pylist()]
 

@@ -124,7 +124,7 @@ class SqoopText(Style):
         if not self.multiline:
             refuse(strings.contains(text, "\n\r"), "line break", dropping)
         if not quote and not self.escaped_by:
-            fields, lines = self._terminators
+            fields, lines = self.fields_terminated_by, self.lines_terminated_by
             other = "another --fields-terminated-by"
             refuse(strings.contains(text, fields), "delimiter", f"{escaping}, {other}")
             refuse(strings.contains(text, lines), "line terminator", f"{escaping}, {dropping}")

@@ -116,7 +116,8 @@ def _pyarrow(kind, folder, schema):
         # Arrow's JSON reader has no dates.
         "jsonl": pa.dataset.JsonFileFormat(parse_options=pa.json.ParseOptions(pa.schema(as_text))),
     }
-    return pa.dataset.dataset(folder, format=formats.get(kind, kind)).to_table()
+    known = pa.schema(as_text) if kind == "jsonl" else None
+    return pa.dataset.dataset(folder, known, formats.get(kind, kind)).to_table()
 
 
 def _duckdb(kind, folder, schema):

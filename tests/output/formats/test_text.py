@@ -86,6 +86,12 @@ def test_bad_options_are_named(written, method, options, message):
         written({"a": [1]}, method, **options)
 
 
+@pytest.mark.parametrize("method", ["jsonl", "parquet"])
+def test_columns_of_one_name_are_refused(written, method):
+    with pytest.raises(etl.EtlError, match='named "a"'):
+        written(pa.table([[1], [2]], names=["a", "a"]), method)
+
+
 @pytest.mark.parametrize("method", ["text", "csv", "jsonl", "parquet"])
 def test_a_type_that_cannot_be_written_names_its_column(written, method):
     union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])
