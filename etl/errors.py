@@ -18,11 +18,29 @@ class EtlError(Exception):
 
 
 class UsageError(EtlError, ValueError):
-    """An argument is wrong in itself, whatever the data holds."""
+    """An argument is wrong in itself, whatever the data holds.
+
+    Examples
+    --------
+    >>> etl.read_text("poem.txt").select("lines").count()
+    Traceback (most recent call last):
+    etl.errors.UsageError: There is no column "lines". Did you mean "line"?
+    """
 
 
 class TransientError(EtlError):
-    """A fault that may pass, such as a dropped connection. The task is tried again."""
+    """A fault that may pass, such as a dropped connection. The task is tried again.
+
+    Examples
+    --------
+    >>> answers = iter(["busy", "ready"])
+    >>> def look_up(table):
+    ...     if next(answers) == "busy":
+    ...         raise etl.TransientError("The service is busy.")
+    ...     return table
+    >>> etl.read_text("poem.txt").map_batches(look_up).write_text("out").counters["TASK_RETRIES"]
+    1
+    """
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -5,35 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError
+from etl.plan import Plan as Plan
 
 S = TypeVar("S")
 
 ParallelMap = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 """Calls a function on each item as Dask tasks, and returns the results in order."""
-
-
-@dataclass(frozen=True, repr=False)
-class Plan(Sequence[S]):
-    """The splits of a job in source order, with notes that say how they were chosen."""
-
-    splits: tuple[S, ...]
-    notes: tuple[str, ...] = ()
-
-    @overload
-    def __getitem__(self, index: int) -> S: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[S]: ...
-    def __getitem__(self, index: int | slice) -> S | Sequence[S]:
-        return self.splits[index]
-
-    def __len__(self) -> int:
-        return len(self.splits)
 
 
 class Source(ABC, Generic[S]):
@@ -100,7 +83,7 @@ class Source(ABC, Generic[S]):
         """Name each file that is read by `Store.identify`, so that no job overwrites it."""
         return ()
 
-    def probe(self) -> None:  # noqa: B027
+    def probe(self) -> None:
         """Raise `EtlError` if this worker cannot read the source, for want of a driver, say."""
 
     @property
@@ -118,7 +101,7 @@ class Source(ABC, Generic[S]):
         """What the read promises under concurrent writes, for `Result.consistency`."""
         return None
 
-    def check(self, splits: Sequence[S], findings: Sequence[Any]) -> None:  # noqa: B027
+    def check(self, splits: Sequence[S], findings: Sequence[Any]) -> None:
         """Raise `EtlError` unless what the reads passed to `report`, in source order, adds up.
 
         It is called inside the session once every split is read, before anything is published.
@@ -153,6 +136,60 @@ class Source(ABC, Generic[S]):
                 "Run without resume=True to start again."
             )
         return self, splits
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """What an output remembers of a source: JSON values, and the names of files that they use."""
+
+    state: dict[str, Any]
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The output of a write, as an incremental source sees it.
+
+    `open` reads a file of the `bookmark`. `create` makes one for the next, on any worker.
+    """
+
+    url: str
+    has_rows: bool
+    merge_key: tuple[str, ...]
+    bookmark: Bookmark | None
+    open: Callable[[str], BinaryIO]
+    create: Callable[[str], BinaryIO]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a job got in an incremental source.
+
+    `bookmark` is None if the earlier one still holds. `cursor` names the column by which a merge
+    tells the newest row. If the source has one row for each merge key, that row is `current`, and
+    wins whatever its cursor.
+    """
+
+    bookmark: Bookmark | None
+    last_value: Any
+    cursor: str
+    current: bool
+
+
+class Incremental(Source[S]):
+    """A source that can leave out the rows which an output already has."""
+
+    @abstractmethod
+    def follow(self, destination: Destination) -> "Incremental[S]":
+        """Return a source whose session is an `Increment`. Raise if it could repeat rows."""
+
+
+class Increment(Source[S]):
+    """The rows that an output lacks."""
+
+    @abstractmethod
+    def progress(self, splits: Sequence[S], findings: Sequence[Any]) -> Progress:
+        """Say, after `check`, what to publish with the rows."""
 
 
 def to_record(value: Any) -> Any:

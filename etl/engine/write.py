@@ -2,27 +2,27 @@
 
 import contextlib
 import functools
-import posixpath
 import time
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
-from etl.counters import BYTES_WRITTEN, RESUMED_TASKS
-from etl.engine import assemble, resume
+from etl.counters import RESUMED_TASKS
+from etl.engine import assemble, bookmarks, merge, publish, resume
+from etl.engine.calls import Executor
 from etl.engine.connect import current_executor
 from etl.engine.job import FinalError, Job, on_best_guess, open_job, settle
 from etl.engine.journal import Journal, Saved
 from etl.engine.part import Receipt
+from etl.engine.publish import Staged
 from etl.engine.query import Query, known_schema, push_down
 from etl.engine.result import Result
 from etl.errors import EtlError
-from etl.output import commit, existing
+from etl.output import carry, existing
 from etl.output.existing import Base
 from etl.output.formats import Format
 from etl.output.formats.partitioning import file_schema
@@ -30,11 +30,13 @@ from etl.output.parts import Piece, write_pieces
 from etl.output.rejects import RejectFile
 from etl.output.staging import Stage, repair
 from etl.output.target import Target
+from etl.schema import empty_table
 from etl.steps.chain import function_steps
 from etl.storage import resolve_writable
 from etl.storage.base import WritableStore
-from etl.storage.manifest import FileEntry, Manifest
 from etl.storage.staging import JOURNAL, PIECES
+
+_Consumer = Callable[[Iterator[pa.Table]], list[Piece]]
 
 
 def write(query: Query, target: Target, format: Format) -> Result:
@@ -71,7 +73,8 @@ class _Run:
         if self.target.resume and (record := resume.published(self.store, self.path)):
             self.claim().start()
             mine = record.files[len(record.files) - record.job["files"] :]
-            return self._result(mine, Counter(record.job["counters"]), record.job["consistency"])
+            counters, consistency = Counter(record.job["counters"]), record.job["consistency"]
+            return publish.result(self.claim(), self.target, mine, counters, consistency)
         existing.check_mode(self.store, self.path, self.target)
         executor = current_executor()
         if self.target.resume and query.map_only:
@@ -79,19 +82,20 @@ class _Run:
         if self.saved and not self.saved.header["guessing"]:
             query = settle(push_down(query), executor)
 
-        def attempt(query: Query) -> _Staged:
+        def attempt(query: Query) -> Staged:
             if (schema := known_schema(query)) is not None:
                 self.format.check(file_schema(schema, self.target.partition_by))
-            with open_job(query, executor) as job:
-                try:
-                    return self._stage_rows(job)
-                except EtlError:
-                    with _final():
-                        if self.stage:
-                            self.stage.check_held()
-                    raise
+            if self.target.mode == "merge":
+                merge.check(self.format, self.target.key, schema)
+            if bookmarks.is_incremental(query):
+                query = self._follow(query)
+            with self._fenced(), open_job(query, executor) as job:
+                return self._stage_rows(job)
 
-        return self._publish(on_best_guess(query, executor, attempt))
+        staged = on_best_guess(query, executor, attempt)
+        if self.target.mode == "merge":
+            staged = self._merge(staged, executor)
+        return publish.publish(self.claim(), self.target, self.format, staged)
 
     def abandon(self) -> None:
         """Put back what a commit set aside. Keep the staging only if a resume could use it."""
@@ -112,38 +116,57 @@ class _Run:
         job.plan()
         with _final():
             if store.stat(path):  # a job that is refused should not fence out another
-                self._check_target(job)
+                self._check_target(job.query)
             stage = self.claim()
-            base = self._check_target(job)
+            base = self._check_target(job.query)
             if self.journal:  # the first try ran on a wrong guess
                 store.delete(stage.path(JOURNAL))
             stage.start(self.saved.folder if self.saved else None)
             job.runner.check_workers(functools.partial(_check_visible, store, stage.folder, path))
         return stage, base, self.saved.header if self.saved else resume.header(job, marks)
 
-    def _check_target(self, job: Job) -> Base | None:
+    def _check_target(self, query: Query) -> Base | None:
         store, path, target = self.store, self.path, self.target
         status = existing.check_mode(store, path, target)
         if status and target.mode == "overwrite":
-            inputs = (each for reading in job.readings for each in reading.source.inputs())
+            inputs = (each for source in query.sources for each in source.inputs())
             existing.check_not_input(store, path, inputs)
             if status.is_dir:
                 existing.job_files(store, path)
         elif status:
-            return existing.find_base(store, path, self.format, target.partition_by)
+            base = existing.find_base(store, path, self.format, target.partition_by)
+            if target.mode == "merge":
+                carry.check_whole(store, path, base)
+            return base.for_functions() if known_schema(query) is None else base
         return None
 
-    def _stage_rows(self, job: Job) -> "_Staged":
+    def _follow(self, query: Query) -> Query:
+        """Narrow incremental sources, behind the fence so that no other job moves the bookmarks."""
+
+        def narrowed(folder: str) -> Query:
+            base = self._check_target(query)
+            return bookmarks.follow(query, self.store, self.path, self.target, base, folder)
+
+        narrowed("")  # a job that is refused should not fence out another
+        stage = self.claim()
+        return narrowed(f"{self.saved.folder if self.saved else stage.folder}/{PIECES}")
+
+    def _stage_rows(self, job: Job) -> Staged:
         stage, base, header = self._prepare(job)
         saved, self.saved = self.saved, None
         store, target, folder = self.store, self.target, stage.path(PIECES)
         job.runner.rejects = RejectFile(store, folder)
         parts = job.parts()
-        joined = target.joined and (len(parts) > 1 or not target.single_file)
-        shape = base and replace(base, files=(), record=None)  # all that tasks need of it
-        consume = functools.partial(
-            _write_rows, self.format, store, folder, target.partition_by, joined, shape
+        merging = target.mode == "merge"
+        joined = target.joined and (len(parts) > 1 or not target.single_file) and not merging
+        consume = (
+            functools.partial(merge.stage, store, folder, target.key)
+            if merging
+            else self._writer(joined)
         )
+        if base:
+            shape = replace(base, files=(), record=None)  # all that tasks need of it
+            consume = functools.partial(_fitted, shape, consume)
         steps = [function_steps(part.steps) for part in parts]
         done = {i: saved.receipt(i, steps[i]) for i in saved.entries} if saved else {}
         self.journal = journal = Journal(store, stage.folder, None if saved else header)
@@ -157,94 +180,62 @@ class _Run:
         job.check()
 
         schema = receipts[0].schema if base is None or base.schema is None else base.schema
-        pieces = [piece for receipt in receipts for piece in receipt.value]
-        if joined:
-            columns = file_schema(schema, target.partition_by)
-            pieces = assemble.join(job.runner, pieces, target, self.format, store, folder, columns)
+        pieces = self._pieces(job, receipts, schema, joined)
         letter = "r" if all(part.reduces for part in parts) else "m"
-        return _Staged(job, header, base, schema, pieces, letter, len(done))
-
-    def _publish(self, staged: "_Staged") -> Result:
-        stage, job, base, target = self.claim(), staged.job, staged.base, self.target
-        pieces = [piece for piece in staged.pieces if piece.rows or base is None]
-        first = base.next_number if base else 0
-        names = assemble.part_names(pieces, staged.letter, first, self.format.suffix)
-        files = tuple(FileEntry(names[p.name], p.rows, p.bytes, p.checksum) for p in pieces)
         counters = job.counters("write")
-        counters[BYTES_WRITTEN] = sum(piece.bytes for piece in pieces)
-        if staged.resumed:
-            counters[RESUMED_TASKS] = staged.resumed
-        about = {
-            "id": staged.header["id"],
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "sources": [reading.source.describe() for reading in job.readings],
-            "plans": staged.header["plans"],
-            "consistency": job.consistency,
-            "counters": counters,
-            "files": len(files),
-        }
-        earlier = base.files if base else ()
-        record = Manifest(
-            self.format.record(), staged.schema, target.partition_by, earlier + files, about
-        )
+        if done:
+            counters[RESUMED_TASKS] = len(done)
+        # The parts of an output without rows may have the schema that a function's guess gave.
+        rewrites = bool(base and base.schema is None and base.record and not base.has_rows)
+        rewrites &= any(piece.rows for piece in pieces)
+        progress = bookmarks.progress(job)
+        return Staged(job, header, base, schema, pieces, letter, counters, progress, [], rewrites)
+
+    def _merge(self, staged: Staged, executor: Executor) -> Staged:
+        """Rewrite the output with the new rows, unless there are none."""
+        target, base, schema = self.target, staged.base, staged.schema
+        if any(piece.rows for piece in staged.pieces):
+            new = merge.NewRows(self.store, self.claim().path(PIECES), staged.pieces, schema)
+            query = merge.query(new, base, target, self.format, staged.progress)
+        elif base:
+            return staged
+        else:
+            return replace(staged, pieces=self._writer(False)(iter([empty_table(schema)])))
+        with self._fenced(), open_job(settle(query, executor), executor) as job:
+            job.plan()
+            receipts = job.runner.run("write", job.parts(), self._writer(target.joined))
+            job.check()
+            pieces = self._pieces(job, receipts, schema, target.joined)
+        counted = job.counters("write")
+        counters = staged.counters.copy()
+        counters.update({name: counted[name] for name in merge.COUNTERS})
+        merged = replace(staged, pieces=pieces, letter="r", counters=counters, rewrites=True)
+        return replace(merged, later_tasks=job.timeline())
+
+    def _writer(self, joined: bool) -> _Consumer:
+        folder, partition_by = self.claim().path(PIECES), self.target.partition_by
+        return functools.partial(_write_rows, self.format, self.store, folder, partition_by, joined)
+
+    def _pieces(
+        self, job: Job, receipts: Sequence[Receipt], schema: pa.Schema, joined: bool
+    ) -> list[Piece]:
+        pieces = [piece for receipt in receipts for piece in receipt.value]
+        if not joined:
+            return pieces
+        target, folder = self.target, self.claim().path(PIECES)
+        columns = file_schema(schema, target.partition_by)
+        return assemble.join(job.runner, pieces, target, self.format, self.store, folder, columns)
+
+    @contextlib.contextmanager
+    def _fenced(self) -> Iterator[None]:
+        """Blame a fault on the later job that took the staging away, if there is one."""
         try:
-            rejected = self._commit(stage, staged, names, record)
+            yield
         except EtlError:
-            stage.check_held()
+            with _final():
+                if self.stage:
+                    self.stage.check_held()
             raise
-        result = self._result(files, counters, job.consistency)
-        return replace(result, rejected=rejected, tasks=job.timeline())
-
-    def _commit(
-        self, stage: Stage, staged: "_Staged", names: dict[str, str], record: Manifest
-    ) -> str | None:
-        """Publish, and return the URL of the rejected records, if there are any."""
-        store, base, overwrite = self.store, staged.base, self.target.mode == "overwrite"
-        saved = [r.rejects for _, _, r in staged.job.runner.finished if r.rejects]
-        rejects = assemble.gather_rejects(store, stage.path(PIECES), saved)
-        if self.target.single_file:
-            parent, name = posixpath.split(self.path)
-            beside = posixpath.join(parent, f"_{name}.rejected.jsonl")
-            if rejects:
-                store.replace(stage.path(f"{PIECES}/{rejects}"), beside)
-            commit.publish_file(stage, *names, overwrite=overwrite)
-            if overwrite and not rejects:
-                store.delete(beside)
-            return rejects and store.url(beside)
-        if rejects:
-            names = {**names, rejects: f"_rejected-{base.next_number if base else 0:05d}.jsonl"}
-        if base is None:
-            commit.publish_folder(stage, names, record, overwrite=overwrite)
-        elif names:
-            commit.extend_folder(stage, names, record)
-        return rejects and store.url(f"{self.path}/{names[rejects]}")
-
-    def _result(
-        self, files: Sequence[FileEntry], counters: Counter[str], consistency: str | None
-    ) -> Result:
-        single = self.target.single_file
-        return Result(
-            path=self.store.url(self.path),
-            rows=sum(entry.rows or 0 for entry in files),
-            bytes=sum(entry.bytes for entry in files),
-            files=[self.store.url(self.path if single else f"{self.path}/{e.path}") for e in files],
-            counters=counters,
-            seconds=0.0,
-            consistency=consistency,
-        )
-
-
-@dataclass(frozen=True)
-class _Staged:
-    """A job whose rows are all in the staging folder."""
-
-    job: Job
-    header: dict[str, Any]
-    base: Base | None
-    schema: pa.Schema
-    pieces: list[Piece]
-    letter: str
-    resumed: int
 
 
 @contextlib.contextmanager
@@ -261,14 +252,16 @@ def _write_rows(
     folder: str,
     partition_by: tuple[str, ...],
     joined: bool,
-    base: Base | None,
     tables: Iterator[pa.Table],
 ) -> list[Piece]:
-    tables = map(base.fit, tables) if base else tables
     stem = uuid.uuid4().hex  # each try has its own files, and only the receipt's are published
     return write_pieces(
         tables, format, store, folder, stem, partition_by=partition_by, joined=joined
     )
+
+
+def _fitted(base: Base, consume: _Consumer, tables: Iterator[pa.Table]) -> list[Piece]:
+    return consume(map(base.fit, tables))
 
 
 def _check_visible(store: WritableStore, folder: str, path: str) -> None:

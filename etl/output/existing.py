@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -10,14 +10,16 @@ from etl.errors import EtlError
 from etl.output.commit import SUCCESS
 from etl.output.formats import Format
 from etl.output.target import Target
-from etl.schema import conform, widen_type
+from etl.schema import conform, empty_table, widen_type
+from etl.source import Bookmark
 from etl.storage import manifest
 from etl.storage.base import Status, Store
 from etl.storage.manifest import FileEntry, Manifest
 
 # As Hadoop (MultipleOutputs too), Spark, Dask, Hive and Sqoop's Parquet writer name their files.
 _PART = re.compile(
-    r"(part[-.]([mr]-)?\d+|\w+-[mr]-\d{5}|\d{6}_\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.).*"
+    r"(part[-.]([mr]-)?\d+|\w+-[mr]-\d{5}|\d{6}_\d+"
+    r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.)[\w.-]*"
 )
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
 
@@ -87,18 +89,35 @@ def job_files(store: Store, folder: str) -> dict[str, Status]:
 
 @dataclass(frozen=True)
 class Base:
-    """The output that an append extends. `schema` is None where its files do not tell."""
+    """The output that an append or a merge builds on. `schema` is None where it is unknown."""
 
     url: str
     schema: pa.Schema | None
     files: tuple[FileEntry, ...]
     next_number: int
     record: Manifest | None
+    guessing: bool = False
+
+    @property
+    def has_rows(self) -> bool:
+        return any(entry.bytes if entry.rows is None else entry.rows for entry in self.files)
+
+    @property
+    def bookmarks(self) -> tuple[Bookmark, ...]:
+        return self.record.bookmarks if self.record else ()
+
+    def for_functions(self) -> "Base":
+        """Trust no schema that no row bears out: what a function makes of no rows is a guess."""
+        foreign_parquet = self.has_rows and self.files[0].path.endswith(".parquet")
+        proven = foreign_parquet or any(entry.rows for entry in self.files)
+        return replace(self, schema=self.schema if proven else None, guessing=True)
 
     def fit(self, table: pa.Table) -> pa.Table:
         """Give new rows the output's schema, if that holds them unchanged."""
         if self.schema is None or table.schema.equals(self.schema):
             return table
+        if not table.num_rows and self.guessing:
+            return empty_table(self.schema)
         try:
             if odd := sorted(set(table.column_names) ^ set(self.schema.names)):
                 side = "new rows lack" if odd[0] in self.schema.names else "output lacks"
@@ -125,7 +144,7 @@ def _holds(old: pa.DataType, new: pa.DataType) -> bool:
 
 
 def find_base(store: Store, folder: str, format: Format, partition_by: tuple[str, ...]) -> Base:
-    """Describe an output for an append. Raise if these parts would not match its own."""
+    """Describe an output to build on. Raise if these parts would not match its own."""
     url = store.url(folder)
     record = manifest.load(store, folder)
     found = job_files(store, folder)

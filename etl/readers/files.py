@@ -1,7 +1,7 @@
 """Read text, JSON Lines and Parquet files."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Unpack, cast
 
 from etl.dataset import Dataset
 from etl.errors import UsageError, unknown
@@ -122,4 +122,4 @@ def read_parquet(
     """
     for name in options.keys() - SplitArguments.__annotations__:
         raise UsageError(unknown("option", name, SplitArguments.__annotations__))
-    return Dataset(ParquetSource(paths, FileArguments(**options), columns, schema))
+    return Dataset(ParquetSource(paths, cast(FileArguments, options), columns, schema))

@@ -33,7 +33,7 @@ def cut(scan: Scan, key: Key, rows: int, pages: int, exact: bool) -> Cut:
     null_test = scan.has_null(key.columns)
     nulls = scan.count(f"({null_test})") if null_test else 0
     keyed = max(rows - nulls, 0)
-    pages = max(1, min(pages - bool(nulls), -(-keyed * pages // max(rows, 1))))
+    pages = max(1, -(-keyed * pages // max(rows, 1)))
     if pages == 1:
         return Cut(key, [], [keyed], nulls)
     present = replace(scan.rows, where=(*scan.where, *scan.not_null(key.columns)))
@@ -93,7 +93,11 @@ def _quantiles(
     result = scan.connection.exec_driver_sql(
         scan.dialect.render(ordered), execution_options={"stream_results": True}
     )
-    values = list(itertools.islice(result, 0, None, stride))
+    values: list[Sequence[Any]] = list(itertools.islice(result, 0, None, stride))
+    # Where the first column is varied enough, it spares the server a comparison for every row.
+    runs = (len(list(run)) for _, run in itertools.groupby(values, key=lambda row: row[0]))
+    if max(runs, default=0) * 20 * pages < len(values):
+        values = [row[:1] for row in values]
     starts = [0]
     bounds: list[Bound] = []
     place = current = 0

@@ -17,8 +17,9 @@ Batches = Generator[Sequence[pa.Array], None, None]
 class Column:
     """A column as the catalogue describes it.
 
-    `fetch` and `bound` are SQL in which `{0}` stands for the quoted name. `fetch` is what readers
-    select. `bound` is what the planner selects and hands to `Dialect.literal`; it is None for a
+    `fetch`, `bound` and `operand` are SQL in which `{0}` stands for the quoted name. `fetch` is
+    what readers select, and `operand` is what pages compare with their bounds.
+    `bound` is what the planner selects and hands to `Dialect.literal`; it is None for a
     column that cannot be a key. `comparable` says that SQL compares its values as Arrow does, so
     that a filter on it may be pushed down.
     """
@@ -29,6 +30,7 @@ class Column:
     fetch: str = "{0}"
     bound: str | None = None
     comparable: bool = False
+    operand: str = "{0}"
 
 
 @dataclass(frozen=True)

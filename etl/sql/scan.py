@@ -18,7 +18,8 @@ _UNREPEATABLE = re.compile(
     r"|ntile|randomblob)\s*\()"
 )
 _CLOCK = re.compile(
-    r"(?i)\b(now|today|current_(date|time|timestamp)|localtime(stamp)?|sysdate|\w+_timestamp|age)\b"
+    r"(?i)\b(now|current_(date|time|timestamp)|localtime(stamp)?|sys(date|timestamp))\b"
+    r"|\b(age|getdate|cur(date|time)|utc_\w+|(statement|transaction|unix)_timestamp)\s*\("
 )
 
 
@@ -65,7 +66,9 @@ class Scan:
     @property
     def unrepeatable(self) -> str | None:
         """The words, if any, for which two runs of the view or query may differ."""
-        found = _UNREPEATABLE.search(self.relation.definition)
+        text = self.relation.definition
+        # In a filter the clock does no harm, but a key made from it would move between pages.
+        found = _UNREPEATABLE.search(text) or _CLOCK.search(re.split(r"(?i)\bwhere\b", text)[0])
         return re.split(r"\W", found[0])[0].upper() if found else None
 
     @property
@@ -80,9 +83,12 @@ class Scan:
         return tuple(self.dialect.quote(column.name) for column in columns)
 
     def compare(self, key: Sequence[Column], operator: str, bound: Bound) -> str:
-        """Write `key < bound`, `key > bound` or `key >= bound`, in the order of ORDER BY."""
-        names = self.names(key)
-        if len(key) > 1 and self.dialect.row_values:
+        """Write `key < bound`, `key > bound` or `key >= bound`, in the order of ORDER BY.
+
+        A bound that is shorter than the key is compared with its leading columns.
+        """
+        names = [c.operand.format(self.dialect.quote(c.name)) for c in key[: len(bound)]]
+        if len(names) > 1 and self.dialect.row_values:
             return f"({', '.join(names)}) {operator} ({', '.join(bound)})"
         sql = f"{names[-1]} {operator} {bound[-1]}"
         strict = operator[0]

@@ -10,6 +10,7 @@ from etl.errors import UsageError, unknown
 from etl.sql import reflection
 from etl.sql.dialect import Dialect
 from etl.sql.dialects import dialect_for
+from etl.sql.jdbc.address import Jars
 from etl.sql.model import Select
 from etl.sql.source import SNAPSHOT, SqlSource, hold_snapshot
 
@@ -108,7 +109,12 @@ def _lock(dialect: Dialect, holder: sa.Connection, table: str) -> None:
 
 @contextmanager
 def snapshot(
-    url: str | sa.URL | sa.Engine, *, user: str | None = None, password: str | None = None
+    url: str | sa.URL | sa.Engine,
+    *,
+    user: str | None = None,
+    password: str | None = None,
+    jars: Jars | None = None,
+    driver: str | None = None,
 ) -> Iterator[Snapshot]:
     """Read several tables as of one moment, so that their rows agree with each other.
 
@@ -117,7 +123,7 @@ def snapshot(
 
     Parameters
     ----------
-    url, user, password
+    url, user, password, jars, driver
         As for `read_sql`.
 
     Examples
@@ -127,7 +133,9 @@ def snapshot(
     ...         print(table, etl.read_sql(shop, table).write_parquet(f"shop/{table}").rows)
     orders 100
     """
-    dialect = dialect_for(url.url if isinstance(url, sa.Engine) else url, user, password)
+    dialect = dialect_for(
+        url.url if isinstance(url, sa.Engine) else url, user, password, jars, driver
+    )
     if not dialect.snapshots:
         yield Snapshot(dialect, None, None)
         return

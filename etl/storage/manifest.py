@@ -9,9 +9,12 @@ import pyarrow as pa
 
 from etl.errors import EtlError
 from etl.schema import decode_schema, encode_schema
+from etl.source import Bookmark
 from etl.storage.base import Store
 
 NAME = "_manifest.json"
+BOOKMARKS = "_bookmarks"
+"""The folder in an output that holds the files of its bookmarks."""
 VERSION = 1
 
 
@@ -30,6 +33,7 @@ class Manifest:
     """An output's format, schema and parts, and the last job that wrote to it.
 
     `schema` includes the `partition_by` columns, which the files themselves leave out.
+    `bookmarks` has one for each incremental source, in source order.
     """
 
     format: dict[str, Any]
@@ -37,6 +41,7 @@ class Manifest:
     partition_by: tuple[str, ...]
     files: tuple[FileEntry, ...]
     job: dict[str, Any]
+    bookmarks: tuple[Bookmark, ...] = ()
 
     def encode(self) -> bytes:
         record = {
@@ -47,6 +52,7 @@ class Manifest:
             "partition_by": self.partition_by,
             "files": [dataclasses.asdict(entry) for entry in self.files],
             "job": self.job,
+            "bookmarks": [dataclasses.asdict(each) for each in self.bookmarks],
         }
         return json.dumps(record).encode()
 
@@ -71,6 +77,10 @@ def load(store: Store, folder: str) -> Manifest | None:
             partition_by=tuple(record["partition_by"]),
             files=tuple(FileEntry(**entry) for entry in record["files"]),
             job=record["job"],
+            bookmarks=tuple(
+                Bookmark(each["state"], tuple(each["files"]))
+                for each in record.get("bookmarks", ())
+            ),
         )
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise EtlError(

@@ -109,6 +109,8 @@ def test_what_python_writes_reads_back(tmp_path, rows, escaped):
             pa.string(),
             ["1", "x", "true", '[1.10,{"b":"é"}]'],
         ),
+        (["[null]", "[null, null]"], pa.list_(pa.null()), None),
+        (["[1]", "[null, null, 2]", "[null]"], pa.list_(pa.int64()), None),
         (["null", "[]", "[null, 2]"], pa.list_(pa.int64()), None),
     ],
 )

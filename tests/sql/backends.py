@@ -20,6 +20,7 @@ class Backend:
     context manager for a function that runs one statement; by default it goes through SQLAlchemy.
     `types` renames the standard types that the suite uses, and maps those it lacks to None.
     `lacks` names the features that it does not have, as `Database.needs` asks for them.
+    `database` is a subclass of `Database`, for differences beyond these.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Backend:
     lacks: frozenset[str] = frozenset()
     quote: str = '"'
     typed_literals: bool = True
+    database: type | None = None
 
 
 @contextmanager
@@ -135,7 +137,7 @@ class Sql(str):
 def open_database(backend, request):
     url = backend.url(request)
     with (backend.runner or sqlalchemy_runner)(url) as run:
-        database = Database(backend, url, backend.options(request), run)
+        database = (backend.database or Database)(backend, url, backend.options(request), run)
         try:
             yield database
         finally:

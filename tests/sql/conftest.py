@@ -1,9 +1,13 @@
 import pytest
 
 from tests.sql import backends
+from tests.sql.informix.backends import INFORMIX
+from tests.sql.jdbc import backends as jdbc
 
 
-@pytest.fixture(params=backends.BACKENDS, ids=lambda backend: backend.name)
+@pytest.fixture(
+    params=[*backends.BACKENDS, *jdbc.BACKENDS, INFORMIX], ids=lambda backend: backend.name
+)
 def db(request):
     """Each registered database in turn."""
     with backends.open_database(request.param, request) as database:

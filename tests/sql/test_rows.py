@@ -220,6 +220,22 @@ def test_a_query_that_aggregates_runs_once_by_default(db):
     assert numbers(dataset) == [0, 1, 2]
 
 
+def test_a_column_made_from_the_clock_is_never_the_key(db):
+    table = db.table("n INTEGER", [(n,) for n in range(9)])
+    selected = f"SELECT n, CURRENT_TIMESTAMP AS seen FROM {table}"
+    filtered = f"SELECT n FROM {table} WHERE CURRENT_TIMESTAMP IS NOT NULL"
+    assert [len(db.read(query=q, splits=3).plan()) for q in (selected, filtered)] == [1, 3]
+
+
+def test_a_sqlite_union_of_text_and_numbers_repeats_no_row(sqlite):
+    texts, integers = (
+        sqlite.table(f"k {type_}, n INTEGER", [(n % 20, n) for n in range(first, first + 20)])
+        for type_, first in (("TEXT", 0), ("INTEGER", 20))
+    )
+    query = f"SELECT * FROM {texts} UNION ALL SELECT * FROM {integers}"
+    assert numbers(sqlite.read(query=query, split_by="k", splits=8)) == list(range(40))
+
+
 def test_a_query_keeps_its_order(db):
     table = db.table("n INTEGER", [(n,) for n in range(30)])
     result = db.read(query=f"SELECT n FROM {table} ORDER BY n DESC").to_arrow()

@@ -265,7 +265,9 @@ def test_a_million_rows_make_twenty_pages(postgres):
 def test_a_large_table_is_planned_from_statistics(server, monkeypatch):
     monkeypatch.setattr("etl.sql.planning._TRUSTED_ROWS", {False: 1, True: 1})
     monkeypatch.setattr("etl.sql.postgres.dialect._BLOCKS_PER_PAGE", 40)
-    table = series(server, "n BIGINT PRIMARY KEY, pad CHAR(200)", "seq * seq, 'x'", 30_000)
+    table = series(
+        server, "n BIGINT, pad CHAR(100), PRIMARY KEY (n, pad)", "seq * seq, 'x'", 30_000
+    )
     server.run(f"ANALYZE {'TABLE' if server.backend.name == 'mariadb' else ''} {table}")
     sizes = [len(page) for page in pages(server.read(table, columns=["n"]))]
     assert sum(sizes) == 30_000

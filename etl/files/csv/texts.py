@@ -43,12 +43,18 @@ def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
     """Read any type as the writers spell it, or return None if some value does not fit."""
     nested = pa.types.is_nested(kind) and not pa.types.is_run_end_encoded(kind)
     try:
-        return None if values is None else (from_json_text if nested else from_text)(values, kind)
+        return (
+            None
+            if values is None
+            else (from_json_text if nested else from_text)(values, kind)
+        )
     except ValueError:
         return None
 
 
-def layout(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.uint8]]:
+def layout(
+    values: pa.Array,
+) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.uint8]]:
     """Return where each value starts, its length, and the bytes of all."""
     _, offsets, data = values.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
@@ -59,4 +65,6 @@ def layout(values: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.int32], NDAr
 def as_floats(values: pa.Array) -> NDArray[Any]:
     """Copy numbers without NULLs into NumPy."""
     floats = values.cast(pa.float64())
-    return np.frombuffer(floats.buffers()[1], np.float64, len(floats), 8 * floats.offset)
+    return np.frombuffer(
+        floats.buffers()[1], np.float64, len(floats), 8 * floats.offset
+    )

@@ -35,6 +35,7 @@ def read_fast(
     try:
         wire = _retype(pa.struct(schema), _wire_type)
         table = _parse(records, wire, other_keys)
+        table.validate()  # Arrow miscounts the items of a list that holds nothing but nulls.
         # Each line holds whole objects, so equal counts mean one object on each.
         if table.num_rows != len(lines):
             return None

@@ -73,7 +73,8 @@ WITH RECURSIVE family (oid) AS (
 """
 
 _KIND = """
-SELECT relkind::text, relhassubclass, CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) END,
+SELECT relkind::text, relhassubclass,
+       CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) WHEN 'f' THEN 'a foreign table' END,
        current_setting('server_version_num')::int >= 140000 AND has_table_privilege(oid, 'SELECT')
        AND (SELECT bool_and(relkind IN ('r', 'm', 'p'))
             FROM pg_catalog.pg_class JOIN family USING (oid))

@@ -40,6 +40,9 @@ def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relati
         (name,),
     ).one()
     if kind == "view":
+        if re.search(r"(?i)\bunion\b", definition):
+            # Each arm would convert a bound to its own type. A unary plus turns that off.
+            columns = [replace(column, operand="+{0}", comparable=False) for column in columns]
         return Relation(sql, tuple(columns), definition=definition)
 
     indexes: list[Index] = []

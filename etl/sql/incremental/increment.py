@@ -1,0 +1,161 @@
+"""Read the rows that an output lacks, and note the token of each one that is read.
+
+The token comes with its row, in one statement. So the ledger holds what was really delivered,
+whatever others have written to the table in the meantime.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from etl import attempt
+from etl.plan import Plan
+from etl.source import Increment, Progress
+from etl.sql.incremental import ledger
+from etl.sql.incremental.audit import narrowed
+from etl.sql.incremental.cursor import Cursor, Mark
+from etl.sql.incremental.ledger import Ledger
+from etl.sql.incremental.survey import Survey
+from etl.sql.incremental.tokens import Tokenizer
+from etl.sql.incremental.wrapper import Wrapper
+from etl.sql.model import Page
+from etl.sql.source import SqlSource
+
+_LATE_PER_SPLIT = 1_000_000
+_LONGEST_LIST = 5000
+
+
+@dataclass(frozen=True)
+class Split(Page):
+    """A page of the rows up to the job's `mark` or, if there are `late` tokens, of just those."""
+
+    mark: Mark | None = None
+    late: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SqlIncrement(Wrapper[Split], Increment[Split]):
+    """The rows of one run: those that are late among the `earlier`, and then the `fresh`."""
+
+    earlier: SqlSource
+    fresh: SqlSource
+    cursor: Cursor
+    tokenizer: Tokenizer
+    ledger: Ledger
+    label: str
+    options: Any
+    survey: Survey
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What was imported before stays with the client.
+        destination = replace(self.ledger.destination, bookmark=None)
+        return {**vars(self), "survey": None, "ledger": Ledger(destination, {})}
+
+    @property
+    def rows(self) -> SqlSource:
+        return self.fresh
+
+    def describe(self) -> str:
+        return self.label
+
+    def identity(self) -> Any:
+        return [self.earlier.identity(), self.options, sorted(self.ledger.files)]
+
+    def plan(self) -> Plan[Split]:
+        survey = self.survey
+        late = [
+            Split(f"late rows of {self.label}", len(some), "key", where, late=ledger.to_text(some))
+            for where, tokens in survey.findings.late
+            for some in np.array_split(tokens, -(-len(tokens) // _LATE_PER_SPLIT))
+        ]
+        pages = self.fresh.plan() if survey.has_fresh else Plan(())
+        splits = [*late, *(Split(**vars(page)) for page in pages)]
+        return Plan(tuple(replace(split, mark=survey.mark) for split in splits), pages.notes)
+
+    def read(self, split: Split) -> Iterator[pa.RecordBatch]:
+        wanted = ledger.from_text(split.late)
+        if not split.late:
+            source = narrowed(self.fresh, self.cursor.up_to(split.mark))
+        elif self.tokenizer.sql and len(wanted) <= _LONGEST_LIST:
+            source = narrowed(self.earlier, self.tokenizer.is_in(wanted))
+        else:
+            source = self.earlier
+        source = replace(source, known=self.tokenizer.added_to(source.layout))
+        taken = []
+        for batch in source.read(split):
+            tokens = self.tokenizer.take(batch)
+            if split.late:
+                places = np.searchsorted(wanted, tokens).clip(max=len(wanted) - 1)
+                keep = wanted[places] == tokens
+                batch, tokens = batch.filter(pa.array(keep)), tokens[keep]
+            taken.append(tokens)
+            yield batch.select(self.schema.names)
+        tokens = ledger.joined(taken)
+        sums = ledger.to_text(ledger.checksums(tokens))
+        files = self.ledger.save(tokens)
+        attempt.report({"rows": len(tokens), "sums": sums, "files": files})
+
+    def check(self, splits: Sequence[Split], findings: Sequence[Any]) -> None:
+        pairs = zip(splits, _own(findings), strict=True)
+        if counts := [found["rows"] for split, found in pairs if not split.late]:
+            self.fresh.check([split for split in splits if not split.late], counts)
+
+    def resume(
+        self, saved: Sequence[Any], done: Sequence[bool]
+    ) -> tuple["SqlIncrement", Sequence[Split]]:
+        if not any(done):
+            return self, self.plan()
+        records = [{each.name: record[each.name] for each in fields(Page)} for record in saved]
+        fresh, pages = self.fresh.resume(records, done)
+        splits = [
+            Split(**vars(page), mark=record["mark"] and Mark(**record["mark"]), late=record["late"])
+            for page, record in zip(pages, saved, strict=True)
+        ]
+        return replace(self, fresh=fresh), splits
+
+    def progress(self, splits: Sequence[Split], findings: Sequence[Any]) -> Progress:
+        survey, found = self.survey, _own(findings)
+        state, audited = survey.state, survey.findings
+        rows = sum(each["rows"] for each in found)
+        bookmark = None
+        if rows or survey.is_first:
+            sums = np.where(audited.differ, np.uint64(0), ledger.from_text(state.checksums))
+            sums += ledger.checksums(audited.known)
+            files = self._earlier_files()
+            for each in found:
+                sums += ledger.from_text(each["sums"])
+                files |= each["files"]
+            state = replace(
+                state,
+                mark=splits[0].mark if splits else state.mark,
+                rows=state.rows + rows,
+                checksums=ledger.to_text(sums),
+                ledger=files,
+            )
+            bookmark = state.bookmark()
+        reached = [state.mark and state.mark.text, state.last_value]
+        values = [self.cursor.value(text) for text in reached if text is not None]
+        comparable = len({type(value) for value in values}) == 1
+        last_value = max(values) if comparable else next(iter(values), None)
+        return Progress(bookmark, last_value, self.cursor.column.name, survey.current)
+
+    def _earlier_files(self) -> dict[str, int]:
+        """Return the next ledger's files, but for those of the rows that this job read."""
+        survey = self.survey
+        audited = survey.findings
+        if survey.is_first:
+            return self.ledger.save(audited.known)
+        if not self.ledger.destination.merge_key:
+            return dict(self.ledger.files)
+        if not survey.state.whole:
+            return self.ledger.compacted(np.zeros_like(audited.differ))
+        # A version that was replaced is forgotten, so that it is new if the row goes back to it.
+        return self.ledger.compacted(audited.differ) | self.ledger.save(audited.known)
+
+
+def _own(findings: Sequence[Any]) -> list[dict[str, Any]]:
+    """Leave out the row counts that the wrapped source reports."""
+    return [each for each in findings if isinstance(each, dict)]
