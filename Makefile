@@ -24,7 +24,7 @@ demo: .venv/installed-base ## Run both headline jobs on SQLite and the local dis
 	$(BIN)/etl demo
 
 test: .venv/installed-test ## Run the tests, with each server that is installed
-	$(BIN)/python -m tests.services run $(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m tests.services run $(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-lint ## Check style, types and the order of imports
 	$(BIN)/ruff check .

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError
-from etl.plan import Plan as Plan
 
 S = TypeVar("S")
 
@@ -112,6 +111,11 @@ class Source(ABC, Generic[S]):
         """Whether the schema or the record boundaries are a guess from a sample."""
         return False
 
+    @property
+    def guesses_types(self) -> bool:
+        """Whether it is the schema that is `provisional`."""
+        return self.provisional
+
     def settle(self, parallel_map: ParallelMap) -> "Source[S]":
         """Look at the whole input and return an equal source that no longer guesses.
 
@@ -130,7 +134,7 @@ class Source(ABC, Generic[S]):
         `saved` holds the `to_record` form of its splits, and `done` says which were finished.
         """
         splits = self.plan()
-        if [to_record(split) for split in splits] != list(saved):
+        if [_placeless(to_record(split)) for split in splits] != list(map(_placeless, saved)):
             raise EtlError(
                 f"Cannot resume: {self.describe()} has changed since the earlier run. "
                 "Run without resume=True to start again."
@@ -203,3 +207,8 @@ def to_record(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [to_record(each) for each in value]
     return repr(value)
+
+
+def _placeless(record: Any) -> Any:
+    """Leave out a split's hosts, which change as HDFS reorders and moves its replicas."""
+    return {**record, "hosts": None} if isinstance(record, dict) else record

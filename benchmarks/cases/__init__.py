@@ -4,7 +4,17 @@ from importlib import import_module
 
 from benchmarks.case import Case
 
-NAMES = ("table", "wordcount", "postgres", "mariadb", "groupby", "convert", "query1")
+NAMES = (
+    "table",
+    "wordcount",
+    "postgres",
+    "mariadb",
+    "jdbc",
+    "incremental",
+    "groupby",
+    "convert",
+    "query1",
+)
 
 
 def load(name: str) -> Case:

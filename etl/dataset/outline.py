@@ -10,7 +10,7 @@ def outline(query: Query) -> Card:
     lines = [line or "..." for line in ends(rest, 20)]
     try:
         schema = known_schema(query)
-        provisional = any(source.provisional for source in query.sources)
+        provisional = any(source.guesses_types for source in query.sources)
     except EtlError as error:
         return Card(f"Dataset: {first}", [*lines, f"It cannot run: {error}"])
     if schema is None:

@@ -19,7 +19,10 @@ def current_executor() -> Executor:
 
     from etl.engine.cluster import Cluster
 
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    try:
+        client = getattr(dask.base.get_scheduler(), "__self__", None)
+    except RuntimeError:  # a Client that failed to connect leaves Dask set to use it
+        client = None
     return Cluster(client) if isinstance(client, Client) else Threads()
 
 
@@ -37,11 +40,14 @@ def connect(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
+    import dask.config
     from distributed import Client
 
+    before = dask.config.get("scheduler", None)
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
+        dask.config.set(scheduler=before)
         raise EtlError(
             f"Cannot reach a Dask scheduler at {address}: {error}. "
             "Check the address, and that `dask scheduler` runs there."

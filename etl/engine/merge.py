@@ -199,7 +199,7 @@ def _newest(key: Sequence[str], cursor: str | None, current: bool, table: pa.Tab
         values = comparable(table[cursor])
         groups = np.repeat(starts, sizes)
         ranks = [to_arrow(groups), to_arrow(is_new & current), values.is_valid(), values]
-        order = key_order(ranks, table.num_rows)
+        order = key_order(ranks, table.num_rows, distinct=False)
         winners = to_numpy(order, np.int64)[winners]
     elif cursor and not current and (is_new[winners - 1] & (sizes > 1)).any():
         raise EtlError(

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import BYTES_READ, counter
-from etl.errors import UsageError
+from etl.errors import EtlError, UsageError
 from etl.files.compression import codec_of
 from etl.files.listing import InputFile, list_files
 from etl.files.options import FileArguments, FileOptions, Paths
@@ -23,8 +23,9 @@ from etl.files.partitions import parse_partition, partition_column, partition_sc
 from etl.files.splits import FileSplit, hosts_at, pack_small, split_ranges
 from etl.files.stream import open_file
 from etl.files.written import Written, find_written
+from etl.plan import Plan
 from etl.schema import SchemaLike, as_schema, require_columns
-from etl.source import ParallelMap, Plan, Source
+from etl.source import ParallelMap, Source
 from etl.storage import resolve
 from etl.storage.base import Block, Store
 
@@ -98,6 +99,7 @@ class FileSource(Source[FileSplit], Generic[L]):
         self._needed: Sequence[str] | None = None
         self._listing: list[InputFile] | None = None
         self._survey: _Survey[L] | None = None
+        self._first_file: tuple[Store, str] | None = None
 
     # What a format defines.
 
@@ -192,6 +194,15 @@ class FileSource(Source[FileSplit], Generic[L]):
     def inputs(self) -> Sequence[tuple[str, str]]:
         return [file.store.identify(file.status.path) for file in self._list()]
 
+    def probe(self) -> None:
+        if self._first_file:
+            store, path = self._first_file
+            if store.stat(path) is None:
+                raise EtlError(
+                    f"it cannot see {store.url(path)}, which the client sees. On a cluster, read "
+                    "from hdfs:// or from a filesystem that every worker mounts at the same path."
+                )
+
     def plan(self) -> Plan[FileSplit]:
         pinned = self._pinned()
         listed = dict(zip(everything := pinned.files(), pinned._list(), strict=True))
@@ -263,6 +274,7 @@ class FileSource(Source[FileSplit], Generic[L]):
         pinned = copy.copy(self)
         if self._listing is None:
             pinned._listing = listing = self._list()
+            pinned._first_file = next(((f.store, f.status.path) for f in listing), None)
             state = repr([(f.status.path, f.status.size, f.status.version) for f in listing])
             fingerprint = hashlib.sha256(state.encode()).hexdigest()
             if self._survey is None or self._survey.fingerprint != fingerprint:

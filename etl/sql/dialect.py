@@ -36,6 +36,8 @@ class Dialect:
     """Whether `export_snapshot` can succeed."""
     row_values: ClassVar[bool] = False
     """Whether `(a, b) < (1, 2)` is understood, and served by an index."""
+    several_distincts: ClassVar[bool] = True
+    """Whether one statement may hold more than one `COUNT(DISTINCT ...)`."""
 
     # Connections
 
@@ -250,9 +252,9 @@ class Dialect:
     def render(self, select: Select) -> str:
         """Write a statement, with the database's own words for offset and limit."""
         source = sa.table(sa.quoted_name(select.source, quote=False))
-        statement: sa.Select[Any] = sa.select(*map(sa.literal_column, select.columns))
-        statement = (
-            statement.select_from(source)
+        statement: sa.ClauseElement = (
+            sa.select(*map(sa.literal_column, select.columns))
+            .select_from(source)
             .where(*map(sa.literal_column, select.where))
             .order_by(*map(sa.literal_column, select.order))
             .offset(select.offset or None)

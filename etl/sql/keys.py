@@ -77,7 +77,9 @@ def from_values(scan: Scan) -> Iterator[Key]:
     names = scan.names(columns)
     first = scan.dialect.render(replace(scan.rows, columns=names, limit=_ROWS_TO_COMPARE))
     counts = tuple(f"COUNT(DISTINCT {name})" for name in names)
-    (distinct,) = scan.run(Select(scan.dialect.subquery(first), counts))
+    groups = [counts] if scan.dialect.several_distincts else [(count,) for count in counts]
+    answers = (scan.run(Select(scan.dialect.subquery(first), group))[0] for group in groups)
+    distinct = itertools.chain.from_iterable(answers)
     ranked = sorted(zip(distinct, columns, strict=True), key=lambda pair: -pair[0])
     best = tuple(column for _, column in ranked[:3])
     yield Key(best[:1], "no index serves, and it has the most distinct values", indexed=False)

@@ -98,7 +98,7 @@ def _require_distinct(names: Sequence[str]) -> None:
 def _within_bounds(
     dialect: Dialect, relation: Relation, split_by: Sequence[str], bounds: tuple[Any, Any]
 ) -> str:
-    key = split_by or next((index.columns for index in relation.indexes if index.unique), None)
+    key = split_by or next((index.columns for index in relation.indexes if index.unique), ())
     if not key:
         raise UsageError("bounds= needs split_by, since there is no primary key.")
     name = dialect.quote(find(relation, key[0]).name)

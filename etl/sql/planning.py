@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from etl.errors import UsageError
-from etl.source import Plan
+from etl.plan import Plan
 from etl.sql import bounds, keys
 from etl.sql.bounds import Cut
 from etl.sql.keys import Key

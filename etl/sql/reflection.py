@@ -39,6 +39,11 @@ _BY_NAME = {
 }
 
 
+def is_exact_number(type_: pa.DataType) -> bool:
+    """Tell the types that every database compares with a literal as Arrow does."""
+    return bool(pa.types.is_integer(type_) or pa.types.is_decimal(type_))
+
+
 def decimal(precision: int | None, scale: int | None) -> pa.DataType:
     """Return the Arrow type that holds every such number, or text if there is none."""
     if not precision or scale is None:

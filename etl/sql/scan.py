@@ -17,7 +17,7 @@ _UNREPEATABLE = re.compile(
     r"|distinct\s+on|rownum\b|(rand|random|newid|nextval|\w*uuid\w*|clock_timestamp|row_number"
     r"|ntile|randomblob)\s*\()"
 )
-_CLOCK = re.compile(
+CLOCK = re.compile(
     r"(?i)\b(now|current_(date|time|timestamp)|localtime(stamp)?|sys(date|timestamp))\b"
     r"|\b(age|getdate|cur(date|time)|utc_\w+|(statement|transaction|unix)_timestamp)\s*\("
 )
@@ -68,14 +68,14 @@ class Scan:
         """The words, if any, for which two runs of the view or query may differ."""
         text = self.relation.definition
         # In a filter the clock does no harm, but a key made from it would move between pages.
-        found = _UNREPEATABLE.search(text) or _CLOCK.search(re.split(r"(?i)\bwhere\b", text)[0])
+        found = _UNREPEATABLE.search(text) or CLOCK.search(re.split(r"(?i)\bwhere\b", text)[0])
         return re.split(r"\W", found[0])[0].upper() if found else None
 
     @property
     def countable(self) -> bool:
         """Whether `total` must equal what the pages return. A view may call any function."""
         text = " ".join(self.where)
-        steady = not (self.relation.definition or _UNREPEATABLE.search(text) or _CLOCK.search(text))
+        steady = not (self.relation.definition or _UNREPEATABLE.search(text) or CLOCK.search(text))
         return self.in_snapshot and steady
 
     def names(self, columns: Sequence[Column]) -> tuple[str, ...]:

@@ -14,7 +14,8 @@ import sqlalchemy as sa
 
 from etl import attempt
 from etl.errors import EtlError
-from etl.source import Plan, Source, to_record
+from etl.plan import Plan
+from etl.source import Source, to_record
 from etl.sql import planning, predicates, values
 from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout, Request, look_up

@@ -16,10 +16,11 @@ CREATE TABLE typed (id int PRIMARY KEY, word text, big bigint, amount numeric(20
     raw bytea, code char(3));
 INSERT INTO typed VALUES
     (1, 'é中', 9007199254740993, 1e-10, 1e7, 1.1, true, '2010-05-01', '01:02:03',
-        '2010-05-01 01:02:03', '2010-05-01 01:02:03+02', '\xabcd00', 'a'),
+        '2010-05-01 01:02:03', '2010-05-01 01:02:03+02', '\xabcd00', 'a');
+INSERT INTO typed (id) VALUES (2);
+INSERT INTO typed VALUES
     (3, '', -1, -12.5, 0.00012, 1e10, false, '1999-12-31', '00:00:00',
         '1969-12-31 23:59:59.12', '2010-05-01 00:00:00.000001+00', '', 'abc');
-INSERT INTO typed (id) VALUES (2);
 INSERT INTO typed (id, ratio) SELECT 3 + n, x FROM unnest(ARRAY[0, 1, 0.001, 0.00099, 9999999.5,
     12345678.9, -1.5e300, 1e-300, 1200000000, 'NaN', '-Infinity', 100, 0.5]::float8[])
     WITH ORDINALITY AS t(x, n);
@@ -54,7 +55,9 @@ def test_file_names_and_bytes_are_sqoops(run, require, postgres_url, postgres_sc
     (schema, execute), url = postgres_schema, sa.make_url(postgres_url)
     execute(TABLES)
     connect = f"jdbc:postgresql://{url.host}:{url.port}/{url.database}"
-    start = f"""import -Dmapreduce.client.completion.pollinterval=50 --connect {connect}
+    # Sqoop uses one mapper where the job tracker's address is "local".
+    start = f"""import -Dmapreduce.client.completion.pollinterval=50
+        -Dmapreduce.jobtracker.address=none --connect {connect}
         --username {url.username} --password {url.password} --bindir classes --skip-dist-cache
         --hadoop-mapred-home ."""
     Path("classes").mkdir()

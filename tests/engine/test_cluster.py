@@ -171,6 +171,7 @@ def test_a_worker_that_cannot_see_a_local_path_is_named(dask, tmp_path):
 def test_a_wrong_scheduler_address_is_named():
     with pytest.raises(etl.EtlError, match="Cannot reach a Dask scheduler"), etl.connect("x://y"):
         pass
+    assert etl.read(Numbers(1)).to_delayed()[0].compute().num_rows == 10
 
 
 SLOW_IMPORT = """

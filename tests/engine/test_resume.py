@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import etl
-from tests.support import Numbers, journalled, listing, numbers_in, wait_until
+from tests.support import Numbers, journalled, listing, numbers_in, put, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +90,23 @@ def test_a_resumed_run_can_be_resumed(source, tmp_path):
 
 def test_resume_with_nothing_saved_runs_normally(source, tmp_path):
     assert etl.read(source).write_text(tmp_path / "out", resume=True).rows == 50
+
+
+def test_resume_does_not_mind_that_blocks_have_moved(hdfs_dir, tmp_path, monkeypatch):
+    put(f"{hdfs_dir}/in.txt", b"1\n2\n3\n4\n")
+    (broken := tmp_path / "broken").touch()
+
+    def fragile(table):
+        assert not (broken.exists() and "4" in table["line"].to_pylist())
+        return table
+
+    rows = etl.read_text(f"{hdfs_dir}/in.txt", split_size=4).map_batches(fragile)
+    with pytest.raises(AssertionError):
+        rows.write_text(tmp_path / "out")
+    broken.unlink()
+    monkeypatch.setattr("etl.files.source.hosts_at", lambda blocks, offset: ("elsewhere",))
+    assert rows.write_text(tmp_path / "out", resume=True).counters["RESUMED_TASKS"] == 1
+    assert numbers_in(tmp_path / "out") == [1, 2, 3, 4]
 
 
 def test_a_run_without_resume_starts_again_and_clears_the_staging(source, any_dir):

@@ -80,6 +80,10 @@ class Database:
             return f"{word if self.backend.typed_literals else ''} '{value}'"
         return repr(value) if isinstance(value, float) else str(value)
 
+    def storable(self, value):
+        """Return the nearest value that the database and its driver have."""
+        return value
+
     def create(self, kind, definition, name=None):
         name = name or f"t_{uuid.uuid4().hex[:12]}"
         self.run(f"CREATE {kind} {name} {definition}")
@@ -142,7 +146,7 @@ def open_database(backend, request):
             yield database
         finally:
             for statement in reversed(database.undo):
-                run(statement)
+                database.run(statement)
 
 
 def _file_url(scheme):

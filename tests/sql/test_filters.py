@@ -21,7 +21,7 @@ def dataset(db):
 
 
 def test_a_filter_keeps_the_rows_that_arrow_keeps(dataset):
-    whole = dataset.to_arrow()
+    whole = dataset.to_arrow().sort_by("born")
     for predicate in [
         (N > 2) & (N != 5),
         (N <= 2) | (WORD == "B"),
@@ -35,7 +35,9 @@ def test_a_filter_keeps_the_rows_that_arrow_keeps(dataset):
         WORD.isin(["é", "it's"]),
         (Decimal("0.75") <= PRICE) & (dt.date(2024, 1, 7) > DAY),
     ]:
-        assert dataset.filter(predicate).to_arrow() == whole.filter(predicate), predicate
+        assert dataset.filter(predicate).to_arrow().sort_by("born") == whole.filter(predicate), (
+            predicate
+        )
 
 
 def test_the_database_does_the_filtering(db, dataset, tmp_path):

@@ -199,9 +199,10 @@ def test_bounds_leave_out_rows_beyond_them(db):
 
 def test_a_query_may_come_from_sqlalchemy(db):
     name = db.table("n INTEGER, w VARCHAR(9)", [(n, f"{n % 2}%'") for n in range(10)])
-    table = sa.table(name, sa.column("n", sa.Integer), sa.column("w", sa.String))
+    name, n, w = (sa.quoted_name(each, True) for each in (name, "n", "w"))
+    table = sa.table(name, sa.column(n, sa.Integer), sa.column(w, sa.String))
     query = sa.select(table).where(table.c.w == "1%'")
-    assert numbers(db.read(query=query, where=sa.column("n") > 1, splits=2)) == [3, 5, 7, 9]
+    assert numbers(db.read(query=query, where=sa.column(n) > 1, splits=2)) == [3, 5, 7, 9]
 
 
 def test_a_query_that_may_not_repeat_itself_is_one_page(db):
@@ -237,6 +238,7 @@ def test_a_sqlite_union_of_text_and_numbers_repeats_no_row(sqlite):
 
 
 def test_a_query_keeps_its_order(db):
+    db.needs("order in a subquery")
     table = db.table("n INTEGER", [(n,) for n in range(30)])
     result = db.read(query=f"SELECT n FROM {table} ORDER BY n DESC").to_arrow()
     assert result["n"].to_pylist() == list(range(29, -1, -1))

@@ -61,6 +61,7 @@ def column_of(db, type_, values, **options):
 def test_standard_types(db, type_, arrow, values):
     if type_ == "TIME":
         db.needs("times of day")
+    values = [db.storable(value) for value in values]
     column = column_of(db, db.type(type_), values)
     assert column.type == arrow
     assert column.to_pylist() == values

@@ -68,9 +68,7 @@ class Dialect:
         return [first, *(note for note, applies in extras.items() if applies)]
 
 
-def sniff(
-    head: bytes, complete: bool, options: CsvOptions, expected: Expected
-) -> Dialect | None:
+def sniff(head: bytes, complete: bool, options: CsvOptions, expected: Expected) -> Dialect | None:
     """Find a file's layout from its `head`. Return None if that holds no whole row."""
     start = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
     delimiters = (options.delimiter,) if options.delimiter else _DELIMITERS
@@ -84,9 +82,7 @@ def sniff(
 
     candidates = (_candidate(each, head, options) for each in delimiters)
     tried = {syntax: rows_of(syntax) for syntax in candidates}
-    for syntax in sorted(
-        tried, key=lambda each: _score(tried[each], expected), reverse=True
-    ):
+    for syntax in sorted(tried, key=lambda each: _score(tried[each], expected), reverse=True):
         if unload := _as_unload(rows_of, syntax, options, expected):
             return unload
         rows = tried[syntax]
@@ -101,11 +97,7 @@ def sniff(
             break
     if dialect is None:
         return None
-    by_hand = (
-        start
-        or dialect.title_rows
-        or (syntax.delimiter == b";" and not options.delimiter)
-    )
+    by_hand = start or dialect.title_rows or (syntax.delimiter == b";" and not options.delimiter)
     skip = bool(by_hand) if options.empty_rows is None else options.empty_rows == "skip"
     return dataclasses.replace(dialect, skip_empty=skip and len(dialect.names) > 1)
 
@@ -118,9 +110,7 @@ def _candidate(delimiter: str, head: bytes, options: CsvOptions) -> Syntax:
     # Sqoop and Informix escape LF but not CR, which is then data.
     scan = Scan(head, syntax)
     ends = scan.unquoted(ord("\n"))
-    return dataclasses.replace(
-        syntax, lf_only=bool((scan.bytes[ends - 1] != ord("\r")).any())
-    )
+    return dataclasses.replace(syntax, lf_only=bool((scan.bytes[ends - 1] != ord("\r")).any()))
 
 
 def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, float]:
@@ -128,9 +118,7 @@ def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, float]:
     table = [row for row in rows if not row.blank]
     if not table:
         return False, 0
-    return heads.holds_names(table[0], expected.names), heads.usual_width(table)[
-        0
-    ] / len(table)
+    return heads.holds_names(table[0], expected.names), heads.usual_width(table)[0] / len(table)
 
 
 def _is_padded(rows: Sequence[Row]) -> bool:
@@ -164,16 +152,12 @@ def _without_header(
     """Name the columns by position, and say whether rows end with a delimiter."""
     names = expected.names
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 1
-    if expected.complete or not all(
-        re.fullmatch(r"column_\d+", name) for name in names
-    ):
+    if expected.complete or not all(re.fullmatch(r"column_\d+", name) for name in names):
         if ends_in_delimiter(rows, len(names)):
             return names, True
         if expected.complete or len(names) == width:
             return names, False
-    trailing = (
-        width > 1 and syntax.delimiter == b"|" and ends_in_delimiter(rows, width - 1)
-    )
+    trailing = width > 1 and syntax.delimiter == b"|" and ends_in_delimiter(rows, width - 1)
     return _name([""] * (width - trailing), ()), trailing
 
 
@@ -196,9 +180,7 @@ def _lay_out(
         if not table:
             return None
         named = heads.holds_names(table[0], expected.names)
-        if options.skip_rows is None and not (
-            named and (expected.complete or table[0].filled > 1)
-        ):
+        if options.skip_rows is None and not (named and (expected.complete or table[0].filled > 1)):
             titles = heads.count_title_rows(table, expected.names)
     table = [row for row in table[titles:] if not row.blank]
     if header is None:
@@ -256,11 +238,7 @@ def _name(cells: Sequence[str], expected: Sequence[str]) -> tuple[str, ...]:
     taken, wanted = set(cells), set(expected)
     names: dict[str, None] = {}
     for position, cell in enumerate(cells, 1):
-        name = (
-            cell
-            if cell in wanted
-            else spelling.pop(fold(cell), cell or f"column_{position}")
-        )
+        name = cell if cell in wanted else spelling.pop(fold(cell), cell or f"column_{position}")
         stem, number = name, 1
         while name in names or (name != cell and name in taken):
             name = f"{stem}_{(number := number + 1)}"

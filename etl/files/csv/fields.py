@@ -32,9 +32,7 @@ class Sifted:
     def flaw(self, row: int, reason: str, column: str) -> Flaw:
         """Describe a row that has a bad value."""
         start, stop = self.starts[self.rows[row]], self.stops[self.rows[row]]
-        return Flaw(
-            self.block.offset + int(start), reason, column, self.block.data[start:stop]
-        )
+        return Flaw(self.block.offset + int(start), reason, column, self.block.data[start:stop])
 
     def clean(self) -> bytes:
         """Return the rows alone, each ended by LF."""
@@ -49,12 +47,8 @@ def parse(
 ) -> tuple[pa.Table, Sifted | None]:
     """Return some columns of a block's good rows, and the sifting if that was needed."""
     data, delimiter = block.data, dialect.syntax.delimiter
-    may_hold_empty_rows = (
-        dialect.skip_empty and delimiter * (len(dialect.names) - 1) in data
-    )
-    if not (block.irregular or dialect.trailing or may_hold_empty_rows) and _is_utf8(
-        data
-    ):
+    may_hold_empty_rows = dialect.skip_empty and delimiter * (len(dialect.names) - 1) in data
+    if not (block.irregular or dialect.trailing or may_hold_empty_rows) and _is_utf8(data):
         try:
             return _read(data, dialect, null, columns), None
         except pa.ArrowInvalid:
@@ -68,9 +62,7 @@ def sift(block: Block, dialect: Dialect) -> Sifted:
     scan = Scan(block.data, dialect.syntax)
     starts, stops = scan.records
     delimiters = scan.unquoted(dialect.syntax.delimiter[0])
-    counts = (
-        np.searchsorted(delimiters, stops) - np.searchsorted(delimiters, starts) + 1
-    )
+    counts = np.searchsorted(delimiters, stops) - np.searchsorted(delimiters, starts) + 1
     width = len(dialect.names) + dialect.trailing
     bare = stops - starts == counts - 1
     ragged = counts != width
@@ -82,9 +74,7 @@ def sift(block: Block, dialect: Dialect) -> Sifted:
     problems: dict[int, tuple[str, int | None]] = {}
     for at, reason in _broken_text(block.data, scan):
         record = int(np.searchsorted(starts, at, "right")) - 1
-        field = np.searchsorted(delimiters, at) - np.searchsorted(
-            delimiters, starts[record]
-        )
+        field = np.searchsorted(delimiters, at) - np.searchsorted(delimiters, starts[record])
         problems.setdefault(record, (reason, int(field)))
     for record in np.flatnonzero(ragged & ~blank).tolist():
         if counts[record] == 1 and block.data[starts[record] : stops[record]].isspace():
@@ -94,11 +84,7 @@ def sift(block: Block, dialect: Dialect) -> Sifted:
 
     flaws = []
     for record, (reason, index) in sorted(problems.items()):
-        column = (
-            dialect.names[index]
-            if index is not None and dialect.names[index:]
-            else None
-        )
+        column = dialect.names[index] if index is not None and dialect.names[index:] else None
         text = block.data[starts[record] : stops[record]]
         flaws.append(Flaw(block.offset + int(starts[record]), reason, column, text))
         blank[record] = True
@@ -142,9 +128,7 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def _read(
-    data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[str]
-) -> pa.Table:
+def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[str]) -> pa.Table:
     syntax = dialect.syntax
     markers = [marker.encode() for marker in null]
     if not data:
@@ -159,9 +143,7 @@ def _read(
     if syntax.escape:
         data, markers = _mark_nulls(data, dialect, markers), [bytes([_NULL])]
     if data.startswith(BOM_UTF8):
-        data = (
-            BOM_UTF8 + data
-        )  # Arrow drops one from the front of its input, but this one is data.
+        data = BOM_UTF8 + data  # Arrow drops one from the front of its input, but this one is data.
     width = len(dialect.names) + dialect.trailing
     place = {name: str(index) for index, name in enumerate(dialect.names)}
     chosen = [place[name] for name in columns]
@@ -215,23 +197,15 @@ def _mark_nulls(data: bytes, dialect: Dialect, markers: Sequence[bytes]) -> byte
         *(syntax.quote + each + syntax.quote for each in markers if each),
     }
     nulls = np.concatenate([np.empty(0, np.int64), *map(fields_equal, spellings)])
-    emptied = (
-        np.union1d(nulls, fields_equal(syntax.escape + b" "))
-        if dialect.unload
-        else nulls
-    )
+    emptied = np.union1d(nulls, fields_equal(syntax.escape + b" ")) if dialect.unload else nulls
     kept = ~_within(len(raw), starts[emptied], stops[emptied])
     returns = np.flatnonzero(scan.bytes == _ESCAPED_CR)
     places = np.concatenate([starts[nulls], returns])
-    added = np.repeat(
-        np.array([_NULL, syntax.escape[0]], np.uint8), [len(nulls), len(returns)]
-    )
+    added = np.repeat(np.array([_NULL, syntax.escape[0]], np.uint8), [len(nulls), len(returns)])
     return np.insert(raw, places, added)[np.insert(kept, places, True)].tobytes()
 
 
 def _within(size: int, starts: Positions, stops: Positions) -> NDArray[np.bool_]:
     """Mark the bytes in ranges that do not overlap."""
-    bounds = np.concatenate(
-        [[0], np.sort(np.concatenate([starts, stops]), kind="stable"), [size]]
-    )
+    bounds = np.concatenate([[0], np.sort(np.concatenate([starts, stops]), kind="stable"), [size]])
     return np.repeat(np.arange(len(bounds) - 1) % 2 == 1, np.diff(bounds))

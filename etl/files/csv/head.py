@@ -37,9 +37,7 @@ class Row:
     def kinds(self) -> list[str | None]:
         """Roughly what each cell holds, or None if nothing."""
         return [
-            None
-            if not cell or field.decode(errors="replace") in self.null
-            else _kind(cell)
+            None if not cell or field.decode(errors="replace") in self.null else _kind(cell)
             for field, cell in zip(self.fields, self.cells, strict=True)
         ]
 
@@ -65,14 +63,9 @@ def split_rows(
     for index in range(skip, min(len(starts) - (not complete), skip + _MOST_ROWS)):
         first, stop = int(starts[index]), int(stops[index])
         cuts = delimiters[slice(*np.searchsorted(delimiters, [first, stop]))].tolist()
-        fields = [
-            data[a + 1 : b]
-            for a, b in zip([first - 1, *cuts], [*cuts, stop], strict=True)
-        ]
+        fields = [data[a + 1 : b] for a, b in zip([first - 1, *cuts], [*cuts, stop], strict=True)]
         cells = [_unquote(field.strip(), syntax) for field in fields]
-        rows.append(
-            Row(start + first, start + int(ends[index]), fields, cells, options.null)
-        )
+        rows.append(Row(start + first, start + int(ends[index]), fields, cells, options.null))
     return rows
 
 
@@ -85,9 +78,7 @@ def _unquote(field: bytes, syntax: Syntax) -> str:
     if quote and field.startswith(quote) and field.endswith(quote):
         field = field[1:-1].replace(quote * 2, quote)
     if syntax.escape and syntax.escape in field:
-        field = re.sub(
-            re.escape(syntax.escape) + b"(.)", rb"\1", field, flags=re.DOTALL
-        )
+        field = re.sub(re.escape(syntax.escape) + b"(.)", rb"\1", field, flags=re.DOTALL)
     return field.decode(errors="replace").strip()
 
 
@@ -142,19 +133,13 @@ def count_title_rows(rows: Sequence[Row], expected: Sequence[str]) -> int:
     width = usual_width(rows)[1]
     widths = (width, width - ends_in_delimiter(rows, width - 1))
     half = max(2, *(row.filled for row in rows)) / 2
-    index = next(
-        (i for i, r in enumerate(rows) if r.filled > half and len(r.cells) in widths), 0
-    )
+    index = next((i for i, r in enumerate(rows) if r.filled > half and len(r.cells) in widths), 0)
     above, row = rows[:index], rows[index]
     below = [each for each in rows[index + 1 :] if not each.blank]
-    if holds_names(row, expected) and not any(
-        holds_names(each, expected) for each in above
-    ):
+    if holds_names(row, expected) and not any(holds_names(each, expected) for each in above):
         return index
     tabular = 2 * sum(len(each.cells) in widths for each in below) > len(below)
-    unnamed_index = (
-        len(rows[0].cells) == width and not rows[0].cells[0] and all(rows[0].cells[1:])
-    )
+    unnamed_index = len(rows[0].cells) == width and not rows[0].cells[0] and all(rows[0].cells[1:])
     if not above or not tabular or unnamed_index:
         return 0
     names, values = votes(row, below)

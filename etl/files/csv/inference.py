@@ -84,20 +84,14 @@ def _observe_dates(values: pa.Array, style: Style) -> Evidence:
         fixed = dates.iso(values, "fixed order")
         for order in style.orders:
             text = dates.iso(values, order) if fixed is None else fixed
-            traits.update(
-                f"{order}: {t}" for t in dates.TYPES if cast(text, t) is not None
-            )
+            traits.update(f"{order}: {t}" for t in dates.TYPES if cast(text, t) is not None)
     return Evidence(frozenset(traits))
 
 
 def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     # A file with commas between its fields may share a column with one that has decimal commas.
     notations = style.notations if style.options.decimal else numbers.UNNAMED
-    texts = {
-        n: text
-        for n in notations
-        if (text := number_text(values, n, style)) is not None
-    }
+    texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
     text = next(iter(texts.values()), None)
     if text is None or cast(text, pa.float64()) is None:
         return Evidence(frozenset())
@@ -107,8 +101,7 @@ def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     if numbers.to_floats(text) is not None:
         traits.add("float")
     if "int" in traits or (
-        len(style.notations) > 1
-        and all_match(values, rf"-?\d+|{numbers.MAYBE_THOUSANDS}")
+        len(style.notations) > 1 and all_match(values, rf"-?\d+|{numbers.MAYBE_THOUSANDS}")
     ):
         traits.add(THOUSANDS)
     if not numbers.fits_decimal(text):
@@ -120,9 +113,7 @@ def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
 def decide(evidence: Mapping[str, Evidence]) -> dict[str, Reading]:
     """Choose how to read each column. 1,234 and 1.234 are read as the other columns suggest."""
     readings = {name: _decide(each) for name, each in evidence.items()}
-    commas = any(
-        each.spelling == "comma" and not each.doubt for each in readings.values()
-    )
+    commas = any(each.spelling == "comma" and not each.doubt for each in readings.values())
     for name, each in readings.items():
         if each.doubt == THOUSANDS and commas != (each.spelling == "comma"):
             readings[name] = Reading(pa.string(), doubt=THOUSANDS)
@@ -140,9 +131,7 @@ def _decide(evidence: Evidence) -> Reading:
         if "float" in traits:
             return Reading(pa.float64(), notation, doubt=doubt)
         if "decimal" in traits and evidence.whole_digits + evidence.scale <= _PRECISION:
-            return Reading(
-                pa.decimal128(_PRECISION, evidence.scale), notation, doubt=doubt
-            )
+            return Reading(pa.decimal128(_PRECISION, evidence.scale), notation, doubt=doubt)
     for kind in dates.TYPES:
         orders = [order for order in dates.ORDERS if f"{order}: {kind}" in traits]
         if orders == ["day first", "month first"]:
@@ -156,9 +145,7 @@ def describe(name: str, reading: Reading) -> str | None:
     """Say what a reader of the plan should know about an inferred column."""
     column = f'Column "{name}"'
     if reading.doubt == DAY_OR_MONTH:
-        return (
-            f"{column} stays text: day and month cannot be told apart. Pass dayfirst=."
-        )
+        return f"{column} stays text: day and month cannot be told apart. Pass dayfirst=."
     if reading.doubt and reading.spelling is None:
         return f"{column} stays text: 1,234 or 1.234 may be over a thousand. Pass decimal=."
     if reading.spelling in ("comma", "point or comma"):
@@ -175,6 +162,4 @@ def odd_one(name: str, values: pa.Array, style: Style) -> str | None:
         return None
     example = values.filter(pc.invert(numeric))[0].as_py()[:40]
     options = "decimal= or schema=" if "," in example else "null= or schema="
-    return (
-        f'Column "{name}" is text because of values such as "{example}". See {options}.'
-    )
+    return f'Column "{name}" is text because of values such as "{example}". See {options}.'

@@ -79,9 +79,7 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
         pointed = pc.replace_substring_regex(values, f"[,{_SPACES}]", "")
     if notation in ("point", "."):
         return pointed
-    turned = pc.replace_substring(
-        pc.replace_substring_regex(values, f"[.{_SPACES}]", ""), ",", "."
-    )
+    turned = pc.replace_substring(pc.replace_substring_regex(values, f"[.{_SPACES}]", ""), ",", ".")
     return (
         pc.if_else(matches(values, _COMMA), turned, pointed)
         if notation == "point or comma"
@@ -110,9 +108,7 @@ def _simple(values: pa.Array) -> bool:
 def to_integers(text: pa.Array) -> pa.Array | None:
     """Convert plain numbers to int64, unless one is not whole, is too large, or is "-0"."""
     integers = cast(text, pa.int64())
-    if integers is None or (
-        ord("-") in layout(text)[2] and pc.starts_with(text, "-0").true_count
-    ):
+    if integers is None or (ord("-") in layout(text)[2] and pc.starts_with(text, "-0").true_count):
         return None
     return integers
 
@@ -121,9 +117,7 @@ def to_floats(text: pa.Array) -> pa.Array | None:
     """Convert plain numbers to float64, unless one would not print as the same number again."""
     floats = cast(text, pa.float64())
     _, lengths, data = layout(text)
-    if floats is None or (
-        lengths.max(initial=0) <= _FLOAT_DIGITS and not _has_letters(data)
-    ):
+    if floats is None or (lengths.max(initial=0) <= _FLOAT_DIGITS and not _has_letters(data)):
         return floats
     if _has_long_digit_string(text):
         return None
@@ -137,19 +131,14 @@ def to_floats(text: pa.Array) -> pa.Array | None:
 
 
 def _significant(text: pa.Array) -> pa.Array:
-    digits = pc.replace_substring(
-        pc.replace_substring_regex(text, "[eE].*", ""), ".", ""
-    )
+    digits = pc.replace_substring(pc.replace_substring_regex(text, "[eE].*", ""), ".", "")
     return pc.ascii_trim(digits, "0+-NAIFnaifty")
 
 
 def _is_printed_float(text: str) -> bool:
     """Whether the surplus digits are a float's own, as those of NumPy's "%.18e" are."""
     digits = text.lower().partition("e")[0].replace(".", "").lstrip("+-0")
-    return (
-        f"{abs(float(text)):.{len(digits) - 1}e}".partition("e")[0].replace(".", "")
-        == digits
-    )
+    return f"{abs(float(text)):.{len(digits) - 1}e}".partition("e")[0].replace(".", "") == digits
 
 
 def _has_letters(data: NDArray[np.uint8]) -> bool:
@@ -173,16 +162,12 @@ def digits(text: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
     text = pc.ascii_ltrim(text.drop_null(), "+-0")
     shift: Any = 0
     if _has_letters(layout(text)[2]):
-        exponents = pc.replace_substring_regex(
-            text, r"^.*[eE]([-+]?\d+)$|^.*$", r"\1.0"
-        )
+        exponents = pc.replace_substring_regex(text, r"^.*[eE]([-+]?\d+)$|^.*$", r"\1.0")
         shift = as_floats(exponents)
         text = pc.replace_substring_regex(text, "[eE].*", "")
     lengths, points = layout(text)[1], as_floats(pc.find_substring(text, "."))
     whole = np.where(points < 0, lengths, points)
-    return np.maximum(whole + shift, 0), np.maximum(
-        np.maximum(lengths - whole - 1, 0) - shift, 0
-    )
+    return np.maximum(whole + shift, 0), np.maximum(np.maximum(lengths - whole - 1, 0) - shift, 0)
 
 
 def to_type(text: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
@@ -191,11 +176,7 @@ def to_type(text: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
         return cast(text, kind)
     _, lengths, data = layout(text)
     # Arrow reads "0x1F" as an integer, and wraps around silently when a decimal is too long.
-    room = (
-        _DECIMAL_DIGITS.get(kind.bit_width, 0) - kind.scale
-        if pa.types.is_decimal(kind)
-        else 20
-    )
+    room = _DECIMAL_DIGITS.get(kind.bit_width, 0) - kind.scale if pa.types.is_decimal(kind) else 20
     if lengths.max(initial=0) <= room and not _has_letters(data):
         done = cast(text, kind)
         if done is not None:

@@ -44,9 +44,7 @@ class CsvOptions:
         encoding: str,
     ) -> "CsvOptions":
         """Check the arguments of `read_csv` and fill in the defaults."""
-        _check_marks(
-            {"delimiter": delimiter, "quote": quote or None, "escape": escape or None}
-        )
+        _check_marks({"delimiter": delimiter, "quote": quote or None, "escape": escape or None})
         names = None
         if header is not None and not isinstance(header, bool):
             names = _texts(header)
@@ -59,15 +57,9 @@ class CsvOptions:
             null = ["", f"{escape}N"] if escape else [""]
         markers = _texts([null] if isinstance(null, str) else null)
         if markers is None:
-            raise UsageError(
-                f'null= takes text or a list, such as ["", "n/a"], not {null!r}.'
-            )
-        if skip_rows is not None and not (
-            isinstance(skip_rows, int) and skip_rows >= 0
-        ):
-            raise UsageError(
-                f"skip_rows= takes a number of rows from 0, not {skip_rows!r}."
-            )
+            raise UsageError(f'null= takes text or a list, such as ["", "n/a"], not {null!r}.')
+        if skip_rows is not None and not (isinstance(skip_rows, int) and skip_rows >= 0):
+            raise UsageError(f"skip_rows= takes a number of rows from 0, not {skip_rows!r}.")
         if empty_rows not in (None, "keep", "skip"):
             raise UsageError(f'empty_rows= takes "keep" or "skip", not {empty_rows!r}.')
         if decimal not in (None, ".", ","):
@@ -89,9 +81,7 @@ class CsvOptions:
 
     def as_written(self, recorded: Mapping[str, Any]) -> "CsvOptions":
         """Fill in what the user left open from the writer's options in a manifest."""
-        as_is = self.header in (None, recorded["header"]) and not (
-            self.names or self.skip_rows
-        )
+        as_is = self.header in (None, recorded["header"]) and not (self.names or self.skip_rows)
         return replace(
             self,
             delimiter=self.delimiter or recorded["delimiter"],
@@ -103,9 +93,7 @@ class CsvOptions:
 
 
 def _texts(values: object) -> tuple[str, ...] | None:
-    if isinstance(values, list | tuple | set) and all(
-        isinstance(each, str) for each in values
-    ):
+    if isinstance(values, list | tuple | set) and all(isinstance(each, str) for each in values):
         return tuple(sorted(values) if isinstance(values, set) else values)
     return None
 
@@ -114,10 +102,7 @@ def _check_marks(marks: dict[str, str | None]) -> None:
     for name, mark in marks.items():
         if mark is None:
             continue
-        if (
-            not (isinstance(mark, str) and len(mark) == 1 and mark.isascii())
-            or mark in "\0\r\n"
-        ):
+        if not (isinstance(mark, str) and len(mark) == 1 and mark.isascii()) or mark in "\0\r\n":
             raise UsageError(
                 f"{name}= takes one ASCII character other than NUL or a line end, not {mark!r}."
             )

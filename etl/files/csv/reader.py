@@ -64,25 +64,17 @@ class Reader:
                     first = _guess_first(stream, dialect, split.start + 1, limit)
                 stream.seek(first)
                 pieces = chunks(stream, split.end - first)
-            records = blocks(
-                pieces, dialect.syntax, first, first + most if most else stop, limit
-            )
+            records = blocks(pieces, dialect.syntax, first, first + most if most else stop, limit)
             yield Span(dialect, head[: dialect.body], first, first, records)
 
     def locate(self, split: FileSplit, flaw: Flaw) -> EtlError:
         """Count the lines up to a flaw, and make the error that reports it."""
         line, left, last = 1, flaw.offset, b""
         with self.open(split) as stream:
-            pieces = self._pieces(
-                stream, dataclasses.replace(split, start=0, length=split.size)
-            )
+            pieces = self._pieces(stream, dataclasses.replace(split, start=0, length=split.size))
             while left and (piece := next(pieces, None)) is not None:
                 piece = piece[:left]
-                line += (
-                    piece.count(b"\n")
-                    + piece.count(b"\r")
-                    - (last + piece).count(b"\r\n")
-                )
+                line += piece.count(b"\n") + piece.count(b"\r") - (last + piece).count(b"\r\n")
                 left, last = left - len(piece), piece[-1:] or last
         column = "" if flaw.column is None else f', column "{flaw.column}"'
         skip = ' To set such rows aside, pass on_error="skip".' if flaw.record else ""
@@ -163,8 +155,6 @@ def _guess_first(stream: BinaryIO, dialect: Dialect, least: int, limit: int) -> 
     if start > dialect.body:
         window = align(window, dialect.syntax)
     first = least - len(window)
-    for block in blocks(
-        chain([window], chunks(stream, 0)), dialect.syntax, first, least, limit
-    ):
+    for block in blocks(chain([window], chunks(stream, 0)), dialect.syntax, first, least, limit):
         first += len(block.data)
     return first

@@ -79,11 +79,7 @@ class Scan:
         if byte not in self.masked:
             return NOWHERE
         found = np.flatnonzero(self.bytes == byte)
-        return (
-            found[np.searchsorted(self.edges, found) & 1 == 0]
-            if len(self.edges)
-            else found
-        )
+        return found[np.searchsorted(self.edges, found) & 1 == 0] if len(self.edges) else found
 
     @cached_property
     def records(self) -> tuple[Positions, Positions]:
@@ -94,9 +90,7 @@ class Scan:
             alone = returns[self.bytes.take(returns + 1, mode="clip") != LF]
             ends = np.sort(np.concatenate([ends, alone + 1]))
             stops = ends - 1
-            stops -= (self.bytes[stops] == LF) & (
-                self.bytes.take(stops - 1, mode="clip") == CR
-            )
+            stops -= (self.bytes[stops] == LF) & (self.bytes.take(stops - 1, mode="clip") == CR)
         starts = np.append(0, ends)
         if starts[-1] == len(self.masked):
             return starts[:-1], stops
@@ -114,9 +108,7 @@ class Scan:
         breaks = bytes([delimiter[0], quote, LF, CR])
         before = after = self.bytes
         if self.syntax.padded:
-            before = np.frombuffer(
-                self.masked.replace(delimiter + b" ", delimiter * 2), np.uint8
-            )
+            before = np.frombuffer(self.masked.replace(delimiter + b" ", delimiter * 2), np.uint8)
 
         # Clipping makes a quote at either end its own neighbour, which counts as a break.
         quotes = np.flatnonzero(self.bytes == quote)
@@ -136,9 +128,7 @@ class Scan:
         first, last = quotes[heads], quotes[np.append(heads[1:], len(quotes)) - 1]
         odd, at_break = (last - first) % 2 == 0, is_break(before, first - 1)
         flips = np.cumsum(odd & at_break)
-        inside = (
-            flips - np.maximum.accumulate(np.where(odd & ~at_break, flips, 0))
-        ) % 2 == 1
+        inside = (flips - np.maximum.accumulate(np.where(odd & ~at_break, flips, 0))) % 2 == 1
         was_inside = np.append(False, inside[:-1])
         closing = last[~inside & (was_inside | at_break)]
         return first[inside != was_inside], closing[~is_break(after, closing + 1)]
@@ -187,9 +177,7 @@ def blocks(
         if size > limit:
             _require_short(scan, offset, cut if last else size, limit)
         if cut:
-            broken = bool((scan.strays < cut).any()) or (
-                cut == size and scan.unfinished
-            )
+            broken = bool((scan.strays < cut).any()) or (cut == size and scan.unfinished)
             yield Block(offset, data[:cut], broken)
         if last:
             return

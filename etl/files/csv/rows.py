@@ -32,26 +32,18 @@ def read_rows(
     on_flaw: Callable[[Flaw], None] | None,
 ) -> Rows:
     """Read some columns. A bad record goes to `on_flaw`, or without that is raised."""
-    table, sifted = parse(
-        block, dialect, style.options.null, names or dialect.names[:1]
-    )
+    table, sifted = parse(block, dialect, style.options.null, names or dialect.names[:1])
     # `parse` gives one chunk, which `combine_chunks` would copy.
     texts = {name: table[name].chunk(0) for name in names}
-    columns = {
-        n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()
-    }
+    columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
     flaws = list(sifted.flaws) if sifted else []
     bad: dict[int, Flaw] = {}
     for name in [name for name, values in columns.items() if values is None]:
         sifted = sifted or sift(block, dialect)
         field, values = given[name], texts[name]
-        found = misfits(
-            values, partial(_convert, field=field, style=style), on_flaw is not None
-        )
+        found = misfits(values, partial(_convert, field=field, style=style), on_flaw is not None)
         for row in found:
-            bad.setdefault(
-                row, sifted.flaw(row, explain(values[row].as_py(), field), name)
-            )
+            bad.setdefault(row, sifted.flaw(row, explain(values[row].as_py(), field), name))
     for flaw in sorted([*flaws, *bad.values()], key=lambda flaw: flaw.offset):
         if on_flaw is None:
             raise flaw
@@ -59,10 +51,7 @@ def read_rows(
     if bad:
         kept = numbers(np.delete(np.arange(table.num_rows), list(bad)))
         texts = {name: values.take(kept) for name, values in texts.items()}
-        columns = {
-            n: _convert(v, given[n], style) if n in given else v
-            for n, v in texts.items()
-        }
+        columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
     return Rows(columns, table.num_rows - len(bad), sifted.empty_rows if sifted else 0)
 
 

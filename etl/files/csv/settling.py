@@ -47,9 +47,7 @@ def survey(
     while wave := tasks[:size]:
         tasks, size = tasks[size:], size * _WAVE_GROWTH
         splits += chain.from_iterable(wave)
-        found += chain.from_iterable(
-            run([[(split, None) for split in task] for task in wave])
-        )
+        found += chain.from_iterable(run([[(split, None) for split in task] for task in wave]))
         # Each round puts right at least the first wrong guess, and nearly always all of them.
         while wrong := _mend(splits, found, firsts, locate):
             again = run([[(splits[index], first)] for index, first in wrong.items()])
@@ -58,9 +56,7 @@ def survey(
     return found, firsts
 
 
-def _look_at_all(
-    look: Look, task: Sequence[tuple[FileSplit, int | None]]
-) -> list[Surveyed]:
+def _look_at_all(look: Look, task: Sequence[tuple[FileSplit, int | None]]) -> list[Surveyed]:
     return [look(split, first) for split, first in task]
 
 

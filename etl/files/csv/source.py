@@ -71,32 +71,27 @@ class CsvSource(FileSource[CsvLayout]):
 
     def identity(self) -> Any:
         layout = self.layout
-        readings = [
-            [name, str(r.type), r.spelling, r.doubt]
-            for name, r in layout.readings.items()
-        ]
+        readings = [[name, str(r.type), r.spelling, r.doubt] for name, r in layout.readings.items()]
         firsts = [[*split, first] for split, first in sorted(layout.firsts.items())]
         return [*super().identity(), readings, firsts]
+
+    @property
+    def guesses_types(self) -> bool:
+        return self.provisional and bool(self.layout.readings)
 
     def splittable(self, file: FileSplit) -> bool:
         return super().splittable(file) and self._csv.encoding == "utf-8"
 
     def inspect(self, files: Sequence[FileSplit], known: Known) -> CsvLayout:
-        options = (
-            self._csv.as_written(known.written.format) if known.written else self._csv
-        )
+        options = self._csv.as_written(known.written.format) if known.written else self._csv
         in_folders = {name for file in files for name, _ in file.partition}
         asked = [*known.types.names, *(() if known.complete else self._columns or ())]
         names = tuple(name for name in dict.fromkeys(asked) if name not in in_folders)
-        opener = Reader(
-            self.open, self.options, options, Expected(names, known.complete), None
-        )
+        opener = Reader(self.open, self.options, options, Expected(names, known.complete), None)
         given = {each.name: each for each in known.types}
         model = next(filter(None, (_model(opener, file) for file in files)), None)
         if model is None:
-            fields = (
-                given.get(n, pa.field(n, pa.string())) for n in options.names or names
-            )
+            fields = (given.get(n, pa.field(n, pa.string())) for n in options.names or names)
             return CsvLayout(pa.schema(fields), options=options)
 
         require_columns(given, model.dialect.names)
@@ -113,9 +108,7 @@ class CsvSource(FileSource[CsvLayout]):
             evidence=dict.fromkeys(inferred, Evidence()),
         )
         layout, seen_all = self._sample(layout, files) if inferred else (layout, True)
-        sure = all(
-            file.size <= reader.LOOK_BACK or not self.splittable(file) for file in files
-        )
+        sure = all(file.size <= reader.LOOK_BACK or not self.splittable(file) for file in files)
         return _decided(layout, provisional=not (seen_all and sure))
 
     def inspect_all(self, parallel_map: ParallelMap) -> CsvLayout:
@@ -124,20 +117,14 @@ class CsvSource(FileSource[CsvLayout]):
         if not self._undecided(layout):
             splits = [split for split in splits if not split.whole]
         locate = self._reader(layout).locate
-        found, firsts = survey(
-            self.pack(splits), self._survey_one, locate, parallel_map
-        )
+        found, firsts = survey(self.pack(splits), self._survey_one, locate, parallel_map)
         evidence = merge([layout.evidence, *(each.evidence for each in found)])
-        return _decided(
-            dataclasses.replace(layout, evidence=evidence, firsts=firsts), False
-        )
+        return _decided(dataclasses.replace(layout, evidence=evidence, firsts=firsts), False)
 
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
         layout, wanted = self.layout, self.wanted.names
         names = self._to_read(layout, wanted)
-        watched = [
-            name for name in names if layout.provisional and _is_open(layout, name)
-        ]
+        watched = [name for name in names if layout.provisional and _is_open(layout, name)]
         evidence = dict.fromkeys(watched, Evidence())
         opener = self._reader(layout)
 
@@ -145,23 +132,14 @@ class CsvSource(FileSource[CsvLayout]):
             reject(Rejected(split.path, flaw.offset, _reason(flaw), flaw.record))
 
         try:
-            with opener.span(
-                split, layout.firsts.get((split.path, split.start))
-            ) as span:
+            with opener.span(split, layout.firsts.get((split.path, split.start))) as span:
                 for rows, style in self._rows(layout, split, span, names, set_aside):
                     _observe(evidence, rows, style)
                     if rows.empty_rows:
                         current().counters["EMPTY_ROWS_SKIPPED"] += rows.empty_rows
-                    typed = {
-                        n: _typed(layout, split, n, rows.columns[n], style)
-                        for n in names
-                    }
+                    typed = {n: _typed(layout, split, n, rows.columns[n], style) for n in names}
                     columns = [typed[name] for name in wanted]
-                    yield (
-                        pa.table(columns, names=wanted)
-                        if wanted
-                        else no_columns(rows.count)
-                    )
+                    yield (pa.table(columns, names=wanted) if wanted else no_columns(rows.count))
         except Flaw as flaw:
             raise opener.locate(split, flaw) from None
         if watched or not split.whole:
@@ -174,9 +152,7 @@ class CsvSource(FileSource[CsvLayout]):
             if start and first != expected:
                 raise EtlError(f"{path}: the splits do not meet at byte {expected}.")
             expected = last
-        later = (
-            {n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings
-        )
+        later = ({n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings)
         for name, reading in decide(merge([layout.evidence, *later])).items():
             if reading != layout.readings[name]:
                 raise _wrong_guess(self.describe(), name, layout.readings[name])
@@ -188,9 +164,7 @@ class CsvSource(FileSource[CsvLayout]):
         """Add the columns that decide which rows are good, or how the wanted ones are read."""
         names = dict.fromkeys(wanted)
         if self.options.on_error == "skip":
-            names |= dict.fromkeys(
-                n for n in layout.given if n in (self._columns or layout.given)
-            )
+            names |= dict.fromkeys(n for n in layout.given if n in (self._columns or layout.given))
         readings = [layout.readings[name] for name in wanted if name in layout.readings]
         if layout.provisional and any(each.doubt == THOUSANDS for each in readings):
             names |= dict.fromkeys(layout.readings)
@@ -215,20 +189,10 @@ class CsvSource(FileSource[CsvLayout]):
                 style,
             )
 
-    def _require_same_columns(
-        self, split: FileSplit, dialect: Dialect, model: Model
-    ) -> None:
+    def _require_same_columns(self, split: FileSplit, dialect: Dialect, model: Model) -> None:
         own, first = set(dialect.names), set(model.dialect.names)
-        odd = [
-            f'lacks "{n}"'
-            for n in self._columns or model.dialect.names
-            if n in first - own
-        ]
-        odd += [
-            f'also has "{n}"'
-            for n in dialect.names
-            if not (self._columns or n in first)
-        ]
+        odd = [f'lacks "{n}"' for n in self._columns or model.dialect.names if n in first - own]
+        odd += [f'also has "{n}"' for n in dialect.names if not (self._columns or n in first)]
         if odd:
             raise UsageError(
                 f"{split.path}, header: its columns differ from those of {model.path}. It "
@@ -236,15 +200,9 @@ class CsvSource(FileSource[CsvLayout]):
             )
 
     def _undecided(self, layout: CsvLayout) -> dict[str, Evidence]:
-        return {
-            name: Evidence()
-            for name, each in layout.evidence.items()
-            if not each.is_text
-        }
+        return {name: Evidence() for name, each in layout.evidence.items() if not each.is_text}
 
-    def _sample(
-        self, layout: CsvLayout, files: Sequence[FileSplit]
-    ) -> tuple[CsvLayout, bool]:
+    def _sample(self, layout: CsvLayout, files: Sequence[FileSplit]) -> tuple[CsvLayout, bool]:
         """Gather evidence from the first rows, and say whether there were no others."""
         evidence, seen = dict(layout.evidence), 0
         hints: dict[str, str | None] = {}
@@ -279,9 +237,7 @@ class CsvSource(FileSource[CsvLayout]):
                         _observe(evidence, rows, style)
                 for _ in span:
                     pass
-        except (
-            Flaw
-        ) as flaw:  # It counts only if the split turns out to begin where it was read.
+        except Flaw as flaw:  # It counts only if the split turns out to begin where it was read.
             return Surveyed(first, 0, {}, flaw)
         return Surveyed(first, span.last, evidence)
 
@@ -289,9 +245,7 @@ class CsvSource(FileSource[CsvLayout]):
 def _model(opener: Reader, file: FileSplit) -> Model | None:
     try:
         with opener.span(file) as span:
-            return (
-                Model(file.path, span.dialect, span.heading) if span.dialect else None
-            )
+            return Model(file.path, span.dialect, span.heading) if span.dialect else None
     except Flaw as flaw:
         raise opener.locate(file, flaw) from None
 
@@ -306,19 +260,13 @@ def _decided(layout: CsvLayout, provisional: bool) -> CsvLayout:
     """Turn a layout's evidence into its readings, schema and notes."""
     assert layout.model is not None
     readings = decide(layout.evidence)
-    fields = {name: pa.field(name, each.type) for name, each in readings.items()} | {
-        **layout.given
-    }
+    fields = {name: pa.field(name, each.type) for name, each in readings.items()} | {**layout.given}
     # A column that columns= leaves out is listed only so that errors can suggest it.
-    schema = pa.schema(
-        fields.get(n, pa.field(n, pa.string())) for n in layout.model.dialect.names
-    )
+    schema = pa.schema(fields.get(n, pa.field(n, pa.string())) for n in layout.model.dialect.names)
     notes = layout.model.dialect.notes()
     if readings:
         types = ", ".join(f"{name} {each.type}" for name, each in readings.items())
-        notes.append(
-            f"Inferred{' from a sample, provisional' if provisional else ''}: {types}."
-        )
+        notes.append(f"Inferred{' from a sample, provisional' if provisional else ''}: {types}.")
     notes += [*filter(None, map(describe, readings, readings.values())), *layout.hints]
     return dataclasses.replace(
         layout,
@@ -332,14 +280,10 @@ def _decided(layout: CsvLayout, provisional: bool) -> CsvLayout:
 def _is_open(layout: CsvLayout, name: str) -> bool:
     """Whether later values could fit a column's reading and yet change it."""
     reading = layout.readings.get(name)
-    return reading is not None and bool(
-        reading.doubt or layout.evidence[name].traits is None
-    )
+    return reading is not None and bool(reading.doubt or layout.evidence[name].traits is None)
 
 
-def _typed(
-    layout: CsvLayout, split: FileSplit, name: str, values: pa.Array, style: Style
-) -> Any:
+def _typed(layout: CsvLayout, split: FileSplit, name: str, values: pa.Array, style: Style) -> Any:
     reading = layout.readings.get(name)
     if reading is None or is_text(reading.type):
         return values
@@ -356,6 +300,4 @@ def _wrong_guess(where: str, name: str, reading: Reading) -> EtlError:
 
 
 def _reason(flaw: Flaw) -> str:
-    return (
-        flaw.reason if flaw.column is None else f'column "{flaw.column}": {flaw.reason}'
-    )
+    return flaw.reason if flaw.column is None else f'column "{flaw.column}": {flaw.reason}'

@@ -43,11 +43,7 @@ def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
     """Read any type as the writers spell it, or return None if some value does not fit."""
     nested = pa.types.is_nested(kind) and not pa.types.is_run_end_encoded(kind)
     try:
-        return (
-            None
-            if values is None
-            else (from_json_text if nested else from_text)(values, kind)
-        )
+        return None if values is None else (from_json_text if nested else from_text)(values, kind)
     except ValueError:
         return None
 
@@ -65,6 +61,4 @@ def layout(
 def as_floats(values: pa.Array) -> NDArray[Any]:
     """Copy numbers without NULLs into NumPy."""
     floats = values.cast(pa.float64())
-    return np.frombuffer(
-        floats.buffers()[1], np.float64, len(floats), 8 * floats.offset
-    )
+    return np.frombuffer(floats.buffers()[1], np.float64, len(floats), 8 * floats.offset)

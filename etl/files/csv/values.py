@@ -44,9 +44,7 @@ class Style:
             markers.append("")
         if not markers:
             return values
-        return pc.if_else(
-            pc.is_in(values, strings(markers)), pa.nulls(1, pa.string())[0], values
-        )
+        return pc.if_else(pc.is_in(values, strings(markers)), pa.nulls(1, pa.string())[0], values)
 
 
 @dataclass(frozen=True)
@@ -108,33 +106,24 @@ def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array |
 def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
     kind, types = reading.type, pa.types
     if types.is_boolean(kind):
-        return (
-            matches(values, _TRUE) if all_match(values, f"{_TRUE}|{_FALSE}") else None
-        )
+        return matches(values, _TRUE) if all_match(values, f"{_TRUE}|{_FALSE}") else None
     if types.is_date(kind) or types.is_timestamp(kind):
         if (done := cast(values, kind)) is not None:
             return done
         return exactly(dates.iso(values, style.orders[0]), kind)
     if not _is_number(kind):
         return exactly(values, kind)
-    if (
-        style.options.decimal != ","
-        and (done := numbers.to_type(values, kind)) is not None
-    ):
+    if style.options.decimal != "," and (done := numbers.to_type(values, kind)) is not None:
         return done
     return numbers.to_type(numbers.lenient(values, style.notations[-1]), kind)
 
 
 def _is_number(kind: pa.DataType) -> bool:
     types = pa.types
-    return bool(
-        types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
-    )
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
-def misfits(
-    values: pa.Array, convert: Callable[[pa.Array], object], every: bool
-) -> list[int]:
+def misfits(values: pa.Array, convert: Callable[[pa.Array], object], every: bool) -> list[int]:
     """Find `every` value, or else the first, for which `convert` gives None, by halving."""
     distinct = values.unique()
     pending, bad = [distinct], [distinct[:0]]
@@ -158,9 +147,7 @@ def explain(value: str | None, field: pa.Field) -> str:
     advice = f'null=["", "{shown}"]'
     if any(map(str.isdigit, value)):
         if pa.types.is_temporal(field.type):
-            advice = (
-                "dayfirst=True or False if it is written like 31/01/2024 or 01/31/2024"
-            )
+            advice = "dayfirst=True or False if it is written like 31/01/2024 or 01/31/2024"
         elif "," in value:
             advice = 'decimal="," or "."'
     article = "an" if str(field.type).startswith("i") else "a"

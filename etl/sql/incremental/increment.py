@@ -136,7 +136,7 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
                 ledger=files,
             )
             bookmark = state.bookmark()
-        reached = [state.mark and state.mark.text, state.last_value]
+        reached = [state.mark.text if state.mark else None, state.last_value]
         values = [self.cursor.value(text) for text in reached if text is not None]
         comparable = len({type(value) for value in values}) == 1
         last_value = max(values) if comparable else next(iter(values), None)

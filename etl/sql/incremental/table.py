@@ -12,7 +12,7 @@ from etl.sql.incremental.state import State
 from etl.sql.incremental.tokens import Tokenizer
 from etl.sql.layout import Layout, find
 from etl.sql.model import Relation, Select
-from etl.sql.scan import _CLOCK
+from etl.sql.scan import CLOCK
 from etl.sql.source import SqlSource
 
 
@@ -50,7 +50,7 @@ class Table:
         """Choose the columns of a new ledger: the key and the cursor, or the `whole` row."""
         layout = self.source.layout
         # In a query that reads the clock, any time but the cursor may differ on each run.
-        ticking = _CLOCK.search(layout.relation.definition)
+        ticking = CLOCK.search(layout.relation.definition)
         steady = [c.name for c in layout.columns if not (ticking and pa.types.is_temporal(c.type))]
         names = dict.fromkeys([*self.key, self.cursor.column.name, *(steady if whole else ())])
         return Tokenizer.of(self.source.dialect, _layout_of(self.source, list(names)))

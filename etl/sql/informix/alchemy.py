@@ -37,10 +37,10 @@ class _Compiler(SQLCompiler):
         for word, clause in (("SKIP", select._offset_clause), ("FIRST", _limit(select))):
             if clause is not None:
                 sql += f"{word} {self.process(clause, **{**kw, 'literal_execute': True})} "
-        return sql + str(super().get_select_precolumns(select, **kw))  # type: ignore[no-untyped-call]
+        return sql + str(super().get_select_precolumns(select, **kw))
 
-    def _row_limit_clause(self, select: Any, **kw: Any) -> str:
-        if isinstance(select, sa.CompoundSelect):
+    def _row_limit_clause(self, cs: Any, **kwargs: Any) -> str:
+        if isinstance(cs, sa.CompoundSelect):
             raise sa.exc.CompileError("Informix can limit a UNION only as a subquery.")
         return ""
 
@@ -175,7 +175,7 @@ def _type(column: InformixColumn) -> sa.types.TypeEngine[Any]:
 
 
 class JdbcCursor(dbapi.Cursor):
-    """For IBM's JDBC driver, which does not know `java.time`, and sizes its round trips in bytes."""
+    """For IBM's JDBC driver, which does not know `java.time` and sizes round trips in bytes."""
 
     getters: ClassVar = {name: Getter(each.method, each.steps) for name, each in GETTERS.items()}
     first_fetch = 0

@@ -38,6 +38,8 @@ class Informix(Dialect):
     What `Dialect` calls a schema is here "owner", "database:" or "database:owner".
     """
 
+    several_distincts = False
+
     @property
     def delimited(self) -> bool:
         """Whether DELIMIDENT is on. If it is not, double quotes make a string."""
@@ -168,7 +170,7 @@ class Informix(Dialect):
         if not self.delimited:
             raise UsageError(
                 f'The name "{name}" needs quotes, which Informix takes for a string unless the '
-                "URL sets DELIMIDENT=y. Add that setting, or use AS in a query to give another name."
+                "URL sets DELIMIDENT=y. Add that setting, or rename it with AS in a query."
             )
         return '"' + name.replace('"', '""') + '"'
 
@@ -194,8 +196,8 @@ class Informix(Dialect):
         base = column.base if isinstance(column, types.InformixColumn) else ""
         if base in ("text", "byte", "clob", "blob"):
             raise UsageError(
-                f'Offset pages need a unique key, or else an order on every column, and "{column.name}"'
-                f" is a {base.upper()}, which has none. Leave paging out."
+                "Offset pages need a unique key, or else an order on every column, and "
+                f"{name} is a {base.upper()}, which has none. Leave paging out."
             )
         # Comparisons ignore blanks at the end, so "a" would tie with "a ".
         return [name, f"OCTET_LENGTH({name})"] if base.endswith("varchar") else [name]

@@ -127,7 +127,8 @@ def column(name: str, declared: str, nullable: bool) -> InformixColumn:
         # Rows, collections and opaque types have a text form, which the server writes.
         inner = "CAST({0} AS JSON)" if base == "bson" else "{0}"
         type_, fetch = pa.string(), _AS_LONG_TEXT.format(inner)
-    return InformixColumn(name, type_, nullable, fetch, bound, declared)
+    comparable = base != "interval" and reflection.is_exact_number(type_)
+    return InformixColumn(name, type_, nullable, fetch, bound, comparable, declared=declared)
 
 
 def _datetime(fields: re.Match[str]) -> pa.DataType:

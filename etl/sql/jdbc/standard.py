@@ -10,10 +10,11 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from etl.sql import reflection
 from etl.sql.dialect import standard_sql
 from etl.sql.jdbc import catalogue, dbapi
 from etl.sql.jdbc.dialect import Jdbc, raw
-from etl.sql.jdbc.kinds import GETTERS, Getter, Nanoseconds
+from etl.sql.jdbc.kinds import Nanoseconds
 from etl.sql.model import Column, Relation, Select
 
 
@@ -39,6 +40,8 @@ _MANNERS = {
 
 class Standard(Jdbc):
     """A database that has no dialect of its own here."""
+
+    several_distincts = False
 
     @property
     def _manner(self) -> _Manner:
@@ -71,7 +74,13 @@ class Standard(Jdbc):
     def _columns(self, connection: sa.Connection, sql: str, stored: bool) -> tuple[Column, ...]:
         # Drivers overlook the NULLs of an outer join, so NOT NULL is believed only of a table.
         return tuple(
-            Column(f.name, f.arrow, f.nullable or not stored, bound="{0}" if f.sortable else None)
+            Column(
+                f.name,
+                f.arrow,
+                f.nullable or not stored,
+                bound="{0}" if f.sortable else None,
+                comparable=reflection.is_exact_number(f.arrow),
+            )
             for f in self.fields(connection, sql)
         )
 
@@ -122,12 +131,12 @@ class Standard(Jdbc):
         )
 
 
-class _DerbyCursor(dbapi.Cursor):
-    # Its text is exact, whereas java.sql.Date has no 5 to 14 October 1582.
-    getters = {**GETTERS, "date": Getter()}  # noqa: RUF012
-
-
 class Derby(Standard):
     """Apache Derby, embedded or as a server."""
 
-    cursors = _DerbyCursor
+    def _columns(self, connection: sa.Connection, sql: str, stored: bool) -> tuple[Column, ...]:
+        # Its server passes dates through Java's old calendar, which has no 5 to 14 October 1582.
+        return tuple(
+            replace(column, fetch="CAST({0} AS CHAR(10))") if column.type == pa.date32() else column
+            for column in super()._columns(connection, sql, stored)
+        )

@@ -4,7 +4,8 @@ The loop that `_loop` composes is, in Java::
 
     while (lengths.hasRemaining() && text.length() < BATCH_BYTES && result.next()) {
         String value = ...;  // for each column, by its Getter
-        if (value == null) lengths.put(-1); else { lengths.put(value.length()); text.append(value); }
+        if (value == null) lengths.put(-1);
+        else { lengths.put(value.length()); text.append(value); }
     }
 """
 

@@ -133,9 +133,10 @@ def query(connection: sa.Connection, sql: str, definition: str) -> Relation:
     description = connection.exec_driver_sql(f"SELECT * FROM {sql} LIMIT 0").cursor.description
     attributes = []
     for name, oid, _, length, precision, scale, *_ in description:
-        known = precision is not None and 0 < precision <= 1000 and scale is not None
-        typmod = (precision << 16 | scale & 0x7FF) + 4 if known else -1
-        if oid == _NUMERIC_ARRAY and not known and (length or 0) > 0xFFFF:
+        typmod = -1
+        if precision and 0 < precision <= 1000 and scale is not None:
+            typmod = (precision << 16 | scale & 0x7FF) + 4
+        elif oid == _NUMERIC_ARRAY and length and length > 0xFFFF:
             typmod = length + 4  # where psycopg2 leaves the modifier of a type it does not know
         attributes.append((name, oid, typmod, True, 0))
     return Relation(sql, _columns(connection, attributes), definition=definition)

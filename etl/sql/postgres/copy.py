@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.csv
@@ -25,7 +25,7 @@ def read(driver: str, connection: Any, sql: str, columns: Sequence[Column]) -> B
     cursor = connection.cursor()
     statement = f"COPY ({sql}) TO STDOUT (FORMAT csv, ENCODING 'UTF8')"
 
-    def copy(file: io.BufferedWriter) -> None:
+    def copy(file: IO[bytes]) -> None:
         if driver == "psycopg2":
             cursor.copy_expert(statement, file)
         else:
@@ -92,7 +92,7 @@ class _Sink(io.RawIOBase):
 
 
 def _chunks(
-    copy: Callable[[io.BufferedWriter], None], cancel: Callable[[], None]
+    copy: Callable[[IO[bytes]], None], cancel: Callable[[], None]
 ) -> Generator[bytes, None, None]:
     """Run COPY in a thread, because the driver pushes rows and the caller pulls them."""
     sink = _Sink()

@@ -190,7 +190,7 @@ class TestLastValue:
             return small.read(**options).write_text(small.out, mode="append", style=etl.SqoopText())
 
         put(f"{small.out}/part-m-00000", b"1,10,row 1\n2,20,row 2\n3,30,row 3\n")
-        with pytest.raises(etl.EtlError, match="no record of where.*last_value="):
+        with pytest.raises(etl.EtlError, match=r"no record of where.*last_value="):
             run()
         assert run(last_value="30").last_value == 50
         small.insert(*numbered([6]))
@@ -224,7 +224,9 @@ class TestTimes:
     def test_lookback_bounds_the_search_for_late_rows(self, job):
         lookback = dt.timedelta(hours=1)
         job.append(lookback=lookback)
-        job.insert((4, self.at(hours=2)), (5, self.at(minutes=119)), (6, None), (7, self.at(days=1)))
+        job.insert(
+            (4, self.at(hours=2)), (5, self.at(minutes=119)), (6, None), (7, self.at(days=1))
+        )
         assert [job.append(lookback=lookback).rows for _ in range(2)] == [3, 0]
         assert job.append().rows == 1
         assert job.output == job.source
@@ -234,7 +236,9 @@ class TestTimes:
             job.append(lookback=5)
 
 
-@pytest.mark.parametrize(("name", "kind"), [("postgres", "timestamptz"), ("mariadb", "TIMESTAMP NULL")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("postgres", "timestamptz"), ("mariadb", "TIMESTAMP NULL")]
+)
 def test_a_cursor_with_a_zone_is_compared_in_utc(request, tmp_path, name, kind):
     db = request.getfixturevalue(name)
     job = job_on(db, tmp_path, f"id INTEGER PRIMARY KEY, stamp {kind}", [(1, "2024-03-01 12:00")])
@@ -246,7 +250,9 @@ def test_a_cursor_with_a_zone_is_compared_in_utc(request, tmp_path, name, kind):
 
 @pytest.mark.parametrize("kind", ["DATETIME", "TEXT"])
 def test_sqlite_times_may_be_spelt_with_a_t(sqlite, tmp_path, kind):
-    job = job_on(sqlite, tmp_path, f"id INTEGER PRIMARY KEY, stamp {kind}", [(1, "2024-03-01T12:00")])
+    job = job_on(
+        sqlite, tmp_path, f"id INTEGER PRIMARY KEY, stamp {kind}", [(1, "2024-03-01T12:00")]
+    )
     job.append()
     job.insert((2, "2024-03-01T11:00"), (3, "2024-03-01T10:59:00"))
     job.append(lookback=dt.timedelta(hours=1))
@@ -270,7 +276,7 @@ class TestAnotherJob:
         before = files_in(small.out)
         with pytest.raises(etl.EtlError, match=f"the table {small.table}.*{other.table}"):
             other.append(last_value=0)
-        with pytest.raises(etl.EtlError, match="the cursor stamp.*is id"):
+        with pytest.raises(etl.EtlError, match=r"the cursor stamp.*is id"):
             small.append(incremental="id")
         assert files_in(small.out) == before
 

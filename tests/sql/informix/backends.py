@@ -8,6 +8,7 @@ import datetime as dt
 import os
 import re
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tests.sql.backends import Backend, Database
 from tests.sql.informix import server
@@ -32,6 +33,12 @@ class InformixDatabase(Database):
             return f"MDY({value.month}, {value.day}, {value.year})"
         return super().literal(value)
 
+    def storable(self, value):
+        if isinstance(value, dt.datetime | dt.time):
+            return value.replace(microsecond=value.microsecond // 10 * 10)
+        # IBM's driver has no 5 to 14 October 1582.
+        return dt.date(1582, 10, 4) if value == dt.date(1582, 10, 10) else value
+
     def insert(self, table, rows):
         for row in rows:  # VALUES takes one row.
             super().insert(table, [row])
@@ -43,8 +50,10 @@ def stand_in_runner(url, database="stores", owner="ann"):
     with jdbc_runner(url, jars=stand_in.jars, user=owner, password="s3cret") as run:
         if database == "ansi":
             run("SET ISOLATION TO COMMITTED READ LAST COMMITTED")
-        yield lambda sql: (
-            stand_in.define(sql, database, owner) if re.match("CREATE|DROP", sql) else run(sql)
+        yield (
+            lambda sql: (
+                stand_in.define(sql, database, owner) if re.match("CREATE|DROP", sql) else run(sql)
+            )
         )
 
 
@@ -55,22 +64,16 @@ def _real_runner(url):
         yield run
 
 
-def _url(request):
+def _stand_in_url(request):
     jars.needed(request)
-    return REAL or server.shared().url(settings=";DELIMIDENT=y")
+    return server.shared().url(settings=";DELIMIDENT=y")
 
 
-def _options(request):
-    if REAL:
-        return {"jars": jars.paths(jars.IBM)}
-    return {"jars": server.shared().jars, **server.LOGIN}
-
-
-INFORMIX = Backend(
-    "informix" if REAL else "informix-stand-in",
-    _url,
-    _options,
-    _real_runner if REAL else stand_in_runner,
+STAND_IN = Backend(
+    "informix-stand-in",
+    _stand_in_url,
+    lambda request: {"jars": server.shared().jars, **server.LOGIN},
+    stand_in_runner,
     types={
         "TIMESTAMP": "DATETIME YEAR TO FRACTION(5)",
         "TIME": "DATETIME HOUR TO FRACTION(5)",
@@ -79,6 +82,14 @@ INFORMIX = Backend(
         "UUID": None,
         "TEXT": None,
     },
-    lacks=frozenset({"LIMIT", "schemas", "microseconds", "the days that 1582 skipped"}),
+    lacks=frozenset({"LIMIT", "schemas", "order in a subquery"}),
     database=InformixDatabase,
 )
+_REAL_SERVER = replace(
+    STAND_IN,
+    name="informix",
+    url=lambda request: REAL,
+    options=lambda request: {"jars": jars.needed(request, jars.IBM)},
+    runner=_real_runner,
+)
+INFORMIX = _REAL_SERVER if REAL else STAND_IN

@@ -16,7 +16,8 @@ DATABASES = ("stores", "archive", "ansi", "unlogged")
 
 _PARTS = ", ".join(f"part{place} SMALLINT" for place in range(1, 17))
 _CATALOGUE = {
-    "systables": "tabid INT, owner CHAR(32), tabname VARCHAR, tabtype CHAR, nrows DOUBLE, rowsize INT",
+    "systables": "tabid INT, owner CHAR(32), tabname VARCHAR, tabtype CHAR, "
+    "nrows DOUBLE, rowsize INT",
     "syscolumns": "tabid INT, colno SMALLINT, colname VARCHAR, coltype SMALLINT, "
     "collength SMALLINT, extended_id INT, colattr SMALLINT",
     "sysindexes": f"tabid INT, idxname VARCHAR, idxtype CHAR, {_PARTS}",
@@ -105,7 +106,9 @@ class Server:
                 self.h2(f'CREATE SCHEMA "{database}:{owner}"')
             for name, columns in _CATALOGUE.items():
                 self.h2(f'CREATE TABLE "{database}:informix".{name} ({columns})')
-            self.h2(f'CREATE TABLE "{database}:informix".sysxtdtypes (extended_id INT, name VARCHAR)')
+            self.h2(
+                f'CREATE TABLE "{database}:informix".sysxtdtypes (extended_id INT, name VARCHAR)'
+            )
             for name, number in _EXTENDED.items():
                 self.record(database, "sysxtdtypes", number, name)
             self.record(database, "systables", 1, "informix", "systables", "T", 0.0, 0)
@@ -183,7 +186,10 @@ class Server:
     def _view(self, database, owner, name, table, body):
         self.h2(f"CREATE VIEW {name} {body}")
         for field in self.h2(f"SELECT * FROM {name} WHERE FALSE").fields:
-            declared = {"text": "varchar(255)", "decimal": f"decimal({field.precision},{field.scale})"}
+            declared = {
+                "text": "varchar(255)",
+                "decimal": f"decimal({field.precision},{field.scale})",
+            }
             self._column(database, table, field.name, declared.get(field.kind, field.kind))
         text = f"create view {name} {body}"
         for number, start in enumerate(range(0, len(text), 64)):

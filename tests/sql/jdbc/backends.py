@@ -1,5 +1,6 @@
 """The databases on which the shared suite runs through real JDBC drivers."""
 
+import datetime as dt
 import functools
 import re
 import socket
@@ -85,6 +86,9 @@ class _DerbyDatabase(Database):
             return f"'{value}'"
         return f"{value:.17E}" if isinstance(value, float) else super().literal(value)
 
+    def storable(self, value):
+        return value.replace(microsecond=0) if isinstance(value, dt.time) else value
+
     def create(self, kind, definition, name=None):
         name = super().create(kind, definition, name)
         self.undo[-1] += " RESTRICT" * (kind == "SCHEMA")
@@ -103,7 +107,7 @@ DERBY = Backend(
     options=lambda request: {"jars": jars.paths(*jars.DERBY)},
     runner=lambda url: jdbc_runner(url, jars=jars.paths(*jars.DERBY)),
     types={"DECIMAL(38,18)": None, "UUID": None, "TEXT": None},
-    lacks=frozenset({"LIMIT", "lower-case names", "fractions in TIME"}),
+    lacks=frozenset({"LIMIT"}),
     database=_DerbyDatabase,
 )
 POSTGRES = _through_jdbc(backends.POSTGRES, "postgresql", "postgresql")

@@ -133,6 +133,13 @@ public final class StandIn implements Driver {
         // As DBDATE has it by default.
         return rows.getDate((int) arguments[0]) == null ? null : String.format("%tD", rows.getDate((int) arguments[0]));
       }
+      // IBM's driver copies the fields of a date, where H2 would count its days from 1970.
+      if (name.equals("getDate") && real.call() != null) {
+        return java.sql.Date.valueOf(rows.getObject((int) arguments[0], java.time.LocalDate.class));
+      }
+      if (name.equals("getTimestamp") && real.call() != null) {
+        return java.sql.Timestamp.valueOf(rows.getObject((int) arguments[0], java.time.LocalDateTime.class));
+      }
       return name.equals("getMetaData") ? header(columns) : real.call();
     });
   }
