@@ -17,7 +17,7 @@ _LARGE = {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
-    """Join tables end to end., with types that hold them all."""
+    """Join tables end to end, with types that hold them all."""
     table = pa.concat_tables(tables, promote_options="permissive")
     if table.get_total_buffer_size() < _OFFSET_LIMIT:
         return table
@@ -75,19 +75,22 @@ class Merger:
 
 @dataclass
 class Combiner:
-    """Turns rows into states. Where keys seldom repeat it hands them on, so memory is bounded."""
+    """Turns rows into states, a window at a time."""
 
     chunk: Callable[[pa.Table], pa.Table]
     merger: Merger
     window: Pile = field(default_factory=Pile)
 
-    def add(self, rows: pa.Table) -> pa.Table | None:
+    def add(self, rows: pa.Table) -> None:
         self.window.add(rows)
         if self.window.size >= WINDOW_BYTES:
             self.merger.add(self.chunk(self.window.take()))
-        return self.merger.take() if self.merger.merged_size > RUN_BYTES // 2 else None
 
-    def take(self) -> pa.Table | None:
+    def is_full(self, key_bytes: int) -> bool:
+        """Whether to hand the states on, given the bytes of keys that are held elsewhere."""
+        return self.merger.merged_size + key_bytes > RUN_BYTES // 2
+
+    def take(self) -> pa.Table:
         if self.window.tables:
             self.merger.add(self.chunk(self.window.take()))
-        return self.merger.take() if self.merger.pile.tables else None
+        return self.merger.take()

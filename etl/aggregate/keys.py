@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from etl.aggregate.arrays import (
     Vector,
     is_bytes,
-    offsets_and_bytes,
     to_arrow,
     to_flags,
     to_integers,
@@ -17,7 +16,8 @@ from etl.aggregate.arrays import (
     whole,
 )
 from etl.aggregate.groups import Groups
-from etl.aggregate.sorting import LONGEST_TEXT, group_rows, text_as_words
+from etl.aggregate.numbering import Numbering, can_number
+from etl.aggregate.sorting import group_rows
 
 _SAMPLE = 4096
 
@@ -66,8 +66,7 @@ def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:
 def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
     if key.null_count == len(key):
         return Groups(np.zeros(len(key), np.int64), min(len(key), 1)), key[:1]
-    found = _by_position(key) or (_by_sorting(key) if _is_varied(key) else None)
-    ids, distinct = found or _by_hashing(key)
+    ids, distinct = _by_position(key) or _by_numbering(key) or _by_sorting(key) or _by_hashing(key)
     return Groups(ids, len(distinct)), distinct
 
 
@@ -94,25 +93,21 @@ def _is_varied(key: pa.Array) -> bool:
 
 
 def _by_sorting(key: pa.Array) -> tuple[Vector, pa.Array] | None:
-    fits = to_flags(key.is_valid())
-    if is_bytes(key.type):
-        fits &= np.diff(offsets_and_bytes(key)[0]) <= LONGEST_TEXT
-    elif key.type.byte_width % 8:
+    if key.null_count or is_bytes(key.type) or key.type.bit_width % 64 or not _is_varied(key):
         return None
-    others = np.flatnonzero(~fits)
-    if len(others) > len(key) // 2:
+    ids, rows = group_rows(to_numpy(key, np.uint64).reshape(len(key), -1))
+    return ids, key.take(to_arrow(rows))
+
+
+def _by_numbering(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    if not can_number(key.type):
         return None
-    words = text_as_words(key) if is_bytes(key.type) else to_numpy(key, np.uint64)
-    words = words.reshape(len(key), -1)
-    if not len(others):
-        ids, rows = group_rows(words)
-        return ids, key.take(to_arrow(rows))
-    fitting = np.flatnonzero(fits)
-    ids = np.empty(len(key), np.int64)
-    ids[fitting], rows = group_rows(words.take(fitting, axis=0))
-    other_ids, other_keys = _by_hashing(key.take(to_arrow(others)))
-    ids[others] = other_ids + len(rows)
-    return ids, pa.concat_arrays([key.take(to_arrow(fitting.take(rows))), other_keys])
+    numbering = Numbering(key.type)
+    numbers = numbering.numbers(key)
+    if not key.null_count:
+        return to_integers(numbers).astype(np.int64), numbering.values
+    ids, distinct = _by_hashing(numbers)
+    return ids, numbering.values.take(distinct)
 
 
 def _by_hashing(key: pa.Array) -> tuple[Vector, pa.Array]:

@@ -1,27 +1,10 @@
 """Group by sorting hashes. For many distinct keys that is kinder to the cache than a table."""
 
 import numpy as np
-import pyarrow as pa
 
-from etl.aggregate.arrays import Vector, offsets_and_bytes
-
-LONGEST_TEXT = 15
-"""The bytes that fit two words, beside their length."""
+from etl.aggregate.arrays import Vector
 
 _ODD = 0x9E3779B97F4A7C15
-_KEPT_BYTES = np.where(np.arange(16) < np.arange(16)[:, None], 255, 0).astype(np.uint8)
-
-
-def text_as_words(text: pa.Array) -> Vector:
-    """Return two 64-bit words for each value, which tell apart those up to `LONGEST_TEXT`."""
-    offsets, content = offsets_and_bytes(text)
-    lengths = np.diff(offsets).clip(max=LONGEST_TEXT + 1)
-    padded = np.concatenate([content, np.zeros(16, np.uint8)])
-    from_each_byte = np.ndarray(len(content) + 1, "V16", padded, strides=(1,))
-    words = from_each_byte[offsets[:-1].astype(np.intp)].view(np.uint8).reshape(-1, 16)
-    words &= _KEPT_BYTES.take(lengths, axis=0, mode="clip")
-    words[:, -1] = lengths
-    return words.view(np.uint64)
 
 
 def group_rows(words: Vector) -> tuple[Vector, Vector]:

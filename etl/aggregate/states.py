@@ -1,19 +1,20 @@
 """Apply a set of aggregations to tables whose first columns are the keys."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from etl.aggregate import short_keys
 from etl.aggregate.aggregation import Aggregation, States
-from etl.aggregate.arrays import is_bytes, to_arrow, to_integers, whole
+from etl.aggregate.arrays import to_arrow, to_integers, whole
 from etl.aggregate.builtin import BUILT_IN, SIZE
-from etl.aggregate.combiner import Combiner, Merger, concat
+from etl.aggregate.combiner import Combiner, Merger
 from etl.aggregate.groups import Groups
 from etl.aggregate.keys import comparable, factorize
+from etl.aggregate.numbering import Numbering, can_number
 from etl.errors import EtlError, UsageError
 
 
@@ -74,22 +75,20 @@ class Reducer:
 
     def combine(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Reduce a stream of rows to tables of states, as few as memory allows."""
-        short, other = (Combiner(self.chunk, Merger(self.merge)) for _ in range(2))
+        stream = iter(tables)
+        for first in stream:
+            kind = first.field(0).type
+            numbering = Numbering(kind) if self.key_count == 1 and can_number(kind) else None
+            yield self._fill(chain([first], stream), numbering)
 
-        def joined(packed: pa.Table | None, states: pa.Table | None) -> list[pa.Table]:
-            # No key is in both, so together they still hold each key once.
-            pieces = [] if states is None else [states]
-            if packed is not None:
-                pieces.append(short_keys.unpack(packed, kind))
-            return [concat(pieces)] if pieces else []
-
+    def _fill(self, tables: Iterator[pa.Table], numbering: Numbering | None) -> pa.Table:
+        """Reduce tables until they end or, where keys seldom repeat, their states grow large."""
+        states = Combiner(self.chunk, Merger(self.merge))
         for rows in tables:
-            kind, packed = rows.field(0).type, None
-            if self.key_count == 1 and is_bytes(kind):
-                numbered, rows = short_keys.separate(rows)
-                packed = short.add(numbered)
-            yield from joined(packed, other.add(rows))
-        yield from joined(short.take(), other.take())
+            states.add(_with_key(rows, numbering.numbers) if numbering else rows)
+            if states.is_full(numbering.nbytes if numbering else 0):
+                break
+        return _with_key(states.take(), numbering.values.take) if numbering else states.take()
 
     def of_nothing(self, rows: pa.Table) -> pa.Table:
         """Reduce an empty table. Without keys there is still one group, as in SQL."""
@@ -152,11 +151,19 @@ class Reducer:
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
+def _with_key(table: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
+    return table.set_column(0, table.field(0).name, change(whole(table.column(0))))
+
+
 def _count(key: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
-    """Count integer keys by sorting them, which is faster than giving each row its group."""
+    """Count integer keys in a way that is faster than giving each row its group."""
     if not pa.types.is_integer(key.type) or key.null_count or not len(key):
         return None
     numbers = np.concatenate([to_integers(chunk) for chunk in key.chunks])
+    if numbers.min() >= 0 and numbers.max() < len(numbers):
+        counts = np.bincount(numbers.astype(np.intp, copy=False))
+        found = np.flatnonzero(counts)
+        return to_arrow(found.astype(numbers.dtype)), to_arrow(counts[found])
     numbers.sort()
     starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
     return to_arrow(numbers[starts]), to_arrow(np.diff(starts, append=len(numbers)))

@@ -19,10 +19,7 @@ def current_executor() -> Executor:
 
     from etl.engine.cluster import Cluster
 
-    try:
-        client = getattr(dask.base.get_scheduler(), "__self__", None)
-    except RuntimeError:  # a Client that failed to connect leaves Dask set to use it
-        client = None
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
     return Cluster(client) if isinstance(client, Client) else Threads()
 
 
@@ -40,14 +37,13 @@ def connect(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
-    import dask.config
     from distributed import Client
+    from distributed.comm import resolve_address
 
-    before = dask.config.get("scheduler", None)
     try:
+        resolve_address(address)  # a Client that meets a malformed address stays Dask's default
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
-        dask.config.set(scheduler=before)
         raise EtlError(
             f"Cannot reach a Dask scheduler at {address}: {error}. "
             "Check the address, and that `dask scheduler` runs there."

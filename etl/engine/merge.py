@@ -53,12 +53,12 @@ def stage(
 ) -> list[Piece]:
     """Save a task's new rows as an Arrow stream."""
     name, rows, first = uuid.uuid4().hex, 0, next(tables)
-    with store.create(f"{folder}/{name}") as sink:
-        with pa.ipc.new_stream(sink, first.schema) as writer:
-            for table in itertools.chain([first], tables):
-                writer.write_table(_keyed(table, key, "new rows"))
-                rows += table.num_rows
-        return [Piece(name, "", rows, sink.tell(), "")]
+    size = 0
+    with store.create(f"{folder}/{name}") as sink, pa.ipc.new_stream(sink, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(_keyed(table, key, "new rows"))
+            rows, size = rows + table.num_rows, size + table.nbytes
+    return [Piece(name, "", rows, size, "")]
 
 
 def _keyed(table: pa.Table, key: Sequence[str], what: str) -> pa.Table:

@@ -28,11 +28,12 @@ CREATE TABLE awkward (id int PRIMARY KEY, note text);
 INSERT INTO awkward VALUES (1, 'a,b'), (2, E'c\nd'), (3, '"e", f'), (4, 'g\'), (5, NULL),
     (6, E'h\001i\t'), (7, 'it''s'), (8, '');
 """
+# Hadoop's local runner overrides -m with 1, so --split-limit makes Sqoop cut as many splits.
 COMMANDS = [
-    "--table typed",
+    "--table typed --split-limit 4",
     r"--table typed -m 1 -z --fields-terminated-by '\t' --null-string '\\N' --null-non-string -",
     r"""--table awkward -m 1 --enclosed-by '\"' --escaped-by '\\' --lines-terminated-by ';'""",
-    r"--table awkward -m 2 --escaped-by '\\' --null-string '\\N'",
+    r"--table awkward -m 2 --split-limit 4 --escaped-by '\\' --null-string '\\N'",
     "--table awkward -m 1 --mysql-delimiters",
     r"--table awkward -m 1 --fields-terminated-by '\001' --hive-delims-replacement _",
 ]
@@ -55,9 +56,7 @@ def test_file_names_and_bytes_are_sqoops(run, require, postgres_url, postgres_sc
     (schema, execute), url = postgres_schema, sa.make_url(postgres_url)
     execute(TABLES)
     connect = f"jdbc:postgresql://{url.host}:{url.port}/{url.database}"
-    # Sqoop uses one mapper where the job tracker's address is "local".
-    start = f"""import -Dmapreduce.client.completion.pollinterval=50
-        -Dmapreduce.jobtracker.address=none --connect {connect}
+    start = f"""import -Dmapreduce.client.completion.pollinterval=50 --connect {connect}
         --username {url.username} --password {url.password} --bindir classes --skip-dist-cache
         --hadoop-mapred-home ."""
     Path("classes").mkdir()

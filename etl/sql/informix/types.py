@@ -152,6 +152,8 @@ def finish(values: pa.Array, described: Column) -> pa.Array:
         return values
     if described.base in ("char", "nchar"):
         return pc.ascii_rtrim(values.view(pa.string()), " ").view(values.type)
+    if described.declared == "datetime year to day" and pa.types.is_string(values.type):
+        return pc.utf8_slice_codeunits(values, 0, len("2024-01-31"))  # Drivers add a midnight.
     if described.fetch != _AS_TEXT:
         return values
     values = pc.ascii_trim(values.view(pa.string()), " ")

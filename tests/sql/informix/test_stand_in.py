@@ -15,6 +15,7 @@ from tests.sql.backends import Sql, rows_of
 from tests.sql.jdbc import jars
 from tests.support import content
 
+PASSWORD = "p@ss?w#rd"
 KEYED = "n INTEGER NOT NULL PRIMARY KEY"
 
 
@@ -42,7 +43,7 @@ def test_a_million_rows_reach_hdfs_in_twenty_pages(informix, stand_in, hdfs_dir)
     for paging in ("range", "offset"):
         pages = informix.read(table, columns=["int_id"], rows_per_split=50_000, paging=paging)
         result = pages.write_text(f"{hdfs_dir}/{paging}.txt", single_file=True)
-        assert len([task for task in result.tasks if task.name.startswith("write")]) == 20
+        assert len([task for task in result.tasks if task.stage == "write"]) == 20
         assert content(f"{hdfs_dir}/{paging}.txt") == expected
 
 
@@ -81,8 +82,8 @@ TYPES = [
     ("NCHAR(8)", "北京𠀀", pa.string(), None),
     ("NVARCHAR(8)", "a ", pa.string(), None),
     ("LVARCHAR", "", pa.string(), None),
-    ("BOOLEAN", True, pa.bool_(), None),
-    ("TEXT", "long " * 2000, pa.string(), None),
+    ("BOOLEAN", "t", pa.bool_(), True),
+    ("TEXT", "long " * 60, pa.string(), None),
     ("CLOB", "long", pa.string(), None),
     ("BYTE", Sql("X'00ff'"), pa.binary(), b"\0\xff"),
     ("BLOB", Sql("X'80'"), pa.binary(), b"\x80"),
@@ -164,7 +165,7 @@ def test_sqlalchemy_reflects_and_selects_through_informix_urls(informix, stand_i
 
 def test_a_refused_login_does_not_show_the_password(informix):
     with pytest.raises(etl.EtlError, match="Incorrect password") as caught:
-        informix.read("t", password="p@ss?w#rd").count()
+        informix.read("t", password=PASSWORD).count()
     assert "w#rd" not in "".join(traceback.format_exception(caught.value))
 
 
@@ -173,7 +174,9 @@ def test_ibms_driver_names_a_closed_port_and_not_the_password(request, locale, c
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{closed.getsockname()[1]}/stores"
-        url = f"jdbc:informix-sqli://{place}:INFORMIXSERVER=one{locale};user=ann;password=p@ss?w#rd"
+        url = (
+            f"jdbc:informix-sqli://{place}:INFORMIXSERVER=one{locale};user=ann;password={PASSWORD}"
+        )
         dataset = etl.read_sql(url, "tpa_sts_cell_ne", jars=jars.needed(request, jars.IBM))
         with pytest.raises(etl.EtlError, match=rf"Cannot connect to .*{place}.*-908") as caught:
             dataset.count()

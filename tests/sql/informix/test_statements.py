@@ -97,7 +97,7 @@ def test_an_informix_url_becomes_each_drivers_own():
     url = "://ann:p;w}d@db1:1526/stores?INFORMIXSERVER=ol_one&DB_LOCALE=zh_CN.GB18030-2000"
     address = dialect_for(f"informix{url}").address
     assert address.text == (
-        "jdbc:informix-sqli://db1:1526/stores:DB_LOCALE=zh_CN.GB18030-2000;INFORMIXSERVER=ol_one"
+        "jdbc:informix-sqli://db1:1526/stores:INFORMIXSERVER=ol_one;DB_LOCALE=zh_CN.GB18030-2000"
     )
     assert (address.url.username, address.url.password) == ("ann", "p;w}d")
     odbc = urls.odbc_string(sa.make_url(f"informix+pyodbc{url}"))
