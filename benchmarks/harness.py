@@ -63,7 +63,8 @@ def _run_once(case: Case, contender: Contender, inputs: dict, expected: object) 
         job = {**inputs, "out": out, "scratch": scratch}
         module = [sys.executable, "-m"]
         command = [*module, "benchmarks.measure", *module, "benchmarks.contend"]
-        environment = os.environ | {JOB_VARIABLE: json.dumps(job)}
+        # pip has compiled the peers, and a checkout should not pay for that on every run.
+        environment = os.environ | {JOB_VARIABLE: json.dumps(job), "PYTHONDONTWRITEBYTECODE": ""}
         try:
             printed = run([*command, case.name, contender.name], env=environment, cwd=data.ROOT)
             if contender.checked:

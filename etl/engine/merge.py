@@ -7,7 +7,7 @@ that may have changed since its receipt was taken.
 import functools
 import itertools
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,7 +24,6 @@ from etl.engine.query import Concat, Grouped, Query
 from etl.errors import EtlError
 from etl.files.source import FileSource
 from etl.files.splits import FileSplit
-from etl.output import readback
 from etl.output.existing import Base
 from etl.output.formats import Format
 from etl.output.parts import Piece
@@ -43,6 +42,8 @@ _IS_NEW = "is new in this merge"
 
 def check(format: Format, key: Sequence[str], schema: pa.Schema | None) -> None:
     """Raise for what can be seen to be wrong before any row is read."""
+    from etl.output import readback  # it loads every reader, which other writes do without
+
     readback.check_readable(format)
     if schema is not None:
         Grouping.gathering(key).output_schema(schema)
@@ -112,7 +113,7 @@ class _Earlier(Source[FileSplit]):
     """The rows that the output has, oldest part first."""
 
     files: FileSource[Any]
-    restore: readback.Restore
+    restore: Callable[[pa.Table], pa.Table]
     columns: pa.Schema
     key: Sequence[str]
     base: Base
@@ -178,6 +179,8 @@ def query(
     new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Progress]
 ) -> Query:
     """Return the query that gives the newest row of each key."""
+    from etl.output import readback
+
     schema, key = new.columns, target.key
     rows = Query(new)
     if base and base.has_rows:

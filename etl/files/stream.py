@@ -12,7 +12,7 @@ from etl.files.options import FileOptions
 from etl.files.splits import FileSplit
 from etl.storage.base import Store
 
-CHUNK = 2 << 20
+CHUNK = 4 << 20
 _GZIP = b"\x1f\x8b\x08"
 _FIRST_OVERRUN = 1 << 12
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout, Request, look_up
 from etl.sql.model import Page, Paging, Select
 from etl.sql.scan import Scan
+from etl.sql.spare import Spare
 from etl.storage import resolve
 
 T = TypeVar("T")
@@ -46,11 +47,12 @@ class SqlSource(Source[Page]):
     known: Layout | None = None
     snapshot: str | None = None
     holder: Scan | None = None
+    spare: Spare | None = None
     promise: str | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        # The connection that holds the snapshot stays with the client.
-        return {**self.__dict__, "holder": None}
+        # Connections stay with the client.
+        return {**self.__dict__, "holder": None, "spare": None}
 
     def __repr__(self) -> str:
         return f"SqlSource({self.describe()})"
@@ -116,7 +118,11 @@ class SqlSource(Source[Page]):
             yield replace(source, paging=Paging(splits=1), promise=SNAPSHOT) if whole else source
         else:
             with hold_snapshot(self.dialect) as (connection, snapshot):
-                yield source.within(connection, snapshot) if connection and snapshot else source
+                if not (connection and snapshot):
+                    yield source
+                    return
+                with closing(Spare(self.dialect, snapshot)) as spare:
+                    yield replace(source.within(connection, snapshot), spare=spare)
 
     def within(self, connection: sa.Connection, snapshot: str) -> "SqlSource":
         """Return this source as it reads in a snapshot that `connection` holds."""
@@ -145,6 +151,10 @@ class SqlSource(Source[Page]):
         relation, where, columns = layout.relation, layout.where, layout.columns
         return Scan(self.dialect, connection, relation, where, columns, in_snapshot)
 
+    def connect(self) -> AbstractContextManager[sa.Connection]:
+        """Hold a connection that sees what the job sees."""
+        return self.spare.connect() if self.spare else self.dialect.connect(self.snapshot)
+
     def plan(self) -> Plan[Page]:
         layout = self.layout
         if self.holder:
@@ -159,7 +169,7 @@ class SqlSource(Source[Page]):
         rows = planning.narrow(Select(layout.relation.sql, where=layout.where), split)
         count = 0
         with (
-            self.dialect.connect(self.snapshot) as connection,
+            self.connect() as connection,
             attempt.interruptible(partial(self.dialect.cancel, connection)),
             closing(
                 self.dialect.read(connection, rows, layout.columns, self.fetch_size)

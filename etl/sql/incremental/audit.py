@@ -38,7 +38,7 @@ def scanning(source: SqlSource) -> Iterator[Scan]:
             yield source.holder
         return
     layout = source.layout
-    with source.dialect.connect(source.snapshot) as connection:
+    with source.connect() as connection:
         yield Scan(source.dialect, connection, layout.relation, layout.where, layout.columns, False)
 
 
@@ -151,7 +151,7 @@ class Audit:
 
         def run(condition: Slice) -> Sequence[Sequence[Any]]:
             where = (*layout.where, condition) if condition else layout.where
-            with source.dialect.connect(source.snapshot) as connection:
+            with source.connect() as connection:
                 sql = write(Select(layout.relation.sql, where=where))
                 return connection.exec_driver_sql(sql).fetchall()
 

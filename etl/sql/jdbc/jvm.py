@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import re
 import socket
 import threading
 from collections.abc import Iterable
@@ -16,8 +17,8 @@ _OPTIONS = (
     # Leave Ctrl-C and SIGTERM to Python.
     "-Xrs",
     # Nearly every object dies with its batch, so a larger nursery would only add to memory use.
-    "-Xms64m",
-    "-XX:MaxNewSize=64m",
+    "-Xms160m",
+    "-Xmn96m",
 )
 
 # The Maven coordinates of the usual driver for each scheme.
@@ -65,7 +66,7 @@ def _start() -> Any:
         # Otherwise Python's exit would wait for every thread that a driver has started.
         jpype.config.destroy_jvm = False
         try:
-            jpype.startJVM(*_OPTIONS, interrupt=False)
+            jpype.startJVM(*_OPTIONS, *_collector(), interrupt=False)
         except (OSError, RuntimeError, ValueError) as error:
             raise EtlError(
                 f"JDBC needs Java 11 or later, and none could be started on {socket.gethostname()}"
@@ -79,6 +80,12 @@ def _start() -> Any:
     manager = jpype.JClass("java.sql.DriverManager")
     manager.setLoginTimeout(manager.getLoginTimeout() or CONNECT_SECONDS)
     return jpype
+
+
+def _collector() -> list[str]:
+    """The default one grows to gigabytes on a batch's large arrays, though few stay alive."""
+    chosen = (os.environ.get(name, "") for name in ("JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"))
+    return [] if re.search(r"\+Use\w+GC\b", " ".join(chosen)) else ["-XX:+UseSerialGC"]
 
 
 def jar_files(address: JdbcAddress) -> tuple[str, ...]:
