@@ -16,6 +16,10 @@ class EtlError(Exception):
     True
     """
 
+    def _render_traceback_(self) -> list[str]:
+        """Have IPython show the message alone, which would else end pages of our own frames."""
+        return [f"{type(self).__name__}: {self}", *getattr(self, "__notes__", ())]
+
 
 class UsageError(EtlError, ValueError):
     """An argument is wrong in itself, whatever the data holds.

@@ -22,7 +22,7 @@ def books() -> str:
     words = "the a of row table split page is read once and every value stays exact".split()  # noqa: SIM905
     weights = [1 / rank for rank in range(1, len(words) + 1)]
     lines = [" ".join(chance.choices(words, weights, k=10)) + "\n" for _ in range(20_000)]
-    for name, count in [("long", 110_000), ("just-over", 25_000), ("short", 4_000)]:
+    for name, count in [("long", 110_000), ("just-over", 27_000), ("short", 4_000)]:
         _save(f"books/{name}.txt", "".join(chance.choices(lines, k=count)))
     return f"{HOME}/books"
 

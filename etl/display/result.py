@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from etl.counters import BYTES_READ, MAP_INPUT_RECORDS
 from etl.display import svg
 from etl.display.card import Card, Grid, ends, plural, size
 
@@ -18,8 +19,10 @@ _LEFT = 150
 def result_card(result: Any) -> Card:
     line = f"{size(result.bytes)} in {plural(len(result.files), 'file')}, {result.seconds:.2f} s"
     if result.seconds:
-        rates = result.rows / result.seconds, size(result.bytes / result.seconds)
-        line += f" ({rates[0]:,.0f} rows/s, {rates[1]}/s)"
+        # What was read tells the speed of a job that keeps few of its rows.
+        rows = result.counters.get(MAP_INPUT_RECORDS) or result.rows
+        moved = result.counters.get(BYTES_READ) or result.bytes
+        line += f" ({rows / result.seconds:,.0f} rows/s, {size(moved / result.seconds)}/s)"
     lines = [line]
     if result.consistency:
         lines.append(f"Consistency: {result.consistency}")

@@ -146,3 +146,10 @@ def test_a_pipe_sees_nothing():
     env = {**os.environ, "DASK_NUM_WORKERS": "4"}
     done = subprocess.run([sys.executable, "-c", SLOW_JOB, ""], capture_output=True, env=env)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_a_notebook_shows_an_error_without_our_frames():
+    cell = "import etl\netl.read_text('no-such-file').count()"
+    done = subprocess.run([sys.executable, "-m", "IPython", "-c", cell], capture_output=True)
+    assert b"no-such-file" in done.stdout
+    assert b"dataset.py" not in done.stdout
