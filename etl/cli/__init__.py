@@ -21,6 +21,7 @@ _FLAGS = {
     "key=": ["--unique-key"],
     "splits=": ["--num-mappers"],
     "jars=": ["-libjars"],
+    "schema=": [],  # --schema names a schema of the database, and no types.
     "partition_by": ["--partition-by"],
 }
 

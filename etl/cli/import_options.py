@@ -28,7 +28,7 @@ _EXCLUSIVE = [
     ("table", "query"),
     ("target_dir", "warehouse_dir"),
     ("append", "delete_target_dir", "merge_key"),
-    ("incremental", "delete_target_dir"),
+    ("last_value", "delete_target_dir"),  # The rows below it would be gone for good.
     ("as_textfile", "as_parquetfile", "as_csvfile"),
     ("hive_drop_import_delims", "hive_delims_replacement"),
     ("enclosed_by", "optionally_enclosed_by"),
@@ -121,9 +121,9 @@ def mode(flags: Flags) -> "Mode":
     """Say what becomes of an existing output."""
     if flags["merge_key"]:
         return "merge"
-    if flags["append"] or flags["incremental"] == "append":
-        return "append"
-    return "overwrite" if flags["delete_target_dir"] else "error"
+    if flags["delete_target_dir"]:
+        return "overwrite"
+    return "append" if flags["append"] or flags["incremental"] == "append" else "error"
 
 
 def compression(flags: Flags) -> dict[str, Any]:

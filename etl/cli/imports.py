@@ -39,6 +39,7 @@ def import_table(**values: Any) -> None:
         dataset = etl.read_sql(
             url,
             _in_schema(flags, table) if table else None,
+            bounds=_bounds(url, login, flags["boundary_query"]),
             **login,
             **_reading(flags),
             **given(
@@ -46,7 +47,6 @@ def import_table(**values: Any) -> None:
                 columns=comma_list(flags["columns"]),
                 where=flags["where"],
                 split_by=flags["split_by"],
-                bounds=_bounds(url, login, flags["boundary_query"]),
                 incremental=flags["check_column"],
                 last_value=flags["last_value"],
                 include_last=flags["incremental"] == "lastmodified" or None,
@@ -102,7 +102,11 @@ def import_all_tables(**values: Any) -> None:
 
 
 def _in_schema(flags: Flags, table: str) -> str:
-    return f"{flags['schema']}.{table}" if flags["schema"] else table
+    if not flags["schema"]:
+        return table
+    if "." in table and table[0] not in '"`':  # The dot is part of the name.
+        table = '"' + table.replace('"', '""') + '"'
+    return f"{flags['schema']}.{table}"
 
 
 def _reading(flags: Flags) -> dict[str, Any]:
@@ -113,17 +117,28 @@ def _reading(flags: Flags) -> dict[str, Any]:
     return options | {"fetch_size": fetch_size} if fetch_size > 0 else options
 
 
-def _bounds(url: str, login: dict[str, Any], query: str | None) -> tuple[Any, Any] | None:
+def _bounds(
+    url: str, login: dict[str, Any], query: str | None
+) -> tuple[Any, Any] | tuple[()] | None:
     if query is None:
         return None
     try:
         rows = etl.read_sql(url, query=query, splits=1, **login).to_arrow()
-    except UsageError:  # PostgreSQL names both columns of `SELECT 1, 9` "?column?".
+    except EtlError as error:
+        # PostgreSQL gives both columns of `SELECT 1, 9` one name, and MySQL those of `SELECT 1, 1`.
+        if not isinstance(error, UsageError) and "Duplicate column name" not in str(error):
+            raise
         named = f"WITH bounds (low, high) AS ({query.rstrip('; ')}) SELECT low, high FROM bounds"
         rows = etl.read_sql(url, query=named, splits=1, **login).to_arrow()
     if rows.shape != (1, 2):
         raise UsageError("--boundary-query must give one row: the lowest and the highest value.")
-    return rows[0][0].as_py(), rows[1][0].as_py()
+    low, high = rows[0][0].as_py(), rows[1][0].as_py()
+    if low is None and high is None:  # MIN and MAX of no rows
+        note("--boundary-query gave NULL, so only rows whose split value is NULL are read.")
+        return ()
+    if low is None or high is None:
+        raise UsageError("--boundary-query gave NULL for only one of its two values.")
+    return low, high
 
 
 def _folder(flags: Flags, table: str) -> str:
@@ -152,6 +167,8 @@ def _run(
     if flags["dry_run"]:
         outcome = plan = dataset.plan()
         record = plan_record(plan)
+        if flags["incremental"]:
+            note("this is the plan of a first run. A later one reads only what its output lacks.")
     else:
         arguments = given(
             mode=import_options.mode(flags),
@@ -164,7 +181,8 @@ def _run(
             write = dataset.write_csv if flags["as_csvfile"] else dataset.write_parquet
             result = write(folder, **arguments, **codec)
         if flags["validate"]:
-            _validate(dataset, result, folder, count=not flags["incremental"])
+            # An increment is less than the source, and a merge may be more.
+            _validate(dataset, result, folder, count=not flags.among("incremental", "merge_key"))
         outcome, record = result, result_record(result)
         if flags["incremental"] and result.last_value is not None:
             record["last_value"] = str(result.last_value)

@@ -122,5 +122,8 @@ def _sqoop_column(options: Mapping[str, Any], field: pa.Field, text: pa.Array) -
     # Sqoop's text has no zone.
     values = exactly(text, pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind)
     if values is None:
-        raise EtlError(f'Column "{field.name}" holds text that is not {kind}.')
+        raise EtlError(
+            f'Column "{field.name}" holds text that is not {kind}. Use the columns, separators '
+            'and null markers that it was written with, or import afresh with mode="overwrite".'
+        )
     return values.cast(field.type)

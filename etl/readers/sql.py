@@ -28,7 +28,7 @@ def read_sql(
     columns: Sequence[str] | None = None,
     where: str | sa.ClauseElement | None = None,
     split_by: str | Sequence[str] | None = None,
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[Any, Any] | tuple[()] | None = None,
     rows_per_split: int | None = None,
     splits: int | None = None,
     paging: Literal["auto", "range", "offset"] = "auto",
@@ -65,7 +65,7 @@ def read_sql(
         The column or columns whose ranges make the pages. By default, the best key there is.
     bounds
         Read only the rows whose first split column is NULL or lies from ``low`` to ``high``,
-        both included, as Sqoop's ``--boundary-query`` does.
+        both included, as Sqoop's ``--boundary-query`` does. ``()`` is the empty range.
     rows_per_split, splits
         The size of a page, or the number of pages. By default they follow the table's size.
     paging
@@ -118,7 +118,7 @@ def read_sql(
             'on_invalid takes "error" or "null". To keep a column as text, pass '
             'schema={"name": pa.string()}.'
         )
-    if bounds is not None and len(bounds) != 2:
+    if bounds is not None and len(bounds) not in (0, 2):
         raise UsageError("bounds takes a pair: (low, high).")
     if columns is not None and not len(columns):
         raise UsageError("columns is empty. Leave it out to read every column.")

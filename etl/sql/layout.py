@@ -24,7 +24,7 @@ class Request:
     where: str | None = None
     schema: pa.Schema | None = None
     split_by: tuple[str, ...] = ()
-    bounds: tuple[Any, Any] | None = None
+    bounds: tuple[Any, ...] | None = None
 
     @property
     def label(self) -> str:
@@ -49,11 +49,16 @@ class Layout:
 
 
 def find(relation: Relation, name: str) -> Column:
-    """Find a column that the user named. As in SQL, letter case matters only to tell two apart."""
+    """Find a column that the user named.
+
+    As in SQL, the name may be quoted or follow its table's, and letter case matters only to tell
+    two apart.
+    """
     names = [column.name for column in relation.columns]
-    if (found := reflection.match(name, names)) is None:
-        raise UsageError(unknown("column", name, names))
-    return relation.column(found)
+    for _, bare in reflection.readings(name):
+        if (found := reflection.match(bare, names)) is not None:
+            return relation.column(found)
+    raise UsageError(unknown("column", name, names))
 
 
 def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> Layout:
@@ -75,7 +80,7 @@ def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> La
     where: tuple[str, ...] = (
         (f"({request.where}{chr(10) if commented else ''})",) if request.where else ()
     )
-    if request.bounds:
+    if request.bounds is not None:
         where = (*where, _within_bounds(dialect, relation, request.split_by, request.bounds))
     chosen = dialect.refine(connection, Select(relation.sql, where=where), chosen)
 
@@ -96,12 +101,14 @@ def _require_distinct(names: Sequence[str]) -> None:
 
 
 def _within_bounds(
-    dialect: Dialect, relation: Relation, split_by: Sequence[str], bounds: tuple[Any, Any]
+    dialect: Dialect, relation: Relation, split_by: Sequence[str], bounds: tuple[Any, ...]
 ) -> str:
     key = split_by or next((index.columns for index in relation.indexes if index.unique), ())
     if not key:
         raise UsageError("bounds= needs split_by, since there is no primary key.")
     name = dialect.quote(find(relation, key[0]).name)
+    if not bounds:
+        return f"({dialect.is_null(name)})"
     low, high = map(dialect.constant, bounds)
     if low is None or high is None:
         raise UsageError(f"bounds= takes two numbers, dates, times or strings, not {bounds!r}.")

@@ -38,6 +38,12 @@ def test_the_defaults_are_sqoops(sqoop):
         ("--table orders --columns 'qty, id' --where 'id < 3' --m 1", "1,1\n2,2\n"),
         ("-table orders -columns id --where=id>6 -m2 --autoreset-to-one-mapper", "7\n8\n"),
         ("-e 'SELECT id FROM orders WHERE id > 6 AND $CONDITIONS' --split-by id", "7\n8\n"),
+        ("-e 'SELECT o.id FROM orders o WHERE id > 6 AND $CONDITIONS' --split-by o.id", "7\n8\n"),
+        ("--table orders --columns '\"id\",`qty`' --where id=1", "1,1\n"),
+        (
+            "--table orders --columns id --split-by qty --boundary-query 'SELECT NULL, NULL'",
+            "3\n6\n",
+        ),
         ("--table orders --columns id --boundary-query 'SELECT 3, 5'", "3\n4\n5\n"),
         (r"--table orders --where id=6 --null-string '\\N' --null-non-string ''", "6,\\N,\n"),
         (
@@ -92,6 +98,57 @@ def test_incremental_append_takes_only_what_is_new(sqoop):
     change("INSERT INTO orders VALUES (9, 'east', 1)")
     assert [json.loads(sqoop(f"{flags} --json").stdout)["rows"] for _ in range(2)] == [1, 0]
     assert text("orders") == "7\n8\n9\n"
+
+
+def test_a_query_takes_a_qualified_check_column(sqoop):
+    flags = "-e 'SELECT o.id FROM orders o' --target-dir out --split-by o.id --unique-key o.id"
+    for _ in range(2):
+        sqoop(f"{flags} --incremental append --check-column o.id --last-value 6")
+    assert text("out") == "7\n8\n"
+
+
+def test_an_incremental_load_starts_afresh_as_its_error_advises(sqoop):
+    sqoop("--table orders")
+    flags = "--table orders --incremental append --check-column id"
+    assert "--delete-target-dir" in sqoop(flags, code=1).stderr
+    sqoop(f"{flags} --delete-target-dir --last-value 6", code=2)
+    sqoop(f"{flags} --delete-target-dir")
+    change("INSERT INTO orders VALUES (9, 'east', 1)")
+    sqoop(flags)
+    assert len(text("orders").splitlines()) == 9
+    assert "first run" in sqoop(f"{flags} --dry-run").stderr
+
+
+def test_advice_on_types_does_not_offer_the_flag_for_a_database_schema(sqoop):
+    sqoop("--table orders --columns id")
+    assert "--schema" not in sqoop("--table orders --append", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("append --last-value 0.1", "0.7\n"), ("lastmodified --last-value 0.7", "0.7\n")],
+)
+def test_a_last_value_has_the_precision_of_its_column(
+    run, postgres_url, postgres_schema, flags, expected
+):
+    schema, execute = postgres_schema
+    execute("CREATE TABLE t (n real PRIMARY KEY); INSERT INTO t VALUES (0.1), (0.7)")
+    source = ["--connect", postgres_url, "--schema", schema, "--table", "t"]
+    run("import", *source, "--check-column", "n", "--incremental", *flags.split())
+    assert text("t") == expected
+
+
+def test_validate_allows_for_the_rows_that_a_merge_keeps(sqoop):
+    sqoop("--table orders")
+    sqoop("--table orders --where id=1 --merge-key id --validate")
+
+
+@pytest.mark.parametrize("server", ["postgres", "mysql"])
+def test_a_boundary_query_may_repeat_a_value(run, request, server):
+    flags = ["-e", "SELECT 1 AS n UNION SELECT 2", "--split-by", "n", "--target-dir", "out"]
+    url = request.getfixturevalue(f"{server}_url")
+    run("import", "--connect", url, *flags, "--boundary-query", "SELECT 1, 1")
+    assert text("out") == "1\n"
 
 
 def test_lastmodified_merges_by_key(sqoop):
@@ -267,6 +324,13 @@ def test_all_tables_but_the_excluded(run, shop):
     assert json.loads(result.stdout)["tables"]["orders"]["rows"] == 8
     assert '"gone"' in result.stderr
     assert os.listdir("w") == ["orders"]
+
+
+def test_all_tables_takes_a_name_with_a_dot(run, postgres_url, postgres_schema):
+    schema, execute = postgres_schema
+    execute('CREATE TABLE "a.b" AS SELECT 1 AS n')
+    run("import-all-tables", "--connect", postgres_url, "--schema", schema)
+    assert text("a.b") == "1\n"
 
 
 def test_all_tables_come_from_one_snapshot(run, postgres_url, postgres_schema, monkeypatch):

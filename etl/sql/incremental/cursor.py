@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import struct
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -84,6 +85,8 @@ class Cursor:
         """Write the test for a value that the floor lets through."""
         try:
             value = self._parse(floor.text)
+            if pa.types.is_float32(self.column.type):  # Its 0.1 is not the double 0.1.
+                (value,) = struct.unpack("<f", struct.pack("<f", value))
         except (ValueError, ArithmeticError):
             raise UsageError(
                 f'last_value "{floor.text}" is not a value of "{self.column.name}", which is '
