@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
+from etl.files.constants import project, with_exact_constants
 from etl.schema import empty_table, require_columns
 
 
@@ -42,7 +43,12 @@ class Filter:
         mask = _evaluate(table, self.predicate)
         if mask.type not in (pa.bool_(), pa.null()):
             raise UsageError(f"{self.describe()} gives {mask.type}, and must give true or false.")
-        return table.filter(mask.cast(pa.bool_()))
+        mask = mask.cast(pa.bool_())
+        try:
+            return table.filter(mask)
+        except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
+            plain = pa.schema(field.with_type(_without_views(field.type)) for field in table.schema)
+            return table.cast(plain).filter(mask).cast(table.schema)
 
     def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
         return wanted | _columns_in(self.predicate, schema)
@@ -87,28 +93,33 @@ def as_expression(value: Any) -> pc.Expression:
         ) from None
 
 
-def _project(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
-    from pyarrow import acero  # slow to import, and jobs without expressions do not need it
-
-    source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
-    project = acero.Declaration("project", acero.ProjectNodeOptions([expression]), [source])
-    return project.to_table(use_threads=False).column(0)
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_without_views(field.type)) for field in kind)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
 def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
+    exact = with_exact_constants(expression, table.schema)
     try:
-        return _project(table, expression)
+        return project(table, exact)
     except pa.ArrowException as error:
         reason = str(error).partition("\n")[0]
     if reason.startswith(missing := "No match for FieldRef.Name("):
         require_columns([reason.removeprefix(missing).partition(") in ")[0]], table.column_names)
-    kind = EtlError if _binds(expression, table.schema) else UsageError
+    if reason.startswith("Decimal precision out of range"):
+        reason += ". Cast a column to a decimal of fewer digits, or to pa.decimal256."
+    kind = EtlError if _binds(exact, table.schema) else UsageError
     raise kind(f"Cannot compute {expression}: {reason}")
 
 
 def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
     try:
-        _project(empty_table(schema), expression)
+        project(empty_table(schema), expression)
     except pa.ArrowException:
         return False
     return True
@@ -118,4 +129,5 @@ def _columns_in(expression: pc.Expression, schema: pa.Schema) -> set[str]:
     """Find the columns that an expression names. Arrow does not list them, so try without each."""
     if "FieldPath" in str(expression):  # named by position, which pruning would shift
         return set(schema.names)
-    return {name for i, name in enumerate(schema.names) if not _binds(expression, schema.remove(i))}
+    exact = with_exact_constants(expression, schema)
+    return {name for i, name in enumerate(schema.names) if not _binds(exact, schema.remove(i))}

@@ -3,8 +3,9 @@
 import itertools
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -74,7 +75,7 @@ class UserStep(FunctionStep):
                 return from_frame(result)
             if isinstance(result, Mapping):
                 return pa.table({name: self._array(name, result[name]) for name in result})
-            if hasattr(result, "__arrow_c_stream__"):
+            if hasattr(result, "__arrow_c_stream__") and not hasattr(result, "to_frame"):
                 return pa.table(result)
         except (pa.ArrowException, ValueError, TypeError) as error:
             raise self.explain(error) from None
@@ -98,6 +99,8 @@ class UserStep(FunctionStep):
                 return pa.array(values, type_)  # such as a uint64 or a map, which is not inferred
         except (pa.ArrowException, OverflowError) as error:
             raise ValueError(f'Column "{name}": {error}.') from None
+        if pa.types.is_temporal(array.type) and isinstance(values, list | tuple):
+            return _exact_times(name, values, array)
         if pa.types.is_decimal128(array.type):  # leave room, or each longer number widens it again
             digits = max(array.type.precision, min(38, array.type.scale + 20))
             return array.cast(pa.decimal128(digits, array.type.scale))
@@ -139,14 +142,19 @@ class FlatMap(UserStep):
         rows = itertools.chain.from_iterable(
             self._rows(self.function(row)) for batch in batches for row in batch.to_pylist()
         )
-        while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-            if wrong := [row for row in some if not isinstance(row, Mapping)]:
-                raise UsageError(
-                    f"{self.describe()} gave a {type(wrong[0]).__name__}. "
-                    'Yield a dict for each row, such as {"word": word}.'
-                )
+        # Copied at once, since a mapper may change a dict and yield it again.
+        copies = (row.copy() if type(row) is dict else self._as_dict(row) for row in rows)
+        while some := list(itertools.islice(copies, _ROWS_AT_ONCE)):
             names = dict.fromkeys(itertools.chain.from_iterable(some))
             yield self._as_table({name: [row.get(name) for row in some] for name in names})
+
+    def _as_dict(self, row: Any) -> dict[str, Any]:
+        if not isinstance(row, Mapping):
+            raise UsageError(
+                f"{self.describe()} gave a {type(row).__name__}. "
+                'Yield a dict for each row, such as {"word": word}.'
+            )
+        return dict(row)
 
     @staticmethod
     def _rows(result: Any) -> Iterable[Any]:
@@ -178,6 +186,27 @@ class MapGroups(UserStep):
                 results, rows = [], 0
         if results:
             yield self._gathered(results)
+
+
+def _exact_times(name: str, values: Sequence[Any], array: pa.Array) -> pa.Array:
+    """Arrow types Python's times by the first of them, and cuts the others to fit."""
+    if pa.types.is_date(array.type):
+        if any(issubclass(kind, datetime) for kind in set(map(type, values))):
+            raise ValueError(f'Column "{name}" is a date in some rows and a datetime in others.')
+    elif pa.types.is_timestamp(array.type):
+        if len({each.tzinfo is None for each in values if isinstance(each, datetime)}) > 1:
+            raise ValueError(f'Column "{name}" has a time zone in some rows and none in others.')
+        if _has_nanoseconds(values, "nanosecond"):
+            return pa.array(values, pa.timestamp("ns", array.type.tz))
+    elif pa.types.is_duration(array.type) and _has_nanoseconds(values, "nanoseconds"):
+        return pa.array(values, pa.duration("ns"))
+    return array
+
+
+def _has_nanoseconds(values: Sequence[Any], attribute: str) -> bool:
+    """Only pandas' subclasses can, and rows hold those where a column is in nanoseconds."""
+    possible = any(hasattr(kind, attribute) for kind in set(map(type, values)))
+    return possible and any(getattr(each, attribute, 0) for each in values)
 
 
 def _as_columns(result: Any) -> Any:

@@ -1,6 +1,7 @@
 """select, filter and with_columns, and what they push down to the source."""
 
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -81,3 +82,42 @@ def test_a_wrong_expression_is_named_and_nothing_is_written(tmp_path, build, mes
     with pytest.raises(etl.EtlError, match=message):
         build(etl.read(Pruning())).write_jsonl(tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        (a / 100.0, [200000.01, 0.03]),
+        (pc.round(pc.field("s", "n") * 1.5, ndigits=1) + 1, [25165823.5, 2.5]),
+        (a > 3.5, [True, False]),
+        (pc.if_else(a > 3, a, 0.5), [20000001, 0.5]),
+        (b > 1, [True, False]),
+        (b * (pc.scalar(1) - b), [Decimal("-0.11"), Decimal("0.25")]),
+        (pc.if_else(b > 1, b, 0), [Decimal("1.10"), 0]),
+        (pc.field("it's\nodd") / 100.0, [0.03, 0.07]),
+    ],
+)
+def test_constants_are_not_narrowed(expression, expected):
+    table = pa.table(
+        {
+            "a": [20000001, 3],
+            "b": pa.array([Decimal("1.10"), Decimal("0.50")], pa.decimal128(12, 2)),
+            "s": [{"n": 16777215}, {"n": 1}],
+            "it's\nodd": [3, 7],
+        }
+    )
+    assert etl.read(Pruning(table)).select(x=expression).to_arrow()["x"].to_pylist() == expected
+
+
+def test_partitions_are_pruned_with_the_same_constants(tmp_path):
+    etl.read(Pruning(pa.table({"a": [3, 4], "b": [1, 2]}))).write_parquet(
+        tmp_path / "out", partition_by="a"
+    )
+    assert etl.read_parquet(tmp_path / "out").filter(a / 100.0 == 0.03).count() == 1
+
+
+def test_views_can_be_filtered():
+    view = pa.string_view()
+    texts = {"c": pa.array(["x", "y"], view), "l": pa.array([["x"], []], pa.large_list(view))}
+    table = pa.table({"a": [1, 2], **texts})
+    assert etl.read(Pruning(table)).filter(a == 1).to_arrow() == table.slice(0, 1)

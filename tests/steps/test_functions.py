@@ -1,6 +1,7 @@
 """Users' functions: what they may return, and the one schema that comes of it."""
 
 import traceback
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pandas as pd
@@ -194,3 +195,30 @@ def test_counters_work_from_every_kind_of_function(tmp_path, client):
     result = rows.groupby("n").map_groups(noting("group")).write_text(tmp_path / "out")
     names = ("arrow", "pandas", "row", "group")
     assert [result.counters[name] for name in names] == [6, 6, 30, 30]
+
+
+def test_a_mapper_may_yield_the_same_dict_again():
+    def twice(row):
+        for row["copy"] in range(2):
+            yield row
+
+    rows = from_table(pa.table({"n": [1]})).flat_map(twice)
+    assert rows.to_arrow()["copy"].to_pylist() == [0, 1]
+
+
+@pytest.mark.parametrize("first", [date(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC)])
+def test_times_of_two_kinds_are_not_cut_to_fit(first):
+    rows = [{"at": first}, {"at": datetime(2024, 1, 1, 5)}]
+    with pytest.raises(etl.UsageError, match=r'"at" .* in some rows'):
+        from_table(pa.table({"n": [1]})).flat_map(lambda row: rows).to_arrow()
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.duration("ns")])
+def test_flat_map_keeps_nanoseconds(kind):
+    table = pa.table({"at": pa.array([1001, None, 2000], kind)})
+    assert from_table(table).flat_map(lambda row: row).to_arrow() == table
+
+
+def test_a_series_is_named_as_the_fault():
+    with pytest.raises(etl.UsageError, match="returned Series"):
+        NUMBERS.map_pandas(lambda frame: frame.n).to_arrow()

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from etl.files.constants import with_exact_constants
 from etl.files.partitions import partition_column
 from etl.files.splits import FileSplit
 
@@ -95,7 +96,7 @@ def _possible(facts: list[pc.Expression], schema: pa.Schema, filter: pc.Expressi
     try:
         fragments = dataset.FileSystemDataset.from_paths(
             paths, schema, dataset.IpcFileFormat(), fs.LocalFileSystem(), partitions=facts
-        ).get_fragments(filter)
+        ).get_fragments(with_exact_constants(filter, schema))
         kept = {fragment.path for fragment in fragments}
     except pa.ArrowException:  # The filter is a hint here, and its own step reports its faults.
         return [True] * len(facts)
