@@ -55,10 +55,13 @@ def partition_column(path: str, partition: Partition, field: pa.Field, rows: int
     value = dict(partition).get(field.name)
     if value is None:
         return pa.nulls(rows, field.type)
+    # Arrow's `take` has no kernel for views.
+    kind = pa.large_string() if pa.types.is_string_view(field.type) else field.type
     try:
-        return from_text(strings([value]), field.type).take(numbers(np.zeros(rows, np.int8)))
+        column = from_text(strings([value]), kind).take(numbers(np.zeros(rows, np.int8)))
     except ValueError:
         raise EtlError(
             f'{path}: the folder value "{value}" of column "{field.name}" is not {field.type}. '
             f'Pass schema={{"{field.name}": pa.string()}}.'
         ) from None
+    return column if kind == field.type else column.cast(field.type)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import etl
 from tests.files.reading import put
+from tests.support import from_table
 
 MOMENTS = [datetime(1, 1, 1), datetime(9999, 12, 31, 23, 59, 59, 999999)]
 COLUMNS = {
@@ -175,3 +176,16 @@ def test_plain_reads_do_not_load_pandas(tmp_path):
         "assert 'pandas' not in sys.modules"
     ).replace("../out", f"{tmp_path}-out")
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("mark", ";|\t\x01")
+def test_a_single_file_of_one_column_shows_no_false_delimiter(tmp_path, mark):
+    table = pa.table({"full name": [f"a{mark}b", f"c{mark}d", f"e{mark}f"]})
+    from_table(table).write_csv(tmp_path / "f.csv", single_file=True)
+    assert etl.read_csv(tmp_path / "f.csv").to_arrow() == table
+
+
+def test_a_partition_column_may_be_a_view(tmp_path):
+    table = pa.table({"n": [1, 2], "k": pa.array(["a", "b"], pa.string_view())})
+    from_table(table).write_parquet(tmp_path / "out", partition_by="k")
+    assert etl.read_parquet(tmp_path / "out").to_arrow() == table

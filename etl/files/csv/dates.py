@@ -41,7 +41,7 @@ _SPELLINGS = {
 
 def iso(values: pa.Array, order: str) -> pa.Array | None:
     """Respell dates, with any time after them. Return None if some value is not one."""
-    if all_match(values, r"\d{4}-\d\d-\d\d(?:[ T]\d\d:[^AP]*)?"):
+    if all_match(values, r"\d{4}-\d\d-\d\d(?:[ T]\d\d:[^APap]*)?"):
         return values
     spellings = _SPELLINGS[order]
     if not all_match(values, f"(?:{'|'.join(spellings)}){_TIME}"):
@@ -61,9 +61,9 @@ def iso(values: pa.Array, order: str) -> pa.Array | None:
 
 
 def _to_24_hours(text: pa.Array) -> pa.Array:
-    if pc.ends_with(text, "M").true_count:
+    if pc.ends_with(text, "M", ignore_case=True).true_count:
         for hour in range(1, 13):
             for half, new in (("AM", hour % 12), ("PM", hour % 12 + 12)):
-                pattern = rf" {hour:02}(:[\d:.]+) ?{half}$"
+                pattern = rf"(?i) {hour:02}(:[\d:.]+) ?{half}$"
                 text = pc.replace_substring_regex(text, pattern, rf" {new:02}\1")
     return text

@@ -110,12 +110,15 @@ def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     return Evidence(frozenset({*traits, "decimal"}), int(whole.max()), int(scale.max()))
 
 
-def decide(evidence: Mapping[str, Evidence]) -> dict[str, Reading]:
+def decide(evidence: Mapping[str, Evidence], delimiter: bytes) -> dict[str, Reading]:
     """Choose how to read each column. 1,234 and 1.234 are read as the other columns suggest."""
     readings = {name: _decide(each) for name, each in evidence.items()}
-    commas = any(each.spelling == "comma" and not each.doubt for each in readings.values())
+    sure = {r.spelling for r in readings.values() if not r.doubt and r.type != pa.int64()}
+    commas = "comma" in sure
+    # Semicolons come from places where 12.000 is twelve thousand.
+    points = not commas and (delimiter != b";" or "point" in sure)
     for name, each in readings.items():
-        if each.doubt == THOUSANDS and commas != (each.spelling == "comma"):
+        if each.doubt == THOUSANDS and not (commas if each.spelling == "comma" else points):
             readings[name] = Reading(pa.string(), doubt=THOUSANDS)
     return readings
 

@@ -49,6 +49,11 @@ class CsvLayout(Layout):
     firsts: Firsts = field(default_factory=dict)
     hints: tuple[str, ...] = ()
 
+    @property
+    def delimiter(self) -> bytes:
+        """The first file's delimiter."""
+        return self.model.dialect.syntax.delimiter if self.model else b","
+
 
 class CsvSource(FileSource[CsvLayout]):
     """The source behind `etl.read_csv`."""
@@ -153,7 +158,7 @@ class CsvSource(FileSource[CsvLayout]):
                 raise EtlError(f"{path}: the splits do not meet at byte {expected}.")
             expected = last
         later = ({n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings)
-        for name, reading in decide(merge([layout.evidence, *later])).items():
+        for name, reading in decide(merge([layout.evidence, *later]), layout.delimiter).items():
             if reading != layout.readings[name]:
                 raise _wrong_guess(self.describe(), name, layout.readings[name])
 
@@ -259,7 +264,7 @@ def _observe(evidence: dict[str, Evidence], rows: Rows, style: Style) -> None:
 def _decided(layout: CsvLayout, provisional: bool) -> CsvLayout:
     """Turn a layout's evidence into its readings, schema and notes."""
     assert layout.model is not None
-    readings = decide(layout.evidence)
+    readings = decide(layout.evidence, layout.delimiter)
     fields = {name: pa.field(name, each.type) for name, each in readings.items()} | {**layout.given}
     # A column that columns= leaves out is listed only so that errors can suggest it.
     schema = pa.schema(fields.get(n, pa.field(n, pa.string())) for n in layout.model.dialect.names)

@@ -1,5 +1,6 @@
 """Convert a column of text to its type, or find the values that do not fit."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -146,7 +147,9 @@ def explain(value: str | None, field: pa.Field) -> str:
     shown = value if len(value) <= 60 else value[:57] + "..."
     advice = f'null=["", "{shown}"]'
     if any(map(str.isdigit, value)):
-        if pa.types.is_temporal(field.type):
+        if getattr(field.type, "tz", None) and not re.search(r":.*(Z|[-+]\d[\d:]*)$", value):
+            advice = "a timestamp type without a zone, since the value has no offset"
+        elif pa.types.is_temporal(field.type):
             advice = "dayfirst=True or False if it is written like 31/01/2024 or 01/31/2024"
         elif "," in value:
             advice = 'decimal="," or "."'

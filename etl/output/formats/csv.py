@@ -12,6 +12,8 @@ from etl.output.formats.values import is_binary, is_text, plain, to_text
 
 # Other readers take these for NULL unless they are quoted.
 _NULL_LIKE = ("", "\\N", "NULL", "null", "NA", "N/A", "n/a", "NaN", "nan")
+# A file of one column shows no delimiter, so a reader that detects it would take one of these.
+_OTHER_DELIMITERS = ",;|\t\x01"
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,21 @@ class Csv(Style):
     def heading(self, schema: pa.Schema) -> bytes:
         if not self.header:
             return b""
-        names = self._quoted(strings.texts(schema.names), free=True).to_pylist()
+        names = self._quoted(strings.texts(schema.names), True, len(schema) == 1).to_pylist()
         return (self.delimiter.join(names) + "\n").encode()
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
         array = plain(array)
         free = is_text(array.type) or is_binary(array.type)
-        return strings.fill(self._quoted(to_text(array), free), self.null)
+        return strings.fill(self._quoted(to_text(array), free, alone), self.null)
 
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.records(columns, self.delimiter, "\n")
 
-    def _quoted(self, text: pa.Array, free: bool) -> pa.Array:
+    def _quoted(self, text: pa.Array, free: bool, alone: bool) -> pa.Array:
         """Quote where needed. Only `free` text can be empty or have spaces at its ends."""
-        mask = strings.contains(text, f'"\r\n\ufeff{self.delimiter}')
+        others = _OTHER_DELIMITERS if alone else ""
+        mask = strings.contains(text, set(f'"\r\n\ufeff{self.delimiter}{others}'))
         doubts = []
         if free or self.null:
             doubts.append(pc.is_in(text, strings.texts([self.null, *(_NULL_LIKE if free else ())])))

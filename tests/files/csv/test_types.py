@@ -35,7 +35,7 @@ def column(save):
         ("0.30000000000000004|1.000000000000000056e-01", pa.float64(), [0.1 + 0.2, 0.1]),
         ("1,234.50|7.25", pa.float64(), [1234.5, 7.25]),
         ("1.234,5|7,25|1\u00a0000,5", pa.float64(), [1234.5, 7.25, 1000.5]),
-        ("1.125|2.250", pa.float64(), [1.125, 2.25]),
+        ("1.125|0.250", pa.float64(), [1.125, 0.25]),
         ("1.123456789012345678", pa.decimal128(38, 18), [Decimal("1.123456789012345678")]),
         ("0.5|9007199254740993", pa.decimal128(38, 1), [Decimal("0.5"), 9007199254740993]),
         ("true|FALSE|", pa.bool_(), [True, False, None]),
@@ -45,7 +45,7 @@ def column(save):
         ("2/1/2024|1/31/2024", pa.date32(), [FEB_1, JAN_31]),
         ("0001-01-01|2024-03-10T02:30", pa.timestamp("us"),
          [datetime.min, datetime(2024, 3, 10, 2, 30)]),
-        ("1/31/2024 12:05 AM|1/31/2024 1:05:09 PM", pa.timestamp("us"),
+        ("1/31/2024 12:05 am|1/31/2024 1:05:09 PM", pa.timestamp("us"),
          [datetime(2024, 1, 31, 0, 5), datetime(2024, 1, 31, 13, 5, 9)]),
         ("2024-01-31 01:00:00+01:00", pa.timestamp("us", "UTC"),
          [datetime(2024, 1, 31, tzinfo=UTC)]),
@@ -84,6 +84,17 @@ def test_other_columns_tell_decimal_commas_from_thousands(save):
     path = save("price;weight;qty\n1,50;1,125;1.200\n")
     assert rows(path) == [(1.5, 1.125, "1.200")]
     assert 'Column "qty" stays text' in notes(path)
+
+
+def test_between_semicolons_a_point_may_separate_thousands(save, column):
+    assert column(["12.000", "7"]).to_pylist() == ["12.000", "7"]
+    assert column(["12.000", "7"], ",").to_pylist() == [12, 7]
+    assert rows(save("price;weight\n1.50;1.125\n")) == [(1.5, 1.125)]
+
+
+def test_a_time_without_offset_is_named_as_the_fault(column):
+    with pytest.raises(etl.EtlError, match="has no offset"):
+        column(["2024-01-31 10:00"], schema={"v": pa.timestamp("us", "UTC")})
 
 
 def test_dayfirst_decides_what_the_dates_do_not(column):
