@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -161,7 +161,12 @@ def run(rig: Rig, url: str, jobs: int, seed: int) -> Counter[str]:
         mode = chance.choice(["error", "overwrite", "append"])
         single_file = mode != "append" and chance.random() < 0.25
         job = Job(kind, sources[kind], f"{rig.hdfs.url}/chaos/{number}", mode, single_file)
-        outcome = trial(rig, job, fault, chance.random() * seconds[kind], chance.randrange(6))
+        delay, pick = chance.random() * seconds[kind], chance.randrange(6)
+        outcome = trial(rig, job, fault, delay, pick)
+        while not outcome[f"hit by: {fault}"]:  # the job was over first, so strike it sooner
+            tally.update({name: n for name, n in outcome.items() if name.startswith("WRONG")})
+            job, delay = replace(job, out=f"{job.out}-again"), delay * 0.7
+            outcome = trial(rig, job, fault, delay, pick)
         print(f"{number:3} {kind:8}{mode:10}{fault:12}{dict(+outcome)}", flush=True)
         tally.update(outcome)
     return tally

@@ -98,7 +98,10 @@ def widen(one: pa.Schema, other: pa.Schema) -> pa.Schema:
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Give a table the columns, order and types of `schema`, or raise if a value would change."""
+    """Give a table the columns, order and types of `schema`, or raise if a value would change.
+
+    Only a float that is asked for may round.
+    """
     if table.schema.equals(schema):
         return table
     if extra := [name for name in table.column_names if name not in schema.names]:
@@ -109,7 +112,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             column = pa.nulls(table.num_rows, field.type)
         else:
             try:
-                column = table[field.name].cast(field.type)
+                column = _cast(table[field.name], field.type)
             except pa.ArrowException as error:
                 raise EtlError(
                     f'Column "{field.name}" does not fit {field.type}: {error}.'
@@ -118,3 +121,16 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             raise EtlError(f'Column "{field.name}" holds a NULL, and is not nullable.')
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _cast(column: pa.ChunkedArray, type_: pa.DataType) -> pa.ChunkedArray:
+    """Also refuse the casts that Arrow calls safe although they drop part of a value."""
+    types, own = pa.types, column.type
+    if types.is_floating(own) and types.is_decimal(type_):
+        return column.cast(pa.string()).cast(type_)
+    cast = column.cast(type_)
+    to_flag = types.is_boolean(type_) and (types.is_integer(own) or types.is_floating(own))
+    to_part = types.is_timestamp(own) and (types.is_date(type_) or types.is_time(type_))
+    if (to_flag or to_part) and not cast.cast(own).equals(column):
+        raise pa.ArrowInvalid(f"it is {own}, and a value would change")
+    return cast

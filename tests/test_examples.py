@@ -27,7 +27,7 @@ BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.DOTALL | 
 def docstring_examples():
     for module in pkgutil.walk_packages(etl.__path__, "etl."):
         source = module.module_finder.find_spec(module.name).origin
-        if ">>>" in Path(source).read_text():
+        if source.endswith(".py") and ">>>" in Path(source).read_text():
             found = doctest.DocTestFinder().find(importlib.import_module(module.name))
             yield from (test for test in found if test.examples)
     yield doctest.DocTestParser().get_doctest(etl.__doc__, {}, "etl", etl.__file__, 0)

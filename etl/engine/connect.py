@@ -38,7 +38,7 @@ def connect(address: str | None) -> Iterator[Any]:
         yield None
         return
     from distributed import Client
-    from distributed.comm import resolve_address
+    from distributed.comm.addressing import resolve_address
 
     try:
         resolve_address(address)  # a Client that meets a malformed address stays Dask's default

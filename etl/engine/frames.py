@@ -23,8 +23,9 @@ class Frame:
         import dask.dataframe as dd
 
         if not isinstance(self.frame, dd.DataFrame):
+            kind = type(self.frame)
             raise UsageError(
-                f"from_dask takes a Dask DataFrame, not {type(self.frame).__name__}. "
+                f"from_dask takes a Dask DataFrame, not {kind.__module__}.{kind.__name__}. "
                 "For pandas, call dask.dataframe.from_pandas first."
             )
 

@@ -222,3 +222,21 @@ def test_flat_map_keeps_nanoseconds(kind):
 def test_a_series_is_named_as_the_fault():
     with pytest.raises(etl.UsageError, match="returned Series"):
         NUMBERS.map_pandas(lambda frame: frame.n).to_arrow()
+
+
+@pytest.mark.parametrize(
+    ("fits", "changes", "type_"),
+    [
+        (1, 2, pa.bool_()),
+        (datetime(2024, 1, 1), datetime(2024, 1, 1, 12), pa.date32()),
+        (1.1, 1.005, pa.decimal128(5, 2)),
+    ],
+)
+def test_a_given_schema_never_changes_a_value(fits, changes, type_):
+    def typed(value):
+        rows = etl.read(Numbers(1)).map_batches(lambda _: {"v": [value]}, pa.schema({"v": type_}))
+        return rows.to_arrow()["v"]
+
+    assert typed(fits).type == type_
+    with pytest.raises(etl.EtlError, match='"v" does not fit'):
+        typed(changes)

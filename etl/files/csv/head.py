@@ -144,5 +144,7 @@ def count_title_rows(rows: Sequence[Row], expected: Sequence[str]) -> int:
         return 0
     names, values = votes(row, below)
     heading = index <= _MOST_HEADINGS and all(each.filled < 2 for each in above)
-    set_apart = not above[-1].filled or (heading and " " in above[0].cells[0])
+    # "Full name" above "Smith, John" is no title.
+    prose = any(field.startswith(b" ") for field in row.fields)
+    set_apart = not above[-1].filled or (heading and " " in above[0].cells[0] and not prose)
     return index if not values and (names or set_apart) else 0

@@ -173,7 +173,9 @@ def digits(text: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
 def to_type(text: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
     """Convert plain numbers to any numeric type, unless one would be rounded or overflow."""
     if text is None or pa.types.is_floating(kind):
-        return cast(text, kind)
+        done = cast(text, kind)
+        infinite = 0 if done is None or kind == pa.float16() else pc.is_inf(done).true_count
+        return None if infinite and infinite > matches(text, "(?i).*inf.*").true_count else done
     _, lengths, data = layout(text)
     # Arrow reads "0x1F" as an integer, and wraps around silently when a decimal is too long.
     room = _DECIMAL_DIGITS.get(kind.bit_width, 0) - kind.scale if pa.types.is_decimal(kind) else 20

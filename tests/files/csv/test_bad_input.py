@@ -119,3 +119,15 @@ def test_wrong_options_are_refused_at_once(options):
 def test_an_unknown_column_gets_a_suggestion(save, options):
     with pytest.raises(etl.UsageError, match='Did you mean "qty"'):
         rows(save("name,qty\nx,1\n"), **options)
+
+
+def test_a_number_too_large_for_a_given_float_is_not_infinity(tmp_path):
+    (tmp_path / "in.csv").write_text("x\n-inf\n1e60\n")
+    with pytest.raises(etl.EtlError, match=r'line 3.*"1e60" is not a float'):
+        etl.read_csv(tmp_path / "in.csv", schema={"x": pa.float32()}).to_arrow()
+
+
+def test_a_lone_name_above_unquoted_commas_is_not_taken_for_a_title(tmp_path):
+    (tmp_path / "in.csv").write_text("Full name\nSmith, John\nDoe, Jane\nRoe, Ann\n")
+    with pytest.raises(etl.EtlError, match="field"):
+        etl.read_csv(tmp_path / "in.csv").to_arrow()
