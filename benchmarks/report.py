@@ -40,7 +40,10 @@ def record(path: Path, case: Case, scale: float, scheduler: bool, results: dict)
     order = {name: place for place, name in enumerate(cases.NAMES)}
     entries = sorted([*others, entry], key=lambda each: (order.get(each["case"], 0), each["scale"]))
     path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps({"cases": entries}, indent=1) + "\n")
+    # A contender to a line: five spaces are the depth of its figures.
+    path.write_text(
+        re.sub(r"\n {5,}|\n {4}(?=})", "", json.dumps({"cases": entries}, indent=1)) + "\n"
+    )
     return entry
 
 

@@ -88,7 +88,7 @@ class Combiner:
 
     def is_full(self, key_bytes: int) -> bool:
         """Whether to hand the states on, given the bytes of keys that are held elsewhere."""
-        return self.merger.merged_size + key_bytes > RUN_BYTES // 2
+        return max(self.merger.merged_size, key_bytes) > RUN_BYTES // 2
 
     def take(self) -> pa.Table:
         if self.window.tables:

@@ -23,7 +23,6 @@ _OVER_JDBC = {
     "postgresql": "etl.sql.jdbc.postgres:JdbcPostgres",
     "mysql": "etl.sql.jdbc.mysql:JdbcMySql",
     "mariadb": "etl.sql.jdbc.mysql:JdbcMySql",
-    "derby": "etl.sql.jdbc.standard:Derby",
     "informix-sqli": "etl.sql.informix.dialect:JdbcInformix",
 }
 

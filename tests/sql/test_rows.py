@@ -200,9 +200,9 @@ def test_bounds_leave_out_rows_beyond_them(db):
 def test_a_query_may_come_from_sqlalchemy(db):
     name = db.table("n INTEGER, w VARCHAR(9)", [(n, f"{n % 2}%'") for n in range(10)])
     name, n, w = (sa.quoted_name(each, True) for each in (name, "n", "w"))
-    table = sa.table(name, sa.column(n, sa.Integer), sa.column(w, sa.String))
-    query = sa.select(table).where(table.c.w == "1%'")
-    assert numbers(db.read(query=query, where=sa.column(n) > 1, splits=2)) == [3, 5, 7, 9]
+    n, w = sa.column(n, sa.Integer), sa.column(w, sa.String)
+    query = sa.select(n, w).select_from(sa.table(name)).where(w == "1%'")
+    assert numbers(db.read(query=query, where=n > 1, splits=2)) == [3, 5, 7, 9]
 
 
 def test_a_query_that_may_not_repeat_itself_is_one_page(db):

@@ -129,14 +129,3 @@ class Standard(Jdbc):
         return (
             [name, tie_break.format(name)] if tie_break and column.type == pa.string() else [name]
         )
-
-
-class Derby(Standard):
-    """Apache Derby, embedded or as a server."""
-
-    def _columns(self, connection: sa.Connection, sql: str, stored: bool) -> tuple[Column, ...]:
-        # Its server passes dates through Java's old calendar, which has no 5 to 14 October 1582.
-        return tuple(
-            replace(column, fetch="CAST({0} AS CHAR(10))") if column.type == pa.date32() else column
-            for column in super()._columns(connection, sql, stored)
-        )

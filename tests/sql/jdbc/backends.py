@@ -73,7 +73,7 @@ def derby_url():
 
 def _keep_case(sql):
     """Quote the suite's lower-case names, which Derby would put in upper case."""
-    word = r"""--.*|'[^']*'|"[^"]*"|(?<![\d.])\b([a-z]\w*)"""
+    word = r"""--.*|'[^']*'|"[^"]*"|\b([a-z]\w*)"""
     return re.sub(word, lambda found: f'"{found[1]}"' if found[1] else found[0], sql)
 
 
@@ -87,6 +87,8 @@ class _DerbyDatabase(Database):
         return f"{value:.17E}" if isinstance(value, float) else super().literal(value)
 
     def storable(self, value):
+        if value == dt.date(1582, 10, 10):  # Derby would store the 20th.
+            return dt.date(1582, 10, 4)
         return value.replace(microsecond=0) if isinstance(value, dt.time) else value
 
     def create(self, kind, definition, name=None):
