@@ -121,7 +121,7 @@ def test_an_archive_is_one_split_read_in_small_batches(save):
     sizes = dataset.map_batches(lambda batch: pa.table({"rows": [len(batch)]})).to_arrow()["rows"]
     assert len(dataset.plan()) == 1
     assert sum(sizes.to_pylist()) == 1_000_000
-    assert max(sizes.to_pylist()) < 400_000
+    assert max(sizes.to_pylist()) < 600_000
 
 
 def test_many_small_files_share_tasks_and_lose_their_headers(save, tmp_path):

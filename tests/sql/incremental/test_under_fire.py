@@ -6,6 +6,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import pytest
 import sqlalchemy as sa
 
@@ -80,8 +81,9 @@ def test_resume_takes_the_rest_and_the_next_run_what_came_since(small, any_dir, 
         return table
 
     def run(**options):
-        rows = small.read(rows_per_split=2, max_connections=1).map_batches(fragile)
-        return rows.write_parquet(out, mode="append", **options)
+        rows = small.read(rows_per_split=2).map_batches(fragile)
+        with dask.config.set(scheduler="sync"):
+            return rows.write_parquet(out, mode="append", **options)
 
     run()
     small.insert(*numbered(range(6, 10)))
