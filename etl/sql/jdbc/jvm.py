@@ -1,5 +1,6 @@
 """The one JVM of this process, and the drivers that are loaded into it."""
 
+import atexit
 import functools
 import glob
 import os
@@ -74,6 +75,8 @@ def _start() -> Any:
                 "worker, such as with: apt-get install default-jre-headless. If there is one, "
                 "set JAVA_HOME to its folder."
             ) from None
+        # This thread calls Python after each Java collection, which aborts a Python that exits.
+        atexit.register(jpype.JClass("org.jpype.ref.JPypeReferenceQueue").getInstance().stop)
     # Drivers pass times without a zone through the default zone. UTC skips and repeats no hour.
     zones = jpype.JClass("java.util.TimeZone")
     zones.setDefault(zones.getTimeZone("UTC"))

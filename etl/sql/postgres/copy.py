@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -43,16 +44,41 @@ def read(driver: str, connection: Any, sql: str, columns: Sequence[Column]) -> B
 
 
 def _parse(chunk: bytes, columns: Sequence[Column]) -> list[pa.Array]:
-    types = [c.type if _parsed_by_arrow(c.type) else pa.string() for c in columns]
+    types = [_parsed_as(column.type) for column in columns]
     try:
-        return _read_csv(chunk, types)
+        return [
+            _decimals(array, column.type) if _is_short_decimal(column.type) else array
+            for array, column in zip(_read_csv(chunk, types), columns, strict=True)
+        ]
     except pa.ArrowInvalid:
         # As text, the value at fault is found and named later.
         return _read_csv(chunk, [pa.string()] * len(columns))
 
 
-def _parsed_by_arrow(type_: pa.DataType) -> bool:
-    return bool(pa.types.is_primitive(type_) or pa.types.is_decimal128(type_))
+def _parsed_as(type_: pa.DataType) -> pa.DataType:
+    if _is_short_decimal(type_):
+        return pa.float64()
+    return type_ if pa.types.is_primitive(type_) or pa.types.is_decimal128(type_) else pa.string()
+
+
+def _is_short_decimal(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal128(type_) and 0 <= type_.scale <= type_.precision <= 15)
+
+
+def _decimals(floats: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Recover decimals of up to 15 digits from the nearest floats, which parse much faster.
+
+    Parsing and scaling are each off by at most 2^-53 of a number below 10^15, so by less than a
+    quarter together, and rounding gives the digits exactly.
+    """
+    valid, data = floats.buffers()
+    scaled = np.rint(np.frombuffer(data, np.float64, len(floats)) * 10.0**type_.scale)
+    if not np.abs(scaled).max(initial=0) < 10**type_.precision:
+        raise pa.ArrowInvalid("NaN is no decimal")
+    words = np.empty((len(floats), 2), np.int64)
+    words[:, 0] = scaled
+    words[:, 1] = words[:, 0] >> 63
+    return pa.Array.from_buffers(type_, len(floats), [valid, pa.py_buffer(words)])
 
 
 def _read_csv(chunk: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:

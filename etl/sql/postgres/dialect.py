@@ -98,6 +98,8 @@ class Postgres(Dialect):
                     pass
 
     def export_snapshot(self, connection: sa.Connection) -> str | None:
+        # The holder counts the rows while no page runs, so the server may use its own workers.
+        connection.exec_driver_sql("SET LOCAL max_parallel_workers_per_gather TO DEFAULT")
         try:
             return str(connection.exec_driver_sql("SELECT pg_export_snapshot()").scalar())
         except (sa.exc.ProgrammingError, sa.exc.NotSupportedError):

@@ -103,3 +103,23 @@ def test_a_missing_jpype_or_jvm_says_what_to_install(harm, advice):
     assert done.returncode == 1
     assert advice in done.stderr
     assert "Traceback" not in done.stderr
+
+
+SLOW_EXIT = """
+import time
+from etl.sql.jdbc.jvm import java
+
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(1)
+
+slow = Slow()
+java("java.lang.String")
+"""
+
+
+def test_a_collection_in_java_while_python_exits_does_no_harm(request):
+    jars.needed(request)
+    often = {"JAVA_TOOL_OPTIONS": "-XX:+UseG1GC -XX:G1PeriodicGCInterval=50"}
+    done = subprocess.run([sys.executable, "-c", SLOW_EXIT], env=os.environ | often)
+    assert done.returncode == 0
