@@ -36,20 +36,31 @@ def project(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
 
 def with_exact_constants(expression: pc.Expression, schema: pa.Schema) -> pc.Expression:
     """Keep floats beside integers in 64 bits, and make decimals of integers beside decimals."""
+    pickled = serialized(expression)
+    rewritten = None if pickled is None else _rewrite(pickled, schema)
+    return expression if rewritten is None else rewritten
+
+
+def serialized(expression: pc.Expression) -> bytes | None:
+    """Return an expression's pickled form. It has none if it names a column by position."""
     try:
         reduced: Any = expression.__reduce__()
-    except pa.ArrowException:  # A column is named by position.
-        return expression
-    rewritten = _rewrite(reduced[1][0].to_pybytes(), schema)
-    return expression if rewritten is None else rewritten
+    except pa.ArrowException:
+        return None
+    return bytes(reduced[1][0].to_pybytes())
+
+
+def parts_of(pickled: bytes) -> tuple[pa.RecordBatch, _Walk]:
+    """Take a `serialized` expression apart into its constants and the walk of its tree."""
+    batch = pa.ipc.open_file(pickled).get_batch(0)
+    # Keys repeat, so only the printed schema has them all.
+    printed = batch.schema.to_string(truncate_metadata=False).partition("-- schema metadata --")[2]
+    return batch, re.findall(r"(?ms)^(\w+): '(.*?)'$", printed)
 
 
 @functools.lru_cache(maxsize=256)
 def _rewrite(pickled: bytes, schema: pa.Schema) -> pc.Expression | None:
-    batch = pa.ipc.open_file(pickled).get_batch(0)
-    # Keys repeat, so only the printed schema has them all.
-    printed = batch.schema.to_string(truncate_metadata=False).partition("-- schema metadata --")[2]
-    walk = re.findall(r"(?ms)^(\w+): '(.*?)'$", printed)
+    batch, walk = parts_of(pickled)
     tree = _Tree(batch.columns, empty_table(schema))
     try:
         (rewritten,) = tree.arguments(iter(walk))

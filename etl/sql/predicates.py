@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.files.constants import parts_of, serialized
 from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout
 from etl.sql.model import Column
@@ -39,16 +40,10 @@ def to_sql(dialect: Dialect, layout: Layout, predicate: pc.Expression) -> str | 
     columns = {c.name: c for c, field in pairs if c.comparable and c.type == field.type}
     if any("\n" in name for name in layout.schema.names):
         return None
-    try:
-        # Arrow shows an expression's parts only in its pickled form: a prefix walk of the tree in
-        # the metadata of a record batch, whose columns hold the constants. Keys repeat there, so
-        # only the printed schema has them all.
-        reduced: Any = predicate.__reduce__()
-        batch = pa.ipc.open_file(reduced[1][0]).get_batch(0)
-    except pa.ArrowException:
+    if (pickled := serialized(predicate)) is None:
         return None
-    printed = batch.schema.to_string(truncate_metadata=False).partition("-- schema metadata --")[2]
-    nodes = _parse(iter(re.findall(r"(?m)^(\w+): '(.*)'$", printed)), batch)
+    batch, walk = parts_of(pickled)
+    nodes = _parse(iter(walk), batch)
     return _write(dialect, columns, nodes[0]) if len(nodes) == 1 else None
 
 
