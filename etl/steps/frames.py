@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from etl.steps.strays import refuse_strays
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -21,4 +23,7 @@ def from_frame(frame: "pd.DataFrame") -> pa.Table:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if named:
         frame = frame.reset_index(named)
-    return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).replace_schema_metadata()
+    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+    for field, (_, column) in zip(table.schema, frame.items(), strict=True):
+        refuse_strays(field.name, column, field.type)
+    return table.replace_schema_metadata()

@@ -13,6 +13,7 @@ import pyarrow as pa
 from etl.errors import EtlError, UsageError
 from etl.schema import conform, widen
 from etl.steps.frames import from_frame, to_frame
+from etl.steps.strays import refuse_strays
 
 _ROWS_AT_ONCE = 16_384  # Python objects take far more room than Arrow's
 
@@ -87,6 +88,8 @@ class UserStep(FunctionStep):
     def _array(self, name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         if isinstance(values, pa.Array | pa.ChunkedArray):
             return values
+        if isinstance(values, Iterator):
+            values = list(values)
         given = self.schema or self.types
         type_ = given.field(name).type if name in given.names else None
         try:
@@ -99,6 +102,8 @@ class UserStep(FunctionStep):
                 return pa.array(values, type_)  # such as a uint64 or a map, which is not inferred
         except (pa.ArrowException, OverflowError) as error:
             raise ValueError(f'Column "{name}": {error}.') from None
+        if array.type != type_:
+            refuse_strays(name, values, array.type)
         if pa.types.is_temporal(array.type) and isinstance(values, list | tuple):
             return _exact_times(name, values, array)
         if pa.types.is_decimal128(array.type):  # leave room, or each longer number widens it again

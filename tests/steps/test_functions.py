@@ -4,6 +4,7 @@ import traceback
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -240,3 +241,34 @@ def test_a_given_schema_never_changes_a_value(fits, changes, type_):
     assert typed(fits).type == type_
     with pytest.raises(etl.EtlError, match='"v" does not fit'):
         typed(changes)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1.5, True],
+        [1, None, 1.5, False],
+        [1, np.True_],
+        [[1.5], None, [True]],
+        [{"a": [1.5]}, None, {}, {"a": [True]}],
+        [date(2024, 1, 1), 1],
+        [datetime(2024, 1, 1), 1],
+    ],
+    ids=str,
+)
+def test_a_value_never_takes_the_type_of_those_before_it(values):
+    one = from_table(pa.table({"n": [1]}))
+    for rows in (
+        one.flat_map(lambda _: [{"v": value} for value in values]),
+        one.map_batches(lambda _: {"v": values}),
+        one.map_batches(lambda _: {"v": iter(values)}),
+        one.map_pandas(lambda _: pd.DataFrame({"v": pd.Series(values, dtype=object)})),
+    ):
+        with pytest.raises(etl.UsageError, match=r"[Cc]olumn \"?v"):
+            rows.to_arrow()
+
+
+def test_booleans_become_floats_where_the_schema_says_so():
+    one = from_table(pa.table({"n": [1]}))
+    rows = one.map_batches(lambda _: {"v": [1.5, True]}, {"v": pa.float64()})
+    assert rows.to_arrow()["v"].to_pylist() == [1.5, 1.0]
