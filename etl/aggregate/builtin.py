@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.aggregate.aggregation import Aggregation, States
-from etl.aggregate.arrays import Vector, to_arrow, to_numpy
+from etl.aggregate.arrays import Vector, to_arrow, to_integers, to_numpy
 from etl.aggregate.groups import Groups
 from etl.aggregate.keys import comparable, factorize
 
@@ -73,36 +73,64 @@ def _mean(sums: pa.Array, counts: pa.Array) -> pa.Array:
 
 
 def _moments(groups: Groups, values: pa.Array) -> States:
-    groups, values = groups.without_nulls(_floats(_require_numbers(values)))
+    kind = _require_numbers(values).type
+    if not (pa.types.is_decimal(kind) or kind in (pa.int64(), pa.uint64())):
+        values = _floats(values)
+    groups, values = groups.without_nulls(values)
     zeros = np.zeros(len(values))
-    return _pool(groups, zeros + 1, to_numpy(values, np.float64), zeros, zeros)
+    return _pool(groups, zeros + 1, values, zeros, zeros)
 
 
 def _add_moments(groups: Groups, *moments: pa.Array) -> States:
-    counts, *others = (to_numpy(each, np.float64) for each in moments)
+    counts, distances, squares = (to_numpy(moments[i], np.float64) for i in (0, 2, 3))
     seen = counts > 0
-    return _pool(Groups(groups.ids[seen], groups.length), counts[seen], *(o[seen] for o in others))
+    groups, origins = groups.without_nulls(moments[1])
+    return _pool(groups, counts[seen], origins, distances[seen], squares[seen])
 
 
-def _pool(groups: Groups, counts: Vector, *moments: Vector) -> States:
+def _pool(
+    groups: Groups, counts: Vector, origins: pa.Array, distances: Vector, squares: Vector
+) -> States:
     """Merge samples, each a count, a mean and a sum of squared deviations (Chan's method).
 
-    The mean is kept as one of the values and a distance from it, which loses nothing to rounding
+    The mean is kept as one of the values, unrounded, and a distance from it. That loses nothing
     where the values are far larger than their spread.
     """
-    origins, distances, squares = moments
 
     def total(weights: Vector) -> Vector:
         return np.bincount(groups.ids, weights, groups.length).astype(np.float64, copy=False)
 
-    origin = np.zeros(groups.length)
-    origin[groups.ids] = origins
+    chosen = np.full(groups.length, -1)
+    chosen[groups.ids] = np.arange(len(origins))
     with np.errstate(invalid="ignore", over="ignore"):
-        means = origins - origin[groups.ids] + distances
+        means = _differences(origins, chosen[groups.ids]) + distances
         count = total(counts)
         mean = total(counts * means) / np.maximum(count, 1)
         square = total(squares + counts * (means - mean[groups.ids]) ** 2)
-    return tuple(to_arrow(each) for each in (count, origin, mean, square))
+    origin = origins.take(to_arrow(chosen, chosen >= 0))
+    return to_arrow(count), origin, to_arrow(mean), to_arrow(square)
+
+
+def _differences(values: pa.Array, rows: Vector) -> Vector:
+    """Subtract from each value the one in another row, and only then round to a float."""
+    kind = values.type
+    if pa.types.is_floating(kind):
+        floats = to_numpy(values, np.float64)
+        return floats - floats.take(rows)
+    if pa.types.is_integer(kind) and len(values):
+        numbers = to_integers(values)
+        if int(numbers.max()) - int(numbers.min()) < 2**63:
+            return (numbers - numbers.take(rows)).view(np.int64).astype(np.float64)
+    # 32 bits at a time from the top, so nothing overflows, and nothing rounds until it is large.
+    words = to_numpy(values, np.uint32).reshape(-1, kind.byte_width // 4).T
+    top = words[-1] if kind == pa.uint64() else words[-1].view(np.int32)
+    result = np.zeros(len(values))
+    for word in (top, *words[:-1][::-1]):
+        digits = word.astype(np.float64)
+        digits -= digits.take(rows)
+        result *= 2.0**32
+        result += digits
+    return result / 10.0**kind.scale if pa.types.is_decimal(kind) else result
 
 
 def _var(counts: pa.Array, origins: pa.Array, distances: pa.Array, squares: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@ import statistics
 import uuid
 from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 
 import pyarrow as pa
 import pytest
@@ -49,6 +50,36 @@ def test_the_mean_of_decimals_is_not_rounded_to_their_scale():
 def test_variance_survives_values_far_larger_than_their_spread(rows):
     values = [1e15 + (n * n) % 7 for n in range(100)]
     assert one(values, "var", rows) == pytest.approx(statistics.variance(values), rel=1e-12)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 10])
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([2**60, 2**60 + 1, None, 2**60 + 2]),
+        pa.array([-(2**60) - 1, -(2**60), -(2**60) + 1]),
+        pa.array([-(2**63), 2**63 - 1, 0]),
+        pa.array([0, 2**64 - 1, 5], pa.uint64()),
+        pa.array([2**63 - 1, 2**63, 2**63 + 5], pa.uint64()),
+        pa.array([Decimal(f"1.{n:030}") for n in (1, 2, 4)], pa.decimal128(38, 30)),
+        pa.array([Decimal(n) for n in (1 - 10**38, 10**38 - 1, 7)], pa.decimal128(38, 0)),
+        pa.array([Decimal(n - 2**192) for n in (-1, 0, 3)], pa.decimal256(76, 0)),
+        pa.array([Decimal(f"1234567890123456.0{n}") for n in (1, 2, 4)], pa.decimal64(18, 2)),
+        pa.array([Decimal("-0.01"), None, Decimal("0.02")], pa.decimal32(5, 2)),
+    ],
+    ids=lambda values: str(values.type),
+)
+def test_variance_uses_every_digit(values, rows):
+    exact = statistics.variance(map(Fraction, values.drop_null().to_pylist()))
+    assert one(values, "var", rows) == pytest.approx(float(exact), rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_each_group_deviates_from_its_own_values(partitions):
+    values = [each for n in range(3) for each in (2**60 + n, 2 * n - 2**62, None)]
+    table = {"k": [0, 1, 2] * 3, "v": values}
+    result = aggregate(table, ["k"], rows=4, partitions=partitions, std=("v", "std"))
+    assert result.sort_by("k")["std"].to_pylist() == [1, 2, None]
 
 
 def test_durations_add_up():
