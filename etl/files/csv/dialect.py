@@ -213,7 +213,15 @@ def _has_header(table: Sequence[Row], expected: Expected) -> bool:
     if expected.complete and len(expected.names) == len(first.cells):
         names, values = heads.votes(first, below)
         return names > values
-    return heads.is_header(first, below)
+    header = heads.is_header(first, below)
+    if header is None:
+        year = first.cells[first.kinds.index("year")]
+        raise Flaw(
+            first.start,
+            f'"{year}" may be the name of a column or a value. '
+            "Pass header=True if this row holds the names, or header=False if it is data.",
+        )
+    return header
 
 
 def _check_header(line: bytes, offset: int, syntax: Syntax) -> None:

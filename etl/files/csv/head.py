@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -115,11 +115,46 @@ def votes(row: Row, below: Sequence[Row]) -> tuple[int, int]:
     return (names + years, values) if years > 1 or names else (names, values + years)
 
 
-def is_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a first row holds names. A row of nothing but text is taken to."""
+def is_header(row: Row, below: Sequence[Row]) -> bool | None:
+    """Whether a first row holds names, or None if in doubt. A row of nothing but text does."""
     names, values = votes(row, below)
     numbered = len(row.cells) > 1 and row.cells == list(map(str, range(len(row.cells))))
+    if _is_text_and_years(row):
+        return _years_are_names(row, below)
     return numbered or not values or names > values
+
+
+def _is_text_and_years(row: Row) -> bool:
+    return "year" in row.kinds and set(row.kinds) <= {"year", "text", None}
+
+
+def _years_are_names(row: Row, below: Sequence[Row]) -> bool | None:
+    """Tell `country,2024` over amounts from `Ann,1990` over other years of birth."""
+    years, columns, names, lower = [], [], 0, False
+    for i, (cell, own) in enumerate(zip(row.cells, row.kinds, strict=True)):
+        filled = [each for each in below if i < len(each.cells) and each.kinds[i]]
+        kinds = Counter(each.kinds[i] for each in filled)
+        if own == "year":
+            years.append(int(cell))
+            columns += [kinds] if kinds else []
+        elif own and kinds:
+            lower |= cell.islower() and all(each.cells[i][0].isupper() for each in filled)
+            names += kinds.most_common(1)[0][0] != "text"
+    labelled = lower or names > 0
+    in_a_row = {b - a for a, b in pairwise(years)} in ({1}, {-1})
+    if not columns:
+        return None if in_a_row else labelled
+    if names > len(years) or not any(kinds["year"] or kinds["number"] for kinds in columns):
+        return True
+    of_years = [kinds["year"] > kinds["number"] for kinds in columns]
+    if any(of_years):
+        # Two years in a row may well be a start and an end.
+        return None if labelled or (in_a_row and (years[2:] or not all(of_years))) else False
+    apart = len(set(years)) == len(years) > 1 and not any(kinds["year"] for kinds in columns)
+    if labelled or in_a_row or apart:
+        return True
+    # A table of years begins with its labels, and a file without a header with its key.
+    return False if row.kinds[0] == "year" and not years[1:] else None
 
 
 def ends_in_delimiter(rows: Sequence[Row], width: int) -> bool:
@@ -143,6 +178,8 @@ def count_title_rows(rows: Sequence[Row], expected: Sequence[str]) -> int:
     if not above or not tabular or unnamed_index:
         return 0
     names, values = votes(row, below)
+    if _is_text_and_years(row) and is_header(row, below) is not False:
+        values = 0
     heading = index <= _MOST_HEADINGS and all(each.filled < 2 for each in above)
     # "Full name" above "Smith, John" is no title.
     prose = any(field.startswith(b" ") for field in row.fields)

@@ -84,6 +84,60 @@ def test_header_detection(save, content, names, count):
     assert (table.column_names, table.num_rows) == (names, count)
 
 
+@pytest.mark.parametrize("title", ["", "Population\n\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "country,2024\nFrance,68\nPeru,34\n",
+        "country,2023,2024\nFrance,1950,2100\nPeru,34,35\n",
+        "Country,2023,2024\nFrance,1950,2010\nPeru,34,35\n",
+        "Country,2023,2024\nFrance,,68\nPeru,,35\n",
+        "Country,2010,2020\nFrance,65,68\nPeru,29,33\n",
+        "Code,Size,2024\n33,68,1950\n51,34,2010\n",
+        "Country,Code,2010,2020\nFrance,33,1950,2010\nPeru,51,29,33\n",
+    ],
+)
+def test_years_name_columns(save, title, content):
+    table = etl.read_csv(save(title + content)).to_arrow()
+    assert (table.column_names, table.num_rows) == (content.split()[0].split(","), 2)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Country,2024\nFrance,68\nPeru,34\n",
+        "Rent;2000\nFood;350,5\nFuel;80\n",
+        "ann,lee,1990\nBo,Wu,1985\nCy,Ng,2001\n",
+        "Ann,2000,2000\nBo,5,6\nCy,7,8\n",
+        "country,2024\nFrance,1950\nPeru,2010\n",
+        "Country,2022,2023,2024\nFrance,1950,1960,1970\nPeru,2010,2000,1990\n",
+    ],
+)
+def test_years_that_may_be_names_or_values_are_an_error(save, content):
+    path = save(content)
+    with pytest.raises(etl.EtlError, match=r"line 1: .*header=True.*header=False"):
+        rows(path)
+    assert (len(rows(path, header=True)), len(rows(path, header=False))) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Ann,1990\n",
+        "Ann,1990\nBo,\n",
+        "Ann,1990\nBo,1985\nCy,1899\nDi,2001\n",
+        "Ann,2023,2024\nBo,2019,2021\n",
+        "Ann,1990,2000\nBo,1985,3500\n",
+        "1,Ann,2000\n2,Bo,35\n",
+        "2024-01-31,2000\n2024-02-01,35\n",
+        "2099,Ann\n2100,Bo\n",
+        "2000\n17\n",
+    ],
+)
+def test_values_that_look_like_years_stay_data(save, content):
+    assert len(rows(save(content))) == content.count("\n")
+
+
 def test_options_overrule_detection(save):
     path = save("1,2\nx,y\n")
     assert rows(path, header=True) == [("x", "y")]
