@@ -92,6 +92,13 @@ def test_between_semicolons_a_point_may_separate_thousands(save, column):
     assert rows(save("price;weight\n1.50;1.125\n")) == [(1.5, 1.125)]
 
 
+def test_between_tabs_a_point_is_decimal_unless_something_says_otherwise(save):
+    path = save("dose\tmass\n12.000\t1.234\n")
+    assert rows(path) == [(12.0, 1.234)]
+    assert rows(path, decimal=",") == [(12000, 1234)]
+    assert rows(save("qty\tprice\n12.000\t1,5\n")) == [("12.000", 1.5)]
+
+
 def test_a_time_without_offset_is_named_as_the_fault(column):
     with pytest.raises(etl.EtlError, match="has no offset"):
         column(["2024-01-31 10:00"], schema={"v": pa.timestamp("us", "UTC")})
