@@ -1,10 +1,10 @@
 """The `etl` command. Nothing here loads Arrow or Dask until a command runs."""
 
-import re
 from typing import Any
 
 import click
 
+from etl.cli.advice import as_flags
 from etl.cli.demo import demo
 from etl.cli.files import convert, plan, verify, wordcount
 from etl.cli.imports import import_all_tables, import_table
@@ -12,30 +12,6 @@ from etl.cli.sqoop_syntax import expand_options_files
 from etl.errors import EtlError, UsageError
 
 INTERRUPTED = 130
-
-# The library's arguments whose flags have other names.
-_FLAGS = {
-    'mode="overwrite"': ["--delete-target-dir", "--overwrite"],
-    'mode="append"': ["--append"],
-    'mode="merge"': ["--merge-key"],
-    "key=": ["--unique-key"],
-    "splits=": ["--num-mappers"],
-    "jars=": ["-libjars"],
-    "schema=": [],  # --schema names a schema of the database, and no types.
-    "partition_by": ["--partition-by"],
-}
-
-
-def _as_flags(message: str, command: click.Command) -> list[str]:
-    """Say which of the command's flags stand for the arguments that a message names."""
-    offered = {flag for option in command.params for flag in option.opts}
-    pairs = [
-        f"{argument} is {flag}"
-        for argument in dict.fromkeys(re.findall(r'\bmode="\w+"|\b[a-z_]+=|partition_by', message))
-        for flag in _FLAGS.get(argument, ["--" + argument.rstrip("=").replace("_", "-")])
-        if flag in offered
-    ]
-    return [f"On the command line, {'; '.join(pairs)}."] if pairs else []
 
 
 class _Commands(click.Group):
@@ -50,7 +26,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except EtlError as error:
             lines = [str(error), *getattr(error, "__notes__", [])]
-            lines += _as_flags(str(error), self.commands[ctx.invoked_subcommand or ""])
+            lines += as_flags("\n".join(lines), self.commands[ctx.invoked_subcommand or ""])
             click.echo("Error: " + "\n".join(lines), err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
         except (KeyboardInterrupt, click.Abort):

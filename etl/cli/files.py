@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import etl
+from etl.cli.advice import as_flags
 from etl.cli.common import (
     comma_list,
     echo_json,
@@ -39,10 +40,11 @@ _DATABASE = re.compile(r"jdbc:|(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle|
 # The options that each kind of input takes, besides --columns.
 _SPLITTING = {"split_size", "recursive"}
 _DECODING = {*_SPLITTING, "encoding", "on_error"}
+_CSV = {"delimiter", "header", "skip_rows", "null", "quote", "escape", "decimal", "dayfirst"}
 _TAKES = {
     "text": _DECODING,
     "jsonl": _DECODING,
-    "csv": {*_DECODING, "delimiter", "header", "null", "escape"},
+    "csv": {*_DECODING, *_CSV},
     "parquet": _SPLITTING,
     "SQL": {"table", "query", "where", "split_by", "rows_per_split", "paging"},
 }
@@ -64,6 +66,10 @@ _input_options = options(
     click.option("--header/--no-header", default=None, help="CSV input: starts with the names."),
     click.option("--null", metavar="TEXT", multiple=True, help="CSV input: stands for NULL."),
     click.option("--escape", metavar="CHAR", type=character, help="CSV input: the escape."),
+    click.option("--quote", metavar="CHAR", help="CSV input: encloses a field; '' for none."),
+    click.option("--skip-rows", metavar="N", type=int, help="CSV input: rows to pass over."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="CSV input: the decimal mark."),
+    click.option("--dayfirst/--monthfirst", default=None, help="CSV input: how to read 01/02."),
     click.option("--connect", metavar="URL", help="SQL: the database, in place of IN."),
     click.option("--table", metavar="NAME", help="SQL: the table or view."),
     click.option("--query", metavar="SQL", help="SQL: a SELECT."),
@@ -168,6 +174,8 @@ def plan(as_json: bool, **settings: Any) -> None:
         echo_json(plan_record(splits))
     else:
         click.echo(splits)
+        for line in as_flags(" ".join(splits.notes), click.get_current_context().command):
+            click.echo(line)
 
 
 @click.command()
@@ -241,7 +249,7 @@ def _format_of(paths: list[str], arguments: dict[str, Any]) -> str:
         files = etl.read_text(paths, recursive=bool(arguments.get("recursive"))).plan()
         kinds = {_FORMATS_BY_ENDING.get(_ending(file.path)[0]) for file in files}
     if kinds <= {None, "text"}:
-        return "csv" if arguments.keys() & (_TAKES["csv"] - _DECODING) else "text"
+        return "csv" if arguments.keys() & _CSV else "text"
     if len(kinds) > 1:
         found = " and ".join(sorted(kind or "other" for kind in kinds))
         raise UsageError(f"The input mixes {found} files. Choose with a glob, or give --from.")

@@ -54,7 +54,7 @@ def import_table(**values: Any) -> None:
                 lookback=flags["lookback"],
             ),
         )
-        name = flags["hive_table"] or table or folder.rpartition("/")[2]
+        name = _bare(_in_schema(flags, table)) if table else folder.rpartition("/")[2]
         record = _run(dataset, flags, style, name, folder)
     if flags["as_json"]:
         echo_json(record)
@@ -109,6 +109,33 @@ def _in_schema(flags: Flags, table: str) -> str:
     return f"{flags['schema']}.{table}"
 
 
+def _bare(table: str) -> str:
+    """Drop the quotes, and the schema, which is no database of Hive's."""
+    from etl.sql.reflection import readings
+
+    return readings(table)[-1][1]
+
+
+def _hive_name(flags: Flags, table: str) -> list[str]:
+    # A name in Hive cannot hold a dot.
+    names = (
+        flags["hive_table"].split(".")[-2:] if flags["hive_table"] else [table.replace(".", "_")]
+    )
+    return [flags["hive_database"], names[-1]] if flags["hive_database"] else names
+
+
+def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
+    """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
+    from etl.sql.reflection import match, readings
+
+    def spelled(name: str) -> str:
+        found = (match(bare, dataset.schema.names) for _, bare in readings(name))
+        return next(filter(None, found), name)
+
+    key = comma_list(flags["merge_key"])
+    return key and [spelled(name) for name in key]
+
+
 def _reading(flags: Flags) -> dict[str, Any]:
     # As in Sqoop: a connection for each mapper, and one for the client.
     mappers, fetch_size = flags["num_mappers"], flags["fetch_size"] or 0
@@ -160,9 +187,7 @@ def _run(
     codec, statement = import_options.compression(flags), None
     if flags["hive_ddl"]:
         dataset = hive.with_hive_types(dataset)
-        names = name.split(".")[-2:] if flags["hive_table"] else name.split(".")[-1:]
-        names = [flags["hive_database"], names[-1]] if flags["hive_database"] else names
-        statement = hive.create_table(names, dataset.schema, style, folder)
+        statement = hive.create_table(_hive_name(flags, name), dataset.schema, style, folder)
     outcome: object
     if flags["dry_run"]:
         outcome = plan = dataset.plan()
@@ -172,7 +197,7 @@ def _run(
     else:
         arguments = given(
             mode=import_options.mode(flags),
-            key=comma_list(flags["merge_key"]),
+            key=_merge_key(flags, dataset),
             storage_options=flags["storage_options"] or None,
         )
         if style:
