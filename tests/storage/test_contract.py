@@ -111,7 +111,7 @@ def test_files_and_folders_are_not_mistaken_for_each_other(store, root):
         store.listdir(f"{root}/file")
     with pytest.raises(PathExistsError):
         store.mkdir(f"{root}/file")
-    with pytest.raises(EtlError, match=root):
+    with pytest.raises(EtlError, match=f"{root}: (it is a folder|Is a directory)"):
         store.open(root)
 
 

@@ -52,7 +52,10 @@ class HdfsStore(WritableStore):
 
     def open(self, path: str) -> BinaryIO:
         url = self.url(path)
-        status, file = self._call("read", path, lambda c: (c.get_file_info(path), c.read(path)))
+        status = self._call("read", path, lambda client: client.get_file_info(path))
+        if status.isdir:  # The client would say that there is no such file.
+            raise EtlError(f"Cannot read {url}: it is a folder.")
+        file = self._call("read", path, lambda client: client.read(path))
         if len(file) < status.length:  # The client would leave out the last block.
             raise EtlError(
                 f"Cannot read {url}: it is still being written. Leave it out or wait; if its "
