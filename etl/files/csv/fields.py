@@ -1,7 +1,8 @@
-"""Turn a block of records into columns of text, and set aside the records that are malformed."""
+"""Turn a block of records into columns, and set aside the records that are malformed."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 
 from etl.files.arrays import Positions, between
 from etl.files.csv.dialect import Dialect
-from etl.files.csv.records import LF, Block, Flaw, Scan
+from etl.files.csv.plain import Grid
+from etl.files.csv.records import Block, Flaw, Scan
+from etl.files.csv.syntax import LF
 from etl.files.stream import undecodable
 
 _NULL = 0xFF  # No UTF-8 text holds this byte.
@@ -42,19 +45,37 @@ class Sifted:
         return data[_within(len(data), starts, stops + 1)].tobytes()
 
 
+Hints = Mapping[str, tuple[pa.DataType, str]]
+"""The type and the decimal mark of the columns whose text is of no further use."""
+
+
 def parse(
-    block: Block, dialect: Dialect, null: Sequence[str], columns: Sequence[str]
+    block: Block, dialect: Dialect, null: Sequence[str], columns: Sequence[str], hints: Hints
 ) -> tuple[pa.Table, Sifted | None]:
-    """Return some columns of a block's good rows, and the sifting if that was needed."""
-    data, delimiter = block.data, dialect.syntax.delimiter
-    may_hold_empty_rows = dialect.skip_empty and delimiter * (len(dialect.names) - 1) in data
-    if not (block.irregular or dialect.trailing or may_hold_empty_rows) and _is_utf8(data):
-        try:
-            return _read(data, dialect, null, columns), None
-        except pa.ArrowInvalid:
-            pass
+    """Return some columns of a block's good rows, and the sifting if that was needed.
+
+    A column is text, or may already be of the type that `hints` gives it.
+    """
+    data, width = block.data, len(dialect.names)
+    if not (block.irregular or dialect.trailing) and _is_utf8(data):
+        grid = block.grid if list(null) == [""] else None
+        if grid and grid.width == width and not (dialect.skip_empty and grid.has_empty_row()):
+            return _from_grid(grid, dialect, columns, hints), None
+        if not (dialect.skip_empty and dialect.syntax.delimiter * (width - 1) in data):
+            with suppress(pa.ArrowInvalid):
+                return _read(data, dialect, null, columns), None
     sifted = sift(block, dialect)
     return _read(sifted.clean(), dialect, null, columns), sifted
+
+
+def _from_grid(grid: Grid, dialect: Dialect, columns: Sequence[str], hints: Hints) -> pa.Table:
+    places = {name: index for index, name in enumerate(dialect.names)}
+
+    def read(name: str) -> pa.Array:
+        typed = grid.typed(places[name], *hints[name]) if name in hints else None
+        return grid.text(places[name]) if typed is None else typed
+
+    return pa.Table.from_arrays(list(map(read, columns)), list(columns))
 
 
 def sift(block: Block, dialect: Dialect) -> Sifted:

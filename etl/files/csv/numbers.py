@@ -38,6 +38,7 @@ NOTATIONS = {
     ",": f"{_UNMARKED}|{_COMMA}|-?{_grouped('.')}",
 }
 UNNAMED = ("point", "comma", "point or comma")
+MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 
 

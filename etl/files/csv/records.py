@@ -10,23 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from etl.files.arrays import Positions
+from etl.files.csv.plain import Grid
+from etl.files.csv.syntax import CR, LF, Syntax
 
-LF, CR = b"\n\r"
 NOWHERE: Positions = np.empty(0, np.int64)
-
-
-@dataclass(frozen=True)
-class Syntax:
-    """The bytes that give a file its structure. `quote` and `escape` may be empty.
-
-    If `padded`, one space after a delimiter is no part of the field. If `lf_only`, CR is data.
-    """
-
-    delimiter: bytes
-    quote: bytes = b'"'
-    escape: bytes = b""
-    padded: bool = False
-    lf_only: bool = False
 
 
 @dataclass
@@ -136,11 +123,15 @@ class Scan:
 
 @dataclass(frozen=True)
 class Block:
-    """Whole records, and their offset. If `irregular`, the quoting of some is broken."""
+    """Whole records, and their offset. If `irregular`, the quoting of some is broken.
+
+    Plain records come with a `grid` of their fields.
+    """
 
     offset: int
     data: bytes
     irregular: bool
+    grid: Grid | None
 
 
 def blocks(
@@ -168,21 +159,34 @@ def blocks(
                 raise too_long(offset, limit)
             held, scanned = [data], size
             continue
-        scan = Scan(data, syntax)
-        cut = size if piece is None else scan.whole()
-        if stop is not None and offset + size > stop:
-            starts = scan.records[0]
-            cut = int(next(iter(starts[starts >= stop - offset]), cut))
-        last = stop is not None and offset + cut >= stop
-        if size > limit:
-            _require_short(scan, offset, cut if last else size, limit)
-        if cut:
-            broken = bool((scan.strays < cut).any()) or (cut == size and scan.unfinished)
-            yield Block(offset, data[:cut], broken)
-        if last:
+        room = size + 1 if stop is None else stop - offset
+        block = _first_block(data, syntax, offset, room, limit, final=piece is None)
+        if cut := len(block.data):
+            yield block
+        if cut >= room:
             return
         held, offset, size = [data[cut:]], offset + cut, size - cut
         scanned = size
+
+
+def _first_block(
+    data: bytes, syntax: Syntax, offset: int, room: int, limit: int, final: bool
+) -> Block:
+    """Take the whole records that begin within `room` bytes."""
+    size = len(data)
+    if not final and size <= min(room, limit) and (grid := Grid.of(data, syntax)):
+        return Block(offset, grid.data, False, grid)
+    scan = Scan(data, syntax)
+    cut = size if final else scan.whole()
+    if size > room:
+        starts = scan.records[0]
+        cut = int(next(iter(starts[starts >= room]), cut))
+    if size > limit:
+        _require_short(scan, offset, cut if cut >= room else size, limit)
+    broken = bool((scan.strays < cut).any()) or (cut == size and scan.unfinished)
+    data = data[:cut]
+    grid = None if broken or not cut else Grid.of(data.removesuffix(b"\n") + b"\n", syntax)
+    return Block(offset, data, broken, grid)
 
 
 def too_long(offset: int, limit: int) -> Flaw:

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from etl.files.arrays import numbers
 from etl.files.csv.dialect import Dialect
-from etl.files.csv.fields import parse, sift
+from etl.files.csv.fields import Hints, parse, sift
 from etl.files.csv.records import Block, Flaw
 from etl.files.csv.values import Reading, Style, explain, misfits
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The good rows of a block: the columns of a given type converted, the others still text."""
+    """The good rows of a block. Columns of a given type are converted, and hinted ones may be."""
 
     columns: dict[str, pa.Array]
     count: int
@@ -29,10 +29,11 @@ def read_rows(
     style: Style,
     names: Sequence[str],
     given: Mapping[str, pa.Field],
+    hints: Hints,
     on_flaw: Callable[[Flaw], None] | None,
 ) -> Rows:
     """Read some columns. A bad record goes to `on_flaw`, or without that is raised."""
-    table, sifted = parse(block, dialect, style.options.null, names or dialect.names[:1])
+    table, sifted = parse(block, dialect, style.options.null, names or dialect.names[:1], hints)
     # `parse` gives one chunk, which `combine_chunks` would copy.
     texts = {name: table[name].chunk(0) for name in names}
     columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}

@@ -131,6 +131,7 @@ class CsvSource(FileSource[CsvLayout]):
         names = self._to_read(layout, wanted)
         watched = [name for name in names if layout.provisional and _is_open(layout, name)]
         evidence = dict.fromkeys(watched, Evidence())
+        settled = {name: each for name, each in layout.readings.items() if name not in evidence}
         opener = self._reader(layout)
 
         def set_aside(flaw: Flaw) -> None:
@@ -138,7 +139,7 @@ class CsvSource(FileSource[CsvLayout]):
 
         try:
             with opener.span(split, layout.firsts.get((split.path, split.start))) as span:
-                for rows, style in self._rows(layout, split, span, names, set_aside):
+                for rows, style in self._rows(layout, split, span, names, settled, set_aside):
                     _observe(evidence, rows, style)
                     if rows.empty_rows:
                         current().counters["EMPTY_ROWS_SKIPPED"] += rows.empty_rows
@@ -181,6 +182,7 @@ class CsvSource(FileSource[CsvLayout]):
         split: FileSplit,
         span: Span,
         names: Sequence[str],
+        settled: Mapping[str, Reading],
         on_flaw: Callable[[Flaw], None] = lambda flaw: None,
     ) -> Iterator[tuple[Rows, Style]]:
         if span.dialect is None or layout.model is None:
@@ -188,11 +190,11 @@ class CsvSource(FileSource[CsvLayout]):
         self._require_same_columns(split, span.dialect, layout.model)
         style = Style(layout.options, span.dialect.syntax.delimiter)
         handler = on_flaw if self.options.on_error == "skip" else None
+        given = {name: Reading(each.type, given=True) for name, each in layout.given.items()}
+        readings = {**settled, **given}.items()
+        hints = {name: (each.type, mark) for name, each in readings if (mark := each.mark(style))}
         for block in span:
-            yield (
-                read_rows(block, span.dialect, style, names, layout.given, handler),
-                style,
-            )
+            yield read_rows(block, span.dialect, style, names, layout.given, hints, handler), style
 
     def _require_same_columns(self, split: FileSplit, dialect: Dialect, model: Model) -> None:
         own, first = set(dialect.names), set(model.dialect.names)
@@ -218,7 +220,7 @@ class CsvSource(FileSource[CsvLayout]):
                 break
             try:
                 with opener.span(file, most=SAMPLE_BYTES - seen) as span:
-                    for rows, style in self._rows(layout, file, span, names):
+                    for rows, style in self._rows(layout, file, span, names, {}):
                         _observe(evidence, rows, style)
                         for name in evidence:
                             if evidence[name].is_text and not hints.get(name):
@@ -238,7 +240,7 @@ class CsvSource(FileSource[CsvLayout]):
                 first = span.first
                 if evidence:
                     names = self._to_read(layout, list(evidence))
-                    for rows, style in self._rows(layout, split, span, names):
+                    for rows, style in self._rows(layout, split, span, names, {}):
                         _observe(evidence, rows, style)
                 for _ in span:
                     pass

@@ -60,9 +60,17 @@ class Reading:
     given: bool = False
     doubt: str | None = None
 
+    def mark(self, style: Style) -> str | None:
+        """Return the decimal mark of the simplest numbers, or None if that depends on the rest."""
+        if self.given or not _is_number(self.type) or pa.types.is_integer(self.type):
+            return style.options.decimal or "."
+        return numbers.MARKS.get(self.spelling) if self.spelling in style.notations else None
+
     def convert(self, values: pa.Array, style: Style) -> pa.Array | None:
         """Return the typed values, or None if some value does not fit."""
         kind, types = self.type, pa.types
+        if values.type == kind:
+            return values
         if is_text(kind):
             return values.cast(kind)
         if not (_is_number(kind) or types.is_temporal(kind) or types.is_boolean(kind)):

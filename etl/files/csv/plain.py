@@ -1,0 +1,100 @@
+"""Read plain CSV straight into typed columns, with a compiled kernel.
+
+Plain means RFC 4180's quoting, rows of one length, and numbers and dates in their simplest
+spelling. Anything else is declined, block by block and column by column, and so is everything in
+an install that had no C compiler. The general reader then gives the same values, or the error.
+"""
+
+import importlib
+import importlib.util
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from etl.files.csv.syntax import CR, LF, Syntax
+from etl.files.csv.texts import cast
+
+_NAME = "etl.files.csv._plain"
+KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else None
+
+_TEXT, _INTEGER, _FLOAT, _DECIMAL, _DATE = range(5)
+_DIGITS = 18  # So many always fit 64 bits.
+_SPARE = 32  # The kernel writes past the end of what it fills.
+_LONGEST = 1 << 30
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Records of `width` fields. Field `i` lies between `bounds[i]` and `bounds[i + 1]`."""
+
+    data: bytes
+    syntax: Syntax
+    width: int
+    bounds: NDArray[np.int32]
+
+    @staticmethod
+    def of(data: bytes, syntax: Syntax) -> "Grid | None":
+        """Take the records that an LF ends, if there are some and all are plain."""
+        odd = syntax.escape or syntax.padded or syntax.lf_only
+        if KERNEL is None or odd or len(data) > _LONGEST:
+            return None
+        bounds = np.empty(len(data) + _SPARE, np.int32)
+        bounds[0] = -1
+        marks = syntax.delimiter[0], _quote(syntax)
+        size, fields, lines = KERNEL.find_fields(data, *marks, bounds[1:])
+        if not lines:
+            return None
+        fields = int(bounds[: fields + 1].searchsorted(np.int32(size - 1)))
+        width, spare = divmod(fields, lines)
+        if spare or (_bytes_at(data, bounds[width : fields + 1 : width]) != LF).any():
+            return None
+        return Grid(data[:size], syntax, width, bounds[: fields + 1])
+
+    def has_empty_row(self) -> bool:
+        """Whether some record is nothing but delimiters."""
+        ends = self.bounds[:: self.width]
+        extra = np.diff(ends) - self.width
+        return 0 in extra or CR in _bytes_at(self.data, ends[1:][extra == 1] - 1)
+
+    def text(self, place: int) -> pa.Array:
+        """Read a column as text. An empty field is NULL unless it is quoted."""
+        spans = self.bounds[place + 1 :: self.width] - self.bounds[place : -1 : self.width]
+        values = self._read(place, pa.string(), (_TEXT, 0, _DIGITS, 0), int(spans.sum()) + _SPARE)
+        assert values is not None
+        return values
+
+    def typed(self, place: int, kind: pa.DataType, mark: str) -> pa.Array | None:
+        """Read a column as numbers with this decimal mark, or as dates, if all are plain."""
+        if pa.types.is_integer(kind):
+            return cast(self._read(place, pa.int64(), (_INTEGER, 0, _DIGITS, 0)), kind)
+        if kind == pa.float64():
+            return self._read(place, kind, (_FLOAT, ord(mark), _DIGITS, 0))
+        if pa.types.is_decimal128(kind) and kind.scale >= 0:
+            precision = min(kind.precision, _DIGITS)
+            return self._read(place, kind, (_DECIMAL, ord(mark), precision, kind.scale))
+        return self._read(place, kind, (_DATE, 0, _DIGITS, 0)) if kind == pa.date32() else None
+
+    def _read(
+        self, place: int, kind: pa.DataType, how: tuple[int, int, int, int], text_size: int = 0
+    ) -> pa.Array | None:
+        assert KERNEL
+        rows = (len(self.bounds) - 1) // self.width
+        size = 4 * (rows + 1) if text_size else kind.byte_width * rows
+        valid, values, text = map(pa.allocate_buffer, ((rows + 7) // 8, size, text_size))
+        nulls = KERNEL.read_column(
+            self.data, self.bounds, valid, values, text, self.width, place, _quote(self.syntax), how
+        )
+        if nulls < 0:
+            return None
+        buffers = [valid if nulls else None, values, *([text] if text_size else [])]
+        return pa.Array.from_buffers(kind, rows, buffers, nulls)
+
+
+def _bytes_at(data: bytes, places: NDArray[np.int32]) -> NDArray[np.uint8]:
+    return np.frombuffer(data, np.uint8).take(places)
+
+
+def _quote(syntax: Syntax) -> int:
+    return syntax.quote[0] if syntax.quote else -1
