@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from etl.files.csv import head as heads
 from etl.files.csv.head import Row, ends_in_delimiter, fold
 from etl.files.csv.options import CsvOptions
-from etl.files.csv.records import Flaw, Scan, Syntax
+from etl.files.csv.records import Flaw, Scan
+from etl.files.csv.syntax import Syntax
 from etl.files.stream import undecodable
 
 # Among equals the earlier wins: commas also appear in numbers and prose.

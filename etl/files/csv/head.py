@@ -10,7 +10,8 @@ from itertools import pairwise, zip_longest
 import numpy as np
 
 from etl.files.csv.options import CsvOptions
-from etl.files.csv.records import Scan, Syntax
+from etl.files.csv.records import Scan
+from etl.files.csv.syntax import Syntax
 
 _MOST_ROWS = 100
 _MOST_HEADINGS = 2
