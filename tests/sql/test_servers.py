@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from dataclasses import replace
 
+import dask
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -208,8 +209,8 @@ def test_ctrl_c_cancels_planning(postgres):
             time.sleep(0.02)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    threading.Thread(target=press_ctrl_c, daemon=True).start()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press_ctrl_c, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         replace(source, paging=Paging(splits=2)).plan()
     signal.signal(signal.SIGINT, previous)
@@ -225,6 +226,12 @@ def fail_at(n, flag):
     return step
 
 
+def fail_after_the_other_pages(dataset, out):
+    # On threads the last page can fail first, and then the others are stopped unsaved.
+    with dask.config.set(scheduler="sync"), pytest.raises(RuntimeError):
+        dataset.write_parquet(str(out))
+
+
 def test_resume_finishes_the_saved_plan(server, tmp_path):
     table = series(server, "n INT PRIMARY KEY", "seq", 40)
     (flag := tmp_path / "fail").touch()
@@ -232,8 +239,7 @@ def test_resume_finishes_the_saved_plan(server, tmp_path):
         table, splits=4, max_connections=2 if server.backend.name == "postgres" else 1
     )
     dataset = dataset.map_batches(fail_at(35, flag), schema=dataset.schema)
-    with pytest.raises(RuntimeError):
-        dataset.write_parquet(str(tmp_path / "out"))
+    fail_after_the_other_pages(dataset, tmp_path / "out")
     flag.unlink()
     server.insert(table, [(n,) for n in range(41, 61)])
     result = dataset.write_parquet(str(tmp_path / "out"), resume=True)
@@ -247,8 +253,7 @@ def test_resume_never_mixes_addresses_or_offsets_of_two_snapshots(postgres, pagi
     (flag := tmp_path / "fail").touch()
     dataset = postgres.read(table, splits=4, max_connections=2, paging=paging)
     dataset = dataset.map_batches(fail_at(4999, flag), schema=dataset.schema)
-    with pytest.raises(RuntimeError):
-        dataset.write_parquet(str(tmp_path / "out"))
+    fail_after_the_other_pages(dataset, tmp_path / "out")
     flag.unlink()
     with pytest.raises(etl.EtlError, match="Cannot resume"):
         dataset.write_parquet(str(tmp_path / "out"), resume=True)
