@@ -1,12 +1,15 @@
 """Fixtures that every suite shares: real servers, a real cluster, and Hadoop as the oracle."""
 
+import importlib
 import os
+import pkgutil
 import uuid
 from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import etl
 from tests.services import java
 from tests.services.oracle import Hadoop
 from tests.services.servers import SERVERS
@@ -20,6 +23,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# Hypothesis also draws on the constants of the project's loaded modules. Were some loaded only on
+# first use, its examples would depend on which tests ran before.
+for module in pkgutil.walk_packages(etl.__path__, "etl."):
+    if module.name != "etl.__main__":
+        importlib.import_module(module.name)
 
 
 def _require(condition, what, how):

@@ -10,13 +10,16 @@ from benchmarks import cases, data, harness, report
 from benchmarks.case import OURS, Contender
 from tests.services.daemon import run
 
+# Loaded before any test runs, since Hypothesis draws on the constants of loaded modules.
+CASES = {name: cases.load(name) for name in cases.NAMES}
+
 
 @pytest.fixture
 def case(tmp_path, monkeypatch):
     """WordCount, on a few words."""
     monkeypatch.setattr(data, "DATA", tmp_path)
     (tmp_path / "gcide.txt").write_text("to be or\nnot to be\n")
-    return cases.load("wordcount")
+    return CASES["wordcount"]
 
 
 def compare(case, *contenders):
