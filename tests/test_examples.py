@@ -7,6 +7,7 @@ import pkgutil
 import re
 import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 import etl
 
@@ -48,7 +50,7 @@ def names(tmp_path, monkeypatch):
     return {"etl": etl, "pa": pa, "pc": pc, "__name__": "__main__"}
 
 
-@pytest.mark.parametrize("example", docstring_examples(), ids=lambda example: example.name)
+@pytest.mark.parametrize("example", list(docstring_examples()), ids=lambda example: example.name)
 def test_docstring(example, names):
     example.globs = names
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed == 0
@@ -81,23 +83,39 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def run_notebook(notebook, tmp_path):
-    shutil.copytree(PROJECT / "notebooks", tmp_path / "notebooks", ignore=lambda *_: ["scratch"])
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A copy of the notebooks' folder, for a kernel with a profile of its own."""
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     (tmp_path / "benchmarks").symlink_to(PROJECT / "benchmarks")
+    return shutil.copytree(
+        PROJECT / "notebooks", tmp_path / "notebooks", ignore=lambda *_: ["scratch"]
+    )
+
+
+def run_notebook(notebook, folder):
     book = nbformat.read(notebook, as_version=4)
-    NotebookClient(book, resources={"metadata": {"path": tmp_path / "notebooks"}}).execute()
+    # Jupyter picks TCP ports long before the kernel binds them, and another process may take one.
+    # A socket's path may be only 107 bytes long, so it is not under tmp_path.
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+        config = Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"})
+        resources = {"metadata": {"path": folder}}
+        NotebookClient(book, config=config, resources=resources, iopub_timeout=60).execute()
     outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
     assert any("text/html" in output.get("data", {}) for output in outputs)
     return str(outputs)
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda notebook: notebook.stem)
-def test_notebook_on_embedded_defaults(notebook, tmp_path, monkeypatch):
+def test_notebook_on_embedded_defaults(notebook, folder, monkeypatch):
     for name in ("ETL_POSTGRES_URL", "ETL_HDFS_URL"):
         monkeypatch.delenv(name, raising=False)
-    assert "hdfs://" not in run_notebook(notebook, tmp_path)
+    assert "hdfs://" not in run_notebook(notebook, folder)
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS[:4], ids=lambda notebook: notebook.stem)
-def test_notebook_on_the_servers(notebook, tmp_path, postgres_url, hdfs_url):
-    assert hdfs_url in run_notebook(notebook, tmp_path)
+def test_notebook_on_the_servers(notebook, folder, postgres_url, hdfs_url, hdfs_dir):
+    # Two notebooks write the same sample files, so side by side they cannot share a home.
+    samples, home = folder / "samples.py", hdfs_dir.removeprefix(hdfs_url)
+    samples.write_text(re.sub(r"(?m)^HDFS_HOME = .*", f"HDFS_HOME = {home!r}", samples.read_text()))
+    assert hdfs_dir in run_notebook(notebook, folder)
