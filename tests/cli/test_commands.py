@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
 from etl.cli import main
+from tests.support import wait_until
 
 SALES = "region,qty\nnorth,2\nsouth,1\n"
 
@@ -121,8 +122,10 @@ def test_ctrl_c_exits_with_130_and_publishes_nothing():
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as job:
         try:
-            while not os.listdir("out") and job.poll() is None:
-                time.sleep(0.05)
+            # Well into the file, since Python can lose an interrupt that comes during an import.
+            counters = psutil.Process(job.pid).io_counters
+            wait_until(lambda: job.poll() is not None or counters().read_chars > 2**28)
+            assert os.listdir("out")
             job.send_signal(signal.SIGINT)
             assert job.wait(60) == 130
         finally:

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import subprocess
 import sys
 import termios
@@ -15,7 +16,7 @@ import pytest
 
 import etl
 from etl.engine.result import TaskRun
-from tests.support import Numbers, from_table
+from tests.support import Numbers, from_table, wait_until
 
 NASTY = '<img src=x onerror="alert(1)">&\x1b[2J'
 
@@ -120,31 +121,49 @@ def test_empty_things_can_be_shown(tmp_path):
             assert ElementTree.fromstring(shown._repr_html_()).find("div/b").text in repr(shown)
 
 
-SLOW_JOB = """
-import sys, time, etl
+HELD_JOB = """
+import pathlib, sys, etl
 from tests.support import Numbers
 with etl.connect(sys.argv[1] or None):
-    etl.read(Numbers(8)).map_batches(lambda table: time.sleep(0.5) or table).count()
+    etl.read(Numbers(8, control=pathlib.Path(sys.argv[2]))).count()
 """
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
-def test_a_terminal_sees_rows_rate_and_time_left(request, on_cluster):
+def test_a_terminal_sees_rows_rate_and_time_left(request, tmp_path, on_cluster):
     address = request.getfixturevalue("cluster").scheduler_address if on_cluster else ""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    env = {**os.environ, "DASK_NUM_WORKERS": "4"}
-    command = [sys.executable, "-c", SLOW_JOB, address]
-    subprocess.run(command, stdout=theirs, stderr=theirs, env=env, check=True)
-    screen = os.read(ours, 65536).decode()
+    screen = bytearray()
+
+    def has_bar():
+        while select.select([ours], [], [], 0)[0]:
+            screen.extend(os.read(ours, 65536))
+        return all(word in screen for word in (b"count", b" rows, ", b"rows/s", b"left]"))
+
+    (tmp_path / "wait-7").touch()
+    command = [sys.executable, "-c", HELD_JOB, address, tmp_path]
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs) as job:
+        try:
+            wait_until(lambda: has_bar() or job.poll() is not None)
+        finally:
+            (tmp_path / "wait-7").unlink()
+    shown = has_bar()
     os.close(ours)
     os.close(theirs)
-    assert all(word in screen for word in ("count", " rows, ", "rows/s", "left]"))
+    assert (job.returncode, shown) == (0, True), screen
+
+
+SLOW_JOB = """
+import time, etl
+from tests.support import Numbers
+etl.read(Numbers(8)).map_batches(lambda table: time.sleep(0.5) or table).count()
+"""
 
 
 def test_a_pipe_sees_nothing():
     env = {**os.environ, "DASK_NUM_WORKERS": "4"}
-    done = subprocess.run([sys.executable, "-c", SLOW_JOB, ""], capture_output=True, env=env)
+    done = subprocess.run([sys.executable, "-c", SLOW_JOB], capture_output=True, env=env)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 

@@ -61,18 +61,26 @@ def test_relative_paths_are_the_clients(dask, tmp_path, monkeypatch):
     assert {"read-text-combine", "reduce-write"} <= names
 
 
-def test_most_tasks_run_where_their_block_is(dask, hdfs_dir, hdfs_url, hdfs_client):
-    def slowly(table):
-        time.sleep(0.05)
-        return table
+@pytest.fixture
+def no_stealing(dask):
+    """Keep tasks where they were placed. How many Dask moves depends on each worker's speed."""
 
+    async def turn(dask_scheduler, how):
+        await getattr(dask_scheduler.extensions["stealing"], how)()
+
+    dask.client.run_on_scheduler(turn, how="stop")
+    yield
+    dask.client.run_on_scheduler(turn, how="start")
+
+
+def test_tasks_are_placed_where_their_block_is(no_stealing, hdfs_dir, hdfs_url, hdfs_client):
     path = hdfs_dir.removeprefix(hdfs_url)
     with hdfs_client.create(f"{path}/in.txt", WriteOptions(block_size=1024, replication=2)) as file:
         file.write(b"1234567\n" * 128 * 60)
-    result = etl.read_text(f"{hdfs_dir}/in.txt").map_batches(slowly).write_text(f"{hdfs_dir}/out")
+    result = etl.read_text(f"{hdfs_dir}/in.txt").write_text(f"{hdfs_dir}/out")
     local, remote = result.counters["DATA_LOCAL_MAPS"], result.counters["REMOTE_MAPS"]
     assert (result.rows, local + remote) == (128 * 60, 60)
-    assert local >= 48  # by chance it would be 40
+    assert local == 60  # by chance it would be 40
 
 
 def test_a_task_runs_though_no_worker_is_on_its_hosts(client, hdfs_dir, tmp_path):
@@ -175,7 +183,8 @@ def test_a_wrong_scheduler_address_is_named():
 
 
 SLOW_IMPORT = """
-import sys, time, etl
+import signal, sys, time, etl
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 url, view, out, scheduler = sys.argv[1:]
 with etl.connect(scheduler or None):
     try:

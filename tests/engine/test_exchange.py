@@ -156,8 +156,10 @@ def test_a_worker_that_dies_during_or_after_the_shuffle_loses_nothing(large, tmp
     deadly = dataclasses.replace(total, **{phase: die_once})
     dataset = numbers(12).groupby("k", partitions=6).agg(all=("n", "list"), total=("n", deadly))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        client.wait_for_workers(2)
         result = dataset.write_parquet(tmp_path / "out")
+        client.wait_for_workers(2)  # so that closing does not race with the worker's restart
     assert died.exists()
     check(pq.read_table(tmp_path / "out"), 1200)
     assert result.counters["MAP_OUTPUT_RECORDS"] == 1200

@@ -175,6 +175,7 @@ def test_resume_refuses_an_input_that_changed(tmp_path):
         rows.write_text(tmp_path / "out", **options)
 
     (tmp_path / "in.txt").write_text("one\ntwo\nsix\nbad\n")
+    os.utime(tmp_path / "in.txt", (0, 0))  # or both writes could fall in one tick of the clock
     with pytest.raises(AssertionError):
         run()
     (tmp_path / "in.txt").write_text("ten\ntwo\nsix\nfun\n")
@@ -183,8 +184,9 @@ def test_resume_refuses_an_input_that_changed(tmp_path):
 
 
 CLIENT = """
-import pathlib, sys, etl
+import pathlib, signal, sys, etl
 from tests.support import Numbers
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 folder = pathlib.Path(sys.argv[1])
 words = {"a", "b", "c"}
 rows = etl.read(Numbers(5, control=folder)).flat_map(lambda row: [] if row["n"] in words else row)

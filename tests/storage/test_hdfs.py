@@ -1,6 +1,5 @@
 """What is particular to HDFS: users, settings, block locations, and servers that fail."""
 
-import multiprocessing
 import random
 import socket
 import subprocess
@@ -12,10 +11,11 @@ import pytest
 import etl
 from etl.errors import EtlError, TransientError, UsageError
 from etl.storage import MissingPathError, default_fs, home_folder, resolve
-from etl.storage.hdfs import connection, webhdfs
+from etl.storage.hdfs import webhdfs
 from tests.services import java
 from tests.services.hdfs import DATANODE_HOSTS, Hdfs, write_configuration
 from tests.storage.test_contract import ODD_NAMES, get, put
+from tests.support import wait_until
 
 
 @pytest.fixture
@@ -98,8 +98,7 @@ def test_a_url_without_a_host_is_on_the_default_filesystem(configure, monkeypatc
 
 
 @pytest.mark.parametrize("dead", ["silent", "refusing"])
-def test_a_name_service_finds_its_live_namenode(hdfs_dir, configure, dead, request, monkeypatch):
-    monkeypatch.setattr(connection, "CONNECT_SECONDS", 4)
+def test_a_name_service_finds_its_live_namenode(hdfs_dir, configure, dead, request):
     direct, root = resolve(hdfs_dir)
     put(direct, f"{root}/a")
     (web,) = direct.cluster.web_addresses()
@@ -157,12 +156,26 @@ def test_a_silent_namenode_is_given_up_and_the_process_ends(silent):
     assert f"NameNode at {silent} cannot be reached (no answer)" in done.stderr.decode()
 
 
+FORK = """
+import multiprocessing, sys
+from etl.storage import resolve
+store, root = resolve(sys.argv[1])
+
+def put(name):
+    with store.create(f"{root}/{name}") as file:
+        file.write(b"data")
+
+put("parent")
+child = multiprocessing.get_context("fork").Process(target=put, args=["child"])
+child.start()
+child.join()
+"""
+
+
 def test_a_forked_child_connects_anew(hdfs_dir):
+    # Not from this process, where the threads of a JVM or a scheduler may hold a lock.
+    subprocess.run([sys.executable, "-c", FORK, hdfs_dir], check=True, timeout=120)
     store, root = resolve(hdfs_dir)
-    put(store, f"{root}/parent")
-    child = multiprocessing.get_context("fork").Process(target=put, args=(store, f"{root}/child"))
-    child.start()
-    child.join()
     assert get(store, f"{root}/child") == b"data"
 
 
@@ -185,9 +198,15 @@ def test_a_long_listing_is_whole(hdfs_dir):
     assert [status.path for status in store.listdir(root)] == paths
 
 
+def put_both_copies(store, path, data):
+    """A file closes once one DataNode has reported each block. Wait for the other's report."""
+    put(store, path, data)
+    wait_until(lambda: {len(block.hosts) for block in store.blocks(store.stat(path))} == {2})
+
+
 def test_blocks_are_where_hadoop_says(hdfs_dir, hadoop):
     store, path = resolve(f"{hdfs_dir}/a", {"block_size": 1024})
-    put(store, path, bytes(20_000))
+    put_both_copies(store, path, bytes(20_000))
     ours = [(b.start, b.length, set(b.hosts)) for b in store.blocks(store.stat(path))]
     assert ours == [(s.start, s.length, set(s.hosts)) for s in hadoop.splits(store.url(path))]
     assert set().union(*(hosts for *_, hosts in ours)) == set(DATANODE_HOSTS)
@@ -202,7 +221,7 @@ def test_odd_names_have_blocks_too(hdfs_dir):
 
 def test_an_old_server_is_asked_the_old_way(hdfs_dir, monkeypatch):
     store, path = resolve(f"{hdfs_dir}/a", {"block_size": 1024})
-    put(store, path, bytes(1500))
+    put_both_copies(store, path, bytes(1500))
     ask = webhdfs._get
     monkeypatch.setattr(
         webhdfs, "_get", lambda url, op, user: ask(url, op.replace("GETFILE", "UNKNOWN"), user)

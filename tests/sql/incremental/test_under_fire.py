@@ -13,6 +13,7 @@ import sqlalchemy as sa
 import etl
 from tests.output.test_every_step import die, interfering
 from tests.sql.incremental.jobs import job_on, numbered
+from tests.support import wait_until
 
 
 def keep_writing(job, seed, stop, updates):
@@ -41,10 +42,17 @@ def test_after_twenty_runs_beside_writers_the_output_equals_the_table(
 ):
     job = job_on(request.getfixturevalue(server), tmp_path)
     run, stop = getattr(job, mode), threading.Event()
+
+    def run_after_a_commit():
+        count = f"SELECT count(*) FROM {job.table}"
+        before = job.db.run(count)
+        wait_until(lambda: job.db.run(count) != before or any(each.done() for each in writers))
+        return run(splits=3).counters["MAP_INPUT_RECORDS"]
+
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(keep_writing, job, n, stop, mode == "merge") for n in range(3)]
         try:
-            taken = [run(splits=3).counters["MAP_INPUT_RECORDS"] for _ in range(20)]
+            taken = [run_after_a_commit() for _ in range(20)]
         finally:
             stop.set()
     for writer in writers:
