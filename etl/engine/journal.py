@@ -21,10 +21,11 @@ from etl.storage.base import WritableStore
 from etl.storage.staging import JOURNAL, PIECES
 
 _VERSION = 1
+_PAUSE = 1.0  # seconds between files: on HDFS each costs as much as a small part
 
 
 class Journal:
-    """Writes receipts in the background, as many to a file as arrived during the last write.
+    """Writes receipts in the background, as many to a file as have arrived since the last.
 
     A receipt that is lost costs only its task's work, so a failed write is not the job's fault.
     """
@@ -33,6 +34,7 @@ class Journal:
         self._store, self._folder = store, f"{folder}/{JOURNAL}"
         self._header = header and {"version": _VERSION, **header}
         self._queue: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._closed = threading.Event()
         self._thread = threading.Thread(target=self._write, name="etl-journal", daemon=True)
         self._thread.start()
         self.used = header is None
@@ -43,6 +45,7 @@ class Journal:
 
     def close(self) -> None:
         self._queue.put(None)
+        self._closed.set()
         self._thread.join()
 
     def _write(self) -> None:
@@ -56,6 +59,7 @@ class Journal:
                 with contextlib.suppress(EtlError):
                     put(self._store, f"{self._folder}/{time.time_ns():020d}.json", content)
                     self._header = None
+                self._closed.wait(_PAUSE)
 
 
 @dataclass(frozen=True)
