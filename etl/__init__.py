@@ -6,6 +6,7 @@ Examples
 100
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +70,13 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'etl' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        if collecting := gc.isenabled():
+            gc.disable()  # Imports make many objects and little garbage, so looking only costs time.
+        try:
+            return getattr(import_module(_HOMES[name]), name)
+        finally:
+            if collecting:
+                gc.enable()
 
     def __dir__() -> list[str]:
         return [*_HOMES, "__version__"]
