@@ -22,6 +22,7 @@ from etl.aggregate.arrays import Vector
 from etl.aggregate.hashing import estimate
 from etl.engine.connect import current_executor
 from etl.engine.exchange_spool import Kept, Spool
+from etl.engine.heap import reusing_memory
 from etl.engine.part import Part
 from etl.engine.runner import Runner
 
@@ -164,7 +165,8 @@ def _scatter(
     position: int,
     *results: tuple[Output, Any],
 ) -> Any:
-    return send(position, deal(_kept(results)))
+    with reusing_memory():
+        return send(position, deal(_kept(results)))
 
 
 def _keep_shares(spool: Spool, _: int, deals: Iterator[list[Run]]) -> list[Sequence[Kept]]:

@@ -13,6 +13,7 @@ from etl.attempt import Attempt
 from etl.counters import DATA_LOCAL_MAPS, REMOTE_MAPS, TASK_RETRIES
 from etl.engine import stopping
 from etl.engine.caps import current_worker, seat
+from etl.engine.heap import reusing_memory
 from etl.engine.locality import is_local
 from etl.engine.part import Part, Receipt
 from etl.errors import EtlError, TransientError
@@ -46,7 +47,7 @@ class Task:
         return f"<{self.part.name}: {self.part.label}>"
 
     def __call__(self, *needs: Any) -> tuple[Any, Receipt]:
-        with seat(self.part.cap):
+        with seat(self.part.cap), reusing_memory():
             start = time.time()
             try:
                 payload, receipt = self._with_retries(needs)
