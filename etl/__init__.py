@@ -71,7 +71,7 @@ if not TYPE_CHECKING:
         if name not in _HOMES:
             raise AttributeError(f"module 'etl' has no attribute {name!r}")
         if collecting := gc.isenabled():
-            gc.disable()  # Imports make many objects and little garbage, so looking only costs time.
+            gc.disable()  # Imports make many objects and little garbage.
         try:
             return getattr(import_module(_HOMES[name]), name)
         finally:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from etl.counters import counter
 from etl.errors import EtlError
+from etl.files.arrays import strings
 
 INVALID_VALUES = "INVALID_VALUES"
 """The counter of values that `on_invalid="null"` replaced."""
@@ -109,11 +110,12 @@ def _has_zone(text: pa.Array) -> bool:
 
 
 def _bool(text: pa.Array) -> pa.Array:
-    true = pc.match_substring_regex(text, "^(t|true|1)$", ignore_case=True)
-    false = pc.match_substring_regex(text, "^(f|false|0)$", ignore_case=True)
+    lower = pc.ascii_lower(text)
+    true = pc.is_in(lower, strings(["t", "true", "1"]))
+    false = pc.is_in(lower, strings(["f", "false", "0"]))
     if true.true_count + false.true_count + text.null_count != len(text):
         raise pa.ArrowInvalid("not a boolean")
-    return true
+    return pc.if_else(text.is_valid(), true, pa.nulls(len(text), pa.bool_()))
 
 
 def _from_hours(text: pa.Array) -> pa.Array:

@@ -120,6 +120,18 @@ def test_any_text_reads_back(db, monkeypatch):
     law()
 
 
+def test_postgres_gives_the_same_rows_without_the_compiled_reader(postgres, monkeypatch):
+    table = postgres.table(
+        "n int PRIMARY KEY, v text, d numeric(15, 2), f float8, b bool, day date",
+        [(n, text, "-0.07", n / 3, n % 2 == 0, "2024-02-29") for n, text in enumerate(TEXTS)],
+    )
+    postgres.run(f"INSERT INTO {table} (n) VALUES (-1)")
+    expected = read_both_ways(postgres, table)
+    monkeypatch.setattr("etl.files.csv.plain.KERNEL", None)
+    for columns in (expected.column_names, ["v"]):
+        assert postgres.read(table, columns=columns).to_arrow() == expected.select(columns)
+
+
 def test_batches_stay_small_when_values_grow(db):
     table = db.table(f"n INTEGER NOT NULL PRIMARY KEY, v {db.type('TEXT')}")
     db.insert(table, [(n, "x") for n in range(2000)] + [(2000, "y" * 60_000)])

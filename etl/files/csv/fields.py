@@ -70,12 +70,8 @@ def parse(
 
 def _from_grid(grid: Grid, dialect: Dialect, columns: Sequence[str], hints: Hints) -> pa.Table:
     places = {name: index for index, name in enumerate(dialect.names)}
-
-    def read(name: str) -> pa.Array:
-        typed = grid.typed(places[name], *hints[name]) if name in hints else None
-        return grid.text(places[name]) if typed is None else typed
-
-    return pa.Table.from_arrays(list(map(read, columns)), list(columns))
+    arrays = [grid.column(places[name], *hints.get(name, ())) for name in columns]
+    return pa.Table.from_arrays(arrays, list(columns))
 
 
 def sift(block: Block, dialect: Dialect) -> Sifted:

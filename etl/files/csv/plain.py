@@ -23,6 +23,7 @@ _TEXT, _INTEGER, _FLOAT, _DECIMAL, _DATE = range(5)
 _DIGITS = 18  # So many always fit 64 bits.
 _SPARE = 32  # The kernel writes past the end of what it fills.
 _LONGEST = 1 << 30
+_STRING = pa.string()
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Grid:
     bounds: NDArray[np.int32]
 
     @staticmethod
-    def of(data: bytes, syntax: Syntax) -> "Grid | None":
-        """Take the records that an LF ends, if there are some and all are plain."""
+    def of(data: bytes, syntax: Syntax, room: int = _LONGEST) -> "Grid | None":
+        """Take the records that begin within `room` bytes and that an LF ends, if all are plain."""
         odd = syntax.escape or syntax.padded or syntax.lf_only
         if KERNEL is None or odd or len(data) > _LONGEST:
             return None
@@ -48,9 +49,11 @@ class Grid:
             return None
         fields = int(bounds[: fields + 1].searchsorted(np.int32(size - 1)))
         width, spare = divmod(fields, lines)
-        if spare or (_bytes_at(data, bounds[width : fields + 1 : width]) != LF).any():
+        ends = bounds[width : fields + 1 : width]
+        if spare or (_bytes_at(data, ends) != LF).any():
             return None
-        return Grid(data[:size], syntax, width, bounds[: fields + 1])
+        rows = lines if room >= size else int(ends.searchsorted(room - 1)) + 1
+        return Grid(data[: ends[rows - 1] + 1], syntax, width, bounds[: rows * width + 1])
 
     def has_empty_row(self) -> bool:
         """Whether some record is nothing but delimiters."""
@@ -58,15 +61,17 @@ class Grid:
         extra = np.diff(ends) - self.width
         return 0 in extra or CR in _bytes_at(self.data, ends[1:][extra == 1] - 1)
 
-    def text(self, place: int) -> pa.Array:
-        """Read a column as text. An empty field is NULL unless it is quoted."""
-        spans = self.bounds[place + 1 :: self.width] - self.bounds[place : -1 : self.width]
-        values = self._read(place, pa.string(), (_TEXT, 0, _DIGITS, 0), int(spans.sum()) + _SPARE)
-        assert values is not None
+    def column(self, place: int, kind: pa.DataType = _STRING, mark: str = ".") -> pa.Array:
+        """Read numbers with this decimal mark, or dates, if all are plain; else read text.
+
+        An empty field is NULL unless it is quoted.
+        """
+        if (values := self._typed(place, kind, mark)) is None:
+            spans = self.bounds[place + 1 :: self.width] - self.bounds[place : -1 : self.width]
+            values = self._read(place, _STRING, (_TEXT, 0, _DIGITS, 0), int(spans.sum()) + _SPARE)
         return values
 
-    def typed(self, place: int, kind: pa.DataType, mark: str) -> pa.Array | None:
-        """Read a column as numbers with this decimal mark, or as dates, if all are plain."""
+    def _typed(self, place: int, kind: pa.DataType, mark: str) -> pa.Array | None:
         if pa.types.is_integer(kind):
             return cast(self._read(place, pa.int64(), (_INTEGER, 0, _DIGITS, 0)), kind)
         if kind == pa.float64():

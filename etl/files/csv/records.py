@@ -174,7 +174,7 @@ def _first_block(
 ) -> Block:
     """Take the whole records that begin within `room` bytes."""
     size = len(data)
-    if not final and size <= min(room, limit) and (grid := Grid.of(data, syntax)):
+    if not final and size <= limit and (grid := Grid.of(data, syntax, room)):
         return Block(offset, grid.data, False, grid)
     scan = Scan(data, syntax)
     cut = size if final else scan.whole()

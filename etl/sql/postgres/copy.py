@@ -1,4 +1,4 @@
-"""PostgreSQL's fast reader: COPY as CSV, parsed by Arrow."""
+"""PostgreSQL's fast reader: COPY as CSV."""
 
 import io
 import queue
@@ -7,11 +7,12 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from etl.errors import EtlError
+from etl.files.csv.plain import Grid
+from etl.files.csv.syntax import Syntax
 from etl.sql.model import Batches, Column
 from etl.sql.plain import BATCH_BYTES
 
@@ -44,54 +45,19 @@ def read(driver: str, connection: Any, sql: str, columns: Sequence[Column]) -> B
 
 
 def _parse(chunk: bytes, columns: Sequence[Column]) -> list[pa.Array]:
-    types = [_parsed_as(column.type) for column in columns]
-    try:
-        return [
-            _decimals(array, column.type) if _is_short_decimal(column.type) else array
-            for array, column in zip(_read_csv(chunk, types), columns, strict=True)
-        ]
-    except pa.ArrowInvalid:
-        # As text, the value at fault is found and named later.
-        return _read_csv(chunk, [pa.string()] * len(columns))
-
-
-def _parsed_as(type_: pa.DataType) -> pa.DataType:
-    if _is_short_decimal(type_):
-        return pa.float64()
-    return type_ if pa.types.is_primitive(type_) or pa.types.is_decimal128(type_) else pa.string()
-
-
-def _is_short_decimal(type_: pa.DataType) -> bool:
-    return bool(pa.types.is_decimal128(type_) and 0 <= type_.scale <= type_.precision <= 15)
-
-
-def _decimals(floats: pa.Array, type_: pa.DataType) -> pa.Array:
-    """Recover decimals of up to 15 digits from the nearest floats, which parse much faster.
-
-    Parsing and scaling are each off by at most 2^-53 of a number below 10^15, so by less than a
-    quarter together, and rounding gives the digits exactly.
-    """
-    valid, data = floats.buffers()
-    scaled = np.rint(np.frombuffer(data, np.float64, len(floats)) * 10.0**type_.scale)
-    if not np.abs(scaled).max(initial=0) < 10**type_.precision:
-        raise pa.ArrowInvalid("NaN is no decimal")
-    words = np.empty((len(floats), 2), np.int64)
-    words[:, 0] = scaled
-    words[:, 1] = words[:, 0] >> 63
-    return pa.Array.from_buffers(type_, len(floats), [valid, pa.py_buffer(words)])
-
-
-def _read_csv(chunk: bytes, types: Sequence[pa.DataType]) -> list[pa.Array]:
-    names = [str(place) for place in range(len(types))]
+    """Return each column in its own type where that is quick, and else as text."""
+    if (grid := Grid.of(chunk, Syntax(b","))) and grid.width == len(columns):
+        return [grid.column(place, column.type) for place, column in enumerate(columns)]
+    names = [str(place) for place in range(len(columns))]
+    # A first line to skip keeps Arrow from taking a value's U+FEFF for a byte order mark.
+    chunk = b"-\n" + chunk
     # One block, since Arrow loses the LF of a quoted CRLF that straddles two.
     reading = pyarrow.csv.ReadOptions(
         column_names=names, use_threads=False, block_size=len(chunk) + 1, skip_rows=1
     )
     converting = pyarrow.csv.ConvertOptions(
-        column_types=dict(zip(names, types, strict=True)),
+        column_types=dict.fromkeys(names, pa.string()),
         null_values=[""],
-        true_values=["t"],
-        false_values=["f"],
         strings_can_be_null=True,
         quoted_strings_can_be_null=False,
         check_utf8=False,
@@ -112,8 +78,7 @@ class _Sink(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         if self.wanted:
-            # A first line to skip keeps Arrow from taking a value's U+FEFF for a byte order mark.
-            self.chunks.put(b"".join((b"-\n", data)))
+            self.chunks.put(bytes(data))
         return len(data)
 
 

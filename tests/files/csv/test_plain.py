@@ -24,11 +24,9 @@ def compiled(require):
 
 
 def typed(texts, kind, mark="."):
-    values = Grid.of("".join(f"{t}\n" for t in texts).encode(), Syntax(b";")).typed(0, kind, mark)
-    if values is not None:
-        values.validate(full=True)
-        return values.to_pylist()
-    return None
+    values = Grid.of("".join(f"{t}\n" for t in texts).encode(), Syntax(b";")).column(0, kind, mark)
+    values.validate(full=True)
+    return values.to_pylist() if values.type == kind else None
 
 
 def spelt(value):
@@ -45,7 +43,7 @@ def nearly_plain(draw):
 
 
 def cells(grid):
-    columns = [grid.text(place) for place in range(grid.width)]
+    columns = [grid.column(place) for place in range(grid.width)]
     for column in columns:
         column.validate(full=True)
     return list(zip(*(column.to_pylist() for column in columns), strict=True))
