@@ -33,7 +33,7 @@ from etl.output.target import Target
 from etl.schema import empty_table
 from etl.steps.chain import function_steps
 from etl.storage import resolve_writable
-from etl.storage.base import WritableStore
+from etl.storage.base import MissingPathError, WritableStore
 from etl.storage.staging import JOURNAL, PIECES
 
 _Consumer = Callable[[Iterator[pa.Table]], list[Piece]]
@@ -68,6 +68,12 @@ class _Run:
     def claim(self) -> Stage:
         self.stage = self.stage or Stage.claim(self.store, self.path)
         return self.stage
+
+    def _claim_unless_refused(self, check: Callable[[], object]) -> Stage:
+        """Check first, as a job that is refused should not fence out another."""
+        with contextlib.suppress(MissingPathError):  # that other job is committing just now
+            check()
+        return self.claim()
 
     def execute(self, query: Query) -> Result:
         if self.target.resume and (record := resume.published(self.store, self.path)):
@@ -115,9 +121,7 @@ class _Run:
                 resume.restore(job, self.saved, marks)
         job.plan()
         with _final():
-            if store.stat(path):  # a job that is refused should not fence out another
-                self._check_target(job.query)
-            stage = self.claim()
+            stage = self._claim_unless_refused(lambda: self._check_target(job.query))
             base = self._check_target(job.query)
             if self.journal:  # the first try ran on a wrong guess
                 store.delete(stage.path(JOURNAL))
@@ -147,8 +151,7 @@ class _Run:
             base = self._check_target(query)
             return bookmarks.follow(query, self.store, self.path, self.target, base, folder)
 
-        narrowed("")  # a job that is refused should not fence out another
-        stage = self.claim()
+        stage = self._claim_unless_refused(lambda: narrowed(""))
         return narrowed(f"{self.saved.folder if self.saved else stage.folder}/{PIECES}")
 
     def _stage_rows(self, job: Job) -> Staged:

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
+from etl.output import existing
 from etl.storage import resolve
 from tests.support import Numbers, content, from_table, listing, numbers_in, put, wait_until
 
@@ -261,6 +262,19 @@ def test_runs_that_start_together_never_mix(any_dir, mode):
         else:
             assert numbers_in(out) in won
         etl.verify(out)
+
+
+def test_an_output_that_a_rival_moves_during_the_first_check_is_looked_at_again(
+    tmp_path, monkeypatch
+):
+    def moved(store, folder):
+        monkeypatch.undo()
+        return existing.job_files(store, f"{folder}/aside")
+
+    write(out := tmp_path / "out")
+    monkeypatch.setattr(existing, "job_files", moved)
+    write(out, Numbers(first=100), mode="overwrite")
+    assert numbers_in(out) == list(range(100, 130))
 
 
 def test_the_manifest_holds_the_schema_the_plan_and_each_file(tmp_path):
