@@ -1,8 +1,9 @@
 """A table or query as a `Source`."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -219,15 +220,23 @@ class SqlSource(Source[Page]):
 
 def _cancellable(scan: Scan, ask: Callable[[Scan], T]) -> T:
     """Wait for long statements in a way that Ctrl-C can end, which a driver's own wait is not."""
-    with ThreadPoolExecutor(1, "etl-plan") as pool:
-        answer = pool.submit(ask, scan)
-        try:
-            return answer.result()
-        finally:
-            while not answer.done():
-                with suppress(Exception):
-                    scan.dialect.cancel(scan.connection)
-                wait([answer], timeout=0.1)
+    answer: Future[T] = Future()  # Made first, as Ctrl-C may come while the thread starts.
+
+    def work() -> None:
+        if answer.set_running_or_notify_cancel():
+            try:
+                answer.set_result(ask(scan))
+            except BaseException as error:
+                answer.set_exception(error)
+
+    try:
+        threading.Thread(target=work, name="etl-plan").start()
+        return answer.result()
+    finally:
+        while not (answer.cancel() or answer.done()):
+            with suppress(Exception):
+                scan.dialect.cancel(scan.connection)
+            wait([answer], timeout=0.1)
 
 
 @contextmanager

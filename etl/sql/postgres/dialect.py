@@ -93,7 +93,7 @@ class Postgres(Dialect):
         super().close(connection)
         if watch:
             with watch, suppress(OSError):
-                watch.settimeout(1)
+                watch.settimeout(5)
                 while watch.recv(1 << 16):
                     pass
 
