@@ -163,6 +163,8 @@ def test_each_job_lists_afresh_and_keeps_to_its_listing(any_dir):
 @pytest.mark.parametrize("now", [b"new\n", b"old\nmore\n", b"", b"\xff\xff\xff\n", None])
 def test_a_file_that_changes_after_planning_is_an_error(any_dir, now):
     source = TextSource(path := put(f"{any_dir}/f", "old\n"), {"split_size": 2})
+    if "://" not in path:
+        os.utime(path, (1, 1))  # Two writes within a tick of the disk's clock look alike.
     splits = source.plan()
     if now is None:
         store, key = resolve(path)
