@@ -1,8 +1,8 @@
 """A new file on HDFS as an ordinary binary stream."""
 
-import asyncio
 import io
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,14 +10,12 @@ from typing import Any
 from hdfs_native import Client, WriteOptions
 
 from etl.errors import EtlError, TransientError
-from etl.storage.hdfs.connection import DATANODE_SECONDS, NAMENODE_SECONDS, Connection
+from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection, in_background
 
 WRITE_SIZE = 2**20
 REPLAY_SIZE = 4 * 2**20
 FRESH_STARTS = 20
 CLOSE_PAUSES = (0.015, 0.015, 0.03, 0.06, 0.12)
-
-Step = Callable[[], Awaitable[Any]]
 
 
 class Writer(io.RawIOBase):
@@ -58,13 +56,13 @@ class Writer(io.RawIOBase):
             overwrite=overwrite,
             create_parent=False,
         )
-        client = self._connection.connected(self._doing).writing
-        self._file = self._run(partial(client.inner.create, self._path, options), NAMENODE_SECONDS)
+        # Not the asynchronous client, which deadlocks with the GIL held when a NameNode hangs up.
+        # The inner writer, since the outer one would try to close again when it is collected.
+        self._file = self._connection.call(
+            self._doing, lambda client: client.inner.create(self._path, options)
+        )
 
-    def _run(self, step: Step, seconds: float) -> Any:
-        return self._connection.run(self._doing, lambda: asyncio.run(_taken(step)), seconds)
-
-    def _perform(self, step: Step) -> None:
+    def _perform(self, step: Callable[[], object]) -> None:
         if self._fault:
             # A new error each time: a buffer's close would chain one object to itself.
             raise type(self._fault)(str(self._fault))
@@ -74,16 +72,16 @@ class Writer(io.RawIOBase):
             self._fault = error
             raise
 
-    def _persist(self, step: Step) -> None:
+    def _persist(self, step: Callable[[], object]) -> None:
         """Take a step, and while the file is short, start it again if a DataNode fails.
 
         A NameNode offers a lost DataNode for minutes, and the client does not ask for another.
         """
-        replay: list[Step] = []
+        replay: list[Callable[[], object]] = []
         for starts_left in reversed(range(FRESH_STARTS)):
             try:
                 for each in (*replay, step):
-                    self._run(each, DATANODE_SECONDS)
+                    self._connection.run(self._doing, each, DATANODE_SECONDS)
                 return
             except TransientError:
                 if not starts_left or self._written > REPLAY_SIZE:
@@ -91,27 +89,22 @@ class Writer(io.RawIOBase):
             self._create(overwrite=True)
             replay = [partial(self._file.write, piece) for piece in self._sent]
 
-    async def _complete(self) -> None:
+    def _complete(self) -> None:
         """Close the file, without the client's nap.
 
         If the NameNode hears of the close before a DataNode has reported the last block, it says
         "not yet", and the client sleeps for half a second. The report is there within moments, and
-        giving up the lease then closes the file just the same. The nap is cancelled on return.
+        giving up the lease then closes the file just the same.
         """
-        closing = asyncio.create_task(_taken(self._file.close))
+        closing = in_background(self._file.close)
         for pause in CLOSE_PAUSES:
-            await asyncio.wait([closing], timeout=pause)
-            if closing.done():
+            if wait([closing], pause).done:
                 break
             with suppress(EtlError):
                 if self._written and self._connection.call(self._doing, self._release):
                     return
-        await closing
+        closing.result()
 
     def _release(self, client: Client) -> bool:
         # Unlike the file's status, a reader counts only blocks that are committed and reported.
         return len(client.read(self._path)) == self._written and client.recover_lease(self._path)
-
-
-async def _taken(step: Step) -> Any:
-    return await step()
