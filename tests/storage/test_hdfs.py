@@ -1,12 +1,10 @@
 """What is particular to HDFS: users, settings, block locations, and servers that fail."""
 
-import asyncio
 import random
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
@@ -247,26 +245,6 @@ def test_a_file_still_being_written_does_not_pass_for_a_short_one(hdfs_dir, hdfs
         file.hsync()
         with pytest.raises(EtlError, match="still being written"):
             etl.read_text(hdfs_dir).count()
-
-
-def test_a_close_that_naps_is_cancelled_so_that_it_cannot_hold_up_the_exit(hdfs_dir):
-    store, path = resolve(f"{hdfs_dir}/file")
-    stream = store.create(path)
-    stream.write(b"rows")
-    stream.flush()
-    # Closed for real beforehand, so that the NameNode's answer does not depend on timing.
-    stream.raw._perform(stream.raw._file.close)
-    cancelled = []
-
-    async def nap():
-        try:
-            await asyncio.sleep(3600)
-        finally:
-            cancelled.append(True)
-
-    stream.raw._file = SimpleNamespace(close=nap)
-    stream.close()
-    assert (get(store, path), cancelled) == (b"rows", [True])
 
 
 def test_a_lost_datanode_costs_nothing_and_losing_all_is_transient(require, tmp_path):

@@ -1,4 +1,4 @@
-"""hdfs-native's clients for each cluster and process, and calls to them that cannot hang."""
+"""One hdfs-native client per cluster and process, and calls to it that cannot hang."""
 
 import atexit
 import os
@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from hdfs_native import AsyncClient, Client
+from hdfs_native import Client
 
 from etl.errors import EtlError, TransientError
 from etl.storage.hdfs.faults import PanicError, translate
@@ -26,25 +26,18 @@ EXIT_SECONDS = 1.0
 T = TypeVar("T")
 
 
-class Clients(NamedTuple):
-    """Files are written through the asynchronous client, as only its calls can be given up."""
-
-    plain: Client
-    writing: AsyncClient
-
-
 class Connection:
     """The way to one cluster, as one user. It connects at first use, and again after a silence."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._lock = threading.Lock()
-        self._clients: Clients | None = None
+        self._client: Client | None = None
         self._rest_until = 0.0
 
     def call(self, doing: str, action: Callable[[Client], T]) -> T:
         """Ask the NameNode. A change that gets no answer may still have been made."""
-        client = self.connected(doing).plain
+        client = self._connected(doing)
         return self.run(doing, lambda: action(client), NAMENODE_SECONDS)
 
     def run(self, doing: str, action: Callable[[], T], seconds: float) -> T:
@@ -53,23 +46,23 @@ class Connection:
 
     def finish(self, doing: str, future: Future[T], seconds: float) -> T:
         if not wait([future], seconds).done:
-            self._clients = None
+            self._client = None
             raise self._silence(doing)
         if error := future.exception():
             raise translate(error, doing, self.cluster) from None
         return future.result()
 
-    def connected(self, doing: str) -> Clients:
+    def _connected(self, doing: str) -> Client:
         with self._lock:
-            if clients := self._clients:
-                return clients
+            if client := self._client:
+                return client
             if time.monotonic() < self._rest_until:
                 raise self._unreachable(doing, "no answer")
             with _process.acting_as(self.cluster.user):
-                self._clients = clients = self._connect(doing)
-            return clients
+                self._client = client = self._connect(doing)
+            return client
 
-    def _connect(self, doing: str) -> Clients:
+    def _connect(self, doing: str) -> Client:
         # The client fails over from a NameNode that refuses, but not from one that is silent.
         turns = len(self.cluster.namenodes()) or 1
         for turn in range(turns):
@@ -111,7 +104,7 @@ def in_background(action: Callable[[], T]) -> Future[T]:
     return future
 
 
-def _open(cluster: Cluster, turn: int) -> Clients:
+def _open(cluster: Cluster, turn: int) -> Client:
     ids = cluster.namenodes()
     config = dict(cluster.settings) | {
         # The defaults would try a NameNode that is down for minutes.
@@ -124,11 +117,10 @@ def _open(cluster: Cluster, turn: int) -> Clients:
         config["dfs.client.failover.random.order"] = "false"
         config[f"dfs.client.failover.random.order.{cluster.address}"] = "false"
     kerberos = {name: config.pop(name, None) for name in KERBEROS_OPTIONS}
-    url = f"hdfs://{cluster.address}"
-    client = Client(url, config, os.devnull, **kerberos)
+    client = Client(f"hdfs://{cluster.address}", config, os.devnull, **kerberos)
     with suppress(FileNotFoundError):
         client.get_file_info("/")
-    return Clients(client, AsyncClient(url, config, os.devnull, **kerberos))
+    return client
 
 
 class _Process:
