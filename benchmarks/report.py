@@ -149,9 +149,11 @@ def _largest(entries: list[dict]) -> list[dict]:
 
 
 def _machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    # A virtual machine may give processors of several generations one name.
+    about = r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)"
+    model = re.search(about, Path("/proc/cpuinfo").read_text())
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 2**30
-    processor = model[1] if model else platform.machine()
+    processor = model.expand(r"\3 (family \1, model \2)") if model else platform.machine()
     return f"{cores} cores of {processor}, {memory:.0f} GiB, Python {platform.python_version()}"
 
 

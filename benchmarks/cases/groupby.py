@@ -70,6 +70,7 @@ CASE = Case(
         Contender("duckdb", duckdb, "duckdb"),
         Contender("spark", spark, "pyspark"),
         Contender("dask", dask, "dask"),
+        peers.without_kernels(ours),
     ),
     targets=(Target(0.6, ("dask",)),),
 )

@@ -34,13 +34,10 @@ def compiled() -> Path:
     return data.kept(f"table-to-text-{source.stat().st_mtime_ns}", make)
 
 
-def ours(job: Job, paging: str = "auto") -> None:
+def ours(job: Job, **paging: object) -> None:
     import etl
 
-    pages = etl.read_sql(
-        job.url, job.table, columns=["int_id"], rows_per_split=50_000, paging=paging
-    )
-    pages.write_text(job.out)
+    etl.read_sql(job.url, job.table, columns=["int_id"], **paging).write_text(job.out)
 
 
 def ours_to_local_disk(job: Job) -> None:
@@ -69,7 +66,7 @@ def spark(job: Job) -> None:
 def dask(job: Job) -> None:
     import dask.dataframe as dd
 
-    pages, limits = max(1, job.highest // 50_000), (job.lowest, job.highest)
+    pages, limits = peers.CORES, (job.lowest, job.highest)
     ids = dd.read_sql_table(
         job.table, job.url, "int_id", columns=["int_id"], npartitions=pages, limits=limits
     )
@@ -103,7 +100,8 @@ CASE = Case(
         Contender("hadoop", hadoop, "hadoop"),
         Contender("spark", spark, "pyspark"),
         Contender("dask", dask, "dask"),
-        Contender("etl-offset-paging", partial(ours, paging="offset")),
+        Contender("etl-small-pages", partial(ours, rows_per_split=50_000)),
+        Contender("etl-offset-paging", partial(ours, rows_per_split=50_000, paging="offset")),
         Contender("etl-local-disk", ours_to_local_disk),
     ),
     targets=(Target(0.5, ("hadoop", "spark", "dask")),),

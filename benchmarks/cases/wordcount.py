@@ -123,6 +123,7 @@ CASE = Case(
         Contender("dask", dask_bag, "dask"),
         Contender("etl-one-core", ours_on_one_core),
         Contender("etl-cluster", ours_on_a_cluster),
+        peers.without_kernels(ours),
     ),
     targets=(Target(1.0, ("duckdb",)), Target(1 / 7, ("hadoop",))),
 )
