@@ -110,8 +110,11 @@ def _mysql(dialect: Dialect, columns: Sequence[Column]) -> str:
 
 
 def _client(arrays: Sequence[pa.Array]) -> Tokens:
-    from pandas.util import hash_array  # slow to import, and the fast readers do without pandas
+    # Imported late, as it is slow and the fast readers do without it. And whole: threads that
+    # import one of its modules at once can deadlock.
+    import pandas as pd
 
+    hash_array = pd.util.hash_array
     tokens = np.zeros(len(arrays[0]), np.uint64)
     for array in arrays:
         kind, present = array.type, array.is_valid().to_numpy(zero_copy_only=False)
