@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -40,6 +41,7 @@ def read_sql(
     lookback: Lookback | None = None,
     key: str | Sequence[str] | None = None,
     on_invalid: Literal["error", "null"] = "error",
+    row_security: bool = False,
     user: str | None = None,
     password: str | None = None,
     jars: Jars | None = None,
@@ -86,6 +88,9 @@ def read_sql(
     on_invalid
         What to do with a value that its Arrow type cannot hold, such as the date 0000-00-00.
         ``"null"`` reads it as NULL and adds to the counter ``INVALID_VALUES``.
+    row_security
+        Read the rows that PostgreSQL's row-level security lets this user see. By default, a table
+        whose policies apply to the user is an error, since its copy would lack rows.
     user, password
         Replace those in the URL.
     jars, driver
@@ -130,6 +135,7 @@ def read_sql(
         dialect = url.dialect
     else:
         raise UsageError("A snapshot has its own login. Pass it, and jars, to etl.snapshot.")
+    dialect = replace(dialect, row_security=row_security)
     request = Request(
         table=table,
         query=_sql(dialect, "query", query),

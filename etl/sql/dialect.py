@@ -7,7 +7,7 @@ import math
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, ClassVar
 
@@ -27,6 +27,8 @@ class Dialect:
     """One database, and how to talk to it. It is pickled into tasks, so it holds no connection."""
 
     address: Address
+    row_security: bool = field(default=False, kw_only=True)
+    """Whether a table may be read although its row-level security hides rows from this user."""
 
     drivers: ClassVar[dict[str, str]] = {}
     """SQLAlchemy's name and the module of each driver that a plain URL may use, best first."""

@@ -29,7 +29,7 @@ class Sqlite(Dialect):
 
     row_values = True
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, *, row_security: bool = False) -> None:
         url = address.url
         name = url.database or ":memory:"
         if name.startswith("file:") and "uri" in url.query:
@@ -40,7 +40,9 @@ class Sqlite(Dialect):
                 "Name a file, as in sqlite:///path/to/file.db."
             )
         # Workers may run in other folders.
-        super().__init__(Address(url.set(database=os.path.abspath(name))))
+        super().__init__(
+            Address(url.set(database=os.path.abspath(name))), row_security=row_security
+        )
 
     @property
     def path(self) -> Path:
