@@ -60,7 +60,7 @@ def _server_url(name, variable):
     server = SERVERS[name]
     how = "run `make test`, or `make services` and `. .services/env`"
     if not server.installed():
-        how = f"`apt-get install {server.packages}`, then run `make test`"
+        how = f"{server.install}, then run `make test`"
     _require(os.environ.get(variable), server.title, how)
     return os.environ[variable]
 
@@ -73,6 +73,26 @@ def postgres_url():
 @pytest.fixture(scope="session")
 def mysql_url():
     return _server_url("mariadb", "ETL_MYSQL_URL")
+
+
+@pytest.fixture(scope="session")
+def mysql8_url():
+    return _server_url("mysql8", "ETL_MYSQL8_URL")
+
+
+@pytest.fixture(scope="session")
+def postgres18_url():
+    return _server_url("postgres18", "ETL_POSTGRES18_URL")
+
+
+@pytest.fixture(scope="session")
+def standby_url():
+    return _server_url("standby", "ETL_STANDBY_URL")
+
+
+@pytest.fixture(scope="session")
+def pgbouncer_url():
+    return _server_url("pgbouncer", "ETL_PGBOUNCER_URL")
 
 
 @pytest.fixture(scope="session")

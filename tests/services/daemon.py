@@ -5,6 +5,7 @@ import json
 import os
 import random
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -87,6 +88,10 @@ def run(command: Sequence[object], **options) -> str:
     if done.returncode:
         raise ServiceError(f"{words[0]} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
     return done.stdout
+
+
+def system_program(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin")
 
 
 def listening(port: int, host: str = LOOPBACK) -> bool:

@@ -31,6 +31,8 @@ SETTINGS = {
 }
 NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
+KEY_SHELL = "org.apache.hadoop.crypto.key.KeyShell"
+ZONE_KEY = "test"  # For encryption zones.
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Hdfs:
     folder: Path
 
     title = "HDFS"
-    packages = java.PACKAGES
+    install = f"`apt-get install {java.PACKAGES}`"
 
     @property
     def url(self) -> str:
@@ -115,8 +117,15 @@ class Hdfs:
             "dfs.namenode.http-address": f"{LOOPBACK}:{claim_port(self.folder, 'http')}",
             "dfs.namenode.name.dir": (self.folder / "name").as_uri(),
         }
-        write_configuration(self.folder / "conf/core-site.xml", {"fs.defaultFS": self.url})
+        keys = self.folder / "keys.jceks"
+        core = {
+            "fs.defaultFS": self.url,
+            "hadoop.security.key.provider.path": keys.as_uri().replace("file://", "jceks://file"),
+        }
+        write_configuration(self.folder / "conf/core-site.xml", core)
         write_configuration(self.folder / "conf/hdfs-site.xml", settings)
+        if not keys.exists():
+            run([*self._java(), KEY_SHELL, "create", ZONE_KEY], env=_environment())
         if not (self.folder / "name/current/VERSION").exists():
             run([*self._java(), NAMENODE, "-format", "-force"], env=_environment())
         self.namenode.start([*self._java(), NAMENODE], env=_environment())

@@ -5,7 +5,15 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.services.daemon import LOOPBACK, Daemon, claim_port, password, run, saved_port
+from tests.services.daemon import (
+    LOOPBACK,
+    Daemon,
+    claim_port,
+    password,
+    run,
+    saved_port,
+    system_program,
+)
 
 SETTINGS = [
     f"--bind-address={LOOPBACK}",
@@ -29,14 +37,14 @@ class MariaDb:
     folder: Path
 
     title = "MariaDB"
-    packages = "mariadb-server"
+    install = "`apt-get install mariadb-server`"
 
     @property
     def daemon(self) -> Daemon:
         return Daemon(self.folder, "mariadb")
 
     def installed(self) -> bool:
-        return bool(_program("mariadbd") and _program("mariadb-install-db"))
+        return bool(system_program("mariadbd") and system_program("mariadb-install-db"))
 
     def running(self) -> bool:
         return self.daemon.running()
@@ -50,13 +58,13 @@ class MariaDb:
         if not data.exists():
             shutil.rmtree(self.folder / "new", ignore_errors=True)
             # The script splits paths at spaces, so it is given a relative one.
-            install = [_program("mariadb-install-db"), "--no-defaults", "--datadir=./new"]
+            install = [system_program("mariadb-install-db"), "--no-defaults", "--datadir=./new"]
             run([*install, "--skip-test-db", "--skip-name-resolve", *as_root], cwd=self.folder)
             (self.folder / "new").rename(data)
         account.write_text(ACCOUNT.format(host=LOOPBACK, password=password(self.folder)))
         port = claim_port(self.folder, "sql")
         own = [f"--datadir={data}", f"--init-file={account}", f"--port={port}"]
-        self.daemon.start([_program("mariadbd"), "--no-defaults", *own, *SETTINGS, *as_root])
+        self.daemon.start([system_program("mariadbd"), "--no-defaults", *own, *SETTINGS, *as_root])
         self.daemon.wait_until(lambda: b"ready for connections" in self.daemon.log.read_bytes())
 
     def stop(self) -> None:
@@ -65,7 +73,3 @@ class MariaDb:
     def environment(self) -> dict[str, str]:
         address = f"{LOOPBACK}:{saved_port(self.folder, 'sql')}"
         return {"ETL_MYSQL_URL": f"mysql+pymysql://etl:{password(self.folder)}@{address}/etl"}
-
-
-def _program(name: str) -> str | None:
-    return shutil.which(name) or shutil.which(name, path="/usr/sbin")

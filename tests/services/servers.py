@@ -1,4 +1,4 @@
-"""The checkout's three servers, handled together."""
+"""The checkout's servers, handled together."""
 
 import fcntl
 import shlex
@@ -9,14 +9,21 @@ from contextlib import contextmanager
 from tests.services import ROOT
 from tests.services.hdfs import Hdfs
 from tests.services.mariadb import MariaDb
-from tests.services.postgres import Postgres
+from tests.services.mysql import MySql
+from tests.services.pgbouncer import PgBouncer
+from tests.services.postgres import Postgres, Postgres18, Standby
 
-Server = Postgres | MariaDb | Hdfs
+Server = Postgres | MariaDb | MySql | PgBouncer | Hdfs
 
+_POSTGRES18 = Postgres18(ROOT / "postgres18")
 SERVERS: dict[str, Server] = {
     "postgres": Postgres(ROOT / "postgres"),
     "mariadb": MariaDb(ROOT / "mariadb"),
     "hdfs": Hdfs(ROOT / "hdfs"),
+    "mysql8": MySql(ROOT / "mysql8"),
+    "postgres18": _POSTGRES18,
+    "standby": Standby(ROOT / "standby", _POSTGRES18),
+    "pgbouncer": PgBouncer(ROOT / "pgbouncer", _POSTGRES18),
 }
 
 
@@ -24,14 +31,17 @@ def start(servers: Sequence[Server]) -> None:
     """Start each server whose programs are installed, and name the others."""
     for server in servers:
         if not server.installed():
-            print(f"{server.title} is not installed. On Debian: apt-get install {server.packages}")
+            print(f"{server.title} is not installed: {server.install}.")
+    installed = [server for server in servers if server.installed()]
+    followers = [server for server in installed if hasattr(server, "primary")]
     with _changing(), ThreadPoolExecutor() as pool:
-        list(pool.map(_start, [server for server in servers if server.installed()]))
+        list(pool.map(_start, {getattr(server, "primary", server) for server in installed}))
+        list(pool.map(_start, followers))
 
 
 def stop(servers: Sequence[Server]) -> None:
     with _changing():
-        for server in servers:
+        for server in reversed(servers):
             was_running = server.running()
             server.stop()
             if was_running:

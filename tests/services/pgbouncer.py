@@ -1,0 +1,71 @@
+"""PgBouncer in transaction mode, in front of every database and role of a PostgreSQL."""
+
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.services import conda
+from tests.services.account import account, owned
+from tests.services.daemon import (
+    LOOPBACK,
+    Daemon,
+    claim_port,
+    listening,
+    saved_port,
+    system_program,
+)
+from tests.services.postgres import Postgres
+
+CONFIGURATION = """\
+[databases]
+* = host={host} port={server_port}
+
+[pgbouncer]
+listen_addr = {host}
+listen_port = {port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = {users}
+auth_user = etl
+admin_users = etl
+pool_mode = transaction
+log_connections = 0
+log_disconnections = 0
+"""
+
+
+@dataclass(frozen=True)
+class PgBouncer:
+    folder: Path
+    primary: Postgres
+
+    title = "PgBouncer"
+    install = f"`apt-get install pgbouncer`; for its PostgreSQL, {conda.INSTALL}"
+
+    @property
+    def daemon(self) -> Daemon:
+        return Daemon(self.folder, "pgbouncer")
+
+    def installed(self) -> bool:
+        return bool(system_program("pgbouncer")) and self.primary.installed()
+
+    def running(self) -> bool:
+        return self.daemon.running()
+
+    def start(self) -> None:
+        if self.running():
+            return
+        private = owned(self.folder / "conf")
+        users, settings = private / "users.txt", private / "pgbouncer.ini"
+        port = claim_port(self.folder, "sql")
+        users.write_text(f'"etl" "{self.primary.password}"\n')
+        ports = {"port": port, "server_port": self.primary.port}
+        settings.write_text(CONFIGURATION.format(host=LOOPBACK, users=users, **ports))
+        self.daemon.start([system_program("pgbouncer"), settings], **account())
+        self.daemon.wait_until(lambda: listening(port))
+
+    def stop(self) -> None:
+        self.daemon.stop(signal.SIGQUIT)  # SIGTERM may wait for every client to leave.
+
+    def environment(self) -> dict[str, str]:
+        return {"ETL_PGBOUNCER_URL": self.primary.url(saved_port(self.folder, "sql"))}
