@@ -58,8 +58,15 @@ def _join(
     return join_pieces(pieces, format, store, folder, uuid.uuid4().hex, schema)
 
 
-def part_names(pieces: Sequence[Piece], letter: str, first: int, suffix: str) -> dict[str, str]:
-    """Map each piece to its path in the output. Within a folder, names sort in source order."""
+def part_names(
+    pieces: Sequence[Piece], letter: str, first: int, format: Format, job_id: str
+) -> dict[str, str]:
+    """Map each piece to its path in the output. Within a folder, names sort in source order.
+
+    The job's id keeps a reader that listed an earlier output from opening a new file under an old
+    name, and reading it by the old size. Text has exactly Hadoop's names, which scripts rely on.
+    """
+    suffix = format.suffix if format.record()["name"] == "text" else f"-{job_id}{format.suffix}"
     width = max(5, len(str(first + len(pieces) - 1)))
     used: Counter[str] = Counter()
     names = {}

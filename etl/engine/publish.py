@@ -50,7 +50,7 @@ def publish(stage: Stage, target: Target, format: Format, staged: Staged) -> Res
     extended = None if staged.rewrites else base
     pieces = [piece for piece in staged.pieces if piece.rows or extended is None]
     first = extended.next_number if extended else 0
-    names = assemble.part_names(pieces, staged.letter, first, format.suffix)
+    names = assemble.part_names(pieces, staged.letter, first, format, staged.header["id"])
     files = tuple(FileEntry(names[p.name], p.rows, p.bytes, p.checksum) for p in pieces)
     counters = staged.counters.copy()
     counters[BYTES_WRITTEN] = sum(piece.bytes for piece in pieces)
