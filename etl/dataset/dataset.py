@@ -16,6 +16,7 @@ from etl.engine import collect
 from etl.engine.connect import current_executor
 from etl.engine.query import Grouped, Query, push_down
 from etl.engine.result import Result
+from etl.engine.termination import clean_up_on_sigterm
 from etl.engine.write import write
 from etl.errors import UsageError
 from etl.output.formats import Format
@@ -52,6 +53,7 @@ class Dataset(Transforms, Writes, Shown):
     def _card(self) -> Card:
         return outline(self._query)
 
+    @clean_up_on_sigterm()
     def _write(self, target: Target, format: Format) -> Result:
         return write(self._query, target, format)
 
@@ -69,6 +71,7 @@ class Dataset(Transforms, Writes, Shown):
         """
         return collect.pin(self._query, current_executor())[1]
 
+    @clean_up_on_sigterm()
     def plan(self) -> Plan[Any]:
         """List the splits that a job would read, in source order.
 

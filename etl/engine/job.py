@@ -16,6 +16,7 @@ from etl.engine.query import Concat, Grouped, Query, concat_schema, known_schema
 from etl.engine.reading import Reading, size_of
 from etl.engine.result import TaskRun
 from etl.engine.runner import Runner
+from etl.engine.termination import clean_up_on_sigterm
 from etl.errors import EtlError, UsageError
 from etl.source import Source
 from etl.steps.functions import Unify
@@ -102,7 +103,7 @@ def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterato
     """Hold the sources' sessions while a job runs. One that reads a few rows needs none."""
     known_schema(query)
     runner = Runner(executor)
-    with runner.cleanup:
+    with clean_up_on_sigterm(), runner.cleanup:
         if whole:
             query = query.with_sources(lambda s: runner.cleanup.enter_context(s.session()))
         yield Job(query, runner)

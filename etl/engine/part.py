@@ -78,4 +78,5 @@ def label_of(split: Any) -> str:
     """Describe a split in one short line."""
     if all(hasattr(split, name) for name in ("path", "start", "length")):
         return f"{split.path}, bytes {split.start} to {split.start + split.length}"
-    return textwrap.shorten(str(getattr(split, "sql", split))[:10_000], 1000, placeholder=" ...")
+    text = getattr(split, "outline", None) or getattr(split, "sql", split)
+    return textwrap.shorten(str(text)[:10_000], 1000, placeholder=" ...")

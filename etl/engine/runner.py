@@ -15,6 +15,7 @@ from etl.engine.calls import Call, Executor
 from etl.engine.part import Part, Receipt, label_of
 from etl.engine.progress import Progress, shown
 from etl.engine.task import Consumer, Task
+from etl.engine.termination import clean_up_on_sigterm
 from etl.output.rejects import RejectFile
 from etl.steps.chain import function_steps
 from etl.steps.functions import FunctionStep
@@ -173,6 +174,7 @@ class Runner:
                 self._known.adopt_guesses(receipts[i].inference)
         return [i for i in order if not receipts[i].inference.agrees_with(self._known)]
 
+    @clean_up_on_sigterm()
     def _execute(
         self,
         name: str,

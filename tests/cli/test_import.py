@@ -62,7 +62,7 @@ def test_flags_shape_the_output(sqoop, flags, expected):
 
 def test_parquet_and_codecs(sqoop):
     sqoop("--table notes --as-parquetfile --warehouse-dir w --compression-codec zstd -m 1")
-    file = pq.ParquetFile("w/notes/part-m-00000.parquet")
+    (file,) = map(pq.ParquetFile, Path("w/notes").glob("part-m-00000*.parquet"))
     assert file.metadata.row_group(0).column(0).compression == "ZSTD"
     assert file.read()["note"].to_pylist() == ["a,b", "c\nd"]
     sqoop("--table orders -z -m 1")
