@@ -35,7 +35,8 @@ from etl.storage.base import WritableStore
 
 ROWS_INSERTED = "ROWS_INSERTED"
 ROWS_REPLACED = "ROWS_REPLACED"
-COUNTERS = (ROWS_INSERTED, ROWS_REPLACED)
+ROWS_REMOVED = "ROWS_REMOVED"
+COUNTERS = (ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED)
 
 _IS_NEW = "is new in this merge"
 
@@ -173,6 +174,13 @@ class _Earlier(Source[FileSplit]):
                 f"Cannot merge into {self.base.url}: {sum(written):,} rows were written to it, "
                 f"but {read:,} read back. Nothing was changed. Check it with `etl verify`."
             )
+
+
+def prepare(
+    new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Progress]
+) -> tuple[Query | None, Sequence[Progress]]:
+    """Return the query for the merged output, if anything can change, and the progress to save."""
+    return query(new, base, target, format, progress) if new.plan() else None, progress
 
 
 def query(
