@@ -7,10 +7,14 @@ from posixpath import dirname, join
 
 from etl.errors import EtlError
 from etl.files.globs import alternatives, compile_name, is_glob
+from etl.files.tables import TableFinder
 from etl.storage.base import MissingPathError, Status, Store
 from etl.storage.staging import explain_missing
 
 PARTITION_FOLDER = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_ANY_DEPTH = "**"
+
+Places = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -29,87 +33,140 @@ class InputFile:
 
 def list_files(inputs: Sequence[tuple[Store, str]], recursive: bool) -> list[InputFile]:
     """List the files of each input in turn, sorted by name. Report all missing inputs at once."""
+    listers = {store: _Lister(store, recursive) for store, _ in inputs}
     files: list[InputFile] = []
     missing = []
     for store, path in inputs:
-        root, matches = _match(store, path)
-        if not matches:
+        found = listers[store].files(path)
+        if found is None:
             missing.append(_describe_missing(store, path))
-        for match in matches:
-            files += (InputFile(store, each, root) for each in _walk(store, match, recursive))
+        files += found or ()
     if missing:
         more = [f"And {len(missing) - 10} more."] if missing[10:] else []
         raise MissingPathError("\n".join(missing[:10] + more))
     return files
 
 
-def _hidden(name: str) -> bool:
-    # Spark's rule for "_id=1": the folder of a partition column is data, whatever its name.
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+class _Lister:
+    """One job's look at a store. It lists each folder once, and lives no longer than that look."""
 
+    def __init__(self, store: Store, recursive: bool) -> None:
+        self._store, self._recursive = store, recursive
+        self._listings: dict[str, list[Status]] = {}
+        self._tables = TableFinder(store, self._listings)
 
-def _match(store: Store, path: str) -> tuple[str, list[Status]]:
-    """Return the folder above all matches, and the matches."""
-    if status := store.stat(path):
-        return (status.path if status.is_dir else dirname(status.path)), [status]
-    if not is_glob(path):
-        return path, []
-    root = dirname(path)
-    while is_glob(root) and not store.stat(root):
-        root = dirname(root)
-    top = store.stat(root)
-    if top is None:
-        return root, []
-    found = {
-        status.path: status
-        for pattern in alternatives(path[len(root) :])
-        for status in _expand(store, top, [name for name in pattern.split("/") if name])
-    }
-    return top.path, [found[each] for each in sorted(found, key=lambda each: each.split("/"))]
+    def files(self, path: str) -> list[InputFile] | None:
+        """List the files of one input, each once. Return None if nothing matches it."""
+        store = self._store
+        status = store.stat(path)
+        if status and not status.is_dir:
+            return [InputFile(store, status, dirname(status.path))]
+        root, matches = (status.path, [status]) if status else self._glob(path)
+        for folder in dict.fromkeys(dirname(each.path) for each in matches if not each.is_dir):
+            self._refuse_table(folder)
+        # A glob may match both a folder and the files in it.
+        found = {each.path: each for match in matches for each in self._walk(match)}
+        return [InputFile(store, each, root) for each in found.values()] if matches else None
 
+    def _glob(self, path: str) -> tuple[str, list[Status]]:
+        """Return the folder above all matches, and the matches."""
+        if not is_glob(path):
+            return path, []
+        root = dirname(path)
+        while is_glob(root) and not self._store.stat(root):
+            root = dirname(root)
+        top = self._store.stat(root)
+        if top is None:
+            return root, []
+        found = {
+            status.path: status
+            for pattern in alternatives(path[len(root) :])
+            for status in self._expand(top, [name for name in pattern.split("/") if name])
+        }
+        if not found and top.is_dir:
+            self._refuse_table(top.path)
+        return top.path, [found[each] for each in sorted(found, key=lambda each: each.split("/"))]
 
-def _expand(store: Store, status: Status, names: Sequence[str]) -> Iterator[Status]:
-    if not names:
-        yield status
-    elif status.is_dir:
-        if literal := store.stat(join(status.path, names[0])):
-            children = [literal]
-        elif is_glob(names[0]):
-            matches = compile_name(names[0]).fullmatch
-            children = [each for each in _visible(store, status) if matches(each.name)]
+    def _expand(self, status: Status, names: Sequence[str]) -> Iterator[Status]:
+        if not names:
+            yield status
+        elif not status.is_dir:
+            return
+        elif names[0] == _ANY_DEPTH:
+            for folder in self._folders(status):
+                if names[1:]:
+                    yield from self._expand(folder, names[1:])
+                else:
+                    yield from (each for each in self._visible(folder) if not each.is_dir)
         else:
-            children = []
+            for child in self._children(status, names[0]):
+                yield from self._expand(child, names[1:])
+
+    def _children(self, folder: Status, name: str) -> list[Status]:
+        """Match one component of a glob. A file of that very name wins."""
+        if not is_glob(name):
+            return list(filter(None, [self._store.stat(join(folder.path, name))]))
+        literal = [each for each in self._listdir(folder.path) if each.name == name]
+        matches = compile_name(name).fullmatch
+        return literal or [each for each in self._visible(folder) if matches(each.name)]
+
+    def _listdir(self, folder: str) -> list[Status]:
+        if folder not in self._listings:
+            self._listings[folder] = self._store.listdir(folder)
+        return self._listings[folder]
+
+    def _visible(self, folder: Status) -> list[Status]:
+        return [each for each in self._listdir(folder.path) if not _hidden(each)]
+
+    def _folders(self, folder: Status, above: Places = ()) -> Iterator[Status]:
+        """Yield a folder and all those below it."""
+        above = self._enter(folder, above)
+        yield folder
+        for child in self._visible(folder):
+            if child.is_dir:
+                yield from self._folders(child, above)
+
+    def _walk(
+        self, status: Status, above: Places = (), everything: bool = False
+    ) -> Iterator[Status]:
+        if not status.is_dir:
+            yield status
+            return
+        above = self._enter(status, above)
+        children = self._visible(status)
+        self._refuse_table(status.path)
         for child in children:
-            yield from _expand(store, child, names[1:])
+            if not child.is_dir:
+                yield child
+            elif everything or self._recursive or PARTITION_FOLDER.fullmatch(child.name):
+                yield from self._walk(child, above, everything)
+            elif next(self._walk(child, above, everything=True), None):
+                raise EtlError(
+                    f"{self._store.url(child.path)} is a folder inside the input. Pass "
+                    "recursive=True to read it too, or name the files with a glob such as *.txt."
+                )
 
+    def _enter(self, folder: Status, above: Places) -> Places:
+        place = self._store.identify(folder.path)
+        if place in above:
+            url = self._store.url(folder.path)
+            raise EtlError(f"{url} links to a folder above it. Remove the link.")
+        return (*above, place)
 
-def _visible(store: Store, folder: Status) -> list[Status]:
-    return [
-        each
-        for each in store.listdir(folder.path)
-        if not (_hidden(each.name) if each.is_dir else each.name.startswith(("_", ".")))
-    ]
-
-
-def _walk(
-    store: Store, status: Status, recursive: bool, above: tuple[tuple[str, str], ...] = ()
-) -> Iterator[Status]:
-    if not status.is_dir:
-        yield status
-        return
-    place = store.identify(status.path)
-    if place in above:
-        raise EtlError(f"{store.url(status.path)} links to a folder above it. Remove the link.")
-    for child in _visible(store, status):
-        if not child.is_dir:
-            yield child
-        elif recursive or PARTITION_FOLDER.fullmatch(child.name):
-            yield from _walk(store, child, recursive, (*above, place))
-        elif next(_walk(store, child, True, (*above, place)), None):
+    def _refuse_table(self, folder: str) -> None:
+        if table := self._tables.enclosing(folder):
             raise EtlError(
-                f"{store.url(child.path)} is a folder inside the input. Pass recursive=True to "
-                "read it too, or name the files with a glob such as *.txt."
+                f"{self._store.url(table.folder)} is a table in the {table.format} format. Its "
+                "files also hold rows that were deleted, replaced or never committed, so they "
+                "cannot be read as plain files. Read the table with a tool that knows "
+                f"{table.format}, such as Spark, and export it; or leave it out of the input."
             )
+
+
+def _hidden(status: Status) -> bool:
+    # Spark's rule for "_id=1": the folder of a partition column is data, whatever its name.
+    partition = status.is_dir and "=" in status.name
+    return status.name.startswith(".") or (status.name.startswith("_") and not partition)
 
 
 def _describe_missing(store: Store, path: str) -> str:

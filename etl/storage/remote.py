@@ -17,7 +17,10 @@ from etl.storage.ranges import open_ranges
 
 _WEB = ("http", "https")
 # Each filesystem has its own word for "this is another file than before".
-_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified", "created")
+_VERSION_KEYS = (
+    *("ETag", "etag", "generation"),
+    *("mtime", "LastModified", "Last-Modified", "modify", "created"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,6 @@ class RemoteStore(Store):
             raise UsageError(f"Cannot list {self.url(path)} on a web server. Name each file.")
         with self._faults("list", path):
             filesystem, inner = self._locate(path)
-            filesystem.invalidate_cache(inner)
             entries = {each["name"].rstrip("/"): each for each in filesystem.ls(inner, detail=True)}
         entries.pop(inner.rstrip("/"), None)  # Object stores list a folder's own marker.
         return [
@@ -93,6 +95,9 @@ class RemoteStore(Store):
     def _locate(self, path: str) -> tuple[Any, str]:
         url = f"{self.scheme}://{self.login}{self.host}{path}{self.query}"
         filesystem, inner = fsspec.url_to_fs(url, **pickle.loads(self.pickled_options))
+        # fsspec shares one filesystem across the process, and answers even `info` from the
+        # listings that it remembers. An old size would cut a file short.
+        filesystem.invalidate_cache()
         return filesystem, inner
 
     def _status(self, path: str, info: Mapping[str, Any]) -> Status:
