@@ -64,6 +64,10 @@ class Source(ABC, Generic[S]):
         """Say in one line what is read, without secrets and without I/O."""
         return type(self).__name__
 
+    def refreshed(self) -> "Source[S]":
+        """Return this source without what it remembers of its input. Each job starts with it."""
+        return self
+
     def pack(self, splits: Sequence[S]) -> Sequence[Sequence[S]]:
         """Group neighbouring splits into tasks."""
         return [[split] for split in splits]
@@ -197,11 +201,17 @@ class Increment(Source[S]):
 
 
 def to_record(value: Any) -> Any:
-    """Return a split as JSON values, the form in which plans are saved and compared."""
+    """Return a split as JSON values, the form in which plans are saved and compared.
+
+    A field with `metadata={"secret": True}` is left empty.
+    """
     if value is None or isinstance(value, str | int | float):
         return value
     if dataclasses.is_dataclass(value):
-        return {f.name: to_record(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {
+            f.name: "" if f.metadata.get("secret") else to_record(getattr(value, f.name))
+            for f in dataclasses.fields(value)
+        }
     if isinstance(value, dict):
         return {str(key): to_record(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

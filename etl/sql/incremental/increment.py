@@ -108,7 +108,8 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
     ) -> tuple["SqlIncrement", Sequence[Split]]:
         if not any(done):
             return self, self.plan()
-        records = [{each.name: record[each.name] for each in fields(Page)} for record in saved]
+        names = {each.name for each in fields(Page)}
+        records = [{name: record[name] for name in names & record.keys()} for record in saved]
         fresh, pages = self.fresh.resume(records, done)
         splits = [
             Split(**vars(page), mark=record["mark"] and Mark(**record["mark"]), late=record["late"])

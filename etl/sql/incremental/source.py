@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,6 +55,9 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
 
     def describe(self) -> str:
         return f"{self.source.describe()}, incremental by {self.options.cursor}"
+
+    def refreshed(self) -> "IncrementalSource":
+        return replace(self, source=cast(SqlSource, self.source.refreshed()))
 
     def identity(self) -> Any:
         return [self.rows.identity(), to_record(self.options)]
@@ -124,6 +127,8 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
     def _paging(self, source: SqlSource) -> Paging:
         """Without a snapshot, cut by the key: by anything else, a row may move to another page."""
         paging, key, relation = source.paging, self.table.key, source.layout.relation
+        if relation.definition and not (paging.sized or paging.split_by):
+            return paging
         named = {find(relation, name).name for name in paging.split_by}
         steady = named and named <= set(key) and paging.method != "offset"
         if source.snapshot or steady or not key or not all(relation.column(n).bound for n in key):
