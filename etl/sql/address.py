@@ -1,24 +1,46 @@
 """Where a database is, held so that its password cannot be printed."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from urllib.parse import quote, quote_plus, unquote
 
 import sqlalchemy as sa
 
 from etl.errors import UsageError
 
-_SECRET_NAME = r"\w*(?:password|passwd|pwd|secret|token)\w*|odbc_connect"
-_SECRET_PARAMETER = re.compile(rf"(?i)([?&](?:{_SECRET_NAME})=)(.*?)(?=&\w+=|$)")
+SECRET_NAME = (
+    r"[\w.-]*(?:password|passwd|passphrase|passcode|pwd|secret|token|credential"
+    r"|(?:api|access|account|private|encryption)_?key)[\w.-]*|pass|odbc_connect"
+)
+_SECRET_PARAMETER = re.compile(rf"(?i)([?&](?:{SECRET_NAME})=)(.*?)(?=&\w+=|$)")
 _PARAMETERS = re.compile(r"(?:/[^/?@]*|@[^/?@]*)(\?\w+=)(?![^&=]*@[^&=/]*/)")
-_PASSWORD_IN_VALUE = re.compile(r"(?i)(?:password|pwd)=([^;]+)")
+# A secret inside another part of a URL: an ODBC string, or a setting after the wrong mark.
+_NESTED_SECRET = re.compile(rf"(?is)\b((?:{SECRET_NAME})\s*=\s*)(.+)")
+_USUAL_PORT = re.compile(r":(?:3306|5432)(?=[,/]|$)")
+_BACKENDS = {"mariadb": "mysql", "informix-sqli": "informix"}
+# The settings by which drivers choose a server, a database or the default schema.
+_PLACE_SETTING = re.compile(
+    r"(?i)host|hostaddr|port|portnumber|service|unix_socket|dsn|server|servername|instancename"
+    r"|informixserver|db|dbname|database|databasename|service_name|catalog|schema|currentschema"
+    r"|searchpath|libraries"
+)
 
 
 @dataclass(frozen=True, repr=False)
 class Address:
-    """A database URL. Its text forms leave out the password and the parameters."""
+    """A database URL. Its text forms leave out the password and the parameters.
+
+    The fields after `url` hold settings of the URL that the dialect follows, and not the driver.
+    """
 
     url: sa.URL
+    _: KW_ONLY
+    search_path: str | None = None
+    """PostgreSQL's schemas for names that have none."""
+    zero_dates: str | None = None
+    """What MySQL's 0000-00-00 becomes: "null" or "round"."""
+    notes: tuple[str, ...] = ()
+    """What a plan should say of settings that are not followed."""
 
     @classmethod
     def parse(cls, url: str | sa.URL, user: str | None, password: str | None) -> "Address":
@@ -38,20 +60,65 @@ class Address:
 
     def __repr__(self) -> str:
         url = self.url
-        public = sa.URL.create(url.get_backend_name(), url.username, None, url.host, url.port)
-        return f"{public}/{url.database or ''}"
+        user = url.username and without_secrets(url.username)
+        public = sa.URL.create(url.get_backend_name(), user, None, url.host, url.port)
+        return without_secrets(f"{public}/{url.database or ''}")
+
+    @property
+    def backend(self) -> str:
+        """The kind of database, whatever the driver. MariaDB counts as "mysql"."""
+        name = self._scheme()
+        return _BACKENDS.get(name, name)
+
+    @property
+    def identity(self) -> str:
+        """A text without secrets that differs where one table name would mean another table."""
+        settings = {k.lower(): ",".join(v) for k, v in self.url.normalized_query.items()}
+        odbc = re.findall(r"(?:^|;)\s*(\w+)=([^;]*)", settings.get("odbc_connect", ""))
+        settings |= {name.lower(): value for name, value in odbc}
+        chosen = [f"{k}={v}" for k, v in sorted(settings.items()) if _PLACE_SETTING.fullmatch(k)]
+        path = [f"search_path={self.search_path}"] if self.search_path else []
+        return ";".join(map(without_secrets, [_USUAL_PORT.sub("", self._place()), *chosen, *path]))
+
+    def _scheme(self) -> str:
+        return self.url.get_backend_name()
+
+    def _place(self) -> str:
+        url = self.url
+        port = f":{url.port}" if url.port else ""
+        return f"{url.host}{port}/{url.database}" if url.host else str(url.database)
+
+    def _secrets(self) -> list[str]:
+        url = self.url
+        secrets, others = [str(url.password or "")], [url.username, url.host, self._place()]
+        for name, values in url.normalized_query.items():
+            secrets += values if re.fullmatch(SECRET_NAME, name, re.IGNORECASE) else ()
+            others += values
+        for nested in filter(None, (_NESTED_SECRET.search(each or "") for each in others)):
+            # Nothing says where such a secret ends, so each possible end counts.
+            rest = nested[2]
+            secrets += [rest[: end.start()].strip("{}'") for end in re.finditer(r"[;&,) ]|$", rest)]
+        return secrets
 
     def scrub(self, text: str) -> str:
         """Blank out every secret in a message that a driver wrote."""
-        secrets = [str(self.url.password or "")]
-        for name, values in self.url.normalized_query.items():
-            if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE):
-                secrets += [*values, *_PASSWORD_IN_VALUE.findall(";".join(values))]
-        forms = {form for s in secrets if s for form in (s, quote(s, safe=""), quote_plus(s))}
+        forms = {form for secret in self._secrets() if secret for form in _spellings(secret)}
         for form in sorted(forms, key=len, reverse=True):
             # A short password may also be part of a longer word, which gives nothing away.
-            text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", "***", text)
+            word = rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+            text = re.sub(word, "***", text) if len(form) < 8 else text.replace(form, "***")
         return text
+
+
+def without_secrets(part: str) -> str:
+    """Cut a part of a URL off where a secret starts inside it."""
+    return _NESTED_SECRET.sub(r"\1***", part)
+
+
+def _spellings(secret: str) -> list[str]:
+    """List the ways in which a driver may repeat a secret: as it is, encoded, or escaped."""
+    encoded = [quote(secret, safe=""), quote_plus(secret)]
+    return [secret, *encoded, repr(secret)[1:-1], repr(secret.encode())[2:-1]]
 
 
 def _encode(secret: str) -> str:

@@ -4,13 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 import sqlalchemy as sa
 
 from etl.errors import UsageError
-from etl.sql.address import Address
+from etl.sql.address import SECRET_NAME, Address, without_secrets
 
 Jars = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One or more jars, folders of jars, or globs."""
@@ -25,6 +25,7 @@ _LOGIN = re.compile(
     r"|(?P<oracle>jdbc:oracle:\w+:)(?P<name>[^/@]+)/\"?(?P<secret>.*?)\"?(?=@[^@]*$)",
     re.IGNORECASE | re.DOTALL,
 )
+_USER_IS_SCHEMA = ("oracle", "db2", "as400", "derby")
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,8 +49,29 @@ class JdbcAddress(Address):
 
     def __repr__(self) -> str:
         database = self.setting("databaseName") or self.setting("database")
-        place = re.sub(r"(?i)(password=).*", r"\1***", self.place)
-        return f"{place};database={database}" if database else place
+        return without_secrets(f"{self.place};database={database}" if database else self.place)
+
+    def without(self, *names: str) -> "JdbcAddress":
+        """Return the address less some settings, which are named in lower case."""
+        gone = [name for name in self.url.query if name.lower() in names]
+        if not gone:
+            return self
+        url = self.url.difference_update_query(gone)
+        return replace(self, url=url, text=_cut(self.text, names)[1])
+
+    def _scheme(self) -> str:
+        return self.scheme
+
+    def _place(self) -> str:
+        # Where a native reader exists, the place is spelt as in its URL.
+        place = re.sub(r"(?i)^jdbc:((postgresql|mysql|mariadb):(\w+:)?//)?", "", self.place)
+        by_user = self.scheme in _USER_IS_SCHEMA and not self.setting("currentSchema")
+        return f"{place};user={(self.url.username or '').lower()}" if by_user else place
+
+    def _secrets(self) -> list[str]:
+        # A driver may repeat its URL, where other secrets than the login stand as they were typed.
+        typed = (v for k, v in _cut(self.text, ())[2] if re.fullmatch(SECRET_NAME, k, re.I))
+        return [*super()._secrets(), *typed]
 
 
 def is_jdbc(url: object) -> bool:
@@ -76,25 +98,31 @@ def parse(
         login["user"] = found["name"] or unquote(found["user"])
         login["password"] = found["secret"] if found["oracle"] else unquote(found["password"])
 
-    first = _BEFORE_SETTINGS.match(url)
-    place, mark = first.groups() if first else (url, "")
-    between = _BETWEEN.get(mark, ";")
-    settings, kept = {}, []
-    for name, value in _pairs(url[len(place) + 1 :], between):
-        meant = unquote(value) if mark == "?" else _unbrace(value)
+    place, text, pairs = _cut(url, ("user", "password"))
+    settings: dict[str, str] = {}
+    for name, value in pairs:
+        meant = unquote(value) if url.startswith("?", len(place)) else _unbrace(value)
         if name.lower() in ("user", "password"):
             login[name.lower()] = meant
         else:
             settings[name] = meant
-            kept.append(f"{name}={value}")
-    # Db2 insists on a last semicolon.
-    end = ";" if url.endswith(";") or place.lower().startswith("jdbc:db2") else ""
-    text = place + mark + between.join(kept) + end if kept else place
 
     user = login.get("user") if user is None else user
     password = login.get("password") if password is None else password
     holder = sa.URL.create("jdbc", user, password, query=settings)
     return JdbcAddress(holder, text, place, jar_paths(jars), driver)
+
+
+def _cut(url: str, unwanted: Sequence[str]) -> tuple[str, str, list[tuple[str, str]]]:
+    """Return what precedes the settings, the URL less the unwanted ones, and all as typed."""
+    first = _BEFORE_SETTINGS.match(url)
+    place, mark = first.groups() if first else (url, "")
+    between = _BETWEEN.get(mark, ";")
+    pairs = _pairs(url[len(place) + 1 :], between)
+    kept = [f"{name}={value}" for name, value in pairs if name.lower() not in unwanted]
+    # Db2 insists on a last semicolon.
+    end = ";" if url.endswith(";") or place.lower().startswith("jdbc:db2") else ""
+    return place, place + mark + between.join(kept) + end if kept else place, pairs
 
 
 def _pairs(settings: str, between: str) -> list[tuple[str, str]]:
