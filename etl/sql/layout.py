@@ -1,6 +1,7 @@
 """What the user asked to read, and what the catalogue makes of it."""
 
 import collections
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,9 @@ from etl.errors import UsageError, unknown
 from etl.sql import reflection
 from etl.sql.dialect import Dialect
 from etl.sql.model import Column, Relation, Select
+
+# MySQL and SQLite name a column after the text of its expression, literals and all.
+_SALTED = re.compile(r"""(?is)(md5|sha\w*|hash\w*|hmac|crypt|crc32|digest)\s*\(.*['"]""")
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,12 @@ def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> La
         relation = dialect.describe_query(connection, request.query)
     else:
         relation = dialect.describe_table(connection, *dialect.locate(connection, request.label))
+    for number, column in enumerate(relation.columns, 1):
+        if request.query and _SALTED.search(column.name):
+            raise UsageError(
+                f"Column {number} of the query is named after its expression, so its salt or key "
+                "would be saved with the output. Give it a name with AS."
+            )
     _require_distinct([column.name for column in relation.columns])
     chosen: Sequence[Column] = relation.columns
     if request.columns is not None:

@@ -1,7 +1,7 @@
 """The plain values that pass between the planner, the dialects and the source."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pyarrow as pa
@@ -89,16 +89,18 @@ class Page:
     """One split of a SQL source: a statement, and about how many rows it returns.
 
     The other fields are the parts of `sql` that differ from page to page. `kind` is "key" for a
-    range of values, "address" for a range of physical places, "offset", or "whole".
+    range of values, "address" for a range of physical places, "offset", or "whole". `sql` may hold a
+    secret of the user's, so `outline`, which leaves their text out, is what is shown and saved.
     """
 
-    sql: str
+    sql: str = field(repr=False, metadata={"secret": True})
     estimated_rows: int
     kind: Literal["key", "address", "offset", "whole"] = "whole"
     condition: str | None = None
     order: tuple[str, ...] = ()
     offset: int = 0
     limit: int | None = None
+    outline: str = ""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from etl.sql import planning, predicates, values
 from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout, Request, look_up
 from etl.sql.model import Page, Paging, Select
+from etl.sql.outline import with_outlines
 from etl.sql.scan import Scan
 from etl.sql.spare import Spare
 from etl.storage import resolve
@@ -157,6 +158,9 @@ class SqlSource(Source[Page]):
         return self.spare.connect() if self.spare else self.dialect.connect(self.snapshot)
 
     def plan(self) -> Plan[Page]:
+        return with_outlines(self._plan(), self.dialect, self.request, self.layout)
+
+    def _plan(self) -> Plan[Page]:
         layout = self.layout
         if self.holder:
             with self.dialect.errors():

@@ -1,0 +1,22 @@
+"""Keep the user's own SQL, which may hold a salt or a key, out of what is shown and saved."""
+
+from dataclasses import replace
+
+from etl.plan import Plan
+from etl.sql.dialect import Dialect
+from etl.sql.layout import Layout, Request
+from etl.sql.model import Page, Select
+from etl.sql.planning import narrow
+
+
+def with_outlines(
+    plan: Plan[Page], dialect: Dialect, request: Request, layout: Layout
+) -> Plan[Page]:
+    """Give each page its statement with `<query>` and `<where>` in place of the user's text."""
+    rows = Select(
+        "(<query>)" if request.query else layout.relation.sql,
+        tuple(dialect.quote(column.name) for column in layout.columns),
+        ("(<where>)", *layout.where[1:]) if request.where else layout.where,
+    )
+    pages = (replace(page, outline=dialect.render(narrow(rows, page))) for page in plan)
+    return replace(plan, splits=tuple(pages))
