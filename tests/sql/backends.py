@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 import sqlalchemy as sa
@@ -52,6 +52,12 @@ class Database:
     def __init__(self, backend, url, options, run):
         self.backend, self.url, self.options, self.run = backend, url, options, run
         self.undo = []
+
+    @property
+    def family(self):
+        """The kind of server, whatever its version and driver. MariaDB counts as "mysql"."""
+        name = self.backend.name.removeprefix("jdbc-").rstrip("0123456789")
+        return "mysql" if name == "mariadb" else name
 
     def needs(self, feature):
         if feature in self.backend.lacks:
@@ -161,6 +167,8 @@ MARIADB = Backend(
     lacks=frozenset({"times of day"}),
     quote="`",
 )
+POSTGRES18 = Backend("postgres18", lambda request: request.getfixturevalue("postgres18_url"))
+MYSQL8 = replace(MARIADB, name="mysql8", url=lambda request: request.getfixturevalue("mysql8_url"))
 SQLITE = Backend(
     "sqlite",
     _file_url("sqlite"),
@@ -172,4 +180,4 @@ DUCKDB = Backend(
     "duckdb", _file_url("duckdb"), lacks=frozenset({"index catalogue", "filter push-down"})
 )
 
-BACKENDS = [POSTGRES, MARIADB, SQLITE, DUCKDB]
+BACKENDS = [POSTGRES, POSTGRES18, MARIADB, MYSQL8, SQLITE, DUCKDB]

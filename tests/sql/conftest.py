@@ -25,4 +25,6 @@ def _only(backend):
 
 postgres = _only(backends.POSTGRES)
 mariadb = _only(backends.MARIADB)
+postgres18 = _only(backends.POSTGRES18)
+mysql8 = _only(backends.MYSQL8)
 sqlite = _only(backends.SQLITE)
