@@ -109,6 +109,10 @@ class Dialect:
         """Return a name by which other connections can see what this one sees, if there is one."""
         return None
 
+    def hold(self, connection: sa.Connection, relation: Relation) -> None:
+        """Take the lock that keeps TRUNCATE, RENAME and rewrites away until the connection ends."""
+        connection.exec_driver_sql(self.render(Select(relation.sql, ("1",), limit=0))).all()
+
     # Errors
 
     @contextmanager

@@ -62,7 +62,7 @@ def find(relation: Relation, name: str) -> Column:
     for _, bare in reflection.readings(name):
         if (found := reflection.match(bare, names)) is not None:
             return relation.column(found)
-    raise UsageError(unknown("column", name, names))
+    raise UsageError(" ".join([unknown("column", name, names), *relation.notes]))
 
 
 def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> Layout:

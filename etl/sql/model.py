@@ -49,6 +49,11 @@ class Relation:
     `sql` is what follows FROM. `indexes` are in order of preference. `definition` is the text of a
     view or query. `address` is a hidden column that holds each row's physical place. `name` is a
     table's schema and name, unquoted, for dialects that look it up again.
+
+    Two runs of a view or query may differ. `volatile` names a cause for which they are meant to,
+    such as "a volatile function", and `unrepeatable` one that the user may know to be harmless.
+    `outside_snapshot` says that no snapshot covers the rows. `consistency` replaces the job's
+    promise with a weaker one. `notes` are shown with the plan.
     """
 
     sql: str
@@ -57,6 +62,11 @@ class Relation:
     definition: str = ""
     address: Column | None = None
     name: tuple[str | None, str] = (None, "")
+    volatile: str = ""
+    unrepeatable: str = ""
+    outside_snapshot: bool = False
+    consistency: str | None = None
+    notes: tuple[str, ...] = ()
 
     def column(self, name: str) -> Column:
         """Find a column, which may be the hidden one."""
@@ -89,8 +99,8 @@ class Page:
     """One split of a SQL source: a statement, and about how many rows it returns.
 
     The other fields are the parts of `sql` that differ from page to page. `kind` is "key" for a
-    range of values, "address" for a range of physical places, "offset", or "whole". `sql` may hold a
-    secret of the user's, so `outline`, which leaves their text out, is what is shown and saved.
+    range of values, "address" for a range of physical places, "offset", or "whole". `sql` may hold
+    a secret of the user's, so `outline`, which leaves their text out, is what is shown and saved.
     """
 
     sql: str = field(repr=False, metadata={"secret": True})

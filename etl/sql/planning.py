@@ -41,7 +41,7 @@ def plan(scan: Scan, paging: Paging) -> Plan[Page]:
         pages, notes = _by_range(scan, paging)
     rows = replace(scan.rows, columns=scan.names(scan.columns))
     written = (replace(page, sql=scan.dialect.render(narrow(rows, page))) for page in pages)
-    return Plan(tuple(written), tuple(notes))
+    return Plan(tuple(written), (*notes, *scan.relation.notes))
 
 
 def _page_count(scan: Scan, paging: Paging, rows: int) -> int:

@@ -66,6 +66,8 @@ class Scan:
     @property
     def unrepeatable(self) -> str | None:
         """The words, if any, for which two runs of the view or query may differ."""
+        if cause := self.relation.volatile or self.relation.unrepeatable:
+            return cause
         text = self.relation.definition
         # In a filter the clock does no harm, but a key made from it would move between pages.
         found = _UNREPEATABLE.search(text) or CLOCK.search(re.split(r"(?i)\bwhere\b", text)[0])

@@ -131,8 +131,7 @@ class SqlSource(Source[Page]):
         with self.dialect.errors():
             layout = self.known or look_up(self.dialect, connection, self.request)
             scan = self._scan(connection, layout, in_snapshot=True)
-            # This takes the lock that keeps TRUNCATE and rewrites, which no snapshot hides, away.
-            scan.run(Select(layout.relation.sql, ("1",), limit=0))
+            self.dialect.hold(connection, layout.relation)
         return replace(self, known=layout, snapshot=snapshot, holder=scan)
 
     @property
@@ -141,8 +140,8 @@ class SqlSource(Source[Page]):
 
     @property
     def consistency(self) -> str:
-        if self.promise:
-            return self.promise
+        if promise := self.layout.relation.consistency or self.promise:
+            return promise
         if self.snapshot:
             return SNAPSHOT
         return NO_PROMISE if self.paging.method == "offset" else KEY_RANGES

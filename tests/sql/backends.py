@@ -168,7 +168,12 @@ MARIADB = Backend(
     quote="`",
 )
 POSTGRES18 = Backend("postgres18", lambda request: request.getfixturevalue("postgres18_url"))
-MYSQL8 = replace(MARIADB, name="mysql8", url=lambda request: request.getfixturevalue("mysql8_url"))
+MYSQL8 = replace(
+    MARIADB,
+    name="mysql8",
+    url=lambda request: request.getfixturevalue("mysql8_url"),
+    types=MARIADB.types | {"UUID": None},
+)
 SQLITE = Backend(
     "sqlite",
     _file_url("sqlite"),
