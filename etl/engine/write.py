@@ -195,14 +195,17 @@ class _Run:
         return Staged(job, header, base, schema, pieces, letter, counters, progress, [], rewrites)
 
     def _merge(self, staged: Staged, executor: Executor) -> Staged:
-        """Rewrite the output with the new rows, unless there are none."""
+        """Rewrite the output with the new rows, unless that would change nothing."""
         target, base, schema = self.target, staged.base, staged.schema
-        if any(piece.rows for piece in staged.pieces):
-            new = merge.NewRows(self.store, self.claim().path(PIECES), staged.pieces, schema)
-            query = merge.query(new, base, target, self.format, staged.progress)
-        elif base:
-            return staged
-        else:
+        new = merge.NewRows(self.store, self.claim().path(PIECES), staged.pieces, schema)
+        with self._fenced():
+            query, progress = merge.prepare(new, base, target, self.format, staged.progress)
+        counters = staged.counters.copy()
+        counters.update(dict.fromkeys(merge.COUNTERS, 0))
+        staged = replace(staged, counters=counters, progress=progress)
+        if query is None:
+            if base:
+                return staged
             return replace(staged, pieces=self._writer(False)(iter([empty_table(schema)])))
         with self._fenced(), open_job(settle(query, executor), executor) as job:
             job.plan()
@@ -210,9 +213,10 @@ class _Run:
             job.check()
             pieces = self._pieces(job, receipts, schema, target.joined)
         counted = job.counters("write")
-        counters = staged.counters.copy()
+        if not new.plan() and not any(counted[name] for name in merge.COUNTERS):
+            return staged
         counters.update({name: counted[name] for name in merge.COUNTERS})
-        merged = replace(staged, pieces=pieces, letter="r", counters=counters, rewrites=True)
+        merged = replace(staged, pieces=pieces, letter="r", rewrites=True)
         return replace(merged, later_tasks=job.timeline())
 
     def _writer(self, joined: bool) -> _Consumer:

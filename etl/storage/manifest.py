@@ -33,7 +33,7 @@ class Manifest:
     """An output's format, schema and parts, and the last job that wrote to it.
 
     `schema` includes the `partition_by` columns, which the files themselves leave out.
-    `bookmarks` has one for each incremental source, in source order.
+    `bookmarks` has one for each incremental source that has written there.
     """
 
     format: dict[str, Any]
