@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from etl.aggregate.arrays import from_offsets, offsets_and_bytes, to_arrow, whole
 from etl.dataset import Dataset
 from etl.readers.files import read_text
+from etl.values.arrays import from_offsets, offsets_and_bytes, to_arrow, whole
 
 _WORDS = pa.schema([pa.field("word", pa.string(), nullable=False)])
 

@@ -7,6 +7,8 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from etl.errors import EtlError, UsageError, unknown
+from etl.values.casting import cast
+from etl.values.misfits import MisfitError
 
 SchemaLike: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str]
 """What `schema=` takes: a schema, or the types of some columns."""
@@ -112,25 +114,11 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             column = pa.nulls(table.num_rows, field.type)
         else:
             try:
-                column = _cast(table[field.name], field.type)
-            except pa.ArrowException as error:
-                raise EtlError(
-                    f'Column "{field.name}" does not fit {field.type}: {error}.'
-                ) from None
+                chunks = [cast(chunk, field.type) for chunk in table[field.name].chunks]
+            except MisfitError as error:
+                raise EtlError(f'Column "{field.name}" does not fit its type: {error}.') from None
+            column = pa.chunked_array(chunks, field.type)
         if column.null_count and not field.nullable:
             raise EtlError(f'Column "{field.name}" holds a NULL, and is not nullable.')
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=schema)
-
-
-def _cast(column: pa.ChunkedArray, type_: pa.DataType) -> pa.ChunkedArray:
-    """Also refuse the casts that Arrow calls safe although they drop part of a value."""
-    types, own = pa.types, column.type
-    if types.is_floating(own) and types.is_decimal(type_):
-        return column.cast(pa.string()).cast(type_)
-    cast = column.cast(type_)
-    to_flag = types.is_boolean(type_) and (types.is_integer(own) or types.is_floating(own))
-    to_part = types.is_timestamp(own) and (types.is_date(type_) or types.is_time(type_))
-    if (to_flag or to_part) and not cast.cast(own).equals(column):
-        raise pa.ArrowInvalid(f"it is {own}, and a value would change")
-    return cast

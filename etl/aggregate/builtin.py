@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.aggregate.aggregation import Aggregation, States
-from etl.aggregate.arrays import Vector, to_arrow, to_integers, to_numpy
 from etl.aggregate.groups import Groups
 from etl.aggregate.keys import comparable, factorize
+from etl.values.arrays import Vector, to_arrow, to_integers, to_numpy
 
 
 def _size(groups: Groups, values: pa.Array) -> pa.Array:

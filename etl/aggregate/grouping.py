@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from etl.aggregate.aggregation import Aggregation
-from etl.aggregate.arrays import Vector, offsets_of, to_arrow
 from etl.aggregate.builtin import BUILT_IN
 from etl.aggregate.combiner import Merger, Pile, windows
 from etl.aggregate.groups import Groups
@@ -24,6 +23,7 @@ from etl.counters import (
 )
 from etl.errors import UsageError, unknown
 from etl.schema import conform, empty_table, require_columns, widen
+from etl.values.arrays import Vector, offsets_of, to_arrow
 
 _BATCH_BYTES = 4 << 20
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.aggregate.arrays import Vector, offsets_of, to_arrow, to_flags, to_numpy, whole
+from etl.values.arrays import Vector, offsets_of, to_arrow, to_flags, to_numpy, whole
 
 _ROOM_FOR_SUMS = 18  # digits, so 10^18 rows
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from etl.aggregate.arrays import Vector, is_bytes, offsets_and_bytes, to_flags, to_numpy
 from etl.aggregate.keys import comparable
+from etl.values.arrays import Vector, is_bytes, offsets_and_bytes, to_flags, to_numpy
 
 _BLOCK = 1 << 16
 _SKETCH = 256

@@ -6,7 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.aggregate.arrays import (
+from etl.aggregate.groups import Groups
+from etl.aggregate.numbering import Numbering, can_number
+from etl.aggregate.sorting import group_rows
+from etl.values.arrays import (
     Vector,
     is_bytes,
     to_arrow,
@@ -15,9 +18,6 @@ from etl.aggregate.arrays import (
     to_numpy,
     whole,
 )
-from etl.aggregate.groups import Groups
-from etl.aggregate.numbering import Numbering, can_number
-from etl.aggregate.sorting import group_rows
 
 _SAMPLE = 4096
 

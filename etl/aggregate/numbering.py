@@ -11,7 +11,7 @@ import secrets
 import numpy as np
 import pyarrow as pa
 
-from etl.aggregate.arrays import (
+from etl.values.arrays import (
     Vector,
     from_offsets,
     is_bytes,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from etl.aggregate.arrays import Vector
+from etl.values.arrays import Vector
 
 _ODD = 0x9E3779B97F4A7C15
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from etl.aggregate.aggregation import Aggregation, States
-from etl.aggregate.arrays import to_arrow, to_integers, whole
 from etl.aggregate.builtin import BUILT_IN, SIZE
 from etl.aggregate.combiner import Combiner, Merger
 from etl.aggregate.groups import Groups
 from etl.aggregate.keys import comparable, factorize
 from etl.aggregate.numbering import Numbering, can_number
 from etl.errors import EtlError, UsageError
+from etl.values.arrays import to_arrow, to_integers, whole
 
 
 @dataclass(frozen=True)

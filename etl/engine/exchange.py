@@ -18,13 +18,13 @@ from dask.task_spec import DataNode, TaskRef
 from dask.task_spec import Task as Node
 
 from etl.aggregate import Grouping, Run
-from etl.aggregate.arrays import Vector
 from etl.aggregate.hashing import estimate
 from etl.engine.connect import current_executor
 from etl.engine.exchange_spool import Kept, Spool
 from etl.engine.heap import reusing_memory
 from etl.engine.part import Part
 from etl.engine.runner import Runner
+from etl.values.arrays import Vector
 
 REDUCER_BYTES = 48 << 20
 """By default, there is a reducer for each so many bytes of combined data."""

@@ -11,16 +11,20 @@ import pyarrow.compute as pc
 from etl.errors import EtlError, UsageError
 from etl.files.csv.options import CsvOptions
 from etl.files.csv.source import CsvSource
-from etl.files.csv.texts import exactly
+from etl.files.jsonl.convert import from_json_text
 from etl.files.jsonl.source import JsonlSource
 from etl.files.options import FileArguments
 from etl.files.parquet.source import ParquetSource
 from etl.files.source import FileSource
 from etl.output.formats import Format
-from etl.output.formats.strings import literal
-from etl.output.formats.values import is_binary, is_text
 from etl.output.target import Target
 from etl.schema import conform
+from etl.values.casting import cast
+from etl.values.misfits import require_all
+from etl.values.octets import from_hex
+from etl.values.parsing import parse
+from etl.values.spelling import is_binary, is_text
+from etl.values.strings import literal
 
 Restore = Callable[[pa.Table], pa.Table]
 
@@ -115,15 +119,16 @@ def _sqoop_column(options: Mapping[str, Any], field: pa.Field, text: pa.Array) -
     if field.nullable:
         null = options["null_string" if is_text(kind) else "null_non_string"]
         text = pc.if_else(pc.equal(text, literal(null)), pa.nulls(1, pa.string())[0], text)
-    if is_text(kind):
-        return text.cast(field.type)
-    if is_binary(kind):
-        return pa.array([None if t is None else bytes.fromhex(t) for t in text.to_pylist()], kind)
-    # Sqoop's text has no zone.
-    values = exactly(text, pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind)
-    if values is None:
+    try:
+        if is_binary(kind):
+            values = require_all(text, from_hex(text))
+        elif pa.types.is_timestamp(kind):
+            values = parse(text, pa.timestamp(kind.unit)).view(kind)  # Sqoop's text has no zone.
+        else:
+            values = (from_json_text if pa.types.is_nested(kind) else parse)(text, kind)
+        return cast(values, field.type)
+    except ValueError:
         raise EtlError(
             f'Column "{field.name}" holds text that is not {kind}. Use the columns, separators '
             'and null markers that it was written with, or import afresh with mode="overwrite".'
-        )
-    return values.cast(field.type)
+        ) from None

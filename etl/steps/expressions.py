@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from etl.errors import EtlError, UsageError
 from etl.files.constants import project, with_exact_constants
 from etl.schema import empty_table, require_columns
+from etl.values.spelling import without_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Filter:
         try:
             return table.filter(mask)
         except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
-            plain = pa.schema(field.with_type(_without_views(field.type)) for field in table.schema)
+            plain = pa.schema(field.with_type(without_views(field.type)) for field in table.schema)
             return table.cast(plain).filter(mask).cast(table.schema)
 
     def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
@@ -91,16 +92,6 @@ def as_expression(value: Any) -> pc.Expression:
             f'Expected an Arrow expression such as pc.field("qty") * 2, or a constant, not '
             f"{type(value).__name__}. For a Python function use map_batches or map_pandas."
         ) from None
-
-
-def _without_views(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct(field.with_type(_without_views(field.type)) for field in kind)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_without_views(kind.value_type))
-    if pa.types.is_string_view(kind):
-        return pa.large_string()
-    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
 def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from etl.files.jsonl.convert import from_json_text
-from etl.files.values import from_text
+from etl.values.parsing import parse, parse_usual
+from etl.values.strings import try_arrow
 
 _PROBE = 16
 _FEW = 2000
@@ -27,23 +28,20 @@ def all_match(values: pa.Array, pattern: str) -> bool:
 
 
 def cast(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
-    """Cast, or return None if some value does not fit."""
+    """Read numbers or dates in their usual spelling, or return None if some value has another."""
     if values is None:
         return None
-    try:
-        # Arrow words an error for every bad value, so a hopeless cast is best found out early.
-        if len(values) > _PROBE:
-            values[:_PROBE].cast(kind)
-        return values.cast(kind)
-    except pa.ArrowInvalid:
-        return None
+    # The compiled reader gives int64 for every integer type.
+    return parse_usual(values, kind) if values.type == pa.string() else try_arrow(values, kind)
 
 
 def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
     """Read any type as the writers spell it, or return None if some value does not fit."""
+    if values is None:
+        return None
     nested = pa.types.is_nested(kind) and not pa.types.is_run_end_encoded(kind)
     try:
-        return None if values is None else (from_json_text if nested else from_text)(values, kind)
+        return (from_json_text if nested else parse)(values, kind)
     except ValueError:
         return None
 

@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 from etl.files.arrays import strings
 from etl.files.csv import dates, numbers
 from etl.files.csv.options import CsvOptions
-from etl.files.csv.texts import all_match, cast, exactly, matches
+from etl.files.csv.texts import all_match, cast, exactly
 
 BOOLEANS = "(?i:true|false)"
-_TRUE, _FALSE = "(?i:true|t|yes|y|1)", "(?i:false|f|no|n|0)"
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | Non
 def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
     kind, spelling = reading.type, reading.spelling
     if spelling is None:
-        return cast(values, kind) if all_match(values, BOOLEANS) else None
+        return exactly(values, kind) if all_match(values, BOOLEANS) else None
     if pa.types.is_temporal(kind):
         done = cast(values, kind)
         return cast(dates.iso(values, spelling), kind) if done is None else done
@@ -109,22 +108,20 @@ def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array |
         return numbers.to_floats(text)
     if not numbers.fits_decimal(text) or (numbers.digits(text)[1] > kind.scale).any():
         return None
-    return numbers.to_type(text, kind)
+    return exactly(text, kind)
 
 
 def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
     kind, types = reading.type, pa.types
-    if types.is_boolean(kind):
-        return matches(values, _TRUE) if all_match(values, f"{_TRUE}|{_FALSE}") else None
     if types.is_date(kind) or types.is_timestamp(kind):
-        if (done := cast(values, kind)) is not None:
+        if (done := (exactly if style.options.written else cast)(values, kind)) is not None:
             return done
         return exactly(dates.iso(values, style.orders[0]), kind)
     if not _is_number(kind):
         return exactly(values, kind)
-    if style.options.decimal != "," and (done := numbers.to_type(values, kind)) is not None:
+    if style.options.decimal != "," and (done := exactly(values, kind)) is not None:
         return done
-    return numbers.to_type(numbers.lenient(values, style.notations[-1]), kind)
+    return exactly(numbers.lenient(values, style.notations[-1]), kind)
 
 
 def _is_number(kind: pa.DataType) -> bool:

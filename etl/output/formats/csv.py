@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import UsageError
-from etl.output.formats import strings
 from etl.output.formats.lines import Style, require_character
-from etl.output.formats.values import is_binary, is_text, plain, to_text
+from etl.values import strings
+from etl.values.spelling import is_binary, is_text, plain, to_text
 
 # Other readers take these for NULL unless they are quoted.
 _NULL_LIKE = ("", "\\N", "NULL", "null", "NA", "N/A", "n/a", "NaN", "nan")

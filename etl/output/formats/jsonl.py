@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from etl.output.formats import strings
 from etl.output.formats.lines import Style
-from etl.output.formats.values import json_objects, to_json
+from etl.values import strings
+from etl.values.spelling import json_objects, to_json
 
 
 @dataclass(frozen=True)

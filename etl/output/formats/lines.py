@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from etl.errors import EtlError, UsageError, unknown
 from etl.output.formats.base import Format, Write, require_names
-from etl.output.formats.values import UnwritableError
+from etl.values.spelling import UnwritableError
 
 ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
-from etl.output.formats.strings import from_numpy
-from etl.output.formats.values import UnwritableError, is_binary, plain, to_text
 from etl.schema import require_columns
+from etl.values.spelling import UnwritableError, is_binary, plain, to_text
+from etl.values.strings import from_numpy
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
-from etl.output.formats import strings
 from etl.output.formats.lines import Style, excerpt, require_character
-from etl.output.formats.strings import amend, concat, literal, number
-from etl.output.formats.values import hex_digits, is_binary, is_text, plain, to_text
+from etl.values import strings
+from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
+from etl.values.strings import amend, concat, literal, number
 
 _LOSSLESS = "--as-csvfile or --as-parquetfile"
 

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
-from etl.output.formats import strings
 from etl.output.formats.lines import Style, excerpt, require_character
-from etl.output.formats.values import to_text
+from etl.values import strings
+from etl.values.spelling import to_text
 
 
 @dataclass(frozen=True)

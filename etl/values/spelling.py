@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError
-from etl.output.formats import strings
-from etl.output.formats.strings import amend, concat, fill, literal, nulls_of, number
+from etl.values import strings
+from etl.values.strings import amend, concat, fill, literal, nulls_of, number
 
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _JSON_ESCAPES = {
@@ -35,10 +35,36 @@ def is_binary(kind: pa.DataType) -> bool:
     return kind in variable or bool(pa.types.is_fixed_size_binary(kind))
 
 
+def is_list(kind: pa.DataType) -> bool:
+    """Whether values are lists, in any of Arrow's layouts. A map is not one."""
+    types = pa.types
+    views = types.is_list_view(kind) or types.is_large_list_view(kind)
+    sized = types.is_fixed_size_list(kind)
+    return bool(types.is_list(kind) or types.is_large_list(kind) or sized or views)
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Return a type with large strings and bytes in the place of views, which kernels lack."""
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(without_views(field.type)) for field in kind)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(without_views(kind.value_type))
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
+def entries(maps: pa.Array) -> pa.Array:
+    """View maps as lists of structs, each with a key and a value."""
+    return maps.view(pa.list_(maps.type.field(0)))
+
+
 def plain(array: pa.Array) -> pa.Array:
     """Take off the wrappers that change how values are stored, not what they are."""
     if pa.types.is_dictionary(array.type):
-        return plain(array.dictionary_decode())
+        # Arrow's `take` has no kernel for views.
+        known = array.dictionary
+        return plain(known.cast(without_views(known.type)).take(array.indices))
     if pa.types.is_run_end_encoded(array.type):
         return plain(pc.run_end_decode(array))
     if isinstance(array.type, pa.BaseExtensionType) and array.type != pa.uuid():
@@ -177,8 +203,7 @@ def _list(array: pa.Array) -> pa.Array:
 
 
 def _map(array: pa.Array) -> pa.Array:
-    entry = pa.struct([array.type.key_field, array.type.item_field])
-    lists = array.view(pa.list_(pa.field("entries", entry, nullable=False)))
+    lists = entries(array)
     keys, items = lists.flatten().flatten()
     pairs = concat(_quoted(to_text(keys)), fill(to_json(items), "null"), separator=":")
     return _enclosed(lists, pairs, "{", "}")
@@ -206,9 +231,5 @@ _SPELLINGS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Ar
     (pa.uuid().equals, _uuid),
     (pa.types.is_map, _map),
     (pa.types.is_struct, _struct),
-    (pa.types.is_list, _list),
-    (pa.types.is_large_list, _list),
-    (pa.types.is_fixed_size_list, _list),
-    (pa.types.is_list_view, _list),
-    (pa.types.is_large_list_view, _list),
+    (is_list, _list),
 ]

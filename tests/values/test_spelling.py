@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from etl.output.formats.values import UnwritableError, to_json, to_text
+from etl.values.spelling import UnwritableError, to_json, to_text
 from tests.output.formats.tables import TEXT, UUID
 
 

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+_PROBE = 16
+
 
 def from_numpy(values: NDArray[Any]) -> pa.Array:
     """Wrap numbers as an Arrow array."""
@@ -107,3 +109,20 @@ def records(columns: list[pa.Array], delimiter: str, terminator: str) -> memoryv
     """Lay out columns without NULLs as delimited records."""
     last = concat(columns[-1], "", separator=terminator)
     return content(concat(*columns[:-1], last, separator=delimiter) if columns[:-1] else last)
+
+
+def matching(array: pa.Array, pattern: str) -> pa.Array:
+    """Replace the values that do not match a regular expression, as a whole, with NULL."""
+    matches = pc.match_substring_regex(array, f"^(?:{pattern})$")
+    return pc.if_else(matches, array, pa.nulls(1, array.type)[0]) if matches.false_count else array
+
+
+def try_arrow(array: pa.Array, type_: pa.DataType) -> pa.Array | None:
+    """Apply Arrow's own cast, or return None if it refuses a value."""
+    try:
+        # Arrow words an error for every bad value, so a hopeless cast is best found out early.
+        if len(array) > _PROBE:
+            array[:_PROBE].cast(type_)
+        return array.cast(type_)
+    except pa.ArrowInvalid:
+        return None
