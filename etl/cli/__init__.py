@@ -4,14 +4,16 @@ from typing import Any
 
 import click
 
-from etl.cli.advice import as_flags
 from etl.cli.demo import demo
 from etl.cli.files import convert, plan, verify, wordcount
 from etl.cli.imports import import_all_tables, import_table
+from etl.cli.redaction import unquoted_usage_errors, without_passwords
 from etl.cli.sqoop_syntax import expand_options_files
+from etl.engine.termination import TERMINATED, Terminated, sigterm_as_interrupt
 from etl.errors import EtlError, UsageError
 
 INTERRUPTED = 130
+_WORDS = "etl.words"
 
 
 class _Commands(click.Group):
@@ -19,16 +21,21 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Sqoop's options file may hold the command's name too.
-        return super().parse_args(ctx, expand_options_files(args))
+        ctx.meta[_WORDS] = words = expand_options_files(args)
+        with unquoted_usage_errors():
+            return super().parse_args(ctx, list(words))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with sigterm_as_interrupt(), unquoted_usage_errors():
+                return super().invoke(ctx)
         except EtlError as error:
-            lines = [str(error), *getattr(error, "__notes__", [])]
-            lines += as_flags("\n".join(lines), self.commands[ctx.invoked_subcommand or ""])
-            click.echo("Error: " + "\n".join(lines), err=True)
+            message = "\n".join([str(error), *getattr(error, "__notes__", [])])
+            click.echo(f"Error: {without_passwords(message, ctx.meta[_WORDS])}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
+        except Terminated:
+            click.echo("\nTerminated.", err=True)
+            ctx.exit(TERMINATED)
         except (KeyboardInterrupt, click.Abort):
             click.echo("\nInterrupted.", err=True)
             ctx.exit(INTERRUPTED)
@@ -51,5 +58,5 @@ def main() -> None:
       etl wordcount books/ counts
       etl convert 'sales/*.csv' sales.parquet
 
-    Exit codes: 0 done, 1 the job failed, 2 bad usage, 130 interrupted.
+    Exit codes: 0 done, 1 the job failed, 2 bad usage, 130 Ctrl-C, 143 SIGTERM.
     """

@@ -1,40 +1,129 @@
 """The library's messages name Python arguments. Say what to type in their place."""
 
 import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
 
 import click
 
-# Arguments whose flags have other names.
+from etl.cli.column_types import from_python
+from etl.errors import EtlError
+
+_VALUE = r"""\{"[^\n]*?": pa\.\w+\([^()\n]*\)\}|\[[^\]\n]*\]|"[^"\n]*"|True|False|None|\d+|N\b"""
+# "another null=" is the writer's argument. A name with an underscore needs no "=" to be one.
+ARGUMENT = re.compile(
+    rf"(?<![\w/?&;.$-])(?:(?P<name>(?:another (?=null))?[a-z_]+)=(?P<value>{_VALUE})?"
+    r"|(?P<bare>(?:etl\.)?[a-z]+(?:_[a-z]+)+|select\b(?= or|\.)|paging|lookback)(?![\w/=]))"
+)
+
+# What stands for an argument, if not the flag of the same name. Of several, a command has one.
 _FLAGS = {
     'mode="overwrite"': ["--delete-target-dir", "--overwrite"],
     'mode="append"': ["--append", "--mode append"],
     'mode="merge"': ["--merge-key"],
-    "header=True": ["--header"],
     "header=False": ["--no-header"],
-    "quote=None": ["--quote ''"],
-    "recursive=True": ["--recursive"],
-    'on_error="skip"': ["--on-error skip"],
+    "dayfirst=False": ["--monthfirst"],
     "dayfirst=": ["--dayfirst or --monthfirst"],
+    "quote=None": ["--quote ''"],
+    "single_file=False": ["--folder"],
     "null=": ["--null, once for each text"],
-    "key=": ["--unique-key"],
-    "splits=": ["--num-mappers"],
-    "jars=": ["-libjars"],
-    "partition_by": ["--partition-by"],
+    "another null=": ["--out-null"],
+    r'escape="\\"': ["--out-escape '\\'"],
+    "schema=": ["--type COLUMN=TYPE"],
+    "storage_options=": ["--storage-option KEY=VALUE"],
+    'compression="gzip"': ["--in-compression gzip"],
+    "etl.read_parquet": ["--from parquet"],
+    "select": ["--columns"],
 }
-# No flag stands for these. --schema names a schema of the database, --escape is the input's
-# escape, and --compression is the output's codec.
-_PYTHON_ONLY = ("schema=", "on_invalid=", r'escape="\\"', 'compression="gzip"')
-_ARGUMENT = re.compile("|".join(map(re.escape, [*_FLAGS, *_PYTHON_ONLY])) + r"|\b[a-z_]+=")
+_RENAMED = {
+    "key": ["--merge-key"],
+    "splits": ["--num-mappers", "--splits"],
+    "jars": ["-libjars", "--jars"],
+    "bounds": ["--boundary-query"],
+    "incremental": ["--incremental with --check-column"],
+    "user": ["--username"],
+}
+_NOT_WITH_OVERWRITE = ("append", "last_value")
 
 
-def as_flags(message: str, command: click.Command) -> list[str]:
+class AdvisingCommand(click.Command):
+    """A command whose errors end with the flags that stand for their advice."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EtlError as error:
+            for line in as_flags("\n".join([str(error), *getattr(error, "__notes__", [])]), ctx):
+                error.add_note(line)
+            raise
+
+
+def as_flags(message: str, ctx: click.Context) -> list[str]:
     """Say which of the command's flags stand for the arguments that a message names."""
-    offered = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
-    pairs = []
-    for argument in dict.fromkeys(_ARGUMENT.findall(message)):
-        if argument in _PYTHON_ONLY:
-            pairs.append(f"{argument} has no flag, and needs the Python API")
-            continue
-        flags = _FLAGS.get(argument, ["--" + argument.rstrip("=").replace("_", "-")])
-        pairs += [f"{argument} is {each}" for each in flags if re.split("[ ,]", each)[0] in offered]
-    return [f"On the command line, {'; '.join(pairs)}."] if pairs else []
+    pairs, elsewhere = [], []
+    for found in ARGUMENT.finditer(message):
+        if flags := flags_for(found, ctx.command):
+            pairs.append(f"{found[0]} is {flags}{_in_place_of(flags, ctx)}")
+        elif (single := _single_import(ctx)) and (flags := flags_for(found, single)):
+            elsewhere.append(f"{found[0]} is {flags}")
+    lines = [f"On the command line, {'; '.join(dict.fromkeys(pairs))}."] if pairs else []
+    if elsewhere or _names_other_flags(message, ctx):
+        where = f", where {'; '.join(dict.fromkeys(elsewhere))}" if elsewhere else ""
+        lines.append(
+            "To give one table flags of its own, leave it out with --exclude-tables and import it "
+            f"with `etl import`{where}."
+        )
+    return lines
+
+
+def flags_for(argument: re.Match[str], command: click.Command) -> str | None:
+    """Return what to type for a match of `ARGUMENT`, if the command has a flag for it."""
+    offered = flags_of(command)
+    return next(
+        (each for each in _spellings(argument) if re.split("[ ,]", each)[0] in offered), None
+    )
+
+
+def flags_of(command: click.Command) -> set[str]:
+    """Return every flag that a command takes."""
+    return {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+
+
+def _spellings(argument: re.Match[str]) -> Iterator[str]:
+    name, value = argument["name"] or argument["bare"], argument["value"] or ""
+    if argument[0] in _FLAGS:
+        yield from _FLAGS[argument[0]]
+    elif name == "schema":  # --schema is Sqoop's flag for a schema of the database.
+        yield "--type " + shlex.quote(from_python(value) or "COLUMN=TYPE")
+    elif name == "key" and argument.string.startswith(" in read_sql", argument.end()):
+        yield "--unique-key"
+    elif name == "dayfirst":
+        yield "--dayfirst, and False is --monthfirst"
+    else:
+        texts = re.findall(r'"([^"]*)"', value) or [value] * (value not in ("", "True"))
+        for flag in _RENAMED.get(name, ["--" + name.replace("_", "-")]):
+            yield " ".join(f"{flag} {shlex.quote(text)}" for text in texts) or flag
+
+
+def _in_place_of(flags: str, ctx: click.Context) -> str:
+    """Name the flags of this command line that the advised one cannot be added to."""
+    if flags != "--delete-target-dir":
+        return ""
+    typed = [f"--{name.replace('_', '-')}" for name in _NOT_WITH_OVERWRITE if ctx.params.get(name)]
+    once = ", for one run" if typed or ctx.params.get("incremental") else ""
+    return (f" in place of {' and '.join(typed)}" if typed else "") + once
+
+
+def _single_import(ctx: click.Context) -> click.Command | None:
+    """Return `import` for `import-all-tables`, which lacks the flags that concern one table."""
+    group = ctx.find_root().command
+    if ctx.command.name == "import-all-tables" and isinstance(group, click.Group):
+        return group.commands["import"]
+    return None
+
+
+def _names_other_flags(message: str, ctx: click.Context) -> bool:
+    single = _single_import(ctx)
+    others = flags_of(single) - flags_of(ctx.command) if single else set()
+    return not others.isdisjoint(re.findall(r"--[a-z-]+", message))

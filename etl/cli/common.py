@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from etl.cli.advice import as_flags
+
 if TYPE_CHECKING:
     from etl import Result
 
@@ -27,6 +29,21 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
         return command
 
     return decorate
+
+
+sql_value_options = options(
+    click.option(
+        "--on-invalid",
+        type=click.Choice(["error", "null"]),
+        help="For a database's value that its type cannot hold, such as 0000-00-00 (error).",
+    ),
+    click.option(
+        "--row-security",
+        is_flag=True,
+        default=None,
+        help="Read only the rows that PostgreSQL's policies show to this user.",
+    ),
+)
 
 
 def given(**arguments: Any) -> dict[str, Any]:
@@ -71,7 +88,17 @@ def report(result: "Result", as_json: bool) -> None:
         click.echo(result)
 
 
+def echo_plan(plan: Sequence[Any], err: bool = False) -> None:
+    """Print a plan, and the flags that stand for the arguments that its notes name."""
+    notes = " ".join(getattr(plan, "notes", ()))
+    for shown in (plan, *as_flags(notes, click.get_current_context())):
+        click.echo(shown, err=err)
+
+
 def plan_record(plan: Sequence[Any]) -> dict[str, Any]:
     """Return what --json says of a plan."""
     splits = [dataclasses.asdict(split) for split in plan]
+    for split in splits:
+        if outline := split.pop("outline", None):  # The user's own SQL may hold a secret.
+            split["sql"] = outline
     return {"splits": splits, "notes": list(getattr(plan, "notes", ()))}

@@ -1,6 +1,7 @@
 """The CREATE EXTERNAL TABLE that reads an import, or the reason why none would."""
 
 import re
+import shlex
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -82,7 +83,7 @@ def _column_type(field: pa.Field, style: "SqoopText | None") -> str:
         if declared is None:
             raise _misread(
                 f'column "{field.name}", of type {field.type}, in Parquet',
-                "Cast it to text in a --query, or use --as-textfile",
+                f"Give --type {shlex.quote(field.name + '=string')}",
             )
         return declared
     if declared == "BINARY":

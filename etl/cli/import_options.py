@@ -14,21 +14,19 @@ if TYPE_CHECKING:
     from etl import SqoopText
     from etl.output.target import Mode
 
-_TEXT_FLAGS = (
-    "fields_terminated_by",
-    "lines_terminated_by",
-    "enclosed_by",
-    "optionally_enclosed_by",
-    "escaped_by",
-    "null_string",
-    "null_non_string",
-)
+_MYSQL_DELIMITERS = {
+    "fields_terminated_by": ",",
+    "lines_terminated_by": "\n",
+    "optionally_enclosed_by": "'",
+    "escaped_by": "\\",
+}
+_DELIMITERS = (*_MYSQL_DELIMITERS, "enclosed_by")
+_TEXT_FLAGS = (*_DELIMITERS, "null_string", "null_non_string")
 _EXCLUSIVE = [
     ("password", "ask_password", "password_file"),
     ("table", "query"),
     ("target_dir", "warehouse_dir"),
-    ("append", "delete_target_dir", "merge_key"),
-    ("last_value", "delete_target_dir"),  # The rows below it would be gone for good.
+    ("append", "delete_target_dir"),
     ("as_textfile", "as_parquetfile", "as_csvfile"),
     ("hive_drop_import_delims", "hive_delims_replacement"),
     ("enclosed_by", "optionally_enclosed_by"),
@@ -70,9 +68,37 @@ def check(flags: Flags) -> None:
     for name, partner in _NEEDS:
         if flags.among(name) and not flags.among(partner):
             raise UsageError(f"{flags.among(name)[0]} needs --{partner.replace('_', '-')}.")
+    if flags.among("last_value") and flags["delete_target_dir"]:
+        raise UsageError(
+            "--last-value and --delete-target-dir cannot be used together: the rows below that "
+            "value would be gone. Leave out --last-value to import every row afresh."
+        )
+    _refuse_what_sqoop_ignores(flags)
+    if flags["merge_key"] and (other := flags.among("append", "delete_target_dir")):
+        note(f"--merge-key has no effect with {other[0]}, as in Sqoop.")
     if not flags["hive_ddl"]:
         for flag in flags.among("hive_table", "hive_database"):
             note(f"{flag} has an effect only with --hive-ddl.")
+
+
+def _refuse_what_sqoop_ignores(flags: Flags) -> None:
+    """To follow such a flag would change Sqoop's result, and to ignore it would surprise."""
+
+    def refuse(flag: str, beside: str, otherwise: str) -> None:
+        raise UsageError(
+            f"Sqoop ignores {flag} beside {beside}. Leave out {flag} for the same result, or "
+            f"{otherwise}."
+        )
+
+    if flags["incremental"] == "append" and mode(flags) == "merge":
+        refuse("--merge-key", "--incremental append", "merge with --incremental lastmodified")
+    if flags["query"] and flags.among("where"):
+        refuse("--where", "--query", "put the condition in the query")
+    if flags["mysql_delimiters"]:
+        for name in _DELIMITERS:
+            if flags[name] not in (None, _MYSQL_DELIMITERS.get(name)):
+                otherwise = "give each delimiter by its own flag, without --mysql-delimiters"
+                refuse(flags.among(name)[0], "--mysql-delimiters", otherwise)
 
 
 def login(flags: Flags) -> dict[str, Any]:
@@ -119,10 +145,10 @@ def _read_password(path: str) -> str:
 
 def mode(flags: Flags) -> "Mode":
     """Say what becomes of an existing output."""
-    if flags["merge_key"]:
-        return "merge"
     if flags["delete_target_dir"]:
         return "overwrite"
+    if flags["merge_key"] and not flags["append"]:
+        return "merge"
     return "append" if flags["append"] or flags["incremental"] == "append" else "error"
 
 
@@ -154,11 +180,7 @@ def text_style(flags: Flags) -> "SqoopText | None":
         for flag in unused:
             note(f"{flag} does not apply to --as-parquetfile.")
         return None
-    options: dict[str, Any] = {}
-    if flags["mysql_delimiters"]:
-        options = {"escaped_by": "\\"}
-        if not flags["enclosed_by"]:
-            options["optionally_enclosed_by"] = "'"
+    options: dict[str, Any] = dict(_MYSQL_DELIMITERS) if flags["mysql_delimiters"] else {}
     options |= given(**{name: flags[name] for name in _TEXT_FLAGS})
     for name in ("enclosed_by", "optionally_enclosed_by", "escaped_by"):
         if options.get(name) == "\0":  # Sqoop's way to say "none".

@@ -1,18 +1,23 @@
 """`etl import` and `etl import-all-tables`: Sqoop's command lines."""
 
+import shlex
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import etl
 from etl.cli import import_options
-from etl.cli.common import comma_list, echo_json, given, note, plan_record, result_record
+from etl.cli.common import comma_list, echo_json, echo_plan, given, note, plan_record, result_record
 from etl.cli.import_options import Flags, qualify
 from etl.cli.sqoop_flags import SqoopCommand, connection_flags, output_flags, table_flags
 from etl.errors import EtlError, UsageError
 
 if TYPE_CHECKING:
     from etl import Dataset, Result, SqoopText
+    from etl.sql.snapshot import Snapshot
+
+_MAPPERS = 4
 
 
 @click.command("import", cls=SqoopCommand)
@@ -35,15 +40,19 @@ def import_table(**values: Any) -> None:
     style, table = import_options.text_style(flags), flags["table"]
     folder = _folder(flags, table)
     url, login = flags["connect"], import_options.login(flags)
+    query = flags["query"] and flags["query"].replace("$CONDITIONS", "(1 = 1)")
     with etl.connect(None if flags["dry_run"] else flags["scheduler"]):
         dataset = etl.read_sql(
             url,
             _in_schema(flags, table) if table else None,
-            bounds=_bounds(url, login, flags["boundary_query"]),
+            bounds=_bounds(
+                url, login | given(row_security=flags["row_security"]), flags["boundary_query"]
+            ),
             **login,
             **_reading(flags),
             **given(
-                query=flags["query"] and flags["query"].replace("$CONDITIONS", "(1 = 1)"),
+                schema=flags["type"],
+                query=query,
                 columns=comma_list(flags["columns"]),
                 where=flags["where"],
                 split_by=flags["split_by"],
@@ -54,6 +63,8 @@ def import_table(**values: Any) -> None:
                 lookback=flags["lookback"],
             ),
         )
+        if flags["query"] and flags["columns"]:
+            _check_leading(dataset, etl.read_sql(url, query=query, **login, **_reading(flags)))
         name = _bare(_in_schema(flags, table)) if table else folder.rpartition("/")[2]
         record = _run(dataset, flags, style, name, folder)
     if flags["as_json"]:
@@ -88,17 +99,55 @@ def import_all_tables(**values: Any) -> None:
             if name not in tables:
                 note(f'--exclude-tables names "{name}", but there is no such table.')
         folders = {table: _folder(flags, table) for table in tables if table not in excluded}
+        types = _types_by_table(flags, snapshot, folders)
         for table, folder in folders.items():
             if not flags["as_json"]:
                 click.echo(f"{table}:", err=bool(flags["hive_ddl"]))
             try:
-                dataset = etl.read_sql(snapshot, _in_schema(flags, table), **_reading(flags))
+                name, schema = _in_schema(flags, table), types.get(table) or None
+                dataset = etl.read_sql(snapshot, name, schema=schema, **_reading(flags))
                 records[table] = _run(dataset, flags, style, table, folder)
             except EtlError as error:
-                error.add_note(f'Stopped at table "{table}". Done: {", ".join(records) or "none"}.')
+                error.add_note(f'Stopped at table "{table}".')
+                if records and not flags["dry_run"]:
+                    done = shlex.quote(",".join([*excluded, *records]))
+                    error.add_note(
+                        "The tables before it are done. To go on without importing them again, "
+                        f"give --exclude-tables {done}"
+                    )
                 raise
     if flags["as_json"]:
         echo_json({"tables": records})
+
+
+def _check_leading(chosen: "Dataset", whole: "Dataset") -> None:
+    names = chosen.schema.names
+    if names != whole.schema.names[: len(names)]:
+        raise UsageError(
+            "Beside --query, Sqoop takes as many columns from the left as --columns names, "
+            "whatever their names. Leave out --columns, and choose the columns in the query."
+        )
+
+
+def _types_by_table(
+    flags: Flags, snapshot: "Snapshot", tables: Iterable[str]
+) -> dict[str, dict[str, Any]]:
+    """Give each table those of the --type flags that name its columns, alone or as TABLE.COLUMN."""
+    from etl.sql.reflection import match
+
+    types = flags["type"] or {}
+    found: dict[str, dict[str, Any]] = {}
+    unused = dict(types)
+    for table in tables if types else ():
+        columns = etl.read_sql(snapshot, _in_schema(flags, table), **_reading(flags)).schema.names
+        found[table] = {}
+        for name in sorted(types, key=len):  # TABLE.COLUMN comes later, and wins.
+            if column := match(name.removeprefix(f"{table}."), columns):
+                found[table][column] = types[name]
+                unused.pop(name, None)
+    for name in unused:
+        raise UsageError(f'--type names "{name}", but no table to import has such a column.')
+    return found
 
 
 def _in_schema(flags: Flags, table: str) -> str:
@@ -132,14 +181,17 @@ def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
         found = (match(bare, dataset.schema.names) for _, bare in readings(name))
         return next(filter(None, found), name)
 
-    key = comma_list(flags["merge_key"])
+    key = comma_list(flags["merge_key"]) if import_options.mode(flags) == "merge" else None
     return key and [spelled(name) for name in key]
 
 
 def _reading(flags: Flags) -> dict[str, Any]:
     # As in Sqoop: a connection for each mapper, and one for the client.
-    mappers, fetch_size = flags["num_mappers"], flags["fetch_size"] or 0
-    options = {"splits": mappers, "max_connections": mappers + 1}
+    mappers, fetch_size = flags["num_mappers"] or _MAPPERS, flags["fetch_size"] or 0
+    options = {"max_connections": mappers + 1}
+    if not flags["query"] or flags.among("num_mappers", "split_by"):
+        options["splits"] = mappers
+    options |= given(on_invalid=flags["on_invalid"], row_security=flags["row_security"])
     # MySQL's driver is told to stream by a negative size.
     return options | {"fetch_size": fetch_size} if fetch_size > 0 else options
 
@@ -188,13 +240,16 @@ def _run(
     if flags["hive_ddl"]:
         dataset = hive.with_hive_types(dataset)
         statement = hive.create_table(_hive_name(flags, name), dataset.schema, style, folder)
-    outcome: object
+    aside = statement is not None  # The statement can be piped on its own.
     if flags["dry_run"]:
-        outcome = plan = dataset.plan()
+        plan = dataset.plan()
         record = plan_record(plan)
+        if not flags["as_json"]:
+            echo_plan(plan, err=aside)
         if flags["incremental"]:
             note("this is the plan of a first run. A later one reads only what its output lacks.")
     else:
+        _check_lastmodified(flags, folder)
         arguments = given(
             mode=import_options.mode(flags),
             key=_merge_key(flags, dataset),
@@ -207,19 +262,33 @@ def _run(
             result = write(folder, **arguments, **codec)
         if flags["validate"]:
             # An increment is less than the source, and a merge may be more.
-            _validate(dataset, result, folder, count=not flags.among("incremental", "merge_key"))
-        outcome, record = result, result_record(result)
+            count = not flags["incremental"] and arguments["mode"] != "merge"
+            _validate(dataset, result, folder, count)
+        record = result_record(result)
+        if not flags["as_json"]:
+            click.echo(result, err=aside)
         if flags["incremental"] and result.last_value is not None:
             record["last_value"] = str(result.last_value)
             note(
                 f"the last value is {result.last_value}. It is saved with the output, so run the "
                 "same command next time: a higher --last-value would give up rows that commit late."
             )
-    if not flags["as_json"]:
-        click.echo(outcome, err=statement is not None)  # The statement can be piped on its own.
-        if statement:
-            click.echo(statement)
+    if statement and not flags["as_json"]:
+        click.echo(statement)
     return record | given(hive_ddl=statement)
+
+
+def _check_lastmodified(flags: Flags, folder: str) -> None:
+    """The library would advise an append, which keeps the old version of each changed row."""
+    from etl.storage import resolve
+
+    if flags["incremental"] == "lastmodified" and import_options.mode(flags) == "error":
+        store, path = resolve(folder)
+        if store.stat(path):
+            raise EtlError(
+                f"{folder} exists already. Give --merge-key to replace the rows that have changed, "
+                "or --append to keep every version of them."
+            )
 
 
 def _validate(dataset: "Dataset", result: "Result", folder: str, count: bool) -> None:

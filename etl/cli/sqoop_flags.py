@@ -1,15 +1,17 @@
 """Every flag of Sqoop 1.4.7's import tools: taken, accepted with a note, or refused."""
 
 import re
-import shlex
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import click
 
-from etl.cli.common import json_option, note, options, scheduler_option
-from etl.cli.sqoop_syntax import canonical, character, java_string
+from etl.cli import hive_import
+from etl.cli.advice import AdvisingCommand
+from etl.cli.column_types import type_option
+from etl.cli.common import json_option, note, options, scheduler_option, sql_value_options
+from etl.cli.sqoop_syntax import canonical, character, java_string, sql_literal
 
 # A name that ends in "=" takes a value.
 _NOTED = {
@@ -26,17 +28,17 @@ _NOTED = {
 }
 _REFUSED = {
     "Use --as-parquetfile, --as-csvfile or --as-textfile.": "as-sequencefile as-avrodatafile",
-    "Cast the column in a --query.": "map-column-java= map-column-hive=",
+    "Use --type COLUMN=TYPE, such as --type zip=string.": "map-column-java= map-column-hive=",
     "Use --password-file.": "password-alias=",
     "Put the settings in the --connect URL.": "connection-param-file= connection-manager=",
-    "Only committed rows are read.": "relaxed-isolation metadata-transaction-isolation-level=",
+    "Leave it out.": "relaxed-isolation metadata-transaction-isolation-level=",
     "Large values are always written in their rows.": "inline-lob-limit=",
     "Use -m to choose the number of files.": "direct-split-size=",
     "Names are always quoted.": "oracle-escaping-disabled=",
     "No Java class of yours is run.": """
         jar-file= validator= validation-threshold= validation-failurehandler= files= archives=""",
     "Set HADOOP_CONF_DIR, or give a full hdfs:// URL.": "conf=",
-    "Use --hive-ddl, and run the statement that it prints.": """
+    "Leave it out. --hive-ddl prints the statement that makes the output a Hive table.": """
         hive-overwrite create-hive-table hive-partition-key= hive-partition-value=
         external-table-dir= hcatalog-table= hcatalog-database= hcatalog-home=
         create-hcatalog-table drop-and-create-hcatalog-table hcatalog-storage-stanza=
@@ -65,47 +67,49 @@ _HARMLESS_PROPERTY = re.compile(
     r"(?!.*output)(mapreduce|mapred|yarn|tez)\..*"
     r"|mapred(uce)?\.(map\.output|compress\.map).*|org\.apache\.sqoop\.splitter\..*"
 )
+_SHORT = {"-m": "--num-mappers", "-e": "--query"}
+_REPEATED = ("-D", "--type")
+# Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
+_AFTER_DASHES = """
+    --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
+    --on-invalid --row-security --help -h --"""
 
 
-class SqoopCommand(click.Command):
+class SqoopCommand(AdvisingCommand):
     """A command that reads Sqoop's spellings, and answers for each flag that it does not take."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
         takes_value = _FOREIGN | {name: not p.is_flag for p in own for name in p.opts}
         flags = list(canonical(args, takes_value))
-        if ["--hive-import"] in flags:
-            raise click.UsageError(
-                "--hive-import is not supported. This command writes the same rows, and prints "
-                f"the statement that makes them a Hive table:\n\n  {_with_hive_ddl(ctx, flags)}"
-            )
-        for flag, *_ in flags:
-            if flag in REFUSED:
+        for_hive = ["--hive-import"] in flags
+        for flag, *value in flags:
+            if flag in REFUSED and not (for_hive and flag in hive_import.FLAGS):
                 raise click.UsageError(f"{flag} is not supported. {REFUSED[flag]}", ctx)
+            if takes_value.get(flag) and not value:
+                raise click.UsageError(f"{flag} has no value. Is a shell variable not set?", ctx)
             if flag in NOTED:
                 note(f"{flag} {NOTED[flag]}.")
-        return super().parse_args(ctx, [w for f in flags if f[0] not in NOTED for w in f])
+        flags = [each for each in flags if each[0] not in NOTED]
+        _refuse_what_sqoop_ignores(flags)
+        flags = [each for each in flags if each != ["--"]]
+        if for_hive:
+            raise click.UsageError(hive_import.refusal(str(ctx.info_name), flags))
+        return super().parse_args(ctx, [word for each in flags for word in each])
 
 
-def _with_hive_ddl(ctx: click.Context, flags: list[list[str]]) -> str:
-    """Rewrite a --hive-import command, without its secrets."""
-    names = {flag for flag, *_ in flags}
-    words = []
+def _refuse_what_sqoop_ignores(flags: list[list[str]]) -> None:
+    first: dict[str, list[str]] = {}
     for flag, *value in flags:
-        if flag == "--password":
-            words.append("-P")
-        elif flag == "--connect" and value:
-            url = re.sub(r"(://[^:/@]*:).*@", r"\1***@", value[0])
-            words += [flag, re.sub(r"(?i)((?:password|pwd)\w*=).*", r"\1***", url)]
-        elif flag == "--hive-overwrite":
-            words += [] if "--delete-target-dir" in names else ["--delete-target-dir"]
-        elif flag == "--external-table-dir":
-            words += [] if "--target-dir" in names else ["--target-dir", *value]
-        elif flag not in (*REFUSED, "--hive-import", "--hive-ddl") and flag[:2] != "-D":
-            words += [flag.partition("=")[0], *value]
-    if not names & {"--as-parquetfile", "--fields-terminated-by"}:
-        words += ["--fields-terminated-by", r"\001"]
-    return shlex.join(["etl", str(ctx.info_name), *words, "--hive-ddl"])
+        if "--" in first and flag not in _AFTER_DASHES.split():
+            raise click.UsageError(
+                f'Sqoop ignores {flag} after "--". Leave it out for the same result, or put it '
+                'before "--" to have it followed.'
+            )
+        if first.setdefault(_SHORT.get(flag, flag), value) != value and flag not in _REPEATED:
+            raise click.UsageError(
+                f"{flag} has two different values, of which Sqoop takes the first. Give only one."
+            )
 
 
 def _storage_options(
@@ -113,7 +117,9 @@ def _storage_options(
 ) -> dict[str, str]:
     """Keep the -D properties that HDFS follows, and answer for the others."""
     kept = {}
-    for name, _, value in (each.partition("=") for each in properties):
+    for name, equals, value in (each.partition("=") for each in properties):
+        if not (equals and re.fullmatch(r"[\w-]+(\.[\w-]+)+", name)):
+            raise click.UsageError("-D takes a Hadoop property, as in -D dfs.replication=2.")
         if name in _HDFS_PROPERTIES:
             kept[_HDFS_PROPERTIES[name]] = value
         elif _HARMLESS_PROPERTY.fullmatch(name):
@@ -165,14 +171,15 @@ table_flags = options(
     _value("--split-by", of="COLUMN", help="The column to split on. By default, the key."),
     _value("--boundary-query", of="SQL", help="Gives the lowest and highest split value to read."),
     _value("--target-dir", of="PATH", help="The output folder."),
-    _switch("--append", help="Add parts to an existing folder."),
     click.option(
         "--incremental",
         type=click.Choice(["append", "lastmodified"]),
         help="Take only what is new since the last run.",
     ),
     _value("--check-column", of="COLUMN", help="The column that tells new rows."),
-    _value("--last-value", of="VALUE", help="Never read rows from before this value."),
+    _value(
+        "--last-value", of="VALUE", type=sql_literal, help="Never read rows from before this value."
+    ),
     _value("--merge-key", of="COLUMN", help="Replace the older row that has the same key."),
     _value("--unique-key", of="A,B", help="What identifies a row, if the source has no key."),
     _value("--lookback", of="SPAN", type=_span, help="How far back to seek late rows: 1000, 7d."),
@@ -182,9 +189,12 @@ table_flags = options(
 output_flags = options(
     _value("--warehouse-dir", of="PATH", help="The parent of a folder named after the table."),
     _switch("--delete-target-dir", help="Replace the output, once the new one is complete."),
-    _value("-m", "--num-mappers", of="N", type=click.IntRange(1), default=4, help="Splits (4)."),
+    _switch("--append", help="Add parts to an existing folder."),
+    _value("-m", "--num-mappers", of="N", type=click.IntRange(1), help="Splits (4)."),
     _switch("--autoreset-to-one-mapper", help="Not needed: a table without a key is split too."),
     _value("--fetch-size", of="ROWS", type=int, help="Rows to fetch at a time."),
+    type_option,
+    sql_value_options,
     _switch("--as-textfile", help="Sqoop's delimited text (the default)."),
     _switch("--as-parquetfile", help="Parquet, with exact types."),
     _switch("--as-csvfile", help="CSV with a header, which holds any text."),

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import click
 
-from etl.errors import unknown
+from etl.cli.redaction import suggestion
 
 _ESCAPES = {"b": "\b", "n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
+# A value in double quotes is a name in these, which is read with or without them.
+_NAMES = ("--table", "--split-by", "--check-column", "--merge-key")
 
 
 def expand_options_files(args: list[str]) -> list[str]:
@@ -49,31 +51,58 @@ def _words(text: str, path: str) -> Iterator[str]:
 
 
 def canonical(args: list[str], takes_value: Mapping[str, bool]) -> Iterator[list[str]]:
-    """Yield each flag with its value. Sqoop takes any flag with one dash or two, as in `--m 1`."""
-    words = iter(args)
+    """Yield each flag with its value. Sqoop takes any flag with one dash or two, as in `--m 1`.
+
+    No error shows a word that is not a known flag, because it may be a password.
+    """
+    words = list(reversed(args))
     previous = "the command"
-    for word in words:
-        if word == "--":  # What follows is for Sqoop's connector, and takes the same form.
+    while words:
+        word = words.pop()
+        if word == "--":
+            yield [word]
             continue
         if not word.startswith("-"):
-            # The word is not shown, because it may be a password.
             raise click.UsageError(
                 f"The word after {previous} belongs to no flag. Quote a value that holds spaces."
             )
-        name, equals, value = word.lstrip("-").partition("=")
-        flag = next((f for f in (f"--{name}", f"-{name}") if f in takes_value), None)
-        if flag is None:
-            if word[:2] not in takes_value:  # as in -m4
-                known = [each for each in takes_value if each.startswith("--")]
-                raise click.UsageError(unknown("flag", word.partition("=")[0], known))
-            previous = word[:2]
-            yield [word]
-        elif equals or not takes_value[flag]:
+        _, equals, value = word.partition("=")
+        if (flag := _known(word, takes_value)) is None:
+            if not re.fullmatch(r"(?s)-m\d+|-D.+|-e.*\s.*", word) or word[:2] not in takes_value:
+                meant = suggestion(word.partition("=")[0], (f for f in takes_value if f[2:]))
+                raise click.UsageError(f"The flag after {previous} is unknown.{meant}")
+            flag, equals, value = word[:2], "=", word[2:]
+        if not takes_value[flag]:
+            if equals:
+                raise click.UsageError(f"{flag} takes no value.")
             previous = flag
-            yield [flag, value] if equals and takes_value[flag] else [flag + equals + value]
+            yield [flag]
+            continue
+        previous = f"the value of {flag}"
+        if equals:
+            yield [flag, _unquoted(flag, value)]
+        elif words and not _known(words[-1], takes_value):
+            yield [flag, _unquoted(flag, words.pop())]
         else:
-            previous = f"the value of {flag}"
-            yield [flag] if (following := next(words, None)) is None else [flag, following]
+            yield [flag]
+
+
+def _known(word: str, takes_value: Mapping[str, bool]) -> str | None:
+    name = word.lstrip("-").partition("=")[0]
+    spellings = (f"--{name}", f"-{name}") if word.startswith("-") else ()
+    return next((flag for flag in spellings if flag in takes_value), None)
+
+
+def _unquoted(flag: str, value: str) -> str:
+    """Drop a pair of double quotes around a whole value, as Sqoop does."""
+    match = re.fullmatch(r'"([^"]*|\\?")"', value)
+    return match[1] if match and flag not in _NAMES else value
+
+
+def sql_literal(text: str) -> str:
+    """Read a value that Sqoop pastes into SQL, and that may therefore come in single quotes."""
+    match = re.fullmatch(r"'((?:[^']|'')*)'", text.strip())
+    return match[1].replace("''", "'") if match else text
 
 
 def character(text: str) -> str:
@@ -86,7 +115,7 @@ def character(text: str) -> str:
         code = int(match[1], 16) if match[1] else int(match[2] or "0", 8)
         if not 0xD800 <= code <= 0xDFFF:
             return chr(code)
-    raise ValueError(rf"{text!r} is not one character. Write it as ',', '\t', '\001' or '\0x01'.")
+    raise ValueError(r"It is not one character. Write it as ',', '\t', '\001' or '\0x01'.")
 
 
 def java_string(text: str) -> str:

@@ -1,3 +1,4 @@
+import shlex
 import sqlite3
 import uuid
 from contextlib import closing
@@ -34,6 +35,11 @@ def shop(tmp_path):
         database.execute("CREATE TABLE notes (id INTEGER PRIMARY KEY, note TEXT)")
         database.executemany("INSERT INTO notes VALUES (?, ?)", [(1, "a,b"), (2, "c\nd")])
     return f"sqlite:///{tmp_path}/shop.db"
+
+
+@pytest.fixture
+def sqoop(run, shop):
+    return lambda flags, **checks: run("import", "--connect", shop, *shlex.split(flags), **checks)
 
 
 @pytest.fixture

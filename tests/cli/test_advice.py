@@ -25,7 +25,7 @@ def test_an_error_gives_flags_that_work(run, content, advice, flags, expected):
 def test_a_plan_gives_flags_that_work(run):
     Path("in.csv").write_text("day;qty;n\n01/02/2024;12.000;n/a\n03/02/2024;7;1\n")
     shown = run("plan", "in.csv").stdout
-    for advice in ("--monthfirst", "is --decimal", "is --null", "schema= has no flag"):
+    for advice in ("--monthfirst", "is --decimal", "is --null", "schema= is --type"):
         assert advice in shown
     run("convert", "in.csv", "out.csv", "--monthfirst", "--decimal", ",", "--null", "n/a")
     assert Path("out.csv").read_text() == "day,qty,n\n2024-01-02,12000,\n2024-03-02,7,1\n"
@@ -33,5 +33,13 @@ def test_a_plan_gives_flags_that_work(run):
 
 def test_a_flag_of_the_input_is_not_offered_for_the_output(run, shop):
     error = run("convert", shop, "--table", "notes", "out.txt", code=1).stderr
-    assert "has no flag" in error
     assert "--escape" not in error
+    run(
+        "convert",
+        shop,
+        "--table",
+        "notes",
+        "out.txt",
+        *shlex.split(error.rpartition(" is ")[2][:-2]),
+    )
+    assert Path("out.txt").read_text() == "1\ta,b\n2\tc\\\nd\n"

@@ -36,7 +36,19 @@ COMMANDS = [
     r"--table awkward -m 2 --split-limit 4 --escaped-by '\\' --null-string '\\N'",
     "--table awkward -m 1 --mysql-delimiters",
     r"--table awkward -m 1 --fields-terminated-by '\001' --hive-delims-replacement _",
+    """--table typed -m 1 --columns '"id,word"' --where '"id < 3"' --null-string '""' """,
+    "--table typed -m 1 --columns id --merge-key id --delete-target-dir",
+    """--table typed -m 1 --columns id,day --incremental append --check-column day
+        --last-value "'2000-01-01'" --where 'day IS NOT NULL'""",
 ]
+# Sqoop ignores the second part of each. We refuse it, and give Sqoop's rows without it.
+IGNORED = [
+    ("-e 'SELECT id FROM {}.typed WHERE $CONDITIONS' -m 1", "--where 'id < 3'"),
+    ("--table awkward -m 1 --mysql-delimiters", "--fields-terminated-by '|'"),
+    ("--table typed -m 1 --columns id --where 'id < 3'", "--where 'id < 2'"),
+    ("--table typed -m 1 --columns id --incremental append --check-column id", "--merge-key id"),
+]
+TWICE = "--table typed -m 1 --columns id --append --merge-key id"
 
 
 def sqoop_classpath():
@@ -60,16 +72,26 @@ def test_file_names_and_bytes_are_sqoops(run, require, postgres_url, postgres_sc
         --username {url.username} --password {url.password} --bindir classes --skip-dist-cache
         --hadoop-mapred-home ."""
     Path("classes").mkdir()
-    for n, flags in enumerate(COMMANDS):
-        words = shlex.split(f"{start} {flags} --class-name Row{n} -- --schema {schema}")
-        run(*words[:-3], "--target-dir", f"ours{n}", *words[-3:])
-        Path(f"{n}").write_text("\n".join([*words[:-3], "--target-dir", f"theirs{n}", *words[-3:]]))
+    cases = [(flags, "") for flags in [*COMMANDS, TWICE]]
+    cases += [(flags.format(schema), ignored) for flags, ignored in IGNORED]
+    files = []
+    for n, (flags, ignored) in enumerate(cases):
+        words, last = (
+            shlex.split(f"{start} {flags} --class-name Row{n}"),
+            ["--", "--schema", schema],
+        )
+        ours, extra = ["--target-dir", f"ours{n}", *last], shlex.split(ignored)
+        if extra:
+            assert extra[0] in run(*words, *extra, *ours, code=2).stderr
+        Path(f"{n}").write_text("\n".join([*words, *extra, "--target-dir", f"theirs{n}", *last]))
+        for _ in range(2 if flags == TWICE else 1):
+            run(*words, *ours)
+            files.append(f"{n}")
 
     options = [*java.QUICK_START, "-Duser.timezone=UTC", "-cp", sqoop_classpath()]
-    files = map(str, range(len(COMMANDS)))
     sqoop = subprocess.run(["java", *options, HERE / "Commands.java", *files], capture_output=True)
     assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
 
-    for n, flags in enumerate(COMMANDS):
+    for n, case in enumerate(cases):
         assert parts(f"theirs{n}")
-        assert parts(f"ours{n}") == parts(f"theirs{n}"), flags
+        assert parts(f"ours{n}") == parts(f"theirs{n}"), case

@@ -1,9 +1,6 @@
 import gzip
 import json
 import os
-import shlex
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -13,15 +10,7 @@ import sqlalchemy as sa
 import etl
 from etl.cli import imports, sqoop_flags
 from etl.cli.sqoop_syntax import character, java_string
-
-
-def text(folder):
-    return "".join(part.read_bytes().decode() for part in sorted(Path(folder).glob("part-*")))
-
-
-@pytest.fixture
-def sqoop(run, shop):
-    return lambda flags, **checks: run("import", "--connect", shop, *shlex.split(flags), **checks)
+from tests.cli.helpers import change, text
 
 
 def test_the_defaults_are_sqoops(sqoop):
@@ -85,11 +74,6 @@ def test_append_numbers_on(sqoop):
     for _ in range(2):
         sqoop("--table orders --columns id --where id=1 -m 1 --append")
     assert Path("orders/part-m-00001").read_text() == "1\n"
-
-
-def change(sql):
-    with closing(sqlite3.connect("shop.db")) as database, database:
-        database.executescript(sql)
 
 
 def test_incremental_append_takes_only_what_is_new(sqoop):
@@ -238,30 +222,6 @@ def test_hive_ddl_refuses_a_line_break_even_when_escaped(sqoop):
     assert "--hive-drop-import-delims" in result.stderr
     assert not result.stdout
     assert not os.path.exists("notes")
-
-
-def test_hive_import_offers_a_command_that_works(run, sqoop):
-    error = sqoop("--table orders --hive-import --hive-overwrite --hive-table d.t", code=2).stderr
-    offered = shlex.split(error.splitlines()[-1])
-    assert run(*offered[1:]).stdout.startswith("CREATE EXTERNAL TABLE `d`.`t` (")
-    assert text("orders").startswith("1\1north\0011\n")
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        "--connect x --password s3cret --hive-import",
-        "--connect x --password=s3cret --hive-import",
-        "--connect postgresql://ann:p@s3cret@db/shop --hive-import",
-        "--connect jdbc:postgresql://db/shop?password=s3cret --hive-import",
-        "--connect x --pasword=s3cret",
-        "--connect x --pasword s3cret",
-        "--connect x -P s3cret",
-        "--connect x -Dfs.s3a.secret.key=s3cret",
-    ],
-)
-def test_bad_usage_shows_no_password(run, flags):
-    assert "s3cret" not in run("import", *flags.split(), code=2).output
 
 
 @pytest.mark.parametrize(

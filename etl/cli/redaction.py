@@ -1,0 +1,59 @@
+"""Report a bad command line without repeating it, since any word of it may be a password."""
+
+import contextlib
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+
+import click
+
+_PASSWORDS = re.compile(
+    r"(?i):(?P<login>(?!//)[^:]+)@|(?:password|passwd|pwd|secret|token)\w*=(?P<setting>[^&;]+)"
+)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Name the known word that was probably meant, if there is one."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+@contextlib.contextmanager
+def unquoted_usage_errors() -> Iterator[None]:
+    """Replace those of click's errors that quote the word at fault."""
+    try:
+        yield
+    except click.UsageError as error:
+        if message := _reworded(error):
+            raise click.UsageError(message, error.ctx) from None
+        raise
+
+
+def _reworded(error: click.UsageError) -> str | None:
+    hidden = "It is not shown, in case it holds a password."
+    if isinstance(error, click.NoSuchOption):
+        meant = suggestion(error.option_name, error.possibilities or ())
+        return f"One of the flags is unknown. {hidden}{meant}"
+    if isinstance(error, click.NoSuchCommand):
+        return (
+            f"There is no such command.{suggestion(error.command_name, error.possibilities or ())}"
+        )
+    if error.message.startswith("Got unexpected extra"):
+        return "There are too many arguments. Quote a value that holds spaces."
+    if type(error) is click.BadParameter and error.param:
+        kind, name = error.param.type, error.param.get_error_hint(error.ctx)
+        if isinstance(kind, click.Choice):
+            return f"{name} takes one of: {' '.join(map(str, kind.choices))}"
+        if isinstance(kind, click.IntRange):
+            return f"{name} takes a whole number from {kind.min}."
+        if kind is click.INT:
+            return f"{name} takes a whole number."
+    return None
+
+
+def without_passwords(message: str, args: Iterable[str]) -> str:
+    """Blank out the password of a URL that was mistyped, or given in place of a path."""
+    for found in (found for word in args for found in _PASSWORDS.finditer(word)):
+        password = found["login"] or found["setting"]
+        message = message.replace(found[0], found[0].replace(password, "***"))
+    return message
