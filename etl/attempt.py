@@ -39,6 +39,9 @@ class Attempt:
 
 _current: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
+on_cluster: ContextVar[bool] = ContextVar("on_cluster", default=False)
+"""Tells a source that opens its session whether the tasks will run in other processes."""
+
 
 def current() -> Attempt:
     """Return this thread's attempt. Outside a task it is one that nobody reads."""
