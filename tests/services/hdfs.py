@@ -17,6 +17,7 @@ SETTINGS = {
     # Two copies survive the loss of a DataNode, yet leave each block a host that lacks it.
     "dfs.replication": 2,
     "dfs.permissions.enabled": "true",
+    "dfs.namenode.ec.system.default.policy": "RS-3-2-1024k",  # The smallest that clients write.
     "dfs.namenode.fs-limits.min-block-size": 512,
     "dfs.namenode.datanode.registration.ip-hostname-check": "false",
     "dfs.namenode.safemode.extension": 0,
@@ -117,18 +118,17 @@ class Hdfs:
             "dfs.namenode.http-address": f"{LOOPBACK}:{claim_port(self.folder, 'http')}",
             "dfs.namenode.name.dir": (self.folder / "name").as_uri(),
         }
-        keys = self.folder / "keys.jceks"
-        core = {
-            "fs.defaultFS": self.url,
-            "hadoop.security.key.provider.path": keys.as_uri().replace("file://", "jceks://file"),
-        }
-        write_configuration(self.folder / "conf/core-site.xml", core)
+        write_configuration(self.folder / "conf/core-site.xml", {"fs.defaultFS": self.url})
         write_configuration(self.folder / "conf/hdfs-site.xml", settings)
+        command, keys = java_command(self.folder), self.folder / "keys.jceks"
+        provider = keys.as_uri().replace("file://", "jceks://file")
         if not keys.exists():
-            run([*self._java(), KEY_SHELL, "create", ZONE_KEY], env=_environment())
+            create = [KEY_SHELL, "create", ZONE_KEY, "-provider", provider]
+            run([*command, *create], env=java_environment())
         if not (self.folder / "name/current/VERSION").exists():
-            run([*self._java(), NAMENODE, "-format", "-force"], env=_environment())
-        self.namenode.start([*self._java(), NAMENODE], env=_environment())
+            run([*command, NAMENODE, "-format", "-force"], env=java_environment())
+        own = f"-Dhadoop.security.key.provider.path={provider}"
+        self.namenode.start([*command, NAMENODE, own], env=java_environment())
 
     def _start_datanode(self, host: str) -> None:
         settings = {
@@ -141,21 +141,8 @@ class Hdfs:
             port = claim_port(self.folder, f"{host} {name}", host)
             settings[f"dfs.datanode.{name}"] = f"{host}:{port}"
         flags = [f"-D{name}={value}" for name, value in settings.items()]
-        command = [*self._java(), f"-Down.address={host}", DATANODE, *flags]
-        self.datanode(host).start(command, env=_environment())
-
-    def _java(self) -> list[str]:
-        (self.folder / "tmp").mkdir(exist_ok=True)
-        return [
-            "java",
-            *java.QUICK_START,
-            "-Xmx768m",
-            "-Djava.net.preferIPv4Stack=true",
-            f"-Djava.io.tmpdir={self.folder / 'tmp'}",
-            "--add-opens=java.base/java.lang=ALL-UNNAMED",
-            "-cp",
-            f"{self.folder / 'conf'}:{java.classpath()}",
-        ]
+        command = [*java_command(self.folder), f"-Down.address={host}", DATANODE, *flags]
+        self.datanode(host).start(command, env=java_environment())
 
     def _has_reported(self, host: str) -> bool:
         """Ask the DataNode, since the NameNode lists a killed one as live for ten minutes."""
@@ -169,6 +156,20 @@ class Hdfs:
             return False
         reported = link["maxBlockReportSize"] != "0" or not volume["numBlocks"]
         return link["ActorState"] == "RUNNING" and reported
+
+
+def java_command(folder: Path) -> list[str]:
+    (folder / "tmp").mkdir(exist_ok=True)
+    return [
+        "java",
+        *java.QUICK_START,
+        "-Xmx768m",
+        "-Djava.net.preferIPv4Stack=true",
+        f"-Djava.io.tmpdir={folder / 'tmp'}",
+        "--add-opens=java.base/java.lang=ALL-UNNAMED",
+        "-cp",
+        f"{folder / 'conf'}:{java.classpath()}",
+    ]
 
 
 def write_configuration(path: Path, settings: dict[str, object]) -> None:
@@ -188,7 +189,7 @@ def _http(url: str, method: str = "GET") -> dict:
         return json.load(response)
 
 
-def _environment() -> dict[str, str]:
+def java_environment() -> dict[str, str]:
     """Keep the caller's Hadoop settings out, and let the JVM spell any file name."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("HADOOP_")}
     return {**kept, "LC_ALL": "C.UTF-8"}

@@ -14,6 +14,8 @@ SETTINGS = [
     "--mysqlx=OFF",
     "--skip-name-resolve",
     "--skip-log-bin",
+    "--character-set-server=utf8mb4",
+    "--collation-server=utf8mb4_0900_ai_ci",
     "--max-connections=200",
     "--max-allowed-packet=256M",
     "--innodb-buffer-pool-size=512M",

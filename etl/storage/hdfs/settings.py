@@ -22,8 +22,9 @@ _OPTIONS = ("user", "webhdfs", "config_dir", *_ALIASES, *KERBEROS_OPTIONS)
 _SHARED = re.compile(
     r"dfs\.(blocksize$|replication$|client\.|ha\.namenodes\.|http\.policy|data\.transfer\.prot"
     r"|namenode\.(rpc|https?)-address|user\.home)|fs\.(defaultFS|viewfs\.|permissions\.)"
-    r"|hadoop\.security\.(authentication$|key\.provider\.path)"
+    r"|hadoop\.security\.(authentication$|key\.provider\.path)|hadoop\.rpc\.protection"
 )
+_KEY_PROVIDER = "hadoop.security.key.provider.path"
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?", re.IGNORECASE)
 
 
@@ -40,6 +41,10 @@ class Cluster:
 
     def get(self, name: str, default: str = "") -> str:
         return next((value for key, value in self.settings if key == name), default)
+
+    @property
+    def kerberos(self) -> bool:
+        return self.get("hadoop.security.authentication").lower() == "kerberos"
 
     def namenodes(self) -> list[str]:
         """Return the ids of a name service's NameNodes. A lone NameNode has none."""
@@ -142,6 +147,13 @@ def _settings(options: Mapping[str, Any]) -> dict[str, str]:
     for name in given:
         if "." not in name and name not in _OPTIONS:
             raise UsageError(unknown("HDFS storage option", name, _OPTIONS))
+    if "kerberos_principal" not in given and (names := given.keys() & KERBEROS_OPTIONS):
+        raise UsageError(
+            f"The storage option {min(names)} needs kerberos_principal too, such as "
+            '"ada@EXAMPLE.COM". `klist` shows it.'
+        )
+    if given.keys() & KERBEROS_OPTIONS:
+        given.setdefault("hadoop.security.authentication", "kerberos")
     folder = given.pop("config_dir", None) or os.environ.get("HADOOP_CONF_DIR")
     if not folder and (home := os.environ.get("HADOOP_HOME")):
         folder = f"{home}/etc/hadoop"
@@ -161,6 +173,8 @@ def _read(files_and_times: tuple[tuple[Path, int], ...]) -> dict[str, str]:
             raise EtlError(f"Cannot read Hadoop's configuration in {file}: {error}.") from None
         for entry in root.iter("property"):
             found[entry.findtext("name", "").strip()] = entry.findtext("value", "").strip()
+    if not found.get(_KEY_PROVIDER, "").startswith("kms://"):
+        found.pop(_KEY_PROVIDER, None)  # The client would refuse every path, encrypted or not.
     if "fs.default.name" in found:  # Hadoop still honours this older name.
         found.setdefault("fs.defaultFS", found["fs.default.name"])
     return {
