@@ -222,9 +222,9 @@ def test_odd_names_have_blocks_too(hdfs_dir):
 def test_an_old_server_is_asked_the_old_way(hdfs_dir, monkeypatch):
     store, path = resolve(f"{hdfs_dir}/a", {"block_size": 1024})
     put_both_copies(store, path, bytes(1500))
-    ask = webhdfs._get
+    ask = webhdfs.request
     monkeypatch.setattr(
-        webhdfs, "_get", lambda url, op, user: ask(url, op.replace("GETFILE", "UNKNOWN"), user)
+        webhdfs, "request", lambda on, path, op: ask(on, path, op.replace("GETFILE", "UNKNOWN"))
     )
     blocks = store.blocks(store.stat(path))
     assert [(b.start, b.length, len(b.hosts)) for b in blocks] == [(0, 1024, 2), (1024, 476, 2)]
@@ -270,3 +270,10 @@ def test_a_lost_datanode_costs_nothing_and_losing_all_is_transient(require, tmp_
             get(store, f"{root}/before")
         with pytest.raises(TransientError, match="DataNode"):
             put(store, f"{root}/nowhere", data)
+
+
+def test_a_key_store_that_is_no_kms_does_not_stop_plain_files(hdfs_dir, configure):
+    configure({"hadoop.security.key.provider.path": "jceks://file/etc/hadoop/keys.jceks"})
+    store, path = resolve(f"{hdfs_dir}/plain")
+    put(store, path, b"text")
+    assert get(store, path) == b"text"

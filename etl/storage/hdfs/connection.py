@@ -81,6 +81,7 @@ class Connection:
         return TransientError(
             f"Cannot {doing}: the NameNode at {self.cluster.address} cannot be reached ({why}). "
             "Check that it is up, and that the URL has its RPC port (often 8020), not its web port."
+            + ("" if self.cluster.kerberos else " If it uses Kerberos, set HADOOP_CONF_DIR.")
         )
 
 

@@ -36,15 +36,15 @@ def translate(error: BaseException, doing: str, cluster: Cluster) -> EtlError:
     if "SIMPLE authentication is not enabled" in text or text.startswith(
         ("GSSAPI", "SASL", "NoSASL")
     ):
+        why = text.rpartition(', "')[2].removesuffix('")')  # What comes before is status codes.
         return EtlError(
-            f"{cannot} the NameNode wants a Kerberos login ({text}). Run kinit, and set "
-            "HADOOP_CONF_DIR to the cluster's configuration."
+            f"{cannot} the NameNode wants a Kerberos login ({why}). {_how_to_log_in(cluster)}"
         )
     if kind == "AccessControlException":
-        return EtlError(
-            f"{cannot} {text}. Set HADOOP_USER_NAME to act as another user than "
-            f'"{cluster.user}", or choose another path.'
-        )
+        become = f'Set HADOOP_USER_NAME to act as another user than "{cluster.user}"'
+        if cluster.kerberos:
+            become = "Log in to Kerberos as a user who may"
+        return EtlError(f"{cannot} {text}. {become}, or choose another path.")
     if kind == "InvalidPathException" or isinstance(error, UnicodeError):
         return EtlError(f'{cannot} a name on HDFS must be UTF-8, and cannot hold ":".')
     if kind in _PASSING or (kind == "IOException" and "datanode" in text.lower()):
@@ -59,6 +59,15 @@ def translate(error: BaseException, doing: str, cluster: Cluster) -> EtlError:
 
 class PanicError(Exception):
     """The client's Rust code gave up, as it does when a connection ends at a bad moment."""
+
+
+def _how_to_log_in(cluster: Cluster) -> str:
+    if keytab := cluster.get("kerberos_keytab"):
+        principal = cluster.get("kerberos_principal")
+        return f"Check with `klist -k {keytab}`, on each machine, that it has {principal}'s key."
+    if cluster.kerberos:
+        return "Run kinit, on each machine."
+    return "Run kinit, and set HADOOP_CONF_DIR to the cluster's configuration."
 
 
 def _first_phrase(text: str) -> str:

@@ -1,16 +1,17 @@
-"""Block locations, which hdfs-native keeps to itself, from the NameNode's web port."""
+"""What hdfs-native keeps to itself, such as block locations, from the NameNode's web port."""
 
 import json
 import time
 import urllib.request
+from contextlib import suppress
 from functools import cache
-from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from etl.storage.base import Block
+from etl.storage.hdfs import spnego
 from etl.storage.hdfs.settings import Cluster
 
 SECONDS = 3.0
@@ -20,18 +21,37 @@ _ADVICE = 'Set HADOOP_CONF_DIR, or pass storage_options={"webhdfs": "http://NAME
 _failures: dict[str, tuple[float, str]] = {}
 
 
-def blocks(cluster: Cluster, path: str) -> list[Block]:
-    """Return a file's blocks, or none. Locality is a hint, so nothing here fails a job."""
+def request(
+    cluster: Cluster, path: str, operation: str, method: str = "GET", **arguments: str
+) -> Any:
+    """Return the answer to one request, or None if WebHDFS is unknown, down or refuses it."""
+    query = {"op": operation, **arguments}
+    if not cluster.kerberos:
+        query["user.name"] = cluster.user
     for address in cluster.web_addresses():
         if _failure(address):
             continue
+        url = f"{address.rstrip('/')}/webhdfs/v1{quote(path)}?{urlencode(query)}"
         try:
-            return _ask(f"{address.rstrip('/')}/webhdfs/v1{quote(path)}", cluster.user)
-        except _FileRefusedError:
-            break
-        except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
+            answer = _send(cluster, url, method)
+            refusal = answer.get("RemoteException")
+            if not refusal or refusal["exception"] != "StandbyException":
+                return None if refusal else answer
+        except (OSError, HTTPException, ValueError, LookupError, AttributeError) as error:
             why = str(getattr(error, "reason", error)) or type(error).__name__
             _failures[address] = time.monotonic() + REST_SECONDS, why
+    return None
+
+
+def blocks(cluster: Cluster, path: str) -> list[Block]:
+    """Return a file's blocks, or none. Locality is a hint, so nothing here fails a job."""
+    with suppress(LookupError, TypeError):  # Something else answers at that address.
+        if answer := request(cluster, path, "GETFILEBLOCKLOCATIONS"):
+            found = answer["BlockLocations"]["BlockLocation"]
+            return [Block(each["offset"], each["length"], tuple(each["hosts"])) for each in found]
+        # Servers before Hadoop 2.10 and 3.1 know only this older request.
+        if answer := request(cluster, path, "GET_BLOCK_LOCATIONS"):
+            return list(map(_located_block, answer["LocatedBlocks"]["locatedBlocks"]))
     return []
 
 
@@ -39,14 +59,12 @@ def note(cluster: Cluster) -> str | None:
     addresses = cluster.web_addresses()
     if not addresses:
         return f"No locality: the WebHDFS address of {cluster.address} is not known. {_ADVICE}"
+    if cluster.kerberos and not spnego.available():
+        return f"No locality: WebHDFS wants a Kerberos login. {spnego.INSTALL}"
     if all(map(_failure, addresses)):
         shown = addresses[0].rpartition("@")[2]
         return f"No locality: WebHDFS at {shown} failed ({_failure(addresses[0])}). {_ADVICE}"
     return None
-
-
-class _FileRefusedError(Exception):
-    """WebHDFS works, but not for this file."""
 
 
 def _failure(address: str) -> str | None:
@@ -54,35 +72,26 @@ def _failure(address: str) -> str | None:
     return why if time.monotonic() < until else None
 
 
-def _ask(url: str, user: str) -> list[Block]:
-    try:
-        found = _get(url, "GETFILEBLOCKLOCATIONS", user)["BlockLocations"]["BlockLocation"]
-        return [Block(each["offset"], each["length"], tuple(each["hosts"])) for each in found]
-    except HTTPError as error:
-        if error.code != HTTPStatus.BAD_REQUEST:
-            raise
-    # Servers before Hadoop 2.10 and 3.1 know only this older request.
-    return [
-        Block(
-            each["startOffset"],
-            each["block"]["numBytes"],
-            tuple(node["hostName"] for node in each["locations"]),
-        )
-        for each in _get(url, "GET_BLOCK_LOCATIONS", user)["LocatedBlocks"]["locatedBlocks"]
-    ]
+def _located_block(found: Any) -> Block:
+    hosts = tuple(node["hostName"] for node in found["locations"])
+    return Block(found["startOffset"], found["block"]["numBytes"], hosts)
 
 
-def _get(url: str, operation: str, user: str) -> Any:
-    query = urlencode({"op": operation, "user.name": user})
+def _send(cluster: Cluster, url: str, method: str) -> Any:
+    """Return the JSON of an answer, or of the NameNode's own refusal."""
+    message = urllib.request.Request(url, method=method)
+    if cluster.kerberos:
+        login = spnego.authorization(cluster, urlsplit(url).hostname or "")
+        message.add_unredirected_header("Authorization", login)
     try:
-        with _opener().open(f"{url}?{query}", timeout=SECONDS) as response:
-            return json.load(response)
+        with _opener().open(message, timeout=SECONDS) as response:
+            return json.loads(response.read() or b"{}")
     except HTTPError as error:
         with error:
             body = error.read()
-        if b"FileNotFoundException" in body or b"Permission denied" in body:
-            raise _FileRefusedError from None
-        raise
+        if b'"RemoteException"' not in body:
+            raise
+        return json.loads(body)
 
 
 @cache
