@@ -9,9 +9,18 @@ import pyarrow as pa
 from etl.errors import EtlError, UsageError, unknown
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
+from etl.values.spelling import is_binary, is_list, is_text, without_views
+from etl.values.wrappers import unwrap
 
 SchemaLike: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str]
 """What `schema=` takes: a schema, or the types of some columns."""
+
+_EXTENSION = b"ARROW:extension:"
+_KINDS = (
+    *(pa.types.is_integer, pa.types.is_decimal, is_text, is_binary),
+    *(pa.types.is_date, pa.types.is_timestamp, pa.types.is_time, pa.types.is_duration),
+    *(is_list, pa.types.is_map, pa.types.is_struct),
+)
 
 
 def require_columns(names: Iterable[str], known: Iterable[str]) -> None:
@@ -60,10 +69,13 @@ def is_vague(schema: pa.Schema) -> bool:
 
 def widen_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
     """Return the type that holds the values of both, or raise an error that names the column."""
-    if one == other:
+    if one == other or _says_less(other, one):
         return one
-    if pa.types.is_dictionary(one) or pa.types.is_dictionary(other):
-        return widen_type(name, _values(one), _values(other))
+    if _says_less(one, other):
+        return other
+    plain = [without_views(unwrap(each)) for each in (one, other)]
+    if plain != [one, other]:
+        return widen_type(name, *plain)
     misfit = EtlError(f'Column "{name}" is {one} in some rows and {other} in others.')
     pair = [one, other]
     mixed_signs = pa.uint64() in pair and any(map(pa.types.is_signed_integer, pair))
@@ -79,12 +91,36 @@ def widen_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
     return wider
 
 
-def _values(type_: pa.DataType) -> pa.DataType:
-    return type_.value_type if pa.types.is_dictionary(type_) else type_
+def _says_less(vague: pa.DataType, type_: pa.DataType) -> bool:
+    """Whether a type is what NULLs or empty lists of another would be taken for."""
+    any_length = is_list(type_) and not pa.types.is_fixed_size_list(type_)
+    if pa.types.is_list(vague) and any_length:
+        return type_.value_field.nullable and _says_less(vague.value_type, type_.value_type)
+    return bool(pa.types.is_null(vague))
 
 
 def _decimals(type_: pa.DataType) -> int:
     return sum(map(pa.types.is_decimal, leaf_types(type_)))
+
+
+def is_alike(one: pa.DataType, other: pa.DataType) -> bool:
+    """Whether two types hold the same kind of values, and differ at most in range or storage.
+
+    Floats of two widths are not alike, since a cast between them may round.
+    """
+    one, other = unwrap(one), unwrap(other)
+    if one == other or pa.null() in (one, other):
+        return True
+    if not any(test(one) and test(other) for test in _KINDS):
+        return False
+    if pa.types.is_struct(one):
+        named = sorted(one.names) == sorted(other.names)
+        return named and all(is_alike(field.type, other.field(field.name).type) for field in one)
+    if pa.types.is_map(one):
+        return is_alike(one.key_type, other.key_type) and is_alike(one.item_type, other.item_type)
+    if pa.types.is_timestamp(one):
+        return (one.tz is None) == (other.tz is None)
+    return not is_list(one) or is_alike(one.value_type, other.value_type)
 
 
 def widen(one: pa.Schema, other: pa.Schema) -> pa.Schema:
@@ -95,8 +131,21 @@ def widen(one: pa.Schema, other: pa.Schema) -> pa.Schema:
     fields = []
     for name, field in (ours | theirs).items():
         a, b = (side.get(name, field.with_nullable(True)) for side in (ours, theirs))
-        fields.append(pa.field(name, widen_type(name, a.type, b.type), a.nullable or b.nullable))
+        type_ = widen_type(name, a.type, b.type)
+        fields.append(pa.field(name, type_, a.nullable or b.nullable, _metadata(a, b)))
     return pa.schema(fields)
+
+
+def _metadata(one: pa.Field, other: pa.Field) -> dict[bytes, bytes] | None:
+    """Keep what marks an extension type that Arrow does not know, such as a geometry's CRS."""
+    ours, theirs = (
+        {key: value for key, value in (each.metadata or {}).items() if key.startswith(_EXTENSION)}
+        for each in (one, other)
+    )
+    if ours and theirs and ours != theirs:
+        a, b = (b" ".join(each.values()).decode(errors="replace")[:200] for each in (ours, theirs))
+        raise EtlError(f'Column "{one.name}" is {a} in some rows and {b} in others.')
+    return ours or theirs or None
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:

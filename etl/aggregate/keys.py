@@ -18,13 +18,14 @@ from etl.values.arrays import (
     to_numpy,
     whole,
 )
+from etl.values.spelling import without_views
 
 _SAMPLE = 4096
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """Return the type of the same values without an encoding that Arrow's kernels lack."""
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return plain_type(kind.value_type)
     if pa.types.is_decimal(kind) and kind.byte_width < 16:
         return pa.decimal128(kind.precision, kind.scale)
@@ -32,7 +33,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return pa.float32()
     if pa.types.is_string_view(kind):
         return pa.string()
-    return pa.binary() if pa.types.is_binary_view(kind) else kind
+    return pa.binary() if pa.types.is_binary_view(kind) else without_views(kind)
 
 
 def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:

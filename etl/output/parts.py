@@ -44,7 +44,10 @@ def write_pieces(
     Without `partition_by` there is one piece. With it, a partition may have several, in row order.
     With `joined`, the pieces are fit only for `join_pieces`.
     """
-    first = next(tables)
+    # A function that gave no rows may not have shown its columns, and a partition needs rows.
+    first = next((table for table in tables if table.num_rows or not partition_by), None)
+    if first is None:
+        return []
     schema = file_schema(first.schema, partition_by)
     tables = itertools.chain(iter([first]), tables)
     del first

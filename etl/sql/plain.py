@@ -53,13 +53,27 @@ def to_array(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
     if pa.types.is_binary(type_):
         return pa.array(values if classes <= {bytes} else list(map(_bytes, values)), type_)
     if classes <= {str}:
-        return pa.array(values, pa.string())
-    if {each.__name__ for each in classes} == {_class_name(type_)}:
+        return _strings(values)
+    if {each.__name__ for each in classes} == {_class_name(type_)} and _zones_fit(values, type_):
         try:
             return pa.array(values, type_)
         except (pa.ArrowInvalid, OverflowError):
             pass  # Parsing the text finds the value at fault.
-    return pa.array(list(map(_text, values)), pa.string())
+    return _strings(list(map(_text, values)))
+
+
+def _strings(values: Sequence[str | None]) -> pa.Array:
+    try:
+        return pa.array(values, pa.string())
+    except UnicodeEncodeError:  # Half a surrogate pair is passed on, and reported with its column.
+        return pa.array([v and v.encode(errors="surrogatepass") for v in values], pa.binary())
+
+
+def _zones_fit(values: Sequence[Any], type_: pa.DataType) -> bool:
+    """Arrow would drop the offset of a time whose type has no zone."""
+    if not (pa.types.is_time(type_) or (pa.types.is_timestamp(type_) and not type_.tz)):
+        return True
+    return not any(map(operator.attrgetter("tzinfo"), filter(None, values)))
 
 
 def _class_name(type_: pa.DataType) -> str | None:

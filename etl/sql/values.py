@@ -19,6 +19,8 @@ def convert(
 ) -> pa.Array:
     """Bring what a reader yielded to the column's own type, then to the one in the schema."""
     place = f'{table}, column "{field.name}"'
+    if pa.types.is_string(read_as) and is_binary(field.type):
+        values, read_as = values.view(pa.binary()), pa.binary()  # Its bytes need not be UTF-8.
     for step, type_ in ((_as_described, read_as), (_as_asked, field.type)):
         try:
             converted = step(values, type_)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
 from etl.files.constants import project, with_exact_constants
-from etl.schema import empty_table, require_columns
+from etl.schema import conform, empty_table, require_columns
 from etl.values.spelling import without_views
 
 
@@ -49,7 +49,7 @@ class Filter:
             return table.filter(mask)
         except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
             plain = pa.schema(field.with_type(without_views(field.type)) for field in table.schema)
-            return table.cast(plain).filter(mask).cast(table.schema)
+            return conform(conform(table, plain).filter(mask), table.schema)
 
     def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
         return wanted | _columns_in(self.predicate, schema)

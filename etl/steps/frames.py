@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from etl.steps.strays import refuse_strays
+from etl.steps.from_python import to_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,12 +18,18 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     return frame
 
 
-def from_frame(frame: "pd.DataFrame") -> pa.Table:
-    """Convert back. A named index is data, and becomes the first columns."""
+def from_frame(frame: "pd.DataFrame", given: pa.Schema | None = None) -> pa.Table:
+    """Convert back. A named index is data, and becomes the first columns.
+
+    Columns of Python objects take the types that are `given`.
+    """
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if named:
         frame = frame.reset_index(named)
-    table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
-    for field, (_, column) in zip(table.schema, frame.items(), strict=True):
-        refuse_strays(field.name, column, field.type)
-    return table.replace_schema_metadata()
+    types = {field.name: field.type for field in given or ()}
+    names = list(map(str, frame.columns))
+    columns = [
+        to_column(name, column, types.get(name), name in types)
+        for name, (_, column) in zip(names, frame.items(), strict=True)
+    ]
+    return pa.Table.from_arrays(columns, names)

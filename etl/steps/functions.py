@@ -3,9 +3,8 @@
 import itertools
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -13,9 +12,11 @@ import pyarrow as pa
 from etl.errors import EtlError, UsageError
 from etl.schema import conform, widen
 from etl.steps.frames import from_frame, to_frame
-from etl.steps.strays import refuse_strays
+from etl.steps.from_python import to_column
+from etl.steps.to_python import to_python
 
 _ROWS_AT_ONCE = 16_384  # Python objects take far more room than Arrow's
+_USUAL_TYPES = (pa.int64(), pa.float64(), pa.string(), pa.bool_(), pa.date32(), pa.timestamp("us"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,7 +74,7 @@ class UserStep(FunctionStep):
             return result
         try:
             if hasattr(result, "iloc") and hasattr(result, "columns"):
-                return from_frame(result)
+                return from_frame(result, self.schema or self.types)
             if isinstance(result, Mapping):
                 return pa.table({name: self._array(name, result[name]) for name in result})
             if hasattr(result, "__arrow_c_stream__") and not hasattr(result, "to_frame"):
@@ -85,31 +86,13 @@ class UserStep(FunctionStep):
             "a pandas DataFrame or a dict of columns."
         )
 
-    def _array(self, name: str, values: Any) -> pa.Array | pa.ChunkedArray:
-        if isinstance(values, pa.Array | pa.ChunkedArray):
-            return values
-        if isinstance(values, Iterator):
-            values = list(values)
+    def _array(
+        self, name: str, values: Any, before: pa.DataType | None = None
+    ) -> pa.Array | pa.ChunkedArray:
+        """Convert a column. Unless its type is given, it takes the type `before` if that suits."""
         given = self.schema or self.types
-        type_ = given.field(name).type if name in given.names else None
-        try:
-            try:
-                array = pa.array(values)
-            except (pa.ArrowException, OverflowError):
-                # Told of an integer type, Arrow would cut the fraction off a float.
-                if type_ is None or (pa.types.is_integer(type_) and float in map(type, values)):
-                    raise
-                return pa.array(values, type_)  # such as a uint64 or a map, which is not inferred
-        except (pa.ArrowException, OverflowError) as error:
-            raise ValueError(f'Column "{name}": {error}.') from None
-        if array.type != type_:
-            refuse_strays(name, values, array.type)
-        if pa.types.is_temporal(array.type) and isinstance(values, list | tuple):
-            return _exact_times(name, values, array)
-        if pa.types.is_decimal128(array.type):  # leave room, or each longer number widens it again
-            digits = max(array.type.precision, min(38, array.type.scale + 20))
-            return array.cast(pa.decimal128(digits, array.type.scale))
-        return array
+        required = name in given.names
+        return to_column(name, values, given.field(name).type if required else before, required)
 
     def _gathered(self, tables: list[pa.Table]) -> pa.Table:
         """Join small tables into one batch."""
@@ -143,15 +126,31 @@ class FlatMap(UserStep):
     method = "flat_map"
 
     def outputs(self, table: pa.Table) -> Iterator[pa.Table]:
-        batches = table.to_batches(_ROWS_AT_ONCE)
-        rows = itertools.chain.from_iterable(
-            self._rows(self.function(row)) for batch in batches for row in batch.to_pylist()
-        )
-        # Copied at once, since a mapper may change a dict and yield it again.
-        copies = (row.copy() if type(row) is dict else self._as_dict(row) for row in rows)
-        while some := list(itertools.islice(copies, _ROWS_AT_ONCE)):
-            names = dict.fromkeys(itertools.chain.from_iterable(some))
-            yield self._as_table({name: [row.get(name) for row in some] for name in names})
+        for batch in table.to_batches(_ROWS_AT_ONCE):
+            inputs = dict(zip(batch.schema.names, map(to_python, batch.columns), strict=True))
+            rows = zip(*inputs.values(), strict=True) if inputs else [()] * batch.num_rows
+            dicts = map(dict, map(zip, itertools.repeat(list(inputs)), rows))
+            results = itertools.chain.from_iterable(map(self._rows, map(self.function, dicts)))
+            # Copied at once, since a mapper may change a dict and yield it again.
+            copies = (row.copy() if type(row) is dict else self._as_dict(row) for row in results)
+            while some := list(itertools.islice(copies, _ROWS_AT_ONCE)):
+                yield self._gather_rows(some, inputs, batch.schema)
+
+    def _gather_rows(
+        self, rows: list[dict[str, Any]], inputs: dict[str, list[Any]], schema: pa.Schema
+    ) -> pa.Table:
+        """Make a table, in which a column that was only passed on keeps its type."""
+        columns = {}
+        try:
+            for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
+                values = [row.get(name) for row in rows]
+                before = schema.field(name).type if name in inputs else None
+                if before is not None and not _passed_on(values, inputs[name], before):
+                    before = None
+                columns[name] = self._array(name, values, before)
+        except (ValueError, TypeError) as error:
+            raise self.explain(error) from None
+        return self._as_table(columns)
 
     def _as_dict(self, row: Any) -> dict[str, Any]:
         if not isinstance(row, Mapping):
@@ -193,25 +192,14 @@ class MapGroups(UserStep):
             yield self._gathered(results)
 
 
-def _exact_times(name: str, values: Sequence[Any], array: pa.Array) -> pa.Array:
-    """Arrow types Python's times by the first of them, and cuts the others to fit."""
-    if pa.types.is_date(array.type):
-        if any(issubclass(kind, datetime) for kind in set(map(type, values))):
-            raise ValueError(f'Column "{name}" is a date in some rows and a datetime in others.')
-    elif pa.types.is_timestamp(array.type):
-        if len({each.tzinfo is None for each in values if isinstance(each, datetime)}) > 1:
-            raise ValueError(f'Column "{name}" has a time zone in some rows and none in others.')
-        if _has_nanoseconds(values, "nanosecond"):
-            return pa.array(values, pa.timestamp("ns", array.type.tz))
-    elif pa.types.is_duration(array.type) and _has_nanoseconds(values, "nanoseconds"):
-        return pa.array(values, pa.duration("ns"))
-    return array
+def _passed_on(values: list[Any], inputs: list[Any], type_: pa.DataType) -> bool:
+    """Whether a column's values are the very objects that the function was given.
 
-
-def _has_nanoseconds(values: Sequence[Any], attribute: str) -> bool:
-    """Only pandas' subclasses can, and rows hold those where a column is in nanoseconds."""
-    possible = any(hasattr(kind, attribute) for kind in set(map(type, values)))
-    return possible and any(getattr(each, attribute, 0) for each in values)
+    A map counts in any case, since nothing else tells it from a list of pairs.
+    """
+    if type_ in _USUAL_TYPES:
+        return False  # These come back by themselves, so the search is spared.
+    return "map<" in str(type_) or {id(None), *map(id, inputs)}.issuperset(map(id, values))
 
 
 def _as_columns(result: Any) -> Any:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from etl.values.arrays import Vector, bitmap, offsets_of, present, to_arrow, to_numpy
 from etl.values.leaves import cast_leaves
 from etl.values.misfits import MisfitError, count_misfits, require_all
-from etl.values.spelling import entries, is_list, plain
+from etl.values.spelling import entries, is_list, plain, without_views
 from etl.values.wrappers import is_wrapper, wrap
 
 
@@ -44,6 +44,11 @@ def cast_or_null(values: pa.Array, type_: pa.DataType) -> pa.Array:
     return cast_leaves(values, type_)
 
 
+def take(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """Pick values by position, also from the views for which Arrow has no kernel."""
+    return cast(cast(values, without_views(values.type)).take(indices), values.type)
+
+
 def _members(values: pa.Array, field: pa.Field) -> tuple[pa.Array, Vector]:
     """Cast the members of nested values, and flag those that fit."""
     converted = cast_or_null(values, field.type)
@@ -71,13 +76,12 @@ def _without_nulls(values: pa.Array) -> pa.Array:
     if not 0 < values.null_count < len(values):
         return values
     valid = present(values)
-    return values.take(to_arrow(np.where(valid, np.arange(len(values)), valid.argmax())))
+    return take(values, to_arrow(np.where(valid, np.arange(len(values)), valid.argmax())))
 
 
 def _lists(values: pa.Array, type_: pa.DataType) -> pa.Array:
-    valid, items = present(values), values.flatten()
-    lengths = to_numpy(pc.list_value_length(values).cast(pa.int64()), np.int64) * valid
-    offsets = offsets_of(lengths)
+    offsets, items = split_lists(values)
+    valid, lengths = present(values), np.diff(offsets)
     if pa.types.is_map(type_) and pa.types.is_struct(items.type) and items.type.num_fields == 2:
         names = type_.field(0).type.names  # Writers differ in what they call a key and a value.
         items = pa.StructArray.from_arrays(items.flatten(), names, mask=items.is_null())
@@ -88,11 +92,17 @@ def _lists(values: pa.Array, type_: pa.DataType) -> pa.Array:
         places = offsets[:-1, None] + np.arange(type_.list_size)
         kept = np.repeat(valid, type_.list_size)
         if not kept.all() or len(items) != len(kept):
-            items = items.take(to_arrow(places.ravel(), kept))
+            items = take(items, to_arrow(places.ravel(), kept))
     elif not fits.all():
-        items = items.filter(to_arrow(np.repeat(valid, lengths)))
+        items = take(items, to_arrow(np.flatnonzero(np.repeat(valid, lengths))))
         offsets = offsets_of(lengths * valid)
     return build_lists(type_, offsets, items, valid)
+
+
+def split_lists(lists: pa.Array) -> tuple[Vector, pa.Array]:
+    """Return the items of any list type, end to end, and the offsets into them."""
+    lengths = to_numpy(pc.list_value_length(lists).cast(pa.int64()), np.int64)
+    return offsets_of(lengths * present(lists)), lists.flatten()
 
 
 def build_lists(type_: pa.DataType, offsets: Vector, items: pa.Array, valid: Vector) -> pa.Array:

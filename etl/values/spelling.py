@@ -44,11 +44,16 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """Return a type with large strings and bytes in the place of views, which kernels lack."""
+    """Return a type with large strings, bytes and lists for the views that kernels lack."""
     if pa.types.is_struct(kind):
         return pa.struct(field.with_type(without_views(field.type)) for field in kind)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(without_views(kind.value_type))
+    if pa.types.is_map(kind):
+        key, item = (f.with_type(without_views(f.type)) for f in (kind.key_field, kind.item_field))
+        return pa.map_(key, item, kind.keys_sorted)
+    if is_list(kind):
+        items = without_views(kind.value_type)
+        view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
+        return pa.large_list(items) if view or items != kind.value_type else kind
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind

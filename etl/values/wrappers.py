@@ -14,6 +14,14 @@ def is_wrapper(type_: pa.DataType) -> bool:
     return bool(encoded or (isinstance(type_, pa.BaseExtensionType) and type_ != pa.uuid()))
 
 
+def unwrap(type_: pa.DataType) -> pa.DataType:
+    """Return the type of the values inside any wrappers."""
+    if not is_wrapper(type_):
+        return type_
+    extension = isinstance(type_, pa.BaseExtensionType)
+    return unwrap(type_.storage_type if extension else type_.value_type)
+
+
 def wrap(convert: Callable[[pa.DataType], pa.Array], type_: pa.DataType) -> pa.Array:
     """Get the values in the type inside a wrapper, and wrap them."""
     if isinstance(type_, pa.BaseExtensionType):

@@ -104,7 +104,7 @@ def meanings(array):
         return [row if each.is_valid else None for row, each in zip(rows, array, strict=True)]
     if is_list(type_) or types.is_map(type_):
         return [meanings(each.values) if each.is_valid else None for each in array]
-    if types.is_temporal(type_):
+    if types.is_temporal(type_) and not types.is_interval(type_):
         ticks = array.view(pa.type_for_alias(f"int{type_.bit_width}")).to_pylist()
         unit = DAY if type_ == pa.date32() else NANOSECONDS[getattr(type_, "unit", "ms")]
         what = "span" if types.is_time(type_) or types.is_duration(type_) else "moment"

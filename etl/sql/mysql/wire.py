@@ -54,9 +54,7 @@ def _rows(receive: Callable[[int], bytes]) -> Iterator[tuple[bytearray, Position
             starts.append(place + 4)
             place = joined
             continue
-        finished = bool(starts) and _is_final(data, starts[-1], place)
-        if finished:
-            starts.pop()
+        finished = _drop_final(data, starts, place)
         if starts and (finished or place >= BATCH_BYTES):
             yield data, np.array(starts, np.int64)
             data, starts, place = data[place:], [], 0
@@ -93,13 +91,24 @@ def _join_packets(data: bytearray, place: int) -> int | None:
     return end - 4 * len(headers)
 
 
-def _is_final(data: bytearray, start: int, end: int) -> bool:
-    """Tell whether a packet ends the result, and raise the error that it may hold."""
-    if data[start] == _ERROR:
-        # The code, then "#" and five characters of SQLSTATE, then the message.
-        code = int.from_bytes(data[start + 1 : start + 3], "little")
-        raise ServerError(code, data[start + 9 : end].decode(errors="replace"))
-    return data[start] == _END and end - start < 9
+def _drop_final(data: bytearray, starts: list[int], end: int) -> bool:
+    """Take off the packet that ends the result, if it has come, or raise the error in its place."""
+    if starts and data[starts[-1]] == _ERROR:
+        start = starts.pop()
+        # A server that has sent every row hangs up on a slow reader with an error, such as 4031.
+        if not _drop_end(data, starts, start - 4):
+            # The code, then "#" and five characters of SQLSTATE, then the message.
+            code = int.from_bytes(data[start + 1 : start + 3], "little")
+            raise ServerError(code, data[start + 9 : end].decode(errors="replace"))
+        return True
+    return _drop_end(data, starts, end)
+
+
+def _drop_end(data: bytearray, starts: list[int], end: int) -> bool:
+    found = bool(starts) and data[starts[-1]] == _END and end - starts[-1] < 9
+    if found:
+        starts.pop()
+    return found
 
 
 def _values(data: bytearray, places: Positions, count: int) -> Iterator[pa.Array]:
