@@ -31,6 +31,7 @@ def out(hdfs, tmp_path, monkeypatch):
     monkeypatch.setenv("KRB5_CONFIG", str(hdfs.realm.configuration))
     monkeypatch.setenv("KRB5CCNAME", str(tmp_path / "tickets"))
     monkeypatch.setattr(connection._process, "connections", {})
+    monkeypatch.setattr(webhdfs, "_failures", {})
     return f"{hdfs.url}/{uuid.uuid4().hex}"
 
 
