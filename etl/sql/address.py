@@ -1,7 +1,8 @@
 """Where a database is, held so that its password cannot be printed."""
 
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 from urllib.parse import quote, quote_plus, unquote
 
 import sqlalchemy as sa
@@ -79,6 +80,30 @@ class Address:
         chosen = [f"{k}={v}" for k, v in sorted(settings.items()) if _PLACE_SETTING.fullmatch(k)]
         path = [f"search_path={self.search_path}"] if self.search_path else []
         return ";".join(map(without_secrets, [_USUAL_PORT.sub("", self._place()), *chosen, *path]))
+
+    def setting(self, name: str) -> str | None:
+        """Return one of the URL's settings, whatever its letter case."""
+        settings = {key.lower(): values[-1] for key, values in self.url.normalized_query.items()}
+        return settings.get(name.lower())
+
+    def without(self, *names: str) -> Self:
+        """Return the address less some settings, which are named in lower case."""
+        gone = [name for name in self.url.query if name.lower() in names]
+        return replace(self, url=self.url.difference_update_query(gone))
+
+    def with_setting(self, name: str, value: str) -> Self:
+        """Return the address with one more setting."""
+        return replace(self, url=self.url.update_query_dict({name: value}))
+
+    def noting_zone(self, zone: str | None) -> Self:
+        """Have plans say that the session's time zone, if the URL gives one, is not followed."""
+        if not zone or re.fullmatch(r"(?i)(etc/)?(utc|gmt)|[-+]?0?0:00", zone):
+            return self
+        note = (
+            f"The URL sets the session's time zone to {zone}, but sessions run in UTC. "
+            "Give each time in a filter or query its offset."
+        )
+        return replace(self, notes=(*self.notes, note))
 
     def _scheme(self) -> str:
         return self.url.get_backend_name()

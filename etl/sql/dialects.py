@@ -1,6 +1,7 @@
 """Pick the dialect for a URL. A dialect's module is imported only when it is used."""
 
 import pkgutil
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -11,20 +12,25 @@ from etl.sql.informix import urls as informix
 from etl.sql.jdbc import address as jdbc
 from etl.sql.jdbc import jvm, native
 
+A = TypeVar("A", bound=Address)
+
 _ALIASES = {"postgres": "postgresql"}
 _DIALECTS = {
     "postgresql": "etl.sql.postgres.dialect:Postgres",
     "mysql": "etl.sql.mysql.dialect:MySql",
-    "mariadb": "etl.sql.mysql.dialect:MySql",
     "sqlite": "etl.sql.sqlite.dialect:Sqlite",
     "informix": "etl.sql.informix.dialect:OdbcInformix",
 }
 _OVER_JDBC = {
     "postgresql": "etl.sql.jdbc.postgres:JdbcPostgres",
     "mysql": "etl.sql.jdbc.mysql:JdbcMySql",
-    "mariadb": "etl.sql.jdbc.mysql:JdbcMySql",
-    "informix-sqli": "etl.sql.informix.dialect:JdbcInformix",
+    "informix": "etl.sql.informix.dialect:JdbcInformix",
 }
+_SETTINGS = {
+    "postgresql": "etl.sql.postgres.session:take_settings",
+    "mysql": "etl.sql.mysql.url_settings:take_settings",
+}
+_AS_UTF8 = ("utf8", "unicode", "auto", "sql_ascii")
 
 
 def dialect_for(
@@ -44,15 +50,38 @@ def dialect_for(
     if jars or driver:
         raise UsageError('jars and driver go with a JDBC URL, which starts with "jdbc:".')
     backend = _ALIASES.get(backend, backend)
-    kind: type[Dialect] = pkgutil.resolve_name(_DIALECTS.get(backend, "etl.sql.dialect:Dialect"))
-    return kind(Address(parsed.set(drivername=backend + plus + module)))
+    return _for_native(_take_settings(Address(parsed.set(drivername=backend + plus + module))))
+
+
+def _take_settings(address: A) -> A:
+    """Take the settings that the dialect follows away from the driver."""
+    name = _SETTINGS.get(address.backend)
+    taken: A = pkgutil.resolve_name(name)(address) if name else address
+    return taken
+
+
+def _for_native(address: Address) -> Dialect:
+    name = _DIALECTS.get(address.backend, "etl.sql.dialect:Dialect")
+    encoding = (address.setting("client_encoding") or "utf8").lower().replace("-", "")
+    if address.backend == "postgresql" and encoding not in _AS_UTF8:
+        name = "etl.sql.postgres.encoding:EncodedPostgres"
+    if address.zero_dates:
+        name = "etl.sql.mysql.url_settings:ZeroDates"
+    kind: type[Dialect] = pkgutil.resolve_name(name)
+    return kind(address)
 
 
 def _for_jdbc(address: jdbc.JdbcAddress) -> Dialect:
+    if (address.setting("maxRows") or "0") not in ("0", "-1"):
+        raise UsageError(
+            f"{address}: the setting maxRows would cut each page short. Remove it. To read only "
+            "some rows, put a limit in a query."
+        )
+    address = _take_settings(address)
     # A SQLite column may hold values of any type, which JDBC's getters would force into one.
     if address.scheme == "sqlite" or (address.scheme in native.SCHEMES and not address.jars):
         jvm.jar_files(address)
-        return dialect_for(native.native_url(address))
-    name = _OVER_JDBC.get(address.scheme, "etl.sql.jdbc.standard:Standard")
+        return _for_native(native.native_address(address))
+    name = _OVER_JDBC.get(address.backend, "etl.sql.jdbc.standard:Standard")
     kind: type[Dialect] = pkgutil.resolve_name(name)
     return kind(address)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import sqlalchemy as sa
 
@@ -12,14 +12,12 @@ from etl.sql.dialect import Dialect
 from etl.sql.dialects import dialect_for
 from etl.sql.jdbc.address import Jars
 from etl.sql.model import Select
+from etl.sql.postgres import inheritance
 from etl.sql.source import SNAPSHOT, SqlSource, hold_snapshot
 
-# A partition's rows are read with its parent's.
-_POSTGRES_TABLES = """
-SELECT relname::text FROM pg_catalog.pg_class c
-JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname = COALESCE(:schema, current_schema())
-"""
+
+class _Listed(str):
+    """A name as `Snapshot.tables` gave it, which stands for that table's share of the rows."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,12 +27,17 @@ class Snapshot:
     dialect: Dialect
     _holder: sa.Connection | None
     _name: str | None
+    _shares: dict[tuple[str | None, str], str | None] = field(default_factory=dict)
+    """For each table that was listed, the condition that leaves out its children's rows."""
 
     def __repr__(self) -> str:
         return f"Snapshot({self.dialect.address})"
 
     def tables(self, schema: str | None = None) -> list[str]:
         """List the tables of a schema, or of the default one, without views and partitions.
+
+        Reading them all gives each row once. So under a name from this list, or as ``schema.name``
+        if `schema` is given, a parent of ``INHERITS`` comes without its listed children's rows.
 
         Examples
         --------
@@ -47,11 +50,11 @@ class Snapshot:
         if self._holder:
             with dialect.errors(), self._holder.begin_nested():
                 schema = schema and _exact_schema(self._holder, schema)
-                found = self._holder.execute(sa.text(_POSTGRES_TABLES), {"schema": schema})
-                names = sorted(found.scalars())
-                for name in names:
+                found = inheritance.tables(self._holder, schema)
+                for name in sorted(found):
                     _lock(dialect, self._holder, dialect.qualify(schema, name))
-                return names
+                    self._shares[schema or None, name] = found[name]
+                return list(map(_Listed, sorted(found)))
         with dialect.connect() as connection:
             schema = schema and _exact_schema(connection, schema)
             return [
@@ -66,7 +69,18 @@ class Snapshot:
         if not self._name:
             return source
         options = {each.name: getattr(source, each.name) for each in fields(source)}
-        return _Shared(**{**options, "snapshot": self._name})
+        request = source.request
+        if request.table and (share := self._share_of(request.table)):
+            where = f"({request.where}\n) AND {share}" if request.where else share
+            request = replace(request, where=where)
+        return _Shared(**{**options, "request": request, "snapshot": self._name})
+
+    def _share_of(self, table: str) -> str | None:
+        if isinstance(table, _Listed):
+            return self._shares.get((None, table))
+        schema, name = reflection.readings(table)[-1]
+        schema = schema and reflection.match(schema, filter(None, (s for s, _ in self._shares)))
+        return self._shares.get((schema, name)) if schema else None
 
     def _require_open(self) -> None:
         if self._holder and self._holder.closed:
@@ -79,14 +93,15 @@ class _Shared(SqlSource):
     @contextmanager
     def session(self) -> Iterator[SqlSource]:
         assert self.snapshot
-        if self.max_connections == 1:
-            yield replace(self, known=self.layout, promise=SNAPSHOT)
-            return
         connection = self.dialect.open(self.snapshot)
         try:
-            yield self.within(connection, self.snapshot)
+            source = self.within(connection, self.snapshot)
+            if self.max_connections > 1:
+                yield source
+                return
         finally:
             self.dialect.close(connection)
+        yield replace(self, known=source.layout, promise=SNAPSHOT)
 
     @property
     def max_tasks(self) -> int:
@@ -139,5 +154,6 @@ def snapshot(
     if not dialect.snapshots:
         yield Snapshot(dialect, None, None)
         return
-    with hold_snapshot(dialect) as (connection, name):
+    # The holder reads no rows, and must be able to lock the tables that have policies.
+    with hold_snapshot(replace(dialect, row_security=True)) as (connection, name):
         yield Snapshot(dialect, connection, name)

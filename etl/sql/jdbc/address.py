@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 from urllib.parse import unquote
 
 import sqlalchemy as sa
@@ -36,28 +37,25 @@ class JdbcAddress(Address):
     place: str = ""
     jars: tuple[str, ...] = ()
     driver: str | None = None
+    added: tuple[tuple[str, str], ...] = ()
 
     @property
     def scheme(self) -> str:
         """The word after "jdbc:", such as "derby"."""
         return self.place.split(":")[1].lower()
 
-    def setting(self, name: str) -> str | None:
-        """Return one of the URL's settings, whatever its letter case."""
-        settings = {key.lower(): str(value) for key, value in self.url.query.items()}
-        return settings.get(name.lower())
-
     def __repr__(self) -> str:
         database = self.setting("databaseName") or self.setting("database")
         return without_secrets(f"{self.place};database={database}" if database else self.place)
 
-    def without(self, *names: str) -> "JdbcAddress":
-        """Return the address less some settings, which are named in lower case."""
-        gone = [name for name in self.url.query if name.lower() in names]
-        if not gone:
+    def without(self, *names: str) -> Self:
+        if all(self.setting(name) is None for name in names):
             return self
-        url = self.url.difference_update_query(gone)
-        return replace(self, url=url, text=_cut(self.text, names)[1])
+        return replace(super().without(*names), text=_cut(self.text, names)[1])
+
+    def with_setting(self, name: str, value: str) -> Self:
+        # A driver is given the settings that its URL lacks as properties.
+        return replace(super().with_setting(name, value), added=(*self.added, (name, value)))
 
     def _scheme(self) -> str:
         return self.scheme

@@ -88,6 +88,8 @@ class Cursor:
     """The rows of the first round trip. Most drivers keep to it, and 0 leaves it to them."""
     settings: ClassVar[Mapping[str, str]] = {}
     """Settings of the driver, unless the URL has them."""
+    fixed: ClassVar[Mapping[str, str | None]] = {}
+    """Settings that exact values depend on, whatever the URL has. None leaves one unset."""
 
     arraysize = 1
 
@@ -219,9 +221,10 @@ class Connection:
         self.address, self.cursors = address, cursors
         self.running: Any = None
         login = {"user": address.url.username, "password": address.url.password}
+        address = address.without(*map(str.lower, cursors.fixed))
         unset = {k: v for k, v in cursors.settings.items() if address.setting(k) is None}
         properties = java("java.util.Properties")()
-        for name, value in (unset | login).items():
+        for name, value in {**unset, **dict(address.added), **cursors.fixed, **login}.items():
             if value is not None:
                 properties.setProperty(name, value)
         driver = jvm.driver(address)

@@ -39,7 +39,8 @@ class Jdbc(Dialect):
 
     def explain(self, error: BaseException) -> str:
         code = getattr(error, "code", 0) or getattr(error, "sqlstate", "")
-        return f"{error} (error {code})" if code else str(error)
+        message = super().explain(error)
+        return f"{message} (error {code})" if code else message
 
     def is_transient(self, error: BaseException) -> bool:
         state = getattr(error, "sqlstate", "")

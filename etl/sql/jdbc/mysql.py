@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import pyarrow as pa
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
 from etl.sql.jdbc import dbapi
@@ -12,6 +13,7 @@ from etl.sql.jdbc.dialect import Jdbc
 from etl.sql.jdbc.kinds import SERVER_TEXT, Field
 from etl.sql.model import Column, Select
 from etl.sql.mysql.dialect import MySql
+from etl.sql.mysql.url_settings import ZeroDates
 
 # The protocol's code for each of the drivers' type names. Any other type is text or bytes.
 _CODES = {
@@ -30,19 +32,31 @@ _CODES = {
     "DATETIME": 12,
     "YEAR": 13,
     "BIT": 16,
+    "VECTOR": 242,
     "JSON": 245,
     "DECIMAL": 246,
     "GEOMETRY": 255,
 }
 _VARCHAR, _NOT_NULL, _UNSIGNED, _SET = 253, 1, 32, 2048
+_TEXT = 12  # java.sql.Types.VARCHAR
 _STREAM = -(2**31)
 
 
 class _Cursor(dbapi.Cursor):
     getters = SERVER_TEXT
     first_fetch = 16
-    # By default the drivers read every TINYINT(1) but 0 as true, and a YEAR as a date.
-    settings: ClassVar = {"tinyInt1isBit": "false", "yearIsDateType": "false"}
+    # As the native driver does, so that MySQL's default login works without TLS.
+    settings: ClassVar = {"allowPublicKeyRetrieval": "true"}
+    fixed: ClassVar = {
+        # The drivers would read every TINYINT(1) but 0 as true, and a YEAR as a date.
+        "tinyInt1isBit": "false",
+        "yearIsDateType": "false",
+        # The session is in utf8mb4, so the driver must neither send nor expect anything else.
+        "characterEncoding": "UTF-8",
+        "characterSetResults": None,
+        "connectionCollation": None,
+        "useOldUTF8Behavior": None,
+    }
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         super().execute(sql.replace("%s", "?") if parameters else sql, parameters)
@@ -51,6 +65,12 @@ class _Cursor(dbapi.Cursor):
         # With any other size, MySQL's own driver holds the whole result in memory.
         oracles = str(self.connection.java.getClass().getName()).startswith("com.mysql.")
         return _STREAM if oracles else super().opening_fetch()
+
+    def python(self, field: Field, values: pa.Array) -> list[Any]:
+        try:
+            return super().python(field, values)
+        except ValueError:  # A zero date comes as text, as it does from the native driver.
+            return super().python(replace(field, code=_TEXT), values)
 
     def describe(self, place: int, field: Field) -> tuple[Any, ...]:
         """Give the type code, length and flags that the server sent to the driver."""
@@ -71,7 +91,7 @@ class MySqlOverJdbc(OverJdbc, MySQLDialect):
     _backslash_escapes = True
 
 
-class JdbcMySql(Jdbc, MySql):
+class JdbcMySql(Jdbc, ZeroDates):
     """MySQL 5.7 or later, or MariaDB."""
 
     cursors = _Cursor

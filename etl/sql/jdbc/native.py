@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 
 from etl.errors import UsageError
+from etl.sql.address import Address
 from etl.sql.jdbc.address import JdbcAddress
 
 SCHEMES = ("postgresql", "mysql", "mariadb", "sqlite")
@@ -14,16 +15,23 @@ SCHEMES = ("postgresql", "mysql", "mariadb", "sqlite")
 _SERVERS = re.compile(r"jdbc:\w+:(?:(?:\w+:)?//(?P<hosts>[^/]*)/?)?(?P<database>.*)", re.I)
 _HOST = re.compile(r"\[?(?P<host>(?<=\[)[^]]*|[^:()=]*)]?(?::(?P<port>\d+))?")
 
-# Most settings tune the Java driver and can be dropped. One that guards the connection cannot.
-_GUARDS = re.compile(r"ssl|tls|store|cert|gss|kerberos|jaas|socketfactory|authenticationplugin")
+# Most settings tune the Java driver and can be dropped. One that guards the connection cannot, nor
+# one that chooses another server or runs the user's own Java.
+_NEEDS_DRIVER = re.compile(
+    r"ssl|tls|store|cert|gss|kerberos|jaas|socketfactory|authenticationplugin"
+    r"|^(pg)?(host|port)$|propertiestransform|(query|statement)interceptors"
+)
 
 _POSTGRES = {
     "applicationname": "application_name",
     "channelbinding": "channel_binding",
+    "charset": "client_encoding",
+    "client_encoding": "client_encoding",
     "connecttimeout": "connect_timeout",
     "gssencmode": "gssencmode",
     "kerberosservername": "krbsrvname",
     "options": "options",
+    "service": "service",
     "sslcert": "sslcert",
     "sslkey": "sslkey",
     "sslmode": "sslmode",
@@ -34,12 +42,19 @@ _TARGETS = {
     "master": "primary",
     "primary": "primary",
     "secondary": "standby",
+    "slave": "standby",
     "prefersecondary": "prefer-standby",
+    "preferslave": "prefer-standby",
 }
 
 
-def native_url(address: JdbcAddress) -> sa.URL:
-    """Return the SQLAlchemy URL of the same database, with the same protection."""
+def native_address(address: JdbcAddress) -> Address:
+    """Return the SQLAlchemy address of the same database, with the same protection."""
+    followed = {"search_path": address.search_path, "zero_dates": address.zero_dates}
+    return Address(_url(address), notes=address.notes, **followed)
+
+
+def _url(address: JdbcAddress) -> sa.URL:
     if address.scheme == "sqlite":
         path = address.place[len("jdbc:sqlite:") :]
         if path.startswith("file:"):
@@ -55,13 +70,16 @@ def native_url(address: JdbcAddress) -> sa.URL:
     settings = {name.lower(): str(value) for name, value in address.url.query.items()}
     postgres = address.scheme == "postgresql"
     query = dict((_postgres if postgres else _mysql)(settings))
-    if lost := next(filter(_GUARDS.search, settings), None):
+    if lost := next(filter(_NEEDS_DRIVER.search, settings), None):
         raise UsageError(
             f'{address}: only the JDBC driver understands the setting "{lost}". Pass the '
             f"driver's jar as jars=, or use a {address.scheme}:// URL with its own settings."
         )
     host, port = servers[0]
-    url = address.url.set(drivername=address.scheme, database=unquote(place["database"]) or None)
+    # As in the drivers, a setting goes before the path.
+    named = next(filter(None, map(settings.get, ("dbname", "pgdbname", "database"))), None)
+    database = named or unquote(place["database"]) or None
+    url = address.url.set(drivername=address.scheme, database=database)
     if postgres and servers[1:]:
         query["host"] = ",".join(host for host, _ in servers)
         query["port"] = ",".join(port or "5432" for _, port in servers)
@@ -76,9 +94,6 @@ def _postgres(settings: dict[str, str]) -> Iterator[tuple[str, str]]:
         del settings["sslfactory"]
     if settings.pop("ssl", "false").lower() != "false":
         yield "sslmode", "require" if unchecked else "verify-full"
-    if schemas := settings.pop("currentschema", None):
-        path = re.sub(r"([\\ ])", r"\\\1", schemas)
-        settings["options"] = f"{settings.get('options', '')} -c search_path={path}".strip()
     if target := _TARGETS.get(settings.pop("targetservertype", "").lower()):
         yield "target_session_attrs", target
     for name in settings.keys() & _POSTGRES.keys():
@@ -97,3 +112,14 @@ def _mysql(settings: dict[str, str]) -> Iterator[tuple[str, str]]:
             yield "ssl_check_hostname", "false"
     if socket := settings.get("localsocket"):
         yield "unix_socket", socket
+    # Connector/J allows a semicolon between variables.
+    variables = settings.get("sessionvariables", "")
+    variables = re.sub(r"""('[^']*'|"[^"]*")|;""", lambda found: found[1] or ",", variables)
+    first = [f"SET {variables.strip(', ')}" if variables else "", settings.get("initsql", "")]
+    if all(first):
+        raise UsageError(
+            "The native reader runs one statement at login, and the URL has both sessionVariables "
+            "and initSql. Remove one, or pass the driver's jar as jars=."
+        )
+    if any(first):
+        yield "init_command", "".join(first)

@@ -1,8 +1,10 @@
 """PostgreSQL through its JDBC driver: the native dialect, snapshots included, on another wire."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
+import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from etl.sql import values
@@ -10,6 +12,7 @@ from etl.sql.jdbc import dbapi
 from etl.sql.jdbc.alchemy import OverJdbc
 from etl.sql.jdbc.dialect import Jdbc
 from etl.sql.jdbc.kinds import SERVER_TEXT, Field
+from etl.sql.model import Batches, Column, Select
 from etl.sql.postgres.dialect import Postgres
 
 _ARRAY = 2003
@@ -21,8 +24,16 @@ class _Cursor(dbapi.Cursor):
     first_fetch = 16
     settings: ClassVar = {
         "ApplicationName": "dask-etl",
-        "binaryTransfer": "false",
         "tcpKeepAlive": "true",
+        # The driver then makes its own settings at login, and none lingers behind a pooler.
+        "assumeMinServerVersion": "11",
+    }
+    fixed: ClassVar = {
+        # Only text is handed over as the server wrote it.
+        "binaryTransfer": "false",
+        "binaryTransferEnable": None,
+        # A prepared statement would outlast the transaction on a pooler's connection.
+        "prepareThreshold": "0",
     }
 
     def execute(self, sql: str, parameters: Any = ()) -> None:
@@ -55,3 +66,13 @@ class JdbcPostgres(Jdbc, Postgres):
 
     cursors = _Cursor
     alchemy = PostgresOverJdbc
+
+    def read(
+        self,
+        connection: sa.Connection,
+        rows: Select,
+        columns: Sequence[Column],
+        fetch_size: int | None,
+    ) -> Batches:
+        self.hold_alone(connection, rows)
+        return super().read(connection, rows, columns, fetch_size)

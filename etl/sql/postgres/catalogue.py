@@ -1,13 +1,17 @@
 """Columns, indexes and sizes from PostgreSQL's system tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
+from etl.errors import TransientError
 from etl.sql import reflection
 from etl.sql.model import Column, Relation, Size
+
+FOREIGN = "a foreign table"
 
 _TYPES = {
     "bool": pa.bool_(),
@@ -45,8 +49,14 @@ SELECT DISTINCT ON (c.start) c.start::int8, c.typmod, c.listed,
 FROM chain c JOIN pg_catalog.pg_type t ON t.oid = c.oid ORDER BY c.start, c.depth DESC
 """
 
+# A NOT NULL constraint that is NOT VALID says nothing of the rows from before it.
 _COLUMNS = """
-SELECT attname::text, atttypid::int8, atttypmod, NOT attnotnull, attndims
+SELECT attname::text, atttypid::int8, atttypmod,
+       NOT attnotnull OR EXISTS (
+           SELECT FROM pg_catalog.pg_constraint
+           WHERE conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated
+       ),
+       attndims, has_column_privilege(attrelid, attnum, 'SELECT')
 FROM pg_catalog.pg_attribute WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped
 ORDER BY attnum
 """
@@ -77,7 +87,8 @@ SELECT relkind::text, relhassubclass,
        CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) WHEN 'f' THEN 'a foreign table' END,
        current_setting('server_version_num')::int >= 140000 AND has_table_privilege(oid, 'SELECT')
        AND (SELECT bool_and(relkind IN ('r', 'm', 'p'))
-            FROM pg_catalog.pg_class JOIN family USING (oid))
+            FROM pg_catalog.pg_class JOIN family USING (oid)),
+       (SELECT bool_or(relkind = 'f') FROM pg_catalog.pg_class JOIN family USING (oid))
 FROM pg_catalog.pg_class WHERE oid = {table}
 """
 
@@ -95,37 +106,70 @@ JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND {which} ORDER BY 1
 """
 
+# The snapshot shows each table's old entry, and the functions show its present one.
+_CHANGED = """
+SELECT present.identity
+FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class c ON c.oid = relation,
+     LATERAL pg_identify_object('pg_catalog.pg_class'::regclass, relation, 0) present
+WHERE pid = pg_backend_pid() AND locktype = 'relation' AND present.schema <> 'pg_catalog'
+      AND present.type IN ('table', 'materialized view')
+      AND (quote_ident(relname) IS DISTINCT FROM present.name
+           OR relfilenode <> pg_relation_filenode(relation))
+"""
 
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
+
+def text(value: str) -> str:
+    """Write a string literal that means the same under any setting."""
+    return "E'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def _ask(connection: sa.Connection, template: str, table: str) -> Sequence[Any]:
-    return connection.exec_driver_sql(template.format(table=f"{_text(table)}::regclass")).all()
+    return connection.exec_driver_sql(template.format(table=f"{text(table)}::regclass")).all()
 
 
 def tables(connection: sa.Connection, schema: str | None) -> list[str]:
     """List the tables and views of a schema, or those on the search path."""
-    which = f"nspname = {_text(schema)}" if schema else "nspname = ANY (current_schemas(false))"
+    which = f"nspname = {text(schema)}" if schema else "nspname = ANY (current_schemas(false))"
     return list(connection.exec_driver_sql(_TABLES.format(which=which)).scalars())
 
 
 def table(connection: sa.Connection, sql: str) -> Relation:
     """Describe a table or view."""
-    ((kind, has_children, definition, addressable),) = _ask(connection, _FAMILY + _KIND, sql)
+    if not (facts := _ask(connection, _FAMILY + _KIND, sql)):
+        raise _changed(sql)
+    kind, has_children, definition, addressable, foreign = facts[0]
     # Neither uniqueness nor NOT NULL is sure to hold in a child table or a foreign one.
-    enforced = kind != "f" and not (kind == "r" and has_children)
+    enforced = not foreign and not (kind == "r" and has_children)
+    found = _ask(connection, _COLUMNS, sql)
     attributes = [
         (name, oid, typmod, nullable or not enforced, dimensions)
-        for name, oid, typmod, nullable, dimensions in _ask(connection, _COLUMNS, sql)
+        for name, oid, typmod, nullable, dimensions, granted in found
+        if granted
     ]
+    withheld = ", ".join(name for name, *_, granted in found if not granted)
+    notes = (f"This user may not read these columns: {withheld}.",) if withheld else ()
     indexes = tuple(
         reflection.index(names, unique and enforced, primary)
         for names, unique, primary in _ask(connection, _INDEXES, sql)
     )
     # Before version 14 a range of ctid is a scan of the whole table.
     address = Column("ctid", pa.string(), False, bound=_LITERAL) if addressable else None
-    return Relation(sql, _columns(connection, attributes), indexes, definition or "", address)
+    columns = _columns(connection, attributes)
+    relation = Relation(sql, columns, indexes, definition or "", address, notes=notes)
+    return replace(relation, unrepeatable=FOREIGN, outside_snapshot=True) if foreign else relation
+
+
+def require_unchanged(connection: sa.Connection) -> None:
+    """Raise unless each table that this transaction has locked is the one in its snapshot."""
+    if changed := connection.exec_driver_sql(_CHANGED).scalars().all():
+        raise _changed(changed[0])
+
+
+def _changed(table: str) -> TransientError:
+    return TransientError(
+        f"The table {table} was truncated, rewritten or replaced after the snapshot was taken, "
+        "so its rows of that moment are gone. Run the job again."
+    )
 
 
 def query(connection: sa.Connection, sql: str, definition: str) -> Relation:

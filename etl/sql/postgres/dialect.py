@@ -13,23 +13,7 @@ import sqlalchemy as sa
 from etl.errors import EtlError
 from etl.sql.dialect import CONNECT_SECONDS, Dialect, standard_sql
 from etl.sql.model import Batches, Bound, Column, Relation, Select, Size
-from etl.sql.postgres import catalogue, copy
-
-# Local to the transaction, so that nothing lingers on a pooler's connection.
-_SETTINGS = {
-    "DateStyle": "ISO",
-    "IntervalStyle": "iso_8601",
-    "TimeZone": "UTC",
-    "extra_float_digits": "3",
-    "bytea_output": "hex",
-    "standard_conforming_strings": "on",
-    "idle_in_transaction_session_timeout": "0",
-    # A page that queues behind DDL, which queues behind the snapshot's holder, would wait for ever.
-    "lock_timeout": "30s",
-    # The pages are the parallelism. These also keep rows in the same order from run to run.
-    "max_parallel_workers_per_gather": "0",
-    "synchronize_seqscans": "off",
-}
+from etl.sql.postgres import catalogue, copy, session
 
 # Lost connection, conflict or deadlock, no free connection, lock time-out, server shutting down.
 _TRANSIENT_STATES = ("08", "40", "53300", "55P03", "57P")
@@ -46,6 +30,20 @@ _TRANSIENT_WORDS = (
     "connection slots",
     "the database system is",
 )
+
+_STANDBY = "A long job on a standby needs hot_standby_feedback = on there."
+_ADVICE = {
+    "row-level security": (
+        "A copy would lack the rows that the policy hides. Log in as a role with BYPASSRLS, or "
+        "pass row_security=True to read only the rows that this user may see."
+    ),
+    'invalid byte sequence for encoding "UTF8"': (
+        "If the database is SQL_ASCII, name the encoding of its text in a postgresql:// URL, "
+        "as in ?client_encoding=GBK."
+    ),
+    "conflict with recovery": _STANDBY,
+    "query_wait_timeout": "The pool is full. Pass a smaller max_connections.",
+}
 
 # In a table stored in key order a block gives one point of the sample, whatever it holds.
 _BLOCKS_PER_PAGE = 400
@@ -64,6 +62,9 @@ class Postgres(Dialect):
         if url.get_driver_name() in copy.DRIVERS:
             defaults |= {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 60}
         unset = {name: value for name, value in defaults.items() if name not in url.query}
+        if url.get_driver_name() == "psycopg":
+            # A prepared statement would outlast the transaction on a pooler's connection.
+            unset["prepare_threshold"] = None
         return unset | ({"client_encoding": "utf8"} if "connect_timeout" in defaults else {})
 
     def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
@@ -78,10 +79,15 @@ class Postgres(Dialect):
                 raise EtlError(
                     f"The job's snapshot of {self.address} is gone. Either the connection that "
                     "held it was ended, or a load balancer sent this page to another server. "
-                    "Run the job again, on the address of a single server."
+                    f"Run the job again, on the address of a single server. {_STANDBY}"
                 ) from None
-        settings = (f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items())
-        run(f"SELECT {', '.join(settings)}")
+        connection.info["joined_snapshot"] = bool(snapshot)
+        run(session.statement(self.address, self.row_security))
+
+    def hold(self, connection: sa.Connection, relation: Relation) -> None:
+        super().hold(connection, relation)
+        # The snapshot is older than the lock, and to it a table refilled since then looks empty.
+        catalogue.require_unchanged(connection)
 
     def close(self, connection: sa.Connection) -> None:
         # The server counts a connection until its process has ended, which closes the socket.
@@ -104,6 +110,10 @@ class Postgres(Dialect):
             return str(connection.exec_driver_sql("SELECT pg_export_snapshot()").scalar())
         except (sa.exc.ProgrammingError, sa.exc.NotSupportedError):
             return None
+
+    def explain(self, error: BaseException) -> str:
+        message = super().explain(error)
+        return "\n".join([message, *(todo for words, todo in _ADVICE.items() if words in message)])
 
     def is_transient(self, error: BaseException) -> bool:
         state = getattr(error, "pgcode", None) or getattr(error, "sqlstate", None)
@@ -162,8 +172,17 @@ class Postgres(Dialect):
         columns: Sequence[Column],
         fetch_size: int | None,
     ) -> Batches:
-        driver = connection.dialect.driver
-        if driver not in copy.DRIVERS:
+        self.hold_alone(connection, rows)
+        if connection.dialect.driver not in copy.DRIVERS:
             return super().read(connection, rows, columns, fetch_size)
-        sql = self.statement(rows, columns)
-        return copy.read(driver, connection.connection.dbapi_connection, sql, columns)
+        return self.copy(connection, rows, columns)
+
+    def hold_alone(self, connection: sa.Connection, rows: Select) -> None:
+        """Hold the tables for a page with a snapshot of its own, for which nobody else does."""
+        if not connection.info["joined_snapshot"]:
+            self.hold(connection, Relation(rows.source, ()))
+
+    def copy(self, connection: sa.Connection, rows: Select, columns: Sequence[Column]) -> Batches:
+        """Read with COPY."""
+        raw = connection.connection.dbapi_connection
+        return copy.read(connection.dialect.driver, raw, self.statement(rows, columns), columns)
