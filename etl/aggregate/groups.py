@@ -79,11 +79,9 @@ class Groups:
             words[:, 1:] = (small >> 63)[:, None]
             validity = to_arrow(small, groups.sizes > 0).buffers()[0]
             return pa.Array.from_buffers(kind, self.length, [validity, pa.py_buffer(words)])
-        # Arrow wraps in silence, so a rough sum in floats has to vouch for the exact one.
         rough = to_numpy(values.cast(pa.float64(), safe=False), np.float64)
-        if np.abs(np.bincount(groups.ids, rough)).max() >= 10.0 ** (kind.precision - kind.scale):
-            raise OverflowError(f"a sum does not fit {kind}")
-        return groups.reduce("sum", values.cast(kind))
+        _require_room(np.bincount(groups.ids, rough), kind, "sum")
+        return groups._reduce("sum", values.cast(kind), None)
 
     def _small_sum(self, numbers: Vector) -> Vector | None:
         """Add up in 64 bits, if no sum can need more."""
@@ -142,7 +140,17 @@ class Groups:
     def reduce(
         self, function: str, values: pa.Array, options: pc.FunctionOptions | None = None
     ) -> pa.Array:
-        """Apply one of Arrow's grouped aggregations, such as "product"."""
+        """Apply one of Arrow's grouped aggregations, such as "product". Overflow is an error."""
+        result = self._reduce(function, values, options)
+        exact = pa.types.is_integer(result.type) or pa.types.is_decimal(result.type)
+        if exact and function in ("sum", "product"):
+            rough = self._reduce(function, values.cast(pa.float64(), safe=False), options)
+            _require_room(to_numpy(rough.drop_null(), np.float64), result.type, function)
+        return result
+
+    def _reduce(
+        self, function: str, values: pa.Array, options: pc.FunctionOptions | None
+    ) -> pa.Array:
         rows = pa.Table.from_arrays([to_arrow(self.ids), values], ["id", "value"])
         found = rows.group_by("id", use_threads=False).aggregate([("value", function, options)])
         places = np.full(self.length, -1)
@@ -178,3 +186,13 @@ def _as_int64(values: pa.Array) -> Vector | None:
     low = words[:, 0].copy()
     fits = values.type.precision <= 18 or (words[:, 1:] == (low >> 63)[:, None]).all()
     return low if fits else None
+
+
+def _require_room(rough: Vector, kind: pa.DataType, what: str) -> None:
+    """Arrow wraps in silence, so rough results in floats have to vouch for the exact ones."""
+    if pa.types.is_decimal(kind):
+        limit = 10.0 ** (kind.precision - kind.scale)
+    else:
+        limit = float(np.iinfo(str(kind)).max) * (1 - 1e-9)  # The floats may have rounded down.
+    if (np.abs(rough) >= limit).any():
+        raise OverflowError(f"a {what} does not fit {kind}")

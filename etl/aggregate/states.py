@@ -16,6 +16,8 @@ from etl.aggregate.keys import comparable, factorize
 from etl.aggregate.numbering import Numbering, can_number
 from etl.errors import EtlError, UsageError
 from etl.values.arrays import to_arrow, to_integers, whole
+from etl.values.casting import cast
+from etl.values.misfits import MisfitError
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Reducer:
                 result = how.finish(*own) if how.finish else own[0]
                 if how.result_type:
                     kind = how.result_type(source.field(measure.column).type)
-                    result = _cast(result, kind)
+                    result = _cast(_checked(measure, result, len(states)), kind)
             results[measure.name] = result = _checked(measure, result, len(states))
             if pa.types.is_null(result.type) and source.field(measure.column).type != result.type:
                 raise UsageError(
@@ -183,8 +185,8 @@ def _checked(measure: Measure, array: object, length: int) -> pa.Array:
 
 def _cast(result: pa.Array, kind: pa.DataType) -> pa.Array:
     try:
-        if pa.types.is_duration(kind) and pa.types.is_decimal(result.type):
-            result = result.cast(pa.int64())
-        return result.cast(kind)
-    except pa.ArrowInvalid:
+        if pa.types.is_duration(kind) and not pa.types.is_temporal(result.type):
+            return cast(result, pa.int64()).view(kind)  # Durations are added up as numbers.
+        return cast(result, kind)
+    except MisfitError:
         raise OverflowError(f"a result does not fit {kind}") from None

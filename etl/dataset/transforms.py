@@ -134,7 +134,8 @@ def schema_arguments(schema: SchemaLike | None) -> dict[str, Any]:
     """Sort `schema=` into a whole schema or the types of some columns."""
     if schema is None:
         return {}
-    return {"types" if isinstance(schema, Mapping) else "schema": as_schema(schema)}
+    types = as_schema(schema)
+    return {"types": types} if isinstance(schema, Mapping) else {"types": types, "schema": types}
 
 
 def column_names(given: Iterable[Any], method: str) -> tuple[str, ...]:

@@ -58,6 +58,40 @@ def parts_of(pickled: bytes) -> tuple[pa.RecordBatch, _Walk]:
     return batch, re.findall(r"(?ms)^(\w+): '(.*?)'$", printed)
 
 
+def decimal_casts(expression: pc.Expression) -> list[tuple[pc.Expression, pa.DataType]]:
+    """List what an expression casts to a decimal type with Arrow's checks on, and to which."""
+    pickled = serialized(expression)
+    return [] if pickled is None else _decimal_casts(pickled)
+
+
+@functools.lru_cache(maxsize=256)
+def _decimal_casts(pickled: bytes) -> list[tuple[pc.Expression, pa.DataType]]:
+    batch, walk = parts_of(pickled)
+    found, starts = [], []
+    for place, (kind, text) in enumerate(walk):
+        if kind == "call":
+            starts.append(place)
+        elif kind == "end":
+            start = starts.pop()
+            if text != "cast":
+                continue
+            options = batch.column(int(walk[place - 1][1]))
+            type_ = options.type.field("to_type").type
+            if pa.types.is_decimal(type_) and options.field("allow_decimal_truncate").false_count:
+                found.append((_assemble(batch.columns, walk[start + 1 : place - 1]), type_))
+    return found
+
+
+def _assemble(constants: list[pa.Array], walk: _Walk) -> pc.Expression:
+    """Undo `parts_of`."""
+    fields = [pa.field("", each.type) for each in constants]
+    schema = pa.schema(fields, pa.KeyValueMetadata(walk))
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, schema) as writer:
+        writer.write_batch(pa.record_batch(constants, schema=schema))
+    return pc.Expression._deserialize(sink.getvalue())
+
+
 @functools.lru_cache(maxsize=256)
 def _rewrite(pickled: bytes, schema: pa.Schema) -> pc.Expression | None:
     batch, walk = parts_of(pickled)
@@ -75,12 +109,7 @@ class _Tree:
         self._rows = rows
 
     def expression(self, walk: _Walk) -> pc.Expression:
-        fields = [pa.field("", each.type) for each in self._constants]
-        schema = pa.schema(fields, pa.KeyValueMetadata(walk))
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_file(sink, schema) as writer:
-            writer.write_batch(pa.record_batch(self._constants, schema=schema))
-        return pc.Expression._deserialize(sink.getvalue())
+        return _assemble(self._constants, walk)
 
     def arguments(self, walk: Iterator[tuple[str, str]]) -> list[_Walk]:
         """Read the arguments of one call, each rewritten."""

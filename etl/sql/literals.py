@@ -9,12 +9,11 @@ from etl.values.arrays import (
     from_offsets,
     is_true,
     offsets_and_bytes,
-    offsets_of,
     only,
     present,
     to_numpy,
 )
-from etl.values.casting import build_lists
+from etl.values.casting import all_in_each, build_lists
 from etl.values.parsing import parse_or_null, parse_usual
 from etl.values.strings import literal
 
@@ -63,5 +62,5 @@ def _from_array_literal(text: pa.Array, type_: pa.DataType) -> pa.Array:
     for old, new in ((b'"', b""), (b"\xfe", b'"'), (b"\xfd", b"\\")):
         items = pc.replace_substring(items, old, new)
     offsets, parsed = to_numpy(lists.offsets, np.int32), read(items, type_.value_type)
-    valid &= np.diff(offsets_of(present(items) & ~present(parsed))[offsets]) == 0
+    valid &= all_in_each(present(parsed) | ~present(items), offsets)
     return only(build_lists(type_, offsets, parsed, np.ones(len(text), bool)), valid)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from etl.attempt import Attempt
 from etl.errors import EtlError
-from etl.schema import conform, empty_table
+from etl.schema import conform, empty_table, is_alike, widen_type
 from etl.steps.expressions import ExpressionStep
 from etl.steps.functions import FunctionStep
 from etl.steps.inference import Inference
@@ -64,6 +64,8 @@ def _run_function(
                 raise SchemaWidenedError
             sent = schema
             try:
+                if step.schema is not None and not output.schema.equals(schema):
+                    _require_same_kinds(step, schema, output.schema)
                 conformed = conform(output, schema)
             except EtlError as error:
                 raise step.explain(error) from None
@@ -74,6 +76,19 @@ def _run_function(
             hint = hint if called else _schema_of_nothing(step, table)
             schema = inference.guessed[step.token] = _with_given_types(step, hint or pa.schema([]))
         yield empty_table(schema)
+
+
+def _require_same_kinds(step: FunctionStep, sampled: pa.Schema, later: pa.Schema) -> None:
+    """Nobody asked for a sample's types, so "007" must not become 7, nor a decimal a float."""
+    unasked = set(sampled.names) - set(step.types.names)
+    for field in (each for each in later if each.name in unasked):
+        first, then = sampled.field(field.name).type, field.type
+        if is_alike(first, then):
+            continue
+        # An integer type cannot round, so it may try any number.
+        wider = widen_type(field.name, first, then)
+        if wider != first and not pa.types.is_integer(first):
+            raise EtlError(f'Column "{field.name}" is {first} in some rows and {then} in others.')
 
 
 def _with_given_types(step: FunctionStep, schema: pa.Schema) -> pa.Schema:

@@ -8,9 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
-from etl.files.constants import project, with_exact_constants
+from etl.files.constants import decimal_casts, project, with_exact_constants
 from etl.schema import conform, empty_table, require_columns
-from etl.values.spelling import without_views
+from etl.values.casting import cast
+from etl.values.misfits import MisfitError
+from etl.values.spelling import is_text, without_views
+from etl.values.wrappers import unwrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +100,10 @@ def as_expression(value: Any) -> pc.Expression:
 def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
     exact = with_exact_constants(expression, table.schema)
     try:
-        return project(table, exact)
-    except pa.ArrowException as error:
+        result = project(table, exact)
+        _require_no_wrap(table, exact)
+        return result
+    except (pa.ArrowException, MisfitError) as error:
         reason = str(error).partition("\n")[0]
     if reason.startswith(missing := "No match for FieldRef.Name("):
         require_columns([reason.removeprefix(missing).partition(") in ")[0]], table.column_names)
@@ -106,6 +111,17 @@ def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
         reason += ". Cast a column to a decimal of fewer digits, or to pa.decimal256."
     kind = EtlError if _binds(exact, table.schema) else UsageError
     raise kind(f"Cannot compute {expression}: {reason}")
+
+
+def _require_no_wrap(table: pa.Table, expression: pc.Expression) -> None:
+    """Arrow's cast of text or a decimal to a decimal wraps around in silence, so check it."""
+    for argument, type_ in decimal_casts(expression):
+        for values in project(table, argument).chunks:
+            own = unwrap(values.type)
+            if (is_text(own) or pa.types.is_decimal(own)) and (
+                not cast(values, type_).equals(values.cast(type_))
+            ):
+                raise MisfitError(f"Arrow cannot cast {own} to {type_} exactly. Use schema=.")
 
 
 def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:

@@ -1,9 +1,11 @@
 """Arrow tables to and from pandas, with no value rounded."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from etl.errors import UsageError
 from etl.steps.from_python import to_column
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ def from_frame(frame: "pd.DataFrame", given: pa.Schema | None = None) -> pa.Tabl
         frame = frame.reset_index(named)
     types = {field.name: field.type for field in given or ()}
     names = list(map(str, frame.columns))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise UsageError(f'A DataFrame has two columns called "{twice[0]}". Rename one.')
     columns = [
         to_column(name, column, types.get(name), name in types)
         for name, (_, column) in zip(names, frame.items(), strict=True)

@@ -23,7 +23,8 @@ _USUAL_TYPES = (pa.int64(), pa.float64(), pa.string(), pa.bool_(), pa.date32(), 
 class FunctionStep(ABC):
     """A step whose output has the given `schema`, or else the one that all its batches fit.
 
-    `types` fixes some columns and leaves the rest to be inferred.
+    `types` holds the columns whose types the user gave. Only those are converted to another kind of
+    value: the rest of `schema` is inferred, or comes from a sample.
     """
 
     method: ClassVar[str]
@@ -74,7 +75,7 @@ class UserStep(FunctionStep):
             return result
         try:
             if hasattr(result, "iloc") and hasattr(result, "columns"):
-                return from_frame(result, self.schema or self.types)
+                return from_frame(result, self.types)
             if isinstance(result, Mapping):
                 return pa.table({name: self._array(name, result[name]) for name in result})
             if hasattr(result, "__arrow_c_stream__") and not hasattr(result, "to_frame"):
@@ -90,9 +91,8 @@ class UserStep(FunctionStep):
         self, name: str, values: Any, before: pa.DataType | None = None
     ) -> pa.Array | pa.ChunkedArray:
         """Convert a column. Unless its type is given, it takes the type `before` if that suits."""
-        given = self.schema or self.types
-        required = name in given.names
-        return to_column(name, values, given.field(name).type if required else before, required)
+        given = name in self.types.names
+        return to_column(name, values, self.types.field(name).type if given else before, given)
 
     def _gathered(self, tables: list[pa.Table]) -> pa.Table:
         """Join small tables into one batch."""

@@ -86,7 +86,7 @@ def _lists(values: pa.Array, type_: pa.DataType) -> pa.Array:
         names = type_.field(0).type.names  # Writers differ in what they call a key and a value.
         items = pa.StructArray.from_arrays(items.flatten(), names, mask=items.is_null())
     items, fits = _members(items, type_.field(0))
-    valid = valid & (np.diff(offsets_of(~fits)[offsets]) == 0)
+    valid = valid & all_in_each(fits, offsets)
     if pa.types.is_fixed_size_list(type_):
         valid &= lengths == type_.list_size
         places = offsets[:-1, None] + np.arange(type_.list_size)
@@ -97,6 +97,13 @@ def _lists(values: pa.Array, type_: pa.DataType) -> pa.Array:
         items = take(items, to_arrow(np.flatnonzero(np.repeat(valid, lengths))))
         offsets = offsets_of(lengths * valid)
     return build_lists(type_, offsets, items, valid)
+
+
+def all_in_each(flags: Vector, offsets: Vector) -> Vector:
+    """Flag the lists whose items are all flagged."""
+    if flags.all():
+        return np.ones(len(offsets) - 1, bool)
+    return np.equal(np.diff(offsets_of(~flags)[offsets]), 0).view(bool)
 
 
 def split_lists(lists: pa.Array) -> tuple[Vector, pa.Array]:

@@ -110,9 +110,10 @@ def _decimal(values: pa.Array, type_: pa.DataType) -> pa.Array:
     if own == type_:
         return values
     if all(t.bit_width >= 128 and 0 <= t.scale <= t.precision for t in (own, type_)):
-        limit = Decimal(f"1e{type_.precision - type_.scale}")
-        extremes = pc.min_max(values).as_py().values()
-        if all(each is None or each.copy_abs() < limit for each in extremes):
+        whole = type_.precision - type_.scale
+        roomy = whole >= own.precision - own.scale
+        extremes = () if roomy else pc.min_max(values).as_py().values()
+        if all(each is None or each.copy_abs() < Decimal(f"1e{whole}") for each in extremes):
             bits = max(own.bit_width, type_.bit_width)
             rescaled = numbers.decimal_type(bits, type_.precision, type_.scale)
             if (result := try_arrow(values, rescaled)) is not None:

@@ -61,6 +61,7 @@ _USUAL_SPELLING: list[tuple[_Test, Callable[[pa.Array, pa.DataType], pa.Array | 
     (pa.types.is_date, times.usual_moments),
     (pa.types.is_timestamp, times.usual_moments),
     (pa.types.is_time, times.usual_times),
+    (pa.types.is_duration, times.usual_times),
 ]
 _ANY_SPELLING: list[tuple[_Test, Callable[[pa.Array, pa.DataType], pa.Array]]] = [
     (is_text, lambda text, type_: text.cast(type_)),

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.values.arrays import Vector, is_true, only, present, to_arrow, to_numpy
+from etl.values.arrays import Vector, is_true, offsets_and_bytes, only, present, to_arrow, to_numpy
 from etl.values.strings import try_arrow
 
 DAY = 86_400
@@ -18,13 +18,13 @@ _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 _DATE = r"(?P<year>-?\d{4,5})-(?P<month>0[1-9]|1[0-2])-(?P<day>\d\d)"
 _HOUR = r"(?P<hour>[01]\d|2[0-3])"
 _MINUTE = r":(?P<minute>[0-5]\d)"
-_SECOND = r":(?P<second>[0-5]\d)(?:\.(?P<fraction>\d{1,9})0*)?"
+_SECOND = r":(?P<second>[0-5]\d)(?:\.(?P<fraction>\d+))?"
 _CLOCK = f"{_HOUR}(?:{_MINUTE}(?:{_SECOND})?)?"
 _ZONE = (
     r"(?:Z|(?:\+|(?P<sign>-))(?P<zone_hour>[01]\d|2[0-3])"
     r"(?::?(?P<zone_minute>[0-5]\d)(?::(?P<zone_second>[0-5]\d))?)?)"
 )
-_SPAN = rf"(?P<sign>-?)(?P<hour>\d{{1,16}}){_MINUTE}{_SECOND}"
+_SPAN = rf"(?P<sign>-?)(?P<hour>\d+){_MINUTE}{_SECOND}"
 
 
 def ticks_per_day(type_: pa.DataType) -> int:
@@ -89,7 +89,9 @@ def _first_day(months: Vector) -> Vector:
 
 
 def usual_times(text: pa.Array, type_: pa.DataType) -> pa.Array | None:
-    if (pc.min(pc.binary_length(text)).as_py() or 0) < len("00:00"):
+    """Parse times of day, or durations that are as short."""
+    shortest = "00:00" if pa.types.is_time(type_) else "00:00:00"
+    if (pc.min(pc.binary_length(text)).as_py() or 0) < len(shortest):
         return None
     stamps = try_arrow(pc.binary_replace_slice(text, 0, 0, "1970-01-01 "), pa.timestamp(type_.unit))
     return None if stamps is None else from_ticks(to_ticks(stamps), present(stamps), type_)
@@ -129,11 +131,19 @@ class _Fields:
         groups = pc.extract_regex(text, f"^{pattern}$")
         self.matched = present(groups)
         self._texts = dict(zip(groups.type.names, groups.flatten(), strict=True))
+        self._numbers = {name: self._number(name) for name in self._texts if name != "sign"}
+
+    def _number(self, name: str) -> Vector:
+        text, longest = self._texts[name], 16
+        if name == "fraction":  # as nanoseconds
+            text, longest = pc.ascii_rpad(pc.ascii_rtrim(text, "0"), 9, "0"), 9
+        lengths = np.diff(offsets_and_bytes(text)[0])
+        self.matched = self.matched & (lengths <= longest)
+        given = self.matched & (lengths > 0)
+        return np.where(given, to_numpy(only(text, given).cast(pa.int64()), np.int64), 0)
 
     def __getitem__(self, name: str) -> Vector:
-        text = self._texts[name]
-        padded = pc.ascii_rpad(text, 9 if name == "fraction" else 1, "0")
-        return np.where(self.matched, to_numpy(padded.cast(pa.int64()), np.int64), 0)
+        return self._numbers[name]
 
     def seconds(self, prefix: str = "") -> Vector:
         minutes = self[f"{prefix}hour"] * 60 + self[f"{prefix}minute"]
