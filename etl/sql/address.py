@@ -9,14 +9,14 @@ import sqlalchemy as sa
 
 from etl.errors import UsageError
 
-SECRET_NAME = (
+_SECRET_NAME = (
     r"[\w.-]*(?:password|passwd|passphrase|passcode|pwd|secret|token|credential"
     r"|(?:api|access|account|private|encryption)_?key)[\w.-]*|pass|odbc_connect"
 )
-_SECRET_PARAMETER = re.compile(rf"(?i)([?&](?:{SECRET_NAME})=)(.*?)(?=&\w+=|$)")
+_SECRET_PARAMETER = re.compile(rf"(?is)([?&;](?:{_SECRET_NAME})=)(.*?)(?=&\w+=|$)")
 _PARAMETERS = re.compile(r"(?:/[^/?@]*|@[^/?@]*)(\?\w+=)(?![^&=]*@[^&=/]*/)")
 # A secret inside another part of a URL: an ODBC string, or a setting after the wrong mark.
-_NESTED_SECRET = re.compile(rf"(?is)\b((?:{SECRET_NAME})\s*=\s*)(.+)")
+_NESTED_SECRET = re.compile(rf"(?is)\b((?:{_SECRET_NAME})\s*=\s*)(.+)")
 _USUAL_PORT = re.compile(r":(?:3306|5432)(?=[,/]|$)")
 _BACKENDS = {"mariadb": "mysql", "informix-sqli": "informix"}
 # The settings by which drivers choose a server, a database or the default schema.
@@ -113,16 +113,20 @@ class Address:
         port = f":{url.port}" if url.port else ""
         return f"{url.host}{port}/{url.database}" if url.host else str(url.database)
 
+    def _settings(self) -> list[tuple[str, str]]:
+        return [
+            (name, each) for name, values in self.url.normalized_query.items() for each in values
+        ]
+
     def _secrets(self) -> list[str]:
-        url = self.url
-        secrets, others = [str(url.password or "")], [url.username, url.host, self._place()]
-        for name, values in url.normalized_query.items():
-            secrets += values if re.fullmatch(SECRET_NAME, name, re.IGNORECASE) else ()
-            others += values
-        for nested in filter(None, (_NESTED_SECRET.search(each or "") for each in others)):
-            # Nothing says where such a secret ends, so each possible end counts.
-            rest = nested[2]
-            secrets += [rest[: end.start()].strip("{}'") for end in re.finditer(r"[;&,) ]|$", rest)]
+        url, settings = self.url, self._settings()
+        secrets = [str(url.password or "")]
+        secrets += [value for name, value in settings if re.fullmatch(_SECRET_NAME, name, re.I)]
+        for part in (url.username, url.host, self._place(), *(value for _, value in settings)):
+            if nested := _NESTED_SECRET.search(part or ""):
+                # Nothing says where such a secret ends, so each possible end counts.
+                ends = re.finditer(r"[;&,) ]|$", nested[2])
+                secrets += [nested[2][: end.start()].strip("{}'") for end in ends]
         return secrets
 
     def scrub(self, text: str) -> str:

@@ -93,7 +93,9 @@ class Catalogue:
         for number, name, code, length, attributes, extended in self._ask(_COLUMNS, table.tabid):
             declared = types.declaration(code, length, extended and extended.rstrip())
             nullable = not code & types.NOT_NULL or table.kind != "T"
-            column = types.column(name.rstrip(), declared, nullable)
+            # The upper byte of a VARCHAR's length is its reserved size.
+            most = length & (0xFF if declared in ("varchar", "nvarchar") else 0xFFFF)
+            column = types.column(name.rstrip(), declared, nullable, most)
             if not (attributes or 0) & _HIDDEN:
                 # A distinct type cannot be compared with a literal.
                 found[number] = replace(column, bound=None) if code & types.DISTINCT else column

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etl.errors import EtlError, UsageError, unknown
 from etl.sql import reflection
 from etl.sql.dialect import CONNECT_SECONDS, Dialect, standard_sql
-from etl.sql.informix import syntax, types, urls
+from etl.sql.informix import opaque, syntax, types, urls
 from etl.sql.informix.alchemy import JdbcCursor, JdbcDialect
 from etl.sql.informix.catalogue import Catalogue, Table
 from etl.sql.jdbc.dialect import Jdbc
@@ -27,6 +27,7 @@ _LOCALE = (
     "connect to sysmaster and read sysdbslocale."
 )
 _ADVICE = {
+    -528: "Pass fewer columns=, since a row of a result may have only 32 kB.",
     -761: "INFORMIXSERVER in the URL must be the server's DBSERVERNAME or one of its aliases.",
     **dict.fromkeys((-23101, -23103, -23104, -23197, -79783), _LOCALE),
 }
@@ -61,6 +62,7 @@ class Informix(Dialect):
         except sa.exc.DBAPIError as error:
             if self.code(error) != _NO_TRANSACTIONS:  # An unlogged database has only one level.
                 raise
+            connection.info["unlogged"] = True
         probe = "SELECT \"tabid\" FROM 'informix'.systables WHERE tabid = 1"
         if self.delimited and run(probe).scalar() != 1:
             raise EtlError(
@@ -149,7 +151,11 @@ class Informix(Dialect):
             else replace(column, bound=None)
             for column in relation.columns
         )
-        return replace(relation, sql=sql, columns=tuple(usable), name=(schema, name))
+        relation = replace(relation, sql=sql, columns=tuple(usable), name=(schema, name))
+        return _with_isolation(connection, relation)
+
+    def describe_query(self, connection: sa.Connection, query: str) -> Relation:
+        return _with_isolation(connection, super().describe_query(connection, query))
 
     def size(self, connection: sa.Connection, relation: Relation) -> Size:
         table = None if relation.definition else self._base(connection, *relation.name)[1]
@@ -209,9 +215,10 @@ class Informix(Dialect):
         columns: Sequence[Column],
         fetch_size: int | None,
     ) -> Batches:
-        with closing(super().read(connection, rows, columns, fetch_size)) as batches:
+        casts = opaque.Casts(columns)
+        with closing(super().read(connection, rows, casts.selected(), fetch_size)) as batches:
             for arrays in batches:
-                yield list(map(types.finish, arrays, columns))
+                yield list(map(types.finish, casts.whole(arrays), columns))
 
 
 class JdbcInformix(Informix, Jdbc):
@@ -231,7 +238,7 @@ class JdbcInformix(Informix, Jdbc):
             declared = field.type_name.lower()
             if field.kind == "decimal":
                 declared = types.number("decimal", field.precision, field.scale)
-            columns.append(types.column(field.name, declared, nullable=True))
+            columns.append(types.column(field.name, declared, True, field.precision))
         return tuple(columns)
 
 
@@ -240,6 +247,17 @@ class OdbcInformix(Informix):
 
     def connect_args(self, url: sa.URL) -> dict[str, Any]:
         return {"timeout": CONNECT_SECONDS}
+
+
+def _with_isolation(connection: sa.Connection, relation: Relation) -> Relation:
+    """Say so if reads are dirty. One statement reaches only databases that are logged alike."""
+    if not connection.info.get("unlogged"):
+        return relation
+    note = (
+        "The database is unlogged, so it has only dirty reads: a row may be read while a "
+        "statement that changes it is still running."
+    )
+    return replace(relation, consistency="dirty reads", notes=(*relation.notes, note))
 
 
 def _parts(schema: str | None) -> tuple[str | None, str | None]:

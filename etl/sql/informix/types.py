@@ -53,6 +53,7 @@ _MICROSECONDS = {
 _MONTHS = {"year": 12, "month": 1}
 _QUALIFIER = re.compile(r"\w+ (?P<first>\w+)(?:\((?P<digits>\d)\))? to (?P<last>[a-z]+)")
 
+_STRINGS = ("char", "nchar", "varchar", "nvarchar", "lvarchar")
 _KEYS = {
     "smallint": pa.int16(),
     **dict.fromkeys(("int", "integer", "serial"), pa.int32()),
@@ -60,7 +61,7 @@ _KEYS = {
     "smallfloat": pa.float32(),
     "float": pa.float64(),
     "date": pa.date32(),
-    **dict.fromkeys(("char", "nchar", "varchar", "nvarchar", "lvarchar"), pa.string()),
+    **dict.fromkeys(_STRINGS, pa.string()),
 }
 _OTHERS = {
     "boolean": pa.bool_(),
@@ -69,14 +70,27 @@ _OTHERS = {
 }
 # Drivers fill in the fields that such a value lacks, which turns "02-29" into 1 March.
 _AS_TEXT = "CAST({0} AS VARCHAR(40))"
-_AS_LONG_TEXT = "CAST({0} AS LVARCHAR(32739))"
+_LARGE_OBJECTS = ("text", "clob", "byte", "blob")
 
 
 @dataclass(frozen=True)
 class InformixColumn(Column):
-    """`declared` is the type as CREATE TABLE spells it, in lower case."""
+    """`declared` is the type as CREATE TABLE spells it, in lower case.
+
+    `length` is a string's greatest size in bytes. An `opaque` column must be cast to text.
+    """
 
     declared: str = ""
+    length: int = 0
+    opaque: bool = False
+
+    @property
+    def width(self) -> int:
+        """At most how many bytes it takes in a row of a result, unless it is opaque."""
+        if self.base in _STRINGS:
+            return self.length + 4
+        # A large object leaves a handle in the row. No number or time is wider than a decimal.
+        return 76 if self.base in _LARGE_OBJECTS else 44 if self.fetch == _AS_TEXT else 20
 
     @property
     def base(self) -> str:
@@ -108,10 +122,11 @@ def number(name: str, precision: int, scale: int) -> str:
     return f"{name}({precision})" if scale == _FLOATING else f"{name}({precision},{scale})"
 
 
-def column(name: str, declared: str, nullable: bool) -> InformixColumn:
+def column(name: str, declared: str, nullable: bool, length: int = 0) -> InformixColumn:
     """Describe a column of a declared type."""
     base = re.split(r"[ (]", declared)[0]
     type_, fetch, bound = _KEYS.get(base), "{0}", "{0}" if base in _KEYS else None
+    opaque = False
     if base in ("decimal", "money"):
         # No fixed scale holds a floating decimal, so it becomes text.
         digits = [*map(int, re.findall(r"\d+", declared)), None, None]
@@ -125,10 +140,20 @@ def column(name: str, declared: str, nullable: bool) -> InformixColumn:
         type_ = _OTHERS[base]
     elif type_ is None:
         # Rows, collections and opaque types have a text form, which the server writes.
-        inner = "CAST({0} AS JSON)" if base == "bson" else "{0}"
-        type_, fetch = pa.string(), _AS_LONG_TEXT.format(inner)
+        type_, opaque = pa.string(), True
+        fetch = "CAST({0} AS JSON)" if base == "bson" else "{0}"
     comparable = base != "interval" and reflection.is_exact_number(type_)
-    return InformixColumn(name, type_, nullable, fetch, bound, comparable, declared=declared)
+    return InformixColumn(
+        name,
+        type_,
+        nullable,
+        fetch,
+        bound,
+        comparable,
+        declared=declared,
+        length=length,
+        opaque=opaque,
+    )
 
 
 def _datetime(fields: re.Match[str]) -> pa.DataType:

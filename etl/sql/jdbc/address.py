@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 import sqlalchemy as sa
 
 from etl.errors import UsageError
-from etl.sql.address import SECRET_NAME, Address, without_secrets
+from etl.sql.address import Address, without_secrets
 
 Jars = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One or more jars, folders of jars, or globs."""
@@ -19,13 +19,20 @@ Jars = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 # Each driver has its own marks before and between settings: ?a=1&b=2, ;a=1;b=2, :a=1;b=2, /a=1,b=2.
 _BEFORE_SETTINGS = re.compile(r"(?is)(jdbc:teradata://[^/]*|.*?(?=[?;:]))(.)(?=[a-z][\w.]*=)")
 _BETWEEN = {"?": "&", "/": ","}
-# The password may hold any mark, so it runs to the last @ that a host and a path follow.
-_LOGIN = re.compile(
-    r"(?P<start>jdbc:[\w:-]+//)(?![^/?;@]*:\d+(?:[/?;,]|$))(?P<user>[^:/?;]*):(?P<password>.*?)@"
-    r"(?=[^@/?;]*(?:[/;][^@=]*)?(?:=|$))"
-    r"|(?P<oracle>jdbc:oracle:\w+:)(?P<name>[^/@]+)/\"?(?P<secret>.*?)\"?(?=@[^@]*$)",
-    re.IGNORECASE | re.DOTALL,
-)
+_USER = r"(?P<start>jdbc:[\w:-]+//)(?P<user>[^:/?;(\[]*):"
+_PORT = r"\d+(?:[/?;,]|$)"
+_LATER_AT = r".*@[\w.,:-]+/\w*[?;]\w+=.*@"  # An @ in a setting, after a host and a database.
+# The password may hold any mark, so it runs to the last @ that a host follows. What looks like a
+# port is one if a setting comes before that @.
+_LOGINS = [
+    re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        rf"{_USER}(?!{_LATER_AT})(?P<password>(?!{_PORT}).*|[^=]*)@(?=[\w.,:\[\]-]+/)",
+        rf"{_USER}(?!{_PORT})(?P<password>.*?)@(?=[^@/?;]*(?:[/;?][^@=]*)?(?:=|$))",
+        rf"{_USER}(?P<password>[^=]*)@(?=[\w.-]+(?::\d+)?(?:[?;]|$))",
+    )
+]
+_ORACLE_LOGIN = re.compile(r'(?is)(jdbc:oracle:\w+:)([^/@]+)/"?(.*?)"?(?=@[^@]*$)')
 _USER_IS_SCHEMA = ("oracle", "db2", "as400", "derby")
 
 
@@ -66,10 +73,9 @@ class JdbcAddress(Address):
         by_user = self.scheme in _USER_IS_SCHEMA and not self.setting("currentSchema")
         return f"{place};user={(self.url.username or '').lower()}" if by_user else place
 
-    def _secrets(self) -> list[str]:
-        # A driver may repeat its URL, where other secrets than the login stand as they were typed.
-        typed = (v for k, v in _cut(self.text, ())[2] if re.fullmatch(SECRET_NAME, k, re.I))
-        return [*super()._secrets(), *typed]
+    def _settings(self) -> list[tuple[str, str]]:
+        # A driver may repeat its URL, where the settings stand as they were typed.
+        return [*super()._settings(), *_cut(self.text, ())[2]]
 
 
 def is_jdbc(url: object) -> bool:
@@ -91,15 +97,17 @@ def parse(
             "The JDBC URL cannot be read. It should look like jdbc:postgresql://host:5432/database."
         )
     login: dict[str, str] = {}
-    if found := _LOGIN.match(url):
-        url = (found["start"] or found["oracle"]) + url[found.end() :]
-        login["user"] = found["name"] or unquote(found["user"])
-        login["password"] = found["secret"] if found["oracle"] else unquote(found["password"])
+    if found := _ORACLE_LOGIN.match(url):
+        url, login = found[1] + url[found.end() :], {"user": found[2], "password": found[3]}
+    elif found := next(filter(None, (each.match(url) for each in _LOGINS)), None):
+        url = found["start"] + url[found.end() :]
+        login = {name: unquote(found[name]) for name in ("user", "password")}
 
     place, text, pairs = _cut(url, ("user", "password"))
     settings: dict[str, str] = {}
     for name, value in pairs:
-        meant = unquote(value) if url.startswith("?", len(place)) else _unbrace(value)
+        decode = unquote_plus if name == "options" else unquote
+        meant = decode(value) if url.startswith("?", len(place)) else _unbrace(value)
         if name.lower() in ("user", "password"):
             login[name.lower()] = meant
         else:

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Sequence
 from contextlib import closing
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import sqlalchemy as sa
 
+from etl.errors import EtlError
 from etl.sql.dialect import Dialect
-from etl.sql.jdbc import dbapi, jvm
+from etl.sql.jdbc import dbapi, jvm, old_calendar
 from etl.sql.jdbc.address import JdbcAddress
 from etl.sql.jdbc.alchemy import OverJdbc
 from etl.sql.jdbc.kinds import Field
@@ -68,11 +69,42 @@ class Jdbc(Dialect):
             cursor.fetch_size = fetch_size
             cursor.execute(self.statement(rows, columns))
             try:
-                yield from cursor.batches()
+                unchecked = old_calendar.places(cursor)
+                for arrays in cursor.batches():
+                    for place in [p for p in unchecked if old_calendar.has_doubt(arrays[p])]:
+                        self._require_unshifted(connection, rows, columns[place], cursor, place)
+                        unchecked.remove(place)
+                    yield arrays
             finally:
                 if not cursor.result.finished:
                     # Some drivers would read the rest of the result before they close it.
                     raw(connection).cancel()
+
+    def _require_unshifted(
+        self,
+        connection: sa.Connection,
+        rows: Select,
+        column: Column,
+        cursor: dbapi.Cursor,
+        place: int,
+    ) -> None:
+        """Ask for the last value before the doubtful days. If it comes as one, it is shifted."""
+        name, first = self.quote(column.name), old_calendar.first_day(cursor.fields[place])
+        where = (*rows.where, f"{name} < {self.constant(first)}")
+        running = raw(connection).running
+        sql = self.render(Select(rows.source, (f"MAX({name})",), where))
+        latest = connection.exec_driver_sql(sql).scalar()
+        raw(connection).running = running
+        if old_calendar.is_doubtful(latest):
+            raise EtlError(
+                f'{self.address}, column "{column.name}": it holds a day from 5 to 14 October '
+                "1582, which this driver turns into one ten days later. Read it as text, with "
+                f"CAST({name} AS VARCHAR(40)) in a query, or leave those rows out with where=."
+            )
+
+    def literal(self, value: Any) -> str | None:
+        # A shifted bound could pass the next one, and pages would overlap.
+        return None if old_calendar.is_doubtful(value) else super().literal(value)
 
 
 def raw(connection: sa.Connection) -> dbapi.Connection:

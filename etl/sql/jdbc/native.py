@@ -12,7 +12,7 @@ from etl.sql.jdbc.address import JdbcAddress
 
 SCHEMES = ("postgresql", "mysql", "mariadb", "sqlite")
 
-_SERVERS = re.compile(r"jdbc:\w+:(?:(?:\w+:)?//(?P<hosts>[^/]*)/?)?(?P<database>.*)", re.I)
+_SERVERS = re.compile(r"jdbc:\w+:(?:(?:\w+:)?//(?P<hosts>[^/]*)/?)?(?P<database>.*)", re.I | re.S)
 _HOST = re.compile(r"\[?(?P<host>(?<=\[)[^]]*|[^:()=]*)]?(?::(?P<port>\d+))?")
 
 # Most settings tune the Java driver and can be dropped. One that guards the connection cannot, nor

@@ -17,6 +17,8 @@ from etl.sql.jdbc.dialect import Jdbc, raw
 from etl.sql.jdbc.kinds import Nanoseconds
 from etl.sql.model import Column, Relation, Select
 
+_READ_UNCOMMITTED, _READ_COMMITTED = 1, 2
+
 
 @dataclass(frozen=True)
 class _Manner:
@@ -48,8 +50,12 @@ class Standard(Jdbc):
         return _MANNERS.get(self.address.scheme, _Manner())
 
     def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
+        link = raw(connection).java
         with suppress(dbapi.Error), raw(connection).errors():  # Not every driver can.
-            raw(connection).java.setReadOnly(True)
+            link.setReadOnly(True)
+        with suppress(dbapi.Error), raw(connection).errors():
+            if link.getTransactionIsolation() == _READ_UNCOMMITTED:
+                link.setTransactionIsolation(_READ_COMMITTED)
 
     def schemas(self, connection: sa.Connection) -> list[str]:
         return catalogue.schemas(raw(connection))

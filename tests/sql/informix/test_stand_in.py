@@ -1,6 +1,7 @@
 """What is particular to Informix, on the strict stand-in."""
 
 import datetime as dt
+import re
 import socket
 import traceback
 from decimal import Decimal
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 
 import etl
 from etl.sql.jdbc import dbapi
-from tests.sql.backends import Sql, rows_of
+from tests.sql.backends import Sql, pages, rows_of
 from tests.sql.jdbc import jars
 from tests.support import content
 
@@ -107,6 +108,47 @@ def test_each_kind_of_database_with_and_without_delimident(connect, database, se
     # Unless it is qualified or quoted, a column of this name gives the login name.
     table = db.table(f"{KEYED}, user VARCHAR(20)", rows)
     assert rows_of(db.read(table, splits=3).to_arrow()) == rows
+
+
+@pytest.mark.parametrize("database", ["stores", "unlogged"])
+def test_the_plan_and_the_result_say_when_reads_are_dirty(connect, database, tmp_path):
+    db, dirty = connect(database), database == "unlogged"
+    table = db.table(KEYED, [(n,) for n in range(4)])
+    for dataset in (db.read(table, splits=2), db.read(query=f"SELECT n FROM {table}")):
+        assert ("dirty reads" in " ".join(dataset.plan().notes)) == dirty
+        result = dataset.write_parquet(tmp_path / "out", mode="overwrite")
+        assert (result.consistency == "dirty reads") == dirty
+
+
+def test_collections_share_the_row_and_are_never_cut(informix, stand_in):
+    columns = f"{KEYED}, note CHAR(20000), a SET(INT NOT NULL), b SET(INT NOT NULL)"
+    table = informix.table(columns, [(1, "x", "SET{1}", None)])
+    assert rows_of(informix.read(table).to_arrow()) == [(1, "x", "SET{1}", None)]
+    page = next(str(sql) for sql in stand_in.driver.log if "LVARCHAR" in str(sql))
+    casts = re.findall(r", CAST\(\w+ AS LVARCHAR\((\d+)", page)
+    assert len(casts) == 2
+    assert 31_000 < 20_000 + sum(map(int, casts)) < 32_700
+    long = "SET{" + "1," * 5000 + "1}"
+    informix.insert(table, [(2, "y", None, Sql("'SET{' || REPEAT('1,', 5000) || '1}'"))])
+    with pytest.raises(etl.EtlError, match=r'Column "b".*fewer columns='):
+        informix.read(table).to_arrow()
+    assert informix.read(table, columns=["n", "b"]).to_arrow()["b"].to_pylist() == [None, long]
+
+
+@pytest.mark.parametrize("kind", [dt.date, dt.datetime])
+def test_a_day_that_the_driver_shifts_is_named(informix, kind):
+    days = [kind(1582, 10, day) for day in (4, 15, 16, 17, 24)]
+    type_ = "DATE" if kind is dt.date else "DATETIME YEAR TO SECOND"
+    table = informix.table(f"{KEYED}, d {type_}", list(enumerate(days)))
+    assert informix.read(table).to_arrow()["d"].to_pylist() == days
+    informix.insert(table, [(5, kind(1582, 10, 10))])
+    with pytest.raises(etl.EtlError, match=r'"d".*5 to 14 October.*CAST\(d AS VARCHAR\(40\)\)'):
+        informix.read(table).head()
+    text = informix.read(query=f"SELECT CAST(d AS VARCHAR(40)) AS d FROM {table} WHERE n = 5")
+    assert text.to_arrow()["d"][0].as_py().startswith("1582-10-10")
+    assert informix.read(table, where="n < 5").to_arrow().num_rows == 5
+    parts = pages(informix.read(table, columns=["n"], split_by="d", rows_per_split=1))
+    assert sorted(n for part in parts for n in part["n"].to_pylist()) == list(range(6))
 
 
 def test_a_table_may_name_its_owner_and_its_database(connect):

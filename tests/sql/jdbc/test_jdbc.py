@@ -4,6 +4,7 @@ import datetime as dt
 import os
 import subprocess
 import sys
+from contextlib import closing
 from decimal import Decimal
 
 import pyarrow as pa
@@ -12,11 +13,11 @@ import sqlalchemy as sa
 
 import etl
 from etl.sql.dialects import dialect_for
-from etl.sql.jdbc import address
+from etl.sql.jdbc import address, dbapi
 from tests.sql import backends
 from tests.sql.backends import rows_of
 from tests.sql.jdbc import jars
-from tests.sql.jdbc.backends import DERBY, POSTGRES, jdbc_url
+from tests.sql.jdbc.backends import DERBY, POSTGRES, jdbc_runner, jdbc_url
 
 PASSWORD = "p@ss?w#rd"
 
@@ -65,6 +66,11 @@ def test_a_setting_that_guards_the_connection_is_never_dropped():
         ("jdbc:h2:tcp://db1/shop;USER=ann;PASSWORD={};A=1", "jdbc:h2:tcp://db1/shop;A=1"),
         ("jdbc:postgresql://db1/shop?user=ann&password={}", "jdbc:postgresql://db1/shop"),
         ("jdbc:mysql://ann:{}@db1:3306/shop", "jdbc:mysql://db1:3306/shop"),
+        ("jdbc:mysql://ann:{}@db1/shop?key=/a@b/c", "jdbc:mysql://db1/shop?key=/a@b/c"),
+        (
+            "jdbc:informix-sqli://db1:9088/shop@one:A=1;user=ann;password={}",
+            "jdbc:informix-sqli://db1:9088/shop@one:A=1",
+        ),
         ("jdbc:oracle:thin:ann/{}@//db1:1521/shop", "jdbc:oracle:thin:@//db1:1521/shop"),
         ("jdbc:db2://db1:50000/shop:user=ann;password={};", "jdbc:db2://db1:50000/shop"),
         ("jdbc:sqlserver://db1;user=ann;password={{{}}};a=1", "jdbc:sqlserver://db1;a=1"),
@@ -123,3 +129,31 @@ def test_a_collection_in_java_while_python_exits_does_no_harm(request):
     often = {"JAVA_TOOL_OPTIONS": "-XX:+UseG1GC -XX:G1PeriodicGCInterval=50"}
     done = subprocess.run([sys.executable, "-c", SLOW_EXIT], env=os.environ | often)
     assert done.returncode == 0
+
+
+@pytest.fixture
+def h2(request, tmp_path):
+    """A URL of H2, whose driver has `java.time`, the driver's jar, and a way to run SQL."""
+    url, jar = f"jdbc:h2:mem:{tmp_path.name}", jars.needed(request, "h2")
+    with jdbc_runner(url, jars=jar) as run:
+        yield url, jar, run
+
+
+def test_a_driver_with_the_modern_calendar_gives_all_of_october_1582(h2):
+    url, jar, run = h2
+    run("CREATE TABLE days AS SELECT DATE '1582-09-30' + CAST(x AS INT) d FROM SYSTEM_RANGE(1, 31)")
+    found = etl.read_sql(url, "days", jars=jar, splits=6).to_arrow()["D"].to_pylist()
+    assert sorted(found) == [dt.date(1582, 10, day) for day in range(1, 32)]
+
+
+def test_uncommitted_rows_are_not_read_where_a_driver_would_by_default(h2):
+    url, jar, run = h2
+    run("CREATE TABLE t (n INT)")
+    dirty = (
+        f"{url};INIT=SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"
+    )
+    with closing(dbapi.connect(address.parse(url, jars=jar))) as writer:
+        writer.cursor().execute("INSERT INTO t VALUES (1)")
+        with jdbc_runner(dirty, jars=jar) as peek:
+            assert peek("SELECT n FROM t") == [(1,)]
+        assert etl.read_sql(dirty, "t", jars=jar).to_arrow().num_rows == 0

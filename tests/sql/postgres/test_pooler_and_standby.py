@@ -79,7 +79,7 @@ def through_pooler(request, pgbouncer_url):
     return arguments
 
 
-@pytest.mark.parametrize("setting", ["currentSchema={}", "options=-c%20search_path%3D{}"])
+@pytest.mark.parametrize("setting", ["currentSchema={}", "options=-c+search_path%3D{}"])
 def test_the_search_path_passes_the_pooler(postgres18, through_pooler, setting):
     schema = postgres18.create("SCHEMA", "")
     postgres18.table("n int", [(1,), (2,)], name=f"{schema}.orders")
