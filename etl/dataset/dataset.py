@@ -50,12 +50,16 @@ class Dataset(Transforms, Writes, Shown):
     def _then(self, *steps: Step) -> Self:
         return type(self)(self._query.then(*steps))
 
+    def _afresh(self) -> Query:
+        """Return the query for a new job, which must see its inputs as they are now."""
+        return self._query.with_sources(lambda source: source.refreshed())
+
     def _card(self) -> Card:
         return outline(self._query)
 
     @clean_up_on_sigterm()
     def _write(self, target: Target, format: Format) -> Result:
-        return write(self._query, target, format)
+        return write(self._afresh(), target, format)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -82,7 +86,7 @@ class Dataset(Transforms, Writes, Shown):
         [(0, 16), (16, 17)]
         """
         plans = []
-        for source in push_down(self._query).sources:
+        for source in push_down(self._afresh()).sources:
             with source.session() as opened:
                 plans.append(opened.plan())
         notes = (note for plan in plans for note in getattr(plan, "notes", ()))
@@ -112,7 +116,7 @@ class Dataset(Transforms, Writes, Shown):
         """
         if not isinstance(n, int) or n < 0:
             raise UsageError(f"head takes a number of rows from 0, not {n!r}.")
-        return collect.head(self._query, n)
+        return collect.head(self._afresh(), n)
 
     def count(self) -> int:
         """Run the job and count its rows.
@@ -122,7 +126,7 @@ class Dataset(Transforms, Writes, Shown):
         >>> etl.read_text("poem.txt").count()
         3
         """
-        return collect.count(self._query)
+        return collect.count(self._afresh())
 
     def to_arrow(self) -> pa.Table:
         """Run the job and bring all its rows here, in source order.
@@ -132,7 +136,7 @@ class Dataset(Transforms, Writes, Shown):
         >>> etl.read_text("poem.txt").to_arrow().num_rows
         3
         """
-        return collect.to_arrow(self._query)
+        return collect.to_arrow(self._afresh())
 
     def to_pandas(self) -> "pd.DataFrame":
         """Like `to_arrow`, as a DataFrame whose columns are Arrow-backed, so none is rounded.
@@ -153,7 +157,7 @@ class Dataset(Transforms, Writes, Shown):
         >>> [part.compute().num_rows for part in parts]
         [1, 2]
         """
-        return collect.to_delayed(self._query)
+        return collect.to_delayed(self._afresh())
 
     def to_dask(self) -> Any:
         """Return a lazy Dask DataFrame with Arrow-backed columns, for joins and sorts.
@@ -163,7 +167,7 @@ class Dataset(Transforms, Writes, Shown):
         >>> etl.read_csv("sales.csv").to_dask().sort_values("qty").compute()["item"].tolist()
         ['ink', 'pen', 'pad']
         """
-        return collect.to_dask(self._query)
+        return collect.to_dask(self._afresh())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from etl.attempt import on_cluster
 from etl.counters import MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_OUTPUT_RECORDS
 from etl.engine.calls import Executor
 from etl.engine.exchange import exchange
@@ -104,6 +105,7 @@ def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterato
     known_schema(query)
     runner = Runner(executor)
     with clean_up_on_sigterm(), runner.cleanup:
+        runner.cleanup.callback(on_cluster.reset, on_cluster.set(executor.client is not None))
         if whole:
             query = query.with_sources(lambda s: runner.cleanup.enter_context(s.session()))
         yield Job(query, runner)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from etl.dataset import Dataset
 from etl.errors import UsageError, unknown
 from etl.schema import SchemaLike, as_schema
+from etl.sql import terminator
 from etl.sql.dialect import Dialect
 from etl.sql.dialects import dialect_for
 from etl.sql.incremental.options import Lookback, Options
@@ -177,6 +178,6 @@ def _sql(dialect: Dialect, name: str, given: str | sa.ClauseElement | None) -> s
     if not isinstance(given, str | sa.ClauseElement):
         raise UsageError(f"{name} takes SQL, as text or from SQLAlchemy.")
     text = given if isinstance(given, str) else dialect.compile(given)
-    if not (text := text.strip().rstrip("; \t\r\n")):
+    if not (text := terminator.strip(text, dialect.quoted, dialect.comment)):
         raise UsageError(f"{name} is empty.")
     return text

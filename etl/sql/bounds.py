@@ -30,8 +30,7 @@ class Cut:
 
 def cut(scan: Scan, key: Key, rows: int, pages: int, exact: bool) -> Cut:
     """Cut about `rows` rows into about `pages` pages. `exact` says that they were counted."""
-    null_test = scan.has_null(key.columns)
-    nulls = scan.count(f"({null_test})") if null_test else 0
+    nulls = scan.count_nulls(key.columns)
     keyed = max(rows - nulls, 0)
     pages = max(1, -(-keyed * pages // max(rows, 1)))
     if pages == 1:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.errors import EtlError, TransientError, UsageError, unknown
-from etl.sql import plain, reflection
+from etl.sql import plain, reflection, terminator
 from etl.sql.address import Address
 from etl.sql.model import Batches, Bound, Column, Relation, Select, Size
 
@@ -36,6 +36,14 @@ class Dialect:
     """The extra of this package that installs the best driver."""
     snapshots: ClassVar[bool] = False
     """Whether `export_snapshot` can succeed."""
+    locks: ClassVar[bool] = False
+    """Whether, without a snapshot, `hold` keeps a table from being replaced and lets writes by."""
+    statement_snapshots: ClassVar[bool] = False
+    """Whether, without a snapshot that can be shared, a single statement sees one moment."""
+    quoted: ClassVar[str] = terminator.STANDARD_QUOTED
+    """The pattern of a string or a quoted name."""
+    comment: ClassVar[str] = terminator.STANDARD_COMMENT
+    """The pattern of a comment."""
     row_values: ClassVar[bool] = False
     """Whether `(a, b) < (1, 2)` is understood, and served by an index."""
     several_distincts: ClassVar[bool] = True
@@ -96,8 +104,9 @@ class Dialect:
 
     def close(self, connection: sa.Connection) -> None:
         """Drop the connection, without the rollback that would first drain an unread result."""
-        connection.invalidate()
-        connection.close()
+        if not connection.closed:
+            connection.invalidate()
+            connection.close()
 
     def cancel(self, connection: sa.Connection) -> None:
         """Stop the running statement. It is called from another thread."""
@@ -112,6 +121,13 @@ class Dialect:
     def hold(self, connection: sa.Connection, relation: Relation) -> None:
         """Take the lock that keeps TRUNCATE, RENAME and rewrites away until the connection ends."""
         connection.exec_driver_sql(self.render(Select(relation.sql, ("1",), limit=0))).all()
+
+    def join(self, connection: sa.Connection, rows: Select) -> None:
+        """Take a page's locks, or raise `TransientError` if they wait for DDL that waits for us."""
+
+    def freeze(self, connection: sa.Connection, relation: Relation) -> bool:
+        """Have all further statements see one moment, if that is possible."""
+        return self.snapshots and not relation.outside_snapshot
 
     # Errors
 
@@ -199,7 +215,8 @@ class Dialect:
         except (sa.exc.ProgrammingError, NotImplementedError):
             # Some dialects cannot reflect. A result's header still gives the types.
             connection.rollback()
-            return Relation(sql, self.header(connection, sql))
+            is_view = name in sa.inspect(connection).get_view_names(schema)
+            return Relation(sql, self.header(connection, sql), definition="a view" * is_view)
 
     def describe_query(self, connection: sa.Connection, query: str) -> Relation:
         """Find the columns of a query without running it."""
@@ -313,6 +330,16 @@ class Dialect:
     def fetch(self, column: Column) -> str:
         """Write the expression that the plain reader selects."""
         return column.fetch.format(self.quote(column.name))
+
+    def batches(
+        self,
+        connection: sa.Connection,
+        rows: Select,
+        columns: Sequence[Column],
+        fetch_size: int | None,
+    ) -> Batches:
+        """Call `read`, with whatever the server needs around it on any driver."""
+        return self.read(connection, rows, columns, fetch_size)
 
     def read(
         self,

@@ -1,6 +1,7 @@
 """What the user asked to read, and what the catalogue makes of it."""
 
 import collections
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -78,7 +79,8 @@ def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> La
                 "would be saved with the output. Give it a name with AS."
             )
     _require_distinct([column.name for column in relation.columns])
-    chosen: Sequence[Column] = relation.columns
+    relation = _usable(relation)
+    chosen: Sequence[Column] = [column for column in relation.columns if not column.hidden]
     if request.columns is not None:
         chosen = [find(relation, name) for name in request.columns]
         _require_distinct([column.name for column in chosen])
@@ -99,6 +101,19 @@ def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> La
     schema = pa.schema([(c.name, wanted.get(c.name, c.type)) for c in chosen])
     columns = (dialect.retype(c, wanted[c.name]) if c.name in wanted else c for c in chosen)
     return Layout(relation, where, tuple(columns), schema)
+
+
+def _usable(relation: Relation) -> Relation:
+    """Keep only the part of each index that this user may read, and no NOT NULL of a query."""
+    if relation.definition:
+        columns = tuple(replace(column, nullable=True) for column in relation.columns)
+        relation = replace(relation, columns=columns)
+    readable = {column.name for column in relation.columns}
+    indexes = []
+    for index in relation.indexes:
+        if leading := tuple(itertools.takewhile(readable.__contains__, index.columns)):
+            indexes.append(index if leading == index.columns else reflection.index(leading, False))
+    return replace(relation, indexes=tuple(indexes))
 
 
 def _require_distinct(names: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """The plain values that pass between the planner, the dialects and the source."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import pyarrow as pa
@@ -21,7 +21,9 @@ class Column:
     what readers select, and `operand` is what pages compare with their bounds.
     `bound` is what the planner selects and hands to `Dialect.literal`; it is None for a
     column that cannot be a key. `comparable` says that SQL compares its values as Arrow does, so
-    that a filter on it may be pushed down.
+    that a filter on it may be pushed down. `nullable` is a hint, on which no row may depend:
+    catalogues and result headers call columns NOT NULL that hold NULLs. A `hidden` column is read
+    only if it is named. `charset` is set if the server may find no Unicode for some of its text.
     """
 
     name: str
@@ -31,6 +33,8 @@ class Column:
     bound: str | None = None
     comparable: bool = False
     operand: str = "{0}"
+    hidden: bool = False
+    charset: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,9 @@ class Relation:
     """A table, view or query.
 
     `sql` is what follows FROM. `indexes` are in order of preference. `definition` is the text of a
-    view or query. `address` is a hidden column that holds each row's physical place. `name` is a
-    table's schema and name, unquoted, for dialects that look it up again.
+    view or query, and `nested` that of each view that it reads. `address` is a hidden column that
+    holds each row's physical place. `name` is a table's schema and name, unquoted, for dialects
+    that look it up again.
 
     Two runs of a view or query may differ. `volatile` names a cause for which they are meant to,
     such as "a volatile function", and `unrepeatable` one that the user may know to be harmless.
@@ -67,6 +72,7 @@ class Relation:
     outside_snapshot: bool = False
     consistency: str | None = None
     notes: tuple[str, ...] = ()
+    nested: tuple[str, ...] = ()
 
     def column(self, name: str) -> Column:
         """Find a column, which may be the hidden one."""
@@ -101,6 +107,7 @@ class Page:
     The other fields are the parts of `sql` that differ from page to page. `kind` is "key" for a
     range of values, "address" for a range of physical places, "offset", or "whole". `sql` may hold
     a secret of the user's, so `outline`, which leaves their text out, is what is shown and saved.
+    `checked` pages are counted by the server even where no snapshot is held.
     """
 
     sql: str = field(repr=False, metadata={"secret": True})
@@ -111,6 +118,12 @@ class Page:
     offset: int = 0
     limit: int | None = None
     outline: str = ""
+    checked: bool = False
+
+    def of(self, rows: Select) -> Select:
+        """Return the statement for this page of `rows`."""
+        where = (*rows.where, self.condition) if self.condition else rows.where
+        return replace(rows, where=where, order=self.order, offset=self.offset, limit=self.limit)
 
 
 @dataclass(frozen=True)
@@ -126,3 +139,8 @@ class Paging:
     def sized(self) -> bool:
         """Whether the user chose the size or number of the pages."""
         return bool(self.rows_per_split or self.splits)
+
+    @property
+    def asked(self) -> bool:
+        """Whether the user asked for pages in any way."""
+        return self.sized or bool(self.split_by) or self.method != "auto"

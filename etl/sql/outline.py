@@ -6,7 +6,6 @@ from etl.plan import Plan
 from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout, Request
 from etl.sql.model import Page, Select
-from etl.sql.planning import narrow
 
 
 def with_outlines(
@@ -18,5 +17,5 @@ def with_outlines(
         tuple(dialect.quote(column.name) for column in layout.columns),
         ("(<where>)", *layout.where[1:]) if request.where else layout.where,
     )
-    pages = (replace(page, outline=dialect.render(narrow(rows, page))) for page in plan)
+    pages = (replace(page, outline=dialect.render(page.of(rows))) for page in plan)
     return replace(plan, splits=tuple(pages))

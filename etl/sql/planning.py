@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from etl.errors import UsageError
 from etl.plan import Plan
-from etl.sql import bounds, keys
+from etl.sql import bounds, keys, tally
 from etl.sql.bounds import Cut
 from etl.sql.keys import Key
-from etl.sql.model import Page, Paging, Select
+from etl.sql.model import Page, Paging
 from etl.sql.scan import Scan, is_ordered
 
 # By default a table is cut into enough pages to keep the connections busy, none of them tiny,
@@ -27,21 +29,18 @@ _MOST_SCANS = 24
 _TRUSTED_ROWS = {False: 500_000, True: 10_000_000}
 
 
-def narrow(rows: Select, page: Page) -> Select:
-    """Return the statement for one page of `rows`."""
-    where = (*rows.where, page.condition) if page.condition else rows.where
-    return replace(rows, where=where, order=page.order, offset=page.offset, limit=page.limit)
+def plan(scan: Scan, paging: Paging, checked_later: bool) -> Plan[Page]:
+    """Plan the pages, with notes on how they were chosen.
 
-
-def plan(scan: Scan, paging: Paging) -> Plan[Page]:
-    """Plan the pages, with notes on how they were chosen."""
+    `checked_later` says that a job will compare the rows that it reads with the server's count.
+    """
     if paging.method == "offset":
         pages, notes = _by_offset(scan, paging)
     else:
-        pages, notes = _by_range(scan, paging)
+        pages, notes = _by_range(scan, paging, checked_later)
     rows = replace(scan.rows, columns=scan.names(scan.columns))
-    written = (replace(page, sql=scan.dialect.render(narrow(rows, page))) for page in pages)
-    return Plan(tuple(written), (*notes, *scan.relation.notes))
+    written = (replace(page, sql=scan.dialect.render(page.of(rows))) for page in pages)
+    return Plan(tuple(written), (*notes, *scan.relation.notes, *scan.dialect.address.notes))
 
 
 def _page_count(scan: Scan, paging: Paging, rows: int) -> int:
@@ -58,10 +57,10 @@ def _page_count(scan: Scan, paging: Paging, rows: int) -> int:
 
 
 def _by_offset(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
-    if word := scan.unrepeatable:
+    if word := scan.volatile or scan.unrepeatable:
         return [Page("", scan.total)], [_unrepeatable(word)]
     first = keys.named(scan, paging.split_by).columns if paging.split_by else ()
-    total = [k for k in keys.from_indexes(scan, unique=True) if _never_null(scan, k)]
+    total = [k for k in keys.from_indexes(scan, unique=True) if not scan.count_nulls(k.columns)]
     if total:
         order = scan.names((*first, *total[0].columns))
         note = f"Offset pages ordered by {total[0]}, because {total[0].reason}."
@@ -81,25 +80,35 @@ def _by_offset(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
     return pages or [Page("", 0)], [note]
 
 
-def _never_null(scan: Scan, key: Key) -> bool:
-    test = scan.has_null(key.columns)
-    return not test or not scan.count(f"({test})")
-
-
 def _unrepeatable(word: str) -> str:
     return f"One page, because with {word} each run of the query may give other rows."
 
 
-def _by_range(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
+def _why_one_statement(scan: Scan, paging: Paging) -> str | None:
+    """Say why the rows are not to be cut, however many there are."""
+    # Where the user gave a size, the rows are counted all the same, so that the plan shows it.
+    if not paging.sized and (cause := scan.volatile):
+        return _unrepeatable(cause)
+    if not paging.split_by and (cause := scan.unrepeatable):
+        return f"{_unrepeatable(cause)} If it cannot, pass split_by."
+    if paging.sized or paging.split_by or not (query := scan.relation.definition):
+        return None
+    if is_ordered(query):
+        return "One page, to keep the order that the query asks for."
+    if re.search(r"(?i)\bgroup\s+by\b", query):
+        return "One page, because each page would run the GROUP BY again."
+    if not (paging.asked or scan.countable):
+        return (
+            "One page, because no snapshot covers this view or query. "
+            "To read it in pages, pass split_by or splits."
+        )
+    return None
+
+
+def _by_range(scan: Scan, paging: Paging, checked_later: bool) -> tuple[list[Page], list[str]]:
     chosen = keys.named(scan, paging.split_by) if paging.split_by else None
-    if word := scan.unrepeatable:
-        if not chosen:
-            return [Page("", 0)], [f"{_unrepeatable(word)} If it cannot, pass split_by."]
-    elif not (chosen or paging.sized):
-        if is_ordered(scan.relation.definition):
-            return [Page("", 0)], ["One page, to keep the order that the query asks for."]
-        if re.search(r"(?i)\bgroup\s+by\b", scan.relation.definition):
-            return [Page("", 0)], ["One page, because each page would run the GROUP BY again."]
+    if reason := _why_one_statement(scan, paging):
+        return [Page("", 0)], [reason]
 
     exact = bool(scan.where) or scan.size.rows < _TRUSTED_ROWS[paging.sized]
     # To count a view or query is to run it, which a single page does not need.
@@ -111,7 +120,32 @@ def _by_range(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
         order = scan.names(key.columns) if key and key.unique else ()
         why = f" Its key is {key}, because {key.reason}." if key else ""
         return [Page("", rows, order=order)], [f"One page holds every row.{why}"]
+    if cause := scan.volatile:
+        return [Page("", rows)], [_unrepeatable(cause)]
+    if (cut := _best_cut(scan, paging, chosen, rows, count, exact)) is None:
+        if paging.method == "range":
+            raise UsageError("No column has a type that ranges can use. Leave paging out.")
+        return [Page("", rows)], ["One page, because no column has a type that ranges can use."]
 
+    # Between the integers of a table, no collation or conversion can lose a row.
+    plain = not scan.relation.definition and all(
+        pa.types.is_integer(column.type) for column in cut.key.columns
+    )
+    pages = [replace(page, checked=paging.asked or not plain) for page in _ranges(scan, cut)]
+    doubtful = not (scan.countable or (plain and checked_later))
+    if len(pages) > 1 and pages[0].checked and doubtful:
+        counts = tally.take(scan, pages)
+        if counts and not counts.adds_up:
+            return [Page("", counts.total)], [
+                f"One page, because on the server the ranges of {cut.key} lose or repeat rows."
+            ]
+    return pages, _notes(scan, cut, count)
+
+
+def _best_cut(
+    scan: Scan, paging: Paging, chosen: Key | None, rows: int, count: int, exact: bool
+) -> Cut | None:
+    """Try the keys in order of preference, until one gives even pages."""
     best: Cut | None = None
     for key in [chosen] if chosen else itertools.islice(_candidates(scan), 5):
         most = _MOST_SCANS if paging.sized else _USUAL_SCANS
@@ -125,11 +159,7 @@ def _by_range(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
             best = cut
         if cut.largest <= 2 * math.ceil(rows / pages):
             break
-    if best is None:
-        if paging.method == "range":
-            raise UsageError("No column has a type that ranges can use. Leave paging out.")
-        return [Page("", rows)], ["One page, because no column has a type that ranges can use."]
-    return _ranges(scan, best), _notes(scan, best, count)
+    return best
 
 
 def _candidates(scan: Scan) -> Iterator[Key]:
@@ -158,13 +188,13 @@ def _ranges(scan: Scan, cut: Cut) -> list[Page]:
         ]
         conditions.append(" AND ".join(tests))
     sizes = list(cut.sizes)
-    if null_test := scan.has_null(key):
-        if cut.nulls:
-            conditions.append(f"({null_test})")
-            sizes.append(cut.nulls)
-        else:
-            # There is no NULL now, so one that comes later does not need a page of its own.
-            conditions[-1] = f"({conditions[-1]} OR {null_test})"
+    if cut.nulls:
+        conditions.append(f"({scan.has_null(key)})")
+        sizes.append(cut.nulls)
+    elif page.kind == "key" and (not order or any(column.nullable for column in key)):
+        # The server has found no NULL, so one that comes later does not need a page of its own.
+        # Only a unique key that forbids them goes without the OR, which would cost it its index.
+        conditions[-1] = f"({conditions[-1]} OR {scan.has_null(key)})"
     return [
         replace(page, condition=condition or None, estimated_rows=size)
         for condition, size in zip(conditions, sizes, strict=True)

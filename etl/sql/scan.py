@@ -1,7 +1,7 @@
 """The rows that a job reads, and the questions that planning asks about them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,15 @@ import sqlalchemy as sa
 from etl.sql.dialect import Dialect
 from etl.sql.model import Bound, Column, Relation, Select, Size
 
-# Each page runs a view or query anew, so these could give a row to two pages or to none.
+# Each page runs a view or query anew, so these could give a row to two pages or to none. The
+# first are meant to differ between runs. The others differ only if no order settles their rows.
+_VOLATILE = re.compile(
+    r"(?i)\b(rand|random\w*|newid|nextval|uuid(_short|_generate_v[14]\w*|_?v[47])?|gen_random_\w+"
+    r"|sys_guid|clock_timestamp)\s*\(|@\S+\s*:="
+)
 _UNREPEATABLE = re.compile(
     r"(?i)\b(limit\s+\S|fetch\s+(first|next)|(top|first|skip)\s*\(?\d|tablesample|using\s+sample"
-    r"|distinct\s+on|rownum\b|(rand|random|newid|nextval|\w*uuid\w*|clock_timestamp|row_number"
-    r"|ntile|randomblob)\s*\()"
+    r"|distinct\s+on|rownum\b|(row_number|ntile)\s*\()"
 )
 CLOCK = re.compile(
     r"(?i)\b(now|current_(date|time|timestamp)|localtime(stamp)?|sys(date|timestamp))\b"
@@ -26,6 +30,17 @@ CLOCK = re.compile(
 def is_ordered(query: str) -> bool:
     """Tell whether a query ends in an ORDER BY of its own."""
     return bool(re.search(r"(?i)\border\s+by\b(?:[^()]|\([^()]*\))*$", query))
+
+
+def words(text: str) -> set[str]:
+    """List whatever in some SQL could be the name of a table, view or function."""
+    found = re.findall(r'`([^`]+)`|"([^"]+)"', text)
+    return {*re.findall(r"[\w$]+", text), *("".join(quoted) for quoted in found)}
+
+
+def _first_word(pattern: re.Pattern[str], texts: Iterable[str]) -> str | None:
+    found = next(filter(None, map(pattern.search, texts)), None)
+    return found and (re.split(r"\W", found[0])[0].upper() or "a user variable")
 
 
 @dataclass(frozen=True)
@@ -64,21 +79,30 @@ class Scan:
         return self.dialect.size(self.connection, self.relation)
 
     @property
+    def _definitions(self) -> tuple[str, ...]:
+        return (self.relation.definition, *self.relation.nested)
+
+    @property
+    def volatile(self) -> str | None:
+        """The cause, if any, for which two runs are meant to give other rows or values."""
+        return self.relation.volatile or _first_word(_VOLATILE, (*self._definitions, *self.where))
+
+    @property
     def unrepeatable(self) -> str | None:
-        """The words, if any, for which two runs of the view or query may differ."""
-        if cause := self.relation.volatile or self.relation.unrepeatable:
-            return cause
-        text = self.relation.definition
+        """The cause, if any, for which two runs may differ, unless the user knows better."""
         # In a filter the clock does no harm, but a key made from it would move between pages.
-        found = _UNREPEATABLE.search(text) or CLOCK.search(re.split(r"(?i)\bwhere\b", text)[0])
-        return re.split(r"\W", found[0])[0].upper() if found else None
+        selected = (re.split(r"(?i)\bwhere\b", text)[0] for text in self._definitions)
+        return (
+            self.relation.unrepeatable
+            or _first_word(_UNREPEATABLE, (*self._definitions, *self.where))
+            or _first_word(CLOCK, selected)
+        )
 
     @property
     def countable(self) -> bool:
-        """Whether `total` must equal what the pages return. A view may call any function."""
-        text = " ".join(self.where)
-        steady = not (self.relation.definition or _UNREPEATABLE.search(text) or CLOCK.search(text))
-        return self.in_snapshot and steady
+        """Whether `total` must equal what the pages return, whatever others write."""
+        moving = self.volatile or _first_word(CLOCK, (*self._definitions, *self.where))
+        return self.in_snapshot and not (moving or self.relation.outside_snapshot)
 
     def names(self, columns: Sequence[Column]) -> tuple[str, ...]:
         """Quote the names of columns."""
@@ -98,11 +122,14 @@ class Scan:
             sql = f"{name} {strict}= {value} AND ({name} {strict} {value} OR {sql})"
         return sql
 
-    def has_null(self, key: Sequence[Column]) -> str | None:
-        """Write the test for a NULL anywhere in the key, if there can be one."""
-        tests = map(self.dialect.is_null, self.names([c for c in key if c.nullable]))
-        return " OR ".join(tests) or None
+    def has_null(self, key: Sequence[Column]) -> str:
+        """Write the test for a NULL anywhere in the key, whatever the catalogue says of it."""
+        return " OR ".join(map(self.dialect.is_null, self.names(key)))
 
     def not_null(self, key: Sequence[Column]) -> tuple[str, ...]:
         """Write the tests that leave out every row with a NULL in the key."""
-        return tuple(f"{name} IS NOT NULL" for name in self.names([c for c in key if c.nullable]))
+        return tuple(f"{name} IS NOT NULL" for name in self.names(key))
+
+    def count_nulls(self, key: Sequence[Column]) -> int:
+        """Count the rows with a NULL in the key. Every row has a physical address."""
+        return 0 if key[0] is self.relation.address else self.count(f"({self.has_null(key)})")

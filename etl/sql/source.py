@@ -1,10 +1,8 @@
 """A table or query as a `Source`."""
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -14,21 +12,24 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from etl import attempt
-from etl.errors import EtlError
+from etl.errors import EtlError, TransientError
 from etl.plan import Plan
 from etl.source import Source, to_record
-from etl.sql import planning, predicates, values
+from etl.sql import planning, predicates, tally, values
+from etl.sql.cancel import cancellable
 from etl.sql.dialect import Dialect
 from etl.sql.layout import Layout, Request, look_up
 from etl.sql.model import Page, Paging, Select
+from etl.sql.mysql import charsets
 from etl.sql.outline import with_outlines
+from etl.sql.pool import ConnectionPool
 from etl.sql.scan import Scan
-from etl.sql.spare import Spare
 from etl.storage import resolve
 
 T = TypeVar("T")
 
 DEFAULT_CONNECTIONS = 5
+_TRIES_TO_HOLD = 3
 
 SNAPSHOT = "snapshot"
 KEY_RANGES = "key ranges"
@@ -49,12 +50,14 @@ class SqlSource(Source[Page]):
     known: Layout | None = None
     snapshot: str | None = None
     holder: Scan | None = None
-    spare: Spare | None = None
+    pool: ConnectionPool | None = None
+    in_session: bool = False
+    locked: bool = False
     promise: str | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Connections stay with the client.
-        return {**self.__dict__, "holder": None, "spare": None}
+        return {**self.__dict__, "holder": None, "pool": None}
 
     def __repr__(self) -> str:
         return f"SqlSource({self.describe()})"
@@ -72,7 +75,16 @@ class SqlSource(Source[Page]):
         if self.known:
             return self.known
         with self.dialect.connect() as connection:
-            return look_up(self.dialect, connection, self.request)
+            return self._look_up(connection)
+
+    def _look_up(self, connection: sa.Connection) -> Layout:
+        ask = partial(look_up, self.dialect, connection, self.request)
+        return cancellable(self.dialect, connection, ask)
+
+    def refreshed(self) -> "SqlSource":
+        # The source itself forgets, so that whoever asks it next sees what the latest job saw.
+        vars(self).pop("layout", None)
+        return self
 
     @property
     def schema(self) -> pa.Schema:
@@ -107,42 +119,75 @@ class SqlSource(Source[Page]):
             "null_invalid": self.null_invalid,
         }
 
-    # Snapshots
+    # Snapshots and locks
 
     @contextmanager
     def session(self) -> Iterator["SqlSource"]:
-        source = self._copy()
-        if self.snapshot or not self.dialect.snapshots:
+        source, dialect = self._copy(in_session=True), self.dialect
+        if self.snapshot or not (dialect.snapshots or dialect.locks):
             yield source
-        elif self.max_connections == 1:
-            # No connection is left to hold a snapshot, but a single statement has its own.
-            whole = not self.paging.sized or self.paging.splits == 1
-            yield replace(source, paging=Paging(splits=1), promise=SNAPSHOT) if whole else source
-        else:
-            with hold_snapshot(self.dialect) as (connection, snapshot):
-                if not (connection and snapshot):
-                    yield source
-                    return
-                with closing(Spare(self.dialect, snapshot)) as spare:
-                    yield replace(source.within(connection, snapshot), spare=spare)
+            return
+        if self.max_connections == 1:
+            # No connection is left to hold the table, but a single statement holds it itself.
+            # Pages in this process can take turns on the one that has the lock.
+            unheld = dialect.locks and attempt.on_cluster.get()
+            if unheld or not self.paging.sized or self.paging.splits == 1:
+                promise = SNAPSHOT if dialect.snapshots else None
+                yield replace(source, paging=Paging(splits=1), promise=promise)
+                return
+            if dialect.snapshots:
+                yield source
+                return
+        with source._hold() as held:
+            yield held
 
-    def within(self, connection: sa.Connection, snapshot: str) -> "SqlSource":
-        """Return this source as it reads in a snapshot that `connection` holds."""
-        with self.dialect.errors():
-            layout = self.known or look_up(self.dialect, connection, self.request)
-            scan = self._scan(connection, layout, in_snapshot=True)
-            self.dialect.hold(connection, layout.relation)
-        return replace(self, known=layout, snapshot=snapshot, holder=scan)
+    @contextmanager
+    def _hold(self) -> Iterator["SqlSource"]:
+        """Yield this source with a connection that holds its snapshot or its table, and a pool."""
+        for tries_left in reversed(range(_TRIES_TO_HOLD)):
+            with ExitStack() as stack:
+                try:
+                    source = self._lock(stack) if self.dialect.locks else self._snapshot(stack)
+                except TransientError:
+                    if tries_left:
+                        continue
+                    raise
+                yield source
+                return
+
+    def _snapshot(self, stack: ExitStack) -> "SqlSource":
+        connection, snapshot = stack.enter_context(hold_snapshot(self.dialect))
+        if not (connection and snapshot):
+            return self
+        source = self.within(connection, snapshot)
+        pool = stack.enter_context(closing(ConnectionPool(self.dialect, source._open)))
+        return replace(source, pool=pool)
+
+    def _lock(self, stack: ExitStack) -> "SqlSource":
+        connection = self.dialect.open()
+        stack.callback(self.dialect.close, connection)
+        source = replace(self.within(connection, None), locked=True)
+        pool = ConnectionPool(self.dialect, source._open, connection, self.max_connections == 1)
+        return replace(source, pool=stack.enter_context(closing(pool)))
+
+    def within(self, connection: sa.Connection, snapshot: str | None) -> "SqlSource":
+        """Return this source as it reads while `connection` holds its table, and any snapshot."""
+        layout = self.known or self._look_up(connection)
+        hold = partial(self.dialect.hold, connection, layout.relation)
+        cancellable(self.dialect, connection, hold)
+        scan = self._scan(connection, layout, in_snapshot=bool(snapshot))
+        return replace(self, known=layout, snapshot=snapshot, holder=scan, in_session=True)
 
     @property
     def max_tasks(self) -> int:
-        return self.max_connections - bool(self.snapshot)
+        return max(1, self.max_connections - bool(self.snapshot or self.locked))
 
     @property
     def consistency(self) -> str:
-        if promise := self.layout.relation.consistency or self.promise:
+        relation = self.layout.relation
+        if promise := relation.consistency or self.promise:
             return promise
-        if self.snapshot:
+        if self.snapshot and not (relation.outside_snapshot and self.paging.asked):
             return SNAPSHOT
         return NO_PROMISE if self.paging.method == "offset" else KEY_RANGES
 
@@ -152,56 +197,93 @@ class SqlSource(Source[Page]):
         relation, where, columns = layout.relation, layout.where, layout.columns
         return Scan(self.dialect, connection, relation, where, columns, in_snapshot)
 
+    @property
+    def _rows(self) -> Select:
+        return Select(self.layout.relation.sql, where=self.layout.where)
+
+    def _open(self) -> sa.Connection:
+        connection = self.dialect.open(self.snapshot)
+        if self.locked:
+            try:
+                with self.dialect.errors():
+                    self.dialect.join(connection, self._rows)
+            except BaseException:
+                self.dialect.close(connection)
+                raise
+        return connection
+
     def connect(self) -> AbstractContextManager[sa.Connection]:
         """Hold a connection that sees what the job sees."""
-        return self.spare.connect() if self.spare else self.dialect.connect(self.snapshot)
+        if self.pool:
+            return self.pool.connect()
+        # A closed pool keeps no connection.
+        unpooled = ConnectionPool(self.dialect, self._open)
+        unpooled.close()
+        return unpooled.connect()
+
+    def _ask(self, question: Callable[[Scan], T]) -> T:
+        """Put a question to the holder of the table, or else to a new connection."""
+        layout = self.layout
+        with ExitStack() as stack:
+            scan = self.holder or self._scan(
+                stack.enter_context(self.dialect.connect()), layout, in_snapshot=False
+            )
+            return cancellable(self.dialect, scan.connection, partial(question, scan))
 
     def plan(self) -> Plan[Page]:
-        return with_outlines(self._plan(), self.dialect, self.request, self.layout)
-
-    def _plan(self) -> Plan[Page]:
-        layout = self.layout
-        if self.holder:
-            with self.dialect.errors():
-                return _cancellable(self.holder, partial(planning.plan, paging=self.paging))
-        with self.dialect.connect() as connection:
-            scan = self._scan(connection, layout, in_snapshot=False)
-            return _cancellable(scan, partial(planning.plan, paging=self.paging))
+        plan = self._ask(partial(planning.plan, paging=self.paging, checked_later=self.in_session))
+        return with_outlines(plan, self.dialect, self.request, self.layout)
 
     def read(self, split: Page) -> Iterator[pa.RecordBatch]:
-        layout = self.layout
-        rows = planning.narrow(Select(layout.relation.sql, where=layout.where), split)
+        layout, label = self.layout, self.request.label
+        rows = split.of(self._rows)
         count = 0
         with (
             self.connect() as connection,
             attempt.interruptible(partial(self.dialect.cancel, connection)),
             closing(
-                self.dialect.read(connection, rows, layout.columns, self.fetch_size)
+                self.dialect.batches(connection, rows, layout.columns, self.fetch_size)
             ) as batches,
         ):
             for arrays in batches:
-                converted = [
-                    values.convert(array, column.type, each, self.request.label, self.null_invalid)
-                    for array, column, each in zip(
-                        arrays, layout.columns, layout.schema, strict=True
+                converted = []
+                for array, column, each in zip(arrays, layout.columns, layout.schema, strict=True):
+                    if column.charset:
+                        array = charsets.checked(array, column, label, self.null_invalid)
+                    converted.append(
+                        values.convert(array, column.type, each, label, self.null_invalid)
                     )
-                ]
                 count += len(converted[0])
                 yield pa.RecordBatch.from_arrays(converted, schema=layout.schema)
         attempt.report(count)
 
     def check(self, splits: Sequence[Page], findings: Sequence[Any]) -> None:
         # Nothing can fall between pages when there is only one.
-        if not (self.holder and self.holder.countable) or self.promise or len(splits) == 1:
+        if len(splits) < 2:
             return
-        with self.dialect.errors():
-            expected = _cancellable(self.holder, lambda scan: scan.total)
-        if sum(findings) != expected:
+        if self.locked:
+            self._require_lock()
+        countable = self.holder and self.holder.countable
+        if self.promise or not (countable or splits[0].checked):
+            return
+        expected = self._ask(partial(tally.disputed, pages=splits, read=findings))
+        if expected is not None:
             raise EtlError(
-                f"{self.describe()} holds {expected:,} rows in the job's snapshot, but its pages "
-                f"gave {sum(findings):,}. Nothing was published. A damaged index, or a filter "
-                "whose result changes from call to call, can cause this."
+                f"{self.describe()} holds {expected:,} rows by the server's count, but its pages "
+                f"gave {sum(findings):,}. Nothing was published. A damaged index, or a view or "
+                "filter whose result changes from run to run, can cause this. Pass splits=1 to "
+                "read it in one statement."
             )
+
+    def _require_lock(self) -> None:
+        try:
+            self._ask(lambda scan: scan.run(Select(scan.relation.sql, ("1",), limit=0)))
+        except EtlError:
+            raise EtlError(
+                f"The connection that held {self.describe()} was lost, so the table may have been "
+                "replaced between two pages. Nothing was published. Run the job again"
+                f"{', with max_connections=2 or more' * (self.max_connections == 1)}."
+            ) from None
 
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]
@@ -219,27 +301,6 @@ class SqlSource(Source[Page]):
         # The finished pages saw an earlier state of the table than the others will.
         promise = KEY_RANGES if pages[0].kind in ("key", "whole") else NO_PROMISE
         return self._copy(promise=promise), pages
-
-
-def _cancellable(scan: Scan, ask: Callable[[Scan], T]) -> T:
-    """Wait for long statements in a way that Ctrl-C can end, which a driver's own wait is not."""
-    answer: Future[T] = Future()  # Made first, as Ctrl-C may come while the thread starts.
-
-    def work() -> None:
-        if answer.set_running_or_notify_cancel():
-            try:
-                answer.set_result(ask(scan))
-            except BaseException as error:
-                answer.set_exception(error)
-
-    try:
-        threading.Thread(target=work, name="etl-plan").start()
-        return answer.result()
-    finally:
-        while not (answer.cancel() or answer.done()):
-            with suppress(Exception):
-                scan.dialect.cancel(scan.connection)
-            wait([answer], timeout=0.1)
 
 
 @contextmanager

@@ -10,6 +10,8 @@ import sqlalchemy as sa
 
 from etl.sql import reflection
 from etl.sql.model import Column, Index, Relation, Size
+from etl.sql.mysql import charsets
+from etl.sql.scan import words
 
 # The protocol's type codes and flags. Result headers describe tables, views and queries alike.
 _INTEGER_BITS = {1: 8, 2: 16, 9: 32, 3: 32, 8: 64}
@@ -21,22 +23,40 @@ _TEMPORAL = {
     11: pa.duration("us"),
     12: pa.timestamp("us"),
 }
-_NULL, _YEAR, _BIT, _JSON = 6, 13, 16, 245
+_NULL, _YEAR, _BIT, _VECTOR, _JSON, _GEOMETRY = 6, 13, 16, 242, 245, 255
 _NOT_NULL, _UNSIGNED, _ENUM, _SET = 1, 32, 256, 2048
 
 # Each gives a literal, or NULL for a value that would not compare as it sorts.
 _NUMBER = "CAST({0} + 0 AS CHAR)"
 _MOMENT = "CASE WHEN YEAR({0}) AND DAY({0}) AND LAST_DAY({0}) >= DATE({0}) THEN QUOTE({0}) END"
 _BYTES = "CASE WHEN LENGTH({0}) < 256 THEN CONCAT('X''', HEX({0}), '''') END"
+# Text is written out only if it is ASCII without a quote, a backslash or a "?", which is also what
+# the server gives for a character that it cannot convert.
 _TEXT = (
     "CASE WHEN CHAR_LENGTH({0}) > 255 THEN NULL"
-    " WHEN HEX(CONVERT({0} USING utf8mb4)) REGEXP '^(2[0-689A-F]|[346].|5[^C]|7[^F])*$'"
+    " WHEN HEX(CONVERT({0} USING utf8mb4)) REGEXP '^(2[0-689A-F]|3[^F]|[46].|5[^C]|7[^F])*$'"
     " THEN QUOTE(CONVERT({0} USING utf8mb4))"
     " ELSE CONCAT('_', CHARSET({0}), ' X''', HEX({0}), '''') END"
 )
 
 _SCHEMA = "table_schema = COALESCE(%s, DATABASE())"
 _TABLE = f"{_SCHEMA} AND table_name = %s"
+_VIEWS = "SELECT view_definition FROM information_schema.views WHERE table_name IN ({})"
+_UNVERSIONED = (
+    "SELECT 1 FROM information_schema.tables WHERE table_name IN ({}) AND engine <> 'InnoDB' "
+    "AND table_schema NOT IN ('information_schema', 'performance_schema', 'mysql')"
+)
+_VOLATILE_FUNCTIONS = (
+    "SELECT 1 FROM information_schema.routines WHERE routine_name IN ({}) "
+    "AND routine_type = 'FUNCTION' AND is_deterministic = 'NO' AND routine_schema <> 'sys'"
+)
+_DENIED = (1142, 1143)
+
+
+def code(error: BaseException) -> Any:
+    """Return the number that the server gave an error, through any driver."""
+    cause = getattr(error, "orig", error)
+    return getattr(cause, "code", None) or next(iter(cause.args), None)
 
 
 def tables(connection: sa.Connection, schema: str | None) -> list[str]:
@@ -46,17 +66,17 @@ def tables(connection: sa.Connection, schema: str | None) -> list[str]:
 
 
 def columns(
-    connection: sa.Connection, source: str, quote: Callable[[str], str]
+    connection: sa.Connection, source: str, quote: Callable[[str], str], selected: str = "*"
 ) -> tuple[Column, ...]:
     """Describe the columns of a table, view or subquery."""
     cursor: Any = connection.connection.cursor()
-    cursor.execute(f"SELECT * FROM {source} LIMIT 0")
+    cursor.execute(f"SELECT {selected} FROM {source} LIMIT 0")
     description, flags = cursor.description, _flags(cursor)
     cursor.fetchall()
     # Not every driver tells text from bytes, but the server does, even for NULL.
-    charsets = ", ".join(f"CHARSET(t.{quote(each[0])})" for each in description)
-    nothing = f"(SELECT 1) one LEFT JOIN (SELECT * FROM {source} LIMIT 0) t ON TRUE"
-    found = connection.exec_driver_sql(f"SELECT {charsets} FROM {nothing}").one()
+    asked = ", ".join(f"CHARSET(t.{quote(each[0])})" for each in description)
+    nothing = f"(SELECT 1) one LEFT JOIN (SELECT {selected} FROM {source} LIMIT 0) t ON TRUE"
+    found = connection.exec_driver_sql(f"SELECT {asked} FROM {nothing}").one()
     return tuple(map(_column, description, flags, found))
 
 
@@ -69,60 +89,121 @@ def _flags(cursor: Any) -> Sequence[int]:
 
 
 def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
-    name, code, _, _, length, scale, *_ = description
+    name, kind, _, _, length, scale, *_ = description
     column = Column(name, pa.string(), nullable=not flags & _NOT_NULL)
-    if code in _INTEGER_BITS:
-        type_ = pa.type_for_alias(f"{'u' if flags & _UNSIGNED else ''}int{_INTEGER_BITS[code]}")
+    if kind in _INTEGER_BITS:
+        type_ = pa.type_for_alias(f"{'u' if flags & _UNSIGNED else ''}int{_INTEGER_BITS[kind]}")
         return replace(column, type=type_, bound=_NUMBER, comparable=True)
-    if code in _FLOATS:
+    if kind in _FLOATS:
         # A FLOAT is written with six digits unless it is first made a DOUBLE.
         bound = "CONCAT({0} + 0e0, IF(LOCATE('e', {0} + 0e0), '', 'e0'))"
-        return replace(column, type=_FLOATS[code], fetch="{0} * 1e0", bound=bound)
-    if code in _DECIMALS:
+        return replace(column, type=_FLOATS[kind], fetch="{0} * 1e0", bound=bound)
+    if kind in _DECIMALS:
         # The length counts a point and a sign.
         digits = length and length - bool(scale) - (not flags & _UNSIGNED)
         type_ = reflection.decimal(digits, scale)
         return replace(column, type=type_, bound=_NUMBER, comparable=pa.types.is_decimal(type_))
-    if code in _TEMPORAL:
-        bound = "QUOTE({0})" if pa.types.is_duration(_TEMPORAL[code]) else _MOMENT
-        return replace(column, type=_TEMPORAL[code], bound=bound, comparable=True)
-    if code == _YEAR:
+    if kind in _TEMPORAL:
+        bound = "QUOTE({0})" if pa.types.is_duration(_TEMPORAL[kind]) else _MOMENT
+        return replace(column, type=_TEMPORAL[kind], bound=bound, comparable=True)
+    if kind == _YEAR:
         return replace(column, type=pa.int16(), bound=_NUMBER)
-    if code == _BIT:
+    if kind == _BIT:
         type_ = pa.bool_() if length == 1 else pa.uint64()
         return replace(column, type=type_, fetch="CAST({0} AS UNSIGNED)")
+    if kind in (_VECTOR, _GEOMETRY):
+        return replace(column, type=pa.binary())
+    if kind in (_JSON, _NULL):
+        return column
+    column = replace(column, charset=charset if charsets.is_lossy(charset) else "")
     if flags & _ENUM:
         # An enum sorts by its number, and compares by it only with another number.
         return replace(column, bound="CAST(CAST({0} AS UNSIGNED) AS CHAR)")
-    if flags & _SET or code in (_JSON, _NULL):
+    if flags & _SET:
         return column
     if charset == "binary":
-        return replace(column, type=pa.binary(), bound=None if code == 255 else _BYTES)
+        return replace(column, type=pa.binary(), bound=_BYTES)
     return replace(column, bound=_TEXT, comparable=True)
 
 
-def table(connection: sa.Connection, described: Relation) -> Relation:
-    """Add the indexes of a table, or the text of a view."""
+def table(
+    connection: sa.Connection, sql: str, name: tuple[str | None, str], quote: Callable[[str], str]
+) -> Relation:
+    """Describe a table with its indexes, or a view with its text."""
     run = connection.exec_driver_sql
-    view = run(
-        f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}", described.name
-    )
-    if definitions := view.scalars().all():
+    relation = _readable(connection, Relation(sql, (), name=name), quote)
+    kinds = f"SELECT table_type, engine FROM information_schema.tables WHERE {_TABLE}"
+    kind, engine = run(kinds, name).all()[0]
+    if "VIEW" in kind:
+        view = run(f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}", name)
         # The text is blank to a user without SHOW VIEW.
-        return replace(described, definition=definitions[0] or "a view")
+        text = view.scalar()
+        relation = replace(relation, definition=text or "a view", outside_snapshot=not text)
+        return with_references(connection, relation)
     parts = run(
         "SELECT index_name, non_unique, column_name, sub_part IS NULL AND index_type = 'BTREE' "
         f"FROM information_schema.statistics WHERE {_TABLE} "
         "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
-        described.name,
+        name,
     )
-    visible = {column.name for column in described.columns}
     indexes: list[Index] = []
     for (index, repeats), group in itertools.groupby(parts, key=lambda part: part[:2]):
-        names = [name if usable else "" for _, _, name, usable in group]
-        if visible.issuperset(names):
-            indexes.append(reflection.index(names, not int(repeats), index == "PRIMARY"))
-    return replace(described, indexes=tuple(indexes))
+        names = [column if usable else "" for _, _, column, usable in group]
+        indexes.append(reflection.index(names, not int(repeats), index == "PRIMARY"))
+    return replace(relation, indexes=tuple(indexes), outside_snapshot=engine != "InnoDB")
+
+
+def _readable(
+    connection: sa.Connection, relation: Relation, quote: Callable[[str], str]
+) -> Relation:
+    """Add the columns that this user may read, including those that `SELECT *` leaves out."""
+    listed = connection.exec_driver_sql(
+        "SELECT column_name, LOCATE('select', privileges), LOCATE('INVISIBLE', extra) "
+        f"FROM information_schema.columns WHERE {_TABLE} ORDER BY ordinal_position",
+        relation.name,
+    ).all()
+    granted = {name: bool(int(invisible)) for name, may, invisible in listed if int(may)}
+    try:
+        found = columns(connection, relation.sql, quote)
+    except Exception as error:
+        if code(error) not in _DENIED or not granted:
+            raise
+        note = "This user may read only some of the table's columns."
+        found, relation = (), replace(relation, notes=(note,))
+    if others := [name for name, invisible in granted.items() if invisible or not found]:
+        more = columns(connection, relation.sql, quote, ", ".join(map(quote, others)))
+        found += tuple(replace(c, hidden=granted[n]) for c, n in zip(more, others, strict=True))
+    return replace(relation, columns=found)
+
+
+def with_references(connection: sa.Connection, relation: Relation) -> Relation:
+    """Add what is known of the views, tables and functions that a view or query names.
+
+    Names are matched in every database, since to find too much costs only speed.
+    """
+
+    def ask(sql: str, names: set[str]) -> Sequence[Sequence[Any]]:
+        marks = ", ".join(["%s"] * len(names))
+        return connection.exec_driver_sql(sql.format(marks), tuple(names)).all() if names else ()
+
+    nested: list[str] = []
+    names: set[str] = set()
+    new = words(relation.definition)
+    # No name holds a character beyond U+FFFF, and the server refuses to compare one that does.
+    while new := {name for name in new - names if max(name) <= "\uffff"}:
+        names |= new
+        texts = [text for (text,) in ask(_VIEWS, new)]
+        nested += texts
+        new = words(" ".join(texts))
+    volatile = ask(_VOLATILE_FUNCTIONS, names)
+    return replace(
+        relation,
+        nested=tuple(nested),
+        volatile="a function that is not declared DETERMINISTIC" if volatile else "",
+        outside_snapshot=relation.outside_snapshot
+        or "" in nested
+        or bool(ask(_UNVERSIONED, names)),
+    )
 
 
 def size(connection: sa.Connection, relation: Relation) -> Size:

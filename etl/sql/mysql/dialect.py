@@ -1,25 +1,35 @@
 """How to talk to MySQL and MariaDB."""
 
+import itertools
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
 import sqlalchemy as sa
 
+from etl.errors import TransientError
 from etl.sql.dialect import CONNECT_SECONDS, Dialect, standard_sql
 from etl.sql.model import Batches, Column, Relation, Select, Size
-from etl.sql.mysql import catalogue, wire
+from etl.sql.mysql import catalogue, charsets, wire
 from etl.sql.scan import is_ordered
 
 _SETTINGS = (
     "SET NAMES utf8mb4",
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-    # The server must wait for a slow map function, and must not cut a result short.
+    # The server must wait for a slow map function or job, and must not cut a result short.
     "SET time_zone = '+00:00', net_write_timeout = 86400, max_sort_length = 4096,"
-    " sql_select_limit = 18446744073709551615",
+    " sql_select_limit = 18446744073709551615, wait_timeout = 2147483"
+    " /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */",
 )
+
+# How long the holder of a table waits for its lock, and how long a page does.
+HOLD_SECONDS, JOIN_SECONDS = 30, 1
+_LOCK_TIMEOUT, _OUT_OF_SORT_MEMORY = 1205, 1038
+# MySQL 8 sorts whole rows, and fails if one does not fit. The largest is 1 GiB.
+_SORT_BUFFERS = (16 << 20, 256 << 20, 2**32 - 1)
 
 # No free connection, shutdown, network faults, lock time-out, deadlock, killed, connection lost.
 _TRANSIENT = {1040, 1053, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1927, 2006, 2013, 4031}
@@ -30,6 +40,10 @@ class MySql(Dialect):
 
     drivers: ClassVar = {"pymysql": "pymysql", "mysqldb": "MySQLdb"}
     extra = "mysql"
+    locks = True
+    statement_snapshots = True
+    quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
+    comment = r"(?:#|--(?=\s|$))[^\n]*|/\*.*?\*/"
 
     def create_engine(self) -> sa.Engine:
         engine = super().create_engine()
@@ -43,7 +57,10 @@ class MySql(Dialect):
         if url.get_driver_name() == "pymysql" and "read_timeout" not in url.query:
             # PyMySQL's connect_timeout ends before the greeting. `begin` lifts this one again.
             timeout["read_timeout"] = CONNECT_SECONDS
-        return {"charset": "utf8mb4", **timeout}
+        # PyMySQL would send a password in Latin-1, where every other client uses UTF-8.
+        as_bytes = url.get_driver_name() == "pymysql" and url.password
+        login = {"password": str(url.password).encode()} if as_bytes else {}
+        return {"charset": "utf8mb4", **timeout, **login}
 
     def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
         for statement in _SETTINGS:
@@ -52,7 +69,8 @@ class MySql(Dialect):
             _raw(connection)._read_timeout = None
 
     def close(self, connection: sa.Connection) -> None:
-        if not connection.invalidated and (result := getattr(_raw(connection), "_result", None)):
+        is_open = not (connection.closed or connection.invalidated)
+        if is_open and (result := getattr(_raw(connection), "_result", None)):
             # Otherwise PyMySQL tries to read the rest of the result from the closed socket.
             result.unbuffered_active = False
         super().close(connection)
@@ -61,6 +79,33 @@ class MySql(Dialect):
         # The protocol has no other way to stop a statement than from a second connection.
         with self.connect() as other:
             other.exec_driver_sql(f"KILL QUERY {int(_raw(connection).thread_id())}")
+
+    def hold(self, connection: sa.Connection, relation: Relation) -> None:
+        self._lock(connection, Select(relation.sql), HOLD_SECONDS)
+
+    def join(self, connection: sa.Connection, rows: Select) -> None:
+        self._lock(connection, rows, JOIN_SECONDS)
+
+    def _lock(self, connection: sa.Connection, rows: Select, seconds: int) -> None:
+        """Take the metadata locks of a statement, which last as long as the transaction."""
+        run = connection.exec_driver_sql
+        # At this level a long transaction keeps no old rows from being purged.
+        _start(connection, "READ COMMITTED")
+        run(f"SET lock_wait_timeout = {seconds}")
+        try:
+            run(self.render(replace(rows, columns=("1",), limit=0))).all()
+        except sa.exc.DBAPIError as error:
+            if catalogue.code(error) != _LOCK_TIMEOUT:
+                raise
+            raise TransientError(
+                f"Cannot read from {self.address}: another session has locked the table, or is "
+                "waiting to rename, truncate or alter it. Run the job again once that is done."
+            ) from None
+        run("SET lock_wait_timeout = DEFAULT")
+
+    def freeze(self, connection: sa.Connection, relation: Relation) -> bool:
+        _start(connection, "REPEATABLE READ")
+        return not relation.outside_snapshot
 
     def explain(self, error: BaseException) -> str:
         match error.args:
@@ -75,15 +120,20 @@ class MySql(Dialect):
         return catalogue.tables(connection, schema)
 
     def describe_table(self, connection: sa.Connection, schema: str | None, name: str) -> Relation:
-        sql = self.qualify(schema, name)
-        columns = catalogue.columns(connection, sql, self.quote)
-        return catalogue.table(connection, Relation(sql, columns, name=(schema, name)))
+        return catalogue.table(connection, self.qualify(schema, name), (schema, name), self.quote)
 
     def describe_query(self, connection: sa.Connection, query: str) -> Relation:
         # The server drops a subquery's ORDER BY unless a LIMIT follows it.
         unlimited = is_ordered(query) and not re.search(r"(?i)\b(limit|fetch)\s[^()]*$", query)
         sql = self.subquery(f"{query}\nLIMIT {2**64 - 1}" if unlimited else query)
-        return Relation(sql, catalogue.columns(connection, sql, self.quote), definition=query)
+        columns = catalogue.columns(connection, sql, self.quote)
+        return catalogue.with_references(connection, Relation(sql, columns, definition=query))
+
+    def retype(self, column: Column, wanted: pa.DataType) -> Column:
+        if column.charset and pa.types.is_binary(wanted):
+            stored = "CAST({0} AS BINARY)"
+            return replace(column, type=wanted, fetch=stored, charset="", comparable=False)
+        return super().retype(column, wanted)
 
     def size(self, connection: sa.Connection, relation: Relation) -> Size:
         return catalogue.size(connection, relation)
@@ -106,7 +156,10 @@ class MySql(Dialect):
         name = self.quote(column.name)
         # Collations tie "a" with "A", and a sort looks at only the start of a long value.
         long = pa.types.is_string(column.type) or pa.types.is_binary(column.type)
-        return [name, f"SHA2({name}, 256)"] if long else [name]
+        if not long:
+            return [name]
+        # A vector has no order at all.
+        return [*([name] if column.bound else []), f"SHA2({name}, 256)"]
 
     def sample(self, rows: Select, fraction: float, size: Size, pages: int) -> Select | None:
         return replace(rows, where=(*rows.where, f"RAND(0) < {fraction:.12f}"))
@@ -116,6 +169,28 @@ class MySql(Dialect):
         sql = super().fetch(column)
         exact = pa.types.is_integer(column.type) or pa.types.is_binary(column.type)
         return sql if exact else f"CAST({sql} AS CHAR)"
+
+    def batches(
+        self,
+        connection: sa.Connection,
+        rows: Select,
+        columns: Sequence[Column],
+        fetch_size: int | None,
+    ) -> Batches:
+        columns = [charsets.guarded(column) if column.charset else column for column in columns]
+        for larger in (*_SORT_BUFFERS, None):
+            with closing(self.read(connection, rows, columns, fetch_size)) as batches:
+                try:
+                    first = list(itertools.islice(batches, 1))
+                except Exception as error:
+                    if catalogue.code(error) != _OUT_OF_SORT_MEMORY or larger is None:
+                        raise
+                else:
+                    while first:
+                        yield first.pop()
+                    yield from batches
+                    return
+            connection.exec_driver_sql(f"SET sort_buffer_size = {larger}")
 
     def read(
         self,
@@ -127,6 +202,12 @@ class MySql(Dialect):
         if connection.dialect.driver != "pymysql":
             return super().read(connection, rows, columns, fetch_size)
         return wire.read(_raw(connection), self.statement(rows, columns), columns)
+
+
+def _start(connection: sa.Connection, isolation: str) -> None:
+    connection.exec_driver_sql(f"SET SESSION TRANSACTION ISOLATION LEVEL {isolation}")
+    # Without these very words, MariaDB lets go of a MyISAM table after each statement.
+    connection.exec_driver_sql("START TRANSACTION READ ONLY")
 
 
 def _sharing_tls(base: Any) -> Any:

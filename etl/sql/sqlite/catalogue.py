@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from etl.sql import reflection
 from etl.sql.model import Column, Index, Relation
+from etl.sql.scan import words
 
 # The first that matches a declared type counts. Those of SQLite's affinity rules keep its order.
 _DECLARED = {
@@ -40,10 +41,11 @@ def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relati
         (name,),
     ).one()
     if kind == "view":
-        if re.search(r"(?i)\bunion\b", definition):
+        nested = _nested_views(connection, definition)
+        if re.search(r"(?i)\bunion\b", " ".join([definition, *nested])):
             # Each arm would convert a bound to its own type. A unary plus turns that off.
             columns = [replace(column, operand="+{0}", comparable=False) for column in columns]
-        return Relation(sql, tuple(columns), definition=definition)
+        return Relation(sql, tuple(columns), definition=definition, nested=nested)
 
     indexes: list[Index] = []
     has_rowid = "VIRTUAL" not in definition.upper().split()[:2]
@@ -63,6 +65,16 @@ def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relati
     free = [each for each in ("rowid", "_rowid_", "oid") if has_rowid and each not in taken]
     address = Column(free[0], pa.int64(), nullable=False, bound="{0}") if free else None
     return Relation(sql, tuple(columns), tuple(indexes), address=address)
+
+
+def _nested_views(connection: sa.Connection, definition: str) -> tuple[str, ...]:
+    """Return the text of each view that a view names, at any depth."""
+    listed = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+    views = {name.lower(): text for name, text in listed if text != definition}
+    texts = [definition]
+    for text in texts:
+        texts += [views.pop(name) for name in sorted(words(text.lower()) & views.keys())]
+    return tuple(texts[1:])
 
 
 def _column(name: str, declared: str, nullable: bool) -> Column:

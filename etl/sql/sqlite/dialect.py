@@ -28,6 +28,7 @@ class Sqlite(Dialect):
     """A SQLite file, opened read-only."""
 
     row_values = True
+    statement_snapshots = True
 
     def __init__(self, address: Address, *, row_security: bool = False) -> None:
         url = address.url
@@ -74,6 +75,10 @@ class Sqlite(Dialect):
     def open(self, snapshot: str | None = None) -> sa.Connection:
         self.probe()
         return super().open(snapshot)
+
+    def freeze(self, connection: sa.Connection, relation: Relation) -> bool:
+        connection.exec_driver_sql("BEGIN")
+        return True
 
     def explain(self, error: BaseException) -> str:
         if "Could not decode" in (message := super().explain(error)):
