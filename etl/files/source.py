@@ -19,7 +19,13 @@ from etl.errors import EtlError, UsageError
 from etl.files.compression import codec_of
 from etl.files.listing import InputFile, list_files
 from etl.files.options import FileArguments, FileOptions, Paths
-from etl.files.partitions import parse_partition, partition_column, partition_schema
+from etl.files.partitions import (
+    Partition,
+    parse_partitions,
+    partition_column,
+    partition_schema,
+    stored_partition_column,
+)
 from etl.files.splits import FileSplit, hosts_at, pack_small, split_ranges
 from etl.files.stream import open_file
 from etl.files.written import Written, find_written
@@ -40,6 +46,8 @@ class Layout:
     schema: pa.Schema
     provisional: bool = False
     notes: tuple[str, ...] = ()
+    largest_split: int | None = dataclasses.field(default=None, kw_only=True)
+    """A smaller default for the split size, where a block would decode to far too much."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +117,10 @@ class FileSource(Source[FileSplit], Generic[L]):
 
     @abstractmethod
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
-        """Yield a split's rows, with at least the columns in `wanted`, in any order."""
+        """Yield a split's rows, with at least the columns in `wanted`, in any order.
+
+        One that the split's folders hold may be left out, or be NULL, where the file lacks it.
+        """
 
     def inspect_all(self, parallel_map: ParallelMap) -> L:
         """Replace a provisional layout by looking at the whole input."""
@@ -146,7 +157,8 @@ class FileSource(Source[FileSplit], Generic[L]):
 
     def files(self) -> list[FileSplit]:
         """List each file as one split, without hosts. Workers cannot call this."""
-        return [self._whole(file) for file in self._list()]
+        listing = self._list()
+        return list(map(self._whole, listing, parse_partitions(listing)))
 
     def codec(self, split: FileSplit) -> str | None:
         """Name the codec of a split's file, if it is compressed."""
@@ -162,6 +174,10 @@ class FileSource(Source[FileSplit], Generic[L]):
     def schema(self) -> pa.Schema:
         survey = self._surveyed()
         fields = {field.name: field for field in (*survey.partitions, *survey.layout.schema)}
+        for field in survey.partitions:
+            # The files may have the column too, but have no say if it is typed or all NULL there.
+            if field.name in self._given.names or pa.types.is_null(fields[field.name].type):
+                fields[field.name] = field
         return pa.schema(fields[name] for name in self._needed or survey.order if name in fields)
 
     @property
@@ -210,7 +226,10 @@ class FileSource(Source[FileSplit], Generic[L]):
         blocks, notes = _locate([listed[file] for file in files])
         splits, unsplit = [], 0
         for file, places in zip(files, blocks, strict=True):
-            size = self.options.split_size(listed[file].status.block_size)
+            block_size = listed[file].status.block_size
+            size = self.options.split_size(
+                min(block_size, pinned.layout.largest_split or block_size)
+            )
             unsplit += file.size > size and not pinned.splittable(file)
             splits += [
                 dataclasses.replace(file, start=at, length=length, hosts=hosts_at(places, at))
@@ -223,20 +242,23 @@ class FileSource(Source[FileSplit], Generic[L]):
         return Plan(tuple(splits), (*pinned.layout.notes, *notes))
 
     def pack(self, splits: Sequence[FileSplit]) -> Sequence[Sequence[FileSplit]]:
-        return pack_small(splits, self.options.max_split_size)
+        return pack_small(splits, self.options.max_split_size or self.layout.largest_split)
 
     def read(self, split: FileSplit) -> Iterator[pa.Table]:
-        schema, own = self.schema, set(self.layout.schema.names)
+        schema, keys = self.schema, set(self._surveyed().partitions.names)
         for table in self.read_split(split):
             columns = [
-                table.column(field.name)
-                if field.name in own
-                else partition_column(split.path, split.partition, field, table.num_rows)
+                self._key_column(split, field, table) if field.name in keys else table[field.name]
                 for field in schema
             ]
             yield pa.Table.from_arrays(columns, schema=schema) if columns else table.select([])
         if self.reads_every_byte:
             counter(BYTES_READ, split.length)
+
+    def _key_column(self, split: FileSplit, field: pa.Field, table: pa.Table) -> pa.Array:
+        if field.name in table.column_names:
+            return stored_partition_column(split.path, split.partition, field, table)
+        return partition_column(split.path, split.partition, field, table.num_rows)
 
     def __copy__(self) -> Self:
         clone = object.__new__(type(self))
@@ -255,7 +277,7 @@ class FileSource(Source[FileSplit], Generic[L]):
         assert self._inputs, "a task's copy of the source cannot list files"
         return list_files(self._inputs, self.options.recursive)
 
-    def _whole(self, file: InputFile) -> FileSplit:
+    def _whole(self, file: InputFile, partition: Partition) -> FileSplit:
         status = file.status
         return FileSplit(
             path=file.store.url(status.path),
@@ -266,7 +288,7 @@ class FileSource(Source[FileSplit], Generic[L]):
             version=status.version,
             store=self._stores.index(file.store),
             key=status.path,
-            partition=parse_partition(file.relative),
+            partition=partition,
         )
 
     def _pinned(self) -> Self:

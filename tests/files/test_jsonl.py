@@ -214,3 +214,14 @@ def test_objects_keyed_by_ids_stay_text(tmp_path):
 def test_an_empty_input_has_the_columns_asked_for(tmp_path):
     assert read_all(jsonl(tmp_path)).num_rows == 0
     assert read_all(jsonl(put(tmp_path / "f", "\n"), columns=["a"])).to_pydict() == {"a": []}
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [("1e400", "double"), ("1e-400", "double"), ("1e40", "float"), ("1e-50", "float")],
+)
+def test_a_number_past_the_range_of_a_given_float_is_an_error(tmp_path, value, kind, whole):
+    schema = pa.schema({"a": kind}) if whole else {"a": kind}
+    with pytest.raises(EtlError, match=f'column "a": {value} is not {kind}'):
+        read_all(jsonl(column_file(tmp_path, [0, value]), schema=schema))

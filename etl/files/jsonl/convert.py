@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.files.arrays import numbers, strings, validity
-from etl.files.values import from_text
+from etl.values import parsing
 
 
 class Number(str):
@@ -63,7 +63,7 @@ def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
             return kind.wrap_array(build(values, kind.storage_type))
         texts = [v if v is None or isinstance(v, str) else spell(v) for v in values]
-        return from_text(strings(texts), kind)
+        return parsing.parse(strings(texts), kind)
     container = dict if pa.types.is_struct(kind) or pa.types.is_map(kind) else list
     if not set(map(type, values)) <= {container, type(None)}:
         raise ValueError(f"{kind} needs a JSON {'object' if container is dict else 'array'}")

@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from etl.files.arrays import between, numbers, strings
 from etl.files.jsonl.shape import EXACT_IN_FLOAT
 from etl.files.records import Records
-from etl.files.values import from_text
+from etl.values import parsing
 
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
+_MAY_UNDERFLOW = {
+    pa.float32(): r"[:,\[]\s*-?[\d.]+[eE]-0*([2-9]\d|[1-9]\d\d)|\.0{20}",
+    pa.float64(): r"[:,\[]\s*-?[\d.]+[eE]-0*([2-9]\d\d|[1-9]\d{3})|\.0{100}",
+}
 _FEW_BYTES = 1000  # Python is done with these before Arrow's reader has started.
 _SAFE_LENGTH = 15  # A float keeps this many digits of any number that is not tiny.
 
@@ -40,6 +44,8 @@ def read_fast(
         if table.num_rows != len(lines):
             return None
         if not trusted and not _decimals_fit(records, table, wire):
+            return None
+        if not trusted and not _floats_in_range(lines, table, guessed):
             return None
         if guessed and not _floats_exact(records, table):
             return None
@@ -86,7 +92,7 @@ def _restore(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_list(kind):
         items = _restore(array.values, kind.value_type)
         return pa.ListArray.from_arrays(array.offsets, items, type=kind, mask=array.is_null())
-    return from_text(array, kind)
+    return parsing.parse(array, kind)
 
 
 def _leaves(arrays: list[pa.Array]) -> Iterator[pa.Array]:
@@ -111,6 +117,19 @@ def _decimals_fit(records: Records, table: pa.Table, wire: pa.DataType) -> bool:
             if largest >= 10.0 ** (kind.precision - kind.scale):
                 return False
     return True
+
+
+def _floats_in_range(lines: pa.Array, table: pa.Table, guessed: bool) -> bool:
+    """Arrow reads a number that is too large for its float as infinite, and a tiny one as zero."""
+    with_zeros = set()
+    for leaf in _leaves(table.columns):
+        checked_elsewhere = guessed and pa.types.is_float64(leaf.type)
+        if pa.types.is_floating(leaf.type) and not checked_elsewhere:
+            if leaf.type not in _MAY_UNDERFLOW or pc.any(pc.is_inf(leaf)).as_py():
+                return False
+            if pc.min(pc.abs(leaf)).as_py() == 0:
+                with_zeros.add(_MAY_UNDERFLOW[leaf.type])
+    return not any(pc.any(pc.match_substring_regex(lines, tiny)).as_py() for tiny in with_zeros)
 
 
 def _floats_exact(records: Records, table: pa.Table) -> bool:

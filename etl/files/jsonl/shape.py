@@ -97,6 +97,11 @@ class Shape:
             return pa.struct((key, child.type()) for key, child in self.children.items())
         return self._number_type() if self.kinds == {"number"} else pa.string()
 
+    def leaves(self) -> int:
+        """Count the columns that this type makes, with one for each nested key."""
+        nested = self.children.values() if len(self.kinds) == 1 else ()
+        return sum(child.leaves() for child in nested) or 1
+
     def _number_type(self) -> pa.DataType:
         if not self.traits & {"fraction", "wide"}:
             return pa.int64()

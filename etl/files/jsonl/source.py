@@ -1,9 +1,11 @@
 """The JSON Lines source: guess types from the first lines, and check the guess while reading."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from etl.files.delimiters import findable
 from etl.files.jsonl.exact import Line, convert_lines, parse_lines
 from etl.files.jsonl.fast import read_fast
 from etl.files.jsonl.shape import Shape, by_key
+from etl.files.jsonl.sizing import Sizer, is_sparse, largest_split
 from etl.files.options import FileArguments, Paths
 from etl.files.records import Records, read_records
 from etl.files.source import FileSource, Known, Layout
@@ -24,17 +27,23 @@ from etl.schema import SchemaLike
 from etl.source import ParallelMap
 
 _SAMPLE_BYTES = 128 << 10
+_SPARSE_SAMPLE_BYTES = 1 << 20
 _SAMPLE_FILES = 64
+_PYTHON_SLOWER = 5
 _MOST_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
 class JsonLayout(Layout):
-    """`shapes` holds what was seen under each key. The `given` types are not inferred."""
+    """`shapes` holds what was seen under each key. The `given` types are not inferred.
+
+    `line_bytes` is the mean length of the sample's lines.
+    """
 
     shapes: dict[str, Shape] = field(default_factory=dict)
     given: pa.Schema = field(default_factory=lambda: pa.schema([]))
     trusted: bool = False
+    line_bytes: float = math.inf
 
 
 class JsonlSource(FileSource[JsonLayout]):
@@ -61,33 +70,38 @@ class JsonlSource(FileSource[JsonLayout]):
         return super().splittable(file) and findable(None, self._encoding)
 
     def inspect(self, files: Sequence[FileSplit], known: Known) -> JsonLayout:
-        if known.complete:
-            return JsonLayout(known.types, trusted=bool(known.written) and not self._given)
         in_folders = {name for file in files for name, _ in file.partition}
+        if known.complete:
+            # Records from elsewhere may have the partition columns too.
+            keys = [] if known.written else [f for f in self._given if f.name in in_folders]
+            schema = pa.schema([*known.types, *(key.with_nullable(True) for key in keys)])
+            return JsonLayout(schema, trusted=bool(known.written) and not self._given)
         named = {*self._columns, *known.types.names} - in_folders
         shapes: dict[str, Shape] = {}
-        seen = 0
+        layout, seen, lines = _layout(shapes, known.types, math.inf), 0, 0
         # The sample is a prefix of the input, so that its keys come in their final order.
         with Attempt().active():
             for index, file in enumerate(files):
-                for records in self._batches(file):
-                    for piece in _sample_first(records):
-                        enough = 2 * seen >= _SAMPLE_BYTES or index >= _SAMPLE_FILES
-                        if enough and shapes and named <= shapes.keys():
-                            return _layout(shapes, known.types, provisional=True)
-                        self._observe(shapes, piece, file, known.types)
-                        seen += len(piece.span())
+                for piece in chain.from_iterable(map(_sample_first, self._batches(file))):
+                    # Sparse lines are cheap to look at, and dear to read on a wrong guess.
+                    sample = _SPARSE_SAMPLE_BYTES if layout.largest_split else _SAMPLE_BYTES
+                    enough = 2 * seen >= sample or index >= _SAMPLE_FILES
+                    if enough and shapes and named <= shapes.keys():
+                        return replace(layout, provisional=True)
+                    self._observe(shapes, piece, file, known.types)
+                    seen, lines = seen + len(piece.span()), lines + len(piece)
+                    layout = _layout(shapes, known.types, seen / lines + 1)
         for name in known.types.names if shapes else ():
             if name not in shapes:
                 raise UsageError(unknown("column", name, shapes))
-        return _layout(shapes, known.types, provisional=False)
+        return layout
 
     def inspect_all(self, parallel_map: ParallelMap) -> JsonLayout:
         shapes: dict[str, Shape] = {}
         for found in parallel_map(self._observe_all, self.pack(self.plan())):
             for name, shape in found.items():
                 shapes.setdefault(name, Shape()).merge(shape)
-        return _layout(shapes, self.layout.given, provisional=False)
+        return _layout(shapes, self.layout.given, self.layout.line_bytes)
 
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
         layout, wanted = self.layout, self.wanted
@@ -96,10 +110,13 @@ class JsonlSource(FileSource[JsonLayout]):
         # Late keys inside a wanted object matter too, and Arrow can only refuse all or none.
         nested = any(pa.types.is_nested(each.type) for each in wanted)
         strict = every_key or (layout.provisional and nested)
-        for records in self._batches(split):
+        parsed = layout.schema if strict else wanted
+        sizer = Sizer(parsed, self.options.max_record_size)
+        batches = (cut for each in self._batches(split) for cut in sizer.cut(each, split.path))
+        for records in batches:
             table = read_fast(
                 records,
-                layout.schema if strict else wanted,
+                parsed,
                 other_keys=not strict,
                 guessed=layout.provisional,
                 trusted=layout.trusted,
@@ -145,15 +162,22 @@ class JsonlSource(FileSource[JsonLayout]):
         self, shapes: dict[str, Shape], records: Records, split: FileSplit, given: pa.Schema
     ) -> None:
         """Widen the shapes by a batch. Python only looks at a batch that does not fit them."""
-        schema = _layout(shapes, given, provisional=True).schema
-        table = read_fast(records, schema, other_keys=False, guessed=True, trusted=False)
-        if table is not None and shapes.keys() >= set(given.names):
-            for name in shapes.keys() - given.names:
-                shapes[name].observe_array(table[name].combine_chunks())
-            return
-        lines = parse_lines(records, partial(self._bad, split))
-        for name, values in by_key([line.value for line in lines]).items():
-            shapes.setdefault(name, Shape()).observe([] if name in given.names else values)
+        schema = _layout(shapes, given, math.inf).schema
+        # Python's work follows the text, and Arrow's the rows times the columns.
+        sparse = is_sparse(schema, _PYTHON_SLOWER * len(records.span()) / len(records))
+        for piece in Sizer(schema, self.options.max_record_size).cut(records, split.path):
+            table = (
+                None
+                if sparse
+                else read_fast(piece, schema, other_keys=False, guessed=True, trusted=False)
+            )
+            if table is not None and shapes.keys() >= set(given.names):
+                for name in shapes.keys() - given.names:
+                    shapes[name].observe_array(table[name].combine_chunks())
+                continue
+            lines = parse_lines(piece, partial(self._bad, split))
+            for name, values in by_key([line.value for line in lines]).items():
+                shapes.setdefault(name, Shape()).observe([] if name in given.names else values)
 
 
 def _sample_first(records: Records) -> list[Records]:
@@ -162,14 +186,19 @@ def _sample_first(records: Records) -> list[Records]:
     return [piece for piece in map(records.pick, (slice(count), slice(count, None))) if piece]
 
 
-def _layout(shapes: dict[str, Shape], given: pa.Schema, provisional: bool) -> JsonLayout:
-    if len(shapes) > _MOST_COLUMNS:
+def _layout(shapes: dict[str, Shape], given: pa.Schema, line_bytes: float) -> JsonLayout:
+    if sum(shape.leaves() for shape in shapes.values()) > _MOST_COLUMNS:
         raise EtlError(
-            f"The records have over {_MOST_COLUMNS:,} different keys, each of which would be a "
-            "column. Pass a pyarrow.Schema as schema= to name the ones you want."
+            f"The records have over {_MOST_COLUMNS:,} different keys, nested ones included, and "
+            "each would be a column. Pass a pyarrow.Schema as schema= to name the ones you want. "
+            "With pa.string() for its type, an object is read as JSON text."
         )
     types = {name: pa.field(name, shape.type()) for name, shape in shapes.items()}
     types.update((each.name, each) for each in given)
     mixed = [f'"{name}"' for name, shape in shapes.items() if len(shape.kinds) > 1]
     notes = (f"Read as text, for holding mixed types: {', '.join(mixed)}.",) if mixed else ()
-    return JsonLayout(pa.schema(types.values()), provisional, notes, shapes, given)
+    schema = pa.schema(types.values())
+    largest = largest_split(schema, line_bytes)
+    return JsonLayout(
+        schema, False, notes, shapes, given, line_bytes=line_bytes, largest_split=largest
+    )

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl.files.constants import with_exact_constants
+from etl.files.parquet.file import ParquetFile
 from etl.files.partitions import partition_column
 from etl.files.splits import FileSplit
 
@@ -40,21 +41,27 @@ def matching_files(
 
 
 def _value_of(file: FileSplit, key: pa.Field) -> pc.Expression:
+    if key.name not in dict(file.partition):
+        return pc.scalar(True)  # The file may store the column itself.
     value = partition_column(file.path, file.partition, key, 1)[0]
     return pc.field(key.name) == value if value.is_valid else pc.field(key.name).is_null()
 
 
 def matching_groups(
-    file: pq.ParquetFile, groups: Sequence[int], schema: pa.Schema, filter: pc.Expression
+    file: ParquetFile,
+    known: Sequence[pa.Field],
+    groups: Sequence[int],
+    schema: pa.Schema,
+    filter: pc.Expression,
 ) -> list[int]:
     """Keep the row groups in which every column may hold a value that passes."""
-    text, stored = str(filter), file.schema_arrow
-    for index, leaf in enumerate(file.schema):
-        name = leaf.name
-        if leaf.path != name or name not in text or name not in schema.names:
+    text = str(filter)
+    for index, stored in file.comparable(known).items():
+        name = stored.name
+        if name not in text or name not in schema.names:
             continue
         kind = schema.field(name).type
-        if stored.field(name).type == kind and any(is_a(kind) for is_a in _ORDERED):
+        if stored.type == kind and any(is_a(kind) for is_a in _ORDERED):
             chunks = [file.metadata.row_group(group).column(index) for group in groups]
             cases = [
                 (group, case)

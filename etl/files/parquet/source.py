@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import reduce
-from typing import BinaryIO, Self
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from etl.counters import BYTES_READ, counter
 from etl.errors import EtlError
-from etl.files.parquet.groups import group_middles, open_parquet, read_group
+from etl.files.parquet.file import ParquetFile
+from etl.files.parquet.geometry import geometries
+from etl.files.parquet.groups import group_middles
+from etl.files.parquet.names import align
 from etl.files.parquet.pruning import matching_files, matching_groups
 from etl.files.source import FileSource, Known, Layout
 from etl.files.splits import FileSplit
@@ -23,10 +26,14 @@ _FOOTERS_PER_TASK = 200
 
 @dataclass(frozen=True)
 class ParquetLayout(Layout):
-    """`stored` is the files' schema, before the `given` types replace theirs."""
+    """`stored` is the files' schema, before the `given` types replace theirs.
+
+    `spellings` are the names from the caller and the folders, whose case wins over the files'.
+    """
 
     stored: pa.Schema = None
     given: pa.Schema = None
+    spellings: tuple[str, ...] = ()
 
 
 class ParquetSource(FileSource[ParquetLayout]):
@@ -45,26 +52,28 @@ class ParquetSource(FileSource[ParquetLayout]):
         return narrowed
 
     def inspect(self, files: Sequence[FileSplit], known: Known) -> ParquetLayout:
+        in_folders = dict.fromkeys(name for file in files for name, _ in file.partition)
+        spellings = (*in_folders, *self._columns, *known.types.names)
+        layout = ParquetLayout(known.types, False, (), pa.schema([]), known.types, spellings)
         if known.complete:
-            return ParquetLayout(known.types)
-        in_folders = {name for file in files for name, _ in file.partition}
-        named = {*self._columns, *known.types.names} - in_folders
-        stored = pa.schema([])
+            return layout
+        named = set(spellings) - in_folders.keys()
         for file in files:
-            if stored and named <= set(stored.names):
-                return _layout(stored, known.types, provisional=True)
-            stored = self._widened(stored, [file], known.types)
-        if stored:
-            require_columns(known.types.names, stored.names)
-        return _layout(stored, known.types, provisional=False)
+            if layout.stored and named <= set(layout.stored.names):
+                return replace(layout, provisional=True)
+            layout = _with_stored(layout, self._widened(layout, [file]))
+        if layout.stored:
+            require_columns(known.types.names, layout.stored.names)
+        return layout
 
     def inspect_all(self, parallel_map: ParallelMap) -> ParquetLayout:
-        files = self.files()
+        files, layout = self.files(), replace(self.layout, provisional=False)
         tasks = [
             files[at : at + _FOOTERS_PER_TASK] for at in range(0, len(files), _FOOTERS_PER_TASK)
         ]
-        stored = reduce(widen, parallel_map(self._stored_schema, tasks))
-        return _layout(stored, self.layout.given, provisional=False)
+        for stored in parallel_map(partial(self._widened, layout), tasks):
+            layout = _with_stored(layout, _join(layout, list(stored)))
+        return layout
 
     def worth_reading(self, files: list[FileSplit]) -> list[FileSplit]:
         own = self.layout.schema.names
@@ -78,7 +87,7 @@ class ParquetSource(FileSource[ParquetLayout]):
         ranges = super().cut(file, split_size)
         if not ranges[1:]:
             return ranges
-        with self._parquet(file) as (_, parquet):
+        with self._parquet(file) as parquet:
             owners = {
                 min(at // split_size, len(ranges) - 1) for at in group_middles(parquet.metadata)
             }
@@ -88,23 +97,28 @@ class ParquetSource(FileSource[ParquetLayout]):
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
         if not split.size:
             return
-        wanted = self.wanted
-        with self._parquet(split) as (stream, parquet):
+        layout, schema = self.layout, self.schema
+        known, own = _known(layout.schema, layout.spellings), set(layout.schema.names)
+        in_folders = {name for name, _ in split.partition}
+        with self._parquet(split) as parquet:
             if self.provisional:
                 self._require_guess_holds(split, parquet)
             middles = enumerate(group_middles(parquet.metadata))
             groups = [group for group, at in middles if split.start <= at < split.end]
             if self._filter is not None:
-                groups = matching_groups(parquet, groups, self.schema, self._filter)
-            for group in groups:
-                for table in read_group(stream, parquet, group, wanted):
-                    yield conform(table, wanted) if wanted else table
+                groups = matching_groups(parquet, known, groups, schema, self._filter)
+            for table in parquet.read(groups, known, schema):
+                # What the file lacks is NULL, unless a folder has it.
+                names = {*table.column_names, *(own - in_folders)}
+                wanted = pa.schema(field for field in schema if field.name in names)
+                yield conform(table, wanted) if wanted else table
+            counter(BYTES_READ, parquet.bytes_read)
 
     @contextmanager
-    def _parquet(self, split: FileSplit) -> Iterator[tuple[BinaryIO, pq.ParquetFile]]:
+    def _parquet(self, split: FileSplit) -> Iterator[ParquetFile]:
         with self.open(split) as stream:
             try:
-                yield stream, open_parquet(stream, "us")
+                yield ParquetFile(stream)
             except (pa.ArrowException, OSError) as error:
                 raise EtlError(
                     f"{split.path} is not Parquet, or is cut off or damaged: {error}"
@@ -114,36 +128,38 @@ class ParquetSource(FileSource[ParquetLayout]):
                     raise
                 raise type(error)(f"{split.path}: {error}") from None
 
-    def _stored_schema(self, files: Sequence[FileSplit]) -> pa.Schema:
-        return self._widened(self.layout.stored, files, self.layout.given)
-
-    def _widened(
-        self, schema: pa.Schema, files: Sequence[FileSplit], given: pa.Schema
-    ) -> pa.Schema:
+    def _widened(self, layout: ParquetLayout, files: Sequence[FileSplit]) -> pa.Schema:
         for file in files:
             if file.size:
-                with self._parquet(file) as (_, parquet):
-                    schema = _join(schema, parquet, given)
-        return schema
+                with self._parquet(file) as parquet:
+                    layout = replace(layout, stored=_join(layout, parquet.fields))
+        return layout.stored
 
-    def _require_guess_holds(self, split: FileSplit, parquet: pq.ParquetFile) -> None:
-        if _join(self.layout.stored, parquet, self.layout.given) != self.layout.stored:
+    def _require_guess_holds(self, split: FileSplit, parquet: ParquetFile) -> None:
+        guess, joined = self.layout.stored, _join(self.layout, parquet.fields)
+        # Schemas are compared without their metadata, which is what marks geometry.
+        if joined != guess or list(geometries(joined)) != list(geometries(guess)):
             raise EtlError(f"{split.path} has other columns than the first file. Pass schema=.")
 
 
-def _join(schema: pa.Schema, parquet: pq.ParquetFile, given: pa.Schema) -> pa.Schema:
-    """Widen a schema by a file's. Columns of a given type need not agree between files."""
-    stored = parquet.schema_arrow
-    if len(set(stored.names)) < len(stored):
-        raise EtlError("two columns have the same name. Write it again with distinct names.")
-    named = set(given.names)
-    fields = (field.with_type(pa.null()) if field.name in named else field for field in stored)
+def _known(schema: pa.Schema, spellings: Sequence[str]) -> list[pa.Field]:
+    """List the fields that a file's are matched with."""
+    return [*(pa.field(name, pa.null()) for name in spellings), *schema]
+
+
+def _join(layout: ParquetLayout, fields: list[pa.Field]) -> pa.Schema:
+    """Widen the stored schema by a file's. Columns of a given type need not agree between files."""
+    given = set(layout.given.names)
+    fields = [
+        pa.field(field.name, pa.null(), field.nullable) if field.name in given else field
+        for field in align(fields, _known(layout.stored, layout.spellings))
+    ]
     try:
-        return widen(schema, pa.schema(fields))
+        return widen(pa.schema(align(layout.stored, fields)), pa.schema(fields))
     except EtlError as error:
         raise EtlError(f"{error} Name one type for it in schema=.") from None
 
 
-def _layout(stored: pa.Schema, given: pa.Schema, provisional: bool) -> ParquetLayout:
-    fields = {field.name: field for field in (*stored, *given)}
-    return ParquetLayout(pa.schema(fields.values()), provisional, (), stored, given)
+def _with_stored(layout: ParquetLayout, stored: pa.Schema) -> ParquetLayout:
+    fields = {field.name: field for field in (*stored, *layout.given)}
+    return replace(layout, schema=pa.schema(fields.values()), stored=stored)

@@ -9,7 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl.errors import EtlError, UsageError, unknown
+from etl.files.parquet import empty_structs, geometry
+from etl.files.parquet.calendars import CALENDAR_KEYS
+from etl.files.parquet.file import ParquetFile
+from etl.files.parquet.nested import map_fields, map_leaves
 from etl.output.formats.base import Format, Write, gathered, require_names
+from etl.schema import conform
 
 _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
 
@@ -39,7 +44,7 @@ class Parquet(Format):
         require_names(schema)
         for field in schema:
             try:
-                self._open(pa.MockOutputStream(), pa.schema([field])).close()
+                self._open(pa.MockOutputStream(), _stored_schema(pa.schema([field]))).close()
             except (pa.ArrowException, OSError):
                 raise UsageError(
                     f'Cannot write column "{field.name}": Parquet has no type for {field.type}. '
@@ -50,20 +55,24 @@ class Parquet(Format):
     def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
         def write(table: pa.Table) -> None:
             try:
-                writer.write_table(table, row_group_size=table.num_rows)
+                writer.write_table(
+                    _as_stored(table, stored, changed), row_group_size=table.num_rows
+                )
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise EtlError(f"Cannot write Parquet: {error}") from None
 
-        with self._open(sink, schema) as writer:
+        stored = _stored_schema(schema)
+        changed = [i for i, field in enumerate(schema) if field.type != stored.field(i).type]
+        with self._open(sink, stored) as writer:
             yield write
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         def tables() -> Iterator[pa.Table]:
             for source in sources:
-                file = pq.ParquetFile(source, pre_buffer=False)
-                for group in range(file.num_row_groups):
+                file = ParquetFile(source)
+                for table in file.read(range(file.metadata.num_row_groups), schema, schema):
                     # Parquet stores some types as others: seconds as milliseconds, for one.
-                    yield file.read_row_group(group, use_threads=False).cast(schema)
+                    yield conform(table, schema)
 
         with self.writer(sink, schema, joined=False) as write:
             for table in gathered(tables(), self.gather_bytes):
@@ -78,3 +87,25 @@ class Parquet(Format):
             store_decimal_as_integer=True,
             dictionary_pagesize_limit=64 << 10,
         )
+
+
+def _stored_schema(schema: pa.Schema) -> pa.Schema:
+    """Return the schema with the types that Arrow's writer needs for geometry and for `{}`."""
+
+    def stored(leaf: pa.Field) -> pa.Field:
+        if leaf.type == empty_structs.EMPTY_STRUCT:
+            return leaf.with_type(empty_structs.STAND_IN)
+        return geometry.for_writer(leaf)
+
+    # A table that came from Spark's file may still say that it is in the legacy calendar.
+    kept = {k: v for k, v in (schema.metadata or {}).items() if not k.startswith(CALENDAR_KEYS)}
+    metadata = kept | geometry.geoparquet_footer(schema)
+    return pa.schema([map_fields(field, stored) for field in schema], metadata or None)
+
+
+def _as_stored(table: pa.Table, stored: pa.Schema, changed: list[int]) -> pa.Table:
+    for index in changed:
+        field = stored.field(index)
+        chunks = [map_leaves(chunk, empty_structs.to_maps) for chunk in table[index].chunks]
+        table = table.set_column(index, field, pa.chunked_array(chunks).cast(field.type))
+    return table
