@@ -40,10 +40,10 @@ def plan_card(splits: Sequence[Any], notes: Sequence[str]) -> Card:
         if all(split.estimated_rows is not None for split in splits):
             sizes, spell = [split.estimated_rows for split in splits], _rows
             title += f", about {_rows(sum(sizes))}"
-        shared = _shared([split.sql for split in splits]) if splits[1:] else ""
+        shared = _shared([statement(split) for split in splits]) if splits[1:] else ""
         shared = shared[: max(0, *(shared.rfind(word) for word in ("WHERE ", "LIMIT ")))]
         notes = [*notes, f"Each is: {shared}..."] if shared else notes
-        columns = {"rows": lambda s: s.estimated_rows, "sql": lambda s: s.sql[len(shared) :]}
+        columns = {"rows": lambda s: s.estimated_rows, "sql": lambda s: statement(s)[len(shared) :]}
     else:
         columns = {"split": str}
     if sizes[1:] and (mean := sum(sizes) / len(sizes)):
@@ -51,6 +51,11 @@ def plan_card(splits: Sequence[Any], notes: Sequence[str]) -> Card:
         pictures.insert(0, _sizes(sizes, spell))
     rows = [None if i is None else [i, *(f(splits[i]) for f in columns.values())] for i in shown]
     return Card(title, notes, pictures, [Grid(["#", *columns], rows)] if splits else [])
+
+
+def statement(split: Any) -> str:
+    """Return a split's SQL as it may be shown."""
+    return str(getattr(split, "outline", None) or split.sql)
 
 
 def _all_have(splits: Sequence[Any], *names: str) -> bool:
