@@ -2,9 +2,10 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from etl import counters
 from etl.counters import BYTES_READ, MAP_INPUT_RECORDS
 from etl.display import svg
 from etl.display.card import Card, Grid, ends, plural, size
@@ -14,6 +15,12 @@ _LANES = 4
 _BOXES = 400
 _STRAGGLERS = 20
 _LEFT = 150
+_PASSED_OVER = {
+    counters.TITLE_ROWS_SKIPPED: "above the table (skip_rows=)",
+    counters.SUBHEADER_ROWS_SKIPPED: "below the header (skip_after_header=)",
+    counters.EMPTY_ROWS_SKIPPED: "of bare delimiters (empty_rows=)",
+    counters.FOOTER_ROWS_SKIPPED: "at the end (skip_footer=)",
+}
 
 
 def result_card(result: Any) -> Card:
@@ -23,7 +30,7 @@ def result_card(result: Any) -> Card:
         rows = result.counters.get(MAP_INPUT_RECORDS) or result.rows
         moved = result.counters.get(BYTES_READ) or result.bytes
         line += f" ({rows / result.seconds:,.0f} rows/s, {size(moved / result.seconds)}/s)"
-    lines = [line]
+    lines = [line, *input_notes(result.counters)]
     if result.consistency:
         lines.append(f"Consistency: {result.consistency}")
     if result.rejected:
@@ -41,6 +48,17 @@ def result_card(result: Any) -> Card:
     pictures = [_timeline(result.tasks, slow)] if result.tasks else []
     title = f"{plural(result.rows, 'row')} in {result.path}"
     return Card(title, lines, pictures, [grid for grid in grids if grid.rows])
+
+
+def input_notes(counts: Mapping[str, int]) -> list[str]:
+    """Say which lines of the input did not become rows."""
+    skipped = [
+        f"{plural(counts[n], 'row')} {at}" for n, at in _PASSED_OVER.items() if counts.get(n)
+    ]
+    notes = [f"Passed over: {', '.join(skipped)}"] if skipped else []
+    if joined := counts.get(counters.ROWS_JOINED_BY_QUOTES):
+        notes.append(f"Quotes joined {plural(joined, 'line')} that quote=None would read as rows")
+    return notes
 
 
 def _stragglers(tasks: Sequence[Any]) -> list[Any]:

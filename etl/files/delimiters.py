@@ -10,7 +10,7 @@ from etl.files.arrays import Positions
 _LF, _CR = 10, 13
 _WINDOW = 1 << 12
 _UNITS = {"utf-16-le": "<u2", "utf-16-be": ">u2", "utf-32-le": "<u4", "utf-32-be": ">u4"}
-_UNAMBIGUOUS = ("utf-8", "utf-16", "utf-32", "ascii", "iso8859", "cp125", "koi8", "mac-")
+_UNAMBIGUOUS = ("utf-8", "utf-16", "utf-32-", "ascii", "iso8859", "cp125", "koi8", "mac-")
 _MULTIBYTE = ("gb", "big5", "cp932", "cp949", "cp950", "euc_", "shift_jis")
 _LOWEST_TRAIL_BYTE = "0"
 
@@ -38,6 +38,11 @@ class Delimiter:
     def size(self) -> int:
         """The most bytes that it takes."""
         return len(self.pattern) if self.pattern else 2 * self.unit.itemsize
+
+    @property
+    def ends(self) -> bytes:
+        """Bytes of which each delimiter holds one."""
+        return bytes([max(self.pattern)]) if self.pattern else b"\n\r"
 
     def find(self, data: bytes, final: bool) -> tuple[Positions, Positions]:
         """Return where each delimiter begins and ends. `final` says that no data follows."""

@@ -12,12 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.attempt import Rejected
-from etl.errors import EtlError
 from etl.files.arrays import Positions, between, numbers
+from etl.files.decoding import KEEP_INVALID, Encoded, undecodable
 from etl.files.delimiters import Delimiter, findable
 from etl.files.options import FileOptions
+from etl.files.signatures import HEAD_SIZE
 from etl.files.splits import FileSplit
-from etl.files.stream import bad_record, chunks, too_long, transcode, undecodable
+from etl.files.stream import bad_record, chunks, portions, too_long
 
 
 @dataclass(frozen=True)
@@ -63,52 +64,51 @@ def read_records(
 
     Unless the delimiter is `findable`, the split must be a whole file.
     """
-    if findable(delimiter, encoding):
-        batches = _cut_undecoded(stream, split, options, encoding, delimiter)
-    else:
-        batches = _cut_decoded(stream, split, options, encoding, delimiter)
-    return filter(len, batches)
+    head = stream.read(HEAD_SIZE)
+    file = Encoded.of(split.path, head, encoding)
+    cut = _cut_undecoded if findable(delimiter, file.encoding) else _cut_decoded
+    return filter(len, cut(stream, head, file, split, options, delimiter))
 
 
 def _cut_undecoded(
-    stream: BinaryIO, split: FileSplit, options: FileOptions, encoding: str, delimiter: str | None
+    stream: BinaryIO,
+    head: bytes,
+    file: Encoded,
+    split: FileSplit,
+    options: FileOptions,
+    delimiter: str | None,
 ) -> Iterator[Records]:
-    head = stream.read(4) if encoding in ("utf-16", "utf-32") else b""
-    if head:
-        encoding = _with_byte_order(encoding, head, split.path)
+    encoding = file.encoding
     marker = Delimiter.of(delimiter, encoding)
     position = 0
     if split.start:
         head, position = b"", stream.seek(marker.before(stream, split.start))
-    data = chain([head], chunks(stream, split.end - position))
-    bom = "\ufeff".encode(encoding, errors="ignore")
-    for records in _cut(data, position, split, marker, bom, options):
+    rest = chunks(stream, split.end - position - len(head))
+    data = chain([head + next(rest, b"")], rest)
+    for records in _cut(data, position, split, marker, file.start, options):
         yield _as_utf8(records, encoding, delimiter) or _sift(records, encoding, split, options)
 
 
 def _cut_decoded(
-    stream: BinaryIO, split: FileSplit, options: FileOptions, encoding: str, delimiter: str | None
+    stream: BinaryIO,
+    head: bytes,
+    file: Encoded,
+    split: FileSplit,
+    options: FileOptions,
+    delimiter: str | None,
 ) -> Iterator[Records]:
-    data = transcode(chunks(stream), encoding, split.path, options.on_error == "skip")
-    encode = codecs.getincrementalencoder(encoding)("etl-mark").encode
-    position = 0
-    for records in _cut(data, 0, split, Delimiter.of(delimiter, "utf-8"), codecs.BOM_UTF8, options):
+    data = file.transcode(chain([head[file.start :]], chunks(stream)), options.on_error == "skip")
+    encode = codecs.getincrementalencoder(file.encoding)(KEEP_INVALID).encode
+    position, first = file.start, 0
+    for records in _cut(data, 0, split, Delimiter.of(delimiter, "utf-8"), 0, options):
         # Offsets count the file's own bytes, which only encoding each record again gives back.
         bounds = pairwise([0, *records.starts[1:].tolist(), len(records.data)])
         pieces = (str(records.data[a:b], errors="surrogateescape") for a, b in bounds)
         offsets = np.cumsum([position, *(len(encode(piece)) for piece in pieces)])
-        position = offsets[-1]
+        offsets[0] = first
+        position = first = offsets[-1]
         records = dataclasses.replace(records, offsets=offsets[:-1])
         yield _as_utf8(records, "utf-8", delimiter) or _sift(records, "utf-8", split, options)
-
-
-def _with_byte_order(encoding: str, head: bytes, path: str) -> str:
-    for exact in (f"{encoding}-le", f"{encoding}-be"):
-        if head.startswith("\ufeff".encode(exact)):
-            return exact
-    raise EtlError(
-        f'{path} has no byte order mark. Pass encoding="{encoding}-le" or "{encoding}-be".'
-    )
 
 
 def _cut(
@@ -116,16 +116,20 @@ def _cut(
     position: int,
     split: FileSplit,
     delimiter: Delimiter,
-    bom: bytes,
+    text_start: int,
     options: FileOptions,
 ) -> Iterator[Records]:
-    """Cut the bytes from `position` on into records, and keep those that the split owns."""
+    """Cut the bytes from `position` on into records, and keep those that the split owns.
+
+    The file's first record has the offset 0, as in Hadoop, though it begins at `text_start`.
+    """
     after = split.start or -1
     stop = np.inf if split.stop is None else split.stop
     limit = options.max_record_size
     pending: list[bytes] = []
     held = searched = 0
-    for chunk in chain(filter(None, data), [b""]):
+    data = portions(filter(None, data), delimiter.ends, b"", split.path)
+    for chunk in chain(data, [b""]):
         pending.append(chunk)
         if not (held := held + len(chunk)):
             return
@@ -135,7 +139,7 @@ def _cut(
         buffer = b"".join(pending)
         ends, nexts = delimiter.find(buffer, final=not chunk)
         used = int(nexts[-1]) if len(nexts) else 0
-        first = len(bom) if position == 0 and buffer.startswith(bom) else 0
+        first = text_start if position == 0 else 0
         if not chunk and held > max(used, first):
             ends, nexts, used = np.append(ends, held), np.append(nexts, held), held
         starts = np.append(0, nexts)[:-1]
@@ -157,7 +161,7 @@ def _cut(
             return
         pending = [buffer[used:]]
         held = searched = held - used
-        if held > limit + len(bom) + 2 * delimiter.size:
+        if held > limit + text_start + 2 * delimiter.size:
             raise too_long(split.path, position, options)
 
 

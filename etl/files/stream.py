@@ -1,20 +1,28 @@
-"""Open a planned file: decompress it, decode it, and see that it has not changed."""
+"""Open a planned file: decompress it, read it in chunks, and see that it has not changed."""
 
-import codecs
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import BinaryIO
 
+import numpy as np
+
 from etl.attempt import Rejected, reject
-from etl.errors import EtlError, UsageError
+from etl.errors import EtlError
 from etl.files.compression import DAMAGE, decompress
+from etl.files.decoding import check_encoding as check_encoding
 from etl.files.options import FileOptions
 from etl.files.splits import FileSplit
 from etl.storage.base import Store
 
 CHUNK = 4 << 20
-_GZIP = b"\x1f\x8b\x08"
 _FIRST_OVERRUN = 1 << 12
+
+# The memory that reading one chunk may take, and what each record and field needs of it.
+_DECODED_BYTES = 32 << 20
+_RECORD_BYTES = 64
+_FIELD_BYTES = 16
+_STRIDE = 251  # Looking at so few bytes costs next to nothing.
 
 
 @contextmanager
@@ -60,57 +68,23 @@ def chunks(stream: BinaryIO, expected: int | None = None) -> Iterator[bytes]:
             overrun = min(CHUNK, overrun * 4)
 
 
-def check_encoding(encoding: str) -> str:
-    """Return an encoding's standard name. Every reader drops a BOM, so utf-8-sig is utf-8."""
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError):
-        raise UsageError(
-            f'There is no encoding {encoding!r}. Use a name such as "utf-16" or "cp1252".'
-        ) from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
+def portions(data: Iterable[bytes], ends: bytes, delimiter: bytes, path: str) -> Iterator[bytes]:
+    """Cut chunks further where their records and fields are so short that they decode to more.
 
-
-def transcode(data: Iterable[bytes], encoding: str, path: str, skip: bool) -> Iterator[bytes]:
-    """Turn a whole file's chunks into UTF-8.
-
-    Bytes that are not valid raise an error. With `skip` they become bytes that are not valid
-    UTF-8 either, so that the reader can reject the record around them.
+    A record ends with one of the bytes in `ends`, and may get a copy of its file's `path`.
     """
-    decoder = codecs.getincrementaldecoder(encoding)("etl-mark" if skip else "strict")
-    position = 0
-    try:
-        for chunk in data:
-            position += len(chunk)
-            yield decoder.decode(chunk).encode(errors="surrogateescape")
-        yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
-    except UnicodeDecodeError as error:
-        offset = position - len(error.object) + error.start
-        raise EtlError(f"{path}, byte {offset}: {undecodable(error, encoding)}") from None
-    except UnicodeError as error:
-        raise EtlError(f'{path}: {error}. Pass encoding="{encoding}-le" or "-be".') from None
+    weights = np.ones(256, np.int64)
+    weights[list(delimiter)], weights[list(ends)] = _FIELD_BYTES, _RECORD_BYTES + len(path)
 
+    def cut(chunk: bytes) -> Iterator[bytes]:
+        sample = np.frombuffer(chunk, np.uint8)[::_STRIDE]
+        if _STRIDE * weights.take(sample).sum() <= _DECODED_BYTES:
+            yield chunk
+        else:
+            yield from cut(chunk[: len(chunk) // 2])
+            yield from cut(chunk[len(chunk) // 2 :])
 
-def _mark(error: UnicodeError) -> tuple[str | bytes, int]:
-    """Stand in for each bad byte with one that UTF-8 never holds, in either direction."""
-    assert isinstance(error, UnicodeDecodeError | UnicodeEncodeError)
-    count = error.end - error.start
-    return ("\udcff" if isinstance(error, UnicodeDecodeError) else b"\xff") * count, error.end
-
-
-codecs.register_error("etl-mark", _mark)
-
-
-def undecodable(error: UnicodeDecodeError, encoding: str) -> str:
-    """Say which bytes are not valid, and what to do."""
-    if error.object.startswith(_GZIP):
-        return 'this looks like gzip. End the name in .gz, or pass compression="gzip".'
-    wide = error.object.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    example = '"utf-16"' if wide and encoding == "utf-8" else '"gb18030" or "cp1252"'
-    return (
-        f"0x{error.object[error.start : error.end].hex()} is not valid {encoding}. "
-        f"Pass the file's encoding=, such as {example}."
-    )
+    return chain.from_iterable(map(cut, data))
 
 
 def too_long(path: str, offset: int, options: FileOptions) -> EtlError:

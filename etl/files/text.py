@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from etl.errors import UsageError
 from etl.files.arrays import numbers, strings
+from etl.files.decoding import check_encoding
 from etl.files.delimiters import findable
 from etl.files.options import FileArguments, Paths
 from etl.files.records import read_records
 from etl.files.source import FileSource, Known, Layout
 from etl.files.splits import FileSplit
-from etl.files.stream import check_encoding
 
 
 class TextSource(FileSource[Layout]):

@@ -61,6 +61,7 @@ def test_splits_together_equal_the_whole(
     tmp_path, monkeypatch, content, delimiter, encoding, bom, split_size, chunk
 ):
     monkeypatch.setattr(stream, "CHUNK", chunk)
+    monkeypatch.setattr("etl.files.records.HEAD_SIZE", 4)
     monkeypatch.setattr(delimiters, "_WINDOW", 2)
     (path := tmp_path / "f").write_bytes((bom + content).encode(encoding))
     named = re.sub("-[lb]e", "", encoding) if bom else encoding
@@ -101,9 +102,7 @@ def test_other_encodings(tmp_path, encoding):
     assert lines(path, encoding=encoding, split_size=2) == rows
 
 
-def test_wide_text_is_explained(tmp_path):
-    with pytest.raises(EtlError, match='such as "utf-16"'):
-        lines(put(tmp_path / "bom", "a\nb".encode("utf-16")))
+def test_wide_text_without_a_mark_needs_its_byte_order(tmp_path):
     with pytest.raises(EtlError, match="no byte order mark"):
         lines(put(tmp_path / "bare", "a\nb".encode("utf-16-be")), encoding="utf-16")
 

@@ -1,18 +1,17 @@
 """Work out how a file is laid out from its first bytes."""
 
-import dataclasses
 import re
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile, zip_longest
 
 from etl.files.csv import head as heads
 from etl.files.csv.head import Row, ends_in_delimiter, fold
 from etl.files.csv.options import CsvOptions
 from etl.files.csv.records import Flaw, Scan
 from etl.files.csv.syntax import Syntax
-from etl.files.stream import undecodable
+from etl.files.decoding import undecodable
 
 # Among equals the earlier wins: commas also appear in numbers and prose.
 _DELIMITERS = ("\x01", "\t", ";", ",", "|")
@@ -53,33 +52,22 @@ class Dialect:
     unload: bool = False
     skip_empty: bool = False
     title_rows: int = 0
-
-    def notes(self) -> list[str]:
-        """Say how the file is read."""
-        delimiter = self.syntax.delimiter.decode()
-        header = "the names are in a header" if self.header else "there is no header"
-        extras = {
-            f"{self.title_rows} row(s) above the table are passed over.": self.title_rows,
-            "A space after a delimiter is dropped.": self.syntax.padded,
-            "Each row ends with a delimiter.": self.trailing,
-            "The format is Informix UNLOAD: quotes are ordinary characters.": self.unload,
-            'Rows of bare delimiters are left out (see empty_rows="keep").': self.skip_empty,
-        }
-        first = f"The delimiter is {delimiter!r}, and {header}."
-        return [first, *(note for note, applies in extras.items() if applies)]
+    subheader_rows: int = 0
 
 
-def sniff(head: bytes, complete: bool, options: CsvOptions, expected: Expected) -> Dialect | None:
-    """Find a file's layout from its `head`. Return None if that holds no whole row."""
-    start = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
+def sniff(
+    head: bytes, start: int, complete: bool, options: CsvOptions, expected: Expected
+) -> Dialect | None:
+    """Find the layout of the text from `start` in a file's `head`, or None if it has no row."""
     delimiters = (options.delimiter,) if options.delimiter else _DELIMITERS
-    if options.skip_rows is None and (hint := _EXCEL_HINT.match(head, start)):
-        start, delimiters = hint.end(), (options.delimiter or hint[1].decode(),)
+    if hint := options.skip_rows is None and _EXCEL_HINT.match(head, start):
+        delimiters = (options.delimiter or hint[1].decode(),)
+    skip = 1 if hint else options.skip_rows or 0
     if options.names:
         expected = Expected(options.names, True)
 
     def rows_of(syntax: Syntax) -> list[Row]:
-        return heads.split_rows(head, start, syntax, complete, options)
+        return heads.split_rows(head, start, skip, syntax, complete, options)
 
     candidates = (_candidate(each, head, options) for each in delimiters)
     tried = {syntax: rows_of(syntax) for syntax in candidates}
@@ -87,20 +75,21 @@ def sniff(head: bytes, complete: bool, options: CsvOptions, expected: Expected) 
         if unload := _as_unload(rows_of, syntax, options, expected):
             return unload
         rows = tried[syntax]
-        if options.header is not False and not options.written and _is_padded(rows):
-            syntax = dataclasses.replace(syntax, padded=True)
+        width = heads.usual_width(rows)[1]
+        padded = width > 1 and next(row for row in rows if len(row.cells) == width).spaced
+        if padded and options.header is not False and not options.written:
+            syntax = replace(syntax, padded=True)
             rows = rows_of(syntax)
-        dialect = _lay_out(head, rows, syntax, options, expected)
+        dialect = _lay_out(head, rows, syntax, options, expected) if rows else None
         # A file of one column says nothing about its delimiter.
-        if dialect and (dialect.names[1:] or dialect.trailing):
-            break
-        if len(delimiters) == 1 or syntax.delimiter == b",":
+        if syntax.delimiter == b"," or (dialect and (dialect.names[1:] or dialect.trailing)):
             break
     if dialect is None:
         return None
-    by_hand = start or dialect.title_rows or (syntax.delimiter == b";" and not options.delimiter)
-    skip = bool(by_hand) if options.empty_rows is None else options.empty_rows == "skip"
-    return dataclasses.replace(dialect, skip_empty=skip and len(dialect.names) > 1)
+    by_hand = hint or dialect.title_rows or (syntax.delimiter == b";" and not options.delimiter)
+    empty = bool(by_hand if options.empty_rows is None else options.empty_rows == "skip")
+    titles = dialect.title_rows + (options.skip_rows or 0)
+    return replace(dialect, skip_empty=empty and len(dialect.names) > 1, title_rows=titles)
 
 
 def _candidate(delimiter: str, head: bytes, options: CsvOptions) -> Syntax:
@@ -111,7 +100,7 @@ def _candidate(delimiter: str, head: bytes, options: CsvOptions) -> Syntax:
     # Sqoop and Informix escape LF but not CR, which is then data.
     scan = Scan(head, syntax)
     ends = scan.unquoted(ord("\n"))
-    return dataclasses.replace(syntax, lf_only=bool((scan.bytes[ends - 1] != ord("\r")).any()))
+    return replace(syntax, lf_only=bool((scan.bytes[ends - 1] != ord("\r")).any()))
 
 
 def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, float]:
@@ -122,13 +111,6 @@ def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, float]:
     return heads.holds_names(table[0], expected.names), heads.usual_width(table)[0] / len(table)
 
 
-def _is_padded(rows: Sequence[Row]) -> bool:
-    first = next((row for row in rows if len(row.fields) > 1), None)
-    return first is not None and all(
-        field.startswith(b" ") and field.strip() for field in first.fields[1:]
-    )
-
-
 def _as_unload(
     rows_of: Callable[[Syntax], list[Row]],
     syntax: Syntax,
@@ -137,14 +119,14 @@ def _as_unload(
 ) -> Dialect | None:
     if not syntax.escape or options.header:
         return None
-    bare = dataclasses.replace(syntax, quote=b"")
+    bare = replace(syntax, quote=b"")
     rows = [row for row in rows_of(bare) if not row.blank]
     if not rows or heads.holds_names(rows[0], expected.names):
         return None
     names, trailing = _without_header(rows, bare, expected)
     if not trailing:
         return None
-    return Dialect(bare, names, rows[0].start, header=False, trailing=True, unload=True)
+    return Dialect(bare, names, rows[0].start, False, True, unload=True, title_rows=rows[0].number)
 
 
 def _without_header(
@@ -163,48 +145,38 @@ def _without_header(
 
 
 def _lay_out(
-    head: bytes,
-    rows: list[Row],
-    syntax: Syntax,
-    options: CsvOptions,
-    expected: Expected,
+    head: bytes, rows: list[Row], syntax: Syntax, options: CsvOptions, expected: Expected
 ) -> Dialect | None:
-    if not rows:
-        return None
     if options.written:
         body = rows[0].end if options.header else 0
         return Dialect(syntax, expected.names, body, bool(options.header))
-    top = next((index for index, row in enumerate(rows) if not row.blank), len(rows))
-    table = rows[top:]
-    header, titles = options.header, 0
-    if header is not False:
+    table = list(dropwhile(lambda row: row.blank, rows))
+    titles = 0
+    if options.header is not False:
         if not table:
             return None
         named = heads.holds_names(table[0], expected.names)
         if options.skip_rows is None and not (named and (expected.complete or table[0].filled > 1)):
-            titles = heads.count_title_rows(table, expected.names)
-    table = [row for row in table[titles:] if not row.blank]
-    if header is None:
-        header = _has_header(table, expected)
-    if not header:
-        names, trailing = _without_header(table, syntax, expected)
-        return Dialect(
-            dataclasses.replace(syntax, padded=False),
-            names,
-            rows[0].start,
-            False,
-            trailing,
-        )
+            titles = heads.count_title_rows(table, expected.names, options.header_rows)
+    table, height = table[titles:], options.header_rows + (options.skip_after_header or 0)
+    filled = [row for row in table if not row.blank]
+    if not (_has_header(filled, expected) if options.header is None else options.header):
+        names, trailing = _without_header(filled, syntax, expected)
+        return Dialect(replace(syntax, padded=False), names, rows[0].start, False, trailing)
 
-    first, *below = table
-    _check_header(head[first.start : first.end], first.start, syntax)
-    cells = first.cells
-    if cells[1:] and not first.fields[-1] and ends_in_delimiter(table, len(cells) - 1):
+    header, below = table[: options.header_rows], [row for row in table[height:] if not row.blank]
+    if len(table) < height:
+        return None
+    _check_header(head[header[0].start : header[-1].end], header[0].start, syntax)
+    if options.skip_after_header is None and below[1:]:
+        heads.refuse_subheader(header, below[0], below[1:])
+    cells = _joined(header)
+    if cells[1:] and not cells[-1] and ends_in_delimiter([*header, *below], len(cells) - 1):
         cells, trailing = cells[:-1], True
     else:
         trailing = ends_in_delimiter(below, len(cells))
-    names = _name(cells, expected.names)
-    return Dialect(syntax, names, first.end, True, trailing, title_rows=titles)
+    dialect = Dialect(syntax, _name(cells, expected.names), table[height - 1].end, True, trailing)
+    return replace(dialect, title_rows=titles, subheader_rows=height - len(header))
 
 
 def _has_header(table: Sequence[Row], expected: Expected) -> bool:
@@ -212,17 +184,26 @@ def _has_header(table: Sequence[Row], expected: Expected) -> bool:
     if heads.holds_names(first, expected.names):
         return True
     if expected.complete and len(expected.names) == len(first.cells):
-        names, values = heads.votes(first, below)
+        names, values, _ = heads.compare(first, below)
         return names > values
-    header = heads.is_header(first, below)
-    if header is None:
-        year = first.cells[first.kinds.index("year")]
+    if (header := heads.is_header(first, below)) is None:
         raise Flaw(
             first.start,
-            f'"{year}" may be the name of a column or a value. '
-            "Pass header=True if this row holds the names, or header=False if it is data.",
+            "the row may hold the names of the columns, or values. "
+            "Pass header=True if it holds the names, or header=False if it is data.",
         )
     return header
+
+
+def _joined(header: Sequence[Row]) -> list[str]:
+    """Join each column's cells. A merged cell is saved in the first column that it spans."""
+    above: tuple[str, ...] = ()
+    names = []
+    for cells in zip_longest(*(row.cells for row in header), fillvalue=""):
+        top = next((index for index, cell in enumerate(cells) if cell), 0)
+        above = above[:top] + cells[top:]
+        names.append(" ".join(filter(None, above)))
+    return names
 
 
 def _check_header(line: bytes, offset: int, syntax: Syntax) -> None:
@@ -234,10 +215,7 @@ def _check_header(line: bytes, offset: int, syntax: Syntax) -> None:
         raise Flaw(offset, 'the header holds NUL. Pass encoding=, such as "utf-16-le".')
     scan = Scan(line, syntax)
     if scan.unfinished or len(scan.strays):
-        raise Flaw(
-            offset,
-            "a quote in the header is not closed. Correct it, or pass quote=None.",
-        )
+        raise Flaw(offset, "a quote in the header is not closed. Correct it, or pass quote=None.")
 
 
 def _name(cells: Sequence[str], expected: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Turn a block of records into columns, and set aside the records that are malformed."""
 
-from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from etl.files.csv.dialect import Dialect
 from etl.files.csv.plain import Grid
 from etl.files.csv.records import Block, Flaw, Scan
 from etl.files.csv.syntax import LF
-from etl.files.stream import undecodable
+from etl.files.decoding import undecodable
 
 _NULL = 0xFF  # No UTF-8 text holds this byte.
 _ESCAPED_CR = 0xFD  # What `Scan.masked` shows for a CR that is data.
@@ -108,12 +107,31 @@ def sift(block: Block, dialect: Dialect) -> Sifted:
     return Sifted(block, starts, stops, np.flatnonzero(~blank), flaws, int(empty.sum()))
 
 
+def joined_rows(block: Block, dialect: Dialect) -> int:
+    """Count the lines that would be rows of their own if quotes were ordinary characters."""
+    data, syntax = block.data, dialect.syntax
+    if not (syntax.quote and syntax.quote in data and dialect.names[1:]):
+        return 0
+    if block.grid and block.grid.rows >= data.count(LF):
+        return 0
+    scan = Scan(data, syntax)
+    starts, stops = scan.records
+
+    def in_each_record(byte: int) -> Positions:
+        places = np.flatnonzero(scan.bytes == byte)
+        return places.searchsorted(stops) - places.searchsorted(starts)
+
+    breaks, width = in_each_record(LF), len(dialect.names) + dialect.trailing
+    return int(breaks[in_each_record(syntax.delimiter[0]) == (breaks + 1) * (width - 1)].sum())
+
+
 def _ragged(count: int, dialect: Dialect) -> str:
     delimiter, width = dialect.syntax.delimiter.decode(), len(dialect.names)
     ending = f" and a closing {delimiter!r}" if dialect.trailing else ""
+    title = ", or skip_rows= if the file begins with a title" if width < count else ""
     return (
         f"the row has {count} field{'s' * (count != 1)}, but should have {width}{ending}. "
-        f"Correct it, or pass delimiter= if that is not {delimiter!r}."
+        f"Correct it, or pass delimiter= if that is not {delimiter!r}{title}."
     )
 
 
@@ -159,8 +177,7 @@ def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[
         data = np.delete(np.frombuffer(data, np.uint8), spaces).tobytes()
     if syntax.escape:
         data, markers = _mark_nulls(data, dialect, markers), [bytes([_NULL])]
-    if data.startswith(BOM_UTF8):
-        data = BOM_UTF8 + data  # Arrow drops one from the front of its input, but this one is data.
+    data = b"-\n" + data  # Arrow would take U+FEFF at the front of its input for no part of it.
     width = len(dialect.names) + dialect.trailing
     place = {name: str(index) for index, name in enumerate(dialect.names)}
     chosen = [place[name] for name in columns]
@@ -169,6 +186,7 @@ def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[
         # One block, because Arrow drops the LF of a quoted CRLF that straddles two.
         pyarrow.csv.ReadOptions(
             use_threads=False,
+            skip_rows=1,
             block_size=len(data) + 1,
             column_names=list(map(str, range(width))),
         ),

@@ -6,18 +6,20 @@ that the whole input gives. The few columns for which fitting is not enough are 
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl.files.csv import dates, numbers
-from etl.files.csv.texts import all_match, cast, matches
+from etl.files.csv.texts import all_match, cast
 from etl.files.csv.values import BOOLEANS, Reading, Style, number_text
 
 _PRECISION = 38
 THOUSANDS, DAY_OR_MONTH = "thousands", "day or month"
+_DOTTED, _ADDRESS = "dotted", "address"
+_INTEGERS = (pa.int64(), "point")
+_BY_PROGRAMS = (b",", b"\x01")  # The delimiters between which a point is taken to be decimal.
 
 
 @dataclass(frozen=True)
@@ -80,60 +82,90 @@ def observe(values: pa.Array, style: Style) -> Evidence:
 
 def _observe_dates(values: pa.Array, style: Style) -> Evidence:
     traits: set[str] = set()
-    if all_match(values, r".*\d{4}.*"):
-        fixed = dates.iso(values, "fixed order")
+    earliest_year = style.options.earliest_year
+    if earliest_year or all_match(values, r".*\d{4}.*"):
+        fixed = dates.iso(values, "fixed order", earliest_year)
         for order in style.orders:
-            text = dates.iso(values, order) if fixed is None else fixed
+            text = dates.iso(values, order, earliest_year) if fixed is None else fixed
             traits.update(f"{order}: {t}" for t in dates.TYPES if cast(text, t) is not None)
     return Evidence(frozenset(traits))
 
 
 def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     # A file with commas between its fields may share a column with one that has decimal commas.
-    notations = style.notations if style.options.decimal else numbers.UNNAMED
+    notations = style.notations if style.options.decimal else (*numbers.UNNAMED, *numbers.GROUPED)
     texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
-    text = next(iter(texts.values()), None)
-    if text is None or cast(text, pa.float64()) is None:
+    if texts and cast(values, pa.float64()) is None:
+        texts = {n: text for n, text in texts.items() if cast(text, pa.float64()) is not None}
+    if (text := next(iter(texts.values()), None)) is None:
         return Evidence(frozenset())
-    traits = set(texts)
-    if numbers.to_integers(text) is not None:
-        traits.add("int")
-    if numbers.to_floats(text) is not None:
-        traits.add("float")
-    if "int" in traits or (
-        len(style.notations) > 1 and all_match(values, rf"-?\d+|{numbers.MAYBE_THOUSANDS}")
-    ):
-        traits.add(THOUSANDS)
+    kinds = _number_kinds(text)
+    traits = {*texts, *kinds}
+    for notation in texts.keys() & numbers.GROUPED:
+        own = kinds if texts[notation] is text else _number_kinds(texts[notation])
+        traits.update(f"{notation}: {kind}" for kind in own)
+    if not style.options.decimal:
+        traits |= _doubts(values, "int" in kinds and "point" in texts, "point" in texts, style)
     if not numbers.fits_decimal(text):
         return Evidence(frozenset(traits))
     whole, scale = numbers.digits(text)
     return Evidence(frozenset({*traits, "decimal"}), int(whole.max()), int(scale.max()))
 
 
+def _number_kinds(text: pa.Array) -> list[str]:
+    converters = {"int": numbers.to_integers, "float": numbers.to_floats}
+    return [kind for kind, convert in converters.items() if convert(text) is not None]
+
+
+def _doubts(values: pa.Array, integers: bool, pointed: bool, style: Style) -> set[str]:
+    """Find the traits of numbers whose marks might mean something else."""
+    if integers:
+        return {THOUSANDS}
+    if pointed and style.delimiter == b",":
+        return set()
+    patterns = {
+        THOUSANDS: rf"-?\d+|{numbers.MAYBE_THOUSANDS}|{numbers.SPACED}",
+        _DOTTED: r"\d+(?:\.\d+){2,}",  # as versions and account codes are
+        _ADDRESS: numbers.ADDRESS,
+    }
+    return {trait for trait, pattern in patterns.items() if all_match(values, pattern)}
+
+
 def decide(evidence: Mapping[str, Evidence], delimiter: bytes) -> dict[str, Reading]:
     """Choose how to read each column. 1,234 and 1.234 are read as the other columns suggest."""
-    readings = {name: _decide(each) for name, each in evidence.items()}
-    sure = {r.spelling for r in readings.values() if not r.doubt and r.type != pa.int64()}
-    commas = "comma" in sure
-    # Semicolons come from places where 12.000 is twelve thousand.
-    points = not commas and (delimiter != b";" or "point" in sure)
+    readings = {name: _decide(each, numbers.NOTATIONS) for name, each in evidence.items()}
+    sure = [r for r in readings.values() if not r.doubt and (r.type, r.spelling) != _INTEGERS]
+    marks = {numbers.MARKS[r.spelling] for r in sure if r.spelling in numbers.MARKS}
+    if marks == {","}:
+        notations = ["comma", "comma, grouped"]
+    elif marks == {"."}:
+        # Semicolons come from places where 1,234 is a fraction.
+        notations = ["point"] if delimiter == b";" else ["point", "point, grouped"]
+    else:
+        notations = ["point"] if not marks and delimiter in _BY_PROGRAMS else []
     for name, each in readings.items():
-        if each.doubt == THOUSANDS and not (commas if each.spelling == "comma" else points):
-            readings[name] = Reading(pa.string(), doubt=THOUSANDS)
+        if each.doubt == THOUSANDS:
+            address = _ADDRESS in (evidence[name].traits or ())
+            reading = _decide(evidence[name], () if address else notations)
+            readings[name] = replace(reading, doubt=THOUSANDS)
     return readings
 
 
-def _decide(evidence: Evidence) -> Reading:
+def _decide(evidence: Evidence, notations: Iterable[str]) -> Reading:
     traits = evidence.traits or frozenset()
     if "bool" in traits:
         return Reading(pa.bool_())
-    if notation := next((each for each in numbers.NOTATIONS if each in traits), None):
-        doubt = THOUSANDS if THOUSANDS in traits else None
-        if "int" in traits:
+    if notation := next((each for each in notations if each in traits), None):
+        doubt = THOUSANDS if traits & {THOUSANDS, _DOTTED, _ADDRESS} else None
+        if notation in numbers.GROUPED:
+            for kind, name in ((pa.int64(), "int"), (pa.float64(), "float")):
+                if f"{notation}: {name}" in traits:
+                    return Reading(kind, notation, doubt=doubt)
+        elif "int" in traits:
             return Reading(pa.int64(), notation)
-        if "float" in traits:
+        elif "float" in traits:
             return Reading(pa.float64(), notation, doubt=doubt)
-        if "decimal" in traits and evidence.whole_digits + evidence.scale <= _PRECISION:
+        elif "decimal" in traits and evidence.whole_digits + evidence.scale <= _PRECISION:
             return Reading(pa.decimal128(_PRECISION, evidence.scale), notation, doubt=doubt)
     for kind in dates.TYPES:
         orders = [order for order in dates.ORDERS if f"{order}: {kind}" in traits]
@@ -142,27 +174,3 @@ def _decide(evidence: Evidence) -> Reading:
         if orders:
             return Reading(kind, orders[0])
     return Reading(pa.string())
-
-
-def describe(name: str, reading: Reading) -> str | None:
-    """Say what a reader of the plan should know about an inferred column."""
-    column = f'Column "{name}"'
-    if reading.doubt == DAY_OR_MONTH:
-        return f"{column} stays text: day and month cannot be told apart. Pass dayfirst=."
-    if reading.doubt and reading.spelling is None:
-        return f"{column} stays text: 1,234 or 1.234 may be over a thousand. Pass decimal=."
-    if reading.spelling in ("comma", "point or comma"):
-        return f"{column} has decimal commas."
-    if reading.spelling in ("day first", "month first"):
-        return f"{column} has dates with the {reading.spelling}."
-    return None
-
-
-def odd_one(name: str, values: pa.Array, style: Style) -> str | None:
-    """Name a value that keeps a column of mostly numbers from being numeric."""
-    numeric = matches(values, numbers.NOTATIONS[style.notations[-1]])
-    if not 0 < numeric.false_count <= numeric.true_count:
-        return None
-    example = values.filter(pc.invert(numeric))[0].as_py()[:40]
-    options = "decimal= or schema=" if "," in example else "null= or schema="
-    return f'Column "{name}" is text because of values such as "{example}". See {options}.'

@@ -1,5 +1,6 @@
 """Read numbers as people write them, and tell which types would keep every digit."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from etl.files.csv.texts import all_match, as_floats, cast, exactly, layout, matches
+from etl.files.csv.texts import all_match, as_floats, cast, layout, matches
 
 _FLOAT_DIGITS = 15  # Any number this long comes back from a float64 unchanged.
-_DECIMAL_DIGITS = {128: 38, 256: 76}
 _SPACES = " \u00a0\u202f'"
 _WHOLE = r"(?:0|[1-9]\d*)"
 _EXPONENT = r"[eE][-+]?\d{1,3}"
@@ -36,10 +36,43 @@ NOTATIONS = {
     # Once the user has named the decimal mark, the other mark can only separate thousands.
     ".": f"{_UNMARKED}|{_POINT}|-?{_grouped(',')}",
     ",": f"{_UNMARKED}|{_COMMA}|-?{_grouped('.')}",
+    # Without that, spaces may as well be those of a postcode, unless commas are decimal.
+    "point, grouped": rf"{_UNMARKED}|{_POINT}|-?[1-9]\d{{0,2}}(?:[,{_SPACES[1:]}]\d{{3}})+",
+    "comma, grouped": f"{_UNMARKED}|{_COMMA}|-?{_grouped('.')}",
 }
 UNNAMED = ("point", "comma", "point or comma")
-MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+GROUPED = {"point, grouped": "point", "comma, grouped": "comma"}
+"""The notations in which whole numbers have marks too, and those that they extend."""
+MARKS = {
+    "point": ".",
+    ".": ".",
+    "point, grouped": ".",
+    "comma": ",",
+    ",": ",",
+    "comma, grouped": ",",
+}
 MAYBE_THOUSANDS = r"-?[1-9]\d{0,2}[.,]\d{3}"
+SPACED = f"-?{_grouped('')}"
+ADDRESS = r"\d{1,3}(?:\.\d{3}){3}|\d{3}(?: \d{3}){2,}"
+"""IP addresses and telephone numbers that could pass for large numbers."""
+
+
+def without_currency(values: pa.Array, symbol: str) -> pa.Array:
+    """Drop a symbol from before or after numbers. An amount in parentheses is negative."""
+    if not pc.match_substring(values, symbol).true_count:
+        return values
+    symbol, gap = re.escape(symbol), f"[{_SPACES[:-1]}]*"
+    number = rf"[.,]?\d(?:[\d.,{_SPACES}]*\d)?"
+    for pattern, bare in (
+        (rf"([-+]?){symbol}{gap}([-+]?{number})", r"\1\2"),
+        (rf"([-+]?{number}){gap}{symbol}", r"\1"),
+        (
+            rf"\({symbol}{gap}({number})\)|{symbol}{gap}\(({number})\)|\(({number}){gap}{symbol}\)",
+            r"-\1\2\3",
+        ),
+    ):
+        values = pc.replace_substring_regex(values, f"^(?:{pattern})$", bare)
+    return values
 
 
 def plain(values: pa.Array, notation: str) -> pa.Array | None:
@@ -48,7 +81,7 @@ def plain(values: pa.Array, notation: str) -> pa.Array | None:
     Text such as "1-2", which no cast accepts, may pass.
     """
     simple = _simple(values)
-    if simple and (notation in ("point", ".") or ord(".") not in layout(values)[2]):
+    if simple and (MARKS.get(notation) == "." or ord(".") not in layout(values)[2]):
         return values
     if notation == "point or comma":
         if matches(values, MAYBE_THOUSANDS).true_count:
@@ -78,7 +111,7 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
     pointed = values
     if pc.match_substring_regex(values, f"[,{_SPACES}]").true_count:
         pointed = pc.replace_substring_regex(values, f"[,{_SPACES}]", "")
-    if notation in ("point", "."):
+    if MARKS.get(notation) == ".":
         return pointed
     turned = pc.replace_substring(pc.replace_substring_regex(values, f"[.{_SPACES}]", ""), ",", ".")
     return (
@@ -169,19 +202,3 @@ def digits(text: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
     lengths, points = layout(text)[1], as_floats(pc.find_substring(text, "."))
     whole = np.where(points < 0, lengths, points)
     return np.maximum(whole + shift, 0), np.maximum(np.maximum(lengths - whole - 1, 0) - shift, 0)
-
-
-def to_type(text: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
-    """Convert plain numbers to any numeric type, unless one would be rounded or overflow."""
-    if text is None or pa.types.is_floating(kind):
-        done = cast(text, kind)
-        infinite = 0 if done is None or kind == pa.float16() else pc.is_inf(done).true_count
-        return None if infinite and infinite > matches(text, "(?i).*inf.*").true_count else done
-    _, lengths, data = layout(text)
-    # Arrow reads "0x1F" as an integer, and wraps around silently when a decimal is too long.
-    room = _DECIMAL_DIGITS.get(kind.bit_width, 0) - kind.scale if pa.types.is_decimal(kind) else 20
-    if lengths.max(initial=0) <= room and not _has_letters(data):
-        done = cast(text, kind)
-        if done is not None:
-            return done
-    return exactly(text, kind)

@@ -1,11 +1,15 @@
 """The options of `read_csv` that say how a file is written."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from etl.errors import UsageError
-from etl.files.stream import check_encoding
+from etl.files.decoding import check_encoding
+
+_MOST_HEADER_ROWS = 40
+_SYMBOL = re.compile(r"[^\d\s.,+-][^\d,+-]*")
 
 
 @dataclass(frozen=True)
@@ -18,13 +22,18 @@ class CsvOptions:
     delimiter: str | None
     header: bool | None
     names: tuple[str, ...] | None
+    header_rows: int
     skip_rows: int | None
+    skip_after_header: int | None
+    skip_footer: int | None
     empty_rows: str | None
     quote: str | None
     escape: str | None
     null: tuple[str, ...]
     decimal: str | None
+    currency: str | None
     dayfirst: bool | None
+    earliest_year: int | None
     encoding: str
     written: bool = False
 
@@ -34,13 +43,18 @@ class CsvOptions:
         *,
         delimiter: str | None,
         header: bool | Sequence[str] | None,
+        header_rows: int = 1,
         skip_rows: int | None,
+        skip_after_header: int | None = None,
+        skip_footer: int | None = None,
         empty_rows: str | None,
         quote: str | None,
         escape: str | None,
         null: str | Sequence[str] | None,
         decimal: str | None,
+        currency: str | None = None,
         dayfirst: bool | None,
+        earliest_year: int | None = None,
         encoding: str,
     ) -> "CsvOptions":
         """Check the arguments of `read_csv` and fill in the defaults."""
@@ -58,8 +72,20 @@ class CsvOptions:
         markers = _texts([null] if isinstance(null, str) else null)
         if markers is None:
             raise UsageError(f'null= takes text or a list, such as ["", "n/a"], not {null!r}.')
-        if skip_rows is not None and not (isinstance(skip_rows, int) and skip_rows >= 0):
-            raise UsageError(f"skip_rows= takes a number of rows from 0, not {skip_rows!r}.")
+        _check_number("header_rows", header_rows or 0, 1, _MOST_HEADER_ROWS)
+        _check_number("skip_after_header", skip_after_header, 0, _MOST_HEADER_ROWS)
+        _check_number("skip_rows", skip_rows, 0)
+        _check_number("skip_footer", skip_footer, 0)
+        _check_number("earliest_year", earliest_year, 1000, 9900)
+        if header_rows > 1 or skip_after_header:
+            if header not in (None, True):
+                raise UsageError(
+                    "header_rows= and skip_after_header= need a file with a header. To pass over "
+                    "rows at the top of one without, use skip_rows=."
+                )
+            header = True
+        if currency is not None and not (isinstance(currency, str) and _SYMBOL.fullmatch(currency)):
+            raise UsageError(f'currency= takes a symbol, such as "$" or "EUR", not {currency!r}.')
         if empty_rows not in (None, "keep", "skip"):
             raise UsageError(f'empty_rows= takes "keep" or "skip", not {empty_rows!r}.')
         if decimal not in (None, ".", ","):
@@ -68,20 +94,26 @@ class CsvOptions:
             delimiter=delimiter,
             header=None if header is None else header is True,
             names=names,
+            header_rows=header_rows,
             skip_rows=skip_rows,
+            skip_after_header=skip_after_header,
+            skip_footer=skip_footer,
             empty_rows=empty_rows,
             quote=quote or None,
             # Some tools call doubling a quote escaping it. Doubled quotes are always understood.
             escape=None if escape == quote else escape or None,
             null=markers,
             decimal=decimal,
+            currency=currency,
             dayfirst=dayfirst,
+            earliest_year=earliest_year,
             encoding=check_encoding(encoding),
         )
 
     def as_written(self, recorded: Mapping[str, Any]) -> "CsvOptions":
         """Fill in what the user left open from the writer's options in a manifest."""
-        as_is = self.header in (None, recorded["header"]) and not (self.names or self.skip_rows)
+        rearranged = self.names or self.skip_rows or self.skip_after_header or self.header_rows > 1
+        as_is = self.header in (None, recorded["header"]) and not rearranged
         return replace(
             self,
             delimiter=self.delimiter or recorded["delimiter"],
@@ -96,6 +128,13 @@ def _texts(values: object) -> tuple[str, ...] | None:
     if isinstance(values, list | tuple | set) and all(isinstance(each, str) for each in values):
         return tuple(sorted(values) if isinstance(values, set) else values)
     return None
+
+
+def _check_number(name: str, number: object, least: int, most: int | None = None) -> None:
+    if number is None or (type(number) is int and least <= number <= (most or number)):
+        return
+    span = f"from {least} to {most}" if most else f"from {least}"
+    raise UsageError(f"{name}= takes a whole number {span}, not {number!r}.")
 
 
 def _check_marks(marks: dict[str, str | None]) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.files.csv.syntax import CR, LF, Syntax
-from etl.files.csv.texts import cast
+from etl.values.strings import try_arrow
 
 _NAME = "etl.files.csv._plain"
 KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else None
@@ -55,6 +55,10 @@ class Grid:
         rows = lines if room >= size else int(ends.searchsorted(room - 1)) + 1
         return Grid(data[: ends[rows - 1] + 1], syntax, width, bounds[: rows * width + 1])
 
+    @property
+    def rows(self) -> int:
+        return (len(self.bounds) - 1) // self.width
+
     def has_empty_row(self) -> bool:
         """Whether some record is nothing but delimiters."""
         ends = self.bounds[:: self.width]
@@ -73,7 +77,8 @@ class Grid:
 
     def _typed(self, place: int, kind: pa.DataType, mark: str) -> pa.Array | None:
         if pa.types.is_integer(kind):
-            return cast(self._read(place, pa.int64(), (_INTEGER, 0, _DIGITS, 0)), kind)
+            integers = self._read(place, pa.int64(), (_INTEGER, 0, _DIGITS, 0))
+            return None if integers is None else try_arrow(integers, kind)
         if kind == pa.float64():
             return self._read(place, kind, (_FLOAT, ord(mark), _DIGITS, 0))
         if pa.types.is_decimal128(kind) and kind.scale >= 0:
@@ -85,7 +90,7 @@ class Grid:
         self, place: int, kind: pa.DataType, how: tuple[int, int, int, int], text_size: int = 0
     ) -> pa.Array | None:
         assert KERNEL
-        rows = (len(self.bounds) - 1) // self.width
+        rows = self.rows
         size = 4 * (rows + 1) if text_size else kind.byte_width * rows
         valid, values, text = map(pa.allocate_buffer, ((rows + 7) // 8, size, text_size))
         nulls = KERNEL.read_column(

@@ -44,7 +44,7 @@ def read_rows(
         field, values = given[name], texts[name]
         found = misfits(values, partial(_convert, field=field, style=style), on_flaw is not None)
         for row in found:
-            bad.setdefault(row, sifted.flaw(row, explain(values[row].as_py(), field), name))
+            bad.setdefault(row, sifted.flaw(row, explain(values[row].as_py(), field, style), name))
     for flaw in sorted([*flaws, *bad.values()], key=lambda flaw: flaw.offset):
         if on_flaw is None:
             raise flaw

@@ -8,30 +8,31 @@ from typing import Any
 import pyarrow as pa
 
 from etl.attempt import Rejected, current, reject, report
+from etl.counters import (
+    EMPTY_ROWS_SKIPPED,
+    FOOTER_ROWS_SKIPPED,
+    ROWS_JOINED_BY_QUOTES,
+    SUBHEADER_ROWS_SKIPPED,
+    TITLE_ROWS_SKIPPED,
+)
 from etl.errors import EtlError, UsageError
 from etl.files.arrays import no_columns
-from etl.files.csv import reader
+from etl.files.csv import notes, reader
 from etl.files.csv.dialect import Dialect, Expected
-from etl.files.csv.inference import (
-    THOUSANDS,
-    Evidence,
-    decide,
-    describe,
-    merge,
-    observe,
-    odd_one,
-)
+from etl.files.csv.fields import joined_rows
+from etl.files.csv.inference import THOUSANDS, Evidence, decide, merge, observe
 from etl.files.csv.options import CsvOptions
 from etl.files.csv.reader import Model, Reader, Span
 from etl.files.csv.records import Flaw
 from etl.files.csv.rows import Rows, read_rows
 from etl.files.csv.settling import Firsts, Surveyed, survey
-from etl.files.csv.values import Reading, Style, is_text
+from etl.files.csv.values import Reading, Style
 from etl.files.options import FileArguments, Paths
 from etl.files.source import FileSource, Known, Layout
 from etl.files.splits import FileSplit
 from etl.schema import SchemaLike, require_columns
 from etl.source import ParallelMap
+from etl.values.spelling import is_text
 
 SAMPLE_BYTES = 256 << 10
 _SAMPLE_FILES = 16
@@ -141,14 +142,17 @@ class CsvSource(FileSource[CsvLayout]):
             with opener.span(split, layout.firsts.get((split.path, split.start))) as span:
                 for rows, style in self._rows(layout, split, span, names, settled, set_aside):
                     _observe(evidence, rows, style)
-                    if rows.empty_rows:
-                        current().counters["EMPTY_ROWS_SKIPPED"] += rows.empty_rows
+                    _count({EMPTY_ROWS_SKIPPED: rows.empty_rows})
                     typed = {n: _typed(layout, split, n, rows.columns[n], style) for n in names}
                     columns = [typed[name] for name in wanted]
                     yield (pa.table(columns, names=wanted) if wanted else no_columns(rows.count))
         except Flaw as flaw:
             raise opener.locate(split, flaw) from None
-        if watched or not split.whole:
+        _count({FOOTER_ROWS_SKIPPED: span.footer_rows, ROWS_JOINED_BY_QUOTES: span.joined_rows})
+        if span.dialect and not split.start:
+            _count({TITLE_ROWS_SKIPPED: span.dialect.title_rows})
+            _count({SUBHEADER_ROWS_SKIPPED: span.dialect.subheader_rows})
+        if span.dialect and (watched or not split.whole):
             saved = {name: each.to_json() for name, each in evidence.items()}
             report([split.path, split.start, span.first, span.last, saved])
 
@@ -189,11 +193,21 @@ class CsvSource(FileSource[CsvLayout]):
             return
         self._require_same_columns(split, span.dialect, layout.model)
         style = Style(layout.options, span.dialect.syntax.delimiter)
-        handler = on_flaw if self.options.on_error == "skip" else None
+
+        def set_aside(flaw: Flaw) -> None:
+            if span.total and span.total.offset == flaw.offset:
+                span.total = None
+            on_flaw(flaw)
+
+        handler = set_aside if self.options.on_error == "skip" else None
         given = {name: Reading(each.type, given=True) for name, each in layout.given.items()}
         readings = {**settled, **given}.items()
         hints = {name: (each.type, mark) for name, each in readings if (mark := each.mark(style))}
+        # Between commas quotes are the rule, and looking at each of them would take long.
+        watch_quotes = style.delimiter != b"," and not layout.options.written
         for block in span:
+            if watch_quotes:
+                span.joined_rows += joined_rows(block, span.dialect)
             yield read_rows(block, span.dialect, style, names, layout.given, hints, handler), style
 
     def _require_same_columns(self, split: FileSplit, dialect: Dialect, model: Model) -> None:
@@ -224,13 +238,13 @@ class CsvSource(FileSource[CsvLayout]):
                         _observe(evidence, rows, style)
                         for name in evidence:
                             if evidence[name].is_text and not hints.get(name):
-                                hints[name] = odd_one(name, rows.columns[name], style)
+                                hints[name] = notes.on_text(name, rows.columns[name], style)
             except Flaw as flaw:
                 raise opener.locate(file, flaw) from None
             seen += span.last - span.first
-        notes = tuple(filter(None, hints.values()))
+        found = tuple(filter(None, hints.values()))
         seen_all = seen < SAMPLE_BYTES and len(files) <= _SAMPLE_FILES
-        return dataclasses.replace(layout, evidence=evidence, hints=notes), seen_all
+        return dataclasses.replace(layout, evidence=evidence, hints=found), seen_all
 
     def _survey_one(self, split: FileSplit, first: int | None) -> Surveyed:
         layout = self.layout
@@ -244,6 +258,7 @@ class CsvSource(FileSource[CsvLayout]):
                         _observe(evidence, rows, style)
                 for _ in span:
                     pass
+                span.total = None  # Only reading the rows shows whether it is set aside.
         except Flaw as flaw:  # It counts only if the split turns out to begin where it was read.
             return Surveyed(first, 0, {}, flaw)
         return Surveyed(first, span.last, evidence)
@@ -251,10 +266,22 @@ class CsvSource(FileSource[CsvLayout]):
 
 def _model(opener: Reader, file: FileSplit) -> Model | None:
     try:
-        with opener.span(file) as span:
-            return Model(file.path, span.dialect, span.heading) if span.dialect else None
+        with opener.span(file, most=SAMPLE_BYTES) as span:
+            if span.dialect is None:
+                return None
+            options, found = opener.options, notes.on_layout(span.dialect)
+            for block in () if options.written else span:
+                found += notes.on_records(block, span.dialect, options.empty_rows)
+            span.total = None
+            if options.skip_footer:
+                found.append(f"{options.skip_footer} row(s) at the end are passed over.")
+            return Model(file.path, span.dialect, span.heading, tuple(dict.fromkeys(found)))
     except Flaw as flaw:
         raise opener.locate(file, flaw) from None
+
+
+def _count(counts: Mapping[str, int]) -> None:
+    current().counters.update({name: count for name, count in counts.items() if count})
 
 
 def _observe(evidence: dict[str, Evidence], rows: Rows, style: Style) -> None:
@@ -270,16 +297,16 @@ def _decided(layout: CsvLayout, provisional: bool) -> CsvLayout:
     fields = {name: pa.field(name, each.type) for name, each in readings.items()} | {**layout.given}
     # A column that columns= leaves out is listed only so that errors can suggest it.
     schema = pa.schema(fields.get(n, pa.field(n, pa.string())) for n in layout.model.dialect.names)
-    notes = layout.model.dialect.notes()
+    said = list(layout.model.notes)
     if readings:
         types = ", ".join(f"{name} {each.type}" for name, each in readings.items())
-        notes.append(f"Inferred{' from a sample, provisional' if provisional else ''}: {types}.")
-    notes += [*filter(None, map(describe, readings, readings.values())), *layout.hints]
+        said.append(f"Inferred{' from a sample, provisional' if provisional else ''}: {types}.")
+    said += [*filter(None, map(notes.on_reading, readings, readings.values())), *layout.hints]
     return dataclasses.replace(
         layout,
         schema=schema,
         provisional=provisional,
-        notes=tuple(notes),
+        notes=tuple(said),
         readings=readings,
     )
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from etl.files.jsonl.convert import from_json_text
 from etl.values.parsing import parse, parse_usual
-from etl.values.strings import try_arrow
 
 _PROBE = 16
 _FEW = 2000
@@ -29,10 +28,7 @@ def all_match(values: pa.Array, pattern: str) -> bool:
 
 def cast(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
     """Read numbers or dates in their usual spelling, or return None if some value has another."""
-    if values is None:
-        return None
-    # The compiled reader gives int64 for every integer type.
-    return parse_usual(values, kind) if values.type == pa.string() else try_arrow(values, kind)
+    return None if values is None else parse_usual(values, kind)
 
 
 def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:

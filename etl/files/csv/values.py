@@ -1,8 +1,10 @@
 """Convert a column of text to its type, or find the values that do not fit."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,8 +13,11 @@ from etl.files.arrays import strings
 from etl.files.csv import dates, numbers
 from etl.files.csv.options import CsvOptions
 from etl.files.csv.texts import all_match, cast, exactly
+from etl.values.spelling import is_text
 
 BOOLEANS = "(?i:true|false)"
+_CURRENCY = "[A-Z]{0,2}[$£¥€₹₩₽₺₪฿￥]|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|kr|zł|Kč|元|円"
+_AMOUNT = re.compile(rf"[-+(]?(?:({_CURRENCY})\s*[-+(]?[\d.,'\s]+|[\d.,'\s]+?\s*({_CURRENCY}))\)?")
 
 
 @dataclass(frozen=True)
@@ -36,15 +41,13 @@ class Style:
             return dates.ORDERS
         return ("day first",) if self.options.dayfirst else ("month first",)
 
-    def tidy(self, values: pa.Array, given: bool = False) -> pa.Array:
-        """Drop the spaces and find the NULLs that only matter in a column that is not text."""
+    def tidy(self, values: pa.Array) -> pa.Array:
+        """Drop spaces and currency, and find the NULLs, in a column that is not text."""
         values = pc.ascii_trim(values, " \t")
-        markers = [marker for marker in self.options.null if marker]
-        if given or "" not in self.options.null:
-            markers.append("")
-        if not markers:
-            return values
-        return pc.if_else(pc.is_in(values, strings(markers)), pa.nulls(1, pa.string())[0], values)
+        markers = strings(["", *self.options.null])
+        values = pc.if_else(pc.is_in(values, markers), pa.nulls(1, pa.string())[0], values)
+        symbol = self.options.currency
+        return numbers.without_currency(values, symbol) if symbol else values
 
 
 @dataclass(frozen=True)
@@ -78,19 +81,17 @@ class Reading:
         untidy = style.options.null == ("",) or style.options.written
         if untidy and (done := convert(values, self, style)) is not None:
             return done
-        return convert(style.tidy(values, self.given), self, style)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    """Whether a type holds the fields as they are."""
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+        return convert(style.tidy(values), self, style)
 
 
 def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | None:
     """Respell numbers in a notation, as far as this file may use it."""
-    if notation not in style.notations and numbers.plain(values, "point") is None:
-        return None
-    return numbers.plain(values, notation)
+    if numbers.GROUPED.get(notation, notation) in style.notations:
+        return numbers.plain(values, notation)
+    # What reads the same as with decimal points may share a column with another file's numbers.
+    pointed = numbers.plain(values, "point")
+    text = None if pointed is None else numbers.plain(values, notation)
+    return text if text is not None and text.equals(pointed) else None
 
 
 def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
@@ -99,7 +100,11 @@ def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array |
         return exactly(values, kind) if all_match(values, BOOLEANS) else None
     if pa.types.is_temporal(kind):
         done = cast(values, kind)
-        return cast(dates.iso(values, spelling), kind) if done is None else done
+        return (
+            cast(dates.iso(values, spelling, style.options.earliest_year), kind)
+            if done is None
+            else done
+        )
     if (text := number_text(values, spelling, style)) is None:
         return None
     if pa.types.is_integer(kind):
@@ -116,7 +121,7 @@ def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | No
     if types.is_date(kind) or types.is_timestamp(kind):
         if (done := (exactly if style.options.written else cast)(values, kind)) is not None:
             return done
-        return exactly(dates.iso(values, style.orders[0]), kind)
+        return exactly(dates.iso(values, style.orders[0], style.options.earliest_year), kind)
     if not _is_number(kind):
         return exactly(values, kind)
     if style.options.decimal != "," and (done := exactly(values, kind)) is not None:
@@ -145,13 +150,34 @@ def misfits(values: pa.Array, convert: Callable[[pa.Array], object], every: bool
     return list(rows[: None if every else 1].to_pylist())
 
 
-def explain(value: str | None, field: pa.Field) -> str:
+def options_for(value: str, style: Style) -> dict[str, Any]:
+    """Suggest an option that is not yet set, under which a value might be a number or a date."""
+    options = style.options
+    if not options.earliest_year and re.fullmatch(dates.SHORT_YEAR, value):
+        return {"earliest_year": 1950}
+    if not options.currency and (amount := _AMOUNT.fullmatch(value)):
+        return {"currency": amount[1] or amount[2]}
+    if not options.decimal and re.fullmatch(numbers.SPACED, value):
+        return {"decimal": "."}
+    return {}
+
+
+def spell_options(options: Mapping[str, Any]) -> str:
+    """Write options as they are passed to `read_csv`."""
+    return ", ".join(
+        f"{name}={json.dumps(each, ensure_ascii=False)}" for name, each in options.items()
+    )
+
+
+def explain(value: str | None, field: pa.Field, style: Style) -> str:
     """Say why a value does not fit a column of a given type, and what to do."""
     if not value:
         return "the value is NULL, but schema= says that the column is not nullable."
     shown = value if len(value) <= 60 else value[:57] + "..."
     advice = f'null=["", "{shown}"]'
-    if any(map(str.isdigit, value)):
+    if options := options_for(value.strip()[:100], style):
+        advice = spell_options(options)
+    elif any(map(str.isdigit, value)):
         if getattr(field.type, "tz", None) and not re.search(r":.*(Z|[-+]\d[\d:]*)$", value):
             advice = "a timestamp type without a zone, since the value has no offset"
         elif pa.types.is_temporal(field.type):

@@ -70,10 +70,9 @@ def test_null_in_a_column_that_is_not_nullable(save):
         rows(save("a\n1\n\n"), schema=schema)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
-def test_utf16_read_as_utf8_names_the_encoding(save, encoding):
-    with pytest.raises(etl.EtlError, match="utf-16"):
-        rows(save("a,b\n1,2\n".encode(encoding)))
+def test_unmarked_utf16_read_as_utf8_names_the_encoding(save):
+    with pytest.raises(etl.EtlError, match="utf-16-le"):
+        rows(save("a,b\n1,2\n".encode("utf-16-le")))
 
 
 def test_a_cut_off_archive(save):
@@ -107,6 +106,8 @@ def test_an_endless_record_is_refused_in_bounded_memory(save, top):
     [
         {"delimiter": "||"}, {"delimiter": '"'}, {"escape": "\n"}, {"header": 0}, {"null": 0},
         {"header": ["a", "a"]}, {"skip_rows": -1}, {"decimal": ";"}, {"empty_rows": "drop"},
+        {"header_rows": 0}, {"header_rows": 2, "header": False}, {"skip_footer": True},
+        {"skip_after_header": -1}, {"currency": "1"}, {"earliest_year": 50},
         {"encoding": "klingon"}, {"sep": ";"},
     ],
 )  # fmt: skip

@@ -149,4 +149,5 @@ def test_csv_spectrum_at_every_split_size(shortsighted):
         expected = json.loads(Path(folder, "json", f"{path.stem}.json").read_text("utf-8"))
         for size in range(1, path.stat().st_size + 1):
             found = etl.read_csv(path, split_size=size).to_arrow().to_pylist()
-            assert [{name: str(value) for name, value in row.items()} for row in found] == expected
+            spelt = [{k: "" if v is None else str(v) for k, v in row.items()} for row in found]
+            assert spelt == expected

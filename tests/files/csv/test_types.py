@@ -82,21 +82,14 @@ def test_between_commas_a_comma_is_no_decimal_mark_unless_named(column):
 
 def test_other_columns_tell_decimal_commas_from_thousands(save):
     path = save("price;weight;qty\n1,50;1,125;1.200\n")
-    assert rows(path) == [(1.5, 1.125, "1.200")]
-    assert 'Column "qty" stays text' in notes(path)
+    assert rows(path) == [(1.5, 1.125, 1200)]
+    assert 'Column "qty" has marks between thousands' in notes(path)
 
 
 def test_between_semicolons_a_point_may_separate_thousands(save, column):
     assert column(["12.000", "7"]).to_pylist() == ["12.000", "7"]
     assert column(["12.000", "7"], ",").to_pylist() == [12, 7]
     assert rows(save("price;weight\n1.50;1.125\n")) == [(1.5, 1.125)]
-
-
-def test_between_tabs_a_point_is_decimal_unless_something_says_otherwise(save):
-    path = save("dose\tmass\n12.000\t1.234\n")
-    assert rows(path) == [(12.0, 1.234)]
-    assert rows(path, decimal=",") == [(12000, 1234)]
-    assert rows(save("qty\tprice\n12.000\t1,5\n")) == [("12.000", 1.5)]
 
 
 def test_a_time_without_offset_is_named_as_the_fault(column):
