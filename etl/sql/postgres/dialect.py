@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from etl.errors import EtlError
 from etl.sql.dialect import CONNECT_SECONDS, Dialect, standard_sql
 from etl.sql.model import Batches, Bound, Column, Relation, Select, Size
-from etl.sql.postgres import catalogue, copy, session
+from etl.sql.postgres import catalogue, copy, expansion, session
 
 # Lost connection, conflict or deadlock, no free connection, lock time-out, server shutting down.
 _TRANSIENT_STATES = ("08", "40", "53300", "55P03", "57P")
@@ -125,10 +125,16 @@ class Postgres(Dialect):
         return catalogue.tables(connection, schema)
 
     def describe_table(self, connection: sa.Connection, schema: str | None, name: str) -> Relation:
-        return catalogue.table(connection, self.qualify(schema, name))
+        relation = catalogue.table(connection, self.qualify(schema, name))
+        if not (relation.definition and relation.columns):
+            return relation
+        # A user may have been granted only some of a view's columns.
+        names = ", ".join(self.quote(column.name) for column in relation.columns)
+        return expansion.examine(connection, relation, names)
 
     def describe_query(self, connection: sa.Connection, query: str) -> Relation:
-        return catalogue.query(connection, self.subquery(query), query)
+        relation = catalogue.query(connection, self.subquery(query), query)
+        return expansion.examine(connection, relation, "*")
 
     def size(self, connection: sa.Connection, relation: Relation) -> Size:
         return catalogue.size(connection, relation)

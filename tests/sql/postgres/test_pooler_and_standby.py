@@ -30,7 +30,9 @@ def front(request, postgres18):
             catch_up(postgres18, url)
         return url
 
-    return current
+    # A snapshot on the primary keeps the old rows that the standby needs, as its feedback would.
+    with etl.snapshot(postgres18.url):
+        yield current
 
 
 def test_pages_share_a_snapshot_whose_rows_are_counted(postgres18, front, tmp_path, monkeypatch):
