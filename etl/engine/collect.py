@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed
 
+from etl.display.result import input_notes
 from etl.engine.calls import Executor
 from etl.engine.connect import current_executor
-from etl.engine.frames import as_dask
+from etl.engine.frames import INCREMENTAL_STAGE, as_dask
 from etl.engine.job import Job, on_best_guess, open_job, settle
 from etl.engine.part import Receipt
 from etl.engine.query import Query, known_schema, push_down
@@ -43,6 +44,8 @@ def _run_whole(
             job.check()
         if skipped := job.counters(name)["REJECTED_RECORDS"]:
             _log.warning("Skipped %s bad records. A write saves them beside its output.", skipped)
+        for note in input_notes(job.counters(name)):
+            _log.info("%s", note)
         return receipts
 
     return on_best_guess(query, executor, run, wanted)
@@ -123,7 +126,8 @@ def _delay(
     pinned, schema = pin(query, current_executor())
     runner = Runner(None)
     parts = Job(push_down(pinned), runner).parts()
-    return [runner.delay("table", part, consume, payload_only=True) for part in parts], schema
+    stage = INCREMENTAL_STAGE if query.is_incremental else "table"
+    return [runner.delay(stage, part, consume, payload_only=True) for part in parts], schema
 
 
 def _joined(tables: Iterator[pa.Table]) -> pa.Table:

@@ -12,6 +12,9 @@ from etl.errors import UsageError
 from etl.schema import empty_table, is_vague
 from etl.steps.frames import from_frame, to_frame
 
+INCREMENTAL_STAGE = "incremental-table"
+"""In the keys of the tasks that hand an incremental source to Dask, so that they can be found."""
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -38,6 +41,13 @@ class Frame:
         schema = from_frame(self.frame._meta).schema
         unsure = is_vague(schema) or any(map(pa.types.is_dictionary, schema.types))
         return None if unsure else schema
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether the frame is computed from an incremental source."""
+        operands = (each for node in self.frame.expr.walk() for each in node.operands)
+        keys = (key for each in operands if isinstance(each, Delayed) for key in each.dask)
+        return any(f"-{INCREMENTAL_STAGE}-" in str(key) for key in keys)
 
     def parts(self) -> list[Part]:
         return [

@@ -4,7 +4,6 @@ The new rows are staged first. A worker that is lost then reads that file again,
 that may have changed since its receipt was taken.
 """
 
-import functools
 import itertools
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +13,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl import attempt
-from etl.aggregate import Grouping, group_starts
-from etl.aggregate.arrays import to_arrow, to_flags, to_numpy, whole
-from etl.aggregate.keys import comparable, key_order
-from etl.counters import counter
+from etl.aggregate import Grouping
+from etl.engine import collect
+from etl.engine.newest import (
+    KIND,
+    ROWS_INSERTED,
+    ROWS_REMOVED,
+    ROWS_REPLACED,
+    Kind,
+    Newest,
+    untraced,
+)
 from etl.engine.query import Concat, Grouped, Query
 from etl.errors import EtlError
 from etl.files.source import FileSource
@@ -28,17 +35,14 @@ from etl.output.existing import Base
 from etl.output.formats import Format
 from etl.output.parts import Piece
 from etl.output.target import Target
-from etl.schema import require_columns
-from etl.source import ParallelMap, Progress, Source
+from etl.schema import conform, require_columns, widen
+from etl.source import Changes, ParallelMap, Progress, Source
+from etl.steps.expressions import Filter, Select
 from etl.steps.functions import MapBatches
 from etl.storage.base import WritableStore
+from etl.values.arrays import to_arrow
 
-ROWS_INSERTED = "ROWS_INSERTED"
-ROWS_REPLACED = "ROWS_REPLACED"
-ROWS_REMOVED = "ROWS_REMOVED"
 COUNTERS = (ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED)
-
-_IS_NEW = "is new in this merge"
 
 
 def check(format: Format, key: Sequence[str], schema: pa.Schema | None) -> None:
@@ -55,12 +59,13 @@ def stage(
 ) -> list[Piece]:
     """Save a task's new rows as an Arrow stream."""
     name, rows, first = uuid.uuid4().hex, 0, next(tables)
-    size = 0
     with store.create(f"{folder}/{name}") as sink, pa.ipc.new_stream(sink, first.schema) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(_keyed(table, key, "new rows"))
-            rows, size = rows + table.num_rows, size + table.nbytes
-    return [Piece(name, "", rows, size, "")]
+            rows += table.num_rows
+    # A resume keeps a piece only if its file has this size.
+    status = store.stat(f"{folder}/{name}")
+    return [Piece(name, "", rows, status.size if status else 0, "")]
 
 
 def _keyed(table: pa.Table, key: Sequence[str], what: str) -> pa.Table:
@@ -75,8 +80,13 @@ def _keyed(table: pa.Table, key: Sequence[str], what: str) -> pa.Table:
     return table
 
 
-def _marked(table: pa.Table, is_new: bool) -> pa.Table:
-    return table.append_column(_IS_NEW, to_arrow(np.full(table.num_rows, is_new)))
+def _with_kind(schema: pa.Schema) -> pa.Schema:
+    """Return the schema in the exchange, where a row that is only a key has NULL elsewhere."""
+    return pa.schema([*(field.with_nullable(True) for field in schema), (KIND, pa.int8())])
+
+
+def _marked(table: pa.Table, kind: Kind) -> pa.Table:
+    return table.append_column(KIND, to_arrow(np.full(table.num_rows, kind, np.int8)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +99,14 @@ class NewRows(Source[Piece]):
     columns: pa.Schema
 
     name = "new"
+    kind = Kind.NEW
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "pieces": ()}
 
     @property
     def schema(self) -> pa.Schema:
-        return self.columns.append(pa.field(_IS_NEW, pa.bool_()))
+        return _with_kind(self.columns)
 
     def describe(self) -> str:
         return "the new rows"
@@ -106,7 +117,26 @@ class NewRows(Source[Piece]):
     def read(self, split: Piece) -> Iterator[pa.Table]:
         with self.store.open(f"{self.folder}/{split.name}") as stream:
             for batch in pa.ipc.open_stream(stream):
-                yield _marked(pa.Table.from_batches([batch]), True)
+                yield conform(_marked(pa.Table.from_batches([batch]), self.kind), self.schema)
+
+
+@dataclass(frozen=True, eq=False)
+class _ReadKeys(NewRows):
+    """The keys of the rows that traced sources read, whatever the steps then made of them."""
+
+    names: tuple[str, ...]
+
+    name = "keys"
+    kind = Kind.READ
+
+    @classmethod
+    def of(cls, new: NewRows, changes: Sequence[Changes]) -> "_ReadKeys":
+        pieces = [Piece(name, "", 1, 0, "") for each in changes for name in each.key_files]
+        names = next((each.lineage.known_key for each in changes if each.key_files), ())
+        return cls(new.store, new.folder, pieces, new.columns, names)
+
+    def describe(self) -> str:
+        return "the keys that were read"
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +156,7 @@ class _Earlier(Source[FileSplit]):
 
     @property
     def schema(self) -> pa.Schema:
-        return self.columns.append(pa.field(_IS_NEW, pa.bool_()))
+        return _with_kind(self.columns)
 
     def describe(self) -> str:
         return self.base.url
@@ -162,7 +192,7 @@ class _Earlier(Source[FileSplit]):
                 restored = self.restore(table)
             except EtlError as error:
                 raise EtlError(f"Cannot merge into {split.path}. {error}") from None
-            yield _marked(_keyed(restored, self.key, f"rows in {split.path}"), False)
+            yield _marked(_keyed(restored, self.key, f"rows in {split.path}"), Kind.EARLIER)
         attempt.report(rows)
 
     def check(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
@@ -180,44 +210,63 @@ def prepare(
     new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Progress]
 ) -> tuple[Query | None, Sequence[Progress]]:
     """Return the query for the merged output, if anything can change, and the progress to save."""
-    return query(new, base, target, format, progress) if new.plan() else None, progress
-
-
-def query(
-    new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Progress]
-) -> Query:
-    """Return the query that gives the newest row of each key."""
     from etl.output import readback
 
     schema, key = new.columns, target.key
-    rows = Query(new)
+    if _changes_keys(new, _changes(progress)):
+        progress = [_as_rekeyed(each) for each in progress]
+    changes = _changes(progress)
+    rule = _rule(base.url if base else "", key, changes)
+    inputs = [Query(new)]
     if base and base.has_rows:
+        if rule.renews_all and not all(each.complete for each in changes):
+            raise untraced(base.url, key)
+        if (read := _ReadKeys.of(new, changes)).pieces and set(key) <= set(schema.names):
+            inputs.insert(0, Query(read))
+            rule = replace(rule, traced_by=read.names)
         earlier = _Earlier(*readback.reader(target, format, schema), schema, key, base)
-        rows = Query(Concat((Query(earlier), rows)))
-    cursors = {each.cursor for each in progress}
-    cursor = cursors.pop() if len(cursors) == 1 else None
-    newest = functools.partial(_newest, key, cursor, all(each.current for each in progress))
-    return Query(Grouped(rows, Grouping.gathering(key)), (MapBatches(newest, schema=schema),))
+        inputs.insert(0, Query(earlier))
+    if not (new.plan() or rule.traced_by or (rule.renews_all and len(inputs) > 1)):
+        return None, progress
+    rows = Query(Concat(tuple(inputs))) if len(inputs) > 1 else inputs[0]
+    grouped = Grouped(rows, Grouping.gathering(rule.traced_by or key))
+    return Query(grouped, (MapBatches(rule, schema=schema),)), progress
 
 
-def _newest(key: Sequence[str], cursor: str | None, current: bool, table: pa.Table) -> pa.Table:
-    """Keep one row of each group. A group's rows are adjacent, in the order in which they came."""
-    starts = group_starts(table, key)
-    sizes = np.diff(starts, append=table.num_rows)
-    is_new = to_flags(whole(table[_IS_NEW]))
-    winners = starts + sizes - 1
-    if cursor in table.column_names:
-        values = comparable(table[cursor])
-        groups = np.repeat(starts, sizes)
-        ranks = [to_arrow(groups), to_arrow(is_new & current), values.is_valid(), values]
-        order = key_order(ranks, table.num_rows, distinct=False)
-        winners = to_numpy(order, np.int64)[winners]
-    elif cursor and not current and (is_new[winners - 1] & (sizes > 1)).any():
-        raise EtlError(
-            f'Cannot merge: several new rows share a key, and without the column "{cursor}" '
-            "nothing says which is newest. Keep that column in the output."
-        )
-    inserted = int(is_new[starts].sum())
-    counter(ROWS_INSERTED, inserted)
-    counter(ROWS_REPLACED, int(is_new[winners].sum()) - inserted)
-    return table.drop_columns([_IS_NEW]).take(to_arrow(winners))
+def _changes(progress: Sequence[Progress]) -> list[Changes]:
+    return [each.changes for each in progress if each.changes]
+
+
+def _rule(url: str, key: tuple[str, ...], changes: Sequence[Changes]) -> Newest:
+    cursors = {each.cursor for each in changes}
+    return Newest(
+        url,
+        key,
+        cursor=cursors.pop() if len(cursors) == 1 else None,
+        current=all(each.current for each in changes),
+        renews_all=any(each.old_versions == "untraced" and each.updated for each in changes),
+    )
+
+
+def _changes_keys(new: NewRows, changes: Sequence[Changes]) -> bool:
+    """Tell whether a function gave a row a key that no row had when it was read."""
+    read = _ReadKeys.of(new, changes)
+    if not (read.pieces and new.plan() and any(each.lineage.opaque for each in changes)):
+        return False
+    with new.store.open(f"{new.folder}/{read.pieces[0].name}") as stream:
+        before = pa.ipc.open_stream(stream).schema
+    try:
+        widen(new.columns, before)
+    except EtlError:  # the key has become another kind of value
+        return True
+    keys = Query(Concat((Query(read), Query(new))), (Select((*read.names, KIND)),))
+    kinds = Grouped(keys, Grouping.aggregating(read.names, {KIND: (KIND, "min")}, None))
+    return bool(collect.count(Query(kinds, (Filter(pc.field(KIND) == int(Kind.NEW)),))))
+
+
+def _as_rekeyed(progress: Progress) -> Progress:
+    changes = progress.changes
+    assert changes
+    lineage = replace(changes.lineage, rekeys=True)
+    changes = replace(changes, lineage=lineage, old_versions="untraced", key_files=())
+    return replace(progress, changes=changes)

@@ -12,7 +12,7 @@ from etl.aggregate import Grouping
 from etl.engine.frames import Frame
 from etl.errors import EtlError, UsageError
 from etl.schema import widen
-from etl.source import Source
+from etl.source import Incremental, Source
 from etl.steps.chain import Step, output_schema
 from etl.steps.expressions import Filter, Select
 from etl.steps.functions import FunctionStep
@@ -76,6 +76,14 @@ class Query:
     @property
     def sources(self) -> list[Source[Any]]:
         return [query.origin for query in self.walk() if isinstance(query.origin, Source)]
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether any of the rows come from an incremental source, be it through Dask."""
+        return any(
+            isinstance(origin, Incremental) or (isinstance(origin, Frame) and origin.is_incremental)
+            for origin in (query.origin for query in self.walk())
+        )
 
     @property
     def map_only(self) -> bool:

@@ -6,20 +6,23 @@ range of tokens, and the tokens of the ranges that differ.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from etl import attempt
 from etl.sql.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined
 from etl.sql.incremental.tokens import Tokenizer, Tokens
 from etl.sql.model import Page, Select
 from etl.sql.scan import Scan
 from etl.sql.source import SqlSource
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 Slice = str | None
@@ -76,7 +79,7 @@ class Audit:
     slices: Sequence[Slice] = (None,)
 
     def sliced(self, lead: str, rows: int) -> "Audit":
-        """Cut evenly between the ends of `lead`, an indexed integer that is never NULL."""
+        """Cut evenly between the ends of `lead`, an indexed integer."""
         count = max(min(_USUAL_SLICES, rows // _FEWEST_ROWS), rows // _MOST_ROWS)
         if count < 2:
             return self
@@ -85,16 +88,17 @@ class Audit:
             low, high = (int(scan.run(end)[0][0] or 0) for end in ends)
         cuts = sorted({low + (high - low) * i // count for i in range(1, count)})
         between = (f"{lead} >= {a} AND {lead} < {b}" for a, b in itertools.pairwise(cuts))
-        return replace(self, slices=[f"{lead} < {cuts[0]}", *between, f"{lead} >= {cuts[-1]}"])
+        slices = [f"{lead} < {cuts[0]}", *between, f"{lead} >= {cuts[-1]}"]
+        return replace(self, slices=[*slices, self.source.dialect.is_null(lead)])
 
     def total(self, above: str, lead: str | None) -> tuple[int, int | None]:
         """Return the sum of the tokens that are not `above` the mark, and the others' least `lead`.
 
-        Without a `lead`, that is 0. It is None if no row is above the mark.
+        Without a `lead`, or for a NULL, that is 0. It is None if no row is above the mark.
         """
         columns = (
             f"SUM(CASE WHEN {above} THEN 0 ELSE {self.tokenizer.sql} END)",
-            f"MIN(CASE WHEN {above} THEN {lead or 0} END)",
+            f"MIN(CASE WHEN {above} THEN COALESCE({lead or 0}, 0) END)",
         )
         rows = self._ask(lambda rows: self.source.dialect.render(replace(rows, columns=columns)))
         least = min((int(first) for _, first in rows if first is not None), default=None)
@@ -151,18 +155,37 @@ class Audit:
 
         def run(condition: Slice) -> Sequence[Sequence[Any]]:
             where = (*layout.where, condition) if condition else layout.where
-            with source.connect() as connection:
+            with (
+                source.connect() as connection,
+                attempt.interruptible(partial(source.dialect.cancel, connection)),
+            ):
                 sql = write(Select(layout.relation.sql, where=where))
                 return connection.exec_driver_sql(sql).fetchall()
 
         return [row for rows in self._each(run) for row in rows]
 
     def _each(self, function: Callable[[Slice], T]) -> list[T]:
-        pool = ThreadPoolExecutor(self.source.max_tasks)
+        return in_threads(function, self.slices, self.source.max_tasks)
+
+
+def in_threads(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T]:
+    """Call a function on each item, and stop its statements if this thread is interrupted."""
+    shared = attempt.Attempt()
+
+    def call(item: S) -> T:
+        with shared.active():
+            return function(item)
+
+    with ThreadPoolExecutor(threads) as pool:
+        calls = [pool.submit(call, item) for item in items]
         try:
-            return list(pool.map(function, self.slices))
+            return [each.result() for each in calls]
         finally:
-            pool.shutdown(cancel_futures=True)
+            while running := [each for each in calls if not (each.cancel() or each.done())]:
+                for interrupt in list(shared.interrupts):
+                    with suppress(Exception):
+                        interrupt()
+                wait(running, timeout=0.1)
 
 
 def _range_sql(token: str) -> str:

@@ -56,7 +56,8 @@ class Cursor:
         return self.dialect.is_null(self.name)
 
     def or_null(self, condition: str) -> str:
-        return f"({condition} OR {self.is_null})" if self.column.nullable else condition
+        """Let NULL through as well. A column may hold it although the catalogue says NOT NULL."""
+        return f"({condition} OR {self.is_null})"
 
     def above(self, mark: Mark | None) -> str:
         """Write the test for a value past the mark. With `up_to`, it covers every row once."""
@@ -151,8 +152,8 @@ class Cursor:
         return dt.time.fromisoformat(text) if types.is_time(kind) else text
 
     def _compare(self, operator: str, value: Any) -> str:
-        name, backend = self.name, self.dialect.address.url.get_backend_name()
-        if isinstance(value, dt.datetime) and backend in ("mysql", "mariadb"):
+        name, backend = self.name, self.dialect.address.backend
+        if isinstance(value, dt.datetime) and backend == "mysql":
             value = value.replace(tzinfo=None)  # The session is in UTC.
         if backend == "sqlite" and pa.types.is_timestamp(self.column.type):
             # SQLite compares the text, which may have a "T", or end after the day or the second.

@@ -4,6 +4,8 @@ The token comes with its row, in one statement. So the ledger holds what was rea
 whatever others have written to the table in the meantime.
 """
 
+import contextlib
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -13,7 +15,7 @@ import pyarrow as pa
 
 from etl import attempt
 from etl.plan import Plan
-from etl.source import Increment, Progress
+from etl.source import Changes, Destination, Increment, Progress
 from etl.sql.incremental import ledger
 from etl.sql.incremental.audit import narrowed
 from etl.sql.incremental.cursor import Cursor, Mark
@@ -38,7 +40,10 @@ class Split(Page):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SqlIncrement(Wrapper[Split], Increment[Split]):
-    """The rows of one run: those that are late among the `earlier`, and then the `fresh`."""
+    """The rows of one run: those that are late among the `earlier`, and then the `fresh`.
+
+    With `must_save`, the state is saved even if the job reads no row.
+    """
 
     earlier: SqlSource
     fresh: SqlSource
@@ -48,10 +53,12 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
     label: str
     options: Any
     survey: Survey
+    changes: Changes | None
+    must_save: bool
 
     def __getstate__(self) -> dict[str, Any]:
         # What was imported before stays with the client.
-        destination = replace(self.ledger.destination, bookmark=None)
+        destination = replace(self.ledger.destination, bookmarks=())
         return {**vars(self), "survey": None, "ledger": Ledger(destination, {})}
 
     @property
@@ -62,7 +69,8 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
         return self.label
 
     def identity(self) -> Any:
-        return [self.earlier.identity(), self.options, sorted(self.ledger.files)]
+        merged = self.changes and [self.changes.old_versions, self.changes.complete]
+        return [self.earlier.identity(), self.options, sorted(self.ledger.files), merged]
 
     def plan(self) -> Plan[Split]:
         survey = self.survey
@@ -85,18 +93,22 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
             source = self.earlier
         source = replace(source, known=self.tokenizer.added_to(source.layout))
         taken = []
-        for batch in source.read(split):
-            tokens = self.tokenizer.take(batch)
-            if split.late:
-                places = np.searchsorted(wanted, tokens).clip(max=len(wanted) - 1)
-                keep = wanted[places] == tokens
-                batch, tokens = batch.filter(pa.array(keep)), tokens[keep]
-            taken.append(tokens)
-            yield batch.select(self.schema.names)
+        with contextlib.ExitStack() as stack:
+            keys = _KeyFile(self.ledger.destination, stack)
+            for batch in source.read(split):
+                tokens = self.tokenizer.take(batch)
+                if split.late:
+                    places = np.searchsorted(wanted, tokens).clip(max=len(wanted) - 1)
+                    keep = wanted[places] == tokens
+                    batch, tokens = batch.filter(pa.array(keep)), tokens[keep]
+                taken.append(tokens)
+                if len(batch) and self.changes and self.changes.old_versions == "traced":
+                    keys.write(self.changes.lineage.keys_of(batch))
+                yield batch.select(self.schema.names)
         tokens = ledger.joined(taken)
         sums = ledger.to_text(ledger.checksums(tokens))
         files = self.ledger.save(tokens)
-        attempt.report({"rows": len(tokens), "sums": sums, "files": files})
+        attempt.report({"rows": len(tokens), "sums": sums, "files": files, "keys": keys.name})
 
     def check(self, splits: Sequence[Split], findings: Sequence[Any]) -> None:
         pairs = zip(splits, _own(findings), strict=True)
@@ -117,12 +129,12 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
         ]
         return replace(self, fresh=fresh), splits
 
-    def progress(self, splits: Sequence[Split], findings: Sequence[Any]) -> Progress:
+    def progress(self, splits: Sequence[Split], findings: Sequence[Any], busy: bool) -> Progress:
         survey, found = self.survey, _own(findings)
         state, audited = survey.state, survey.findings
         rows = sum(each["rows"] for each in found)
         bookmark = None
-        if rows or survey.is_first:
+        if busy or self.must_save:
             sums = np.where(audited.differ, np.uint64(0), ledger.from_text(state.checksums))
             sums += ledger.checksums(audited.known)
             files = self._earlier_files()
@@ -141,7 +153,9 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
         values = [self.cursor.value(text) for text in reached if text is not None]
         comparable = len({type(value) for value in values}) == 1
         last_value = max(values) if comparable else next(iter(values), None)
-        return Progress(bookmark, last_value, self.cursor.column.name, survey.current)
+        key_files = tuple(each["keys"] for each in found if each.get("keys"))
+        changes = self.changes and replace(self.changes, key_files=key_files)
+        return Progress(bookmark, self.ledger.destination.bookmarks, last_value, changes)
 
     def _earlier_files(self) -> dict[str, int]:
         """Return the next ledger's files, but for those of the rows that this job read."""
@@ -149,12 +163,27 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
         audited = survey.findings
         if survey.is_first:
             return self.ledger.save(audited.known)
-        if not self.ledger.destination.merge_key:
+        if not self.changes:
             return dict(self.ledger.files)
-        if not survey.state.whole:
-            return self.ledger.compacted(np.zeros_like(audited.differ))
         # A version that was replaced is forgotten, so that it is new if the row goes back to it.
         return self.ledger.compacted(audited.differ) | self.ledger.save(audited.known)
+
+
+@dataclass
+class _KeyFile:
+    """An Arrow stream of the keys that one split read. It is made with the first of them."""
+
+    destination: Destination
+    stack: contextlib.ExitStack
+    name: str | None = None
+    writer: pa.RecordBatchStreamWriter | None = None
+
+    def write(self, keys: pa.RecordBatch) -> None:
+        if self.writer is None:
+            self.name = f"{uuid.uuid4().hex}.keys"
+            sink = self.stack.enter_context(self.destination.create(self.name))
+            self.writer = self.stack.enter_context(pa.ipc.new_stream(sink, keys.schema))
+        self.writer.write_batch(keys)
 
 
 def _own(findings: Sequence[Any]) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ import numpy.typing as npt
 
 from etl.errors import EtlError
 from etl.source import Destination
+from etl.sql.incremental.options import AFRESH
 from etl.sql.incremental.tokens import Tokens
 
 RANGE_BITS = 10
@@ -17,6 +18,8 @@ RANGES = 1 << RANGE_BITS
 _TOKENS_PER_FILE = 1 << 20
 
 Flags = npt.NDArray[np.bool_]
+
+EVERY_RANGE = np.ones(RANGES, bool)
 
 
 def joined(arrays: Iterable[Tokens]) -> Tokens:
@@ -33,6 +36,10 @@ def checksums(tokens: Tokens) -> Tokens:
     sums = np.zeros(RANGES, np.uint64)
     np.add.at(sums, range_of(tokens), tokens)
     return sums
+
+
+def no_checksums() -> str:
+    return to_text(np.zeros(RANGES, np.uint64))
 
 
 def to_text(tokens: Tokens) -> str:
@@ -67,7 +74,7 @@ class Ledger:
             if int(tokens.sum()) != total:
                 raise EtlError(
                     f"The record of the rows in {self.destination.url} is damaged ({name}). "
-                    'Restore that file, or import afresh with mode="overwrite".'
+                    f"Restore that file, or {AFRESH}."
                 )
             yield tokens
 

@@ -9,6 +9,9 @@ from etl.errors import UsageError
 
 Lookback = datetime.timedelta | int | float | Decimal
 
+AFRESH = 'import afresh with mode="overwrite" and without last_value='
+"""The way out of most errors. With a floor, an overwrite would lose the rows below it."""
+
 
 @dataclass(frozen=True)
 class Options:

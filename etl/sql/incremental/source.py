@@ -4,20 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.plan import Plan
-from etl.source import Destination, Incremental, Source, to_record
-from etl.sql.incremental import ledger, state, survey
+from etl.source import Bookmark, Destination, Incremental, Likeness, Source, to_record
+from etl.sql.incremental import state
 from etl.sql.incremental.audit import narrowed
 from etl.sql.incremental.cursor import Floor
-from etl.sql.incremental.increment import SqlIncrement
-from etl.sql.incremental.ledger import Ledger
 from etl.sql.incremental.options import Options
-from etl.sql.incremental.state import State
+from etl.sql.incremental.start import Start
+from etl.sql.incremental.state import Identity
 from etl.sql.incremental.table import Table
 from etl.sql.incremental.wrapper import Wrapper
 from etl.sql.layout import find
@@ -57,7 +56,7 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
         return f"{self.source.describe()}, incremental by {self.options.cursor}"
 
     def refreshed(self) -> "IncrementalSource":
-        return replace(self, source=cast(SqlSource, self.source.refreshed()))
+        return replace(self, source=self.source.refreshed())
 
     def identity(self) -> Any:
         return [self.rows.identity(), to_record(self.options)]
@@ -74,10 +73,13 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
     def read(self, split: Page) -> Iterator[pa.RecordBatch]:
         return self.rows.read(split)
 
+    def likeness(self, bookmark: Bookmark) -> Likeness:
+        return self._identity.likeness(bookmark)
+
     def follow(self, destination: Destination) -> "IncrementalSource":
         if self.options.lookback is not None:
             self.table.cursor.within(self.options.lookback, None)
-        self._saved(destination)
+        state.load(destination, self._identity)
         return replace(self, destination=destination)
 
     @contextmanager
@@ -87,42 +89,14 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
                 yield rows
         else:
             with self.table.source.push_down(self.columns, None).session() as source:
-                yield self._increment(source, self.destination)
+                source = replace(source, paging=self._paging(source))
+                table = self.table.within(source)
+                start = Start(table, source, self._identity, self.options, self.destination)
+                yield start.increment(self.describe())
 
-    @property
-    def _origin(self) -> dict[str, str]:
-        return state.origin_of(self.table.source, self.table.cursor.column.name)
-
-    def _saved(self, destination: Destination) -> State | None:
-        return state.load(destination, self._origin, self.floor)
-
-    def _increment(self, source: SqlSource, destination: Destination) -> SqlIncrement:
-        table, floor, lookback = self.table, self.floor, self.options.lookback
-        cursor, saved = table.cursor, self._saved(destination)
-        if saved:
-            tokenizer, before = table.tokenizer_of(saved, destination.url), saved
-        else:
-            # A merge can take a row twice, so it may as well notice every change.
-            whole = bool(destination.merge_key) or not table.key
-            tokenizer = table.tokenizer(whole)
-            nothing = ledger.to_text(ledger.checksums(ledger.joined([])))
-            method, recipe, firm = tokenizer.method, tokenizer.recipe, destination.has_rows
-            before = State(self._origin, method, recipe, whole, floor, firm, checksums=nothing)
-        before = replace(before, last_value=floor.text if floor else None)
-
-        floors = dict.fromkeys([floor, before.start if before.firm or not floor else None])
-        window = [cursor.or_null(cursor.over(each)) for each in floors if each]
-        window += () if lookback is None else cursor.within(lookback, before.mark)
-        source = narrowed(replace(source, paging=self._paging(source)), *window)
-        imported = Ledger(destination, before.ledger)
-        if saved:
-            bounded = floor is not None or lookback is not None
-            found, fresh = survey.later(table, source, before, tokenizer, imported, bounded)
-        else:
-            found, fresh = survey.first(table, source, before, tokenizer, destination.merge_key)
-        earlier, options = narrowed(source, cursor.up_to(before.mark)), to_record(self.options)
-        label = self.describe()
-        return SqlIncrement(earlier, fresh, cursor, tokenizer, imported, label, options, found)
+    @cached_property
+    def _identity(self) -> Identity:
+        return Identity.of(self.table.source, self.table.cursor.column.name, self.floor)
 
     def _paging(self, source: SqlSource) -> Paging:
         """Without a snapshot, cut by the key: by anything else, a row may move to another page."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from etl.errors import EtlError
 from etl.sql.incremental.cursor import Cursor
-from etl.sql.incremental.options import Options
+from etl.sql.incremental.options import AFRESH, Options
 from etl.sql.incremental.state import State
 from etl.sql.incremental.tokens import Tokenizer
 from etl.sql.layout import Layout, find
@@ -42,17 +42,30 @@ class Table:
         relation = self.source.layout.relation
         for index in relation.indexes:
             column = relation.column(index.columns[0])
-            if column.name in self.key and pa.types.is_integer(column.type) and not column.nullable:
+            if column.name in self.key and pa.types.is_integer(column.type):
                 return self.source.dialect.quote(column.name)
         return None
 
+    def is_key(self, names: Sequence[str]) -> bool:
+        """Whether the key or a unique index shows that no two rows agree in some columns."""
+        indexes = self.source.layout.relation.indexes
+        keys = [self.key, *(index.columns for index in indexes if index.unique)]
+        return any(key and set(key) <= set(names) for key in keys)
+
+    @property
+    def steady(self) -> list[str]:
+        """The user's columns, less the times of a query that reads the clock on each run."""
+        layout = self.source.layout
+        ticking = CLOCK.search(layout.relation.definition)
+        return [c.name for c in layout.columns if not (ticking and pa.types.is_temporal(c.type))]
+
+    def within(self, session: SqlSource) -> "Table":
+        """Return this table as it is reached through a job's session."""
+        return replace(self, source=replace(session, known=self.source.layout))
+
     def tokenizer(self, whole: bool) -> Tokenizer:
         """Choose the columns of a new ledger: the key and the cursor, or the `whole` row."""
-        layout = self.source.layout
-        # In a query that reads the clock, any time but the cursor may differ on each run.
-        ticking = CLOCK.search(layout.relation.definition)
-        steady = [c.name for c in layout.columns if not (ticking and pa.types.is_temporal(c.type))]
-        names = dict.fromkeys([*self.key, self.cursor.column.name, *(steady if whole else ())])
+        names = dict.fromkeys([*self.key, self.cursor.column.name, *(self.steady if whole else ())])
         return Tokenizer.of(self.source.dialect, _layout_of(self.source, list(names)))
 
     def tokenizer_of(self, state: State, url: str) -> Tokenizer:
@@ -69,7 +82,7 @@ class Table:
             raise EtlError(
                 f"Cannot tell which rows of {self.source.request.label} are in {url}: "
                 f"{(changes or ['another kind of driver read them'])[0]}. "
-                'Import afresh with mode="overwrite".'
+                f"Undo that, or {AFRESH}."
             )
         return tokenizer
 
@@ -89,7 +102,7 @@ def _layout_of(source: SqlSource, names: Sequence[str]) -> Layout:
     """Lay out some columns, which need not be among those that the user chose."""
     layout, dialect = source.layout, source.dialect
     if others := [layout.relation.column(n) for n in names if n not in layout.schema.names]:
-        with dialect.connect(source.snapshot) as connection:
+        with source.connect() as connection:
             rows = Select(layout.relation.sql, where=layout.where)
             refined = dialect.refine(connection, rows, others)
         schema = pa.schema([*layout.schema, *((column.name, column.type) for column in refined)])

@@ -366,3 +366,17 @@ def test_wrong_arguments_are_named(small, options, message):
     with pytest.raises(etl.UsageError, match=message):
         small.append(**options)
     assert not Path(small.out).parent.exists()
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_a_null_cursor_is_read_although_the_catalogue_says_not_null(
+    postgres18, tmp_path, monkeypatch, mode
+):
+    monkeypatch.setattr("etl.sql.incremental.audit._FEWEST_ROWS", 2)
+    rows = [(i, None if i % 4 == 0 else i, "") for i in range(1, 21)]
+    job = job_on(postgres18, tmp_path, "id INTEGER, stamp INTEGER, note TEXT", rows, None)
+    postgres18.index(job.table, "stamp")
+    postgres18.run(f"ALTER TABLE {job.table} ADD NOT NULL stamp NOT VALID")
+    for where in ("id > 10", None):
+        getattr(job, mode)(key=["stamp", "id"], where=where, splits=3)
+    assert job.output == job.source

@@ -121,10 +121,10 @@ def test_a_null_key_is_refused(small):
 
 
 def test_a_merge_keeps_side_files_and_refuses_to_drop_a_strangers_part(small):
-    first = small.merge()
+    small.merge()
     put(f"{small.out}/_README", b"mine")
     small.update("note = 'changed'", "id = 1")
-    small.merge()
+    first = small.merge()
     assert content(f"{small.out}/_README") == b"mine"
     put(f"{small.out}/part-r-00009.parquet", Path(first.files[0]).read_bytes())
     small.update("note = 'again'", "id = 1")

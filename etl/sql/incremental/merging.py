@@ -1,0 +1,40 @@
+"""What a merge needs of a table, so that no old version of a row stays in the output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from etl.source import Changes, Lineage
+from etl.sql.incremental.audit import scanning
+from etl.sql.incremental.table import Table
+from etl.sql.model import Select
+from etl.sql.source import SqlSource
+
+
+def changes(table: Table, source: SqlSource, lineage: Lineage) -> Changes:
+    """Decide how old versions leave the output, and which row of a key wins."""
+    key, cursor = lineage.source_key, table.cursor.column.name
+    current = table.is_key(key)
+    if not lineage.drops:
+        # An update keeps a computed key if it is made of columns that identify the row.
+        steady = lineage.inputs <= {*table.key, *key}
+        replaced = current or steady
+        current |= steady and table.is_key([*key, *lineage.inputs])
+        found = Changes(lineage, cursor, current, "replaced" if replaced else "untraced")
+    elif lineage.traceable and (current or is_unique(source, key)):
+        found = Changes(lineage, cursor, True, "traced")
+    else:
+        found = Changes(lineage, cursor, current and not lineage.rekeys, "untraced")
+    copies = [name for name, origin in lineage.copies.items() if origin == cursor]
+    return replace(found, cursor=copies[-1] if copies else cursor)
+
+
+def is_unique(source: SqlSource, names: Sequence[str]) -> bool:
+    """Ask whether no two rows have the same values in some columns."""
+    if not names:
+        return False
+    dialect = source.dialect
+    with scanning(source) as scan:
+        quoted = tuple(map(dialect.quote, dict.fromkeys(names)))
+        rows = dialect.render(replace(scan.rows, columns=quoted))
+        repeats = dialect.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
+        return not scan.run(Select(repeats, ("COUNT(*)",)))[0][0]
