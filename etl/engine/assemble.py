@@ -24,6 +24,7 @@ def join(
     store: WritableStore,
     folder: str,
     schema: pa.Schema,
+    output: str | None,
 ) -> list[Piece]:
     """Concatenate, on workers, into `target.parts` files (in each Hive folder, at most so many)."""
     by_folder = defaultdict(list)
@@ -35,7 +36,8 @@ def join(
         for group in _balanced(each, target.parts or 1)
         if group or not target.partition_by
     ]
-    return runner.map("join", functools.partial(_join, format, store, folder, schema), groups)
+    joining = functools.partial(_join, format, store, folder, schema, output)
+    return runner.map("join", joining, groups)
 
 
 def _balanced(pieces: Sequence[Piece], count: int) -> list[list[Piece]]:
@@ -53,9 +55,14 @@ def _balanced(pieces: Sequence[Piece], count: int) -> list[list[Piece]]:
 
 
 def _join(
-    format: Format, store: WritableStore, folder: str, schema: pa.Schema, pieces: Sequence[Piece]
+    format: Format,
+    store: WritableStore,
+    folder: str,
+    schema: pa.Schema,
+    output: str | None,
+    pieces: Sequence[Piece],
 ) -> Piece:
-    return join_pieces(pieces, format, store, folder, uuid.uuid4().hex, schema)
+    return join_pieces(pieces, format, store, folder, uuid.uuid4().hex, schema, output)
 
 
 def part_names(
@@ -77,12 +84,14 @@ def part_names(
     return names
 
 
-def gather_rejects(store: WritableStore, folder: str, names: Sequence[str]) -> str | None:
+def gather_rejects(
+    store: WritableStore, folder: str, names: Sequence[str], output: str | None
+) -> str | None:
     """Concatenate the tasks' files of rejected records, and return the new piece's name."""
     if not names:
         return None
     name = f"rejected-{uuid.uuid4().hex}"
-    with store.create(f"{folder}/{name}") as sink:
+    with store.create(f"{folder}/{name}", output) as sink:
         for each in names:
             with store.open(f"{folder}/{each}") as stream:
                 shutil.copyfileobj(stream, sink)

@@ -1,5 +1,6 @@
 """Fingerprints of a query, by which `resume` tells whether it is still the same job."""
 
+import dataclasses
 import functools
 import hashlib
 import json
@@ -9,23 +10,57 @@ from typing import Any
 
 from dask.tokenize import tokenize
 
-from etl.engine.query import Query
+from etl.aggregate.builtin import BUILT_IN
+from etl.engine.frames import Frame
+from etl.engine.query import Grouped, Query
+from etl.source import Source
 from etl.steps.chain import Step
 from etl.steps.expressions import Filter, WithColumns
 from etl.steps.functions import UserStep
 
 
-def identity(query: Query) -> dict[str, str]:
-    """Digest each aspect of a map-only query. They are equal in any process."""
+def of_sources(query: Query) -> dict[str, str]:
+    """Digest what a query reads. Like the other digests here, these are equal in any process."""
     return {
-        "sources": _digest([source.identity() for source in query.sources]),
-        "schema": _digest([str(field) for source in query.sources for field in source.schema]),
-        "steps": _digest([[_step(step) for step in each.steps] for each in query.walk()]),
+        "sources": digest([source.identity() for source in query.sources]),
+        "schema": digest([str(field) for source in query.sources for field in source.schema]),
     }
 
 
-def _digest(value: Any) -> str:
+def of_steps(query: Query) -> str:
+    """Digest a query's steps, with the code of their functions and the values that those use."""
+    return digest([[_step(step) for step in each.steps] for each in query.walk()])
+
+
+def of_whole_job(query: Query) -> str:
+    """Digest all but the steps of any query, also one with a groupby or a Dask DataFrame."""
+    return digest([of_sources(query), [_origin(each) for each in query.walk()]])
+
+
+def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _origin(query: Query) -> Any:
+    origin = query.origin
+    if isinstance(origin, Grouped):
+        measures = origin.grouping.measures or ()
+        own = [each.aggregation for each in measures if each.aggregation not in BUILT_IN.values()]
+        return [origin.describe(), list(map(str, measures)), list(map(_attributes, own))]
+    if isinstance(origin, Frame):
+        return tokenize(origin.frame)
+    if isinstance(origin, Source) and type(origin).identity is Source.identity:
+        return _attributes(origin)  # It has not said what tells it from others of its class.
+    return len(query.inputs)
+
+
+def _attributes(thing: object) -> dict[str, Any]:
+    if dataclasses.is_dataclass(thing):
+        names = [field.name for field in dataclasses.fields(thing)]
+    else:
+        names = [name for name in vars(thing) if not name.startswith("_")]
+    values = {name: getattr(thing, name) for name in names}
+    return {name: _value(v, getattr(v, "__module__", None), set()) for name, v in values.items()}
 
 
 def _step(step: Step) -> Any:

@@ -11,16 +11,19 @@ import pyarrow as pa
 
 from etl.counters import BYTES_WRITTEN
 from etl.engine import assemble, bookmarks
+from etl.engine.finished import Outcome
 from etl.engine.job import Job
 from etl.engine.result import Result, TaskRun
-from etl.errors import EtlError
-from etl.output import carry, commit
+from etl.output import commit, existing, permissions
+from etl.output.contents import SUCCESS, survey
 from etl.output.existing import Base
 from etl.output.formats import Format
 from etl.output.parts import Piece
 from etl.output.staging import Stage
 from etl.output.target import Target
 from etl.source import Progress
+from etl.storage import manifest
+from etl.storage.base import Status
 from etl.storage.manifest import BOOKMARKS, FileEntry, Manifest
 from etl.storage.staging import PIECES
 
@@ -44,8 +47,10 @@ class Staged:
     rewrites: bool = False
 
 
-def publish(stage: Stage, target: Target, format: Format, staged: Staged) -> Result:
-    """Commit the rows and the bookmarks in one step."""
+def publish(
+    stage: Stage, target: Target, format: Format, staged: Staged, note: str | None
+) -> Result:
+    """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
     job, base = staged.job, staged.base
     extended = None if staged.rewrites else base
     pieces = [piece for piece in staged.pieces if piece.rows or extended is None]
@@ -71,82 +76,90 @@ def publish(stage: Stage, target: Target, format: Format, staged: Staged) -> Res
         about,
         bookmarks.advanced(base.bookmarks if base else (), staged.progress),
     )
-    try:
-        saved = [receipt.rejects for _, _, receipt in job.runner.finished if receipt.rejects]
-        rejects = assemble.gather_rejects(stage.store, stage.path(PIECES), saved)
-        if target.single_file:
-            rejected = _commit_file(stage, target, names, rejects)
-        else:
-            rejected = _commit_folder(stage, target, staged, names, rejects, record)
-    except EtlError:
-        stage.check_held()
-        raise
+    store = stage.store
+    status = existing.check_mode(store, stage.target, target)
+    output = stage.target if status and status.is_dir and not target.single_file else None
+    saved = [receipt.rejects for _, _, receipt in job.runner.finished if receipt.rejects]
+    rejects = assemble.gather_rejects(store, stage.path(PIECES), saved, output)
+    rejected = rejects and _rejected_path(stage, target, base)
+    outcome = Outcome(files, counters, job.consistency, rejected, len(job.runner.finished))
+    if target.single_file:
+        _commit_file(stage, target, status, *names, rejects=rejects)
+    else:
+        if rejects and rejected:
+            names[rejects] = posixpath.basename(rejected)
+        before = base.bookmarks if base else ()
+        if names or not extended or record.bookmarks != before:
+            small = {manifest.NAME: record.encode(), SUCCESS: b""}
+            small |= {note: outcome.encode()} if note else {}
+            names |= commit.stage_files(stage, small, output)
+            _commit_folder(stage, status, staged, names, record)
     values = tuple(each.last_value for each in staged.progress)
     return replace(
-        result(stage, target, files, counters, job.consistency),
-        rejected=rejected and stage.store.url(rejected),
+        result(stage, target, outcome),
         last_value=values[0] if len(values) == 1 else values or None,
         tasks=job.timeline() + staged.later_tasks,
     )
 
 
-def _commit_file(
-    stage: Stage, target: Target, names: dict[str, str], rejects: str | None
-) -> str | None:
-    """Publish, and return the path of the rejected records, if there are any."""
-    overwrite = target.mode == "overwrite"
+def _rejected_path(stage: Stage, target: Target, base: Base | None) -> str:
+    if not target.single_file:
+        return f"{stage.target}/_rejected-{base.next_number if base else 0:05d}.jsonl"
     parent, name = posixpath.split(stage.target)
-    beside = posixpath.join(parent, f"_{name}.rejected.jsonl")
+    return posixpath.join(parent, f"_{name}.rejected.jsonl")
+
+
+def _commit_file(
+    stage: Stage, target: Target, status: Status | None, piece: str, *, rejects: str | None
+) -> None:
+    store, beside = stage.store, _rejected_path(stage, target, None)
+    if status and status.is_dir:
+        existing.check_replaceable(store, status.path, survey(store, status.path), single_file=True)
     if rejects:
-        stage.store.replace(stage.path(f"{PIECES}/{rejects}"), beside)
-    commit.publish_file(stage, *names, overwrite=overwrite)
-    if overwrite and not rejects:
-        stage.store.delete(beside)
-    return rejects and beside
+        staged = stage.path(f"{PIECES}/{rejects}")
+        if status:
+            permissions.take_over(store, status, staged, is_dir=False)
+        store.replace(staged, beside)
+    commit.publish_file(stage, piece, status)
+    if target.mode == "overwrite" and not rejects:
+        store.delete(beside)
 
 
 def _commit_folder(
-    stage: Stage,
-    target: Target,
-    staged: Staged,
-    names: dict[str, str],
-    rejects: str | None,
-    record: Manifest,
-) -> str | None:
-    """Publish, and return the path of the rejected records, if there are any."""
-    store, path, base = stage.store, stage.target, staged.base
-    before = base.bookmarks if base else ()
-    needed, present = bookmarks.files(record.bookmarks), bookmarks.files(before)
+    stage: Stage, status: Status | None, staged: Staged, names: dict[str, str], record: Manifest
+) -> None:
+    base = staged.base
+    needed, present = (
+        bookmarks.files(record.bookmarks),
+        bookmarks.files(base.bookmarks if base else ()),
+    )
     names = names | {name: f"{BOOKMARKS}/{name}" for name in needed - present}
-    if rejects:
-        names[rejects] = f"_rejected-{base.next_number if base else 0:05d}.jsonl"
+    if base is None and not (status and status.is_dir):
+        commit.publish_folder(stage, names, status)
+        return
+    # The folder is listed again, so that nothing is deleted which came while the job ran.
+    found = survey(stage.store, stage.target, appending=base is not None)
     if base is None:
-        commit.publish_folder(stage, names, record, overwrite=target.mode == "overwrite")
+        removed = found.outdated((), names.values())
     elif staged.rewrites:
-        kept = [*carry.side_files(store, path), *(f"{BOOKMARKS}/{n}" for n in needed & present)]
-        names |= carry.copy(store, path, kept, stage.path(PIECES))
-        carry.check_whole(store, path, base)
-        commit.publish_folder(stage, names, record, overwrite=True)
-    elif names or record.bookmarks != before:
-        commit.extend_folder(stage, names, record)
-    return rejects and f"{path}/{names[rejects]}"
+        existing.check_whole(base, found)
+        kept = {*found.history, *(f"{BOOKMARKS}/{name}" for name in needed & present)}
+        removed = found.outdated(kept, names.values())
+    else:
+        removed = found.outdated_by_append()
+    commit.update_folder(stage, names, found, removed)
 
 
-def result(
-    stage: Stage,
-    target: Target,
-    files: Sequence[FileEntry],
-    counters: Counter[str],
-    consistency: str | None,
-) -> Result:
+def result(stage: Stage, target: Target, outcome: Outcome) -> Result:
     """Describe what a job published."""
-    url, path = stage.store.url, stage.target
+    url, path, files = stage.store.url, stage.target, outcome.files
     return Result(
         path=url(path),
         rows=sum(entry.rows or 0 for entry in files),
         bytes=sum(entry.bytes for entry in files),
         files=[url(path if target.single_file else f"{path}/{entry.path}") for entry in files],
-        counters=counters,
+        counters=outcome.counters,
         seconds=0.0,
-        consistency=consistency,
+        consistency=outcome.consistency,
+        rejected=outcome.rejected and url(outcome.rejected),
     )

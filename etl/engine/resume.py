@@ -4,19 +4,16 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from etl.engine import journal
-from etl.engine.identity import identity
+from etl.engine import identity, journal
 from etl.engine.job import Job
 from etl.engine.journal import Saved
 from etl.engine.query import Query
-from etl.errors import EtlError
+from etl.errors import EtlError, TransientError
 from etl.output.formats import Format
 from etl.output.target import Target
 from etl.source import to_record
 from etl.storage import manifest
 from etl.storage.base import WritableStore
-from etl.storage.manifest import Manifest
-from etl.storage.staging import staging_root
 
 _ASPECTS = {
     "sources": "the inputs or their options have",
@@ -26,10 +23,10 @@ _ASPECTS = {
 }
 
 
-def fingerprint(query: Query, target: Target, format: Format) -> dict[str, Any]:
+def fingerprint(query: Query, steps: str, target: Target, format: Format) -> dict[str, Any]:
     """Return, as JSON values, all that must be the same for one run to finish another."""
     output = [format.record(), target.joined, target.partition_by, target.mode, target.key]
-    return {**identity(query), "output": to_record(output)}
+    return {**identity.of_sources(query), "steps": steps, "output": to_record(output)}
 
 
 def header(job: Job, marks: dict[str, Any]) -> dict[str, Any]:
@@ -37,24 +34,35 @@ def header(job: Job, marks: dict[str, Any]) -> dict[str, Any]:
     return {
         "id": uuid.uuid4().hex,
         "fingerprint": marks,
+        "leaves_note": True,
         "guessing": any(reading.source.provisional for reading in job.readings),
         "plans": [to_record(list(reading.splits)) for reading in job.readings],
         "tasks": [[len(task) for task in r.source.pack(r.splits)] for r in job.readings],
     }
 
 
-def find(store: WritableStore, folders: Sequence[str]) -> Saved | None:
-    """Return what the latest of these runs saved."""
-    return next(filter(None, (journal.load(store, each) for each in reversed(folders))), None)
-
-
-def published(store: WritableStore, path: str) -> Manifest | None:
-    """Return the output's manifest if the run to resume died only after its commit."""
-    root = staging_root(path)
-    if not store.stat(root) or not (record := manifest.load(store, path)):
+def find(store: WritableStore, path: str, target: Target, folders: Sequence[str]) -> Saved | None:
+    """Return what the latest of these runs saved, unless nothing of it is left to finish."""
+    saved = next(filter(None, (journal.load(store, each) for each in reversed(folders))), None)
+    if saved and saved.header["id"] == _last_job(store, path):
+        if target.mode == "append" and "leaves_note" not in saved.header:
+            raise EtlError(
+                f"Cannot resume: an earlier release published a job to {store.url(path)} and was "
+                "cut off as it cleared up. If this is that job, its rows are all there. If it is "
+                "another, run it once without resume=True."
+            )
         return None
-    saved = find(store, [status.path for status in store.listdir(root)])
-    return record if saved and saved.header["id"] == record.job["id"] else None
+    return saved if saved and saved.entries else None
+
+
+def _last_job(store: WritableStore, path: str) -> str | None:
+    try:
+        record = manifest.load(store, path)
+    except TransientError:
+        raise
+    except EtlError:  # A damaged manifest, which an overwrite replaces.
+        return None
+    return record.job["id"] if record else None
 
 
 def restore(job: Job, saved: Saved, marks: dict[str, Any]) -> None:

@@ -1,41 +1,27 @@
 """Look at what is already at a target, and decide whether a job may replace or extend it."""
 
+import contextlib
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.output.commit import SUCCESS
+from etl.files.compression import DAMAGE, codec_of, decompress
+from etl.output.contents import Contents
 from etl.output.formats import Format
 from etl.output.target import Target
-from etl.schema import conform, empty_table, widen_type
+from etl.schema import conform, empty_table, is_alike, widen_type
 from etl.source import Bookmark
 from etl.storage import manifest
 from etl.storage.base import Status, Store
 from etl.storage.manifest import FileEntry, Manifest
 
-# As Hadoop (MultipleOutputs too), Spark, Dask, Hive and Sqoop's Parquet writer name their files.
-_PART = re.compile(
-    r"(part[-.]([mr]-)?\d+|\w+-[mr]-\d{5}|\d{6}_\d+"
-    r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.)[\w.-]*"
-)
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
-
-
-def is_hidden(name: str) -> bool:
-    """Whether Hadoop, Spark and Arrow pass over a name. A Hive folder such as `_id=1` counts."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
-
-
-def walk(store: Store, folder: str, prefix: str = "") -> Iterator[tuple[str, Status]]:
-    """Yield all that is not hidden in a folder, by relative path, each folder before its files."""
-    for status in store.listdir(folder):
-        if not is_hidden(status.name):
-            yield prefix + status.name, status
-            if status.is_dir:
-                yield from walk(store, status.path, f"{prefix}{status.name}/")
+_READABLE = (*"0123456789", ".gz", ".bz2", ".zst", ".xz", ".deflate")
+_SAMPLE_BYTES = 64 << 10
 
 
 def check_mode(store: Store, path: str, target: Target) -> Status | None:
@@ -43,12 +29,17 @@ def check_mode(store: Store, path: str, target: Target) -> Status | None:
     status = store.stat(path)
     url = store.url(path)
     if status and target.mode == "error":
+        adding = status.is_dir and not target.single_file
+        more = ', or mode="append" if these rows are not in it yet' if adding else ""
         raise EtlError(
-            f'{url} exists already. Choose another path, or pass mode="overwrite" to replace it '
-            'or mode="append" to add to it.'
+            f'{url} exists already. Choose another path, or pass mode="overwrite" to replace '
+            f"it{more}."
         )
     if status and not status.is_dir and target.mode != "overwrite":
-        raise EtlError(f'{url} is a file, and mode="{target.mode}" needs an output folder.')
+        raise EtlError(
+            f'{url} is a file, and mode="{target.mode}" needs an output folder. '
+            "Write to another path."
+        )
     return status
 
 
@@ -64,32 +55,29 @@ def check_not_input(store: Store, path: str, inputs: Iterable[tuple[str, str]]) 
             )
 
 
-def job_files(store: Store, folder: str) -> dict[str, Status]:
-    """List an output's parts by relative path. Raise if the folder is not a job's output."""
-
-    def refuse(name: str) -> EtlError:
-        return EtlError(
-            f'Will not change {store.url(folder)}: it holds "{name}", so it is not the output of '
-            "a job. Choose another path, or move that out of the way."
+def check_replaceable(store: Store, path: str, found: Contents, *, single_file: bool) -> None:
+    """Raise if an overwrite would have to delete a hidden file that no job wrote."""
+    theirs = list(found.others) if single_file else []
+    if manifest.NAME in found.summaries:
+        with store.open(f"{path}/{manifest.NAME}") as stream:
+            start = stream.read(_SAMPLE_BYTES)
+        with contextlib.suppress(ValueError):  # One of ours may be damaged, or long.
+            record = json.loads(start)
+            if not (isinstance(record, dict) and {"version", "job"} <= record.keys()):
+                theirs.append(manifest.NAME)
+    if theirs:
+        raise EtlError(
+            f'Will not overwrite {store.url(path)}: it holds "{theirs[0]}", which no job wrote '
+            "and which would be lost. Choose another path, or move that out of the way."
         )
-
-    files = {}
-    for name, status in walk(store, folder):
-        if not ("=" in status.name if status.is_dir else _PART.fullmatch(status.name)):
-            raise refuse(name)
-        if not status.is_dir:
-            files[name] = status
-    names = [status.name for status in store.listdir(folder)]
-    if not files and SUCCESS not in names:
-        for name in names:
-            if is_hidden(name) and name not in ("_temporary", manifest.NAME):
-                raise refuse(name)
-    return files
 
 
 @dataclass(frozen=True)
 class Base:
-    """The output that an append or a merge builds on. `schema` is None where it is unknown."""
+    """The output that an append or a merge builds on. `schema` is None where it is unknown.
+
+    For another tool's text, `widths` holds the numbers of fields that its first lines may have.
+    """
 
     url: str
     schema: pa.Schema | None
@@ -97,6 +85,7 @@ class Base:
     next_number: int
     record: Manifest | None
     guessing: bool = False
+    widths: frozenset[int] = frozenset()
 
     @property
     def has_rows(self) -> bool:
@@ -114,26 +103,36 @@ class Base:
 
     def fit(self, table: pa.Table) -> pa.Table:
         """Give new rows the output's schema, if that holds them unchanged."""
+        # A single column is whole lines, which may hold any delimiters.
+        if self.widths and table.num_rows and table.num_columns not in {1, *self.widths}:
+            raise EtlError(
+                f"Cannot add to {self.url}: the new rows have {table.num_columns} columns, and "
+                f"by this write's delimiter its lines have {min(self.widths)}. Write the same "
+                "columns, with the same delimiter= or style=, as the tool that made it."
+            )
         if self.schema is None or table.schema.equals(self.schema):
             return table
         if not table.num_rows and self.guessing:
             return empty_table(self.schema)
+        for name in sorted(set(table.column_names) ^ set(self.schema.names)):
+            if name in self.schema.names:
+                raise self._misfit(f'The new rows lack column "{name}". Read it too')
+            raise self._misfit(f'The output lacks column "{name}". Leave it out with columns=')
+        for field in self.schema:
+            new = table.schema.field(field.name).type
+            # A function's types follow from its values, which the cast below checks one by one.
+            if not (_holds(field.type, new) or (self.guessing and is_alike(field.type, new))):
+                raise self._misfit(
+                    f'Column "{field.name}" is {field.type} there, and {new} in the new rows. '
+                    "Give it the output's type with schema="
+                )
         try:
-            if odd := sorted(set(table.column_names) ^ set(self.schema.names)):
-                side = "new rows lack" if odd[0] in self.schema.names else "output lacks"
-                raise EtlError(f'The {side} column "{odd[0]}".')
-            for field in self.schema:
-                new = table.schema.field(field.name).type
-                if not _holds(field.type, new):
-                    raise EtlError(
-                        f'Column "{field.name}" is {field.type} there, and {new} in the new rows.'
-                    )
             return conform(table, self.schema)
         except EtlError as error:
-            raise EtlError(
-                f"Cannot add to {self.url}. {error} Give the new rows the output's schema, "
-                "with schema=, select or with_columns."
-            ) from None
+            raise self._misfit(f"{error} Filter those rows out") from None
+
+    def _misfit(self, fault_and_remedy: str) -> EtlError:
+        return EtlError(f"Cannot add to {self.url}. {fault_and_remedy}, or write to another path.")
 
 
 def _holds(old: pa.DataType, new: pa.DataType) -> bool:
@@ -143,11 +142,13 @@ def _holds(old: pa.DataType, new: pa.DataType) -> bool:
         return False
 
 
-def find_base(store: Store, folder: str, format: Format, partition_by: tuple[str, ...]) -> Base:
+def find_base(
+    store: Store, folder: str, contents: Contents, format: Format, partition_by: tuple[str, ...]
+) -> Base:
     """Describe an output to build on. Raise if these parts would not match its own."""
-    url = store.url(folder)
+    url, found = store.url(folder), contents.parts
     record = manifest.load(store, folder)
-    found = job_files(store, folder)
+    widths: frozenset[int] = frozenset()
     if record:
         schema, files = record.schema, record.files
         ours = format.record() | {"partition_by": list(partition_by)}
@@ -162,10 +163,43 @@ def find_base(store: Store, folder: str, format: Format, partition_by: tuple[str
     else:
         schema = _foreign_schema(store, url, found, format, partition_by)
         files = tuple(FileEntry(name, None, each.size, None) for name, each in found.items())
-    names = [*found, *(entry.path for entry in files), *(s.name for s in store.listdir(folder))]
+        widths = _text_widths(store, found.values(), format)
+    names = [*found, *(entry.path for entry in files), *contents.history]
     numbers = (_NUMBER.match(name.rpartition("/")[2]) for name in names)
     last = max((int(number[1]) for number in numbers if number), default=-1)
-    return Base(url, schema, files, last + 1, record)
+    return Base(url, schema, files, last + 1, record, widths=widths)
+
+
+def check_whole(base: Base, contents: Contents) -> None:
+    """Raise unless the folder holds just the parts that the job began with."""
+    found = {name: status.size for name, status in contents.parts.items()}
+    known = {entry.path: entry.bytes for entry in base.files}
+    for name, _ in sorted(found.items() ^ known.items()):
+        fault = "is missing" if name not in found else "has changed" if name in known else "is new"
+        raise EtlError(
+            f"Will not rewrite {base.url}: {name} {fault} since its last job. Nothing was "
+            f"changed. Undo that, or remove {manifest.NAME} to take the parts as they are."
+        )
+
+
+def _text_widths(store: Store, parts: Iterable[Status], format: Format) -> frozenset[int]:
+    """Say how many fields another tool's text may have, if it is cut as this write's will be."""
+    options = format.record()
+    part = next((each for each in parts if each.size and each.name.endswith(_READABLE)), None)
+    if options["name"] != "text" or part is None:
+        return frozenset()
+    with store.open(part.path) as stream, contextlib.suppress(*DAMAGE):
+        codec = codec_of(part.name, "infer")
+        sample = (decompress(stream, codec) if codec else stream).read(_SAMPLE_BYTES)
+        delimiter = options.get("delimiter") or options["fields_terminated_by"]
+        *lines, _ = sample.split(options.get("lines_terminated_by", "\n").encode())
+        widths = {line.count(delimiter.encode()) + 1 for line in lines}
+        # Where values are quoted or escaped, some of the delimiters may be within them.
+        marks = ("escape", "escaped_by", "enclosed_by", "optionally_enclosed_by")
+        if widths and any(map(options.get, marks)):
+            return frozenset(range(1, max(widths) + 1))
+        return frozenset(widths)
+    return frozenset()
 
 
 def _foreign_schema(

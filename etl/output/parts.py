@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import posixpath
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -38,11 +39,13 @@ def write_pieces(
     *,
     partition_by: Sequence[str],
     joined: bool,
+    output: str | None = None,
 ) -> list[Piece]:
     """Write tables, of which there is at least one, as the files `folder/<stem>-<k>`.
 
     Without `partition_by` there is one piece. With it, a partition may have several, in row order.
-    With `joined`, the pieces are fit only for `join_pieces`.
+    With `joined`, the pieces are fit only for `join_pieces`. `output` is the folder that
+    they will move to, if that exists.
     """
     # A function that gave no rows may not have shown its columns, and a partition needs rows.
     first = next((table for table in tables if table.num_rows or not partition_by), None)
@@ -60,7 +63,7 @@ def write_pieces(
             write_table(table)
 
         name = f"{stem}-{len(tallies)}"
-        with store.create(f"{folder}/{name}") as stream:
+        with store.create(f"{folder}/{name}", _home(store, output, partition)) as stream:
             tallies.append(tally := _Tally(stream, name, partition))
             with format.writer(cast(BinaryIO, tally), schema, joined=joined) as write_table:
                 yield write
@@ -93,6 +96,7 @@ def join_pieces(
     folder: str,
     stem: str,
     schema: pa.Schema,
+    output: str | None = None,
 ) -> Piece:
     """Concatenate pieces of one partition, in order, into the new file `folder/<stem>-0`."""
 
@@ -102,12 +106,22 @@ def join_pieces(
                 with store.open(f"{folder}/{piece.name}") as source:
                     yield source
 
-    name = f"{stem}-0"
-    with store.create(f"{folder}/{name}") as stream, closing(sources()) as opened:
-        tally = _Tally(stream, name, pieces[0].folder if pieces else "")
+    name, partition = f"{stem}-0", pieces[0].folder if pieces else ""
+    home = _home(store, output, partition)
+    with store.create(f"{folder}/{name}", home) as stream, closing(sources()) as opened:
+        tally = _Tally(stream, name, partition)
         tally.rows = sum(piece.rows for piece in pieces)
         format.join(opened, cast(BinaryIO, tally), schema)
     return tally.piece()
+
+
+def _home(store: WritableStore, output: str | None, partition: str) -> str | None:
+    """Return the folder from which a part inherits: its partition's, or the nearest above it."""
+    while output and partition:
+        if store.stat(f"{output}/{partition}"):
+            return f"{output}/{partition}"
+        partition = posixpath.dirname(partition)
+    return output
 
 
 def checksum(stream: BinaryIO) -> str:

@@ -33,3 +33,10 @@ class RejectFile:
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
+
+
+def first_rejected(store: WritableStore, path: str) -> str:
+    """Say where the first of a file's rejected records came from, and what is wrong with it."""
+    with store.open(path) as stream:
+        line = json.loads(stream.readline())
+    return f"at byte {line['offset']} of {line['path']}: {line['reason']}"

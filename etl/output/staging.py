@@ -17,10 +17,19 @@ from dataclasses import dataclass, field
 from etl.errors import EtlError
 from etl.storage import manifest
 from etl.storage.base import MissingPathError, WritableStore
-from etl.storage.staging import EXTENDED, JOURNAL, NEW, PIECES, REPLACED, staging_root
+from etl.storage.staging import (
+    EARLIER,
+    JOURNAL,
+    NEW,
+    PIECES,
+    REMOVED,
+    REPLACED,
+    set_aside,
+    staging_root,
+)
 
 UNDO = "undo.json"
-EARLIER_MANIFEST = "earlier-manifest.json"
+EARLIER_MANIFEST = "earlier-manifest.json"  # Left by an append of the first release.
 
 _RUN = re.compile(r"(?P<owner>(?P<number>\d{12})-[0-9a-f]{16})(\.\d+)?")
 
@@ -44,7 +53,7 @@ class Stage:
             stage._take_over()
             for folder in stage.earlier:
                 repair(store, target, folder)
-        except MissingPathError:
+        except EtlError:
             stage.check_held()
             raise
         return stage
@@ -56,7 +65,7 @@ class Stage:
         """Drop what earlier runs staged, but for the `inherited` folder, to be finished now."""
         if inherited:
             self.earlier[self.earlier.index(inherited)], self.folder = self.folder, inherited
-            for leftover in (REPLACED, NEW, UNDO, EARLIER_MANIFEST):
+            for leftover in (REPLACED, EARLIER, NEW, UNDO, EARLIER_MANIFEST):
                 self.store.delete(self.path(leftover))
         while self.earlier:
             self.store.delete(self.earlier.pop())
@@ -69,10 +78,14 @@ class Stage:
             raise self._fenced() from None
 
     def release(self) -> None:
-        """Remove this run's folder, and the folders made for it if they are empty."""
+        """Remove this run's folder, and the folder of all runs if that is then empty."""
         if self.folder:
             self.store.delete(self.folder)
-        for folder in [staging_root(self.target), *reversed(self.made)]:
+        self.store.delete_if_empty(staging_root(self.target))
+
+    def remove_parents(self) -> None:
+        """Remove the folders that were made for a target that never came, if they are empty."""
+        for folder in reversed(self.made):
             self.store.delete_if_empty(folder)
 
     def _fenced(self) -> EtlError:
@@ -128,13 +141,11 @@ class Stage:
 
 def repair(store: WritableStore, target: str, folder: str) -> None:
     """Undo a commit that stopped while the earlier output was set aside. It can be repeated."""
-    if store.stat(f"{folder}/{REPLACED}") and store.stat(f"{folder}/{NEW}"):
-        aside = f"{folder}/{REPLACED}"
-    elif store.stat(f"{folder}/{EXTENDED}"):
-        aside = f"{folder}/{EXTENDED}"
-        _undo_append(store, folder)
-    else:
+    if not (name := set_aside(store, folder)):
         return
+    aside = f"{folder}/{name}"
+    if name != REPLACED:
+        _undo(store, folder, aside)
     if store.stat(target):
         raise EtlError(
             f"A commit was cut off, and the earlier output waits in {store.url(aside)}. It cannot "
@@ -144,16 +155,23 @@ def repair(store: WritableStore, target: str, folder: str) -> None:
     store.rename(aside, target)
 
 
-def _undo_append(store: WritableStore, folder: str) -> None:
-    base = f"{folder}/{EXTENDED}"
+def _undo(store: WritableStore, folder: str, aside: str) -> None:
+    """Take the new files out of a folder that is set aside, and move the old ones back in."""
     with store.open(f"{folder}/{UNDO}") as stream:
         undo = json.load(stream)
-    if store.stat(f"{folder}/{EARLIER_MANIFEST}"):
-        store.replace(f"{folder}/{EARLIER_MANIFEST}", f"{base}/{manifest.NAME}")
+    removed = undo.get("removed", ())
+    moved_out = [name for name in removed if store.stat(f"{folder}/{REMOVED}/{name}")]
+    # A new part of text has the name of an old one. Unless that has moved out, it is the old one.
+    still_old = set(removed).difference(moved_out)
     for name in undo["files"]:
-        store.delete(f"{base}/{name}")
-    for name in reversed(folders_of(undo["files"])):
-        store.delete_if_empty(f"{base}/{name}")
+        if name not in still_old:
+            store.delete(f"{aside}/{name}")
+    for name in reversed(undo.get("folders", folders_of(undo["files"]))):
+        store.delete_if_empty(f"{aside}/{name}")
+    if store.stat(f"{folder}/{EARLIER_MANIFEST}"):
+        store.replace(f"{folder}/{EARLIER_MANIFEST}", f"{aside}/{manifest.NAME}")
+    for name in moved_out:
+        store.rename(f"{folder}/{REMOVED}/{name}", f"{aside}/{name}")
 
 
 def folders_of(files: Iterable[str]) -> list[str]:

@@ -1,8 +1,9 @@
 """Check an output against its manifest."""
 
+from collections.abc import Iterator
+
 from etl.errors import EtlError
-from etl.output.commit import SUCCESS
-from etl.output.existing import walk
+from etl.output.contents import SUCCESS, is_hidden
 from etl.output.parts import checksum
 from etl.storage import manifest
 from etl.storage.base import Store
@@ -29,7 +30,7 @@ def load(store: Store, path: str) -> Manifest:
 
 def compare_listing(store: Store, path: str, record: Manifest) -> tuple[list[str], list[FileEntry]]:
     """Return the faults that a listing shows, and the parts whose bytes remain to be checked."""
-    sizes = {name: status.size for name, status in walk(store, path) if not status.is_dir}
+    sizes = dict(_sizes(store, path))
     faults = [] if store.stat(f"{path}/{SUCCESS}") else [f"{SUCCESS} is missing"]
     unread = []
     for entry in record.files:
@@ -42,6 +43,17 @@ def compare_listing(store: Store, path: str, record: Manifest) -> tuple[list[str
         elif entry.checksum:
             unread.append(entry)
     return faults + [f"{name} is extra: no job wrote it" for name in sizes], unread
+
+
+def _sizes(store: Store, folder: str, prefix: str = "") -> Iterator[tuple[str, int]]:
+    """Yield the relative path and size of each file that is not hidden."""
+    for status in store.listdir(folder):
+        if is_hidden(status.name):
+            continue
+        if status.is_dir:
+            yield from _sizes(store, status.path, f"{prefix}{status.name}/")
+        else:
+            yield prefix + status.name, status.size
 
 
 def compare_bytes(store: Store, path: str, entry: FileEntry) -> str | None:

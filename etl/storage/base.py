@@ -1,10 +1,15 @@
 """The few filesystem operations that reading and committing rest on."""
 
+import uuid
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from etl.errors import EtlError
+from etl.storage.access import Access
+
+PASSING = ".etl-new-"
+"""How the name starts of an empty file or folder that is made in one place and moved at once."""
 
 
 class MissingPathError(EtlError):
@@ -85,8 +90,12 @@ class WritableStore(Store):
     """
 
     @abstractmethod
-    def create(self, path: str) -> BinaryIO:
-        """Open a new file for writing. It is durable once closed."""
+    def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
+        """Open a new file for writing. It is durable once closed.
+
+        With `inherit_from`, the file is made in that folder and moved to `path` while it is still
+        empty. It so gets the group, ACL and erasure coding that the folder gives its own files.
+        """
 
     @abstractmethod
     def mkdir(self, path: str) -> None:
@@ -107,3 +116,27 @@ class WritableStore(Store):
     @abstractmethod
     def delete_if_empty(self, path: str) -> None:
         """Remove a folder only if nothing is in it. A missing or filled folder is no error."""
+
+    @abstractmethod
+    def access(self, path: str) -> Access:
+        """Say who may use a file or folder."""
+
+    @abstractmethod
+    def set_access(self, path: str, access: Access) -> None:
+        """Set the mode and the access ACL, and the owner and group where this user may."""
+
+    @abstractmethod
+    def copy_attributes(self, source: str, target: str) -> None:
+        """Give a new file the extended attributes and storage policy of the one it replaces."""
+
+    def place_like(self, folder: str, model: str) -> None:
+        """Have new files in `folder` stored on the kind of disk that `model` asks for."""
+
+    def hindrance(self, folder: str) -> str | None:
+        """Say why a folder's files could not be moved away and back, and what to do about it."""
+        return None
+
+
+def passing_path(folder: str) -> str:
+    """Return a new, hidden path in a folder, for something that is moved on at once."""
+    return f"{folder}/{PASSING}{uuid.uuid4().hex}"

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from etl.errors import EtlError
-from etl.storage.base import MissingPathError, PathExistsError, Status, WritableStore
+from etl.storage import posix_acl
+from etl.storage.access import Access
+from etl.storage.base import MissingPathError, PathExistsError, Status, WritableStore, passing_path
 
 BLOCK_SIZE = 32 * 2**20  # What Hadoop's local filesystem reports.
 
@@ -56,9 +58,19 @@ class LocalStore(WritableStore):
         with _faults("read", path):
             return io.BufferedReader(_File(path, "r"))
 
-    def create(self, path: str) -> BinaryIO:
-        with _faults("create", path):
-            return io.BufferedWriter(_File(path, "x"))
+    def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
+        first = passing_path(inherit_from) if inherit_from else path
+        with _faults("create", first):
+            file = _File(first, "x")
+        if inherit_from:
+            try:
+                self.rename(first, path)
+            except BaseException:
+                file.close()
+                self.delete(first)
+                raise
+            file.name = path
+        return io.BufferedWriter(file)
 
     def mkdir(self, path: str) -> None:
         with _faults("make the folder", path):
@@ -89,6 +101,43 @@ class LocalStore(WritableStore):
     def delete_if_empty(self, path: str) -> None:
         with suppress(MissingPathError, PathExistsError), _faults("delete", path):
             os.rmdir(path)
+
+    def access(self, path: str) -> Access:
+        with _faults("look at", path):
+            found = os.stat(path)
+            has_acl = posix_acl.ATTRIBUTE in _attribute_names(path)
+            acl = posix_acl.decode(os.getxattr(path, posix_acl.ATTRIBUTE)) if has_acl else ()
+        return Access(str(found.st_uid), str(found.st_gid), stat.S_IMODE(found.st_mode), acl)
+
+    def set_access(self, path: str, access: Access) -> None:
+        with _faults("set the permissions of", path):
+            for owner, group in ((-1, int(access.group)), (int(access.owner), -1)):
+                with suppress(OSError):
+                    os.chown(path, owner, group)
+            if access.acl:
+                os.setxattr(path, posix_acl.ATTRIBUTE, posix_acl.encode(access))
+            elif posix_acl.ATTRIBUTE in _attribute_names(path):
+                os.removexattr(path, posix_acl.ATTRIBUTE)
+            # Some mounted filesystems give all files one mode, and refuse any chmod.
+            if stat.S_IMODE(os.stat(path).st_mode) != access.mode:
+                os.chmod(path, access.mode)
+
+    def copy_attributes(self, source: str, target: str) -> None:
+        with _faults("copy the extended attributes of", source):
+            for name in _attribute_names(source):
+                # An SELinux label says who may read. The kernel's other attributes describe bytes.
+                if name.startswith(("user.", "trusted.", "security.selinux")):
+                    with suppress(PermissionError):
+                        os.setxattr(target, name, os.getxattr(source, name))
+
+
+def _attribute_names(path: str) -> list[str]:
+    try:
+        return os.listxattr(path) if hasattr(os, "listxattr") else []  # It is Linux's alone.
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return []
 
 
 class _File(io.FileIO):

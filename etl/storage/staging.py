@@ -1,12 +1,14 @@
 """Where a job stages its output, and what readers can tell from a staging folder.
 
 Beside a target `out` lies the hidden `.out.etl-staging`, with one folder per run. A run's folder
-holds `pieces` (what tasks wrote), `journal` (their receipts), `new` (the assembled output) and,
-for a moment during the commit, the earlier output as `old` or `base`.
+holds `pieces` (what tasks wrote) and `journal` (their receipts). An output that does not exist yet
+is assembled there as `new`. For a moment during the commit it also holds the earlier output: in
+`earlier` if a folder's parts are changed, or as `old` if a file and a folder change places.
 """
 
 import hashlib
 import posixpath
+from contextlib import suppress
 
 from etl.errors import EtlError
 from etl.storage.base import Store
@@ -15,7 +17,10 @@ PIECES = "pieces"
 JOURNAL = "journal"
 NEW = "new"
 REPLACED = "old"
-EXTENDED = "base"
+EARLIER = "earlier"
+FOLDER = f"{EARLIER}/folder"  # The output's own folder, while it is set aside.
+REMOVED = f"{EARLIER}/removed"  # What has been taken out of that folder.
+EXTENDED = "base"  # Where the first release set the folder aside for an append.
 
 _LONGEST_NAME = 200  # bytes; filesystems allow 255
 
@@ -31,22 +36,21 @@ def staging_root(target: str) -> str:
 
 def explain_missing(store: Store, path: str) -> str | None:
     """Say where the data of a missing output is, if a commit was cut off. Changes nothing."""
-    try:
+    with suppress(EtlError):  # Another user's staging is closed to us.
         root = staging_root(store.identify(path)[1])
-        runs = store.listdir(root) if store.stat(root) else []
-    except EtlError:
-        return None
-    for run in runs:
-        if store.stat(f"{run.path}/{REPLACED}") and store.stat(f"{run.path}/{NEW}"):
-            return (
-                "An overwrite of it was cut off, or is being published just now. The complete "
-                f"earlier output is in {store.url(f'{run.path}/{REPLACED}')}, and the next write "
-                "to this path puts it back."
-            )
-        if store.stat(f"{run.path}/{EXTENDED}"):
-            return (
-                "An append to it was cut off, or is being published just now. The complete "
-                f"earlier output is in {store.url(f'{run.path}/{EXTENDED}')}, perhaps with some "
-                "of the new parts. The next write to this path removes those and puts it back."
-            )
+        for run in store.listdir(root) if store.stat(root) else []:
+            if aside := set_aside(store, run.path):
+                where = store.url(f"{run.path}/{aside.partition('/')[0]}")
+                return (
+                    "A write to it was cut off, or is being published just now. The complete "
+                    f"earlier output is in {where}, perhaps with some of the new parts. The next "
+                    "write to this path removes those and puts it back."
+                )
     return None
+
+
+def set_aside(store: Store, run: str) -> str | None:
+    """Return where in a run's folder the earlier output waits to be put back, if it does."""
+    if store.stat(f"{run}/{REPLACED}") and store.stat(f"{run}/{NEW}"):
+        return REPLACED
+    return next((name for name in (FOLDER, EXTENDED) if store.stat(f"{run}/{name}")), None)

@@ -1,10 +1,12 @@
 """What a write may and may not do to its target, on local disk and on HDFS."""
 
+import gzip
 import json
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -13,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
-from etl.output import existing
+from etl.output import contents, staging
 from etl.storage import resolve
 from tests.support import Numbers, content, from_table, listing, numbers_in, put, wait_until
 
@@ -119,44 +121,6 @@ def test_a_link_to_the_output_stays_a_link(tmp_path):
     assert numbers_in(tmp_path / "real") == list(range(10))
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["notes.txt"],
-        [".bashrc"],
-        [".ssh/id"],
-        ["_SUCCESS", "thesis/draft.tex"],
-        ["_SUCCESS", "part-m-00000", "notes.txt"],
-        ["day=1/notes.txt"],
-        ["part-1 of my novel.doc"],
-    ],
-)
-def test_overwrite_refuses_a_folder_that_no_job_wrote(any_dir, names):
-    for name in names:
-        put(f"{any_dir}/home/{name}", b"mine")
-    with pytest.raises(etl.EtlError, match="not the output of a job"):
-        write(f"{any_dir}/home", mode="overwrite")
-    assert all(content(f"{any_dir}/home/{name}") == b"mine" for name in names)
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["_SUCCESS", "._SUCCESS.crc", "part-r-00000", ".part-r-00000.crc"],
-        ["_SUCCESS", "day=1/part-00000-5e1c8f2a-0c1d-4e0b-9a57-3f0e6d1b2c4a.c000.snappy.parquet"],
-        ["_SUCCESS"],
-        ["_temporary/0/x"],
-        ["part.0.parquet", "_metadata"],
-        ["000000_0"],
-    ],
-)
-def test_overwrite_replaces_the_outputs_of_hadoop_spark_dask_and_hive(any_dir, names):
-    for name in names:
-        put(f"{any_dir}/out/{name}")
-    write(f"{any_dir}/out", mode="overwrite")
-    assert listing(f"{any_dir}/out") == ["_SUCCESS", "_manifest.json", *PARTS]
-
-
 def test_a_store_without_atomic_rename_is_refused():
     with pytest.raises(etl.EtlError, match="rename"):
         write("memory://bucket/out")
@@ -186,6 +150,26 @@ def test_append_extends_text_that_sqoop_wrote(any_dir):
     write(f"{any_dir}/out", mode="append")
     assert numbers_in(f"{any_dir}/out") == [-1, *range(30)]
     assert len(etl.verify(f"{any_dir}/out").files) == 4
+
+
+@pytest.mark.parametrize("name", ["part-m-00000", "part-m-00000.gz"])
+def test_append_refuses_text_with_other_fields_than_another_tools(tmp_path, name):
+    put(f"{tmp_path}/out/{name}", (gzip.compress if "gz" in name else bytes)(b"1,a\n2,b\n"))
+    rows, out = from_table(pa.table({"n": [3], "s": ["c"], "more": [0]})), tmp_path / "out"
+    with pytest.raises(etl.EtlError, match=r"have 2 columns.*lines have 1\. .*delimiter="):
+        rows.select("n", "s").write_text(out, mode="append")
+    with pytest.raises(etl.EtlError, match=r"have 3 columns.*lines have 2\."):
+        rows.write_text(out, mode="append", style=etl.SqoopText())
+    rows.select("n", "s").write_text(out, mode="append", delimiter=",")
+    assert etl.read_text(out).to_arrow()["line"].to_pylist() == ["1,a", "2,b", "3,c"]
+
+
+def test_append_removes_the_parquet_summary_that_would_hide_its_rows(tmp_path):
+    dd.from_dict({"n": [-1]}, npartitions=1).to_parquet(
+        tmp_path, write_metadata_file=True, write_index=False
+    )
+    etl.read(Numbers(1)).write_parquet(tmp_path, mode="append")
+    assert sorted(dd.read_parquet(tmp_path).compute()["n"]) == [-1, *range(10)]
 
 
 @pytest.mark.parametrize(
@@ -269,12 +253,42 @@ def test_an_output_that_a_rival_moves_during_the_first_check_is_looked_at_again(
 ):
     def moved(store, folder):
         monkeypatch.undo()
-        return existing.job_files(store, f"{folder}/aside")
+        return contents.survey(store, f"{folder}/aside")
 
     write(out := tmp_path / "out")
-    monkeypatch.setattr(existing, "job_files", moved)
+    monkeypatch.setattr(contents, "survey", moved)
     write(out, Numbers(first=100), mode="overwrite")
     assert numbers_in(out) == list(range(100, 130))
+
+
+def test_a_run_that_loses_while_it_repairs_is_told_that_it_lost(tmp_path, monkeypatch):
+    def rival_runs_first(*arguments):
+        monkeypatch.undo()
+        aside = staging.set_aside(*arguments)
+        write(out, Numbers(first=200), mode="overwrite")
+        return aside
+
+    write(out := tmp_path / "out")
+    run = tmp_path / f".out.etl-staging/{1:012d}-{0:016x}"
+    (run / "new").mkdir(parents=True)
+    out.rename(run / "old")
+    monkeypatch.setattr(staging, "set_aside", rival_runs_first)
+    with pytest.raises(etl.EtlError, match="A later job began to write"):
+        write(out, Numbers(first=100), mode="overwrite")
+    assert numbers_in(out) == list(range(200, 230))
+
+
+def test_an_append_that_the_first_release_left_half_done_is_undone(tmp_path):
+    write(out := tmp_path / "out")
+    run = tmp_path / f".out.etl-staging/{1:012d}-{0:016x}"
+    put(f"{run}/undo.json", b'{"files": ["part-m-00003", "part-m-00004"]}')
+    out.rename(run / "base")
+    (run / "base/_manifest.json").rename(run / "earlier-manifest.json")
+    put(f"{run}/base/_manifest.json", b"the new one")
+    put(f"{run}/base/part-m-00003", b"-1\n")
+    write(out, Numbers(1, first=30), mode="append")
+    assert numbers_in(out) == list(range(40))
+    assert etl.verify(out).rows == 40
 
 
 def test_the_manifest_holds_the_schema_the_plan_and_each_file(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 import etl
 from etl.storage import resolve
-from tests.support import Numbers, listing, numbers_in
+from tests.support import Numbers, content, listing, numbers_in, put
 
 CHANGES = ("create", "mkdir", "rename", "replace", "delete", "delete_if_empty")
 OLD, NEW, RIVAL = Numbers(2), Numbers(2, first=100), Numbers(1, first=200)
@@ -22,7 +22,11 @@ CASES = {
     "append": {"mode": "append"},
     "partitioned append": {"mode": "append", "partition_by": "high"},
     "single file": {"mode": "overwrite", "single_file": True},
+    "partitioned overwrite": {"mode": "overwrite", "partition_by": "high"},
+    "merge": {"mode": "merge", "key": "n"},
 }
+# On HDFS these would repeat, at length, steps that the other cases take there.
+LOCAL_ONLY = ("partitioned append", "partitioned overwrite", "merge")
 
 
 class DiedError(etl.EtlError):
@@ -32,7 +36,8 @@ class DiedError(etl.EtlError):
 def write(source, out, options):
     rows = etl.read(source)
     if "partition_by" in options:
-        rows = rows.with_columns(high=pc.field("n") >= 110)
+        # The old rows are in partitions 0 and 1, and the new in 1 and 2.
+        rows = rows.with_columns(high=pc.divide(pc.field("n"), 55 if source is NEW else 10))
     return rows.write_text(out, **options)
 
 
@@ -59,9 +64,9 @@ def interfering(out, step, act):
                         try:
                             act()
                         except DiedError:
-                            state["dead"] = True
                             if name == "create":
                                 real(store, path).close()  # made, and never filled
+                            state["dead"] = True
                         state["acting"] = False
             if state["dead"]:
                 raise DiedError
@@ -87,19 +92,30 @@ def prepared(folder, options):
     if options["mode"] == "error":
         return out, None, NEW.numbers
     write(OLD, out, options)
-    return out, OLD.numbers, OLD.numbers * (options["mode"] == "append") + NEW.numbers
+    if "single_file" not in options:
+        put(f"{out}/_README", b"mine")
+    return out, OLD.numbers, OLD.numbers * (options["mode"] != "overwrite") + NEW.numbers
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_crash_shows_the_old_output_or_the_new_and_the_next_write_repairs_it(any_dir, case):
-    options, seen = CASES[case], set()
+def each_crash(folder, options):
+    """Kill the job at each step in turn, and yield the target as that leaves it."""
     for step in itertools.count(1):
-        out, before, after = prepared(f"{any_dir}/{step}", options)
+        out, before, after = prepared(f"{folder}/{step}", options)
         with interfering(out, step, die) as state, contextlib.suppress(etl.EtlError):
             write(NEW, out, options)
         if not state["reached"]:
-            break
+            return
+        yield out, before, after
 
+
+@pytest.mark.parametrize(
+    ("any_dir", "case"),
+    [("local", case) for case in CASES] + [("hdfs", c) for c in CASES if c not in LOCAL_ONLY],
+    indirect=["any_dir"],
+)
+def test_a_crash_shows_the_old_output_or_the_new_and_resume_ends_with_the_new(any_dir, case):
+    options, seen = CASES[case], set()
+    for step, (out, before, after) in enumerate(each_crash(any_dir, options)):
         found = found_in(out)
         if found is None and before:
             seen.add("set aside")
@@ -118,23 +134,38 @@ def test_a_crash_shows_the_old_output_or_the_new_and_the_next_write_repairs_it(a
         if found_in(out) and "single_file" not in options:
             etl.verify(out)
 
-        if found != after:
-            write(NEW, out, {**options, "resume": step % 2 == 0})
-            assert found_in(out) == after
-            assert listing(f"{any_dir}/{step}") == ["out"]
+        write(NEW, out, {**options, "resume": found == after or step % 2 == 0})
+        assert found_in(out) == after
+        assert listing(out.rpartition("/")[0]) == ["out"]
+        if before and "single_file" not in options:
+            assert [name for name in listing(out) if name[0] == "."] == []
+            assert content(f"{out}/_README") == b"mine"
     moves_aside = options["mode"] != "error" and "single_file" not in options
     assert seen == {"before", "after", *["set aside"] * moves_aside}
 
 
-def test_resume_does_not_repeat_an_append_that_died_just_after_its_commit(any_dir, monkeypatch):
-    out, _, after = prepared(any_dir, CASES["append"])
-    with monkeypatch.context() as patch:
-        patch.setattr("etl.output.staging.Stage.release", lambda stage: die())
-        write(NEW, out, {"mode": "append"})
-    result = write(NEW, out, {"mode": "append", "resume": True})
-    assert (result.rows, len(result.files)) == (20, 2)
-    assert found_in(out) == after
-    assert listing(any_dir) == ["out"]
+def test_another_append_that_resumes_after_any_step_is_not_taken_for_the_first(tmp_path):
+    resuming, committed = {"mode": "append", "resume": True}, 0
+    for out, _, after in each_crash(tmp_path, CASES["append"]):
+        if found_in(out) == after:
+            committed += 1
+            assert write(RIVAL, out, resuming).rows == 10
+            assert write(NEW, out, resuming).rows == 20
+            assert found_in(out) == after + RIVAL.numbers
+    assert committed >= 3
+
+
+def test_an_append_that_is_meant_to_repeat_is_resumed_after_any_step(tmp_path):
+    for step in itertools.count(1):
+        out = f"{tmp_path}/{step}/out"
+        write(NEW, out, CASES["append"])
+        with interfering(out, step, die) as state, contextlib.suppress(etl.EtlError):
+            write(NEW, out, CASES["append"])
+        if not state["reached"]:
+            break
+        write(NEW, out, {"mode": "append", "resume": True})
+        assert found_in(out) == sorted(NEW.numbers * 2)
+    assert step > 10
 
 
 @pytest.mark.parametrize("case", ["overwrite", "append"])

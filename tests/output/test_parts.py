@@ -22,7 +22,7 @@ class Watched:
         self.open = LocalStore().open
 
     @contextmanager
-    def create(self, path):
+    def create(self, path, inherit_from=None):
         with LocalStore().create(path) as stream:
             self.now += 1
             self.most = max(self.most, self.now)

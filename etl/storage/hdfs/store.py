@@ -2,14 +2,17 @@
 
 import io
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import BinaryIO, TypeVar
 
 from hdfs_native import Client, FileStatus
 
-from etl.errors import EtlError
+from etl.errors import EtlError, TransientError
+from etl.storage.access import Access
 from etl.storage.base import Block, MissingPathError, PathExistsError, Status, WritableStore
 from etl.storage.hdfs.connection import DATANODE_SECONDS, connection, in_background
 from etl.storage.hdfs.settings import Cluster
@@ -17,6 +20,7 @@ from etl.storage.hdfs.writer import WRITE_SIZE, Writer
 from etl.storage.ranges import open_ranges
 
 LISTING_PAGE = 1000  # What a NameNode sends at a time, so the time limit holds for each page.
+POLICY_SECONDS = 0.5  # How long a job waits for WebHDFS before it starts to write.
 
 T = TypeVar("T")
 
@@ -79,8 +83,9 @@ class HdfsStore(WritableStore):
 
         return webhdfs.note(self.cluster)
 
-    def create(self, path: str) -> BinaryIO:
-        return io.BufferedWriter(Writer(connection(self.cluster), path, self.url(path)), WRITE_SIZE)
+    def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
+        writer = Writer(connection(self.cluster), path, self.url(path), inherit_from)
+        return io.BufferedWriter(writer, WRITE_SIZE)
 
     def mkdir(self, path: str) -> None:
         if path != "/":
@@ -102,12 +107,73 @@ class HdfsStore(WritableStore):
             with suppress(PathExistsError):
                 self._call("delete", path, lambda client: client.delete(path, recursive=False))
 
+    def access(self, path: str) -> Access:
+        from etl.storage.hdfs.attributes import grants
+
+        found = self._call("look at", path, lambda client: client.get_file_info(path))
+        try:
+            acl = grants(self._call("look at", path, lambda c: c.get_acl_status(path)).entries)
+        except EtlError as error:
+            if "dfs.namenode.acls.enabled" not in str(error):
+                raise
+            acl = ()
+        return Access(found.owner, found.group, found.permission & 0o1777, acl)
+
+    def set_access(self, path: str, access: Access) -> None:
+        from etl.storage.hdfs.attributes import acl_entries
+
+        change = partial(self._call, "set the permissions of", path)
+        now = self.access(path)
+        if access.acl or now.acl:
+            change(lambda client: client.set_acl(path, acl_entries(access)))
+        change(lambda client: client.set_permission(path, access.mode))
+        if access.group != now.group:
+            _if_allowed(lambda: change(lambda client: client.set_owner(path, group=access.group)))
+        if access.owner != now.owner:
+            _if_allowed(lambda: change(lambda client: client.set_owner(path, owner=access.owner)))
+
+    def copy_attributes(self, source: str, target: str) -> None:
+        from etl.storage.hdfs import attributes
+
+        attributes.copy_storage_policy(self.cluster, source, target)
+        attributes.copy_extended_attributes(self.cluster, source, target)
+
+    def place_like(self, folder: str, model: str) -> None:
+        from etl.storage.hdfs.attributes import copy_storage_policy
+
+        copying = in_background(lambda: copy_storage_policy(self.cluster, model, folder))
+        wait([copying], POLICY_SECONDS)
+
+    def hindrance(self, folder: str) -> str | None:
+        # HDFS answers with an error for a folder that cannot have snapshots.
+        if _if_allowed(lambda: self.listdir(f"{folder}/.snapshot")):
+            return (
+                "it has snapshots, and HDFS does not move such a folder. Write to a folder inside "
+                "it, or take the snapshots of its parent instead."
+            )
+        used = _if_allowed(
+            lambda: self._call("look at", folder, lambda c: c.get_content_summary(folder))
+        )
+        if used and used.space_consumed > used.space_quota:  # "No quota" is the largest number.
+            return "it is over its space quota. Have the quota raised, or remove some files."
+        return None
+
     def _move(self, source: str, target: str, overwrite: bool) -> None:
         verb = f"move {self.url(source)} to"
         self._call(verb, target, lambda client: client.rename(source, target, overwrite))
 
     def _call(self, verb: str, path: str, action: Callable[[Client], T]) -> T:
         return connection(self.cluster).call(f"{verb} {self.url(path)}", action)
+
+
+def _if_allowed(action: Callable[[], T]) -> T | None:
+    """Return None if the NameNode refuses. A fault that may pass is no refusal."""
+    try:
+        return action()
+    except TransientError:
+        raise
+    except EtlError:
+        return None
 
 
 def _status(path: str, found: FileStatus) -> Status:

@@ -10,6 +10,7 @@ from typing import Any
 from hdfs_native import Client, WriteOptions
 
 from etl.errors import EtlError, TransientError
+from etl.storage.base import passing_path
 from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection, in_background
 
 WRITE_SIZE = 2**20
@@ -21,7 +22,10 @@ CLOSE_PAUSES = (0.015, 0.015, 0.03, 0.06, 0.12)
 class Writer(io.RawIOBase):
     """After a fault it takes nothing more, and closing it fails too."""
 
-    def __init__(self, connection: Connection, path: str, url: str) -> None:
+    def __init__(
+        self, connection: Connection, path: str, url: str, inherit_from: str | None = None
+    ) -> None:
+        self._inherit_from = inherit_from
         self._connection, self._path, self._doing = connection, path, f"write {url}"
         self._written = 0
         self._sent: list[bytes] = []
@@ -58,9 +62,17 @@ class Writer(io.RawIOBase):
         )
         # Not the asynchronous client, which deadlocks with the GIL held when a NameNode hangs up.
         # The inner writer, since the outer one would try to close again when it is collected.
-        self._file = self._connection.call(
-            self._doing, lambda client: client.inner.create(self._path, options)
-        )
+        first = passing_path(self._inherit_from) if self._inherit_from else self._path
+        call = partial(self._connection.call, self._doing)
+        file = call(lambda client: client.inner.create(first, options))
+        if self._inherit_from:
+            try:  # The NameNode knows an open file by its id, so it can be moved.
+                call(lambda client: client.rename(first, self._path, overwrite))
+            except BaseException:
+                with suppress(EtlError):
+                    call(lambda client: client.delete(first))
+                raise
+        self._file = file
 
     def _perform(self, step: Callable[[], object]) -> None:
         if self._fault:
