@@ -10,13 +10,14 @@ import pytest
 import etl
 from etl.sql import plain, values
 from etl.sql.mysql import wire
+from etl.sql.mysql.dialect import MySql
 from tests.sql import backends
 from tests.sql.backends import Sql
 
 
-@pytest.fixture(params=["MARIADB", "MYSQL8"])
+@pytest.fixture(params=[backends.MARIADB, backends.MYSQL8], ids=lambda backend: backend.name)
 def mysql(request):
-    with backends.open_database(getattr(backends, request.param), request) as database:
+    with backends.open_database(request.param, request) as database:
         yield database
 
 
@@ -41,8 +42,22 @@ def test_dates_that_no_calendar_has(mysql, type_, clock):
     assert mysql.read(table, schema={"v": pa.string()}).to_arrow()["v"].to_pylist() == texts
 
 
-@pytest.mark.parametrize("mysql", ["MARIADB"], indirect=True)
-def test_text_that_holds_a_surrogate(mysql, tmp_path):
+@pytest.mark.parametrize(
+    ("mysql", "driver"),
+    [(backends.MARIADB, "pymysql")],
+    indirect=["mysql"],
+    ids=["wire"],
+)
+def test_text_that_holds_a_surrogate(mysql, driver, monkeypatch, tmp_path):
+    if driver == "another":  # PyMySQL stands in for the drivers that have no fast reader.
+        read = MySql.read
+
+        def as_another(self, connection, *arguments):
+            with monkeypatch.context() as patch:
+                patch.setattr(connection.dialect, "driver", driver)
+                return read(self, connection, *arguments)
+
+        monkeypatch.setattr(MySql, "read", as_another)
     rows = [(1, "é"), (2, Sql("CONVERT(X'61EDA080' USING utf8mb4)")), (3, None)]
     table = mysql.table("n INT PRIMARY KEY, v VARCHAR(9) CHARACTER SET utf8mb4", rows)
     with pytest.raises(etl.EtlError, match=r'(?s)column "v".*UTF-8.*pa\.binary\(\)}.*on_invalid'):
@@ -74,7 +89,7 @@ def test_on_invalid_does_not_empty_a_column_of_the_wrong_kind(mysql):
         mysql.read(table, schema={"v": pa.time64("us")}, on_invalid="null").to_arrow()
 
 
-@pytest.mark.parametrize("mysql", ["MYSQL8"], indirect=True)
+@pytest.mark.parametrize("mysql", [backends.MYSQL8], indirect=True, ids=["mysql8"])
 def test_a_result_stands_if_the_server_hangs_up_after_it(mysql, monkeypatch, tmp_path):
     monkeypatch.setattr("etl.sql.mysql.wire.BATCH_BYTES", 64)
     monkeypatch.setattr("etl.sql.mysql.wire._RECEIVE_BYTES", 20_000)
@@ -94,6 +109,8 @@ def test_a_result_stands_if_the_server_hangs_up_after_it(mysql, monkeypatch, tmp
         return read(connection, *arguments)
 
     monkeypatch.setattr(wire, "read", impatient)
-    rows = mysql.read(query=query).map_batches(wait_for_the_hang_up)
+    # Without TLS, the last rows and the error arrive in one read.
+    rows = etl.read_sql(f"{mysql.url}?ssl_disabled=true", query=query)
+    rows = rows.map_batches(wait_for_the_hang_up)
     result = rows.write_parquet(tmp_path / "out")
     assert (result.rows, result.counters["TASK_RETRIES"]) == (30, 0)
