@@ -141,7 +141,7 @@ def stores(values, path):
     try:
         pq.write_table(pa.table({"v": values}), path)
         return pq.read_table(path)["v"].type == values.type
-    except pa.ArrowException:
+    except (pa.ArrowException, OSError):
         return False
 
 
