@@ -28,7 +28,7 @@ def read_text(
     paths
         One or many files, folders, globs or URLs.
     encoding
-        Any encoding that Python knows. A byte order mark is dropped.
+        The encoding of files that have no byte order mark: any that Python knows.
     delimiter
         What ends a record. By default LF, CRLF or CR.
     with_offset, with_path

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from etl.files.arrays import no_columns
+from etl.files.decoding import decode
 from etl.files.jsonl.convert import build, parse, spell
 from etl.files.records import Records
 
@@ -28,8 +29,8 @@ def parse_lines(records: Records, on_bad: OnBad) -> list[Line]:
     """Parse the lines that hold an object. Blank lines are no records."""
     lines = []
     for offset, record in records.each():
-        # Files that were joined end to end may have a byte order mark on any line.
-        if text := record.decode().lstrip("\ufeff").strip():
+        # Each line may begin a file, if files were joined end to end.
+        if text := decode(record)[0].strip():
             try:
                 lines.append(Line(offset, record, _parse_object(text)))
             except ValueError as error:

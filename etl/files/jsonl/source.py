@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from etl.attempt import Attempt, Rejected
 from etl.errors import EtlError, UsageError, unknown
+from etl.files.decoding import check_encoding
 from etl.files.delimiters import findable
 from etl.files.jsonl.exact import Line, convert_lines, parse_lines
 from etl.files.jsonl.fast import read_fast
@@ -22,7 +23,7 @@ from etl.files.options import FileArguments, Paths
 from etl.files.records import Records, read_records
 from etl.files.source import FileSource, Known, Layout
 from etl.files.splits import FileSplit
-from etl.files.stream import bad_record, check_encoding
+from etl.files.stream import bad_record
 from etl.schema import SchemaLike
 from etl.source import ParallelMap
 

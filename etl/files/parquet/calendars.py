@@ -1,6 +1,6 @@
 """Read the old dates of Spark 2 and Hive, which count days before October 1582 as Julian ones."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,8 +49,14 @@ class Calendar:
         dates = timestamps or footer.get(b"writer.date.proleptic") == b"false"
         return cls(dates, timestamps, int96, (spark("timeZone") or b"").decode() or None)
 
-    def is_legacy(self, kind: pa.DataType, int96: bool) -> bool:
-        """Whether a leaf is in the legacy calendar. Spark's timestamps without a zone never are."""
+    def legacy_columns(self, kinds: Sequence[pa.DataType], int96: Container[int]) -> set[int]:
+        """Pick the leaves that are in the legacy calendar, by position."""
+        if not (self.dates or self.int96):
+            return set()
+        return {index for index, kind in enumerate(kinds) if self._is_legacy(kind, index in int96)}
+
+    def _is_legacy(self, kind: pa.DataType, int96: bool) -> bool:
+        # Spark's timestamps without a zone are newer than its change of calendar.
         if pa.types.is_timestamp(kind):
             return self.int96 if int96 else self.timestamps and kind.tz is not None
         return self.dates and pa.types.is_date32(kind)

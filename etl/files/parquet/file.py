@@ -1,10 +1,10 @@
 """One Parquet file, read as its writer meant it."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import BinaryIO
 
 import numpy as np
@@ -41,8 +41,13 @@ class ParquetFile:
             raise EtlError("two columns have the same name. Write it again with distinct names.")
         self._stored = annotated(stored, self.metadata)
         # By position, because Arrow would take the name "a.b" for a field of the struct "a" too.
-        ends = list(accumulate(len(leaves(field.type)) for field in stored))
+        kinds = list(map(leaves, stored.types))
+        ends = list(accumulate(map(len, kinds)))
         self._leaves = list(map(range, [0, *ends], ends))
+        self._kinds = list(chain.from_iterable(kinds))
+        columns = enumerate(self.metadata.schema)
+        self._int96 = {index for index, column in columns if column.physical_type == "INT96"}
+        self._legacy = self._calendar.legacy_columns(self._kinds, self._int96)
 
     @property
     def fields(self) -> list[pa.Field]:
@@ -58,7 +63,7 @@ class ParquetFile:
         return {
             columns[0]: field.with_name(name)
             for field, name, columns in zip(self._stored, names, self._leaves, strict=True)
-            if not field.type.num_fields and not self._is_legacy(field.type, columns[0])
+            if not field.type.num_fields and columns[0] not in self._legacy
         }
 
     def read(
@@ -74,36 +79,37 @@ class ParquetFile:
             if field.name in targets
         ]
         columns = [column for _, each in chosen for column in each]
-        spare = row_bytes(wanted) - row_bytes(targets[field.name] for field, _ in chosen)
-        reader = GroupReader(self._stream, self._parquet, columns, spare)
-        special = {
-            field.name
-            for field, each in chosen
-            for kind, column in zip(leaves(field.type), each, strict=True)
-            if self._is_int96(column) or self._is_legacy(kind, column)
-        }
-        hollow = {field.name for field in wanted if EMPTY_STRUCT in leaves(field.type)}
+        present = {field.name for field, _ in chosen}
+        spare = row_bytes(field for name, field in targets.items() if name not in present)
+        reader = GroupReader(
+            self._stream, self._parquet, {i: self._kinds[i] for i in columns}, spare
+        )
+        stored = pa.schema(field for field, _ in chosen)
+        times = self._int96 | self._legacy
+        # Most columns need no correction, and should cost no Python.
+        special = [
+            (position, each, targets[field.name])
+            for position, (field, each) in enumerate(chosen)
+            if not times.isdisjoint(each) or _needs_empty_structs(field, targets[field.name])
+        ]
         sizes = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
         starts = [0, *accumulate(sizes)]
         for group in groups:
             facts, row = self.metadata.row_group(group), starts[group]
             self.bytes_read += sum(facts.column(i).total_compressed_size for i in columns)
-            again = {i: self._nanoseconds(group, i) for i in columns if self._is_int96(i)}
+            again = {i: self._nanoseconds(group, i) for i in self._int96.intersection(columns)}
             for batch in reader.batches(group):
-                arrays = {}
-                for (field, each), array in zip(chosen, batch.columns, strict=True):
-                    target = targets[field.name]
-                    array = _as(field, array, target)
-                    if field.name in special:
-                        array = self._times(array, each, again, target)
-                    arrays[field.name] = (
-                        from_maps(array, target.type) if field.name in hollow else array
-                    )
+                batch = _viewed(batch, stored)
+                _require_utf8(batch, targets)
+                for position, each, target in special:
+                    array = self._times(batch.column(position), each, again, target)
+                    batch = batch.set_column(position, target.name, from_maps(array, target.type))
                 for name in index:
                     labels = self._index[1][row : row + len(batch)]
-                    arrays[name] = numbers(np.arange(labels.start, labels.stop, labels.step))
+                    values = numbers(np.arange(labels.start, labels.stop, labels.step))
+                    batch = batch.append_column(name, values)
                 row += len(batch)
-                yield from pieces(pa.table(arrays) if arrays else pa.Table.from_batches([batch]))
+                yield from pieces(batch)
 
     @cached_property
     def _index(self) -> tuple[str, range]:
@@ -122,12 +128,6 @@ class ParquetFile:
     def _index_fields(self) -> list[pa.Field]:
         name, _ = self._index
         return [pa.field(name, pa.int64())] if name else []
-
-    def _is_int96(self, column: int) -> bool:
-        return bool(self.metadata.schema.column(column).physical_type == "INT96")
-
-    def _is_legacy(self, kind: pa.DataType, column: int) -> bool:
-        return self._calendar.is_legacy(kind, self._is_int96(column))
 
     def _nanoseconds(self, group: int, column: int) -> int96.SecondReading:
         parquet = open_parquet(
@@ -148,7 +148,7 @@ class ParquetFile:
         def correct(leaf: pa.Array) -> pa.Array:
             column, *_ = [next(remaining) for _ in leaves(leaf.type)]
             values = leaf
-            if self._is_legacy(leaf.type, column):
+            if column in self._legacy:
                 values = self._calendar.rebase(wanted.name, leaf)
             if column not in again:
                 return values
@@ -157,20 +157,35 @@ class ParquetFile:
         return map_leaves(array, correct)
 
 
-def _as(field: pa.Field, array: pa.Array, wanted: pa.Field) -> pa.Array:
-    """Give an array the nested names of an aligned field, and its text in place of bytes."""
-    if array.type != field.type:
-        array = array.view(field.type)
-    if not all(map(_is_valid, leaf_arrays(array))) and not any(map(is_binary, leaves(wanted.type))):
-        raise EtlError(
-            f'column "{field.name}" is read as text, but holds bytes that are not UTF-8. '
-            f'Pass schema={{"{field.name}": pa.binary()}}.'
-        )
-    return array
+def _needs_empty_structs(stored: pa.Field, wanted: pa.Field) -> bool:
+    return stored.type != wanted.type and EMPTY_STRUCT in leaves(wanted.type)
+
+
+def _viewed(batch: pa.RecordBatch, aligned: pa.Schema) -> pa.RecordBatch:
+    """Give a batch the names of its aligned schema, and text in place of bytes."""
+    if batch.schema.equals(aligned):
+        return batch
+    pairs = zip(batch.columns, aligned.types, strict=True)
+    arrays = [array if array.type == kind else array.view(kind) for array, kind in pairs]
+    return pa.RecordBatch.from_arrays(arrays, schema=aligned)
+
+
+def _require_utf8(batch: pa.RecordBatch, wanted: Mapping[str, pa.Field]) -> None:
+    """Arrow's reader does not check text, even where the file says that it is UTF-8."""
+    with suppress(pa.ArrowInvalid):
+        batch.validate(full=True)
+        return
+    for name, array in zip(batch.schema.names, batch.columns, strict=True):
+        kinds = leaves(wanted[name].type)
+        as_bytes = any(map(is_binary, kinds)) and not any(map(is_text, kinds))
+        if not as_bytes and not all(map(_is_valid, leaf_arrays(array))):
+            raise EtlError(
+                f'column "{name}" is read as text, but holds bytes that are not UTF-8. '
+                f'Pass schema={{"{name}": pa.binary()}}.'
+            )
 
 
 def _is_valid(leaf: pa.Array) -> bool:
-    """Arrow's reader does not check text, even where the file says that it is UTF-8."""
     values = leaf.dictionary if pa.types.is_dictionary(leaf.type) else leaf
     if not is_text(values.type):
         return True

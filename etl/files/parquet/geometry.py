@@ -43,6 +43,9 @@ def annotated(schema: pa.Schema, metadata: pq.FileMetaData) -> list[pa.Field]:
         edges = facts.get("algorithm", "spherical") if facts["Type"] == "Geography" else None
         return _marked(field, _WKB, crs, edges)
 
+    # Most files have none, which the printed schema shows in one call.
+    if b"geo" not in footer and "(Geo" not in str(metadata.schema):
+        return list(schema)
     fields = {field.name: map_fields(field, mark) for field in schema}
     with suppress(ValueError, KeyError, TypeError, AttributeError):  # "geo" may be another's key.
         for name, facts in json.loads(footer[b"geo"])["columns"].items():

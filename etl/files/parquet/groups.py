@@ -4,7 +4,8 @@ The sizes in the footer are those of encoded values. A long text that a dictiona
 stand in every row, and a run of equal numbers takes a few bytes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl.files.batching import BATCH_BYTES, BATCH_ROWS, slot_bytes
-from etl.files.parquet.nested import leaf_arrays, leaves
+from etl.files.parquet.nested import leaf_arrays
 
 _WORST_CASE_BYTES = 64 << 20
 """What one read may decode to if each of its values is as long as can be."""
@@ -42,21 +43,20 @@ def group_middles(metadata: pq.FileMetaData) -> list[int]:
 
 
 class GroupReader:
-    """Reads some of a file's leaf columns. `spare` is the size of a row's other columns."""
+    """Reads some of a file's leaf columns, given by their position and type.
+
+    `spare` is the size of the NULLs that each row will get for columns which the file lacks.
+    """
 
     def __init__(
-        self, stream: BinaryIO, parquet: pq.ParquetFile, columns: Sequence[int], spare: int
+        self,
+        stream: BinaryIO,
+        parquet: pq.ParquetFile,
+        columns: Mapping[int, pa.DataType],
+        spare: int,
     ) -> None:
-        self._stream, self._parquet, self._columns, self._spare = stream, parquet, columns, spare
-        self._kinds = [leaf for field in parquet.schema_arrow for leaf in leaves(field.type)]
-        self._texts = [i for i in columns if parquet.schema.column(i).physical_type == "BYTE_ARRAY"]
-        self._dictionaries = open_parquet(
-            stream,
-            metadata=parquet.metadata,
-            read_dictionary=self._texts,
-            buffer_size=1 << 16,
-            arrow_extensions_enabled=False,
-        )
+        self._stream, self._parquet, self._spare = stream, parquet, spare
+        self._widths = {index: slot_bytes(kind) for index, kind in columns.items()}
 
     def batches(self, group: int) -> Iterator[pa.RecordBatch]:
         """Yield a row group. Each batch's size says how many rows to ask for next."""
@@ -67,30 +67,57 @@ class GroupReader:
         ceiling = _rows_in(_WORST_CASE_BYTES, most)
         rows = min(ceiling, _rows_in(BATCH_BYTES, most))
         ceiling = min(ceiling, _rows_in(BATCH_BYTES, least))
-        for batch in reader.iter_batches(rows, [group], self._columns, use_threads=False):
+        left = facts.num_rows
+        for batch in reader.iter_batches(rows, [group], list(self._widths), use_threads=False):
             yield batch
+            if not (left := left - len(batch)):
+                return
             row_size = _decoded_bytes(batch) / len(batch) + self._spare
             reader.set_batch_size(min(ceiling, _rows_in(BATCH_BYTES, row_size)))
 
     def _bounds(self, group: int) -> tuple[int, int]:
         """Count the bytes that the columns of a row group decode to, at least and at most."""
         facts = self._parquet.metadata.row_group(group)
-        chunks = {index: facts.column(index) for index in self._columns}
-        least = sum(each.num_values * slot_bytes(self._kinds[i]) for i, each in chunks.items())
-        least += sum(chunks[index].total_uncompressed_size for index in self._texts)
-        most = least
-        for index in self._texts:
-            chunk = chunks[index]
-            if chunk.num_values * chunk.total_uncompressed_size <= BATCH_BYTES:
-                longest = chunk.total_uncompressed_size
-            elif "DELTA_BYTE_ARRAY" in chunk.encodings:
-                longest = _ASSUMED_LENGTH
-            elif {"PLAIN_DICTIONARY", "RLE_DICTIONARY"} & set(chunk.encodings):
-                longest = self._longest_in_dictionary(group, index)
-            else:
-                longest = 0
-            most += chunk.num_values * longest
-        return least, most
+        least = repeated = 0
+        for index, width in self._widths.items():
+            chunk = facts.column(index)
+            least += chunk.num_values * width
+            if chunk.physical_type == "BYTE_ARRAY":
+                least += chunk.total_uncompressed_size
+                repeated += chunk.num_values * self._longest_repeat(chunk, group, index)
+        return least, least + repeated
+
+    def _longest_repeat(self, chunk: pq.ColumnChunkMetaData, group: int, column: int) -> int:
+        """Tell the length of the longest value that a chunk may store once and give many times."""
+        count, size = chunk.num_values, int(chunk.total_uncompressed_size)
+        if count * size <= BATCH_BYTES:
+            return size
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:
+            return _ASSUMED_LENGTH
+        if not {"PLAIN_DICTIONARY", "RLE_DICTIONARY"} & set(chunk.encodings):
+            return 0
+        if chunk.has_dictionary_page and count <= BATCH_ROWS:
+            # Indices of over a byte each mean hundreds of values, which seldom repeat. In a small
+            # chunk, a look at so large a dictionary would cost as much as reading the rows.
+            dictionary = chunk.data_page_offset - chunk.dictionary_page_offset
+            if chunk.total_compressed_size - dictionary > count:
+                return size // 256
+        return self._longest_in_dictionary(group, column)
+
+    @cached_property
+    def _dictionaries(self) -> pq.ParquetFile:
+        schema = self._parquet.schema
+        return open_parquet(
+            self._stream,
+            metadata=self._parquet.metadata,
+            read_dictionary=[
+                index
+                for index in self._widths
+                if schema.column(index).physical_type == "BYTE_ARRAY"
+            ],
+            buffer_size=1 << 16,
+            arrow_extensions_enabled=False,
+        )
 
     def _longest_in_dictionary(self, group: int, column: int) -> int:
         """Read up to the first value, with which Arrow hands over the whole dictionary."""
@@ -109,13 +136,13 @@ def _rows_in(budget: int, row_size: float) -> int:
     return max(1, min(BATCH_ROWS, int(budget / max(row_size, 1))))
 
 
-def pieces(table: pa.Table) -> Iterator[pa.Table]:
+def pieces(batch: pa.RecordBatch) -> Iterator[pa.Table]:
     """Halve a batch that came out larger than those before it foretold."""
-    if len(table) < 2 or sum(map(_decoded_bytes, table.to_batches())) <= 2 * BATCH_BYTES:
-        yield table
+    if len(batch) < 2 or _decoded_bytes(batch) <= 2 * BATCH_BYTES:
+        yield pa.Table.from_batches([batch])
     else:
-        yield from pieces(table[: len(table) // 2])
-        yield from pieces(table[len(table) // 2 :])
+        yield from pieces(batch[: len(batch) // 2])
+        yield from pieces(batch[len(batch) // 2 :])
 
 
 def _decoded_bytes(batch: pa.RecordBatch) -> int:

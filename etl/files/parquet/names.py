@@ -29,7 +29,9 @@ def align(fields: Iterable[pa.Field], known: Iterable[pa.Field]) -> list[pa.Fiel
     spellings = _respell(names, theirs) if not theirs.keys() >= set(names) else {}
     twins = (theirs.get(spellings.get(name, name)) for name in names)
     return [
-        field if twin is None else _like(field.with_name(twin.name), twin)
+        field
+        if twin is None or field.equals(twin, check_metadata=True)
+        else _like(field.with_name(twin.name), twin)
         for field, twin in zip(own, twins, strict=True)
     ]
 

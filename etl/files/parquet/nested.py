@@ -13,7 +13,9 @@ def children(kind: pa.DataType) -> list[pa.Field]:
 def leaves(kind: pa.DataType) -> list[pa.DataType]:
     """List the types of the Parquet columns that hold a type, in the file's order."""
     kind = getattr(kind, "storage_type", kind)
-    return [leaf for child in children(kind) for leaf in leaves(child.type)] or [kind]
+    if not kind.num_fields:
+        return [kind]
+    return [leaf for child in children(kind) for leaf in leaves(child.type)]
 
 
 def with_children(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:

@@ -136,7 +136,10 @@ class ParquetSource(FileSource[ParquetLayout]):
         return layout.stored
 
     def _require_guess_holds(self, split: FileSplit, parquet: ParquetFile) -> None:
-        guess, joined = self.layout.stored, _join(self.layout, parquet.fields)
+        guess, fields = self.layout.stored, parquet.fields
+        if pa.schema(fields).equals(guess, check_metadata=True):
+            return
+        joined = _join(self.layout, fields)
         # Schemas are compared without their metadata, which is what marks geometry.
         if joined != guess or list(geometries(joined)) != list(geometries(guess)):
             raise EtlError(f"{split.path} has other columns than the first file. Pass schema=.")
