@@ -13,7 +13,7 @@ from etl.sql.dialects import dialect_for
 from etl.sql.jdbc.address import Jars
 from etl.sql.model import Select
 from etl.sql.postgres import inheritance
-from etl.sql.source import SNAPSHOT, SqlSource, hold_snapshot
+from etl.sql.source import SqlSource, hold_snapshot
 
 
 class _Listed(str):
@@ -101,7 +101,7 @@ class _Shared(SqlSource):
                 return
         finally:
             self.dialect.close(connection)
-        yield replace(self, known=source.layout, promise=SNAPSHOT)
+        yield replace(self, known=source.layout, promise=source.consistency)
 
     @property
     def max_tasks(self) -> int:

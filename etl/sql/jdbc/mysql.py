@@ -13,6 +13,7 @@ from etl.sql.jdbc.dialect import Jdbc
 from etl.sql.jdbc.kinds import SERVER_TEXT, Field
 from etl.sql.model import Column, Select
 from etl.sql.mysql.dialect import MySql
+from etl.sql.mysql.text import as_bytes
 from etl.sql.mysql.url_settings import ZeroDates
 
 # The protocol's code for each of the drivers' type names. Any other type is text or bytes.
@@ -105,4 +106,4 @@ class JdbcMySql(Jdbc, ZeroDates):
 
     def statement(self, rows: Select, columns: Sequence[Column]) -> str:
         # The drivers would rewrite times and zero dates, so the server sends them as text.
-        return self.render(replace(rows, columns=tuple(map(self.fetch, columns))))
+        return self.render(replace(rows, columns=tuple(map(self.fetch, as_bytes(columns)))))

@@ -1,10 +1,8 @@
 """PostgreSQL through its JDBC driver: the native dialect, snapshots included, on another wire."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
-import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from etl.sql import values
@@ -12,7 +10,6 @@ from etl.sql.jdbc import dbapi
 from etl.sql.jdbc.alchemy import OverJdbc
 from etl.sql.jdbc.dialect import Jdbc
 from etl.sql.jdbc.kinds import SERVER_TEXT, Field
-from etl.sql.model import Batches, Column, Select
 from etl.sql.postgres.dialect import Postgres
 
 _ARRAY = 2003
@@ -66,13 +63,3 @@ class JdbcPostgres(Jdbc, Postgres):
 
     cursors = _Cursor
     alchemy = PostgresOverJdbc
-
-    def read(
-        self,
-        connection: sa.Connection,
-        rows: Select,
-        columns: Sequence[Column],
-        fetch_size: int | None,
-    ) -> Batches:
-        self.hold_alone(connection, rows)
-        return super().read(connection, rows, columns, fetch_size)

@@ -171,6 +171,14 @@ class Postgres(Dialect):
             return sql
         return f"CASE WHEN num_nulls({sql}) = 0 THEN concat({sql}) END AS etl_text"
 
+    def batches(
+        self, connection: sa.Connection, rows: Select, *arguments: Any, **options: Any
+    ) -> Batches:
+        # Nobody else holds the tables for a page that has a snapshot of its own.
+        if not connection.info["joined_snapshot"]:
+            self.hold(connection, Relation(rows.source, ()))
+        return super().batches(connection, rows, *arguments, **options)
+
     def read(
         self,
         connection: sa.Connection,
@@ -178,15 +186,9 @@ class Postgres(Dialect):
         columns: Sequence[Column],
         fetch_size: int | None,
     ) -> Batches:
-        self.hold_alone(connection, rows)
         if connection.dialect.driver not in copy.DRIVERS:
             return super().read(connection, rows, columns, fetch_size)
         return self.copy(connection, rows, columns)
-
-    def hold_alone(self, connection: sa.Connection, rows: Select) -> None:
-        """Hold the tables for a page with a snapshot of its own, for which nobody else does."""
-        if not connection.info["joined_snapshot"]:
-            self.hold(connection, Relation(rows.source, ()))
 
     def copy(self, connection: sa.Connection, rows: Select, columns: Sequence[Column]) -> Batches:
         """Read with COPY."""

@@ -95,5 +95,8 @@ def test_binary_transfer_does_not_change_values(request, postgres):
 
 def test_the_default_login_of_mysql_8_works_through_a_driver_without_tls(request, mysql8):
     table = mysql8.table("n INT", [(1,)])
+    # A user's first login is the one that needs the server's key.
+    user = mysql8.create("USER", "IDENTIFIED BY 'secret'")
+    mysql8.run(f"GRANT SELECT ON {table} TO {user}")
     url, driver = jdbc_url(mysql8.url, "mariadb"), jars.needed(request, "mariadb-java-client")
-    assert etl.read_sql(url, table, jars=driver).count() == 1
+    assert etl.read_sql(url, table, user=user, password="secret", jars=driver).count() == 1
