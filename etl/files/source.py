@@ -192,6 +192,11 @@ class FileSource(Source[FileSplit], Generic[L]):
         shared = [self._columns, given, self._given_all, dataclasses.asdict(self.options)]
         return [self.describe(), *shared, self.format_options()]
 
+    def refreshed(self) -> Self:
+        if self._survey:
+            self._pinned()  # This surveys the files again, if they have changed.
+        return self
+
     @contextmanager
     def session(self) -> Iterator[Self]:
         yield self._pinned()

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+import etl
 from etl.errors import EtlError
 from etl.files.parquet import groups, source
 from tests.files.parquet_files import read, save
@@ -167,3 +168,10 @@ def test_both_readings_of_int96_keep_step_as_batches_change_size(tmp_path, monke
     found = read(path, schema={"m": kind})["m"]
     assert len({len(chunk) for chunk in found.chunks}) > 3
     assert found.combine_chunks() == maps
+
+
+def test_a_dataset_that_runs_again_sees_the_files_as_they_are_now(tmp_path):
+    dataset = etl.read_parquet(save(tmp_path / "f", {"a": [1]}))
+    assert dataset.count() == 1
+    save(tmp_path / "f", {"a": ["x", "y"], "b": [2, 3]})
+    assert dataset.filter(pc.field("a") == "x").select("b").to_arrow().to_pydict() == {"b": [2]}

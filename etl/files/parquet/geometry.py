@@ -67,6 +67,19 @@ def same_crs(field: pa.Field, twin: pa.Field) -> pa.Field:
     return field.with_metadata(twin.metadata)
 
 
+def crs_conflict(old: pa.Schema, new: pa.Schema) -> str | None:
+    """Say which column has another coordinate system in the new rows than in the old, if any."""
+    for field in old:
+        if (ours := list(geometries([field]))) and field.name in new.names:
+            for a, b in zip(ours, geometries([new.field(field.name)]), strict=False):
+                if _system(a) != _system(b):
+                    return (
+                        f'Column "{field.name}" has coordinates in {_system(a)} there, and in '
+                        f"{_system(b)} in the new rows."
+                    )
+    return None
+
+
 def geometries(fields: pa.Schema | list[pa.Field]) -> Iterator[pa.Field]:
     """Yield the geometry fields, at any depth."""
     for field in fields:
