@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from dask.tokenize import tokenize
+from dask.tokenize import TokenizationError, tokenize
 
 from etl.aggregate.builtin import BUILT_IN
 from etl.engine.frames import Frame
@@ -24,6 +24,8 @@ def of_sources(query: Query) -> dict[str, str]:
     return {
         "sources": digest([source.identity() for source in query.sources]),
         "schema": digest([str(field) for source in query.sources for field in source.schema]),
+        # The fields of a frozen dataclass are its options. Other attributes may be passing state.
+        "fields": digest([_attributes(s) for s in query.sources if _is_vague(s) and _is_frozen(s)]),
     }
 
 
@@ -49,9 +51,18 @@ def _origin(query: Query) -> Any:
         return [origin.describe(), list(map(str, measures)), list(map(_attributes, own))]
     if isinstance(origin, Frame):
         return tokenize(origin.frame)
-    if isinstance(origin, Source) and type(origin).identity is Source.identity:
-        return _attributes(origin)  # It has not said what tells it from others of its class.
+    if isinstance(origin, Source) and _is_vague(origin) and not _is_frozen(origin):
+        return _attributes(origin)
     return len(query.inputs)
+
+
+def _is_vague(source: Source[Any]) -> bool:
+    """Whether a source has not said what tells it from others of its class."""
+    return type(source).identity is Source.identity
+
+
+def _is_frozen(source: Source[Any]) -> bool:
+    return bool(getattr(getattr(source, "__dataclass_params__", None), "frozen", False))
 
 
 def _attributes(thing: object) -> dict[str, Any]:
@@ -59,8 +70,16 @@ def _attributes(thing: object) -> dict[str, Any]:
         names = [field.name for field in dataclasses.fields(thing)]
     else:
         names = [name for name in vars(thing) if not name.startswith("_")]
-    values = {name: getattr(thing, name) for name in names}
-    return {name: _value(v, getattr(v, "__module__", None), set()) for name, v in values.items()}
+    return {name: _attribute(getattr(thing, name)) for name in names}
+
+
+def _attribute(value: Any) -> Any:
+    if isinstance(value, types.FunctionType | functools.partial | set | frozenset):
+        return _value(value, getattr(value, "__module__", None), set())
+    try:
+        return tokenize(value, ensure_deterministic=True)
+    except TokenizationError:  # A lock or a connection, say, which is another one in each run.
+        return type(value).__name__
 
 
 def _step(step: Step) -> Any:

@@ -78,13 +78,14 @@ def publish(
     )
     store = stage.store
     status = existing.check_mode(store, stage.target, target)
+    replaced = status if target.mode == "overwrite" else None
     output = stage.target if status and status.is_dir and not target.single_file else None
     saved = [receipt.rejects for _, _, receipt in job.runner.finished if receipt.rejects]
     rejects = assemble.gather_rejects(store, stage.path(PIECES), saved, output)
     rejected = rejects and _rejected_path(stage, target, base)
     outcome = Outcome(files, counters, job.consistency, rejected, len(job.runner.finished))
     if target.single_file:
-        _commit_file(stage, target, status, *names, rejects=rejects)
+        _commit_file(stage, target, replaced, *names, rejects=rejects)
     else:
         if rejects and rejected:
             names[rejects] = posixpath.basename(rejected)
@@ -93,7 +94,7 @@ def publish(
             small = {manifest.NAME: record.encode(), SUCCESS: b""}
             small |= {note: outcome.encode()} if note else {}
             names |= commit.stage_files(stage, small, output)
-            _commit_folder(stage, status, staged, names, record)
+            _commit_folder(stage, replaced, staged, names, record)
     values = tuple(each.last_value for each in staged.progress)
     return replace(
         result(stage, target, outcome),
@@ -110,23 +111,25 @@ def _rejected_path(stage: Stage, target: Target, base: Base | None) -> str:
 
 
 def _commit_file(
-    stage: Stage, target: Target, status: Status | None, piece: str, *, rejects: str | None
+    stage: Stage, target: Target, replaced: Status | None, piece: str, *, rejects: str | None
 ) -> None:
     store, beside = stage.store, _rejected_path(stage, target, None)
-    if status and status.is_dir:
-        existing.check_replaceable(store, status.path, survey(store, status.path), single_file=True)
+    if replaced and replaced.is_dir:
+        existing.check_replaceable(
+            store, replaced.path, survey(store, replaced.path), single_file=True
+        )
     if rejects:
         staged = stage.path(f"{PIECES}/{rejects}")
-        if status:
-            permissions.take_over(store, status, staged, is_dir=False)
+        if replaced:
+            permissions.take_over(store, replaced, staged, is_dir=False)
         store.replace(staged, beside)
-    commit.publish_file(stage, piece, status)
+    commit.publish_file(stage, piece, replaced)
     if target.mode == "overwrite" and not rejects:
         store.delete(beside)
 
 
 def _commit_folder(
-    stage: Stage, status: Status | None, staged: Staged, names: dict[str, str], record: Manifest
+    stage: Stage, replaced: Status | None, staged: Staged, names: dict[str, str], record: Manifest
 ) -> None:
     base = staged.base
     needed, present = (
@@ -134,8 +137,8 @@ def _commit_folder(
         bookmarks.files(base.bookmarks if base else ()),
     )
     names = names | {name: f"{BOOKMARKS}/{name}" for name in needed - present}
-    if base is None and not (status and status.is_dir):
-        commit.publish_folder(stage, names, status)
+    if base is None and not (replaced and replaced.is_dir):
+        commit.publish_folder(stage, names, replaced)
         return
     # The folder is listed again, so that nothing is deleted which came while the job ran.
     found = survey(stage.store, stage.target, appending=base is not None)

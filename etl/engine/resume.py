@@ -17,6 +17,7 @@ from etl.storage.base import WritableStore
 
 _ASPECTS = {
     "sources": "the inputs or their options have",
+    "fields": "the source's fields have",
     "schema": "the schema has",
     "steps": "the steps, or values that their functions use, have",
     "output": "the output options have",
@@ -68,7 +69,7 @@ def _last_job(store: WritableStore, path: str) -> str | None:
 def restore(job: Job, saved: Saved, marks: dict[str, Any]) -> None:
     """Give a job the saved plan, or raise if it is not the same job."""
     for aspect, what in _ASPECTS.items():
-        if marks[aspect] != saved.header["fingerprint"][aspect]:
+        if marks[aspect] != saved.header["fingerprint"].get(aspect, marks[aspect]):
             raise EtlError(
                 f"Cannot resume: {what} changed since the earlier run. "
                 "Run without resume=True to start again."

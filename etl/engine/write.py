@@ -34,7 +34,7 @@ from etl.schema import empty_table
 from etl.steps.chain import function_steps
 from etl.storage import resolve_writable
 from etl.storage.base import MissingPathError, Status, WritableStore
-from etl.storage.staging import JOURNAL, PIECES
+from etl.storage.staging import JOURNAL, PIECES, staging_root
 
 _Consumer = Callable[[Iterator[pa.Table]], list[Piece]]
 
@@ -84,7 +84,7 @@ class _Run:
 
         That other job may be committing just now, so a refusal counts only if it is seen twice.
         """
-        if self.stage is None:
+        if self.stage is None and self.store.stat(staging_root(self.path)):
             with contextlib.suppress(MissingPathError):
                 try:
                     check()

@@ -1,6 +1,7 @@
 """Publish staged files. Whoever looks at the target sees all of a job's output, or none."""
 
 import contextlib
+import itertools
 import json
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -105,8 +106,8 @@ def update_folder(
     new_folders = [name for name in folders_of(names.values()) if name not in present]
     undo = {"files": list(names.values()), "folders": new_folders, "removed": removed}
     put(store, stage.path(UNDO), json.dumps(undo).encode())
-    for name in (EARLIER, REMOVED, *(f"{REMOVED}/{each}" for each in folders_of(removed))):
-        store.mkdir(stage.path(name))
+    sources = [f"{REMOVED}/{name}" for name in folders_of(removed)]
+    _make_folders(store, stage.folder, [EARLIER, REMOVED, *sources])
 
     def move_out(name: str) -> None:
         with contextlib.suppress(MissingPathError):  # An earlier job may still be clearing up.
@@ -125,9 +126,16 @@ def _move_in(stage: Stage, names: Mapping[str, str], folder: str, new: Iterable[
     def move(piece: str) -> None:
         stage.store.rename(stage.path(f"{PIECES}/{piece}"), f"{folder}/{names[piece]}")
 
-    for name in new:
-        stage.store.mkdir(f"{folder}/{name}")
+    _make_folders(stage.store, folder, new)
     _for_each(move, names)
+
+
+def _make_folders(store: WritableStore, parent: str, names: Iterable[str]) -> None:
+    def depth(name: str) -> int:
+        return name.count("/")
+
+    for _, level in itertools.groupby(sorted(names, key=depth), depth):
+        _for_each(store.mkdir, [f"{parent}/{name}" for name in level])
 
 
 def _for_each(action: Callable[[str], None], names: Iterable[str]) -> None:

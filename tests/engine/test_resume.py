@@ -159,6 +159,15 @@ def test_resume_refuses_other_steps_and_keeps_the_work(source, tmp_path, before,
     assert source.take_reads() == [3, 4]
 
 
+def test_resume_refuses_a_source_with_other_fields(source, tmp_path):
+    fail_at_split_3(source, lambda: etl.read(source).write_text(tmp_path / "out"))
+    other = etl.read(Numbers(5, first=100, control=tmp_path))
+    with pytest.raises(etl.EtlError, match=r"the source's fields.*without resume=True"):
+        other.write_text(tmp_path / "out", resume=True)
+    other.write_text(tmp_path / "out")
+    assert numbers_in(tmp_path / "out") == list(range(100, 150))
+
+
 def test_resume_refuses_another_format(source, tmp_path):
     fail_at_split_3(source, lambda: etl.read(source).write_text(tmp_path / "out"))
     with pytest.raises(etl.EtlError, match="Cannot resume: the output options"):

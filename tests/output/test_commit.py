@@ -6,6 +6,7 @@ import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.dataframe as dd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -256,9 +257,31 @@ def test_an_output_that_a_rival_moves_during_the_first_check_is_looked_at_again(
         return contents.survey(store, f"{folder}/aside")
 
     write(out := tmp_path / "out")
+    (tmp_path / ".out.etl-staging").mkdir()
     monkeypatch.setattr(contents, "survey", moved)
     write(out, Numbers(first=100), mode="overwrite")
     assert numbers_in(out) == list(range(100, 130))
+
+
+def test_a_job_that_is_refused_does_not_fence_out_a_live_one(tmp_path):
+    def rival(table):
+        with pytest.raises(etl.EtlError, match="format is 'text'"):
+            etl.read(Numbers()).write_csv(out, mode="append")
+        return table
+
+    write(out := tmp_path / "out")
+    with dask.config.set(scheduler="sync"):
+        assert etl.read(Numbers(1)).map_batches(rival).write_text(out, mode="append").rows == 10
+
+
+def test_an_append_does_not_replace_a_folder_that_another_tool_made_meanwhile(tmp_path):
+    def other_tool(table):
+        put(f"{tmp_path}/out/part-00000", b"-1\n")
+        return table
+
+    with pytest.raises(etl.EtlError, match="exists"):
+        etl.read(Numbers(1)).map_batches(other_tool).write_text(tmp_path / "out", mode="append")
+    assert numbers_in(tmp_path / "out") == [-1]
 
 
 def test_a_run_that_loses_while_it_repairs_is_told_that_it_lost(tmp_path, monkeypatch):

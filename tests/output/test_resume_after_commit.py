@@ -3,8 +3,10 @@
 import contextlib
 import json
 import sqlite3
+import threading
 
 import dask.dataframe as dd
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
@@ -38,7 +40,21 @@ def extreme(name):
     return etl.Aggregation("extreme", chunk=pick, combine=pick)
 
 
+class Locked(etl.Source):
+    schema = Numbers.schema
+
+    def __init__(self, numbers):
+        self.numbers, self.lock = numbers, threading.Lock()
+
+    def plan(self):
+        return [0]
+
+    def read(self, split):
+        yield pa.table({"n": self.numbers})
+
+
 JOBS = {
+    "attributes": lambda i: etl.read(Locked([i])),
     "source": lambda i: etl.read(Numbers(1, first=100 * i)),
     "filter": lambda i: etl.read(Numbers(1)).filter(pc.field("n") > i),
     "function": lambda i: etl.read(Numbers(1)).map_batches(above(i)),
