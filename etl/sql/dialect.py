@@ -180,6 +180,10 @@ class Dialect:
         words = ("deadlock", "lock timeout", "lock wait", "lock request time out")
         return isinstance(error, ConnectionError) or any(w in str(error).lower() for w in words)
 
+    def is_incomparable(self, error: BaseException) -> bool:
+        """Tell whether the server refused to compare a key with one of its own values."""
+        return False
+
     # The catalogue
 
     def schemas(self, connection: sa.Connection) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
+import sqlalchemy as sa
 
 from etl.errors import UsageError
 from etl.plan import Plan
@@ -37,7 +38,12 @@ def plan(scan: Scan, paging: Paging, checked_later: bool) -> Plan[Page]:
     if paging.method == "offset":
         pages, notes = _by_offset(scan, paging)
     else:
-        pages, notes = _by_range(scan, paging, checked_later)
+        try:
+            pages, notes = _by_range(scan, paging, checked_later)
+        except sa.exc.DBAPIError as error:
+            if not scan.dialect.is_incomparable(error):
+                raise
+            pages, notes = [Page("", 0)], ["One page, because the server cannot compare the keys."]
     rows = replace(scan.rows, columns=scan.names(scan.columns))
     written = (replace(page, sql=scan.dialect.render(page.of(rows))) for page in pages)
     return Plan(tuple(written), (*notes, *scan.relation.notes, *scan.dialect.address.notes))

@@ -133,3 +133,20 @@ def test_a_first_login_with_any_password(request, backend, settings, password):
     table = db.table("n INTEGER", [(1,)])
     login = account(db, password, f"SELECT ON {table}")
     assert etl.read_sql(db.url + settings, table, **login).count() == 1
+
+
+def test_a_column_that_mixes_collations_is_not_chosen_as_the_key(mariadb):
+    columns = "a TEXT COLLATE utf8mb4_czech_ci, b TEXT COLLATE utf8mb4_general_ci, n INTEGER"
+    table = mariadb.table(columns, [(f"a{n}", f"b{n}", n % 4) for n in range(8)])
+    dataset = mariadb.read(query=f"SELECT IF(n, a, b) AS k, n FROM {table}", splits=2)
+    assert "key n," in dataset.plan().notes[0]
+    assert dataset.count() == 8
+
+
+def test_a_union_of_character_sets_is_read_although_its_keys_cannot_be_compared(mariadb):
+    narrow = mariadb.table("k VARCHAR(9) CHARACTER SET gbk", [("中",), ("a",)])
+    wide = mariadb.table("k VARCHAR(9) CHARACTER SET utf16", [("😀",), ("😁",)])
+    query = f"SELECT k FROM {narrow} UNION ALL SELECT k FROM {wide}"
+    dataset = mariadb.read(query=query, splits=4)
+    assert "cannot compare" in dataset.plan().notes[0]
+    assert dataset.to_arrow()["k"].to_pylist() == ["中", "a", "😀", "😁"]

@@ -51,6 +51,7 @@ _VOLATILE_FUNCTIONS = (
     "AND routine_type = 'FUNCTION' AND is_deterministic = 'NO' AND routine_schema <> 'sys'"
 )
 _DENIED = (1142, 1143)
+MIXED_COLLATIONS = (1267, 1270, 1271)
 
 
 def code(error: BaseException) -> Any:
@@ -77,7 +78,31 @@ def columns(
     asked = ", ".join(f"CHARSET(t.{quote(each[0])})" for each in description)
     nothing = f"(SELECT 1) one LEFT JOIN (SELECT {selected} FROM {source} LIMIT 0) t ON TRUE"
     found = connection.exec_driver_sql(f"SELECT {asked} FROM {nothing}").one()
-    return tuple(map(_column, description, flags, found))
+    described = tuple(map(_column, description, flags, found))
+    texts = [column.name for column in described if column.bound == _TEXT]
+    unordered = _without_collation(connection, source, texts, quote)
+    return tuple(
+        replace(column, bound=None, comparable=False) if column.name in unordered else column
+        for column in described
+    )
+
+
+def _without_collation(
+    connection: sa.Connection, source: str, names: Sequence[str], quote: Callable[[str], str]
+) -> list[str]:
+    """Find the columns that mix two collations, which the server refuses to compare."""
+    if not names:
+        return []
+    tests = " OR ".join(f"{quote(name)} < 'a'" for name in names)
+    try:
+        connection.exec_driver_sql(f"SELECT 1 FROM {source} WHERE {tests} LIMIT 0").all()
+    except sa.exc.DBAPIError as error:
+        if code(error) not in MIXED_COLLATIONS:
+            raise
+        if len(names) == 1:
+            return list(names)
+        return [name for name in names if _without_collation(connection, source, [name], quote)]
+    return []
 
 
 def _flags(cursor: Any) -> Sequence[int]:

@@ -116,6 +116,10 @@ class MySql(Dialect):
     def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, ConnectionError) or next(iter(error.args), None) in _TRANSIENT
 
+    def is_incomparable(self, error: BaseException) -> bool:
+        # A bound in a union's character set is pushed into a branch that has another.
+        return catalogue.code(error) in catalogue.MIXED_COLLATIONS
+
     def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
         return catalogue.tables(connection, schema)
 
