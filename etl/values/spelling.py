@@ -44,7 +44,9 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """Return a type with large strings, bytes and lists for the views that kernels lack."""
+    """Return a type without the views and run-end encodings for which Arrow lacks kernels."""
+    if pa.types.is_run_end_encoded(kind):
+        return without_views(kind.value_type)
     if pa.types.is_struct(kind):
         return pa.struct(field.with_type(without_views(field.type)) for field in kind)
     if pa.types.is_map(kind):

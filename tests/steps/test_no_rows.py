@@ -15,6 +15,7 @@ def tagged(row):
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
+@pytest.mark.parametrize("options", [{}, {"parts": 1}])
 @pytest.mark.parametrize(
     "empty",
     [
@@ -23,8 +24,8 @@ def tagged(row):
         NOTHING.flat_map(tagged, {"n": "int64"}),
     ],
 )
-def test_a_partitioned_output_is_empty_and_takes_rows_later(empty, format, tmp_path):
-    options = {"partition_by": "odd"}
+def test_a_partitioned_output_is_empty_and_takes_rows_later(empty, options, format, tmp_path):
+    options = {"partition_by": "odd", **options}
     assert getattr(empty, f"write_{format}")(tmp_path / "out", **options).rows == 0
     assert getattr(etl, f"read_{format}")(tmp_path / "out").count() == 0
     getattr(NUMBERS.flat_map(tagged), f"write_{format}")(tmp_path / "out", mode="append", **options)

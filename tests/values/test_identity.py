@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import etl
@@ -64,6 +65,18 @@ def test_a_column_that_the_function_computes_gets_the_type_of_its_values():
     )
     result = rows.flat_map(lambda row: {"n": row["n"] * 10, "x": row["x"] * 2}).to_arrow()
     assert result.schema == pa.schema({"n": pa.int64(), "x": pa.float64()})
+
+
+def test_a_column_that_is_passed_on_joins_an_output_of_a_narrower_type(tmp_path):
+    def append(number):
+        rows = from_table(pa.table({"id": pa.array([number], pa.uint64())}))
+        rows.flat_map(lambda row: row).write_parquet(tmp_path / "out", mode="append")
+
+    from_table(pa.table({"id": [1]})).write_parquet(tmp_path / "out")
+    append(2)
+    with pytest.raises(etl.EtlError, match=f'"id".*"{2**63}" does not fit int64'):
+        append(2**63)
+    assert sorted(etl.read_parquet(tmp_path / "out").to_arrow()["id"].to_pylist()) == [1, 2]
 
 
 def test_a_nested_value_that_is_changed_in_place_is_not_bent_to_its_old_type():
@@ -126,3 +139,11 @@ def test_objects_arrive_whole(values, type_, expected):
             lambda _, result=result: result, None if type_ is None else {"v": type_}
         )
         assert rows.to_arrow()["v"].to_pylist() == (expected or values)
+
+
+def test_a_filter_keeps_the_types_for_which_arrow_has_no_kernel():
+    views = listed(pa.array(["a", None], pa.string_view()))
+    table = side_by_side([views, pa.array([[1], None], pa.list_view(pa.int8()))])
+    table = table.append_column("runs", pc.run_end_encode(table["k"]))
+    result = from_table(table).filter(pc.field("k") > 0).to_arrow()
+    assert (result.schema, result.to_pylist()) == (table.schema, table.to_pylist()[1:])
