@@ -170,6 +170,8 @@ class Lineage:
         The source's columns from which the rest of the key is computed.
     drops, opaque
         Whether a step may drop a row, and whether one is a user's function.
+    alone
+        Whether the job has no other source.
     traceable
         Whether `keys_of` a row finds the output rows that were made from its earlier versions.
     rekeys
@@ -184,6 +186,7 @@ class Lineage:
     inputs: frozenset[str]
     drops: bool
     opaque: bool
+    alone: bool = True
     traceable: bool = False
     rekeys: bool = False
     afresh: bool = False

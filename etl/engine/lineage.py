@@ -66,7 +66,7 @@ def lineages(
     # And an untraced merge can be checked only if all its sources are read whole.
     untraced = any(each.drops and not each.traceable for each in found)
     afresh = not merged or mixed or (leaves > 1 and untraced)
-    return [replace(each, afresh=afresh) for each in found]
+    return [replace(each, afresh=afresh, alone=leaves == 1) for each in found]
 
 
 def _trace(branch: Branch, key: tuple[str, ...]) -> Lineage:

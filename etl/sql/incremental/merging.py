@@ -20,7 +20,7 @@ def changes(table: Table, source: SqlSource, lineage: Lineage) -> Changes:
         replaced = current or steady
         current |= steady and table.is_key([*key, *lineage.inputs])
         found = Changes(lineage, cursor, current, "replaced" if replaced else "untraced")
-    elif lineage.traceable and (current or is_unique(source, key)):
+    elif lineage.traceable and (current or _is_unique(source, key)):
         found = Changes(lineage, cursor, True, "traced")
     else:
         found = Changes(lineage, cursor, current and not lineage.rekeys, "untraced")
@@ -28,7 +28,13 @@ def changes(table: Table, source: SqlSource, lineage: Lineage) -> Changes:
     return replace(found, cursor=copies[-1] if copies else cursor)
 
 
-def is_unique(source: SqlSource, names: Sequence[str]) -> bool:
+def with_uniqueness(changes: Changes, source: SqlSource) -> Changes:
+    """Ask the database whether the key is unique, if no index says so."""
+    current = changes.current or _is_unique(source, changes.lineage.source_key)
+    return replace(changes, current=current)
+
+
+def _is_unique(source: SqlSource, names: Sequence[str]) -> bool:
     """Ask whether no two rows have the same values in some columns."""
     if not names:
         return False

@@ -40,7 +40,8 @@ class Start:
         saved = states[0]
         if changes and (changes.lineage.afresh or not all(map(self._sees_all_changes, states))):
             return self._from_beginning(label, saved, replace(changes, updated=True))
-        if len(states) > 1 or (saved.pooled and saved.selection != self.identity.selection):
+        pooling = len(states) > 1 or (saved.pooled and saved.selection != self.identity.selection)
+        if pooling:
             saved = pool(self.table, self.source, self.identity, states, self.destination)
             lookback = None  # it would be measured from another filter's mark
         if self._was_refilled(saved):
@@ -55,14 +56,15 @@ class Start:
         bounded = self.identity.floor is not None or lookback is not None
         found, fresh = survey.later(self.table, rows, saved, tokenizer, imported, bounded)
         if changes:
-            # The ledger forgets the rows beyond a lookback, so any of them may have changed.
-            changes = replace(changes, updated=found.has_lost_rows or lookback is not None)
-            if changes.updated and changes.old_versions == "untraced":
+            # The sums know nothing of the rows beyond a lookback, or of pooled ones.
+            updated = found.has_lost_rows or lookback is not None or pooling
+            changes = replace(changes, updated=updated)
+            if updated and changes.old_versions == "untraced":
                 return self._from_beginning(label, saved, changes)
-            current = changes.current or bool(
-                found.findings.late and merging.is_unique(rows, changes.lineage.source_key)
-            )
-            changes = replace(changes, current=current, complete=False)
+            # A row above the mark beats its old version anyway, unless another filter took that.
+            if found.findings.late or saved.pooled or not changes.lineage.alone:
+                changes = merging.with_uniqueness(changes, rows)
+            changes = replace(changes, complete=False)
         return self._made(label, rows, fresh, tokenizer, found, changes)
 
     def _from_beginning(
@@ -77,9 +79,8 @@ class Start:
         blank = replace(blank, checksums=ledger.no_checksums())
         rows = self._window(blank, None)
         found, fresh = survey.first(self.table, rows, blank, tokenizer, bool(changes))
-        if changes and changes.updated and not changes.current:
-            current = merging.is_unique(rows, changes.lineage.source_key)
-            changes = replace(changes, current=current)
+        if changes and self.destination.has_rows:
+            changes = merging.with_uniqueness(changes, rows)
         return self._made(label, rows, fresh, tokenizer, found, changes)
 
     def _made(

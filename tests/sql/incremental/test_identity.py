@@ -120,3 +120,23 @@ def test_the_way_out_for_a_plain_dataset_is_a_write_of_its_own(small):
     small.append()
     plain.write_parquet(small.out, mode="append")
     assert (small.append().rows, small.ids) == (0, [1, 1, 2, 3, 4, 5])
+
+
+def test_without_a_key_a_lowered_cursor_is_merged_from_either_filter(sqlite, tmp_path):
+    job = job_on(sqlite, tmp_path, KEYLESS, [(1, 10, "a"), (2, 50, "b"), (3, 60, "b")])
+    for change, row in [("id = id", 1), ("stamp = 40", 3), ("stamp = 20, note = 'a'", 2)]:
+        job.update(change, f"id = {row}")
+        both = etl.concat([job.read(where=f"note = '{note}'") for note in "ab"])
+        both.write_parquet(job.out, mode="merge", key="id")
+        assert job.output == job.source
+
+
+def test_joining_two_filters_hides_no_old_version_of_an_untraced_row(small):
+    def merge(*filters):
+        both = etl.concat([small.read(where=each) for each in filters])
+        both.select(code=pc.field("stamp") + 1).write_parquet(small.out, mode="merge", key="code")
+
+    merge(LOW, HIGH)
+    small.update("stamp = stamp + 100", "1 = 1")
+    with pytest.raises(etl.EtlError, match="old versions could stay"):
+        merge(None)
