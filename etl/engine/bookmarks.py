@@ -62,7 +62,7 @@ def follow(
             bookmarks=bookmarks,
             last_sources=tuple(last_job["sources"]),
             open=functools.partial(_open, store, f"{path}/{BOOKMARKS}"),
-            create=functools.partial(_create, store, folder),
+            create=functools.partial(_create, store, folder, path if base else None),
         )
         return source.follow(destination)
 
@@ -123,8 +123,8 @@ def _open(store: WritableStore, folder: str, name: str) -> BinaryIO:
     return store.open(f"{folder}/{name}")
 
 
-def _create(store: WritableStore, folder: str, name: str) -> BinaryIO:
-    return store.create(f"{folder}/{name}")
+def _create(store: WritableStore, folder: str, output: str | None, name: str) -> BinaryIO:
+    return store.create(f"{folder}/{name}", output)
 
 
 def progress(job: Job) -> list[Progress]:

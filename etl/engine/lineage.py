@@ -1,6 +1,7 @@
 """Follow the columns of a source through a job's steps, to the key of a merge."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,7 +46,8 @@ def lineages(
     The output is `merged` if its last job was a merge, and `shared` if several sources have left
     bookmarks in it. `rekeys` says that a function has changed a key in an earlier run.
     """
-    found = [_trace(each, key) for each in branches(query) if isinstance(each.source, Incremental)]
+    incremental = [each for each in branches(query) if isinstance(each.source, Incremental)]
+    found = [_trace(each, key) for each in incremental]
     leaves = sum(not each.inputs for each in query.walk())
     mixed = leaves > len(found)
     # Functions are checked against the keys that the whole job read, so each source must list its.
@@ -63,10 +65,25 @@ def lineages(
         for each in found
     ]
     # A plain source brings all its rows each time, and they must meet all their rivals for a key.
-    # And an untraced merge can be checked only if all its sources are read whole.
+    # An untraced merge can be checked only if all its sources are read whole. And where one source
+    # drops a key that another keeps, the other has to bring it again.
     untraced = any(each.drops and not each.traceable for each in found)
-    afresh = not merged or mixed or (leaves > 1 and untraced)
+    disputed = any(each.drops for each in found) and not _agree(incremental, found)
+    afresh = not merged or mixed or (leaves > 1 and (untraced or disputed))
     return [replace(each, afresh=afresh, alone=leaves == 1) for each in found]
+
+
+def _agree(incremental: list[Branch], found: list[Lineage]) -> bool:
+    """Whether all branches have the same steps, or constants keep their keys apart."""
+    steps = [
+        [(step.describe(), getattr(step, "function", None)) for step, _ in branch.steps]
+        for branch in incremental
+    ]
+    constants = [each.constants for each in found]
+    return all(each == steps[0] for each in steps) or all(
+        any(one[name] != other[name] for name in one.keys() & other.keys())
+        for one, other in itertools.combinations(constants, 2)
+    )
 
 
 def _trace(branch: Branch, key: tuple[str, ...]) -> Lineage:
