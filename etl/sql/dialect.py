@@ -233,6 +233,12 @@ class Dialect:
         with connection.exec_driver_sql(empty) as result:
             return reflection.described(result.cursor.description)
 
+    def examine(
+        self, connection: sa.Connection, relation: Relation, where: Sequence[str]
+    ) -> Relation:
+        """Add to a relation whatever could make two runs of it, under these filters, differ."""
+        return relation
+
     def refine(
         self, connection: sa.Connection, rows: Select, columns: Sequence[Column]
     ) -> Sequence[Column]:

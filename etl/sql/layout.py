@@ -94,6 +94,7 @@ def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> La
     )
     if request.bounds is not None:
         where = (*where, _within_bounds(dialect, relation, request.split_by, request.bounds))
+    relation = dialect.examine(connection, relation, where)
     chosen = dialect.refine(connection, Select(relation.sql, where=where), chosen)
 
     wanted = {find(relation, each.name).name: each.type for each in request.schema or ()}

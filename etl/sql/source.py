@@ -111,8 +111,11 @@ class SqlSource(Source[Page]):
         layout = self.layout
         # A filter may hold anything, so a saved plan keeps only its digest.
         text = repr((layout.relation.sql, layout.where)).encode()
+        address = self.dialect.address
+        # The URL's settings can choose another server or schema.
+        settings = address.identity.partition(";")[2]
         return {
-            "database": repr(self.dialect.address),
+            "database": f"{address!r};{settings}" if settings else repr(address),
             "rows": hashlib.sha256(text).hexdigest(),
             "columns": [f"{each.name}: {each.type}" for each in layout.schema],
             "paging": to_record(self.paging),
@@ -221,7 +224,7 @@ class SqlSource(Source[Page]):
         unpooled.close()
         return unpooled.connect()
 
-    def _ask(self, question: Callable[[Scan], T]) -> T:
+    def ask(self, question: Callable[[Scan], T]) -> T:
         """Put a question to the holder of the table, or else to a new connection."""
         layout = self.layout
         with ExitStack() as stack:
@@ -231,7 +234,7 @@ class SqlSource(Source[Page]):
             return cancellable(self.dialect, scan.connection, partial(question, scan))
 
     def plan(self) -> Plan[Page]:
-        plan = self._ask(partial(planning.plan, paging=self.paging, checked_later=self.in_session))
+        plan = self.ask(partial(planning.plan, paging=self.paging, checked_later=self.in_session))
         return with_outlines(plan, self.dialect, self.request, self.layout)
 
     def read(self, split: Page) -> Iterator[pa.RecordBatch]:
@@ -266,7 +269,7 @@ class SqlSource(Source[Page]):
         countable = self.holder and self.holder.countable
         if self.promise or not (countable or splits[0].checked):
             return
-        expected = self._ask(partial(tally.disputed, pages=splits, read=findings))
+        expected = self.ask(partial(tally.disputed, pages=splits, read=findings))
         if expected is not None:
             raise EtlError(
                 f"{self.describe()} holds {expected:,} rows by the server's count, but its pages "
@@ -277,7 +280,7 @@ class SqlSource(Source[Page]):
 
     def _require_lock(self) -> None:
         try:
-            self._ask(lambda scan: scan.run(Select(scan.relation.sql, ("1",), limit=0)))
+            self.ask(lambda scan: scan.run(Select(scan.relation.sql, ("1",), limit=0)))
         except EtlError:
             raise EtlError(
                 f"The connection that held {self.describe()} was lost, so the table may have been "

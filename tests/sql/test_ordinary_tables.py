@@ -150,3 +150,18 @@ def test_a_union_of_character_sets_is_read_although_its_keys_cannot_be_compared(
     dataset = mariadb.read(query=query, splits=4)
     assert "cannot compare" in dataset.plan().notes[0]
     assert dataset.to_arrow()["k"].to_pylist() == ["中", "a", "😀", "😁"]
+
+
+def test_a_view_whose_text_is_hidden_is_cut_only_by_a_named_key(mysql):
+    table = mysql.table("n INTEGER", [(n,) for n in range(20)])
+    view = mysql.create("VIEW", f"AS SELECT n FROM {table}")
+    login = account(mysql, "secret", f"SELECT ON {view}")
+    (note,) = mysql.read(view, splits=4, **login).plan().notes
+    assert "may not see" in note
+    assert list(map(len, pages(mysql.read(view, splits=4, split_by="n", **login)))) == [5] * 4
+
+
+def test_a_filter_that_calls_a_volatile_function_runs_once(mariadb):
+    coin = mariadb.create("FUNCTION", "() RETURNS int NO SQL RETURN RAND() < 0.9")
+    table = mariadb.table("n INTEGER PRIMARY KEY", [(n,) for n in range(20)])
+    assert "DETERMINISTIC" in mariadb.read(table, where=f"{coin}()", splits=4).plan().notes[0]

@@ -111,10 +111,10 @@ def test_the_server_never_sees_more_than_max_connections(postgres, client, cap):
     table = series(postgres, "n int PRIMARY KEY", "seq", 12)
     name = uuid.uuid4().hex
     count = f"SELECT count(*) FROM pg_stat_activity WHERE application_name = '{name}'"
-    seen = postgres.create(
-        "FUNCTION", f"() RETURNS bigint LANGUAGE sql AS $$ SELECT pg_sleep(0.03); {count} $$"
-    )
-    query = f"SELECT n, {seen}() AS connections FROM {table}"
+    # A function that is known to be volatile would be read with one statement.
+    body = f"IMMUTABLE LANGUAGE sql AS $$ SELECT pg_sleep(0.03); {count} $$"
+    seen = postgres.create("FUNCTION", f"(int) RETURNS bigint {body}")
+    query = f"SELECT n, {seen}(n) AS connections FROM {table}"
     url = f"{postgres.url}?application_name={name}"
     result = etl.read_sql(url, query=query, split_by="n", splits=6, max_connections=cap).to_arrow()
     assert result.num_rows == 12

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 
 from etl.sql import reflection
 from etl.sql.model import Column, Index, Relation, Size
-from etl.sql.mysql import charsets
-from etl.sql.scan import words
+from etl.sql.mysql import charsets, expansion
 
 # The protocol's type codes and flags. Result headers describe tables, views and queries alike.
 _INTEGER_BITS = {1: 8, 2: 16, 9: 32, 3: 32, 8: 64}
@@ -41,15 +40,6 @@ _TEXT = (
 
 _SCHEMA = "table_schema = COALESCE(%s, DATABASE())"
 _TABLE = f"{_SCHEMA} AND table_name = %s"
-_VIEWS = "SELECT view_definition FROM information_schema.views WHERE table_name IN ({})"
-_UNVERSIONED = (
-    "SELECT 1 FROM information_schema.tables WHERE table_name IN ({}) AND engine <> 'InnoDB' "
-    "AND table_schema NOT IN ('information_schema', 'performance_schema', 'mysql')"
-)
-_VOLATILE_FUNCTIONS = (
-    "SELECT 1 FROM information_schema.routines WHERE routine_name IN ({}) "
-    "AND routine_type = 'FUNCTION' AND is_deterministic = 'NO' AND routine_schema <> 'sys'"
-)
 _DENIED = (1142, 1143)
 MIXED_COLLATIONS = (1267, 1270, 1271)
 
@@ -161,10 +151,9 @@ def table(
     kind, engine = run(kinds, name).all()[0]
     if "VIEW" in kind:
         view = run(f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}", name)
-        # The text is blank to a user without SHOW VIEW.
         text = view.scalar()
-        relation = replace(relation, definition=text or "a view", outside_snapshot=not text)
-        return with_references(connection, relation)
+        relation = replace(relation, definition=text or "a view")
+        return relation if text else expansion.hidden(relation)
     parts = run(
         "SELECT index_name, non_unique, column_name, sub_part IS NULL AND index_type = 'BTREE' "
         f"FROM information_schema.statistics WHERE {_TABLE} "
@@ -199,36 +188,6 @@ def _readable(
         more = columns(connection, relation.sql, quote, ", ".join(map(quote, others)))
         found += tuple(replace(c, hidden=granted[n]) for c, n in zip(more, others, strict=True))
     return replace(relation, columns=found)
-
-
-def with_references(connection: sa.Connection, relation: Relation) -> Relation:
-    """Add what is known of the views, tables and functions that a view or query names.
-
-    Names are matched in every database, since to find too much costs only speed.
-    """
-
-    def ask(sql: str, names: set[str]) -> Sequence[Sequence[Any]]:
-        marks = ", ".join(["%s"] * len(names))
-        return connection.exec_driver_sql(sql.format(marks), tuple(names)).all() if names else ()
-
-    nested: list[str] = []
-    names: set[str] = set()
-    new = words(relation.definition)
-    # No name holds a character beyond U+FFFF, and the server refuses to compare one that does.
-    while new := {name for name in new - names if max(name) <= "\uffff"}:
-        names |= new
-        texts = [text for (text,) in ask(_VIEWS, new)]
-        nested += texts
-        new = words(" ".join(texts))
-    volatile = ask(_VOLATILE_FUNCTIONS, names)
-    return replace(
-        relation,
-        nested=tuple(nested),
-        volatile="a function that is not declared DETERMINISTIC" if volatile else "",
-        outside_snapshot=relation.outside_snapshot
-        or "" in nested
-        or bool(ask(_UNVERSIONED, names)),
-    )
 
 
 def size(connection: sa.Connection, relation: Relation) -> Size:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from etl.errors import TransientError
 from etl.sql.dialect import CONNECT_SECONDS, Dialect, standard_sql
 from etl.sql.model import Batches, Column, Relation, Select, Size
-from etl.sql.mysql import catalogue, charsets, wire
+from etl.sql.mysql import catalogue, charsets, expansion, text, wire
 from etl.sql.scan import is_ordered
 
 _SETTINGS = (
@@ -130,8 +130,12 @@ class MySql(Dialect):
         # The server drops a subquery's ORDER BY unless a LIMIT follows it.
         unlimited = is_ordered(query) and not re.search(r"(?i)\b(limit|fetch)\s[^()]*$", query)
         sql = self.subquery(f"{query}\nLIMIT {2**64 - 1}" if unlimited else query)
-        columns = catalogue.columns(connection, sql, self.quote)
-        return catalogue.with_references(connection, Relation(sql, columns, definition=query))
+        return Relation(sql, catalogue.columns(connection, sql, self.quote), definition=query)
+
+    def examine(
+        self, connection: sa.Connection, relation: Relation, where: Sequence[str]
+    ) -> Relation:
+        return expansion.examine(connection, relation, where)
 
     def retype(self, column: Column, wanted: pa.DataType) -> Column:
         if column.charset and pa.types.is_binary(wanted):
@@ -204,7 +208,7 @@ class MySql(Dialect):
         fetch_size: int | None,
     ) -> Batches:
         if connection.dialect.driver != "pymysql":
-            return super().read(connection, rows, columns, fetch_size)
+            return super().read(connection, rows, text.as_bytes(columns), fetch_size)
         return wire.read(_raw(connection), self.statement(rows, columns), columns)
 
 

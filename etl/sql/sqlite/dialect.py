@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import replace
@@ -81,8 +82,10 @@ class Sqlite(Dialect):
         return True
 
     def explain(self, error: BaseException) -> str:
-        if "Could not decode" in (message := super().explain(error)):
-            return f'{message[:200]}\nPass schema={{"name": pa.binary()}} to read it as bytes.'
+        message = super().explain(error)
+        if found := re.search(r"(?s)Could not decode to UTF-8 column '(.*?)' with text", message):
+            advice = f'Pass schema={{"{found[1]}": pa.binary()}} to read it as bytes.'
+            return f"{message[:200]}\n{advice}"
         return message
 
     def is_transient(self, error: BaseException) -> bool:
