@@ -5,9 +5,9 @@ range of tokens, and the tokens of the ranges that differ.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -19,7 +19,6 @@ from etl import attempt
 from etl.sql.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined
 from etl.sql.incremental.tokens import Tokenizer, Tokens
 from etl.sql.model import Page, Select
-from etl.sql.scan import Scan
 from etl.sql.source import SqlSource
 
 S = TypeVar("S")
@@ -31,18 +30,6 @@ Slice = str | None
 _USUAL_SLICES = 8
 _FEWEST_ROWS = 50_000
 _MOST_ROWS = 1_000_000
-
-
-@contextmanager
-def scanning(source: SqlSource) -> Iterator[Scan]:
-    """Yield a source's rows on the connection that holds its snapshot, or else on a new one."""
-    if source.holder:
-        with source.dialect.errors():
-            yield source.holder
-        return
-    layout = source.layout
-    with source.connect() as connection:
-        yield Scan(source.dialect, connection, layout.relation, layout.where, layout.columns, False)
 
 
 def narrowed(source: SqlSource, *conditions: str) -> SqlSource:
@@ -83,9 +70,9 @@ class Audit:
         count = max(min(_USUAL_SLICES, rows // _FEWEST_ROWS), rows // _MOST_ROWS)
         if count < 2:
             return self
-        with scanning(self.source) as scan:
-            ends = (Select(scan.relation.sql, (f"{end}({lead})",)) for end in ("MIN", "MAX"))
-            low, high = (int(scan.run(end)[0][0] or 0) for end in ends)
+        relation = self.source.layout.relation.sql
+        ends = [Select(relation, (f"{end}({lead})",)) for end in ("MIN", "MAX")]
+        low, high = self.source.ask(lambda scan: [int(scan.run(end)[0][0] or 0) for end in ends])
         cuts = sorted({low + (high - low) * i // count for i in range(1, count)})
         between = (f"{lead} >= {a} AND {lead} < {b}" for a, b in itertools.pairwise(cuts))
         slices = [f"{lead} < {cuts[0]}", *between, f"{lead} >= {cuts[-1]}"]

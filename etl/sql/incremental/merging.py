@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from etl.source import Changes, Lineage
-from etl.sql.incremental.audit import scanning
 from etl.sql.incremental.table import Table
 from etl.sql.model import Select
 from etl.sql.source import SqlSource
@@ -39,8 +38,7 @@ def _is_unique(source: SqlSource, names: Sequence[str]) -> bool:
     if not names:
         return False
     dialect = source.dialect
-    with scanning(source) as scan:
-        quoted = tuple(map(dialect.quote, dict.fromkeys(names)))
-        rows = dialect.render(replace(scan.rows, columns=quoted))
-        repeats = dialect.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
-        return not scan.run(Select(repeats, ("COUNT(*)",)))[0][0]
+    quoted = tuple(map(dialect.quote, dict.fromkeys(names)))
+    rows = dialect.render(Select(source.layout.relation.sql, quoted, source.layout.where))
+    repeats = dialect.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
+    return not source.ask(lambda scan: scan.run(Select(repeats, ("COUNT(*)",))))[0][0]

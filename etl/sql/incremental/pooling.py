@@ -8,7 +8,7 @@ import numpy as np
 from etl.errors import EtlError
 from etl.source import Destination
 from etl.sql.incremental import ledger
-from etl.sql.incremental.audit import Audit, narrowed, scanning
+from etl.sql.incremental.audit import Audit, narrowed
 from etl.sql.incremental.cursor import Mark
 from etl.sql.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sql.incremental.options import AFRESH
@@ -48,6 +48,5 @@ def pool(
         if not imported.count(np.unique(ledger.joined(above))).any():
             break
     else:
-        with scanning(source) as scan:
-            mark = cursor.highest(scan)
+        mark = source.ask(cursor.highest)
     return replace(first, mark=mark, checksums=ledger.no_checksums(), ledger=files, pooled=True)

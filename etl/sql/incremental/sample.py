@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from etl.sql.incremental.audit import in_threads, narrowed, scanning
+from etl.sql.incremental.audit import in_threads, narrowed
 from etl.sql.incremental.tokens import Tokenizer
 from etl.sql.model import Page
 from etl.sql.source import SqlSource
@@ -26,8 +26,9 @@ def take(source: SqlSource, counter: str, names: Sequence[str], tokenizer: Token
     dialect = source.dialect
     name = dialect.quote(counter)
     # Sorting whole rows could overflow the server's buffer, so the bound comes first.
-    with scanning(narrowed(source, f"NOT ({dialect.is_null(name)})")) as scan:
-        lowest = scan.run(replace(scan.rows, columns=(name,), order=(name,), limit=_ROWS))
+    lowest = narrowed(source, f"NOT ({dialect.is_null(name)})").ask(
+        lambda scan: scan.run(replace(scan.rows, columns=(name,), order=(name,), limit=_ROWS))
+    )
     if not lowest or (bound := dialect.constant(lowest[-1][0])) is None:
         return {}
     layout = source.layout.select([name for name in names if name not in tokenizer.recipe])

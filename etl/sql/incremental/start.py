@@ -8,7 +8,7 @@ import pyarrow as pa
 from etl.errors import EtlError
 from etl.source import Changes, Destination, to_record
 from etl.sql.incremental import ledger, merging, sample, state, survey
-from etl.sql.incremental.audit import narrowed, scanning
+from etl.sql.incremental.audit import narrowed
 from etl.sql.incremental.increment import SqlIncrement
 from etl.sql.incremental.ledger import Ledger
 from etl.sql.incremental.options import AFRESH, Lookback, Options
@@ -148,8 +148,8 @@ class Start:
         if numbered and sample.is_mostly_changed(saved.sample, self._sample):
             return True
         # Otherwise it looks like an update of every row, unless the cursor has gone back too.
-        with scanning(self.source) as scan:
-            return bool(saved.mark and not scan.count(f"{cursor.name} >= {saved.mark.sql}"))
+        reached = saved.mark and f"{cursor.name} >= {saved.mark.sql}"
+        return bool(reached and not self.source.ask(lambda scan: scan.count(reached)))
 
     def _refilled(self) -> EtlError:
         cursor = self.table.cursor.column.name

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from etl.errors import EtlError
 from etl.sql.incremental import ledger
-from etl.sql.incremental.audit import Audit, Findings, narrowed, scanning
+from etl.sql.incremental.audit import Audit, Findings, narrowed
 from etl.sql.incremental.cursor import Mark
 from etl.sql.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sql.incremental.options import AFRESH
@@ -41,9 +41,7 @@ def first(
         unplaced = Audit(narrowed(source, cursor.is_null), tokenizer).tokens(EVERY_RANGE)
         findings = replace(findings, known=ledger.joined(unplaced))
         source = narrowed(source, cursor.above(None))
-    with scanning(source) as scan:
-        mark = cursor.highest(scan)
-    return Survey(state, True, findings, True, mark), source
+    return Survey(state, True, findings, True, source.ask(cursor.highest)), source
 
 
 def later(
@@ -75,10 +73,7 @@ def later(
     if findings.late and not destination.lineage and (state.whole or findings.repeated):
         raise _ambiguous(table, state, findings, destination.url)
 
-    highest = None
-    if has_fresh:
-        with scanning(fresh) as scan:
-            highest = cursor.highest(scan)
+    highest = fresh.ask(cursor.highest) if has_fresh else None
     return Survey(state, False, findings, bool(highest), highest or state.mark), fresh
 
 
