@@ -85,8 +85,12 @@ def _cut_undecoded(
         head, position = b"", stream.seek(marker.before(stream, split.start))
     rest = chunks(stream, split.end - position - len(head))
     data = chain([head + next(rest, b"")], rest)
-    for records in _cut(data, position, split, marker, file.start, options):
-        yield _as_utf8(records, encoding, delimiter) or _sift(records, encoding, split, options)
+
+    def decoded(records: Records) -> Records:
+        return _as_utf8(records, encoding, delimiter) or _sift(records, encoding, split, options)
+
+    # Unlike a loop, map keeps no batch while the next is read.
+    return map(decoded, _cut(data, position, split, marker, file.start, options))
 
 
 def _cut_decoded(
@@ -137,6 +141,7 @@ def _cut(
         if chunk and held < 2 * searched and held <= limit:
             continue
         buffer = b"".join(pending)
+        pending.clear()
         ends, nexts = delimiter.find(buffer, final=not chunk)
         used = int(nexts[-1]) if len(nexts) else 0
         first = text_start if position == 0 else 0
@@ -160,6 +165,7 @@ def _cut(
         if position > stop:
             return
         pending = [buffer[used:]]
+        del buffer, records  # A long record must not stay while the next is read.
         held = searched = held - used
         if held > limit + text_start + 2 * delimiter.size:
             raise too_long(split.path, position, options)

@@ -10,7 +10,6 @@ import numpy as np
 from etl.attempt import Rejected, reject
 from etl.errors import EtlError
 from etl.files.compression import DAMAGE, decompress
-from etl.files.decoding import check_encoding as check_encoding
 from etl.files.options import FileOptions
 from etl.files.splits import FileSplit
 from etl.storage.base import Store

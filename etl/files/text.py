@@ -1,6 +1,7 @@
 """Plain text, one row for each line or delimited record."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from etl.files.arrays import numbers, strings
 from etl.files.decoding import check_encoding
 from etl.files.delimiters import findable
 from etl.files.options import FileArguments, Paths
-from etl.files.records import read_records
+from etl.files.records import Records, read_records
 from etl.files.source import FileSource, Known, Layout
 from etl.files.splits import FileSplit
 
@@ -52,13 +53,16 @@ class TextSource(FileSource[Layout]):
 
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
         with self.open(split) as stream:
-            for batch in read_records(stream, split, self.options, self._encoding, self._delimiter):
-                columns = {"line": batch.strings()}
-                if self._with_offset:
-                    columns["offset"] = numbers(batch.offsets)
-                if self._with_path:
-                    columns["path"] = pa.repeat(strings([split.path])[0], len(batch))
-                yield pa.Table.from_arrays(list(columns.values()), names=list(columns))
+            batches = read_records(stream, split, self.options, self._encoding, self._delimiter)
+            yield from map(partial(self._table, split.path), batches)
+
+    def _table(self, path: str, batch: Records) -> pa.Table:
+        columns = {"line": batch.strings()}
+        if self._with_offset:
+            columns["offset"] = numbers(batch.offsets)
+        if self._with_path:
+            columns["path"] = pa.repeat(strings([path])[0], len(batch))
+        return pa.Table.from_arrays(list(columns.values()), names=list(columns))
 
 
 def _check_delimiter(delimiter: str | bytes | None, encoding: str) -> str | None:

@@ -14,7 +14,7 @@ from etl.files.csv.syntax import Syntax
 from etl.files.decoding import undecodable
 
 # Among equals the earlier wins: commas also appear in numbers and prose.
-_DELIMITERS = ("\x01", "\t", ";", ",", "|")
+DELIMITERS = ("\x01", "\t", ";", ",", "|")
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -~])"?(?:\r\n|\r|\n)')
 
 
@@ -59,7 +59,7 @@ def sniff(
     head: bytes, start: int, complete: bool, options: CsvOptions, expected: Expected
 ) -> Dialect | None:
     """Find the layout of the text from `start` in a file's `head`, or None if it has no row."""
-    delimiters = (options.delimiter,) if options.delimiter else _DELIMITERS
+    delimiters = (options.delimiter,) if options.delimiter else DELIMITERS
     if hint := options.skip_rows is None and _EXCEL_HINT.match(head, start):
         delimiters = (options.delimiter or hint[1].decode(),)
     skip = 1 if hint else options.skip_rows or 0

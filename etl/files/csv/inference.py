@@ -94,7 +94,10 @@ def _observe_dates(values: pa.Array, style: Style) -> Evidence:
 def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     # A file with commas between its fields may share a column with one that has decimal commas.
     notations = style.notations if style.options.decimal else (*numbers.UNNAMED, *numbers.GROUPED)
-    texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
+    if numbers.is_bare(values):
+        texts = dict.fromkeys(notations, values)
+    else:
+        texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
     if texts and cast(values, pa.float64()) is None:
         texts = {n: text for n, text in texts.items() if cast(text, pa.float64()) is not None}
     if (text := next(iter(texts.values()), None)) is None:

@@ -121,6 +121,11 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
     )
 
 
+def is_bare(values: pa.Array) -> bool:
+    """Whether the values hold only digits and signs, and so read the same in every notation."""
+    return _simple(values) and ord(".") not in layout(values)[2]
+
+
 def _simple(values: pa.Array) -> bool:
     """Whether the values hold only digits, signs and points, and pass if Arrow can cast them."""
     starts, lengths, text = layout(values)

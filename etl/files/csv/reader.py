@@ -8,10 +8,10 @@ from itertools import chain
 from typing import BinaryIO
 
 from etl.errors import EtlError
-from etl.files.csv.dialect import Dialect, Expected, sniff
+from etl.files.csv.dialect import DELIMITERS, Dialect, Expected, sniff
 from etl.files.csv.footer import TAIL, Footer, Total, cut_footer, find_total, footer_advice
 from etl.files.csv.options import CsvOptions
-from etl.files.csv.records import Block, Flaw, align, blocks, too_long
+from etl.files.csv.records import Block, Flaw, align, blocks, require_few_fields, too_long
 from etl.files.decoding import Encoded
 from etl.files.options import FileOptions
 from etl.files.splits import FileSplit
@@ -20,6 +20,7 @@ from etl.files.stream import chunks, portions
 HEAD = 64 << 10
 LOOK_BACK = 64 << 10
 _LONG_HEAD = 1 << 20
+_LONGER = (4 << 20, 16 << 20)
 _ENOUGH_LINES = 5
 
 
@@ -122,7 +123,12 @@ class Reader:
         """Read enough of a file to know its layout. There is none if it has no rows at all."""
         limit = self.file_options.max_record_size
         head, ended = b"", False
-        for size in (HEAD, _LONG_HEAD, _LONG_HEAD + limit):
+        for size in (
+            HEAD,
+            _LONG_HEAD,
+            *(each for each in _LONGER if each < limit),
+            _LONG_HEAD + limit,
+        ):
             held, count = [head], len(head)
             while count < size and not ended:
                 piece = next(pieces, None)
@@ -134,6 +140,9 @@ class Reader:
                 return head, dialect
             part = head[:size]
             lines = part.count(b"\n") + part.count(b"\r")
+            if not lines:
+                delimiters = (self.options.delimiter or "".join(DELIMITERS)).encode()
+                require_few_fields(part, delimiters, b"", 0)
             if not ended and lines < (_ENOUGH_LINES if size == HEAD else 1):
                 continue
             if (dialect := self._sniff(part, start, ended)) or ended:

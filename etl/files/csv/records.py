@@ -13,6 +13,7 @@ from etl.files.arrays import Positions
 from etl.files.csv.plain import Grid
 from etl.files.csv.syntax import CR, LF, Syntax
 
+_MOST_FIELDS = 1_000_000
 NOWHERE: Positions = np.empty(0, np.int64)
 
 
@@ -153,19 +154,24 @@ def blocks(
             if size < 2 * scanned and size <= limit:
                 continue
         data = b"".join(held)
+        held.clear()
         if piece is not None and LF not in data and CR not in data:
             # Spare the scan, which is costly on one endless line full of quotes, such as JSON.
             if size > limit:
                 raise too_long(offset, limit)
+            require_few_fields(data, syntax.delimiter, syntax.quote, offset)
             held, scanned = [data], size
             continue
         room = size + 1 if stop is None else stop - offset
         block = _first_block(data, syntax, offset, room, limit, final=piece is None)
-        if cut := len(block.data):
+        cut = len(block.data)
+        held, data = [data[cut:]], b""
+        if cut:
             yield block
+        del block  # A long record must not stay while the next is read.
         if cut >= room:
             return
-        held, offset, size = [data[cut:]], offset + cut, size - cut
+        offset, size = offset + cut, size - cut
         scanned = size
 
 
@@ -185,7 +191,9 @@ def _first_block(
         _require_short(scan, offset, cut if cut >= room else size, limit)
     broken = bool((scan.strays < cut).any()) or (cut == size and scan.unfinished)
     data = data[:cut]
-    grid = None if broken or not cut else Grid.of(data.removesuffix(b"\n") + b"\n", syntax)
+    del scan
+    ended = data if data.endswith(b"\n") else data + b"\n"
+    grid = None if broken or not cut else Grid.of(ended, syntax)
     return Block(offset, data, broken, grid)
 
 
@@ -196,6 +204,17 @@ def too_long(offset: int, limit: int) -> Flaw:
         f"the record is longer than the limit of {limit:,} bytes. Look for a quote that is never "
         "closed, or raise max_record_size.",
     )
+
+
+def require_few_fields(line: bytes, delimiters: bytes, quote: bytes, offset: int) -> None:
+    """Raise `Flaw` for the beginning of a record whose fields alone would fill the memory."""
+    end = line.find(quote) if quote and quote in line else len(line)
+    if end >= _MOST_FIELDS and any(line.count(each, 0, end) >= _MOST_FIELDS for each in delimiters):
+        raise Flaw(
+            offset,
+            f"the record has more than the limit of {_MOST_FIELDS:,} fields. Check the delimiter "
+            "and the line ends, or cut the lines yourself after etl.read_text.",
+        )
 
 
 def _require_short(scan: Scan, offset: int, before: int, limit: int) -> None:

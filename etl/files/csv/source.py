@@ -36,6 +36,7 @@ from etl.values.spelling import is_text
 
 SAMPLE_BYTES = 256 << 10
 _SAMPLE_FILES = 16
+_MOST_COLUMNS = 20_000  # Each takes memory in every batch, however few rows that has.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,11 @@ class CsvSource(FileSource[CsvLayout]):
             return CsvLayout(pa.schema(fields), options=options)
 
         require_columns(given, model.dialect.names)
+        if len(model.dialect.names) > _MOST_COLUMNS and not (self._columns or known.complete):
+            raise UsageError(
+                f"{model.path} has {len(model.dialect.names):,} columns, over the limit of "
+                f"{_MOST_COLUMNS:,}. Name those that you need, however many, in columns=."
+            )
         inferred = [
             name
             for name in model.dialect.names
