@@ -19,7 +19,7 @@ def run(tmp_path, monkeypatch):
 
     def run(*args, code=0, input=None):
         result = CliRunner().invoke(main, [*map(str, args)], input, catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        assert result.exit_code in (code if isinstance(code, range) else [code]), result.output
         return result
 
     return run
