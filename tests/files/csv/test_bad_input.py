@@ -132,3 +132,17 @@ def test_a_lone_name_above_unquoted_commas_is_not_taken_for_a_title(tmp_path):
     (tmp_path / "in.csv").write_text("Full name\nSmith, John\nDoe, Jane\nRoe, Ann\n")
     with pytest.raises(etl.EtlError, match="field"):
         etl.read_csv(tmp_path / "in.csv").to_arrow()
+
+
+def test_too_many_columns_are_refused_until_some_are_named(save):
+    names = [f"c{n}" for n in range(20_001)]
+    path = save(",".join(names) + "\n" + ",".join(["7"] * len(names)) + "\n")
+    with pytest.raises(etl.UsageError, match=r"20,001 columns.*20,000.*columns="):
+        rows(path)
+    assert rows(path, columns=["c0", "c20000"]) == [(7, 7)]
+
+
+@pytest.mark.parametrize("top", ["", "a,b\n1,2\n"])
+def test_a_record_of_too_many_fields_is_refused(save, top):
+    with pytest.raises(etl.EtlError, match="limit of 1,000,000 fields"):
+        rows(save(top + "1," * 5_000_000 + "\n"))
