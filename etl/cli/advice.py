@@ -32,8 +32,8 @@ _FLAGS = {
     r'escape="\\"': ["--out-escape '\\'"],
     "schema=": ["--type COLUMN=TYPE"],
     "storage_options=": ["--storage-option KEY=VALUE"],
-    'compression="gzip"': ["--in-compression gzip"],
     "etl.read_parquet": ["--from parquet"],
+    "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
 }
 _RENAMED = {
@@ -98,6 +98,8 @@ def _spellings(argument: re.Match[str]) -> Iterator[str]:
         yield "--type " + shlex.quote(from_python(value) or "COLUMN=TYPE")
     elif name == "key" and argument.string.startswith(" in read_sql", argument.end()):
         yield "--unique-key"
+    elif name == "compression" and value.startswith('"'):  # Only readers advise a codec.
+        yield "--in-compression " + value.strip('"')
     elif name == "dayfirst":
         yield "--dayfirst, and False is --monthfirst"
     else:

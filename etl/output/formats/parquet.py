@@ -63,7 +63,12 @@ class Parquet(Format):
 
         stored = _stored_schema(schema)
         changed = [i for i, field in enumerate(schema) if field.type != stored.field(i).type]
-        with self._open(sink, stored) as writer:
+        try:
+            writer = self._open(sink, stored)
+        except pa.ArrowException:
+            self.check(schema)  # A function's types are not known until it has run.
+            raise
+        with writer:
             yield write
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:

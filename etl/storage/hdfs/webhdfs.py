@@ -17,7 +17,7 @@ from etl.storage.hdfs.settings import Cluster
 SECONDS = 3.0
 REST_SECONDS = 60.0  # A plan of many files must not wait for each at an address that is down.
 
-_ADVICE = 'Set HADOOP_CONF_DIR, or pass storage_options={"webhdfs": "http://NAMENODE:9870"}.'
+_OPTION = 'storage_options={"webhdfs": "http://NAMENODE:9870"}'
 _failures: dict[str, tuple[float, str]] = {}
 
 
@@ -58,12 +58,18 @@ def blocks(cluster: Cluster, path: str) -> list[Block]:
 def note(cluster: Cluster) -> str | None:
     addresses = cluster.web_addresses()
     if not addresses:
-        return f"No locality: the WebHDFS address of {cluster.address} is not known. {_ADVICE}"
+        return (
+            f"No locality: the WebHDFS address of {cluster.address} is not known. Pass {_OPTION}, "
+            "or set HADOOP_CONF_DIR to a configuration that names this NameNode."
+        )
     if cluster.kerberos and not spnego.available():
         return f"No locality: WebHDFS wants a Kerberos login. {spnego.INSTALL}"
     if all(map(_failure, addresses)):
         shown = addresses[0].rpartition("@")[2]
-        return f"No locality: WebHDFS at {shown} failed ({_failure(addresses[0])}). {_ADVICE}"
+        return (
+            f"No locality: WebHDFS at {shown} failed ({_failure(addresses[0])}). "
+            f"If it is at another address, pass that as in {_OPTION}."
+        )
     return None
 
 
