@@ -58,13 +58,13 @@ def offered(sqoop, flags):
 @pytest.mark.parametrize(
     ("flags", "folder", "expected"),
     [
-        ("", "orders", "1\0011\n1\0012\n"),
+        ("", "orders", "1\0011\n1\0011\n2\0015\n"),
         # In Sqoop this clears the staging folder, and the table keeps every night's rows.
-        ("--delete-target-dir", "orders", "1\0011\n1\0012\n"),
-        ("--hive-overwrite", "orders", "1\0012\n"),
-        ("--hive-overwrite --target-dir stage --external-table-dir t", "t", "1\0012\n"),
-        (r"--hive-overwrite --lines-terminated-by '\n' -- --schema main", "orders", "1,2\n"),
-        ("--incremental append --check-column id", "orders", "1\0011\n"),
+        ("--delete-target-dir", "orders", "1\0011\n1\0011\n2\0015\n"),
+        ("--hive-overwrite", "orders", "1\0011\n2\0015\n"),
+        ("--hive-overwrite --target-dir stage --external-table-dir t", "t", "1\0011\n2\0015\n"),
+        (r"--hive-overwrite --lines-terminated-by '\n' -- --schema main", "orders", "1,1\n2,5\n"),
+        ("--incremental append --check-column id", "orders", "1\0011\n2\0015\n"),
     ],
 )
 def test_the_command_offered_for_hive_import_gives_sqoops_table_each_night(
@@ -73,7 +73,7 @@ def test_the_command_offered_for_hive_import_gives_sqoops_table_each_night(
     command = offered(sqoop, f"--table orders --columns id,qty --hive-table d.t {flags}")
     change("DELETE FROM orders WHERE id > 1")
     assert run(*command).stdout.startswith("CREATE EXTERNAL TABLE `d`.`t` (")
-    change("UPDATE orders SET qty = 2")
+    change("INSERT INTO orders VALUES (2, NULL, 5)")
     run(*command)
     assert text(folder) == expected
 

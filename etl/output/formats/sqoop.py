@@ -1,6 +1,7 @@
 """Sqoop's delimited text, byte for byte wherever those bytes have only one meaning."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +13,8 @@ from etl.values import strings
 from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
 from etl.values.strings import amend, concat, literal, number
 
-_LOSSLESS = "--as-csvfile or --as-parquetfile"
+_ESCAPING = "--escaped-by '\\\\'"
+_HIVE_DELIMITERS = r"[\n\r\x01]"
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,22 @@ class SqoopText(Style):
             flag, null = "--null-string", self.null_string
             if (replacement := self.hive_delims_replacement) is not None:
                 text = pc.replace_substring_regex(
-                    text, r"[\n\r\x01]", replacement.replace("\\", "\\\\")
+                    text, _HIVE_DELIMITERS, replacement.replace("\\", "\\\\")
                 )
         if (field.nullable or text.null_count) and pc.equal(text, literal(null)).true_count:
             raise EtlError(
                 f'Column "{field.name}" holds the text "{null}", which is also the marker for '
-                f"NULL. Choose another marker with {flag}, or use {_LOSSLESS}."
+                f"NULL. Choose another marker with {flag}, or use {self._lossless}."
             )
         text = strings.fill(text, null)
-        self._refuse_ambiguous(text, field.name)
+        if ambiguity := self._ambiguity(text):
+            mask, what = ambiguity
+            flags = list(self._remedies(text, is_text(array.type)))
+            flags += ["another --fields-terminated-by"] * (what == "delimiter")
+            raise EtlError(
+                f'Column "{field.name}" holds {excerpt(text, mask)}, whose {what} would break the '
+                f"record. Use {', or '.join([*flags, self._lossless])}."
+            )
         if escape := self.escaped_by:
             special = escape + (self._quote or self._terminators)
             text = strings.replace(text, {c: escape + c for c in special})
@@ -111,36 +120,48 @@ class SqoopText(Style):
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.records(columns, self.fields_terminated_by, self.lines_terminated_by)
 
-    def _refuse_ambiguous(self, text: pa.Array, name: str) -> None:
-        def refuse(mask: pa.Array | None, what: str, flags: str) -> None:
-            if mask is not None and mask.true_count:
-                raise EtlError(
-                    f'Column "{name}" holds {excerpt(text, mask)}, whose {what} would break the '
-                    f"record. Use {flags}, {_LOSSLESS}."
-                )
-
-        escaping, dropping = "--escaped-by '\\\\'", "--hive-drop-import-delims"
+    def _ambiguities(self, text: pa.Array) -> Iterator[tuple[pa.Array | None, str]]:
+        """Mark the values that each kind of character would keep from being read back."""
         quote = self._quote
         if not self.multiline:
-            refuse(strings.contains(text, "\n\r"), "line break", dropping)
+            yield strings.contains(text, "\n\r"), "line break"
         if not quote and not self.escaped_by:
-            fields, lines = self.fields_terminated_by, self.lines_terminated_by
-            other = "another --fields-terminated-by"
-            refuse(strings.contains(text, fields), "delimiter", f"{escaping}, {other}")
-            refuse(strings.contains(text, lines), "line terminator", f"{escaping}, {dropping}")
+            yield strings.contains(text, self.fields_terminated_by), "delimiter"
+            yield strings.contains(text, self.lines_terminated_by), "line terminator"
         if quote and not self.escaped_by and (mask := strings.contains(text, quote)) is not None:
             if not self.enclosed_by:  # Inside a field that is not enclosed, a quote is literal.
                 wrapped = strings.contains(text, self._terminators)
                 opening = pc.starts_with(text, quote)
                 mask = opening if wrapped is None else pc.or_(opening, pc.and_(mask, wrapped))
-            refuse(mask, "quote", escaping)
+            yield mask, "quote"
         # Hadoop ends a line at a CR too, and Sqoop neither escapes nor optionally encloses one.
         if self.lines_terminated_by == "\n" and not self.enclosed_by:
             mask = None if self.fields_terminated_by == "\r" else strings.contains(text, "\r")
             if quote and mask is not None:
                 wrapped = strings.contains(text, self._terminators)
                 mask = mask if wrapped is None else pc.and_not(mask, wrapped)
-            refuse(mask, "carriage return", f"--enclosed-by, {dropping}")
+            yield mask, "carriage return"
+
+    def _ambiguity(self, text: pa.Array) -> tuple[pa.Array, str] | None:
+        found = ((mask, what) for mask, what in self._ambiguities(text) if mask is not None)
+        return next(((mask, what) for mask, what in found if mask.true_count), None)
+
+    def _remedies(self, text: pa.Array, is_text_column: bool) -> Iterator[str]:
+        """Name the flags that can be added to this style's, and that make `text` unambiguous."""
+        free = not set('\\"') & set(self._terminators) and self._quote != "\\"
+        if free and not self.escaped_by and not replace(self, escaped_by="\\")._ambiguity(text):
+            yield _ESCAPING
+        elif free and self.multiline and not self._quote:
+            yield "--enclosed-by '\"'" + f" {_ESCAPING}" * (not self.escaped_by)
+        dropped = pc.replace_substring_regex(text, _HIVE_DELIMITERS, "")
+        if is_text_column and not self._ambiguity(dropped):
+            yield "--hive-drop-import-delims"
+
+    @property
+    def _lossless(self) -> str:
+        """The flags of other formats. `--as-csvfile` goes with no flag of this style."""
+        plain_style = SqoopText(hive_delims_replacement=self.hive_delims_replacement)
+        return "--as-csvfile or " * (self == plain_style) + "--as-parquetfile"
 
 
 def _java_text(array: pa.Array) -> pa.Array:
