@@ -96,6 +96,11 @@ def pgbouncer_url():
 
 
 @pytest.fixture(scope="session")
+def s3_url():
+    return _server_url("s3", "ETL_S3_URL")
+
+
+@pytest.fixture(scope="session")
 def hdfs_url():
     return _server_url("hdfs", "ETL_HDFS_URL").rstrip("/")
 

@@ -24,7 +24,7 @@ SETTINGS = [
 ]
 # The account that the server is made with has no password, so it is dropped.
 ACCOUNT = """\
-CREATE DATABASE IF NOT EXISTS etl;
+CREATE DATABASE IF NOT EXISTS etl CHARACTER SET utf8mb4;
 CREATE USER IF NOT EXISTS etl@'{host}' IDENTIFIED BY '{password}';
 GRANT ALL ON *.* TO etl@'{host}' WITH GRANT OPTION;
 DROP USER IF EXISTS root@localhost;

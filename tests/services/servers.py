@@ -12,8 +12,9 @@ from tests.services.mariadb import MariaDb
 from tests.services.mysql import MySql
 from tests.services.pgbouncer import PgBouncer
 from tests.services.postgres import Postgres, Postgres18, Standby
+from tests.services.s3 import S3
 
-Server = Postgres | MariaDb | MySql | PgBouncer | Hdfs
+Server = Postgres | MariaDb | MySql | PgBouncer | Hdfs | S3
 
 _POSTGRES18 = Postgres18(ROOT / "postgres18")
 SERVERS: dict[str, Server] = {
@@ -24,6 +25,7 @@ SERVERS: dict[str, Server] = {
     "postgres18": _POSTGRES18,
     "standby": Standby(ROOT / "standby", _POSTGRES18),
     "pgbouncer": PgBouncer(ROOT / "pgbouncer", _POSTGRES18),
+    "s3": S3(ROOT / "s3"),
 }
 
 

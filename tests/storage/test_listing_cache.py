@@ -1,48 +1,36 @@
-"""fsspec's filesystems remember listings. FTP does so as S3 does, and its server is light."""
+"""s3fs remembers listings, and with them each file's size."""
 
-import threading
+import uuid
 
 import fsspec
 import pytest
-from pyftpdlib.authorizers import DummyAuthorizer
-from pyftpdlib.handlers import FTPHandler
-from pyftpdlib.ioloop import IOLoop
-from pyftpdlib.servers import FTPServer
 
-from etl.files.text import TextSource
-from tests.files.reading import put, read_all
+import etl
 
 
 @pytest.fixture
-def ftp_url(tmp_path):
-    class Handler(FTPHandler):
-        authorizer = DummyAuthorizer()
+def folder(s3_url):
+    return f"{s3_url}/{uuid.uuid4().hex}"
 
-    Handler.authorizer.add_anonymous(str(tmp_path))
-    server, stop = FTPServer(("127.0.0.1", 0), Handler, IOLoop()), threading.Event()
 
-    def serve():
-        while not stop.is_set():
-            server.ioloop.loop(0.01, blocking=False)
-        server.close_all()
-
-    (thread := threading.Thread(target=serve)).start()
-    yield f"ftp://127.0.0.1:{server.address[1]}"
-    stop.set()
-    thread.join()
+def put(url, text):
+    """Write as another process would, without telling this one's filesystem."""
+    fsspec.filesystem("s3", skip_instance_cache=True).pipe(url, text.encode())
 
 
 @pytest.mark.parametrize("path", ["in/a.txt", "in", "in/*.txt"])
-def test_a_file_that_grew_since_a_listing_is_read_whole(tmp_path, ftp_url, path):
-    put(tmp_path / "in/a.txt", "row\n" * 10)
-    assert read_all(TextSource(f"{ftp_url}/in", {})).num_rows == 10
-    fsspec.url_to_fs(ftp_url)[0].ls("/in")
-    put(tmp_path / "in/a.txt", "row\n" * 500)
-    assert read_all(TextSource(f"{ftp_url}/{path}", {})).num_rows == 500
+def test_a_file_that_grew_since_a_listing_is_read_whole(folder, path):
+    put(f"{folder}/in/a.txt", "row\n" * 10)
+    assert etl.read_text(f"{folder}/in").count() == 10
+    fsspec.url_to_fs(folder)[0].ls(f"{folder}/in")
+    put(f"{folder}/in/a.txt", "row\n" * 500)
+    assert etl.read_text(f"{folder}/{path}").count() == 500
 
 
-def test_a_file_that_came_since_a_listing_is_found(tmp_path, ftp_url):
-    put(tmp_path / "in/a.txt", "a")
-    assert read_all(TextSource(f"{ftp_url}/in", {})).num_rows == 1
-    put(tmp_path / "in/b.txt", "b")
-    assert read_all(TextSource(f"{ftp_url}/in/b.txt", {}))["line"].to_pylist() == ["b"]
+def test_a_file_that_came_since_a_listing_is_found(folder):
+    put(f"{folder}/in/a.txt", "a")
+    lines = etl.read_text(f"{folder}/in")
+    assert lines.count() == 1
+    put(f"{folder}/in/b.txt", "b")
+    assert etl.read_text(f"{folder}/in/b.txt").count() == 1
+    assert lines.to_arrow()["line"].to_pylist() == ["a", "b"]

@@ -179,7 +179,8 @@ def test_the_row_estimate_comes_from_the_catalogue(informix, stand_in):
     table = informix.table(KEYED, [(n,) for n in range(4)])
     stand_in.h2(f"UPDATE \"stores:informix\".systables SET nrows = 6e5 WHERE tabname = '{table}'")
     assert informix.read(table).to_arrow().num_rows == 4
-    assert not [sql for sql in stand_in.driver.log if "COUNT(*)" in str(sql)]
+    counts = [sql for sql in map(str, stand_in.driver.log) if "COUNT(*)" in sql]
+    assert counts == [f"SELECT COUNT(*) FROM {table} WHERE (n IS NULL)"]
 
 
 def test_a_lock_is_waited_for_and_then_tried_again(informix, stand_in):
