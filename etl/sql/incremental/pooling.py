@@ -25,8 +25,10 @@ def pool(
     destination: Destination,
 ) -> State:
     """Make a state in which a row counts as imported if any of `states` has it."""
-    recipe = table.tokenizer(states[0].whole).recipe
-    states = [each for each in states if each.recipe == recipe] or states
+    # Reads of other columns make other rows. Reads with other keys make the same ones.
+    if all(each.whole for each in states):
+        recipe = table.tokenizer(whole=True).recipe
+        states = [each for each in states if each.recipe == recipe] or states
     first = max(states, key=lambda each: each.last_value == identity.last_value)
     if any((each.method, each.recipe) != (first.method, first.recipe) for each in states):
         raise EtlError(

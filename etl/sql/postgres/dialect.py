@@ -77,8 +77,9 @@ class Postgres(Dialect):
                 if error.connection_invalidated:
                     raise
                 raise EtlError(
-                    f"The job's snapshot of {self.address} is gone. Either the connection that "
-                    "held it was ended, or a load balancer sent this page to another server. "
+                    f"The job's snapshot of {self.address} is gone. If it is from etl.snapshot, "
+                    "run the job inside that `with` block. Otherwise the connection that held it "
+                    "was ended, or a load balancer sent this page to another server. "
                     f"Run the job again, on the address of a single server. {_STANDBY}"
                 ) from None
         connection.info["joined_snapshot"] = bool(snapshot)
