@@ -19,12 +19,14 @@ SCHEMAS = [None, {"k": pa.int8()}, pa.schema({"k": pa.int8(), "x": pa.int64()})]
 def write(kind, path, row):
     if kind == "parquet":
         return save(path, {name: [value] for name, value in row.items()})
+    if kind == "csv":
+        return put(path, f"{','.join(row)}\n{','.join(map(str, row.values()))}\n")
     return put(path, str(row).replace("'", '"'))
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.parametrize("storing", [1, 2])
-@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+@pytest.mark.parametrize("kind", ["parquet", "jsonl", "csv"])
 def test_the_folder_fills_in_for_files_that_lack_the_column(tmp_path, kind, storing, schema):
     for k in (1, 2):
         write(kind, tmp_path / f"k={k}/f", {"x": k} | ({"k": k} if k == storing else {}))
@@ -39,7 +41,7 @@ def test_the_folder_fills_in_for_files_that_lack_the_column(tmp_path, kind, stor
 
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.parametrize("folder", ["k=1", "k=__HIVE_DEFAULT_PARTITION__"])
-@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+@pytest.mark.parametrize("kind", ["parquet", "jsonl", "csv"])
 def test_a_folder_that_contradicts_its_file_is_named(tmp_path, kind, folder, schema):
     write(kind, tmp_path / folder / "f", {"k": 5, "x": 1})
     reader = getattr(etl, f"read_{kind}")

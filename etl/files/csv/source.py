@@ -50,6 +50,7 @@ class CsvLayout(Layout):
     readings: Mapping[str, Reading] = field(default_factory=dict)
     firsts: Firsts = field(default_factory=dict)
     hints: tuple[str, ...] = ()
+    in_folders: frozenset[str] = frozenset()
 
     @property
     def delimiter(self) -> bytes:
@@ -117,6 +118,7 @@ class CsvSource(FileSource[CsvLayout]):
             options=options,
             model=model,
             given=given,
+            in_folders=frozenset(in_folders),
             evidence=dict.fromkeys(inferred, Evidence()),
         )
         layout, seen_all = self._sample(layout, files) if inferred else (layout, True)
@@ -134,12 +136,14 @@ class CsvSource(FileSource[CsvLayout]):
         return _decided(dataclasses.replace(layout, evidence=evidence, firsts=firsts), False)
 
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
-        layout, wanted = self.layout, self.wanted.names
-        names = self._to_read(layout, wanted)
+        layout = self.layout
+        names = self._to_read(layout, self.wanted.names)
         watched = [name for name in names if layout.provisional and _is_open(layout, name)]
         evidence = dict.fromkeys(watched, Evidence())
         settled = {name: each for name, each in layout.readings.items() if name not in evidence}
         opener = self._reader(layout)
+        # This file may store a partition column that the first file does not.
+        names += layout.in_folders.intersection(self.schema.names).difference(names)
 
         def set_aside(flaw: Flaw) -> None:
             reject(Rejected(split.path, flaw.offset, _reason(flaw), flaw.record))
@@ -149,9 +153,8 @@ class CsvSource(FileSource[CsvLayout]):
                 for rows, style in self._rows(layout, split, span, names, settled, set_aside):
                     _observe(evidence, rows, style)
                     _count({EMPTY_ROWS_SKIPPED: rows.empty_rows})
-                    typed = {n: _typed(layout, split, n, rows.columns[n], style) for n in names}
-                    columns = [typed[name] for name in wanted]
-                    yield (pa.table(columns, names=wanted) if wanted else no_columns(rows.count))
+                    typed = {n: _typed(layout, split, n, v, style) for n, v in rows.columns.items()}
+                    yield pa.table(typed) if typed else no_columns(rows.count)
         except Flaw as flaw:
             raise opener.locate(split, flaw) from None
         _count({FOOTER_ROWS_SKIPPED: span.footer_rows, ROWS_JOINED_BY_QUOTES: span.joined_rows})
@@ -197,7 +200,9 @@ class CsvSource(FileSource[CsvLayout]):
     ) -> Iterator[tuple[Rows, Style]]:
         if span.dialect is None or layout.model is None:
             return
-        self._require_same_columns(split, span.dialect, layout.model)
+        self._require_same_columns(split, span.dialect, layout.model, layout.in_folders)
+        left_to_folders = layout.in_folders.difference(span.dialect.names)
+        names = [name for name in names if name not in left_to_folders]
         style = Style(layout.options, span.dialect.syntax.delimiter)
 
         def set_aside(flaw: Flaw) -> None:
@@ -216,10 +221,13 @@ class CsvSource(FileSource[CsvLayout]):
                 span.joined_rows += joined_rows(block, span.dialect)
             yield read_rows(block, span.dialect, style, names, layout.given, hints, handler), style
 
-    def _require_same_columns(self, split: FileSplit, dialect: Dialect, model: Model) -> None:
-        own, first = set(dialect.names), set(model.dialect.names)
-        odd = [f'lacks "{n}"' for n in self._columns or model.dialect.names if n in first - own]
-        odd += [f'also has "{n}"' for n in dialect.names if not (self._columns or n in first)]
+    def _require_same_columns(
+        self, split: FileSplit, dialect: Dialect, model: Model, in_folders: frozenset[str]
+    ) -> None:
+        first = set(model.dialect.names)
+        lacking, known = first.difference(dialect.names, dict(split.partition)), first | in_folders
+        odd = [f'lacks "{n}"' for n in self._columns or model.dialect.names if n in lacking]
+        odd += [f'also has "{n}"' for n in dialect.names if not (self._columns or n in known)]
         if odd:
             raise UsageError(
                 f"{split.path}, header: its columns differ from those of {model.path}. It "
@@ -242,13 +250,13 @@ class CsvSource(FileSource[CsvLayout]):
                 with opener.span(file, most=SAMPLE_BYTES - seen) as span:
                     for rows, style in self._rows(layout, file, span, names, {}):
                         _observe(evidence, rows, style)
-                        for name in evidence:
+                        for name in evidence.keys() & rows.columns:
                             if evidence[name].is_text and not hints.get(name):
                                 hints[name] = notes.on_text(name, rows.columns[name], style)
             except Flaw as flaw:
                 raise opener.locate(file, flaw) from None
             seen += span.last - span.first
-        found = tuple(filter(None, hints.values()))
+        found = tuple(filter(None, map(hints.get, evidence)))
         seen_all = seen < SAMPLE_BYTES and len(files) <= _SAMPLE_FILES
         return dataclasses.replace(layout, evidence=evidence, hints=found), seen_all
 
@@ -292,7 +300,7 @@ def _count(counts: Mapping[str, int]) -> None:
 
 def _observe(evidence: dict[str, Evidence], rows: Rows, style: Style) -> None:
     for name, so_far in evidence.items():
-        if not so_far.is_text:
+        if not so_far.is_text and name in rows.columns:
             evidence[name] = so_far & observe(rows.columns[name], style)
 
 
