@@ -191,7 +191,9 @@ def count_title_rows(rows: Sequence[Row], expected: Sequence[str], header_rows: 
     if not top or not (known or (tabular and is_header(header, below) is not False)):
         return 0
     named = known or compare(header, below)[0] > 0
-    if (apart and not header.spaced) or (named and (apart or last.cells[0])):
+    # A full row, or one that begins with a value, may belong to the table that it touches.
+    caption = not wide[top - 1] or (last.kinds[0] == "text" and last.filled < header.filled)
+    if (apart and not header.spaced) or (named and (apart or (caption and last.cells[0]))):
         lines = [(r, wide[i]) for i, r in enumerate(rows[:top]) if r.filled and not r.remark]
         prose = all(row.filled == 1 or (row.spaced and not is_wide) for row, is_wide in lines)
         table = lines[_MOST_TITLES:] or (lines[1:] and holds_names(header, lines[0][0].cells[:1]))

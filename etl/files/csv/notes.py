@@ -94,6 +94,8 @@ def on_text(name: str, values: pa.Array, style: Style) -> str | None:
         return None
     example = present.filter(pc.invert(numeric))[0].as_py()[:40]
     advice = "decimal=" if "," in example else "null="
+    if numeric[0].as_py() is False:
+        advice += ", skip_after_header="
     if numeric[:-1].false_count == 0:
         advice += ", skip_footer="
     return (

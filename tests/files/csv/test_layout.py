@@ -75,6 +75,21 @@ def test_lines_that_may_be_a_table_or_a_header_are_an_error(save, above, delimit
     assert advice(path, "skip_rows", on_error="skip") == {"skip_rows": above.count("\n")}
 
 
+@pytest.mark.parametrize(
+    ("content", "count"),
+    [
+        ("Q1: name,Age\nBob,unknown\nAl,3\nCy,4\n", 3),
+        ("#items,shop\nmany,a\n2,b\n3,c\n", 3),
+        ("1,,\n2,,\n3,unknown,unknown\n4,1,2\n5,3,4\n", 5),
+    ],
+)
+def test_a_full_row_or_a_key_right_above_a_row_of_words_is_no_title(save, content, count):
+    path = save(content)
+    with pytest.raises(etl.EtlError, match="skip_rows=0"):
+        rows(path)
+    assert len(rows(path, skip_rows=0)) == count
+
+
 def test_any_number_of_blank_lines_may_come_first(save):
     assert rows(save("\n" * 300 + HEADER + BODY)) == TABLE
     assert rows(save("\n" * 300 + "5\n6\n")) == [(None,)] * 300 + [(5,), (6,)]
@@ -132,6 +147,10 @@ def test_a_row_of_units(save, tmp_path, units, header):
     assert rows(tmp_path / "out") == TABLE * 2
     assert result.counters["SUBHEADER_ROWS_SKIPPED"] == 2 * units.count("\n")
     assert len(rows(path, skip_after_header=0)) == 4
+
+
+def test_the_plan_names_the_option_for_a_single_unit(save):
+    assert "skip_after_header=" in notes(save("station,rain\nname,mm\na,1\nb,2\n"))
 
 
 @pytest.mark.parametrize("first", ["0,n/a,n/a", "x,-,-", "0,warm,wet", ",,", ",20.5,", "A7,1,2"])
