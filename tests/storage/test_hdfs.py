@@ -247,6 +247,21 @@ def test_a_file_still_being_written_does_not_pass_for_a_short_one(hdfs_dir, hdfs
             etl.read_text(hdfs_dir).count()
 
 
+@pytest.mark.parametrize("read", [etl.read_text, etl.read_csv, etl.read_jsonl])
+def test_a_file_that_was_never_synced_does_not_pass_for_an_empty_one(hdfs_dir, hdfs_client, read):
+    store, folder = resolve(hdfs_dir)
+    line = b'{"a":1}\n' if read is etl.read_jsonl else b"1234567\n"
+    put(store, f"{folder}/closed", line)
+    put(store, f"{folder}/empty", b"")
+    with hdfs_client.create(f"{folder}/log") as file:
+        file.write(line * 50_000)
+        wait_until(lambda: webhdfs.has_open_block(store.cluster, f"{folder}/log"))
+        assert store.stat(f"{folder}/log").size == 0
+        with pytest.raises(EtlError, match="still being written"):
+            read(hdfs_dir).count()
+    assert read(hdfs_dir).count() == 50_001
+
+
 def test_a_lost_datanode_costs_nothing_and_losing_all_is_transient(require, tmp_path):
     require(java.installed(), "HDFS", f"`apt-get install {java.PACKAGES}`")
     data = random.Random(0).randbytes(1_500_000)

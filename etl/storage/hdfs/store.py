@@ -60,7 +60,8 @@ class HdfsStore(WritableStore):
         if status.isdir:  # The client would say that there is no such file.
             raise EtlError(f"Cannot read {url}: it is a folder.")
         file = self._call("read", path, lambda client: client.read(path))
-        if len(file) < status.length:  # The client would leave out the last block.
+        # The client would leave out the last block.
+        if len(file) < status.length or self._has_uncounted_block(path, status):
             raise EtlError(
                 f"Cannot read {url}: it is still being written. Leave it out or wait; if its "
                 "writer is gone, close it with `hdfs debug recoverLease -path`."
@@ -71,6 +72,14 @@ class HdfsStore(WritableStore):
             return connection(self.cluster).finish(f"read {url}", reading, DATANODE_SECONDS)
 
         return open_ranges(url, len(file), fetch)
+
+    def _has_uncounted_block(self, path: str, status: FileStatus) -> bool:
+        """Whether a file goes on past its length, as it does when its writer only flushes."""
+        if status.blocksize and status.length % status.blocksize:
+            return False  # The NameNode counts some bytes in the last block.
+        from etl.storage.hdfs import webhdfs
+
+        return webhdfs.has_open_block(self.cluster, path)
 
     def blocks(self, status: Status) -> list[Block]:
         from etl.storage.hdfs import webhdfs  # Spares a job that only writes the HTTP modules.

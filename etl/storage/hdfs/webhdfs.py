@@ -55,6 +55,14 @@ def blocks(cluster: Cluster, path: str) -> list[Block]:
     return []
 
 
+def has_open_block(cluster: Cluster, path: str) -> bool:
+    """Whether the NameNode says that a file's last block is still being written."""
+    with suppress(LookupError, TypeError):  # There is no answer, or it is not a NameNode's.
+        found = request(cluster, path, "GET_BLOCK_LOCATIONS")["LocatedBlocks"]
+        return bool(found["isUnderConstruction"] and not found["isLastBlockComplete"])
+    return False
+
+
 def note(cluster: Cluster) -> str | None:
     addresses = cluster.web_addresses()
     if not addresses:
