@@ -129,7 +129,10 @@ class Base:
         try:
             return conform(table, self.schema)
         except EtlError as error:
-            raise self._misfit(f"{error} Filter those rows out") from None
+            raise EtlError(
+                f"Cannot add to {self.url}. {error} The output keeps the types of its first rows. "
+                "Name a type that holds every value with schema=, and write to another path."
+            ) from None
 
     def _misfit(self, fault_and_remedy: str) -> EtlError:
         return EtlError(f"Cannot add to {self.url}. {fault_and_remedy}, or write to another path.")

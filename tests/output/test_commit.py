@@ -202,6 +202,22 @@ def test_append_fits_narrower_rows_to_the_output(tmp_path):
     assert pq.read_table(result.files[0]) == pa.table({"a": [2], "b": pa.nulls(1, pa.string())})
 
 
+@pytest.mark.parametrize("options", [{"mode": "append"}, {"mode": "merge", "key": "a"}])
+def test_the_advice_for_a_column_that_was_all_null_at_first_keeps_every_row(tmp_path, options):
+    rows = [{"a": 1, "b": None}, {"a": 2, "b": "x"}]
+
+    def load(row, out, schema=None):
+        made = from_table(pa.table({"n": [0]})).flat_map(lambda _: [row], schema=schema)
+        made.write_parquet(tmp_path / out, **options)
+
+    load(rows[0], "out")
+    with pytest.raises(etl.EtlError, match="with schema=, and write to another path"):
+        load(rows[1], "out")
+    for row in rows:
+        load(row, "other", {"b": pa.string()})
+    assert etl.read_parquet(tmp_path / "other").to_arrow().to_pylist() == rows
+
+
 def test_append_refuses_another_format_or_dialect(tmp_path):
     write(out := tmp_path / "out")
     with pytest.raises(etl.EtlError, match="format is 'text'"):
