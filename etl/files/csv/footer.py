@@ -67,22 +67,34 @@ class Total(Flaw):
     """A last row that would read as data, but looks like a footer."""
 
 
+def without_notes(data: bytes, delimiter: bytes) -> bytes:
+    """Cut off the last rows that are empty, or hold only some words, such as "Source: ONS,,"."""
+    mark = re.escape(delimiter)
+    note = re.compile(rb'(?:(?=.* )(?:"[^"]*"|[^"%b]*)%b)?%b*' % (mark, mark, mark))
+    lines = data.splitlines(keepends=True)
+    while lines and note.fullmatch(lines[-1].rstrip(b"\r\n")):
+        lines.pop()
+    return b"".join(lines)
+
+
 def find_total(data: bytes, end: int, delimiter: bytes) -> Total | None:
     """Find a last row of a label such as "Total" and numbers, in records up to the offset `end`."""
     tail = data[-TAIL:]
-    line = (tail.rstrip(b"\r\n" + delimiter).splitlines() or [b""])[-1]
+    rows = without_notes(tail, delimiter)
+    line = (rows.rstrip(b"\r\n" + delimiter).splitlines() or [b""])[-1]
     mark = re.escape(delimiter.decode())
     pattern = rf'[{mark}" ]*({_LABELS}):?"? *{mark}(?=.*\d)[\W\d]*'
     match = re.fullmatch(pattern, line.decode(errors="replace"))
     if not match or line.count(b'"') % 2:
         return None
-    return Total(end - len(tail) + tail.rindex(line), f'the last row begins with "{match[1]}".')
+    return Total(end - len(tail) + rows.rindex(line), f'the last row begins with "{match[1]}".')
 
 
 def footer_advice(before: bytes, rest: bytes, dialect: Dialect, skipped: int) -> str:
     """Name `skip_footer` for a bad record between these bytes, unless a whole row follows it."""
     delimiter, lines = dialect.syntax.delimiter, rest.rstrip(b"\r\n").splitlines()
-    later = (line for line in lines[1 : max(len(lines) - skipped, 0)] if line.strip(delimiter))
+    below = lines[1 : max(len(lines) - skipped, 0)]
+    later = (line for line in below if without_notes(line, delimiter))
     if len(rest) >= TAIL or any(each.count(delimiter) >= len(dialect.names) - 1 for each in later):
         return ""
     total = find_total(before, len(before), delimiter)

@@ -164,11 +164,17 @@ def refuse_subheader(header: Sequence[Row], row: Row, below: Sequence[Row]) -> N
     keyless = not row.kinds[0] and all(each.kinds[0] for each in below)
     evident = names + gaps > 1 or (keyless and (names or gaps or "-" in row.cells[1:]))
     if evident and not alike and len(row.cells) == len(below[0].cells):
+        last = row
+        for index, more in enumerate(below[:3]):  # A survey's export may have a third such row.
+            names, alike, _ = compare(more, below[index + 1 :])
+            if alike or not names:
+                break
+            last = more
         raise Flaw(
             row.start,
             "the row under the header seems to hold units or more names. Pass skip_after_header="
-            f"{row.number - header[-1].number} to pass over it, header_rows="
-            f"{row.number - header[0].number + 1} to add it to the names, or skip_after_header=0 "
+            f"{last.number - header[-1].number} to pass over it, header_rows="
+            f"{last.number - header[0].number + 1} to add it to the names, or skip_after_header=0 "
             "if it is data.",
         )
 

@@ -85,6 +85,7 @@ def on_text(name: str, values: pa.Array, style: Style) -> str | None:
                     else 'decimal="." or ","'
                 )
                 advice += f" and {more}" * (reading.spelling is None)
+                advice += ". That takes the last number for the year" * ("earliest_year" in options)
                 return (
                     f'Column "{name}" stays text. To read values such as "{value}", pass {advice}.'
                 )

@@ -9,7 +9,15 @@ from typing import BinaryIO
 
 from etl.errors import EtlError
 from etl.files.csv.dialect import DELIMITERS, Dialect, Expected, sniff
-from etl.files.csv.footer import TAIL, Footer, Total, cut_footer, find_total, footer_advice
+from etl.files.csv.footer import (
+    TAIL,
+    Footer,
+    Total,
+    cut_footer,
+    find_total,
+    footer_advice,
+    without_notes,
+)
 from etl.files.csv.options import CsvOptions
 from etl.files.csv.records import Block, Flaw, align, blocks, require_few_fields, too_long
 from etl.files.decoding import Encoded
@@ -81,7 +89,7 @@ class Reader:
             undeclared = footer is None and not self.options.written
             if undeclared and span.total and span.total.offset > dialect.body:
                 ended = stop is None or span.last < stop
-                if ended or (not most and _is_blank_from(stream, span.last, syntax.delimiter)):
+                if ended or (not most and _only_notes_from(stream, span.last, syntax.delimiter)):
                     raise span.total
 
     def locate(self, split: FileSplit, flaw: Flaw) -> EtlError:
@@ -191,15 +199,15 @@ class Span:
                 continue
             assert self.dialect is not None
             self.last = block.offset + len(block.data)
-            if block.data[-TAIL:].strip(b"\r\n" + self.dialect.syntax.delimiter):
+            if without_notes(block.data[-TAIL:], self.dialect.syntax.delimiter):
                 self.total = find_total(block.data, self.last, self.dialect.syntax.delimiter)
             yield block
 
 
-def _is_blank_from(stream: BinaryIO, offset: int, delimiter: bytes) -> bool:
+def _only_notes_from(stream: BinaryIO, offset: int, delimiter: bytes) -> bool:
     stream.seek(offset)
     rest = stream.read(TAIL)
-    return len(rest) < TAIL and not rest.strip(b"\r\n" + delimiter)
+    return len(rest) < TAIL and not without_notes(rest, delimiter)
 
 
 def _guess_first(stream: BinaryIO, dialect: Dialect, least: int, limit: int) -> int:

@@ -153,6 +153,11 @@ def test_the_plan_names_the_option_for_a_single_unit(save):
     assert "skip_after_header=" in notes(save("station,rain\nname,mm\na,1\nb,2\n"))
 
 
+def test_the_advice_covers_every_row_of_names(save):
+    path = save(HEADER + "Who,How warm?,How wet?\n{1},{2},{3}\n" + BODY * 4)
+    assert rows(path, **advice(path, "skip_after_header")) == TABLE * 4
+
+
 @pytest.mark.parametrize("first", ["0,n/a,n/a", "x,-,-", "0,warm,wet", ",,", ",20.5,", "A7,1,2"])
 def test_a_first_row_with_gaps_is_data(save, first):
     assert len(rows(save(f"{HEADER}{first}\n{BODY}"))) == 4
@@ -208,6 +213,7 @@ def test_a_byte_order_mark_does_not_decide_on_empty_rows(save, mark):
     [
         "Total,61,10\n", "\nTotal,61,10", '"Grand Total","61","10"\r\n\r\n', "TOTAL,,10\n,,\n",
         "TRAILER,3\n", "3 rows\n\nEnd of report\n", "(3 rows)\n",
+        'Total,61,10\n,,\nSource: ONS,,\n"Figures, in mm",,\n',
     ],
 )  # fmt: skip
 def test_a_footer_is_named_and_left_out(save, shortsighted, footer, size):
