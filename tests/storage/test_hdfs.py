@@ -262,6 +262,15 @@ def test_a_file_that_was_never_synced_does_not_pass_for_an_empty_one(hdfs_dir, h
     assert read(hdfs_dir).count() == 50_001
 
 
+def test_parquet_that_was_never_synced_is_not_passed_over(hdfs_dir, hdfs_client):
+    store, folder = resolve(hdfs_dir)
+    with hdfs_client.create(f"{folder}/open.parquet") as file:
+        file.write(b"PAR1" * 100_000)
+        wait_until(lambda: webhdfs.has_open_block(store.cluster, f"{folder}/open.parquet"))
+        with pytest.raises(EtlError, match="still being written"):
+            etl.read_parquet(hdfs_dir).count()
+
+
 def test_a_lost_datanode_costs_nothing_and_losing_all_is_transient(require, tmp_path):
     require(java.installed(), "HDFS", f"`apt-get install {java.PACKAGES}`")
     data = random.Random(0).randbytes(1_500_000)

@@ -96,7 +96,8 @@ class ParquetSource(FileSource[ParquetLayout]):
 
     def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
         if not split.size:
-            return
+            with self.open(split):  # On HDFS, a file that is still being written looks empty.
+                return
         layout, schema = self.layout, self.schema
         known, own = _known(layout.schema, layout.spellings), set(layout.schema.names)
         in_folders = {name for name, _ in split.partition}
