@@ -163,3 +163,41 @@ def test_a_changed_file_is_read_by_running_again():
         with advises("Run the job again"):
             lines.write_text("out")
         assert lines.write_text("out").rows == 3
+
+
+def test_a_dataframe_gets_distinct_names():
+    def named(*names):
+        return data(a=[1]).map_pandas(lambda _: pd.DataFrame([[1, 2]], columns=names))
+
+    with advises("Rename one"):
+        rows(named("a", "a"))
+    assert rows(named("a", "b")) == [(1, 2)]
+
+
+def test_a_parquet_file_is_written_again_with_distinct_names():
+    pq.write_table(pa.table([[1], [2]], ["a", "a"]), "in.parquet")
+    with advises("Write it again with distinct names"):
+        rows(etl.read_parquet("in.parquet"))
+    assert rows(data(a=[1], b=[2])) == [(1, 2)]
+
+
+def test_a_merge_gets_a_separator_that_it_can_read_back():
+    with advises("Use ASCII separators"):
+        data(k=[1], v=["a"]).write_text("out", mode="merge", key="k", delimiter="§")
+    for value in "ab":
+        data(k=[1], v=[value]).write_text("out", mode="merge", key="k", delimiter="|")
+    assert rows(etl.read_text("out")) == [("1|b",)]
+
+
+def test_a_merge_into_sqoops_text_gets_the_null_marker_that_wrote_it():
+    def merge(marker):
+        style = etl.SqoopText(null_non_string=marker)
+        data(k=[2], v=[5]).write_text("out", mode="merge", key="k", style=style)
+
+    os.mkdir("out")
+    with open("out/part-m-00000", "w") as file:
+        file.write("1,NULL\n")
+    with advises("null markers that it was written with"):
+        merge("null")
+    merge("NULL")
+    assert sorted(rows(etl.read_text("out"))) == [("1,NULL",), ("2,5",)]

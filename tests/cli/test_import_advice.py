@@ -190,3 +190,17 @@ def test_all_tables_read_a_childs_rows_once(run, postgres_url, postgres_schema):
         INSERT INTO parent VALUES (1); INSERT INTO child VALUES (2)""")
     run("import-all-tables", "--connect", postgres_url, "--schema", schema, "--type", "n=int8")
     assert (text("parent"), text("child")) == ("1\n", "2\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice", "mended", "stored"),
+    [
+        ("--table b", "Use --as-parquetfile", "--table b --as-parquetfile", "PARQUET"),
+        ("--table orders --fields-terminated-by 7", r"Use '\001'",
+         r"--table orders --fields-terminated-by '\001'", "TEXTFILE"),
+    ],
+)  # fmt: skip
+def test_text_that_hive_would_misread(sqoop, flags, advice, mended, stored):
+    change("CREATE TABLE b (v BLOB); INSERT INTO b VALUES (x'ff')")
+    assert advice in sqoop(f"--hive-ddl {flags}", code=range(1, 3)).stderr
+    assert f"STORED AS {stored}" in sqoop(f"--hive-ddl {mended}").stdout

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 import etl
 from tests.sql.backends import rows_of
 from tests.sql.incremental.jobs import KEYED, KEYLESS, Job, job_on, numbered
+from tests.sql.jdbc.backends import jdbc_url
 
 
 def advises(words):
@@ -141,3 +143,29 @@ def test_a_snapshot_takes_the_login(postgres, documents):
         assert dataset.count() == 2
     with advises("inside that `with` block"):
         dataset.count()
+
+
+def test_a_statement_of_sqlalchemy_goes_in_query(postgres, documents):
+    statement = sa.select(sa.table(documents, sa.column("id")))
+    with advises("Pass a SQLAlchemy statement as query="):
+        postgres.read(statement)
+    assert rows(postgres.read(query=statement)) == [(1,), (2,)]
+
+
+def test_a_damaged_state_starts_afresh(sqlite, tmp_path):
+    job = job_on(sqlite, tmp_path)
+    job.append()
+    manifest = Path(job.out, "_manifest.json")
+    manifest.write_text(manifest.read_text().replace('"mark"', '"merk"'))
+    with advises(r'Restore the manifest, or .*mode="overwrite"'):
+        job.append()
+    job.read().write_parquet(job.out, mode="overwrite")
+    assert (job.append().rows, job.ids) == (0, [1, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("setting", ["sessionVariables=wait_timeout=99", "initSql=DO%201"])
+def test_one_of_two_statements_at_login_is_removed(mariadb, setting):
+    url, table = jdbc_url(mariadb.url, "mysql"), mariadb.table("n INTEGER", [(1,)])
+    with advises("Remove one"):
+        etl.read_sql(f"{url}&sessionVariables=wait_timeout=99&initSql=DO%201", table).count()
+    assert etl.read_sql(f"{url}&{setting}", table).count() == 1

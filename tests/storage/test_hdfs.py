@@ -239,6 +239,28 @@ def test_without_webhdfs_there_is_a_note_and_no_error(hdfs_dir, configure, refus
         assert note in store.locality_note
 
 
+def test_the_address_that_the_note_asks_for_brings_locality(hdfs_dir, configure):
+    store, path = resolve(f"{hdfs_dir}/file")
+    put(store, path)
+    (address,) = store.cluster.web_addresses()
+    configure({})
+    assert 'storage_options={"webhdfs"' in resolve(hdfs_dir)[0].locality_note
+    assert etl.read_text(f"{hdfs_dir}/file", storage_options={"webhdfs": address}).plan()[0].hosts
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong", "advised"),
+    [("dfs.blocksize", "big", "128m"), ("fs.permissions.umask-mode", "u=rwx", "027")],
+)
+def test_a_setting_is_written_as_the_error_shows(hdfs_dir, configure, name, wrong, advised):
+    configure({name: wrong})
+    with pytest.raises(EtlError, match=advised):
+        put(*resolve(f"{hdfs_dir}/file"))
+    configure({name: advised})
+    put(*resolve(f"{hdfs_dir}/file"))
+    assert etl.read_text(f"{hdfs_dir}/file").plan()[0].path.endswith("/file")
+
+
 def test_a_file_still_being_written_does_not_pass_for_a_short_one(hdfs_dir, hdfs_client):
     with hdfs_client.create(resolve(hdfs_dir)[1] + "/log") as file:
         file.write(b"one\ntwo\n")
