@@ -1,5 +1,6 @@
 """Fixtures that every suite shares: real servers, a real cluster, and Hadoop as the oracle."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -29,6 +30,14 @@ settings.load_profile("seeded")
 for module in pkgutil.walk_packages(etl.__path__, "etl."):
     if module.name != "etl.__main__":
         importlib.import_module(module.name)
+
+
+# PyMySQL loads every trusted certificate for each connection, and no server here has such a one.
+os.environ["SSL_CERT_FILE"] = os.devnull
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spare the collector from walking through every module and test, time and again.
 
 
 def _require(condition, what, how):

@@ -155,6 +155,13 @@ def open_database(backend, request):
                 database.run(statement)
 
 
+@contextmanager
+def _duckdb_runner(url):
+    """Keep the file open, or DuckDB would load it anew for each connection."""
+    with sa.create_engine(url, poolclass=sa.NullPool).connect(), sqlalchemy_runner(url) as run:
+        yield run
+
+
 def _file_url(scheme):
     return lambda request: f"{scheme}:///{request.getfixturevalue('tmp_path')}/source.db"
 
@@ -182,7 +189,10 @@ SQLITE = Backend(
 )
 # It has no dialect here, so it goes through the general one and the plain reader.
 DUCKDB = Backend(
-    "duckdb", _file_url("duckdb"), lacks=frozenset({"index catalogue", "filter push-down"})
+    "duckdb",
+    _file_url("duckdb"),
+    runner=_duckdb_runner,
+    lacks=frozenset({"index catalogue", "filter push-down"}),
 )
 
 BACKENDS = [POSTGRES, POSTGRES18, MARIADB, MYSQL8, SQLITE, DUCKDB]
