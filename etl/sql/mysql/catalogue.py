@@ -126,7 +126,9 @@ def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
     if kind == _BIT:
         type_ = pa.bool_() if length == 1 else pa.uint64()
         return replace(column, type=type_, fetch="CAST({0} AS UNSIGNED)")
-    if kind in (_VECTOR, _GEOMETRY):
+    if kind == _VECTOR:  # Most functions refuse a vector, and a row's token is made with some.
+        return replace(column, type=pa.binary(), fetch="CAST({0} AS BINARY)")
+    if kind == _GEOMETRY:
         return replace(column, type=pa.binary())
     if kind in (_JSON, _NULL):
         return column
