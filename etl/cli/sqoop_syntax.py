@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from etl.cli.redaction import suggestion
+from etl.files.decoding import decode
 
 _ESCAPES = {"b": "\b", "n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 # A value in double quotes is a name in these, which is read with or without them.
@@ -25,7 +26,7 @@ def expand_options_files(args: list[str]) -> list[str]:
         if not path:
             raise click.UsageError("--options-file needs a path.")
         try:
-            expanded += _words(Path(path).read_text("utf-8-sig"), path)
+            expanded += _words(decode(Path(path).read_bytes())[0], path)
         except (OSError, UnicodeError) as error:
             reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
             raise click.UsageError(f"Cannot read the options file {path}: {reason}.") from None
@@ -35,7 +36,7 @@ def expand_options_files(args: list[str]) -> list[str]:
 def _words(text: str, path: str) -> Iterator[str]:
     """Read one word a line. A backslash continues a line, and quotes around a word are dropped."""
     held = ""
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         line = line.strip()
         if not line or line.startswith("#"):
             continue

@@ -95,3 +95,13 @@ def test_the_hive_statement_reads_the_import(through_hive, tmp_path, flags, note
     table, back = etl.read_sql(url, "t").to_arrow(), through_hive(url, "t", flags)
     assert back["the note"].to_pylist() == notes
     assert back.cast(table.schema).to_pydict() == table.to_pydict()
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_listing_from_before_an_overwrite_opens_no_new_part(spark, tmp_path, kind):
+    out = str(tmp_path / "out")
+    getattr(dataset(SAMPLE.select([0]).slice(0, 1)), f"write_{kind}")(out)
+    listed = spark.read.load(out, kind)
+    getattr(dataset(SAMPLE.select([0])), f"write_{kind}")(out, mode="overwrite")
+    with pytest.raises(Exception, match="FILE_NOT_EXIST"):
+        listed.collect()
