@@ -10,9 +10,11 @@ import signal
 import socket
 import subprocess
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 LOOPBACK = "127.0.0.1"
 
@@ -79,6 +81,34 @@ class Daemon:
             if time.monotonic() > deadline:
                 os.killpg(pid, signal.SIGKILL)
             time.sleep(0.05)
+
+
+@dataclass(frozen=True)
+class DaemonServer(ABC):
+    """A server of one process. A subclass names the process, and says how to launch it."""
+
+    folder: Path
+
+    process: ClassVar[str]
+    stop_signal: ClassVar[signal.Signals] = signal.SIGTERM
+
+    @property
+    def daemon(self) -> Daemon:
+        return Daemon(self.folder, self.process)
+
+    def running(self) -> bool:
+        return self.daemon.running()
+
+    def start(self) -> None:
+        if not self.running():
+            self._launch()
+
+    def stop(self) -> None:
+        self.daemon.stop(self.stop_signal)
+
+    @abstractmethod
+    def _launch(self) -> None:
+        """Start the process, and wait until it serves."""
 
 
 def run(command: Sequence[object], **options) -> str:

@@ -3,11 +3,10 @@
 import os
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.services.daemon import (
     LOOPBACK,
-    Daemon,
+    DaemonServer,
     claim_port,
     password,
     run,
@@ -33,25 +32,15 @@ GRANT ALL ON *.* TO etl@'{host}' WITH GRANT OPTION;
 
 
 @dataclass(frozen=True)
-class MariaDb:
-    folder: Path
-
+class MariaDb(DaemonServer):
     title = "MariaDB"
+    process = "mariadb"
     install = "`apt-get install mariadb-server`"
-
-    @property
-    def daemon(self) -> Daemon:
-        return Daemon(self.folder, "mariadb")
 
     def installed(self) -> bool:
         return bool(system_program("mariadbd") and system_program("mariadb-install-db"))
 
-    def running(self) -> bool:
-        return self.daemon.running()
-
-    def start(self) -> None:
-        if self.running():
-            return
+    def _launch(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         data, account = self.folder / "data", self.folder / "account.sql"
         as_root = [] if os.geteuid() else ["--user=root"]
@@ -66,9 +55,6 @@ class MariaDb:
         own = [f"--datadir={data}", f"--init-file={account}", f"--port={port}"]
         self.daemon.start([system_program("mariadbd"), "--no-defaults", *own, *SETTINGS, *as_root])
         self.daemon.wait_until(lambda: b"ready for connections" in self.daemon.log.read_bytes())
-
-    def stop(self) -> None:
-        self.daemon.stop()
 
     def environment(self) -> dict[str, str]:
         address = f"{LOOPBACK}:{saved_port(self.folder, 'sql')}"

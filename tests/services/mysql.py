@@ -3,10 +3,9 @@
 import os
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.services import conda
-from tests.services.daemon import LOOPBACK, Daemon, claim_port, password, run, saved_port
+from tests.services.daemon import LOOPBACK, DaemonServer, claim_port, password, run, saved_port
 
 SETTINGS = [
     f"--bind-address={LOOPBACK}",
@@ -32,26 +31,16 @@ DROP USER IF EXISTS root@localhost;
 
 
 @dataclass(frozen=True)
-class MySql:
-    folder: Path
-
+class MySql(DaemonServer):
     title = "MySQL 8.4"
+    process = "mysql"
     install = conda.INSTALL
     package = conda.CondaPackage("mysql-server", "8.4")
-
-    @property
-    def daemon(self) -> Daemon:
-        return Daemon(self.folder, "mysql")
 
     def installed(self) -> bool:
         return self.package.available()
 
-    def running(self) -> bool:
-        return self.daemon.running()
-
-    def start(self) -> None:
-        if self.running():
-            return
+    def _launch(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         data, new, account = (self.folder / name for name in ("data", "new", "account.sql"))
         mysqld = [self.package.programs() / "mysqld", "--no-defaults"]
@@ -65,9 +54,6 @@ class MySql:
         own = [f"--datadir={data}", f"--init-file={account}", f"--port={port}"]
         self.daemon.start([*mysqld, *own, *SETTINGS])
         self.daemon.wait_until(lambda: b"ready for connections" in self.daemon.log.read_bytes())
-
-    def stop(self) -> None:
-        self.daemon.stop()
 
     def environment(self) -> dict[str, str]:
         address = f"{LOOPBACK}:{saved_port(self.folder, 'sql')}"

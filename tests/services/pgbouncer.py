@@ -2,13 +2,12 @@
 
 import signal
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.services import conda
 from tests.services.account import account, owned
 from tests.services.daemon import (
     LOOPBACK,
-    Daemon,
+    DaemonServer,
     claim_port,
     listening,
     saved_port,
@@ -35,26 +34,18 @@ log_disconnections = 0
 
 
 @dataclass(frozen=True)
-class PgBouncer:
-    folder: Path
+class PgBouncer(DaemonServer):
     primary: Postgres
 
     title = "PgBouncer"
+    process = "pgbouncer"
+    stop_signal = signal.SIGQUIT  # SIGTERM may wait for every client to leave.
     install = f"`apt-get install pgbouncer`; for its PostgreSQL, {conda.INSTALL}"
-
-    @property
-    def daemon(self) -> Daemon:
-        return Daemon(self.folder, "pgbouncer")
 
     def installed(self) -> bool:
         return bool(system_program("pgbouncer")) and self.primary.installed()
 
-    def running(self) -> bool:
-        return self.daemon.running()
-
-    def start(self) -> None:
-        if self.running():
-            return
+    def _launch(self) -> None:
         private = owned(self.folder / "conf")
         users, settings = private / "users.txt", private / "pgbouncer.ini"
         port = claim_port(self.folder, "sql")
@@ -63,9 +54,6 @@ class PgBouncer:
         settings.write_text(CONFIGURATION.format(host=LOOPBACK, users=users, **ports))
         self.daemon.start([system_program("pgbouncer"), settings], **account())
         self.daemon.wait_until(lambda: listening(port))
-
-    def stop(self) -> None:
-        self.daemon.stop(signal.SIGQUIT)  # SIGTERM may wait for every client to leave.
 
     def environment(self) -> dict[str, str]:
         return {"ETL_PGBOUNCER_URL": self.primary.url(saved_port(self.folder, "sql"))}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.services import conda
 from tests.services.account import account, owned
-from tests.services.daemon import LOOPBACK, Daemon, claim_port, password, run, saved_port
+from tests.services.daemon import LOOPBACK, DaemonServer, claim_port, password, run, saved_port
 
 SETTINGS = {
     "listen_addresses": LOOPBACK,
@@ -25,19 +25,15 @@ SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Postgres:
+class Postgres(DaemonServer):
     """The system's own release, reached through psycopg2."""
 
-    folder: Path
-
     title = "PostgreSQL"
+    process = "postgres"
+    stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
     install = "`apt-get install postgresql`"
     variable = "ETL_POSTGRES_URL"
     driver = "psycopg2"
-
-    @property
-    def daemon(self) -> Daemon:
-        return Daemon(self.folder, "postgres")
 
     @property
     def port(self) -> int:
@@ -53,12 +49,7 @@ class Postgres:
     def programs(self) -> Path:
         return _system_programs()
 
-    def running(self) -> bool:
-        return self.daemon.running()
-
-    def start(self) -> None:
-        if self.running():
-            return
+    def _launch(self) -> None:
         programs, data = self.programs(), owned(self.folder / "data")
         self._prepare(data)
         (data / "postmaster.pid").unlink(missing_ok=True)  # Its pid may be another's by now.
@@ -67,9 +58,6 @@ class Postgres:
         self.daemon.start([programs / "postgres", "-D", data, "-p", port, *settings], **account())
         probe = [programs / "pg_isready", "-q", "-U", "etl", "-h", LOOPBACK, "-p", str(port)]
         self.daemon.wait_until(lambda: subprocess.run(probe).returncode == 0)
-
-    def stop(self) -> None:
-        self.daemon.stop(signal.SIGINT)  # SIGTERM would wait for every client to leave.
 
     def url(self, port: int) -> str:
         return f"postgresql+{self.driver}://etl:{self.password}@{LOOPBACK}:{port}/etl"

@@ -3,10 +3,17 @@
 import json
 import signal
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.services import conda
-from tests.services.daemon import LOOPBACK, Daemon, claim_port, listening, password, run, saved_port
+from tests.services.daemon import (
+    LOOPBACK,
+    DaemonServer,
+    claim_port,
+    listening,
+    password,
+    run,
+    saved_port,
+)
 
 SETTINGS = [
     f"-ip={LOOPBACK}",
@@ -29,26 +36,17 @@ PORTS = [
 
 
 @dataclass(frozen=True)
-class S3:
-    folder: Path
-
+class S3(DaemonServer):
     title = "S3"
+    process = "seaweedfs"
+    stop_signal = signal.SIGKILL  # It would first wait for other servers to notice.
     install = conda.INSTALL
     package = conda.CondaPackage("seaweedfs", "4.18")
-
-    @property
-    def daemon(self) -> Daemon:
-        return Daemon(self.folder, "seaweedfs")
 
     def installed(self) -> bool:
         return self.package.available()
 
-    def running(self) -> bool:
-        return self.daemon.running()
-
-    def start(self) -> None:
-        if self.running():
-            return
+    def _launch(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.folder / "data").mkdir(exist_ok=True)
         key = {"accessKey": "etl", "secretKey": password(self.folder)}
@@ -61,9 +59,6 @@ class S3:
         master = f"-master={LOOPBACK}:{ports['master.port']}.{ports['master.port.grpc']}"
         if "etl" not in run([weed, "shell", master], input="s3.bucket.list\n").split():
             run([weed, "shell", master], input="s3.bucket.create -name etl\n")
-
-    def stop(self) -> None:
-        self.daemon.stop(signal.SIGKILL)  # It would first wait for other servers to notice.
 
     def environment(self) -> dict[str, str]:
         return {
