@@ -63,7 +63,8 @@ def sniff(
     if hint := options.skip_rows is None and _EXCEL_HINT.match(head, start):
         delimiters = (options.delimiter or hint[1].decode(),)
     skip = 1 if hint else options.skip_rows or 0
-    expected = Expected(options.names, True) if options.names else expected
+    if options.names:
+        expected = Expected(options.names, True)
 
     def rows_of(syntax: Syntax) -> list[Row]:
         return heads.split_rows(head, start, skip, syntax, complete, options)
@@ -104,7 +105,8 @@ def _candidate(delimiter: str, head: bytes, options: CsvOptions) -> Syntax:
 
 def _score(rows: Sequence[Row], expected: Expected) -> tuple[bool, float]:
     """Rank a delimiter by whether it shows the expected names, then by how even the rows are."""
-    if not (table := [row for row in rows if not row.blank]):
+    table = [row for row in rows if not row.blank]
+    if not table:
         return False, 0
     return heads.holds_names(table[0], expected.names), heads.usual_width(table)[0] / len(table)
 
