@@ -15,6 +15,7 @@ import pytest
 
 import etl
 from tests.cli.helpers import change
+from tests.files.reading import put
 
 AB = b"a,b\n1,2\n"
 ROWS = b"id,temp,rain\n1,20.5,3\n2,21.5,0\n3,19.5,7\n"
@@ -30,11 +31,6 @@ def convert(run):
 @pytest.fixture
 def refusal(convert):
     return lambda line: convert(line, code=range(1, 3)).stderr
-
-
-def put(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content)
 
 
 def parquet(table, **options):
