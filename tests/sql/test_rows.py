@@ -92,10 +92,8 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize(
-    ("shape", "through"),
-    [*((shape, "table") for shape in SHAPES), ("text key", "view"), ("two-column key", "query")],
-)
+@pytest.mark.parametrize("through", ["table", "view", "query"])
+@pytest.mark.parametrize("shape", SHAPES)
 def test_splits_without_help(db, shape, through):
     table = db.table(SHAPES[shape], [(f"k{n * 7919 % 1000}", n % 2, n) for n in range(200)])
     select = f"SELECT a, b, n FROM {table}"
