@@ -178,7 +178,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     clients = multiprocessing.get_context("forkserver")
-    clients.set_forkserver_preload(["etl.readers.sql", "etl.engine.cluster", "__main__"])
+    clients.set_forkserver_preload(
+        ["etl.dataset.readers.sql", "etl.engine.run.cluster", "__main__"]
+    )
 
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="etl-chaos-")))

@@ -18,8 +18,8 @@ def without_kernels(ours: Callable[[Job], None]) -> Contender:
     """This package as an install without a C compiler has it."""
 
     def run(job: Job) -> None:
-        from etl.aggregate import numbering
-        from etl.files.csv import plain
+        from etl.formats.csv import plain
+        from etl.ops.aggregate import numbering
 
         numbering.KERNEL = plain.KERNEL = None
         ours(job)

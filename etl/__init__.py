@@ -11,57 +11,57 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from etl.aggregate import Aggregation as Aggregation
     from etl.counters import counter as counter
     from etl.dataset import Dataset as Dataset
     from etl.dataset import GroupBy as GroupBy
-    from etl.engine.connect import connect as connect
-    from etl.engine.result import Result as Result
+    from etl.dataset.readers.csv import read_csv as read_csv
+    from etl.dataset.readers.files import read_jsonl as read_jsonl
+    from etl.dataset.readers.files import read_parquet as read_parquet
+    from etl.dataset.readers.files import read_text as read_text
+    from etl.dataset.readers.others import concat as concat
+    from etl.dataset.readers.others import from_dask as from_dask
+    from etl.dataset.readers.others import read as read
+    from etl.dataset.readers.sql import read_sql as read_sql
+    from etl.dataset.wordcount import wordcount as wordcount
+    from etl.engine.run.connect import connect as connect
     from etl.engine.verify import verify as verify
     from etl.errors import EtlError as EtlError
     from etl.errors import TransientError as TransientError
     from etl.errors import UsageError as UsageError
-    from etl.jobs import wordcount as wordcount
-    from etl.output.formats.sqoop import SqoopText as SqoopText
+    from etl.formats.text.sqoop import SqoopText as SqoopText
+    from etl.ops.aggregate import Aggregation as Aggregation
     from etl.plan import Plan as Plan
-    from etl.readers.csv import read_csv as read_csv
-    from etl.readers.files import read_jsonl as read_jsonl
-    from etl.readers.files import read_parquet as read_parquet
-    from etl.readers.files import read_text as read_text
-    from etl.readers.others import concat as concat
-    from etl.readers.others import from_dask as from_dask
-    from etl.readers.others import read as read
-    from etl.readers.sql import read_sql as read_sql
+    from etl.result import Result as Result
     from etl.source import Source as Source
-    from etl.sql.snapshot import snapshot as snapshot
+    from etl.sources.sql.snapshot import snapshot as snapshot
 
 __version__ = "0.1.0"
 
 # A name loads its module on first use, so `etl --help` is quick and a file job skips SQLAlchemy.
 _HOMES = {
-    "Aggregation": "etl.aggregate",
+    "Aggregation": "etl.ops.aggregate",
     "Dataset": "etl.dataset",
     "EtlError": "etl.errors",
     "GroupBy": "etl.dataset",
     "Plan": "etl.plan",
-    "Result": "etl.engine.result",
+    "Result": "etl.result",
     "Source": "etl.source",
-    "SqoopText": "etl.output.formats.sqoop",
+    "SqoopText": "etl.formats.text.sqoop",
     "TransientError": "etl.errors",
     "UsageError": "etl.errors",
-    "concat": "etl.readers.others",
-    "connect": "etl.engine.connect",
+    "concat": "etl.dataset.readers.others",
+    "connect": "etl.engine.run.connect",
     "counter": "etl.counters",
-    "from_dask": "etl.readers.others",
-    "read": "etl.readers.others",
-    "read_csv": "etl.readers.csv",
-    "read_jsonl": "etl.readers.files",
-    "read_parquet": "etl.readers.files",
-    "read_sql": "etl.readers.sql",
-    "read_text": "etl.readers.files",
-    "snapshot": "etl.sql.snapshot",
+    "from_dask": "etl.dataset.readers.others",
+    "read": "etl.dataset.readers.others",
+    "read_csv": "etl.dataset.readers.csv",
+    "read_jsonl": "etl.dataset.readers.files",
+    "read_parquet": "etl.dataset.readers.files",
+    "read_sql": "etl.dataset.readers.sql",
+    "read_text": "etl.dataset.readers.files",
+    "snapshot": "etl.sources.sql.snapshot",
     "verify": "etl.engine.verify",
-    "wordcount": "etl.jobs",
+    "wordcount": "etl.dataset.wordcount",
 }
 
 if not TYPE_CHECKING:

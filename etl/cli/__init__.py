@@ -9,7 +9,7 @@ from etl.cli.files import convert, plan, verify, wordcount
 from etl.cli.imports import import_all_tables, import_table
 from etl.cli.redaction import unquoted_usage_errors, without_passwords
 from etl.cli.sqoop_syntax import expand_options_files
-from etl.engine.termination import TERMINATED, Terminated, sigterm_as_interrupt
+from etl.engine.run.termination import TERMINATED, Terminated, sigterm_as_interrupt
 from etl.errors import EtlError, UsageError
 
 INTERRUPTED = 130

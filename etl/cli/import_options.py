@@ -12,7 +12,7 @@ from etl.errors import UsageError
 
 if TYPE_CHECKING:
     from etl import SqoopText
-    from etl.output.target import Mode
+    from etl.sinks.folder.target import Mode
 
 _MYSQL_DELIMITERS = {
     "fields_terminated_by": ",",

@@ -15,7 +15,7 @@ from etl.errors import EtlError, UsageError
 
 if TYPE_CHECKING:
     from etl import Dataset, Result, SqoopText
-    from etl.sql.snapshot import Snapshot
+    from etl.sources.sql.snapshot import Snapshot
 
 _MAPPERS = 4
 
@@ -133,7 +133,7 @@ def _types_by_table(
     flags: Flags, snapshot: "Snapshot", tables: Iterable[str]
 ) -> dict[str, dict[str, Any]]:
     """Give each table those of the --type flags that name its columns, alone or as TABLE.COLUMN."""
-    from etl.sql.reflection import match
+    from etl.databases.reflection import match
 
     types = flags["type"] or {}
     found: dict[str, dict[str, Any]] = {}
@@ -160,7 +160,7 @@ def _in_schema(flags: Flags, table: str) -> str:
 
 def _bare(table: str) -> str:
     """Drop the quotes, and the schema, which is no database of Hive's."""
-    from etl.sql.reflection import readings
+    from etl.databases.reflection import readings
 
     return readings(table)[-1][1]
 
@@ -175,7 +175,7 @@ def _hive_name(flags: Flags, table: str) -> list[str]:
 
 def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
     """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
-    from etl.sql.reflection import match, readings
+    from etl.databases.reflection import match, readings
 
     def spelled(name: str) -> str:
         found = (match(bare, dataset.schema.names) for _, bare in readings(name))

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from etl.cli.redaction import suggestion
-from etl.files.decoding import decode
+from etl.formats.decoding import decode
 
 _ESCAPES = {"b": "\b", "n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 # A value in double quotes is a name in these, which is read with or without them.

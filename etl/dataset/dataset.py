@@ -7,26 +7,26 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from etl.aggregate import Aggregation, Grouping, group_starts
 from etl.dataset.outline import outline
 from etl.dataset.transforms import Transforms, column_names, schema_arguments
 from etl.dataset.writes import Writes
 from etl.display.card import Card, Shown
 from etl.engine import collect
-from etl.engine.connect import current_executor
-from etl.engine.query import Grouped, Query, push_down
-from etl.engine.result import Result
-from etl.engine.termination import clean_up_on_sigterm
+from etl.engine.plan.query import Grouped, Query, push_down
+from etl.engine.run.connect import current_executor
+from etl.engine.run.termination import clean_up_on_sigterm
 from etl.engine.write import write
 from etl.errors import UsageError
-from etl.output.formats import Format
-from etl.output.target import Target
+from etl.formats.base import Format
+from etl.ops.aggregate import Aggregation, Grouping, group_starts
+from etl.ops.steps.chain import Step
+from etl.ops.steps.frames import to_frame
+from etl.ops.steps.functions import MapGroups
 from etl.plan import Plan
-from etl.schema import SchemaLike
+from etl.result import Result
+from etl.sinks.folder.target import Target
 from etl.source import Source
-from etl.steps.chain import Step
-from etl.steps.frames import to_frame
-from etl.steps.functions import MapGroups
+from etl.values.schema import SchemaLike
 
 if TYPE_CHECKING:
     import pandas as pd

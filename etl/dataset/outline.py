@@ -1,7 +1,7 @@
 """A dataset's source, steps and schema, worked out without running it."""
 
 from etl.display.card import Card, Grid, ends
-from etl.engine.query import Concat, Query, known_schema
+from etl.engine.plan.query import Concat, Query, known_schema
 from etl.errors import EtlError
 
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import UsageError
-from etl.schema import SchemaLike, as_schema
-from etl.steps.chain import Step
-from etl.steps.expressions import Filter, Select, WithColumns, as_expression
-from etl.steps.functions import FlatMap, MapBatches, MapPandas
+from etl.ops.steps.chain import Step
+from etl.ops.steps.expressions import Filter, Select, WithColumns, as_expression
+from etl.ops.steps.functions import FlatMap, MapBatches, MapPandas
+from etl.values.schema import SchemaLike, as_schema
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from etl.engine.result import Result
 from etl.errors import UsageError
-from etl.output.formats import Format
-from etl.output.formats.csv import Csv
-from etl.output.formats.jsonl import Jsonl
-from etl.output.formats.lines import ENDINGS, Lines, Style
-from etl.output.formats.parquet import Parquet
-from etl.output.formats.sqoop import SqoopText
-from etl.output.formats.text import Text
-from etl.output.target import Mode, Target
+from etl.formats.base import Format
+from etl.formats.csv.writer import Csv
+from etl.formats.jsonl.writer import Jsonl
+from etl.formats.lines import ENDINGS, Lines, Style
+from etl.formats.parquet.writer import Parquet
+from etl.formats.text.sqoop import SqoopText
+from etl.formats.text.writer import Text
+from etl.result import Result
+from etl.sinks.folder.target import Mode, Target
 
 Path = str | os.PathLike[str]
 Names = str | Sequence[str] | None

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from etl.engine.runner import Runner
-from etl.output.formats import Format
-from etl.output.parts import Piece, join_pieces
-from etl.output.target import Target
+from etl.engine.run.runner import Runner
+from etl.formats.base import Format
+from etl.sinks.folder.parts import Piece, join_pieces
+from etl.sinks.folder.target import Target
 from etl.storage.base import WritableStore
 
 

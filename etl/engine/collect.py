@@ -10,16 +10,16 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from etl.display.result import input_notes
-from etl.engine.calls import Executor
-from etl.engine.connect import current_executor
-from etl.engine.frames import INCREMENTAL_STAGE, as_dask
-from etl.engine.job import Job, on_best_guess, open_job, settle
-from etl.engine.part import Receipt
-from etl.engine.query import Query, known_schema, push_down
-from etl.engine.runner import Runner
-from etl.schema import is_vague
-from etl.steps.frames import to_frame
-from etl.steps.functions import FunctionStep, Unify
+from etl.engine.plan.frames import INCREMENTAL_STAGE, as_dask
+from etl.engine.plan.query import Query, known_schema, push_down
+from etl.engine.run.calls import Executor
+from etl.engine.run.connect import current_executor
+from etl.engine.run.job import Job, on_best_guess, open_job, settle
+from etl.engine.run.part import Receipt
+from etl.engine.run.runner import Runner
+from etl.ops.steps.frames import to_frame
+from etl.ops.steps.functions import FunctionStep, Unify
+from etl.values.schema import is_vague
 
 _log = logging.getLogger("etl")
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from etl.counters import RESUMED_TASKS
-from etl.engine import identity
-from etl.engine.frames import Frame
-from etl.engine.query import Query, push_down
-from etl.output.contents import UNREPORTED
-from etl.output.formats import Format
-from etl.output.target import Target
+from etl.engine.plan import identity
+from etl.engine.plan.frames import Frame
+from etl.engine.plan.query import Query, push_down
+from etl.formats.base import Format
+from etl.sinks.folder.contents import UNREPORTED
+from etl.sinks.folder.target import Target
 from etl.source import Incremental, to_record
 from etl.storage.base import Store
 from etl.storage.manifest import FileEntry

@@ -10,15 +10,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from etl.engine.part import Receipt
+from etl.engine.run.part import Receipt
 from etl.errors import EtlError
-from etl.output.commit import put
-from etl.output.parts import Piece
-from etl.schema import decode_schema, encode_schema
-from etl.steps.functions import FunctionStep
-from etl.steps.inference import Inference
+from etl.ops.steps.functions import FunctionStep
+from etl.ops.steps.inference import Inference
+from etl.sinks.folder.commit import put
+from etl.sinks.folder.parts import Piece
 from etl.storage.base import WritableStore
 from etl.storage.staging import JOURNAL, PIECES
+from etl.values.schema import decode_schema, encode_schema
 
 _VERSION = 1
 _PAUSE = 1.0  # seconds between files: on HDFS each costs as much as a small part

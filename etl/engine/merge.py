@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl import attempt
-from etl.aggregate import Grouping
 from etl.engine import collect
 from etl.engine.newest import (
     KIND,
@@ -27,27 +26,28 @@ from etl.engine.newest import (
     Newest,
     untraced,
 )
-from etl.engine.query import Concat, Grouped, Query
+from etl.engine.plan.query import Concat, Grouped, Query
 from etl.errors import EtlError
-from etl.files.source import FileSource
-from etl.files.splits import FileSplit
-from etl.output.existing import Base
-from etl.output.formats import Format
-from etl.output.parts import Piece
-from etl.output.target import Target
-from etl.schema import conform, require_columns, widen
+from etl.formats.base import Format
+from etl.formats.splits import FileSplit
+from etl.ops.aggregate import Grouping
+from etl.ops.steps.expressions import Filter, Select
+from etl.ops.steps.functions import MapBatches
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.parts import Piece
+from etl.sinks.folder.target import Target
 from etl.source import Changes, ParallelMap, Progress, Source
-from etl.steps.expressions import Filter, Select
-from etl.steps.functions import MapBatches
+from etl.sources.files.source import FileSource
 from etl.storage.base import WritableStore
 from etl.values.arrays import to_arrow
+from etl.values.schema import conform, require_columns, widen
 
 COUNTERS = (ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED)
 
 
 def check(format: Format, key: Sequence[str], schema: pa.Schema | None) -> None:
     """Raise for what can be seen to be wrong before any row is read."""
-    from etl.output import readback  # it loads every reader, which other writes do without
+    from etl.sinks.folder import readback  # it loads every reader, which other writes do without
 
     readback.check_readable(format)
     if schema is not None:
@@ -210,7 +210,7 @@ def prepare(
     new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Progress]
 ) -> tuple[Query | None, Sequence[Progress]]:
     """Return the query for the merged output, if anything can change, and the progress to save."""
-    from etl.output import readback
+    from etl.sinks.folder import readback
 
     schema, key = new.columns, target.key
     if _changes_keys(new, _changes(progress)):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from etl.aggregate import group_starts
-from etl.aggregate.keys import comparable, key_order
 from etl.counters import counter
 from etl.errors import EtlError, UsageError
+from etl.ops.aggregate import group_starts
+from etl.ops.aggregate.keys import comparable, key_order
 from etl.values.arrays import Vector, to_arrow, to_integers, to_numpy, whole
 
 ROWS_INSERTED = "ROWS_INSERTED"

@@ -10,17 +10,18 @@ from typing import Any
 import pyarrow as pa
 
 from etl.counters import BYTES_WRITTEN
-from etl.engine import assemble, bookmarks
+from etl.engine import assemble
 from etl.engine.finished import Outcome
-from etl.engine.job import Job
-from etl.engine.result import Result, TaskRun
-from etl.output import commit, existing, permissions
-from etl.output.contents import SUCCESS, survey
-from etl.output.existing import Base
-from etl.output.formats import Format
-from etl.output.parts import Piece
-from etl.output.staging import Stage
-from etl.output.target import Target
+from etl.engine.plan import bookmarks
+from etl.engine.run.job import Job
+from etl.formats.base import Format
+from etl.result import Result, TaskRun
+from etl.sinks.folder import commit, existing, permissions
+from etl.sinks.folder.contents import SUCCESS, survey
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.parts import Piece
+from etl.sinks.folder.staging import Stage
+from etl.sinks.folder.target import Target
 from etl.source import Progress
 from etl.storage import manifest
 from etl.storage.base import Status

@@ -4,13 +4,14 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from etl.engine import identity, journal
-from etl.engine.job import Job
+from etl.engine import journal
 from etl.engine.journal import Saved
-from etl.engine.query import Query
+from etl.engine.plan import identity
+from etl.engine.plan.query import Query
+from etl.engine.run.job import Job
 from etl.errors import EtlError, TransientError
-from etl.output.formats import Format
-from etl.output.target import Target
+from etl.formats.base import Format
+from etl.sinks.folder.target import Target
 from etl.source import to_record
 from etl.storage import manifest
 from etl.storage.base import WritableStore

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from etl.engine.connect import current_executor
-from etl.engine.result import Result
-from etl.engine.runner import Runner
-from etl.output import verify as checks
+from etl.engine.run.connect import current_executor
+from etl.engine.run.runner import Runner
+from etl.result import Result
+from etl.sinks.folder import verify as checks
 from etl.storage import resolve
 
 

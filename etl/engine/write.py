@@ -11,30 +11,31 @@ from typing import Any
 import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS, RESUMED_TASKS
-from etl.engine import assemble, bookmarks, finished, identity, merge, publish, resume
-from etl.engine.calls import Executor
-from etl.engine.connect import current_executor
-from etl.engine.job import FinalError, Job, on_best_guess, open_job, settle
+from etl.engine import assemble, finished, merge, publish, resume
 from etl.engine.journal import Journal, Saved
-from etl.engine.part import Receipt
+from etl.engine.plan import bookmarks, identity
+from etl.engine.plan.query import Query, known_schema, push_down
 from etl.engine.publish import Staged
-from etl.engine.query import Query, known_schema, push_down
-from etl.engine.result import Result
+from etl.engine.run.calls import Executor
+from etl.engine.run.connect import current_executor
+from etl.engine.run.job import FinalError, Job, on_best_guess, open_job, settle
+from etl.engine.run.part import Receipt
 from etl.errors import EtlError, UsageError
-from etl.output import commit, contents, existing, permissions
-from etl.output.contents import Contents
-from etl.output.existing import Base
-from etl.output.formats import Format
-from etl.output.formats.partitioning import file_schema
-from etl.output.parts import Piece, write_pieces
-from etl.output.rejects import RejectFile, first_rejected
-from etl.output.staging import Stage, repair
-from etl.output.target import Target
-from etl.schema import empty_table
-from etl.steps.chain import function_steps
+from etl.formats.base import Format
+from etl.ops.steps.chain import function_steps
+from etl.result import Result
+from etl.sinks.folder import commit, contents, existing, permissions
+from etl.sinks.folder.contents import Contents
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.partitioning import file_schema
+from etl.sinks.folder.parts import Piece, write_pieces
+from etl.sinks.folder.rejects import RejectFile, first_rejected
+from etl.sinks.folder.staging import Stage, repair
+from etl.sinks.folder.target import Target
 from etl.storage import resolve_writable
 from etl.storage.base import MissingPathError, Status, WritableStore
 from etl.storage.staging import JOURNAL, PIECES, staging_root
+from etl.values.schema import empty_table
 
 _Consumer = Callable[[Iterator[pa.Table]], list[Piece]]
 

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.schema import decode_schema, encode_schema
 from etl.source import Bookmark
 from etl.storage.base import Store
+from etl.values.schema import decode_schema, encode_schema
 
 NAME = "_manifest.json"
 BOOKMARKS = "_bookmarks"

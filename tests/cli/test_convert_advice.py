@@ -15,7 +15,7 @@ import pytest
 
 import etl
 from tests.cli.helpers import change
-from tests.files.reading import put
+from tests.formats.reading import put
 
 AB = b"a,b\n1,2\n"
 ROWS = b"id,temp,rain\n1,20.5,3\n2,21.5,0\n3,19.5,7\n"

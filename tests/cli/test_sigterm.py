@@ -100,7 +100,7 @@ def test_nothing_is_left_installed(tmp_path):
 
 STUCK = """
 import sqlite3
-from etl.engine import termination
+from etl.engine.run import termination
 termination._GRACE = 0.1
 database = sqlite3.connect(":memory:")
 with termination.clean_up_on_sigterm():
@@ -124,7 +124,7 @@ def test_a_process_that_waits_in_a_driver_still_ends(tmp_path):
 
 POOL = """
 import multiprocessing, time
-from etl.engine import termination
+from etl.engine.run import termination
 termination._GRACE = 0
 with termination.clean_up_on_sigterm():
     context = multiprocessing.get_context("fork")

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.engine.result import TaskRun
+from etl.result import TaskRun
 from tests.support import Numbers, from_table, wait_until
 
 NASTY = '<img src=x onerror="alert(1)">&\x1b[2J'

@@ -127,7 +127,7 @@ def test_a_worker_that_dies_after_writing_its_part_doubles_nothing(dask, tmp_pat
     def die_once_the_file_is_closed(table):
         if table["n"][0].as_py() == 15 and not (tmp_path / "died").exists():
             (tmp_path / "died").write_text(str(os.getpid()))
-            sys.modules["etl.engine.task"].current_worker = lambda: os._exit(1)
+            sys.modules["etl.engine.run.task"].current_worker = lambda: os._exit(1)
         return table
 
     rows = etl.read(Numbers()).map_batches(die_once_the_file_is_closed)

@@ -13,8 +13,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import etl
-from etl.aggregate.builtin import BUILT_IN
-from etl.engine import exchange, exchange_spool
+from etl.engine.shuffle import exchange
+from etl.engine.shuffle import spool as exchange_spool
+from etl.ops.aggregate.builtin import BUILT_IN
 
 
 def numbers(splits, rows=100, keys=37):

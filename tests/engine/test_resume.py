@@ -18,7 +18,7 @@ from tests.support import Numbers, journalled, listing, numbers_in, put, wait_un
 
 @pytest.fixture(autouse=True)
 def in_order(monkeypatch):
-    monkeypatch.setattr("etl.engine.task.BACKOFF", (0.001, 0.001))
+    monkeypatch.setattr("etl.engine.run.task.BACKOFF", (0.001, 0.001))
     with dask.config.set(scheduler="sync"):
         yield
 
@@ -104,7 +104,7 @@ def test_resume_does_not_mind_that_blocks_have_moved(hdfs_dir, tmp_path, monkeyp
     with pytest.raises(AssertionError):
         rows.write_text(tmp_path / "out")
     broken.unlink()
-    monkeypatch.setattr("etl.files.source.hosts_at", lambda blocks, offset: ("elsewhere",))
+    monkeypatch.setattr("etl.sources.files.source.hosts_at", lambda blocks, offset: ("elsewhere",))
     assert rows.write_text(tmp_path / "out", resume=True).counters["RESUMED_TASKS"] == 1
     assert numbers_in(tmp_path / "out") == [1, 2, 3, 4]
 

@@ -7,11 +7,11 @@ import pytest
 import sqlalchemy as sa
 
 import etl
+from tests.databases import backends
+from tests.databases.backends import rows_of
+from tests.databases.incremental.jobs import files_in
+from tests.databases.jdbc import jars
 from tests.released import make
-from tests.sql import backends
-from tests.sql.backends import rows_of
-from tests.sql.incremental.jobs import files_in
-from tests.sql.jdbc import jars
 from tests.support import from_table
 
 BACKENDS = {

@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import etl
-from etl.sql import plain, values
-from etl.sql.mysql import wire
-from etl.sql.mysql.dialect import MySql
-from tests.sql import backends
-from tests.sql.backends import Sql
+from etl.databases import plain, values
+from etl.databases.mysql import wire
+from etl.databases.mysql.dialect import MySql
+from tests.databases import backends
+from tests.databases.backends import Sql
 
 
 @pytest.fixture(params=[backends.MARIADB, backends.MYSQL8], ids=lambda backend: backend.name)
@@ -91,8 +91,8 @@ def test_on_invalid_does_not_empty_a_column_of_the_wrong_kind(mysql):
 
 @pytest.mark.parametrize("mysql", [backends.MYSQL8], indirect=True, ids=["mysql8"])
 def test_a_result_stands_if_the_server_hangs_up_after_it(mysql, monkeypatch, tmp_path):
-    monkeypatch.setattr("etl.sql.mysql.wire.BATCH_BYTES", 64)
-    monkeypatch.setattr("etl.sql.mysql.wire._RECEIVE_BYTES", 20_000)
+    monkeypatch.setattr("etl.databases.mysql.wire.BATCH_BYTES", 64)
+    monkeypatch.setattr("etl.databases.mysql.wire._RECEIVE_BYTES", 20_000)
     table = mysql.table("v TEXT", [("x" * 1000,)] * 30)
     query = f"SELECT v, CONNECTION_ID() AS id FROM {table}"
 

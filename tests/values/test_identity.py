@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.aggregate.keys import plain_type
+from etl.ops.aggregate.keys import plain_type
 from tests.support import Tables, from_table
 from tests.values.samples import LEAVES, in_struct, listed, mapped, meanings
 

@@ -1,0 +1,38 @@
+"""Java's old calendar lacks 5 to 14 October 1582, and turns each into the day ten days later.
+
+Many drivers use it, some even behind `java.time`. So a day from 15 to 24 October is in doubt.
+"""
+
+import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.databases.jdbc.dbapi import Cursor
+from etl.databases.jdbc.kinds import SERVER_TEXT, Field, Nanoseconds
+
+_FIRST, _END = "1582-10-15", "1582-10-25"
+
+
+def places(cursor: Cursor) -> list[int]:
+    """List the places of the columns whose values the driver passes through a calendar."""
+    dated = (p for p, field in enumerate(cursor.fields) if field.kind in ("date", "timestamp"))
+    return [] if cursor.getters is SERVER_TEXT else list(dated)
+
+
+def has_doubt(text: pa.Array) -> bool:
+    """Tell whether a column of a batch reaches into that month."""
+    return bool(pc.starts_with(text, _FIRST[:-2]).true_count)
+
+
+def is_doubtful(value: object) -> bool:
+    """Tell whether a value, as the database API gives it, may have been shifted."""
+    if isinstance(value, Nanoseconds):
+        return _FIRST <= value.text < _END
+    return isinstance(value, datetime.date) and _FIRST <= value.isoformat() < _END
+
+
+def first_day(field: Field) -> datetime.date:
+    """Return the start of the doubtful days, as a value of the column's kind."""
+    kind = datetime.date if field.kind == "date" else datetime.datetime
+    return kind.fromisoformat(_FIRST)

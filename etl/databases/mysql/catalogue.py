@@ -1,0 +1,201 @@
+"""Columns, indexes and sizes in MySQL and MariaDB."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from etl.databases import reflection
+from etl.databases.model import Column, Index, Relation, Size
+from etl.databases.mysql import charsets, expansion
+
+# The protocol's type codes and flags. Result headers describe tables, views and queries alike.
+_INTEGER_BITS = {1: 8, 2: 16, 9: 32, 3: 32, 8: 64}
+_FLOATS = {4: pa.float32(), 5: pa.float64()}
+_DECIMALS = (0, 246)
+_TEMPORAL = {
+    7: pa.timestamp("us", "UTC"),
+    10: pa.date32(),
+    11: pa.duration("us"),
+    12: pa.timestamp("us"),
+}
+_NULL, _YEAR, _BIT, _VECTOR, _JSON, _GEOMETRY = 6, 13, 16, 242, 245, 255
+_NOT_NULL, _UNSIGNED, _ENUM, _SET = 1, 32, 256, 2048
+
+# Each gives a literal, or NULL for a value that would not compare as it sorts.
+_NUMBER = "CAST({0} + 0 AS CHAR)"
+_MOMENT = "CASE WHEN YEAR({0}) AND DAY({0}) AND LAST_DAY({0}) >= DATE({0}) THEN QUOTE({0}) END"
+_BYTES = "CASE WHEN LENGTH({0}) < 256 THEN CONCAT('X''', HEX({0}), '''') END"
+# Text is written out only if it is ASCII without a quote, a backslash or a "?", which is also what
+# the server gives for a character that it cannot convert.
+_TEXT = (
+    "CASE WHEN CHAR_LENGTH({0}) > 255 THEN NULL"
+    " WHEN HEX(CONVERT({0} USING utf8mb4)) REGEXP '^(2[0-689A-F]|3[^F]|[46].|5[^C]|7[^F])*$'"
+    " THEN QUOTE(CONVERT({0} USING utf8mb4))"
+    " ELSE CONCAT('_', CHARSET({0}), ' X''', HEX({0}), '''') END"
+)
+
+_SCHEMA = "table_schema = COALESCE(%s, DATABASE())"
+_TABLE = f"{_SCHEMA} AND table_name = %s"
+_DENIED = (1142, 1143)
+MIXED_COLLATIONS = (1267, 1270, 1271)
+
+
+def code(error: BaseException) -> Any:
+    """Return the number that the server gave an error, through any driver."""
+    cause = getattr(error, "orig", error)
+    return getattr(cause, "code", None) or next(iter(cause.args), None)
+
+
+def tables(connection: sa.Connection, schema: str | None) -> list[str]:
+    """List the tables and views of a database, or of the URL's."""
+    sql = f"SELECT table_name FROM information_schema.tables WHERE {_SCHEMA}"
+    return list(connection.exec_driver_sql(sql, (schema,)).scalars())
+
+
+def columns(
+    connection: sa.Connection, source: str, quote: Callable[[str], str], selected: str = "*"
+) -> tuple[Column, ...]:
+    """Describe the columns of a table, view or subquery."""
+    cursor: Any = connection.connection.cursor()
+    cursor.execute(f"SELECT {selected} FROM {source} LIMIT 0")
+    description, flags = cursor.description, _flags(cursor)
+    cursor.fetchall()
+    # Not every driver tells text from bytes, but the server does, even for NULL.
+    asked = ", ".join(f"CHARSET(t.{quote(each[0])})" for each in description)
+    nothing = f"(SELECT 1) one LEFT JOIN (SELECT {selected} FROM {source} LIMIT 0) t ON TRUE"
+    found = connection.exec_driver_sql(f"SELECT {asked} FROM {nothing}").one()
+    described = tuple(map(_column, description, flags, found))
+    texts = [column.name for column in described if column.bound == _TEXT]
+    unordered = _without_collation(connection, source, texts, quote)
+    return tuple(
+        replace(column, bound=None, comparable=False) if column.name in unordered else column
+        for column in described
+    )
+
+
+def _without_collation(
+    connection: sa.Connection, source: str, names: Sequence[str], quote: Callable[[str], str]
+) -> list[str]:
+    """Find the columns that mix two collations, which the server refuses to compare."""
+    if not names:
+        return []
+    tests = " OR ".join(f"{quote(name)} < 'a'" for name in names)
+    try:
+        connection.exec_driver_sql(f"SELECT 1 FROM {source} WHERE {tests} LIMIT 0").all()
+    except sa.exc.DBAPIError as error:
+        if code(error) not in MIXED_COLLATIONS:
+            raise
+        if len(names) == 1:
+            return list(names)
+        return [name for name in names if _without_collation(connection, source, [name], quote)]
+    return []
+
+
+def _flags(cursor: Any) -> Sequence[int]:
+    if hasattr(cursor, "description_flags"):
+        return list(cursor.description_flags)
+    if len(cursor.description[0]) > 7:
+        return [each[7] for each in cursor.description]
+    return [field.flags for field in cursor._result.fields]
+
+
+def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
+    name, kind, _, _, length, scale, *_ = description
+    column = Column(name, pa.string(), nullable=not flags & _NOT_NULL)
+    if kind in _INTEGER_BITS:
+        type_ = pa.type_for_alias(f"{'u' if flags & _UNSIGNED else ''}int{_INTEGER_BITS[kind]}")
+        return replace(column, type=type_, bound=_NUMBER, comparable=True)
+    if kind in _FLOATS:
+        # A FLOAT is written with six digits unless it is first made a DOUBLE.
+        bound = "CONCAT({0} + 0e0, IF(LOCATE('e', {0} + 0e0), '', 'e0'))"
+        return replace(column, type=_FLOATS[kind], fetch="{0} * 1e0", bound=bound)
+    if kind in _DECIMALS:
+        # The length counts a point and a sign.
+        digits = length and length - bool(scale) - (not flags & _UNSIGNED)
+        type_ = reflection.decimal(digits, scale)
+        return replace(column, type=type_, bound=_NUMBER, comparable=pa.types.is_decimal(type_))
+    if kind in _TEMPORAL:
+        bound = "QUOTE({0})" if pa.types.is_duration(_TEMPORAL[kind]) else _MOMENT
+        return replace(column, type=_TEMPORAL[kind], bound=bound, comparable=True)
+    if kind == _YEAR:
+        return replace(column, type=pa.int16(), bound=_NUMBER)
+    if kind == _BIT:
+        type_ = pa.bool_() if length == 1 else pa.uint64()
+        return replace(column, type=type_, fetch="CAST({0} AS UNSIGNED)")
+    if kind == _VECTOR:  # Most functions refuse a vector, and a row's token is made with some.
+        return replace(column, type=pa.binary(), fetch="CAST({0} AS BINARY)")
+    if kind == _GEOMETRY:
+        return replace(column, type=pa.binary())
+    if kind in (_JSON, _NULL):
+        return column
+    column = replace(column, charset=charset if charsets.is_lossy(charset) else "")
+    if flags & _ENUM:
+        # An enum sorts by its number, and compares by it only with another number.
+        return replace(column, bound="CAST(CAST({0} AS UNSIGNED) AS CHAR)")
+    if flags & _SET:
+        return column
+    if charset == "binary":
+        return replace(column, type=pa.binary(), bound=_BYTES)
+    return replace(column, bound=_TEXT, comparable=True)
+
+
+def table(
+    connection: sa.Connection, sql: str, name: tuple[str | None, str], quote: Callable[[str], str]
+) -> Relation:
+    """Describe a table with its indexes, or a view with its text."""
+    run = connection.exec_driver_sql
+    relation = _readable(connection, Relation(sql, (), name=name), quote)
+    kinds = f"SELECT table_type, engine FROM information_schema.tables WHERE {_TABLE}"
+    kind, engine = run(kinds, name).all()[0]
+    if "VIEW" in kind:
+        view = run(f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}", name)
+        text = view.scalar()
+        relation = replace(relation, definition=text or "a view")
+        return relation if text else expansion.hidden(relation)
+    parts = run(
+        "SELECT index_name, non_unique, column_name, sub_part IS NULL AND index_type = 'BTREE' "
+        f"FROM information_schema.statistics WHERE {_TABLE} "
+        "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
+        name,
+    )
+    indexes: list[Index] = []
+    for (index, repeats), group in itertools.groupby(parts, key=lambda part: part[:2]):
+        names = [column if usable else "" for _, _, column, usable in group]
+        indexes.append(reflection.index(names, not int(repeats), index == "PRIMARY"))
+    return replace(relation, indexes=tuple(indexes), outside_snapshot=engine != "InnoDB")
+
+
+def _readable(
+    connection: sa.Connection, relation: Relation, quote: Callable[[str], str]
+) -> Relation:
+    """Add the columns that this user may read, including those that `SELECT *` leaves out."""
+    listed = connection.exec_driver_sql(
+        "SELECT column_name, LOCATE('select', privileges), LOCATE('INVISIBLE', extra) "
+        f"FROM information_schema.columns WHERE {_TABLE} ORDER BY ordinal_position",
+        relation.name,
+    ).all()
+    granted = {name: bool(int(invisible)) for name, may, invisible in listed if int(may)}
+    try:
+        found = columns(connection, relation.sql, quote)
+    except Exception as error:
+        if code(error) not in _DENIED or not granted:
+            raise
+        note = "This user may read only some of the table's columns."
+        found, relation = (), replace(relation, notes=(note,))
+    if others := [name for name, invisible in granted.items() if invisible or not found]:
+        more = columns(connection, relation.sql, quote, ", ".join(map(quote, others)))
+        found += tuple(replace(c, hidden=granted[n]) for c, n in zip(more, others, strict=True))
+    return replace(relation, columns=found)
+
+
+def size(connection: sa.Connection, relation: Relation) -> Size:
+    """Read the storage engine's estimates."""
+    if relation.definition:
+        return Size()
+    sql = f"SELECT table_rows, data_length FROM information_schema.tables WHERE {_TABLE}"
+    found = connection.exec_driver_sql(sql, relation.name).first() or ()
+    return Size(*(int(number or 0) for number in found))

@@ -1,0 +1,145 @@
+"""Columns and indexes of a SQLite table, and the types that its values really have."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from etl.databases import reflection
+from etl.databases.model import Column, Index, Relation
+from etl.sources.sql.scan import words
+
+# The first that matches a declared type counts. Those of SQLite's affinity rules keep its order.
+_DECLARED = {
+    "INT": pa.int64(),
+    "CHAR|CLOB|TEXT": pa.string(),
+    "BLOB": pa.binary(),
+    "REAL|FLOA|DOUB": pa.float64(),
+    "^BOOL": pa.bool_(),
+    "^(DATETIME|TIMESTAMP)": pa.timestamp("us"),
+    "^DATE": pa.date32(),
+    "^TIME": pa.time64("us"),
+    "^(NUM|DEC)": pa.int64(),
+}
+
+# The kinds of value that decide how a column widens.
+INTEGER, LARGE_INTEGER, REAL, TEXT, BLOB = range(5)
+
+
+def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relation:
+    """Describe a table or view, taking its declared types at their word."""
+    run = connection.exec_driver_sql
+    info = run(
+        'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?, ?) WHERE hidden <> 1',
+        (name, schema),
+    ).all()
+    columns = [_column(each, declared, not required) for each, declared, required, _ in info]
+    kind, definition = run(
+        f"SELECT type, sql FROM {schema}.sqlite_master WHERE name = ? AND type <> 'trigger'",
+        (name,),
+    ).one()
+    if kind == "view":
+        nested = _nested_views(connection, definition)
+        if re.search(r"(?i)\bunion\b", " ".join([definition, *nested])):
+            # Each arm would convert a bound to its own type. A unary plus turns that off.
+            columns = [replace(column, operand="+{0}", comparable=False) for column in columns]
+        return Relation(sql, tuple(columns), definition=definition, nested=nested)
+
+    indexes: list[Index] = []
+    has_rowid = "VIRTUAL" not in definition.upper().split()[:2]
+    listed = "SELECT name, \"unique\", origin = 'pk' FROM pragma_index_list(?, ?) WHERE NOT partial"
+    for index, unique, primary in run(f"{listed} ORDER BY 3 DESC, 1", (name, schema)).all():
+        parts = run("SELECT name, key, cid FROM pragma_index_xinfo(?, ?)", (index, schema)).all()
+        if primary:
+            has_rowid = parts[-1].cid == -1
+        if all(names := [part.name for part in parts if part.key]):
+            indexes.append(reflection.index(names, unique, primary))
+    key = [place for place, each in enumerate(info) if each.pk]
+    if key and not any(index.kind == "primary key" for index in indexes):
+        # A primary key without an index of its own is the rowid under another name.
+        columns[key[0]] = replace(columns[key[0]], nullable=False)
+        indexes.insert(0, reflection.index([columns[key[0]].name], unique=True, primary=True))
+    taken = {column.name.lower() for column in columns}
+    free = [each for each in ("rowid", "_rowid_", "oid") if has_rowid and each not in taken]
+    address = Column(free[0], pa.int64(), nullable=False, bound="{0}") if free else None
+    return Relation(sql, tuple(columns), tuple(indexes), address=address)
+
+
+def _nested_views(connection: sa.Connection, definition: str) -> tuple[str, ...]:
+    """Return the text of each view that a view names, at any depth."""
+    listed = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+    views = {name.lower(): text for name, text in listed if text != definition}
+    texts = [definition]
+    for text in texts:
+        texts += [views.pop(name) for name in sorted(words(text.lower()) & views.keys())]
+    return tuple(texts[1:])
+
+
+def _column(name: str, declared: str, nullable: bool) -> Column:
+    type_ = _declared(declared)
+    comparable = type_ in (pa.int64(), pa.string(), pa.date32())
+    return Column(name, type_, nullable, bound="{0}", comparable=comparable)
+
+
+def _declared(declared: str) -> pa.DataType:
+    declared = declared.upper()
+    if digits := re.match(r"(?:NUMERIC|DECIMAL)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", declared):
+        return reflection.decimal(int(digits[1]), int(digits[2] or 0))
+    found = (type_ for pattern, type_ in _DECLARED.items() if re.search(pattern, declared))
+    return next(found, pa.null())
+
+
+def fits(name: str, type_: pa.DataType) -> str:
+    """Write a test that is true for NULL and for each value that the type holds exactly."""
+    day = f"date(substr({name}, 1, 10), '+0 days') = substr({name}, 1, 10)"
+    if pa.types.is_boolean(type_):
+        test = f"typeof({name}) = 'integer' AND {name} IN (0, 1)"
+    elif pa.types.is_decimal(type_):
+        test = (
+            f"(typeof({name}) = 'integer' OR typeof({name}) = 'real' AND round({name}, "
+            f"{type_.scale}) = {name}) AND abs({name} + 0.0) < 1e{type_.precision - type_.scale}"
+        )
+    elif pa.types.is_date(type_):
+        test = f"typeof({name}) = 'text' AND length({name}) = 10 AND {day}"
+    elif pa.types.is_timestamp(type_):
+        clock = f"substr({name}, 11, 1) IN (' ', 'T') AND {_is_time(f'substr({name}, 12)')}"
+        test = f"typeof({name}) = 'text' AND {day} AND (length({name}) = 10 OR {clock})"
+    elif pa.types.is_time(type_):
+        test = f"typeof({name}) = 'text' AND {_is_time(name)}"
+    else:
+        stored = {pa.int64(): "integer", pa.float64(): "real", pa.string(): "text"}
+        test = f"typeof({name}) = '{ {**stored, pa.binary(): 'blob'}.get(type_) }'"
+    return f"({test} OR {name} IS NULL)"
+
+
+def _is_time(text: str) -> str:
+    fraction = f"substr({text}, 9) GLOB '.[0-9]*' AND substr({text}, 10) NOT GLOB '*[^0-9]*'"
+    return (
+        f"{text} < '24:' AND (length({text}) = 5 AND {text} GLOB '[0-2][0-9]:[0-5][0-9]' OR {text} "
+        f"GLOB '[0-2][0-9]:[0-5][0-9]:[0-5][0-9]*' AND (length({text}) = 8 OR length({text}) <= 15 "
+        f"AND {fraction}))"
+    )
+
+
+def storage_class(name: str) -> str:
+    """Write an expression that sorts a value into one of the kinds that `widen` takes."""
+    return (
+        f"CASE typeof({name}) WHEN 'integer' THEN CASE WHEN {name} BETWEEN {-(2**53)} AND {2**53} "
+        f"THEN {INTEGER} ELSE {LARGE_INTEGER} END WHEN 'real' THEN {REAL} "
+        f"WHEN 'text' THEN {TEXT} WHEN 'blob' THEN {BLOB} END"
+    )
+
+
+def widen(kinds: Sequence[int]) -> pa.DataType:
+    """Return the narrowest type that holds values of all these kinds."""
+    for allowed, type_ in (
+        ({INTEGER, LARGE_INTEGER}, pa.int64()),
+        ({INTEGER, REAL}, pa.float64()),
+        ({BLOB}, pa.binary()),
+        ({TEXT, BLOB}, pa.binary() if BLOB in kinds else pa.string()),
+    ):
+        if kinds and set(kinds) <= allowed:
+            return type_
+    return pa.string()

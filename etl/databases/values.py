@@ -1,0 +1,66 @@
+"""Bring what a reader yields to the types of the schema, exactly or not at all."""
+
+import pyarrow as pa
+
+from etl.counters import counter
+from etl.databases import literals
+from etl.errors import EtlError
+from etl.values import times
+from etl.values.casting import cast_or_null
+from etl.values.misfits import MisfitError, count_misfits, first_misfit, require_all
+from etl.values.spelling import is_binary
+
+INVALID_VALUES = "INVALID_VALUES"
+"""The counter of values that `on_invalid="null"` replaced."""
+
+
+def convert(
+    values: pa.Array, read_as: pa.DataType, field: pa.Field, table: str, null_invalid: bool
+) -> pa.Array:
+    """Bring what a reader yielded to the column's own type, then to the one in the schema."""
+    place = f'{table}, column "{field.name}"'
+    if pa.types.is_string(read_as) and is_binary(field.type):
+        values, read_as = values.view(pa.binary()), pa.binary()  # Its bytes need not be UTF-8.
+    for step, type_ in ((_as_described, read_as), (_as_asked, field.type)):
+        try:
+            converted = step(values, type_)
+        except MisfitError as error:
+            raise EtlError(
+                f'{place}: {error}.\nLeave "{field.name}" out of schema=, or convert it in a query.'
+            ) from None
+        if misfits := count_misfits(values, converted):
+            if not null_invalid:
+                raise EtlError(f"{place}: {_refusal(values, converted, field.name)}")
+            counter(INVALID_VALUES, misfits)
+        values = converted
+    return values
+
+
+def parse(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Parse a server's text, or raise `MisfitError`."""
+    return require_all(text, literals.read(text, type_))
+
+
+def _as_described(values: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Readers give the column's own type, or text that nothing has checked yet."""
+    if values.type != type_ or pa.types.is_string(type_):
+        return literals.read(values, type_)
+    return times.within_calendar(values) if pa.types.is_date(type_) else values
+
+
+def _as_asked(values: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Text in a column of its own may be in the server's spelling too."""
+    if values.type != type_ and pa.types.is_string(values.type) and not is_binary(type_):
+        return literals.read(values, type_)
+    return cast_or_null(values, type_)
+
+
+def _refusal(values: pa.Array, converted: pa.Array, name: str) -> str:
+    value, keep = first_misfit(values, converted), "pa.string()} to keep the column as text"
+    reason = f"does not fit {converted.type}"
+    if pa.types.is_string(converted.type):
+        reason, keep = f"{reason}, since it is not UTF-8", "pa.binary()} to keep its bytes"
+    return (
+        f'{value} {reason}.\nPass schema={{"{name}": {keep}, '
+        'or on_invalid="null" to read such values as NULL.'
+    )

@@ -1,0 +1,125 @@
+"""Read text, JSON Lines and Parquet files."""
+
+from collections.abc import Sequence
+from typing import Unpack, cast
+
+from etl.dataset import Dataset
+from etl.errors import UsageError, unknown
+from etl.formats.jsonl.source import JsonlSource
+from etl.formats.options import FileArguments, Paths, SplitArguments
+from etl.formats.parquet.source import ParquetSource
+from etl.formats.text.source import TextSource
+from etl.values.schema import SchemaLike
+
+
+def read_text(
+    paths: Paths,
+    *,
+    encoding: str = "utf-8",
+    delimiter: str | None = None,
+    with_offset: bool = False,
+    with_path: bool = False,
+    **options: Unpack[FileArguments],
+) -> Dataset:
+    """Read text files into one column, `line`, as Hadoop's TextInputFormat does.
+
+    Parameters
+    ----------
+    paths
+        One or many files, folders, globs or URLs.
+    encoding
+        The encoding of files that have no byte order mark: any that Python knows.
+    delimiter
+        What ends a record. By default LF, CRLF or CR.
+    with_offset, with_path
+        Add the column `offset` (the record's first byte in its file) or `path`.
+    split_size, min_split_size, max_split_size
+        Bytes, or text such as "128MiB". By default a split is one block of the file.
+    recursive
+        Read subfolders too. Hive partition folders are always read, and become columns.
+    storage_options
+        Settings for the filesystem.
+    compression
+        "gzip", "bzip2", "zstd", "xz" or None. By default the file's ending decides.
+    max_record_size
+        The longest record to accept, by default "64MiB".
+    on_error
+        "raise", or "skip" to count bad records and save them beside the output.
+
+    Examples
+    --------
+    >>> etl.read_text("poem.txt", with_offset=True).to_arrow().to_pydict()
+    {'line': ['to be or not to be', 'to see', 'or not'], 'offset': [0, 19, 26]}
+    """
+    source = TextSource(
+        paths,
+        options,
+        encoding=encoding,
+        delimiter=delimiter,
+        with_offset=with_offset,
+        with_path=with_path,
+    )
+    return Dataset(source)
+
+
+def read_jsonl(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    schema: SchemaLike | None = None,
+    encoding: str = "utf-8",
+    **options: Unpack[FileArguments],
+) -> Dataset:
+    """Read files that hold one JSON object on each line.
+
+    Types are those that the whole input gives: no number loses a digit, and strings stay strings.
+
+    Parameters
+    ----------
+    columns
+        The keys to read, in this order.
+    schema
+        A `pyarrow.Schema` of all the columns to read, which skips inference, or a dict of the
+        types of some.
+    paths, encoding, **options
+        As for `read_text`.
+
+    Examples
+    --------
+    >>> with open("events.jsonl", "w") as file:
+    ...     print('{"id": 1}', '{"id": 2, "tags": ["new"]}', sep="\\n", file=file)
+    >>> etl.read_jsonl("events.jsonl").to_arrow().to_pylist()
+    [{'id': 1, 'tags': None}, {'id': 2, 'tags': ['new']}]
+    """
+    return Dataset(JsonlSource(paths, options, columns=columns, schema=schema, encoding=encoding))
+
+
+def read_parquet(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    schema: SchemaLike | None = None,
+    **options: Unpack[SplitArguments],
+) -> Dataset:
+    """Read Parquet files, passing over the columns, folders and row groups that a job leaves out.
+
+    Parameters
+    ----------
+    columns
+        The columns to read, in this order.
+    schema
+        A `pyarrow.Schema` of all the columns to read, or a dict of the types of some. By default
+        the files' schemas are joined.
+    paths, split_size, min_split_size, max_split_size, recursive, storage_options
+        As for `read_text`.
+
+    Examples
+    --------
+    >>> _ = etl.read_csv("sales.csv").write_parquet("sales", partition_by="region")
+    >>> north = etl.read_parquet("sales").filter(pc.field("region") == "north")
+    >>> north.select("item").to_arrow().to_pydict()
+    {'item': ['pen', 'pad']}
+    """
+    for name in options.keys() - SplitArguments.__annotations__:
+        raise UsageError(unknown("option", name, SplitArguments.__annotations__))
+    return Dataset(ParquetSource(paths, cast(FileArguments, options), columns, schema))

@@ -1,0 +1,67 @@
+"""Dask DataFrames in and out. `dask.dataframe` is slow to import, so that waits until here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from etl.engine.run.part import Part
+from etl.errors import UsageError
+from etl.ops.steps.frames import from_frame, to_frame
+from etl.values.schema import empty_table, is_vague
+
+INCREMENTAL_STAGE = "incremental-table"
+"""In the keys of the tasks that hand an incremental source to Dask, so that they can be found."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A Dask DataFrame as the origin of a query."""
+
+    frame: Any
+
+    def __post_init__(self) -> None:
+        import dask.dataframe as dd
+
+        if not isinstance(self.frame, dd.DataFrame):
+            kind = type(self.frame)
+            raise UsageError(
+                f"from_dask takes a Dask DataFrame, not {kind.__module__}.{kind.__name__}. "
+                "For pandas, call dask.dataframe.from_pandas first."
+            )
+
+    def describe(self) -> str:
+        return f"Dask DataFrame of {self.frame.npartitions} partitions"
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        """None where a column holds Python objects or categories, which only rows can tell."""
+        schema = from_frame(self.frame._meta).schema
+        unsure = is_vague(schema) or any(map(pa.types.is_dictionary, schema.types))
+        return None if unsure else schema
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether the frame is computed from an incremental source."""
+        operands = (each for node in self.frame.expr.walk() for each in node.operands)
+        keys = (key for each in operands if isinstance(each, Delayed) for key in each.dask)
+        return any(f"-{INCREMENTAL_STAGE}-" in str(key) for key in keys)
+
+    def parts(self) -> list[Part]:
+        return [
+            Part("from-dask", f"partition {i} of a Dask DataFrame", _tables_of, (partition,))
+            for i, partition in enumerate(self.frame.to_delayed())
+        ]
+
+
+def _tables_of(frame: Any) -> Iterator[pa.Table]:
+    yield from_frame(frame)
+
+
+def as_dask(frames: Sequence[Delayed], schema: pa.Schema) -> Any:
+    """Wrap delayed pandas frames, with Arrow-backed columns of `schema`."""
+    import dask.dataframe as dd
+
+    return dd.from_delayed(list(frames), meta=to_frame(empty_table(schema)), verify_meta=False)

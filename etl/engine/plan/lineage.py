@@ -1,0 +1,122 @@
+"""Follow the columns of a source through a job's steps, to the key of a merge."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.engine.plan.query import Grouped, Query, known_schema
+from etl.errors import UsageError
+from etl.ops.steps.chain import Step
+from etl.ops.steps.expressions import Filter, WithColumns
+from etl.ops.steps.functions import FunctionStep
+from etl.source import Incremental, Lineage, Source
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A source and the steps between it and the output, each with the query that it follows."""
+
+    source: Source[Any]
+    steps: tuple[tuple[Step, Query], ...]
+    grouped: bool
+
+
+def branches(query: Query) -> Iterator[Branch]:
+    """Yield a branch for each source, in source order."""
+    origin = query.origin
+    own = tuple((step, Query(origin, query.steps[:i])) for i, step in enumerate(query.steps))
+    if isinstance(origin, Source):
+        yield Branch(origin, own, False)
+    for each in query.inputs:
+        for branch in branches(each):
+            grouped = branch.grouped or isinstance(origin, Grouped)
+            yield Branch(branch.source, (*branch.steps, *own), grouped)
+
+
+def lineages(
+    query: Query, key: tuple[str, ...], *, merged: bool, rekeys: bool, shared: bool
+) -> list[Lineage]:
+    """Return the lineage of each incremental source of a merge.
+
+    The output is `merged` if its last job was a merge, and `shared` if several sources have left
+    bookmarks in it. `rekeys` says that a function has changed a key in an earlier run.
+    """
+    incremental = [each for each in branches(query) if isinstance(each.source, Incremental)]
+    found = [_trace(each, key) for each in incremental]
+    leaves = sum(not each.inputs for each in query.walk())
+    mixed = leaves > len(found)
+    # Functions are checked against the keys that the whole job read, so each source must list its.
+    opaque = any(each.opaque for each in found)
+
+    def is_traceable(lineage: Lineage) -> bool:
+        if not lineage.source_key or (opaque and (rekeys or mixed)):
+            return False
+        # A function may make several rows of one. Part of the key finds them all, but it would also
+        # find the rows of another source.
+        return lineage.known_key == key or (opaque and leaves == 1 and not shared)
+
+    found = [
+        replace(each, drops=each.drops or opaque, traceable=is_traceable(each), rekeys=rekeys)
+        for each in found
+    ]
+    # A plain source brings all its rows each time, and they must meet all their rivals for a key.
+    # An untraced merge can be checked only if all its sources are read whole. And where one source
+    # drops a key that another keeps, the other has to bring it again.
+    untraced = any(each.drops and not each.traceable for each in found)
+    disputed = any(each.drops for each in found) and not _agree(incremental, found)
+    afresh = not merged or mixed or (leaves > 1 and (untraced or disputed))
+    return [replace(each, afresh=afresh, alone=leaves == 1) for each in found]
+
+
+def _agree(incremental: list[Branch], found: list[Lineage]) -> bool:
+    """Whether all branches have the same steps, or constants keep their keys apart."""
+    steps = [
+        [(step.describe(), getattr(step, "function", None)) for step, _ in branch.steps]
+        for branch in incremental
+    ]
+    constants = [each.constants for each in found]
+    return all(each == steps[0] for each in steps) or all(
+        any(one[name] != other[name] for name in one.keys() & other.keys())
+        for one, other in itertools.combinations(constants, 2)
+    )
+
+
+def _trace(branch: Branch, key: tuple[str, ...]) -> Lineage:
+    steps, columns = [step for step, _ in branch.steps], branch.source.schema.names
+    added = [name for step in steps if isinstance(step, WithColumns) for name in step.columns]
+    origins = {name: _origin(name, steps) for name in [*columns, *added]}
+    copies = {n: each for n, each in origins.items() if isinstance(each, str) and each in columns}
+    constants = {}
+    for name in key:
+        if isinstance(expression := origins.get(name), pc.Expression):
+            with contextlib.suppress(UsageError):  # it names a column
+                one_row = pa.Table.from_arrays([pa.nulls(1)], [""])
+                constants[name] = WithColumns({name: expression}).apply(one_row)[name][0]
+    opaque = any(isinstance(step, FunctionStep) for step in steps)
+    inputs = columns if opaque else _inputs(set(key) - set(copies), branch)
+    drops = opaque or any(isinstance(step, Filter) for step in steps)
+    return Lineage(key, copies, constants, frozenset(inputs), drops, opaque)
+
+
+def _origin(name: str, steps: list[Step]) -> str | pc.Expression:
+    """Return the name that a column had before the steps, or the expression that computed it."""
+    for step in reversed(steps):
+        if isinstance(step, WithColumns) and name in step.columns:
+            expression = step.columns[name]
+            if not expression.equals(pc.field(name := str(expression))):
+                return expression
+    return name
+
+
+def _inputs(names: set[str], branch: Branch) -> set[str]:
+    """Name the source's columns from which some output columns are computed."""
+    for step, before in reversed(branch.steps):
+        if isinstance(step, WithColumns) and (used := names & step.columns.keys()):
+            needed = WithColumns({name: step.columns[name] for name in used})
+            names = needed.needs(names, known_schema(before))
+    return names

@@ -1,0 +1,1 @@
+"""Tasks, and the threads or the cluster that run them."""

@@ -1,0 +1,41 @@
+"""What the runner asks of an executor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from etl.engine.run.part import Cap
+
+OnDone = Callable[[int, Any], None]
+"""Is told, one call at a time, which call finished and the second item of its result."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A Dask task. `function` takes the values of `needs` and returns a payload and a receipt."""
+
+    key: str
+    function: Callable[..., tuple[Any, Any]]
+    needs: tuple[Any, ...] = ()
+    hosts: tuple[str, ...] = ()
+    cap: Cap | None = None
+
+
+class Executor(Protocol):
+    """Dask's threads, or a `distributed` cluster."""
+
+    @property
+    def client(self) -> Any:
+        """The `distributed.Client`, or None."""
+
+    def run(self, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
+        """Run the calls, first ones first. With `keep`, return a handle to each result."""
+
+    def check_workers(self, probe: Callable[[], object]) -> None:
+        """Raise if `probe` raises `EtlError` on any worker."""
+
+    def rows_in_flight(self, job: str) -> int:
+        """Count the rows that the job's running tasks have read."""
+
+    def stop(self, job: str) -> None:
+        """End the job's running tasks."""

@@ -1,0 +1,82 @@
+"""The unit of work, and what comes back from it."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from etl.ops.steps.chain import Step
+from etl.ops.steps.inference import Inference
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A limit on how many tasks that share `name` run at once."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One partition: how to get its rows, and the steps that are fused into its task.
+
+    Attributes
+    ----------
+    name
+        Plain words joined by "-", for Dask's dashboard.
+    label
+        What it reads, for errors.
+    read
+        Called with the values of `needs`. Yields at least one table, all of one schema. It is
+        called again when its task is retried, so it must not use up what it is given.
+    needs
+        Dask delayed objects, futures, or handles from `Runner.keep`.
+    weight
+        Heavier parts start first.
+    origin
+        For a part that reads a source: which of the job's sources, and which of its tasks.
+    """
+
+    name: str
+    label: str
+    read: Callable[..., Iterable[pa.Table]] = field(repr=False)
+    needs: tuple[Any, ...] = field(default=(), repr=False)
+    steps: tuple[Step, ...] = field(default=(), repr=False)
+    hosts: tuple[str, ...] = ()
+    weight: float = 0
+    cap: Cap | None = None
+    origin: tuple[int, int] | None = None
+    reduces: bool = False
+
+
+@dataclass
+class Receipt:
+    """What a finished task hands back. A job knows its tasks by these alone.
+
+    `rows` and `schema` describe what left the last step. An `unsure` task failed while it knew
+    too little of a function's output to blame anyone, and waits for what other tasks saw.
+    """
+
+    value: Any = None
+    rows: int = 0
+    schema: pa.Schema | None = None
+    counters: Counter[str] = field(default_factory=Counter)
+    findings: list[Any] = field(default_factory=list)
+    inference: Inference = field(default_factory=Inference)
+    rejects: str | None = None
+    unsure: bool = False
+    worker: str = ""
+    start: float = 0.0
+    stop: float = 0.0
+
+
+def label_of(split: Any) -> str:
+    """Describe a split in one short line."""
+    if all(hasattr(split, name) for name in ("path", "start", "length")):
+        return f"{split.path}, bytes {split.start} to {split.start + split.length}"
+    text = getattr(split, "outline", None) or getattr(split, "sql", split)
+    return textwrap.shorten(str(text)[:10_000], 1000, placeholder=" ...")

@@ -1,0 +1,1 @@
+"""Bring the rows with one key together in one task."""

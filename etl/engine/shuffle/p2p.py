@@ -1,0 +1,143 @@
+"""Carry runs by Dask's P2P shuffle, which sends, spills, and starts again if a worker is lost.
+
+Its dataframe flavour would load a reducer's whole share into pandas. This one, like that for
+arrays, only says how to cut and read its own kind of data.
+"""
+
+import os
+import struct
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dask.task_spec import TaskRef
+from distributed.shuffle._core import (
+    P2PBarrierTask,
+    ShuffleId,
+    ShuffleRun,
+    ShuffleSpec,
+    barrier_key,
+    get_worker_plugin,
+    handle_transfer_errors,
+    handle_unpack_errors,
+    p2p_barrier,
+)
+from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
+
+from etl.ops.aggregate import Run
+
+_HEADER = struct.Struct("<qq")  # before each share on disk: its place in source order, its length
+_DEALS_PER_TASK = 1 << 24
+
+
+def barrier(token: str, count: int, *scatters: TaskRef) -> P2PBarrierTask:
+    """Return the task that waits until every share has reached its reducer's worker."""
+    name = ShuffleId(token)
+    spec = _Spec(name, disk=True, count=count)
+    return P2PBarrierTask(barrier_key(name), p2p_barrier, name, *scatters, spec=spec)
+
+
+def send(token: str, position: int, deals: Iterator[list[Run]]) -> int:
+    """Send each share to its reducer's worker. Return which try of the shuffle took them."""
+    name = ShuffleId(token)
+    with handle_transfer_errors(name):
+        shuffle = get_worker_plugin().get_or_create_shuffle(name)
+    for number, shares in enumerate(deals):
+        with handle_transfer_errors(name):
+            shuffle.add_partition(shares, position * _DEALS_PER_TASK + number)
+    return shuffle.run_id
+
+
+def receive(token: str, reducer: int, run_id: int) -> Iterator[Run]:
+    """Read a reducer's shares in source order, one at a time."""
+    name = ShuffleId(token)
+    with handle_unpack_errors(name):
+        (stream,) = get_worker_plugin().get_output_partition(name, run_id, reducer)
+    with stream:
+        places = []
+        while header := stream.read(_HEADER.size):
+            place, length = _HEADER.unpack(header)
+            places.append((place, stream.tell(), length))
+            stream.seek(length, os.SEEK_CUR)
+        for _, start, length in sorted(places):
+            stream.seek(start)
+            yield Run.decode(stream.read(length))
+
+
+class _Shuffle(ShuffleRun[int, Any]):
+    """One worker's side of one try."""
+
+    def __init__(self, worker_for: dict[int, str], **plumbing: Any) -> None:
+        super().__init__(**plumbing)
+        self._worker_for = worker_for
+
+    def _get_assigned_worker(self, i: int) -> str:
+        return self._worker_for[i]
+
+    def _shard_partition(self, data: list[Run], partition_id: int) -> dict[str, tuple[int, Any]]:
+        by_worker = defaultdict(list)
+        for reducer, share in enumerate(data):
+            encoded = share.encode()
+            record = b"".join([_HEADER.pack(partition_id, len(encoded)), encoded])
+            by_worker[self._worker_for[reducer]].append((reducer, record))
+        return {worker: (partition_id, records) for worker, records in by_worker.items()}
+
+    async def _receive(self, data: list[tuple[int, Any]]) -> None:
+        self.raise_if_closed()
+        # A message may be sent again, and a task may run twice.
+        news = {place: records for place, records in data if place not in self.received}
+        self.received.update(news)
+        try:
+            for records in news.values():
+                await self._write_to_disk({(reducer,): bytes(each) for reducer, each in records})
+        except Exception as error:
+            self.fail(error)
+            raise
+
+    def _get_output_partition(self, partition_id: int, key: Any, **kwargs: Any) -> Any:
+        return self._read_from_disk((partition_id,))
+
+    def read(self, path: Path) -> tuple[Any, int]:
+        return [path.open("rb")], path.stat().st_size
+
+    def deserialize(self, buffer: Any) -> Any:
+        raise NotImplementedError("Only a shuffle without a disk calls this.")
+
+
+@dataclass(frozen=True)
+class _Spec(ShuffleSpec[int]):
+    count: int
+
+    @property
+    def output_partitions(self) -> Generator[int]:
+        yield from range(self.count)
+
+    def pick_worker(self, partition: int, workers: Sequence[str]) -> str:
+        return workers[partition % len(workers)]
+
+    def create_run_on_worker(
+        self,
+        run_id: int,
+        span_id: str | None,
+        worker_for: dict[int, str],
+        plugin: ShuffleWorkerPlugin,
+    ) -> _Shuffle:
+        worker = plugin.worker
+        return _Shuffle(
+            worker_for,
+            id=self.id,
+            run_id=run_id,
+            span_id=span_id,
+            local_address=worker.address,
+            directory=os.path.join(worker.local_directory, f"shuffle-{self.id}-{run_id}"),
+            executor=plugin._executor,
+            rpc=worker.rpc,
+            digest_metric=worker.digest_metric,
+            scheduler=worker.scheduler,
+            memory_limiter_disk=plugin.memory_limiter_disk,
+            memory_limiter_comms=plugin.memory_limiter_comms,
+            disk=self.disk,
+            loop=worker.loop,
+        )

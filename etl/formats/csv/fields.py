@@ -1,0 +1,246 @@
+"""Turn a block of records into columns, and set aside the records that are malformed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from etl.formats.arrays import Positions, between
+from etl.formats.csv.dialect import Dialect
+from etl.formats.csv.plain import Grid
+from etl.formats.csv.records import Block, Flaw, Scan
+from etl.formats.csv.syntax import LF
+from etl.formats.decoding import undecodable
+
+_NULL = 0xFF  # No UTF-8 text holds this byte.
+_ESCAPED_CR = 0xFD  # What `Scan.masked` shows for a CR that is data.
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """The records of a block, and which of them are rows."""
+
+    block: Block
+    starts: Positions
+    stops: Positions
+    rows: Positions
+    flaws: list[Flaw]
+    empty_rows: int
+
+    def flaw(self, row: int, reason: str, column: str) -> Flaw:
+        """Describe a row that has a bad value."""
+        start, stop = self.starts[self.rows[row]], self.stops[self.rows[row]]
+        return Flaw(self.block.offset + int(start), reason, column, self.block.data[start:stop])
+
+    def clean(self) -> bytes:
+        """Return the rows alone, each ended by LF."""
+        data = np.append(np.frombuffer(self.block.data, np.uint8), np.uint8(LF))
+        starts, stops = self.starts[self.rows], self.stops[self.rows]
+        data[stops] = LF
+        return data[_within(len(data), starts, stops + 1)].tobytes()
+
+
+Hints = Mapping[str, tuple[pa.DataType, str]]
+"""The type and the decimal mark of the columns whose text is of no further use."""
+
+
+def parse(
+    block: Block, dialect: Dialect, null: Sequence[str], columns: Sequence[str], hints: Hints
+) -> tuple[pa.Table, Sifted | None]:
+    """Return some columns of a block's good rows, and the sifting if that was needed.
+
+    A column is text, or may already be of the type that `hints` gives it.
+    """
+    data, width = block.data, len(dialect.names)
+    if not (block.irregular or dialect.trailing) and _is_utf8(data):
+        grid = block.grid if list(null) == [""] else None
+        if grid and grid.width == width and not (dialect.skip_empty and grid.has_empty_row()):
+            return _from_grid(grid, dialect, columns, hints), None
+        if not (dialect.skip_empty and dialect.syntax.delimiter * (width - 1) in data):
+            with suppress(pa.ArrowInvalid):
+                return _read(data, dialect, null, columns), None
+    sifted = sift(block, dialect)
+    return _read(sifted.clean(), dialect, null, columns), sifted
+
+
+def _from_grid(grid: Grid, dialect: Dialect, columns: Sequence[str], hints: Hints) -> pa.Table:
+    places = {name: index for index, name in enumerate(dialect.names)}
+    arrays = [grid.column(places[name], *hints.get(name, ())) for name in columns]
+    return pa.Table.from_arrays(arrays, list(columns))
+
+
+def sift(block: Block, dialect: Dialect) -> Sifted:
+    """Sort a block's records into rows, empty rows and flaws."""
+    scan = Scan(block.data, dialect.syntax)
+    starts, stops = scan.records
+    delimiters = scan.unquoted(dialect.syntax.delimiter[0])
+    counts = np.searchsorted(delimiters, stops) - np.searchsorted(delimiters, starts) + 1
+    width = len(dialect.names) + dialect.trailing
+    bare = stops - starts == counts - 1
+    ragged = counts != width
+    if dialect.trailing:
+        ragged |= ~np.isin(stops - 1, delimiters)
+    empty = bare & (counts > 1) & dialect.skip_empty
+    blank = empty | (bare & (counts == 1) & ragged)
+
+    problems: dict[int, tuple[str, int | None]] = {}
+    for at, reason in _broken_text(block.data, scan):
+        record = int(np.searchsorted(starts, at, "right")) - 1
+        field = np.searchsorted(delimiters, at) - np.searchsorted(delimiters, starts[record])
+        problems.setdefault(record, (reason, int(field)))
+    for record in np.flatnonzero(ragged & ~blank).tolist():
+        if counts[record] == 1 and block.data[starts[record] : stops[record]].isspace():
+            blank[record] = True
+        else:
+            problems.setdefault(record, (_ragged(int(counts[record]), dialect), None))
+
+    flaws = []
+    for record, (reason, index) in sorted(problems.items()):
+        column = dialect.names[index] if index is not None and dialect.names[index:] else None
+        text = block.data[starts[record] : stops[record]]
+        flaws.append(Flaw(block.offset + int(starts[record]), reason, column, text))
+        blank[record] = True
+    return Sifted(block, starts, stops, np.flatnonzero(~blank), flaws, int(empty.sum()))
+
+
+def joined_rows(block: Block, dialect: Dialect) -> int:
+    """Count the lines that would be rows of their own if quotes were ordinary characters."""
+    data, syntax = block.data, dialect.syntax
+    if not (syntax.quote and syntax.quote in data and dialect.names[1:]):
+        return 0
+    if block.grid and block.grid.rows >= data.count(LF):
+        return 0
+    scan = Scan(data, syntax)
+    starts, stops = scan.records
+
+    def in_each_record(byte: int) -> Positions:
+        places = np.flatnonzero(scan.bytes == byte)
+        return places.searchsorted(stops) - places.searchsorted(starts)
+
+    breaks, width = in_each_record(LF), len(dialect.names) + dialect.trailing
+    return int(breaks[in_each_record(syntax.delimiter[0]) == (breaks + 1) * (width - 1)].sum())
+
+
+def _ragged(count: int, dialect: Dialect) -> str:
+    delimiter, width = dialect.syntax.delimiter.decode(), len(dialect.names)
+    ending = f" and a closing {delimiter!r}" if dialect.trailing else ""
+    title = ", or skip_rows= if the file begins with a title" if width < count else ""
+    return (
+        f"the row has {count} field{'s' * (count != 1)}, but should have {width}{ending}. "
+        f"Correct it, or pass delimiter= if that is not {delimiter!r}{title}."
+    )
+
+
+def _broken_text(data: bytes, scan: Scan) -> Iterator[tuple[int, str]]:
+    if not _is_utf8(data):
+        for start, stop in zip(*(each.tolist() for each in scan.records), strict=True):
+            try:
+                data[start:stop].decode()
+            except UnicodeDecodeError as error:
+                yield start + error.start, undecodable(error, "utf-8")
+    advice = "Correct it, or pass escape= or quote=None if the file does not double its quotes."
+    for at in scan.strays.tolist():
+        yield at, f"a quote is not closed, or text follows the closing quote. {advice}"
+    if len(scan.edges) % 2:
+        yield (
+            int(scan.edges[-1]),
+            f"a quote is never closed. The file may be cut off. {advice}",
+        )
+    elif scan.unfinished:
+        yield len(data) - 1, "the file ends in an escape character. It may be cut off."
+
+
+def _is_utf8(data: bytes) -> bool:
+    if not data.isascii():
+        try:
+            between(data, np.array([0, len(data)])).validate(full=True)
+        except pa.ArrowInvalid:
+            return False
+    return True
+
+
+def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[str]) -> pa.Table:
+    syntax = dialect.syntax
+    markers = [marker.encode() for marker in null]
+    if not data:
+        return pa.table({name: pa.nulls(0, pa.string()) for name in columns})
+    if not data.endswith((b"\n", b"\r")):
+        data += b"\n"  # Else Arrow takes an empty last field after a quoted one for quoted too.
+    if syntax.padded:
+        scan = Scan(data, syntax)
+        after = scan.unquoted(syntax.delimiter[0]) + 1
+        spaces = after[scan.bytes.take(after, mode="clip") == ord(" ")]
+        data = np.delete(np.frombuffer(data, np.uint8), spaces).tobytes()
+    if syntax.escape:
+        data, markers = _mark_nulls(data, dialect, markers), [bytes([_NULL])]
+    data = b"-\n" + data  # Arrow would take U+FEFF at the front of its input for no part of it.
+    width = len(dialect.names) + dialect.trailing
+    place = {name: str(index) for index, name in enumerate(dialect.names)}
+    chosen = [place[name] for name in columns]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        # One block, because Arrow drops the LF of a quoted CRLF that straddles two.
+        pyarrow.csv.ReadOptions(
+            use_threads=False,
+            skip_rows=1,
+            block_size=len(data) + 1,
+            column_names=list(map(str, range(width))),
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=syntax.delimiter.decode(),
+            quote_char=syntax.quote.decode() or False,
+            escape_char=syntax.escape.decode() or False,
+            ignore_empty_lines=width > 1,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(chosen, pa.string()),
+            include_columns=chosen,
+            null_values=markers,
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    return table.rename_columns(list(columns))
+
+
+def _mark_nulls(data: bytes, dialect: Dialect, markers: Sequence[bytes]) -> bytes:
+    r"""Rewrite what only the escaped text can tell: Arrow would see `\N` and `N` alike."""
+    syntax = dialect.syntax
+    scan = Scan(data, syntax)
+    raw = np.frombuffer(data, np.uint8)
+    delimiters = scan.unquoted(syntax.delimiter[0])
+    starts, stops = scan.records
+    if len(dialect.names) + dialect.trailing > 1:
+        starts, stops = starts[starts < stops], stops[starts < stops]
+    starts = np.sort(np.concatenate([starts, delimiters + 1]), kind="stable")
+    stops = np.sort(np.concatenate([stops, delimiters]), kind="stable")
+
+    def fields_equal(text: bytes) -> Positions:
+        found = np.flatnonzero(stops - starts == len(text))
+        for index, byte in enumerate(text):
+            found = found[raw[starts[found] + index] == byte]
+        return found
+
+    # Sqoop encloses its marker like any value.
+    spellings = {
+        *markers,
+        *(syntax.quote + each + syntax.quote for each in markers if each),
+    }
+    nulls = np.concatenate([np.empty(0, np.int64), *map(fields_equal, spellings)])
+    emptied = np.union1d(nulls, fields_equal(syntax.escape + b" ")) if dialect.unload else nulls
+    kept = ~_within(len(raw), starts[emptied], stops[emptied])
+    returns = np.flatnonzero(scan.bytes == _ESCAPED_CR)
+    places = np.concatenate([starts[nulls], returns])
+    added = np.repeat(np.array([_NULL, syntax.escape[0]], np.uint8), [len(nulls), len(returns)])
+    return np.insert(raw, places, added)[np.insert(kept, places, True)].tobytes()
+
+
+def _within(size: int, starts: Positions, stops: Positions) -> NDArray[np.bool_]:
+    """Mark the bytes in ranges that do not overlap."""
+    bounds = np.concatenate([[0], np.sort(np.concatenate([starts, stops]), kind="stable"), [size]])
+    return np.repeat(np.arange(len(bounds) - 1) % 2 == 1, np.diff(bounds))

@@ -1,0 +1,191 @@
+"""Convert a column of text to its type, or find the values that do not fit."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.formats.arrays import strings
+from etl.formats.csv import dates, numbers
+from etl.formats.csv.options import CsvOptions
+from etl.formats.csv.texts import all_match, cast, exactly
+from etl.values.spelling import is_text
+
+BOOLEANS = "(?i:true|false)"
+_CURRENCY = "[A-Z]{0,2}[$£¥€₹₩₽₺₪฿￥]|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|kr|zł|Kč|元|円"
+_AMOUNT = re.compile(rf"[-+(]?(?:({_CURRENCY})\s*[-+(]?[\d.,'\s]+|[\d.,'\s]+?\s*({_CURRENCY}))\)?")
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one file may spell its values."""
+
+    options: CsvOptions
+    delimiter: bytes
+
+    @property
+    def notations(self) -> tuple[str, ...]:
+        """The notations of numbers to try. Between commas, "1,2" is as likely to be a list."""
+        if self.options.decimal:
+            return (self.options.decimal,)
+        return ("point",) if self.delimiter == b"," else numbers.UNNAMED
+
+    @property
+    def orders(self) -> tuple[str, ...]:
+        """The orders of day and month to try."""
+        if self.options.dayfirst is None:
+            return dates.ORDERS
+        return ("day first",) if self.options.dayfirst else ("month first",)
+
+    def tidy(self, values: pa.Array) -> pa.Array:
+        """Drop spaces and currency, and find the NULLs, in a column that is not text."""
+        values = pc.ascii_trim(values, " \t")
+        markers = strings(["", *self.options.null])
+        values = pc.if_else(pc.is_in(values, markers), pa.nulls(1, pa.string())[0], values)
+        symbol = self.options.currency
+        return numbers.without_currency(values, symbol) if symbol else values
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The type of a column, and the notation or order of its values if that was inferred.
+
+    `doubt` says that the values alone could be read in two ways.
+    """
+
+    type: pa.DataType
+    spelling: str | None = None
+    given: bool = False
+    doubt: str | None = None
+
+    def mark(self, style: Style) -> str | None:
+        """Return the decimal mark of the simplest numbers, or None if that depends on the rest."""
+        if self.given or not _is_number(self.type) or pa.types.is_integer(self.type):
+            return style.options.decimal or "."
+        return numbers.MARKS.get(self.spelling) if self.spelling in style.notations else None
+
+    def convert(self, values: pa.Array, style: Style) -> pa.Array | None:
+        """Return the typed values, or None if some value does not fit."""
+        kind, types = self.type, pa.types
+        if values.type == kind:
+            return values
+        if is_text(kind):
+            return values.cast(kind)
+        if not (_is_number(kind) or types.is_temporal(kind) or types.is_boolean(kind)):
+            return exactly(values, kind)
+        convert = _as_given if self.given else _as_inferred
+        untidy = style.options.null == ("",) or style.options.written
+        if untidy and (done := convert(values, self, style)) is not None:
+            return done
+        return convert(style.tidy(values), self, style)
+
+
+def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | None:
+    """Respell numbers in a notation, as far as this file may use it."""
+    if numbers.GROUPED.get(notation, notation) in style.notations:
+        return numbers.plain(values, notation)
+    # What reads the same as with decimal points may share a column with another file's numbers.
+    pointed = numbers.plain(values, "point")
+    text = None if pointed is None else numbers.plain(values, notation)
+    return text if text is not None and text.equals(pointed) else None
+
+
+def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
+    kind, spelling = reading.type, reading.spelling
+    if spelling is None:
+        return exactly(values, kind) if all_match(values, BOOLEANS) else None
+    if pa.types.is_temporal(kind):
+        done = cast(values, kind)
+        return (
+            cast(dates.iso(values, spelling, style.options.earliest_year), kind)
+            if done is None
+            else done
+        )
+    if (text := number_text(values, spelling, style)) is None:
+        return None
+    if pa.types.is_integer(kind):
+        return numbers.to_integers(text)
+    if pa.types.is_floating(kind):
+        return numbers.to_floats(text)
+    if not numbers.fits_decimal(text) or (numbers.digits(text)[1] > kind.scale).any():
+        return None
+    return exactly(text, kind)
+
+
+def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
+    kind, types = reading.type, pa.types
+    if types.is_date(kind) or types.is_timestamp(kind):
+        if (done := (exactly if style.options.written else cast)(values, kind)) is not None:
+            return done
+        return exactly(dates.iso(values, style.orders[0], style.options.earliest_year), kind)
+    if not _is_number(kind):
+        return exactly(values, kind)
+    if style.options.decimal != "," and (done := exactly(values, kind)) is not None:
+        return done
+    return exactly(numbers.lenient(values, style.notations[-1]), kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    types = pa.types
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def misfits(values: pa.Array, convert: Callable[[pa.Array], object], every: bool) -> list[int]:
+    """Find `every` value, or else the first, for which `convert` gives None, by halving."""
+    distinct = values.unique()
+    pending, bad = [distinct], [distinct[:0]]
+    while pending and (every or len(bad) == 1):
+        part = pending.pop()
+        if convert(part) is not None:
+            continue
+        if len(part) == 1:
+            bad.append(part)
+        else:
+            pending += [part[len(part) // 2 :], part[: len(part) // 2]]
+    rows = pc.indices_nonzero(pc.is_in(values, pa.concat_arrays(bad)))
+    return list(rows[: None if every else 1].to_pylist())
+
+
+def options_for(value: str, style: Style) -> dict[str, Any]:
+    """Suggest an option that is not yet set, under which a value might be a number or a date."""
+    options = style.options
+    if not options.earliest_year and re.fullmatch(dates.SHORT_YEAR, value):
+        return {"earliest_year": 1950}
+    if not options.currency and (amount := _AMOUNT.fullmatch(value)):
+        return {"currency": amount[1] or amount[2]}
+    if not options.decimal and re.fullmatch(numbers.SPACED, value):
+        return {"decimal": "."}
+    return {}
+
+
+def spell_options(options: Mapping[str, Any]) -> str:
+    """Write options as they are passed to `read_csv`."""
+    return ", ".join(
+        f"{name}={json.dumps(each, ensure_ascii=False)}" for name, each in options.items()
+    )
+
+
+def explain(value: str | None, field: pa.Field, style: Style) -> str:
+    """Say why a value does not fit a column of a given type, and what to do."""
+    if not value:
+        return "the value is NULL, but schema= says that the column is not nullable."
+    shown = value if len(value) <= 60 else value[:57] + "..."
+    advice = f'null=["", "{shown}"]'
+    if options := options_for(value.strip()[:100], style):
+        advice = spell_options(options)
+    elif any(map(str.isdigit, value)):
+        if getattr(field.type, "tz", None) and not re.search(r":.*(Z|[-+]\d[\d:]*)$", value):
+            advice = "a timestamp type without a zone, since the value has no offset"
+        elif pa.types.is_temporal(field.type):
+            advice = "dayfirst=True or False if it is written like 31/01/2024 or 01/31/2024"
+        elif "," in value:
+            advice = 'decimal="," or "."'
+    article = "an" if str(field.type).startswith("i") else "a"
+    return (
+        f'"{shown}" is not {article} {field.type}. '
+        f'Pass {advice}, or schema={{"{field.name}": pa.string()}}.'
+    )

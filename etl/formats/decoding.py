@@ -1,0 +1,94 @@
+"""Turn a file's bytes into text. No other module knows of byte order marks."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import webencodings
+
+from etl.errors import EtlError, UsageError
+from etl.formats.signatures import refuse_binary
+
+
+def check_encoding(encoding: str) -> str:
+    """Return an encoding's standard name. A mark is always dropped, so utf-8-sig is utf-8."""
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError):
+        raise UsageError(
+            f'There is no encoding {encoding!r}. Use a name such as "utf-16" or "cp1252".'
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def decode(data: bytes, encoding: str = "utf-8", errors: str = "strict") -> tuple[str, str]:
+    """Return the text and its encoding: the one that a byte order mark names, else `encoding`."""
+    unmarked = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    text, used = webencodings.decode(data, unmarked, errors)
+    return text, used.codec_info.name
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A file of text: its encoding, and the offset of its first character."""
+
+    path: str
+    encoding: str
+    start: int
+
+    @classmethod
+    def of(cls, path: str, head: bytes, encoding: str) -> "Encoded":
+        """Describe the file that begins with `head`, and is in `encoding` unless it is marked."""
+        refuse_binary(path, head)
+        # The web has no UTF-32, so the library would take this mark for UTF-16's and a NUL.
+        if not head.startswith(codecs.BOM_UTF32_LE):
+            encoding = decode(head[:4], encoding, "ignore")[1]
+        if head and encoding == "utf-16":
+            raise _no_byte_order(path, encoding)
+        mark = "\ufeff".encode(encoding, errors="ignore")
+        return cls(path, encoding, len(mark) if head.startswith(mark) else 0)
+
+    def transcode(self, data: Iterable[bytes], skip: bool) -> Iterator[bytes]:
+        """Turn the file's bytes from `start` on into UTF-8.
+
+        Bytes that are not valid raise an error. With `skip` they become bytes that are not valid
+        UTF-8 either, so that the reader can reject the record around them.
+        """
+        decoder = codecs.getincrementaldecoder(self.encoding)(KEEP_INVALID if skip else "strict")
+        position = self.start
+        try:
+            for chunk in data:
+                position += len(chunk)
+                yield decoder.decode(chunk).encode(errors="surrogateescape")
+            yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
+        except UnicodeDecodeError as error:
+            offset = position - len(error.object) + error.start
+            reason = undecodable(error, self.encoding)
+            raise EtlError(f"{self.path}, byte {offset}: {reason}") from None
+        except UnicodeError:
+            raise _no_byte_order(self.path, self.encoding) from None
+
+
+def _no_byte_order(path: str, encoding: str) -> EtlError:
+    return EtlError(
+        f'{path} has no byte order mark. Pass encoding="{encoding}-le" or "{encoding}-be".'
+    )
+
+
+def undecodable(error: UnicodeDecodeError, encoding: str) -> str:
+    """Say which bytes are not valid, and what to do."""
+    return (
+        f"0x{error.object[error.start : error.end].hex()} is not valid {encoding}. "
+        'Pass the file\'s encoding=, such as "gb18030" or "cp1252".'
+    )
+
+
+def _keep_invalid(error: UnicodeError) -> tuple[str | bytes, int]:
+    """Stand in for each bad byte with one that UTF-8 never holds, in either direction."""
+    assert isinstance(error, UnicodeDecodeError | UnicodeEncodeError)
+    count = error.end - error.start
+    return ("\udcff" if isinstance(error, UnicodeDecodeError) else b"\xff") * count, error.end
+
+
+KEEP_INVALID = "etl-keep-invalid"
+codecs.register_error(KEEP_INVALID, _keep_invalid)

@@ -1,0 +1,99 @@
+"""The exact way from JSON to Arrow, through Python objects. It takes any value and any type."""
+
+import json
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from etl.formats.arrays import numbers, strings, validity
+from etl.values import parsing
+
+
+class Number(str):
+    """A JSON number as it was written, so that no digit is lost."""
+
+    __slots__ = ()
+
+
+class Twice:
+    """Stands for the value of a key that one object holds twice, with different values."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        value.update((key, Twice()) for key, each in pairs if value[key] != each)
+    return value
+
+
+parse = json.JSONDecoder(
+    parse_float=Number, parse_int=Number, parse_constant=Number, object_pairs_hook=_object
+).decode
+
+_quote = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def spell(value: Any) -> str:
+    """Write a parsed value as compact JSON."""
+    if isinstance(value, Number):
+        return value
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_quote(key)}:{spell(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(spell, value)) + "]"
+    if isinstance(value, Twice):
+        raise ValueError("a key appears twice in one object")
+    return _quote(value)
+
+
+def from_json_text(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Convert strings that each hold one JSON value. Raise `ValueError` if one does not fit."""
+    try:
+        return build([None if text is None else parse(text) for text in texts.to_pylist()], kind)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """Convert parsed values. Raise `ValueError` if one does not fit."""
+    if not pa.types.is_nested(kind) or pa.types.is_run_end_encoded(kind):
+        if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
+            return kind.wrap_array(build(values, kind.storage_type))
+        texts = [v if v is None or isinstance(v, str) else spell(v) for v in values]
+        return parsing.parse(strings(texts), kind)
+    container = dict if pa.types.is_struct(kind) or pa.types.is_map(kind) else list
+    if not set(map(type, values)) <= {container, type(None)}:
+        raise ValueError(f"{kind} needs a JSON {'object' if container is dict else 'array'}")
+    if pa.types.is_struct(kind):
+        children = [build([v.get(f.name) if v else None for v in values], f.type) for f in kind]
+        for field, child in zip(kind, children, strict=True):
+            if not field.nullable and child.null_count > values.count(None):
+                raise ValueError(f'"{field.name}" cannot be null')
+        return pa.Array.from_buffers(kind, len(values), [validity(values)], children=children)
+    return _sequences(values, kind)
+
+
+def _sequences(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    nulls = numbers(np.array([value is None for value in values], np.int8)).cast(pa.bool_())
+    if pa.types.is_fixed_size_list(kind):
+        filled = [[None] * kind.list_size if value is None else value for value in values]
+        if any(len(value) != kind.list_size for value in filled):
+            raise ValueError(f"{kind} needs {kind.list_size} items")
+        items = build(list(chain.from_iterable(filled)), kind.value_type)
+        return pa.FixedSizeListArray.from_arrays(items, type=kind, mask=nulls)
+    present = [value for value in values if value]
+    bounds = np.array([0, *accumulate(len(value or ()) for value in values)], np.int32)
+    members, offsets = list(chain.from_iterable(present)), numbers(bounds)
+    if pa.types.is_map(kind):
+        items = build([item for value in present for item in value.values()], kind.item_type)
+        keys = build(members, kind.key_type)
+        return pa.MapArray.from_arrays(offsets, keys, items, type=kind, mask=nulls)
+    items = build(members, kind.value_type)
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        view = pa.ListViewArray if pa.types.is_list_view(kind) else pa.LargeListViewArray
+        starts, sizes = numbers(bounds[:-1]), numbers(np.diff(bounds))
+        return view.from_arrays(starts, sizes, items, type=kind, mask=nulls)
+    return pa.ListArray.from_arrays(offsets, items, mask=nulls).cast(kind)

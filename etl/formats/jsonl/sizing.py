@@ -1,0 +1,82 @@
+"""Cut batches of lines by what they decode to. A key takes room even in the rows that lack it."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from etl.errors import EtlError
+from etl.formats.batching import BATCH_BYTES, BATCH_ROWS, row_bytes, slot_bytes
+from etl.formats.records import Records
+
+_MOST_BYTES = 4 * BATCH_BYTES  # Only very wide rows reach it, and each column costs time per batch.
+_SPLIT_BYTES = 256 << 20
+_SPARSE = 8
+_ALWAYS_READ = 64 << 20
+_SMALL_ITEM = 32  # bytes. The shortest item, `{},`, then grows no more than tenfold.
+
+
+class Sizer:
+    """Estimates the memory of lines that are read as a schema, apart from their text."""
+
+    def __init__(self, schema: pa.Schema, max_record_size: int) -> None:
+        self._limit = max(max_record_size, _ALWAYS_READ)
+        items = list(_item_bytes(field.type for field in schema))
+        self._row = row_bytes(schema)
+        self._item = max(items, default=0)
+        self._first_items = sum(items)
+
+    def cut(self, records: Records, path: str) -> Iterator[Records]:
+        """Yield the lines in order, in batches that are never empty."""
+        sizes = np.full(len(records), self._row)
+        if self._item > _SMALL_ITEM:
+            sizes += self._first_items + self._item * _later_items(records)
+        if sizes[largest := sizes.argmax()] > self._limit:
+            raise EtlError(
+                f"{path}, byte {records.offsets[largest]}: the record's lists of objects would "
+                f"take {sizes[largest]:,} bytes, as each object gets every key of the others. The "
+                f"limit is {self._limit:,}. Read that column as JSON text, with pa.string() in "
+                "schema=, or raise max_record_size."
+            )
+        ends = np.cumsum(sizes)
+        start = 0
+        while start < len(records):
+            budget = _MOST_BYTES + (ends[start - 1] if start else 0)
+            fitting = int(np.searchsorted(ends, budget, side="right"))
+            stop = min(max(fitting, start + 1), start + BATCH_ROWS)
+            yield records.pick(slice(start, stop))
+            start = stop
+
+
+def is_sparse(schema: pa.Schema, line_bytes: float) -> bool:
+    """Whether lines of this length lack so many of the keys that their rows are mostly NULL."""
+    return row_bytes(schema) > _SPARSE * line_bytes
+
+
+def largest_split(schema: pa.Schema, line_bytes: float) -> int | None:
+    """Bound the splits of sparse lines, since the footer of a Parquet part stays in memory."""
+    if not is_sparse(schema, line_bytes):
+        return None
+    return max(1, int(_SPLIT_BYTES / row_bytes(schema) * line_bytes))
+
+
+def _item_bytes(kinds: Iterable[pa.DataType]) -> Iterator[int]:
+    """Yield the size of an item of each list and map, at any depth."""
+    for kind in kinds:
+        inner = [kind.field(index).type for index in range(kind.num_fields)]
+        if not pa.types.is_struct(kind):
+            yield from map(slot_bytes, inner)
+        yield from _item_bytes(inner)
+
+
+def _later_items(records: Records) -> NDArray[np.int64]:
+    """Count the objects and nulls that follow a comma in each line, as in `[{}, {}, null]`."""
+    codes = np.frombuffer(records.span(), np.uint8)
+    places = np.flatnonzero((codes[2:] == ord("{")) | (codes[2:] == ord("n"))) + 2
+    spaced = (codes[places - 1] <= ord(" ")) & (codes[places - 2] != ord(":"))
+    places = places[spaced | (codes[places - 1] == ord(","))]
+    # Only "nu" can begin a null, and few words in a string begin so.
+    following = codes[np.minimum(places + 1, len(codes) - 1)]
+    places = places[(codes[places] == ord("{")) | (following == ord("u"))]
+    return np.diff(np.searchsorted(places + records.starts[0], records.ends), prepend=0)

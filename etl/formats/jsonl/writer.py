@@ -1,0 +1,23 @@
+"""JSON Lines: one object a line, with every key on every line."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from etl.formats.lines import Style
+from etl.values import strings
+from etl.values.spelling import json_objects, to_json
+
+
+@dataclass(frozen=True)
+class Jsonl(Style):
+    """Compact UTF-8 JSON."""
+
+    name = "jsonl"
+    ending = ".jsonl"
+
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+        return to_json(array)
+
+    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
+        return strings.content(json_objects(names, columns, end="\n"))

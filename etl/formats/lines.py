@@ -1,0 +1,136 @@
+"""Files of one record after another, which a style spells and a codec may compress."""
+
+import bz2
+import dataclasses
+import gzip
+import lzma
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from etl.errors import EtlError, UsageError, unknown
+from etl.formats.base import Format, Write, require_names
+from etl.values.spelling import UnwritableError
+
+ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
+
+_COMPRESSORS: dict[str | None, Callable[[BinaryIO], Any]] = {
+    None: nullcontext,
+    # Level 6 is Hadoop's. No name and no time, so that equal rows give equal bytes.
+    "gzip": lambda sink: gzip.GzipFile("", "wb", 6, sink, mtime=0),
+    "bz2": partial(bz2.BZ2File, mode="wb"),
+    "zstd": lambda sink: pa.CompressedOutputStream(sink, "zstd"),
+    # Higher presets need about 100 MB for each open file.
+    "xz": partial(lzma.LZMAFile, mode="wb", preset=2),
+}
+_RENDER_BYTES = 1 << 20
+_RENDER_ROWS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Style(ABC):
+    """How rows are spelt."""
+
+    name: ClassVar[str]
+    ending: ClassVar[str] = ""
+
+    def heading(self, schema: pa.Schema) -> bytes:
+        """Return what comes before the first record."""
+        return b""
+
+    @abstractmethod
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+        """Spell one column, which may be `alone` in its table."""
+
+    @abstractmethod
+    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
+        """Lay out spelt columns as records."""
+
+    def record(self) -> dict[str, Any]:
+        """Return the name and options, for the manifest."""
+        return {"name": self.name, **dataclasses.asdict(self)}
+
+
+@dataclass(frozen=True)
+class Lines(Format):
+    """Text, CSV or JSON Lines. Every codec here allows streams to be concatenated."""
+
+    style: Style
+    compression: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.compression not in _COMPRESSORS:
+            raise UsageError(unknown("compression", str(self.compression), ENDINGS))
+
+    @property
+    def suffix(self) -> str:
+        return self.style.ending + ENDINGS.get(self.compression or "", "")
+
+    def record(self) -> dict[str, Any]:
+        return {**self.style.record(), "compression": self.compression}
+
+    def check(self, schema: pa.Schema) -> None:
+        require_names(schema)
+        for field in schema:
+            self._column(pa.nulls(1, field.type), field, len(schema) == 1, UsageError)
+
+    @contextmanager
+    def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
+        def write(table: pa.Table) -> None:
+            for batch in _slices(table):
+                columns = [
+                    self._column(array, field, len(schema) == 1, EtlError)
+                    for array, field in zip(batch.columns, schema, strict=True)
+                ]
+                stream.write(self.style.records(columns, schema.names))
+
+        with _COMPRESSORS[self.compression](sink) as stream:
+            stream.write(b"" if joined else self.style.heading(schema))
+            yield write
+
+    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        if self.style.heading(schema):
+            with self.writer(sink, schema, joined=False):
+                pass
+        for source in sources:
+            shutil.copyfileobj(source, sink, 4 << 20)
+        if not sink.tell():  # No bytes at all are not a valid archive.
+            with self.writer(sink, schema, joined=True):
+                pass
+
+    def _column(
+        self, array: pa.Array, field: pa.Field, alone: bool, error: type[EtlError]
+    ) -> pa.Array:
+        try:
+            return self.style.column(array, field, alone)
+        except UnwritableError as reason:
+            raise error(
+                f'Cannot write column "{field.name}" as {self.style.name}: {reason}. '
+                "Convert the column or leave it out."
+            ) from None
+
+
+def require_character(name: str, value: object, forbidden: str = "") -> None:
+    """Raise unless an option is one character that has no other meaning in the format."""
+    if not isinstance(value, str) or len(value) != 1:
+        raise UsageError(f"{name}= must be one character, not {value!r}.")
+    if value in forbidden:
+        raise UsageError(f"{name}= cannot be {value!r}, which has another meaning in the file.")
+
+
+def excerpt(array: pa.Array, mask: pa.Array) -> str:
+    """Show the first marked value in an error."""
+    value = array.filter(mask)[0].as_py()
+    return repr(value[:60]) + ("..." if value[60:] else "")
+
+
+def _slices(table: pa.Table) -> Iterable[pa.RecordBatch]:
+    """Cut rows into batches whose text stays in the processor's cache."""
+    rows = min(_RENDER_ROWS, max(1, table.num_rows * _RENDER_BYTES // max(1, table.nbytes)))
+    return (batch for batch in table.to_batches(rows) if batch.num_rows)

@@ -1,0 +1,116 @@
+"""Parquet that Hive, Spark and Arrow all read."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from etl.errors import EtlError, UsageError, unknown
+from etl.formats.base import Format, Write, gathered, require_names
+from etl.formats.parquet import empty_structs, geometry
+from etl.formats.parquet.calendars import CALENDAR_KEYS
+from etl.formats.parquet.file import ParquetFile
+from etl.formats.parquet.nested import map_fields, map_leaves
+from etl.values.schema import conform
+
+_CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
+
+
+@dataclass(frozen=True)
+class Parquet(Format):
+    """Parquet with the Arrow schema stored in its footer."""
+
+    compression: str | None = "snappy"
+
+    def __post_init__(self) -> None:
+        if self.compression not in (None, *_CODECS):
+            raise UsageError(unknown("Parquet compression", str(self.compression), _CODECS))
+
+    @property
+    def suffix(self) -> str:
+        return ".parquet"
+
+    @property
+    def gather_bytes(self) -> int:
+        return 16 << 20  # Each write is a row group.
+
+    def record(self) -> dict[str, Any]:
+        return {"name": "parquet", "compression": self.compression}
+
+    def check(self, schema: pa.Schema) -> None:
+        require_names(schema)
+        for field in schema:
+            try:
+                self._open(pa.MockOutputStream(), _stored_schema(pa.schema([field]))).close()
+            except (pa.ArrowException, OSError):
+                raise UsageError(
+                    f'Cannot write column "{field.name}": Parquet has no type for {field.type}. '
+                    "Convert the column or leave it out."
+                ) from None
+
+    @contextmanager
+    def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
+        def write(table: pa.Table) -> None:
+            try:
+                writer.write_table(
+                    _as_stored(table, stored, changed), row_group_size=table.num_rows
+                )
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise EtlError(f"Cannot write Parquet: {error}") from None
+
+        stored = _stored_schema(schema)
+        changed = [i for i, field in enumerate(schema) if field.type != stored.field(i).type]
+        try:
+            writer = self._open(sink, stored)
+        except pa.ArrowException:
+            self.check(schema)  # A function's types are not known until it has run.
+            raise
+        with writer:
+            yield write
+
+    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        def tables() -> Iterator[pa.Table]:
+            for source in sources:
+                file = ParquetFile(source)
+                for table in file.read(range(file.metadata.num_row_groups), schema, schema):
+                    # Parquet stores some types as others: seconds as milliseconds, for one.
+                    yield conform(table, schema)
+
+        with self.writer(sink, schema, joined=False) as write:
+            for table in gathered(tables(), self.gather_bytes):
+                write(table)
+
+    def _open(self, sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
+        return pq.ParquetWriter(
+            sink,
+            schema,
+            compression=self.compression or "none",
+            data_page_version="1.0",  # Impala and older Hive cannot read version 2 pages.
+            store_decimal_as_integer=True,
+            dictionary_pagesize_limit=64 << 10,
+        )
+
+
+def _stored_schema(schema: pa.Schema) -> pa.Schema:
+    """Return the schema with the types that Arrow's writer needs for geometry and for `{}`."""
+
+    def stored(leaf: pa.Field) -> pa.Field:
+        if leaf.type == empty_structs.EMPTY_STRUCT:
+            return leaf.with_type(empty_structs.STAND_IN)
+        return geometry.for_writer(leaf)
+
+    # A table that came from Spark's file may still say that it is in the legacy calendar.
+    kept = {k: v for k, v in (schema.metadata or {}).items() if not k.startswith(CALENDAR_KEYS)}
+    metadata = kept | geometry.geoparquet_footer(schema)
+    return pa.schema([map_fields(field, stored) for field in schema], metadata or None)
+
+
+def _as_stored(table: pa.Table, stored: pa.Schema, changed: list[int]) -> pa.Table:
+    for index in changed:
+        field = stored.field(index)
+        chunks = [map_leaves(chunk, empty_structs.to_maps) for chunk in table[index].chunks]
+        table = table.set_column(index, field, pa.chunked_array(chunks).cast(field.type))
+    return table

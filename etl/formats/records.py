@@ -1,0 +1,202 @@
+"""Read the delimited records that a split owns, by the rules of Hadoop's LineRecordReader."""
+
+import codecs
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from etl.attempt import Rejected
+from etl.formats.arrays import Positions, between, numbers
+from etl.formats.decoding import KEEP_INVALID, Encoded, undecodable
+from etl.formats.delimiters import Delimiter, findable
+from etl.formats.options import FileOptions
+from etl.formats.signatures import HEAD_SIZE
+from etl.formats.splits import FileSplit
+from etl.formats.stream import bad_record, chunks, portions, too_long
+
+
+@dataclass(frozen=True)
+class Records:
+    """Records that lie in `data` from `starts` to `ends`, and in their file at `offsets`."""
+
+    data: memoryview
+    starts: Positions
+    ends: Positions
+    offsets: Positions
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def pick(self, which: slice | NDArray[np.bool_] | Positions) -> "Records":
+        """Return some of the records, without copying their bytes."""
+        return Records(self.data, self.starts[which], self.ends[which], self.offsets[which])
+
+    def span(self) -> memoryview:
+        """The bytes from the first record to the last."""
+        return self.data[self.starts[0] : self.ends[-1]]
+
+    def each(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the offset and bytes of each record. This is the slow way through them."""
+        bounds = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return zip(self.offsets.tolist(), (bytes(self.data[a:b]) for a, b in bounds), strict=True)
+
+    def strings(self) -> pa.Array:
+        """Copy the records into an array, leaving out the delimiters between them."""
+        bounds = np.empty(2 * len(self), np.int64)
+        bounds[0::2], bounds[1::2] = self.starts, self.ends
+        return between(self.data, bounds).take(numbers(np.arange(0, len(bounds), 2)))
+
+
+def read_records(
+    stream: BinaryIO,
+    split: FileSplit,
+    options: FileOptions,
+    encoding: str,
+    delimiter: str | None = None,
+) -> Iterator[Records]:
+    """Yield a split's records as valid UTF-8, in batches that are never empty.
+
+    Unless the delimiter is `findable`, the split must be a whole file.
+    """
+    head = stream.read(HEAD_SIZE)
+    file = Encoded.of(split.path, head, encoding)
+    cut = _cut_undecoded if findable(delimiter, file.encoding) else _cut_decoded
+    return filter(len, cut(stream, head, file, split, options, delimiter))
+
+
+def _cut_undecoded(
+    stream: BinaryIO,
+    head: bytes,
+    file: Encoded,
+    split: FileSplit,
+    options: FileOptions,
+    delimiter: str | None,
+) -> Iterator[Records]:
+    encoding = file.encoding
+    marker = Delimiter.of(delimiter, encoding)
+    position = 0
+    if split.start:
+        head, position = b"", stream.seek(marker.before(stream, split.start))
+    rest = chunks(stream, split.end - position - len(head))
+    data = chain([head + next(rest, b"")], rest)
+
+    def decoded(records: Records) -> Records:
+        return _as_utf8(records, encoding, delimiter) or _sift(records, encoding, split, options)
+
+    # Unlike a loop, map keeps no batch while the next is read.
+    return map(decoded, _cut(data, position, split, marker, file.start, options))
+
+
+def _cut_decoded(
+    stream: BinaryIO,
+    head: bytes,
+    file: Encoded,
+    split: FileSplit,
+    options: FileOptions,
+    delimiter: str | None,
+) -> Iterator[Records]:
+    data = file.transcode(chain([head[file.start :]], chunks(stream)), options.on_error == "skip")
+    encode = codecs.getincrementalencoder(file.encoding)(KEEP_INVALID).encode
+    position, first = file.start, 0
+    for records in _cut(data, 0, split, Delimiter.of(delimiter, "utf-8"), 0, options):
+        # Offsets count the file's own bytes, which only encoding each record again gives back.
+        bounds = pairwise([0, *records.starts[1:].tolist(), len(records.data)])
+        pieces = (str(records.data[a:b], errors="surrogateescape") for a, b in bounds)
+        offsets = np.cumsum([position, *(len(encode(piece)) for piece in pieces)])
+        offsets[0] = first
+        position = first = offsets[-1]
+        records = dataclasses.replace(records, offsets=offsets[:-1])
+        yield _as_utf8(records, "utf-8", delimiter) or _sift(records, "utf-8", split, options)
+
+
+def _cut(
+    data: Iterable[bytes],
+    position: int,
+    split: FileSplit,
+    delimiter: Delimiter,
+    text_start: int,
+    options: FileOptions,
+) -> Iterator[Records]:
+    """Cut the bytes from `position` on into records, and keep those that the split owns.
+
+    The file's first record has the offset 0, as in Hadoop, though it begins at `text_start`.
+    """
+    after = split.start or -1
+    stop = np.inf if split.stop is None else split.stop
+    limit = options.max_record_size
+    pending: list[bytes] = []
+    held = searched = 0
+    data = portions(filter(None, data), delimiter.ends, b"", split.path)
+    for chunk in chain(data, [b""]):
+        pending.append(chunk)
+        if not (held := held + len(chunk)):
+            return
+        # Searching a long record only each time it doubles keeps the work linear.
+        if chunk and held < 2 * searched and held <= limit:
+            continue
+        buffer = b"".join(pending)
+        pending.clear()
+        ends, nexts = delimiter.find(buffer, final=not chunk)
+        used = int(nexts[-1]) if len(nexts) else 0
+        first = text_start if position == 0 else 0
+        if not chunk and held > max(used, first):
+            ends, nexts, used = np.append(ends, held), np.append(nexts, held), held
+        starts = np.append(0, nexts)[:-1]
+        offsets = starts + position
+        starts[:1] = first
+        owned = slice(*np.searchsorted(offsets, [after, stop], side="right"))
+        records = Records(memoryview(buffer)[:used], starts, ends, offsets).pick(owned)
+        if held > limit and len(over := records.offsets[records.ends - records.starts > limit]):
+            raise too_long(split.path, over[0], options)
+        if len(records):
+            yield records
+        if position + used <= after:
+            # An earlier split owns this record: keep only what may begin its delimiter.
+            spare = held - held % delimiter.unit.itemsize - delimiter.size
+            used = max(used, spare)
+            after = max(after, position + used)
+        position += used
+        if position > stop:
+            return
+        pending = [buffer[used:]]
+        del buffer, records  # A long record must not stay while the next is read.
+        held = searched = held - used
+        if held > limit + text_start + 2 * delimiter.size:
+            raise too_long(split.path, position, options)
+
+
+def _as_utf8(records: Records, encoding: str, delimiter: str | None) -> Records | None:
+    """Convert a batch in one go. Return None if some of its bytes are not valid."""
+    span = records.span()
+    try:
+        if encoding == "utf-8":
+            between(span, np.array([0, len(span)])).validate(full=True)
+            return records
+        data = str(span, encoding).encode()
+    except (pa.ArrowInvalid, UnicodeDecodeError):
+        return None
+    ends, nexts = Delimiter.of(delimiter, "utf-8").find(data, final=True)
+    starts, ends = np.append(0, nexts), np.append(ends, len(data))
+    return Records(memoryview(data), starts, ends, records.offsets)
+
+
+def _sift(records: Records, encoding: str, split: FileSplit, options: FileOptions) -> Records:
+    """Decode record by record, to find the ones that are not valid."""
+    kept, offsets = [], []
+    for offset, record in records.each():
+        try:
+            kept.append(record.decode(encoding).encode())
+            offsets.append(offset)
+        except UnicodeDecodeError as error:
+            reason = f"at byte {error.start} of this record, {undecodable(error, encoding)}"
+            bad_record(Rejected(split.path, offset, reason, record), options)
+    lengths = np.array([len(record) for record in kept], np.int64)
+    ends = np.cumsum(lengths + 1) - 1
+    data = memoryview(b"\n".join(kept))
+    return Records(data, ends - lengths, ends, np.array(offsets, np.int64))

@@ -1,0 +1,1 @@
+"""Plain text: lines in, and Hadoop's or Sqoop's delimited values out."""

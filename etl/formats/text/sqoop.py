@@ -1,0 +1,197 @@
+"""Sqoop's delimited text, byte for byte wherever those bytes have only one meaning."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError, UsageError
+from etl.formats.lines import Style, excerpt, require_character
+from etl.values import strings
+from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
+from etl.values.strings import amend, concat, literal, number
+
+_ESCAPING = "--escaped-by '\\\\'"
+_HIVE_DELIMITERS = r"[\n\r\x01]"
+
+
+@dataclass(frozen=True)
+class SqoopText(Style):
+    r"""Sqoop's way to write text, for `write_text(style=...)`. The options are Sqoop's flags.
+
+    A value that Sqoop would write so that it cannot be read back is an error.
+
+    Parameters
+    ----------
+    fields_terminated_by, lines_terminated_by : str
+        One character each.
+    enclosed_by, optionally_enclosed_by : str, optional
+        A quote for every field, or for those that hold a terminator.
+    escaped_by : str, optional
+        Goes before itself and the quote or, where there is no quote, before the terminators.
+    null_string, null_non_string : str
+        NULL in text columns, and in all others.
+    hive_delims_replacement : str, optional
+        Takes the place of LF, CR and 0x01 in text columns. "" drops them.
+    multiline : bool
+        Whether an escaped or enclosed value may hold a line break. Hive cannot read one.
+
+    Examples
+    --------
+    >>> style = etl.SqoopText(fields_terminated_by="|", enclosed_by='"')
+    >>> orders = etl.read_sql("sqlite:///shop.db", "orders", where="id = 1")
+    >>> _ = orders.write_text("orders.txt", style=style, single_file=True)
+    >>> open("orders.txt").read()
+    '"1"|"north"|"1"\n'
+    """
+
+    name = "text"
+
+    fields_terminated_by: str = ","
+    lines_terminated_by: str = "\n"
+    enclosed_by: str | None = None
+    optionally_enclosed_by: str | None = None
+    escaped_by: str | None = None
+    null_string: str = "null"
+    null_non_string: str = "null"
+    hive_delims_replacement: str | None = None
+    multiline: bool = True
+
+    def __post_init__(self) -> None:
+        if self.enclosed_by and self.optionally_enclosed_by:
+            raise UsageError("Give enclosed_by or optionally_enclosed_by, not both.")
+        taken = ""
+        for name in ("fields_terminated_by", "lines_terminated_by"):
+            require_character(name, getattr(self, name), taken)
+            taken += getattr(self, name)
+        for name in ("enclosed_by", "optionally_enclosed_by", "escaped_by"):
+            if (value := getattr(self, name)) is not None:
+                require_character(name, value, taken)
+                taken += value
+        if set(self.null_string + self.null_non_string) & set(self._terminators):
+            raise UsageError("A null marker cannot hold the field or line terminator.")
+
+    @property
+    def _quote(self) -> str | None:
+        return self.enclosed_by or self.optionally_enclosed_by
+
+    @property
+    def _terminators(self) -> str:
+        return self.fields_terminated_by + self.lines_terminated_by
+
+    def record(self) -> dict[str, Any]:
+        return {**super().record(), "style": "sqoop"}
+
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+        array = plain(array)
+        text, flag, null = _java_text(array), "--null-non-string", self.null_non_string
+        if is_text(array.type):
+            flag, null = "--null-string", self.null_string
+            if (replacement := self.hive_delims_replacement) is not None:
+                text = pc.replace_substring_regex(
+                    text, _HIVE_DELIMITERS, replacement.replace("\\", "\\\\")
+                )
+        if (field.nullable or text.null_count) and pc.equal(text, literal(null)).true_count:
+            raise EtlError(
+                f'Column "{field.name}" holds the text "{null}", which is also the marker for '
+                f"NULL. Choose another marker with {flag}, or use {self._lossless}."
+            )
+        text = strings.fill(text, null)
+        if ambiguity := self._ambiguity(text):
+            mask, what = ambiguity
+            flags = list(self._remedies(text, is_text(array.type)))
+            flags += ["another --fields-terminated-by"] * (what == "delimiter")
+            raise EtlError(
+                f'Column "{field.name}" holds {excerpt(text, mask)}, whose {what} would break the '
+                f"record. Use {', or '.join([*flags, self._lossless])}."
+            )
+        if escape := self.escaped_by:
+            special = escape + (self._quote or self._terminators)
+            text = strings.replace(text, {c: escape + c for c in special})
+        if quote := self.enclosed_by:
+            return concat(quote, text, quote)
+        if wrap := self.optionally_enclosed_by:
+            mask = strings.contains(text, self._terminators)
+            return text if mask is None else amend(text, mask, lambda v: concat(wrap, v, wrap))
+        return text
+
+    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
+        return strings.records(columns, self.fields_terminated_by, self.lines_terminated_by)
+
+    def _ambiguities(self, text: pa.Array) -> Iterator[tuple[pa.Array | None, str]]:
+        """Mark the values that each kind of character would keep from being read back."""
+        quote = self._quote
+        if not self.multiline:
+            yield strings.contains(text, "\n\r"), "line break"
+        if not quote and not self.escaped_by:
+            yield strings.contains(text, self.fields_terminated_by), "delimiter"
+            yield strings.contains(text, self.lines_terminated_by), "line terminator"
+        if quote and not self.escaped_by and (mask := strings.contains(text, quote)) is not None:
+            if not self.enclosed_by:  # Inside a field that is not enclosed, a quote is literal.
+                wrapped = strings.contains(text, self._terminators)
+                opening = pc.starts_with(text, quote)
+                mask = opening if wrapped is None else pc.or_(opening, pc.and_(mask, wrapped))
+            yield mask, "quote"
+        # Hadoop ends a line at a CR too, and Sqoop neither escapes nor optionally encloses one.
+        if self.lines_terminated_by == "\n" and not self.enclosed_by:
+            mask = None if self.fields_terminated_by == "\r" else strings.contains(text, "\r")
+            if quote and mask is not None:
+                wrapped = strings.contains(text, self._terminators)
+                mask = mask if wrapped is None else pc.and_not(mask, wrapped)
+            yield mask, "carriage return"
+
+    def _ambiguity(self, text: pa.Array) -> tuple[pa.Array, str] | None:
+        found = ((mask, what) for mask, what in self._ambiguities(text) if mask is not None)
+        return next(((mask, what) for mask, what in found if mask.true_count), None)
+
+    def _remedies(self, text: pa.Array, is_text_column: bool) -> Iterator[str]:
+        """Name the flags that can be added to this style's, and that make `text` unambiguous."""
+        free = not set('\\"') & set(self._terminators) and self._quote != "\\"
+        if free and not self.escaped_by and not replace(self, escaped_by="\\")._ambiguity(text):
+            yield _ESCAPING
+        elif free and self.multiline and not self._quote:
+            yield "--enclosed-by '\"'" + f" {_ESCAPING}" * (not self.escaped_by)
+        dropped = pc.replace_substring_regex(text, _HIVE_DELIMITERS, "")
+        if is_text_column and not self._ambiguity(dropped):
+            yield "--hive-drop-import-delims"
+
+    @property
+    def _lossless(self) -> str:
+        """The flags of other formats. `--as-csvfile` goes with no flag of this style."""
+        plain_style = SqoopText(hive_delims_replacement=self.hive_delims_replacement)
+        return "--as-csvfile or " * (self == plain_style) + "--as-parquetfile"
+
+
+def _java_text(array: pa.Array) -> pa.Array:
+    """Spell values as the `toString` of their JDBC classes does, but never drop a digit."""
+    kind = array.type
+    if is_binary(kind):
+        return pc.ascii_rtrim(pc.replace_substring_regex(hex_digits(array), "(..)", r"\1 "), " ")
+    if pa.types.is_timestamp(kind):
+        text = to_text(array.view(pa.timestamp(kind.unit)))
+        if kind.unit == "s":
+            return concat(text, ".0")
+        text = pc.ascii_rtrim(text, "0")
+        return amend(text, pc.ends_with(text, "."), lambda values: concat(values, "0"))
+    text = to_text(array)
+    if (pa.types.is_time(kind) or pa.types.is_duration(kind)) and kind.unit != "s":
+        return pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    if pa.types.is_floating(kind):
+        # Java turns to an exponent below 0.001 and from 10,000,000.
+        return amend(text, pc.match_substring_regex(text, r"e|^-?(0\.000|\d{8})"), _scientific)
+    return text
+
+
+def _scientific(text: pa.Array) -> pa.Array:
+    """Move the point of each number to after its first digit, as in 1.0E7."""
+    pattern = r"(?P<sign>-?)(?P<whole>\d+)\.?(?P<fraction>\d*)e?\+?(?P<exponent>-?\d*)"
+    sign, whole, fraction, exponent = pc.extract_regex(text, pattern).flatten()
+    digits = pc.ascii_ltrim(concat(whole, fraction), "0")
+    shift = pc.subtract(pc.binary_length(digits), pc.binary_length(fraction))
+    power = pc.add(pc.ascii_lpad(exponent, 1, "0").cast(pa.int64()), pc.subtract(shift, number(1)))
+    mantissa = pc.binary_replace_slice(
+        pc.ascii_rpad(pc.ascii_rtrim(digits, "0"), 2, "0"), 1, 1, "."
+    )
+    return concat(sign, mantissa, "E", power.cast(pa.string()))

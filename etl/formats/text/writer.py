@@ -1,0 +1,56 @@
+"""Hadoop's text: values as they are, between tabs."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError, UsageError
+from etl.formats.lines import Style, excerpt, require_character
+from etl.values import strings
+from etl.values.spelling import to_text
+
+
+@dataclass(frozen=True)
+class Text(Style):
+    """Delimited text that refuses any value which would not read back."""
+
+    name = "text"
+
+    delimiter: str = "\t"
+    null: str = "\\N"
+    escape: str | None = None
+
+    def __post_init__(self) -> None:
+        require_character("delimiter", self.delimiter, "\r\n")
+        if self.escape is not None:
+            require_character("escape", self.escape, f'\r\n"{self.delimiter}')
+        if not isinstance(self.null, str) or set(self.null) & {"\r", "\n", self.delimiter}:
+            raise UsageError("null= must be text without the delimiter or a line break.")
+
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+        text = to_text(array)
+        breaking = "\n\r" + self.delimiter
+        if escape := self.escape:
+            text = strings.replace(text, {c: escape + c for c in escape + breaking})
+            if strings.present(text, '"'):  # A CSV reader would take it for an opening quote.
+                text = strings.amend(
+                    text, pc.starts_with(text, '"'), lambda values: strings.concat(escape, values)
+                )
+        elif (mask := strings.contains(text, "\n\r" if alone else breaking)) is not None:
+            raise EtlError(
+                f'Column "{field.name}" holds {excerpt(text, mask)}, whose delimiter or line break '
+                'would break the record. Pass escape="\\\\", or write CSV or Parquet.'
+            )
+        if (field.nullable or text.null_count) and strings.present(text, [self.null[:1]]):
+            mask = pc.equal(text, strings.literal(self.null))
+            if mask.true_count:
+                remedy = 'escape="\\\\"' if "\\" in self.null and not escape else "another null="
+                raise EtlError(
+                    f'Column "{field.name}" holds the text "{self.null}", which would read back as '
+                    f"NULL. Pass {remedy}, or write CSV or Parquet."
+                )
+        return strings.fill(text, self.null)
+
+    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
+        return strings.records(columns, self.delimiter, "\n")

@@ -1,0 +1,233 @@
+"""A groupby as a value, and what it does on either side of the exchange."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from etl.counters import (
+    COMBINE_OUTPUT_RECORDS,
+    MAP_OUTPUT_RECORDS,
+    REDUCE_INPUT_GROUPS,
+    counter,
+)
+from etl.errors import UsageError, unknown
+from etl.ops.aggregate.aggregation import Aggregation
+from etl.ops.aggregate.builtin import BUILT_IN
+from etl.ops.aggregate.combiner import Merger, Pile, windows
+from etl.ops.aggregate.groups import Groups
+from etl.ops.aggregate.hashing import buckets, sketch
+from etl.ops.aggregate.keys import comparable, group_starts, key_order, plain_type
+from etl.ops.aggregate.run import Run
+from etl.ops.aggregate.states import Measure, Reducer
+from etl.values.arrays import Vector, offsets_of, to_arrow
+from etl.values.schema import conform, empty_table, require_columns, widen
+
+_BATCH_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Keys, what to compute for each, and on how many reducers (None: as the data needs).
+
+    Map tasks `combine` their rows into runs, `scatter` deals the runs out by key, and each reducer
+    makes its share into sorted results with `reduce`.
+    """
+
+    keys: tuple[str, ...]
+    measures: tuple[Measure, ...] | None
+    partitions: int | None
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(key, str) for key in self.keys):
+            raise UsageError(f'groupby takes column names, as in groupby("a", "b"): {self.keys}')
+        names = [*self.keys, *(measure.name for measure in self.measures or ())]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f'The result would have two columns named "{twice[0]}". Rename one.')
+        count = self.partitions
+        if count is not None and (not isinstance(count, int | np.integer) or count < 1):
+            raise UsageError(f"partitions= takes a whole number from 1 up, not {count!r}.")
+        if not self.keys:
+            object.__setattr__(self, "partitions", 1)
+
+    @classmethod
+    def aggregating(
+        cls,
+        keys: Sequence[str],
+        measures: Mapping[str, tuple[str, str | Aggregation]],
+        partitions: int | None = None,
+    ) -> "Grouping":
+        """Reduce each group to one row. With no measures, that gives the distinct keys."""
+        if not keys and not measures:
+            raise UsageError('Name something to compute, as in agg(total=("qty", "sum")).')
+        return cls(tuple(keys), tuple(_measure(*each) for each in measures.items()), partitions)
+
+    @classmethod
+    def gathering(cls, keys: Sequence[str], partitions: int | None = None) -> "Grouping":
+        """Bring each group's rows together, in source order. No table that results cuts a group."""
+        return cls(tuple(keys), None, partitions)
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The input columns that are needed, or None for all."""
+        if self.measures is None:
+            return None
+        return tuple(dict.fromkeys([*self.keys, *(each.column for each in self.measures)]))
+
+    def describe(self) -> str:
+        """Say in one line what is done."""
+        by = f"groupby({', '.join(self.keys)})"
+        return by if self.measures is None else f"{by}.agg({', '.join(map(str, self.measures))})"
+
+    def output_schema(self, source: pa.Schema) -> pa.Schema:
+        """Return the schema of the results, or say why rows of this schema cannot be grouped."""
+        source = self._narrowed(source)
+        if self.measures is None:
+            return source
+        return self._finish(self._reducer.chunk(self._rows(empty_table(source))), source).schema
+
+    def combine(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
+        """Turn a map task's tables, all of one schema, into one or more runs of bounded size."""
+        stream = iter(tables)
+        for first in stream:
+            if len(first):
+                break
+        else:
+            yield Run(first.schema, None)
+            return
+        source = self._narrowed(first.schema)
+        rows = _admitted(chain([first], stream), source)
+        del first
+        if self.measures is None:
+            yield from (Run(source, table) for table in windows(rows))
+            return
+        for states in self._reducer.combine(map(self._rows, rows)):
+            counter(COMBINE_OUTPUT_RECORDS, len(states))
+            yield Run(source, states)
+
+    def sketch(self, run: Run) -> Vector | None:
+        """Sketch a run's keys. None if merging runs would not shrink them, as with lists."""
+        table = run.table
+        if (
+            table is None
+            or self.measures is None
+            or any(map(pa.types.is_nested, table.schema.types))
+        ):
+            return None
+        return sketch(self._keys_of(table))
+
+    def scatter(self, run: Run, count: int) -> list[Run]:
+        """Deal a run out to `count` reducers. The shares are slices of one table."""
+        table = run.table
+        if count == 1 or table is None:
+            return [run] * count
+        shares = Groups(buckets(self._keys_of(table), count), count)
+        table = table.take(to_arrow(shares.order()))
+        bounds = offsets_of(shares.sizes).tolist()
+        return [Run(run.source, table[start:end]) for start, end in pairwise(bounds)]
+
+    def join(self, runs: Iterable[Run]) -> Run:
+        """Make one run of one or more, which come in source order."""
+        source = guess = pa.schema([])
+        pile = Pile() if self.measures is None else Merger(self._reducer.merge)
+        for run in runs:
+            if run.table is None:
+                guess = guess if len(guess) else run.source
+            else:
+                source = source if run.source == source else widen(source, run.source)
+                pile.add(run.table)
+        return Run(source, pile.take()) if len(source) else Run(guess, None)
+
+    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
+        """Turn a reducer's runs, in source order, into at least one table, sorted by key."""
+        run = self.join(runs)
+        source, table = run.source, run.table
+        del run
+        if table is None:
+            # A function that gave no rows at all may not have named its columns.
+            unnamed = pa.schema(dict.fromkeys(self.columns or self.keys, pa.null()))
+            source = self._narrowed(source if len(source) else unnamed)
+            table = empty_table(source)
+            if self.measures is not None:
+                table = self._reducer.of_nothing(self._rows(table))
+        table = table.combine_chunks()
+        order = key_order(self._keys_of(table), len(table), distinct=self.measures is not None)
+        if self.measures is None:
+            yield from self._whole_groups(table, order, source)
+            return
+        counter(REDUCE_INPUT_GROUPS, len(table))
+        step = _batch_rows(table)
+        for start in range(0, max(len(table), 1), step):
+            yield self._finish(table.take(order[start : start + step]), source)
+
+    @property
+    def _reducer(self) -> Reducer:
+        return Reducer(len(self.keys), self.measures or ())
+
+    def _narrowed(self, source: pa.Schema) -> pa.Schema:
+        """Check the columns that are needed, and return them with plain types."""
+        require_columns(self.columns or self.keys, source.names)
+        for key in self.keys:
+            try:
+                comparable(pa.nulls(0, source.field(key).type))
+            except pa.ArrowTypeError:
+                raise UsageError(
+                    f'Cannot group by "{key}", which is {source.field(key).type}. '
+                    "Make columns of its parts first, with with_columns."
+                ) from None
+        fields = map(source.field, self.columns or source.names)
+        return pa.schema([field.with_type(plain_type(field.type)) for field in fields])
+
+    def _rows(self, table: pa.Table) -> pa.Table:
+        """Lay rows out as the reducer takes them."""
+        names = [*self.keys, *self._reducer.columns] or table.column_names[:1]
+        return table.select(names).rename_columns([str(number) for number in range(len(names))])
+
+    def _keys_of(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        if self.measures is None:
+            return [table[key] for key in self.keys]
+        return list(table.columns[: len(self.keys)])
+
+    def _finish(self, states: pa.Table, source: pa.Schema) -> pa.Table:
+        fields = [source.field(key) for key in self.keys]
+        columns = [key.cast(f.type) for key, f in zip(self._keys_of(states), fields, strict=True)]
+        for name, result in self._reducer.finish(states, source).items():
+            fields.append(pa.field(name, result.type))
+            columns.append(result)
+        return pa.Table.from_arrays(columns, schema=pa.schema(fields))
+
+    def _whole_groups(
+        self, table: pa.Table, order: pa.Array, source: pa.Schema
+    ) -> Iterator[pa.Table]:
+        keys = table.select(self.keys).take(order) if self.keys else table
+        starts = group_starts(keys, self.keys)
+        counter(REDUCE_INPUT_GROUPS, len(starts))
+        _, firsts = np.unique(starts // _batch_rows(table), return_index=True)
+        for start, end in pairwise([0, *starts[firsts[1:]].tolist(), len(table)]):
+            yield conform(table.take(order[start:end]), source)
+
+
+def _admitted(tables: Iterable[pa.Table], source: pa.Schema) -> Iterator[pa.Table]:
+    for table in tables:
+        counter(MAP_OUTPUT_RECORDS, len(table))
+        yield conform(table.select(source.names), source)
+
+
+def _batch_rows(table: pa.Table) -> int:
+    return max(1, _BATCH_BYTES * len(table) // max(int(table.nbytes), 1))
+
+
+def _measure(name: str, spec: tuple[str, str | Aggregation]) -> Measure:
+    match spec:
+        case [str(column), Aggregation() as aggregation]:
+            return Measure(name, column, aggregation)
+        case [str(column), str(function)]:
+            if function not in BUILT_IN:
+                raise UsageError(unknown("aggregation", function, BUILT_IN))
+            return Measure(name, column, BUILT_IN[function])
+    raise UsageError(
+        f'{name}= takes a column and an aggregation, as in {name}=("qty", "sum"), not {spec!r}. '
+        "For a function of your own, use etl.Aggregation or map_groups."
+    )

@@ -1,0 +1,198 @@
+"""Reductions of an array by group, with SQL's treatment of NULL, NaN and overflow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.values.arrays import Vector, offsets_of, to_arrow, to_flags, to_numpy, whole
+
+_ROOM_FOR_SUMS = 18  # digits, so 10^18 rows
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Which group each row is in. Every method returns one value for each group, in order.
+
+    Attributes
+    ----------
+    ids
+        A NumPy array with the group of each row, counted from 0.
+    length
+        The number of groups.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from etl.ops.aggregate import Groups
+    >>> Groups(np.array([0, 1, 0]), 2).sum(pa.array([1, None, 2])).to_pylist()
+    [3, None]
+    """
+
+    ids: Vector
+    length: int
+
+    @cached_property
+    def sizes(self) -> Vector:
+        """The number of rows in each group, as a NumPy array."""
+        return np.bincount(self.ids, minlength=self.length)
+
+    def count(self, values: pa.Array) -> pa.Array:
+        """Count the values that are not NULL."""
+        return to_arrow(self.without_nulls(values)[0].sizes)
+
+    def sum(self, values: pa.Array) -> pa.Array:
+        """Add numbers up: floats as float64, integers as int64, decimals as wider decimals.
+
+        NULLs are skipped, and give NULL if there is nothing else. Overflow is an error.
+        """
+        kind = values.type
+        if pa.types.is_null(kind):
+            return pa.nulls(self.length)
+        groups, values = self.without_nulls(values)
+        if pa.types.is_floating(kind):
+            floats = to_numpy(values.cast(pa.float64()), np.float64)
+            totals = np.bincount(groups.ids, floats, self.length)
+            return to_arrow(totals.astype(np.float64, copy=False), groups.sizes > 0)
+        if pa.types.is_decimal(kind):
+            roomy = kind.precision <= 38 - _ROOM_FOR_SUMS
+            return groups.decimal_sum(
+                values, pa.decimal128(38, kind.scale) if roomy else pa.decimal256(76, kind.scale)
+            )
+        if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+            raise pa.ArrowTypeError(f"{kind} is not a number")
+        small = groups._small_sum(to_numpy(values.cast(pa.int64()), np.int64))
+        if small is None:
+            return groups.decimal_sum(values, pa.decimal128(38, 0)).cast(pa.int64())
+        return to_arrow(small, groups.sizes > 0)
+
+    def decimal_sum(self, values: pa.Array, kind: pa.DataType) -> pa.Array:
+        """Add integers or decimals up exactly, as `kind`: a wide decimal of the same scale."""
+        groups, values = self.without_nulls(values)
+        unscaled = _as_int64(values)
+        small = None if unscaled is None else groups._small_sum(unscaled)
+        if small is not None:
+            words = np.empty((self.length, kind.byte_width // 8), np.int64)
+            words[:, 0] = small
+            words[:, 1:] = (small >> 63)[:, None]
+            validity = to_arrow(small, groups.sizes > 0).buffers()[0]
+            return pa.Array.from_buffers(kind, self.length, [validity, pa.py_buffer(words)])
+        rough = to_numpy(values.cast(pa.float64(), safe=False), np.float64)
+        _require_room(np.bincount(groups.ids, rough), kind, "sum")
+        return groups._reduce("sum", values.cast(kind), None)
+
+    def _small_sum(self, numbers: Vector) -> Vector | None:
+        """Add up in 64 bits, if no sum can need more."""
+        largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
+        if largest * int(self.sizes.max(initial=0)) >= 2**63:
+            return None
+        totals = np.zeros(self.length, np.int64)
+        np.add.at(totals, self.ids, numbers)
+        return totals
+
+    def min(self, values: pa.Array) -> pa.Array:
+        """Find the least value that is not NULL. NaN is greater than any number."""
+        return self._extreme("min", values, np.fmin, np.nan)
+
+    def max(self, values: pa.Array) -> pa.Array:
+        """Find the greatest value that is not NULL. NaN is greater than any number."""
+        return self._extreme("max", values, np.maximum, -np.inf)
+
+    def _extreme(self, name: str, values: pa.Array, choose: np.ufunc, start: float) -> pa.Array:
+        if isinstance(values, pa.ExtensionArray):
+            return values.type.wrap_array(self._extreme(name, values.storage, choose, start))
+        if pa.types.is_duration(values.type):
+            return self.reduce(name, values.view(pa.int64())).view(values.type)
+        if not pa.types.is_floating(values.type):
+            return self.reduce(name, values)
+        groups, values = self.without_nulls(values)
+        best = np.full(self.length, start)
+        with np.errstate(invalid="ignore"):
+            choose.at(best, groups.ids, to_numpy(values.cast(pa.float64()), np.float64))
+        return to_arrow(best, groups.sizes > 0).cast(values.type)
+
+    def first(self, values: pa.Array) -> pa.Array:
+        """Take the value of the first row, be it NULL."""
+        rows = np.full(self.length, len(self.ids))
+        np.minimum.at(rows, self.ids, np.arange(len(self.ids)))
+        return values.take(to_arrow(rows, rows < len(self.ids)))
+
+    def last(self, values: pa.Array) -> pa.Array:
+        """Take the value of the last row, be it NULL."""
+        rows = np.full(self.length, -1)
+        np.maximum.at(rows, self.ids, np.arange(len(self.ids)))
+        return values.take(to_arrow(rows, rows >= 0))
+
+    def lists(self, values: pa.Array) -> pa.Array:
+        """Collect the values in order, NULLs too."""
+        return pa.LargeListArray.from_arrays(
+            to_arrow(offsets_of(self.sizes)), values.take(to_arrow(self.order()))
+        )
+
+    def flatten(self, lists: pa.Array) -> tuple["Groups", pa.Array]:
+        """Return the items of a list in each row, and the groups that they are in."""
+        lengths = to_numpy(pc.list_value_length(lists).cast(pa.int64()), np.int64)
+        ids = np.repeat(self.ids, lengths * to_flags(lists.is_valid()))
+        return Groups(ids, self.length), lists.flatten()
+
+    def reduce(
+        self, function: str, values: pa.Array, options: pc.FunctionOptions | None = None
+    ) -> pa.Array:
+        """Apply one of Arrow's grouped aggregations, such as "product". Overflow is an error."""
+        result = self._reduce(function, values, options)
+        exact = pa.types.is_integer(result.type) or pa.types.is_decimal(result.type)
+        if exact and function in ("sum", "product"):
+            rough = self._reduce(function, values.cast(pa.float64(), safe=False), options)
+            _require_room(to_numpy(rough.drop_null(), np.float64), result.type, function)
+        return result
+
+    def _reduce(
+        self, function: str, values: pa.Array, options: pc.FunctionOptions | None
+    ) -> pa.Array:
+        rows = pa.Table.from_arrays([to_arrow(self.ids), values], ["id", "value"])
+        found = rows.group_by("id", use_threads=False).aggregate([("value", function, options)])
+        places = np.full(self.length, -1)
+        places[to_numpy(whole(found["id"]), self.ids.dtype)] = np.arange(len(found))
+        return whole(found[f"value_{function}"]).take(to_arrow(places, places >= 0))
+
+    def without_nulls(self, values: pa.Array) -> tuple["Groups", pa.Array]:
+        """Return the values that are not NULL, and the groups that they are in."""
+        if not values.null_count:
+            return self, values
+        valid = values.is_valid()
+        return Groups(self.ids[to_flags(valid)], self.length), values.filter(valid)
+
+    def order(self) -> Vector:
+        """Return the row numbers group by group, each group's in order."""
+        # Plain sorting is several times faster than a stable argsort.
+        shift = len(self.ids).bit_length()
+        tagged = self.ids.astype(np.int64) << shift | np.arange(len(self.ids))
+        tagged.sort()
+        return tagged & ((1 << shift) - 1)
+
+
+def _as_int64(values: pa.Array) -> Vector | None:
+    """Return integers, or the digits of decimals, if all of them fit 64 bits."""
+    if values.type == pa.uint64():
+        numbers = to_numpy(values, np.int64)
+        return numbers if numbers.min(initial=0) >= 0 else None
+    if not pa.types.is_decimal(values.type):
+        return to_numpy(values.cast(pa.int64()), np.int64)
+    if values.type.byte_width <= 8:
+        return to_numpy(values, f"i{values.type.byte_width}").astype(np.int64, copy=False)
+    words = to_numpy(values, np.int64).reshape(-1, values.type.byte_width // 8)
+    low = words[:, 0].copy()
+    fits = values.type.precision <= 18 or (words[:, 1:] == (low >> 63)[:, None]).all()
+    return low if fits else None
+
+
+def _require_room(rough: Vector, kind: pa.DataType, what: str) -> None:
+    """Arrow wraps in silence, so rough results in floats have to vouch for the exact ones."""
+    if pa.types.is_decimal(kind):
+        limit = 10.0 ** (kind.precision - kind.scale)
+    else:
+        limit = float(np.iinfo(str(kind)).max) * (1 - 1e-9)  # The floats may have rounded down.
+    if (np.abs(rough) >= limit).any():
+        raise OverflowError(f"a {what} does not fit {kind}")

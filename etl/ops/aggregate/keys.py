@@ -1,0 +1,139 @@
+"""When two keys are the same, and which comes first. As in SQL, NULL is a key and sorts last."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.ops.aggregate.groups import Groups
+from etl.ops.aggregate.numbering import Numbering, can_number
+from etl.ops.aggregate.sorting import group_rows
+from etl.values.arrays import (
+    Vector,
+    is_bytes,
+    to_arrow,
+    to_flags,
+    to_integers,
+    to_numpy,
+    whole,
+)
+from etl.values.spelling import without_views
+
+_SAMPLE = 4096
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Return the type of the same values without an encoding that Arrow's kernels lack."""
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_decimal(kind) and kind.byte_width < 16:
+        return pa.decimal128(kind.precision, kind.scale)
+    if pa.types.is_float16(kind):
+        return pa.float32()
+    if pa.types.is_string_view(kind):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(kind) else without_views(kind)
+
+
+def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return a column in a form in which equal values have equal bytes."""
+    array = whole(column)
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_nested(array.type):
+        raise pa.ArrowTypeError(f"values of {array.type} cannot be compared")
+    array = array.cast(plain_type(array.type))
+    if not pa.types.is_floating(array.type):
+        return array
+    with np.errstate(invalid="ignore"):
+        floats = to_numpy(array, f"f{array.type.byte_width}") + 0.0  # turns -0.0 into 0.0
+    floats[np.isnan(floats)] = np.nan
+    return to_arrow(floats, to_flags(array.is_valid()))
+
+
+def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:
+    """Number the distinct rows of `comparable` columns. Return the groups, and the key of each."""
+    groups, distinct = _factorize(keys[0])
+    found = [distinct]
+    for key in keys[1:]:
+        inner, distinct = _factorize(key)
+        groups, pairs = _factorize(to_arrow(groups.ids * inner.length + inner.ids))
+        left, right = np.divmod(to_numpy(pairs, np.int64), max(inner.length, 1))
+        found = [each.take(to_arrow(left)) for each in found] + [distinct.take(to_arrow(right))]
+    return groups, found
+
+
+def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
+    if key.null_count == len(key):
+        return Groups(np.zeros(len(key), np.int64), min(len(key), 1)), key[:1]
+    ids, distinct = _by_position(key) or _by_numbering(key) or _by_sorting(key) or _by_hashing(key)
+    return Groups(ids, len(distinct)), distinct
+
+
+def _by_position(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    """Integers that lie close together index a table directly."""
+    if key.null_count or not pa.types.is_signed_integer(key.type):
+        return None
+    numbers = to_integers(key)
+    low = int(numbers.min())
+    if int(numbers.max()) - low >= 4 * len(key):
+        return None
+    places = np.subtract(numbers, low, dtype=np.int64)
+    taken = np.bincount(places) > 0
+    ids = places if taken.all() else (np.cumsum(taken) - 1).take(places)
+    return ids, to_arrow((np.flatnonzero(taken) + low).astype(numbers.dtype))
+
+
+def _is_varied(key: pa.Array) -> bool:
+    """Guess from a sample whether there are too many distinct keys for the cache."""
+    if len(key) < 8 * _SAMPLE:
+        return False
+    sample = key.take(to_arrow(np.arange(_SAMPLE) * (len(key) // _SAMPLE)))
+    return len(sample.unique()) > 0.6 * _SAMPLE
+
+
+def _by_sorting(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    if key.null_count or is_bytes(key.type) or key.type.bit_width % 64 or not _is_varied(key):
+        return None
+    ids, rows = group_rows(to_numpy(key, np.uint64).reshape(len(key), -1))
+    return ids, key.take(to_arrow(rows))
+
+
+def _by_numbering(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    if not can_number(key.type):
+        return None
+    numbering = Numbering(key.type)
+    numbers = numbering.numbers(key)
+    if not key.null_count:
+        return to_integers(numbers).astype(np.int64), numbering.values
+    ids, distinct = _by_hashing(numbers)
+    return ids, numbering.values.take(distinct)
+
+
+def _by_hashing(key: pa.Array) -> tuple[Vector, pa.Array]:
+    encoded = key.dictionary_encode(null_encoding="encode")
+    return to_numpy(encoded.indices, np.int32).astype(np.int64), encoded.dictionary
+
+
+def key_order(keys: Sequence[pa.ChunkedArray], length: int, *, distinct: bool) -> pa.Array:
+    """Return the row numbers in order of key, text by its bytes. Equal keys keep their order."""
+    if not keys:
+        return to_arrow(np.arange(length))
+    columns = [comparable(key) for key in keys]
+    first = columns[0]
+    if distinct and len(keys) == 1 and pa.types.is_integer(first.type) and not first.null_count:
+        return to_arrow(to_integers(first).argsort())  # not stable, and much faster than Arrow's
+    names = [str(number) for number in range(len(keys))]
+    table = pa.Table.from_arrays(columns, names)
+    return pc.sort_indices(table, [(name, "ascending") for name in names])
+
+
+def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:
+    """Return the row at which each group begins, in a table that is sorted by key."""
+    starts = np.zeros(len(table), bool)
+    starts[:1] = True
+    for key in keys:
+        ids = _factorize(comparable(table[key]))[0].ids
+        starts[1:] |= ids[1:] != ids[:-1]
+    return np.flatnonzero(starts)

@@ -1,0 +1,192 @@
+"""Apply a set of aggregations to tables whose first columns are the keys."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from etl.errors import EtlError, UsageError
+from etl.ops.aggregate.aggregation import Aggregation, States
+from etl.ops.aggregate.builtin import BUILT_IN, SIZE
+from etl.ops.aggregate.combiner import Combiner, Merger
+from etl.ops.aggregate.groups import Groups
+from etl.ops.aggregate.keys import comparable, factorize
+from etl.ops.aggregate.numbering import Numbering, can_number
+from etl.values.arrays import to_arrow, to_integers, whole
+from etl.values.casting import cast
+from etl.values.misfits import MisfitError
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One output column: an aggregation of an input column."""
+
+    name: str
+    column: str
+    aggregation: Aggregation
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.aggregation.name}({self.column})"
+
+    @contextmanager
+    def explained(self, kind: pa.DataType | None = None) -> Iterator[None]:
+        """Say which aggregation failed. A user's own keeps its error and its traceback."""
+        try:
+            yield
+        except Exception as error:
+            if self.aggregation not in BUILT_IN.values():
+                error.add_note(f"In the aggregation {self}.")
+            elif isinstance(error, OverflowError):
+                raise EtlError(
+                    f"Cannot compute {self}: {error}. Cast the column first, with with_columns, "
+                    "to a decimal with more digits or to float64."
+                ) from None
+            elif kind and isinstance(error, pa.ArrowTypeError | pa.ArrowNotImplementedError):
+                raise UsageError(
+                    f'Cannot compute {self}: "{self.column}" is {kind}, which '
+                    f"{self.aggregation.name} does not take. Cast it first, with with_columns."
+                ) from None
+            raise
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """The three phases of all of a grouping's aggregations.
+
+    A table of rows holds the keys, then the input `columns`. A table of states holds the keys,
+    then a column "i.j" for state j of measure i.
+    """
+
+    key_count: int
+    measures: tuple[Measure, ...]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns whose values are needed."""
+        return list(dict.fromkeys(m.column for m in self.measures if m.aggregation != SIZE))
+
+    def chunk(self, rows: pa.Table) -> pa.Table:
+        """Reduce rows to states."""
+        if self.key_count == 1 and not self.columns and (counted := _count(rows.column(0))):
+            return self._table(counted[:1], [counted[1]] * len(self.measures))
+        groups, keys = self._group(rows)
+        return self._chunk(groups, keys, rows)
+
+    def combine(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """Reduce a stream of rows to tables of states, as few as memory allows."""
+        stream = iter(tables)
+        for first in stream:
+            kind = first.field(0).type
+            numbering = Numbering(kind) if self.key_count == 1 and can_number(kind) else None
+            yield self._fill(chain([first], stream), numbering)
+
+    def _fill(self, tables: Iterator[pa.Table], numbering: Numbering | None) -> pa.Table:
+        """Reduce tables until they end or, where keys seldom repeat, their states grow large."""
+        states = Combiner(self.chunk, Merger(self.merge))
+        for rows in tables:
+            states.add(_with_key(rows, numbering.numbers) if numbering else rows)
+            if states.is_full(numbering.nbytes if numbering else 0):
+                break
+        return _with_key(states.take(), numbering.values.take) if numbering else states.take()
+
+    def of_nothing(self, rows: pa.Table) -> pa.Table:
+        """Reduce an empty table. Without keys there is still one group, as in SQL."""
+        if self.key_count:
+            return self.chunk(rows)
+        return self._chunk(Groups(np.empty(0, np.int64), 1), [], rows)
+
+    def _chunk(self, groups: Groups, keys: Sequence[pa.Array], rows: pa.Table) -> pa.Table:
+        values = dict(
+            zip(self.columns, map(whole, rows.columns[-len(self.columns) :]), strict=False)
+        )
+        states = []
+        for measure in self.measures:
+            column = values.get(measure.column, pa.nulls(0))
+            with measure.explained(column.type):
+                states.append(measure.aggregation.chunk(groups, column))
+        return self._table(keys, states, groups.length)
+
+    def merge(self, states: pa.Table) -> pa.Table:
+        """Reduce states to one row for each key."""
+        groups, keys = self._group(states)
+        merged = []
+        for number, measure in enumerate(self.measures):
+            with measure.explained():
+                merged.append(measure.aggregation.combine(groups, *_states_of(number, states)))
+        return self._table(keys, merged, groups.length)
+
+    def finish(self, states: pa.Table, source: pa.Schema) -> dict[str, pa.Array]:
+        """Turn states into results."""
+        results = {}
+        for number, measure in enumerate(self.measures):
+            how, own = measure.aggregation, _states_of(number, states)
+            if not how.finish and len(own) > 1:
+                raise UsageError(f"{measure} has {len(own)} states, so it needs a finish function.")
+            with measure.explained():
+                result = how.finish(*own) if how.finish else own[0]
+                if how.result_type:
+                    kind = how.result_type(source.field(measure.column).type)
+                    result = _cast(_checked(measure, result, len(states)), kind)
+            results[measure.name] = result = _checked(measure, result, len(states))
+            if pa.types.is_null(result.type) and source.field(measure.column).type != result.type:
+                raise UsageError(
+                    f"The results of {measure} have no type. Give the Aggregation one, "
+                    "as in result_type=lambda column_type: pa.float64()."
+                )
+        return results
+
+    def _group(self, table: pa.Table) -> tuple[Groups, list[pa.Array]]:
+        if not self.key_count:
+            return Groups(np.zeros(len(table), np.int64), min(len(table), 1)), []
+        return factorize([comparable(key) for key in table.columns[: self.key_count]])
+
+    def _table(
+        self, keys: Sequence[pa.Array], states: Sequence[States], length: int | None = None
+    ) -> pa.Table:
+        columns = {f"key {number}": key for number, key in enumerate(keys)}
+        for i, (measure, own) in enumerate(zip(self.measures, states, strict=True)):
+            for j, state in enumerate(own if isinstance(own, tuple) else [own]):
+                columns[f"{i}.{j}"] = state if length is None else _checked(measure, state, length)
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _with_key(table: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
+    return table.set_column(0, table.field(0).name, change(whole(table.column(0))))
+
+
+def _count(key: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
+    """Count integer keys in a way that is faster than giving each row its group."""
+    if not pa.types.is_integer(key.type) or key.null_count or not len(key):
+        return None
+    numbers = np.concatenate([to_integers(chunk) for chunk in key.chunks])
+    if numbers.min() >= 0 and numbers.max() < len(numbers):
+        counts = np.bincount(numbers.astype(np.intp, copy=False))
+        found = np.flatnonzero(counts)
+        return to_arrow(found.astype(numbers.dtype)), to_arrow(counts[found])
+    numbers.sort()
+    starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
+    return to_arrow(numbers[starts]), to_arrow(np.diff(starts, append=len(numbers)))
+
+
+def _states_of(number: int, table: pa.Table) -> list[pa.Array]:
+    return [whole(table[name]) for name in table.column_names if name.startswith(f"{number}.")]
+
+
+def _checked(measure: Measure, array: object, length: int) -> pa.Array:
+    if not isinstance(array, pa.Array | pa.ChunkedArray) or len(array) != length:
+        raise UsageError(
+            f"Each function of {measure} must return Arrow arrays with one value for each group."
+        )
+    return whole(array)
+
+
+def _cast(result: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        if pa.types.is_duration(kind) and not pa.types.is_temporal(result.type):
+            return cast(result, pa.int64()).view(kind)  # Durations are added up as numbers.
+        return cast(result, kind)
+    except MisfitError:
+        raise OverflowError(f"a result does not fit {kind}") from None

@@ -1,0 +1,140 @@
+"""Steps made of Arrow expressions. Their schemas are known without reading a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError, UsageError
+from etl.values.casting import cast
+from etl.values.expression_literals import decimal_casts, project, with_exact_constants
+from etl.values.misfits import MisfitError
+from etl.values.schema import conform, empty_table, require_columns
+from etl.values.spelling import is_text, without_views
+from etl.values.wrappers import unwrap
+
+
+@dataclass(frozen=True, eq=False)
+class Select:
+    """Keep these columns, in this order."""
+
+    names: tuple[str, ...]
+
+    def describe(self) -> str:
+        return f"select({', '.join(self.names)})"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        require_columns(self.names, table.column_names)
+        return table.select(self.names)
+
+    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
+        """Name the input columns that it takes to give the `wanted` ones."""
+        return set(self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """Keep the rows for which the predicate is true."""
+
+    predicate: pc.Expression
+
+    def describe(self) -> str:
+        return f"filter({self.predicate})"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        mask = _evaluate(table, self.predicate)
+        if mask.type not in (pa.bool_(), pa.null()):
+            raise UsageError(f"{self.describe()} gives {mask.type}, and must give true or false.")
+        mask = mask.cast(pa.bool_())
+        try:
+            return table.filter(mask)
+        except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
+            plain = pa.schema(field.with_type(without_views(field.type)) for field in table.schema)
+            return conform(conform(table, plain).filter(mask), table.schema)
+
+    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
+        return wanted | _columns_in(self.predicate, schema)
+
+
+@dataclass(frozen=True, eq=False)
+class WithColumns:
+    """Add or replace columns. Every expression sees the step's input."""
+
+    columns: Mapping[str, pc.Expression]
+
+    def describe(self) -> str:
+        return f"with_columns({', '.join(f'{k}={v}' for k, v in self.columns.items())})"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        computed = {name: _evaluate(table, each) for name, each in self.columns.items()}
+        for name, column in computed.items():
+            if name in table.column_names:
+                table = table.set_column(table.column_names.index(name), name, column)
+            else:
+                table = table.append_column(name, column)
+        return table
+
+    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
+        used = (_columns_in(expression, schema) for expression in self.columns.values())
+        return (wanted - set(self.columns)).union(*used)
+
+
+ExpressionStep = Select | Filter | WithColumns
+
+
+def as_expression(value: Any) -> pc.Expression:
+    """Take an expression as it is, and any other value as a constant."""
+    if isinstance(value, pc.Expression):
+        return value
+    try:
+        return pc.scalar(value)
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError(
+            f'Expected an Arrow expression such as pc.field("qty") * 2, or a constant, not '
+            f"{type(value).__name__}. For a Python function use map_batches or map_pandas."
+        ) from None
+
+
+def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
+    exact = with_exact_constants(expression, table.schema)
+    try:
+        result = project(table, exact)
+        _require_no_wrap(table, exact)
+        return result
+    except (pa.ArrowException, MisfitError) as error:
+        reason = str(error).partition("\n")[0]
+    if reason.startswith(missing := "No match for FieldRef.Name("):
+        require_columns([reason.removeprefix(missing).partition(") in ")[0]], table.column_names)
+    if reason.startswith("Decimal precision out of range"):
+        reason += ". Cast a column to a decimal of fewer digits, or to pa.decimal256."
+    kind = EtlError if _binds(exact, table.schema) else UsageError
+    raise kind(f"Cannot compute {expression}: {reason}")
+
+
+def _require_no_wrap(table: pa.Table, expression: pc.Expression) -> None:
+    """Arrow's cast of text or a decimal to a decimal wraps around in silence, so check it."""
+    for argument, type_ in decimal_casts(expression):
+        for values in project(table, argument).chunks:
+            own = unwrap(values.type)
+            if (is_text(own) or pa.types.is_decimal(own)) and (
+                not cast(values, type_).equals(values.cast(type_))
+            ):
+                raise MisfitError(f"Arrow cannot cast {own} to {type_} exactly. Use schema=.")
+
+
+def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
+    try:
+        project(empty_table(schema), expression)
+    except pa.ArrowException:
+        return False
+    return True
+
+
+def _columns_in(expression: pc.Expression, schema: pa.Schema) -> set[str]:
+    """Find the columns that an expression names. Arrow does not list them, so try without each."""
+    if "FieldPath" in str(expression):  # named by position, which pruning would shift
+        return set(schema.names)
+    exact = with_exact_constants(expression, schema)
+    return {name for i, name in enumerate(schema.names) if not _binds(exact, schema.remove(i))}

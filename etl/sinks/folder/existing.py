@@ -1,0 +1,228 @@
+"""Look at what is already at a target, and decide whether a job may replace or extend it."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from etl.errors import EtlError
+from etl.formats.base import Format
+from etl.formats.compression import DAMAGE, codec_of, decompress
+from etl.sinks.folder.contents import Contents
+from etl.sinks.folder.target import Target
+from etl.source import Bookmark
+from etl.storage import manifest
+from etl.storage.base import Status, Store
+from etl.storage.manifest import FileEntry, Manifest
+from etl.values.schema import conform, empty_table, is_alike, widen_type
+
+_NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
+_READABLE = (*"0123456789", ".gz", ".bz2", ".zst", ".xz", ".deflate")
+_SAMPLE_BYTES = 64 << 10
+
+
+def check_mode(store: Store, path: str, target: Target) -> Status | None:
+    """Raise if the mode does not allow for what is at the path. Return what is there."""
+    status = store.stat(path)
+    url = store.url(path)
+    if status and target.mode == "error":
+        adding = status.is_dir and not target.single_file
+        more = ', or mode="append" if these rows are not in it yet' if adding else ""
+        raise EtlError(
+            f'{url} exists already. Choose another path, or pass mode="overwrite" to replace '
+            f"it{more}."
+        )
+    if status and not status.is_dir and target.mode != "overwrite":
+        raise EtlError(
+            f'{url} is a file, and mode="{target.mode}" needs an output folder. '
+            "Write to another path."
+        )
+    return status
+
+
+def check_not_input(store: Store, path: str, inputs: Iterable[tuple[str, str]]) -> None:
+    """Raise if overwriting the path would delete an input."""
+    system, real = store.identify(path)
+    for input_system, input_path in inputs:
+        if input_system == system and f"{input_path}/".startswith(f"{real}/"):
+            how = "is" if input_path == real else f"holds {store.url(input_path)}, which is"
+            raise EtlError(
+                f"Will not overwrite {store.url(path)}: it {how} an input of this job. "
+                "Write to another path."
+            )
+
+
+def check_replaceable(store: Store, path: str, found: Contents, *, single_file: bool) -> None:
+    """Raise if an overwrite would have to delete a hidden file that no job wrote."""
+    theirs = list(found.others) if single_file else []
+    if manifest.NAME in found.summaries:
+        with store.open(f"{path}/{manifest.NAME}") as stream:
+            start = stream.read(_SAMPLE_BYTES)
+        with contextlib.suppress(ValueError):  # One of ours may be damaged, or long.
+            record = json.loads(start)
+            if not (isinstance(record, dict) and {"version", "job"} <= record.keys()):
+                theirs.append(manifest.NAME)
+    if theirs:
+        raise EtlError(
+            f'Will not overwrite {store.url(path)}: it holds "{theirs[0]}", which no job wrote '
+            "and which would be lost. Choose another path, or move that out of the way."
+        )
+
+
+@dataclass(frozen=True)
+class Base:
+    """The output that an append or a merge builds on. `schema` is None where it is unknown.
+
+    For another tool's text, `widths` holds the numbers of fields that its first lines may have.
+    """
+
+    url: str
+    schema: pa.Schema | None
+    files: tuple[FileEntry, ...]
+    next_number: int
+    record: Manifest | None
+    guessing: bool = False
+    widths: frozenset[int] = frozenset()
+
+    @property
+    def has_rows(self) -> bool:
+        return any(entry.bytes if entry.rows is None else entry.rows for entry in self.files)
+
+    @property
+    def bookmarks(self) -> tuple[Bookmark, ...]:
+        return self.record.bookmarks if self.record else ()
+
+    def for_functions(self) -> "Base":
+        """Trust no schema that no row bears out: what a function makes of no rows is a guess."""
+        foreign_parquet = self.has_rows and self.files[0].path.endswith(".parquet")
+        proven = foreign_parquet or any(entry.rows for entry in self.files)
+        return replace(self, schema=self.schema if proven else None, guessing=True)
+
+    def fit(self, table: pa.Table) -> pa.Table:
+        """Give new rows the output's schema, if that holds them unchanged."""
+        # A single column is whole lines, which may hold any delimiters.
+        if self.widths and table.num_rows and table.num_columns not in {1, *self.widths}:
+            raise EtlError(
+                f"Cannot add to {self.url}: the new rows have {table.num_columns} columns, and "
+                f"by this write's delimiter its lines have {min(self.widths)}. Write the same "
+                "columns, with the same delimiter= or style=, as the tool that made it."
+            )
+        if self.schema is None or table.schema.equals(self.schema):
+            return table
+        if not table.num_rows and self.guessing:
+            return empty_table(self.schema)
+        for name in sorted(set(table.column_names) ^ set(self.schema.names)):
+            if name in self.schema.names:
+                raise self._misfit(f'The new rows lack column "{name}". Read it too')
+            raise self._misfit(f'The output lacks column "{name}". Leave it out with columns=')
+        for field in self.schema:
+            new = table.schema.field(field.name).type
+            # A function's types follow from its values, which the cast below checks one by one.
+            if not (_holds(field.type, new) or (self.guessing and is_alike(field.type, new))):
+                raise self._misfit(
+                    f'Column "{field.name}" is {field.type} there, and {new} in the new rows. '
+                    "Give it the output's type with schema="
+                )
+        try:
+            return conform(table, self.schema)
+        except EtlError as error:
+            raise EtlError(
+                f"Cannot add to {self.url}. {error} The output keeps the types of its first rows. "
+                "Name a type that holds every value with schema=, and write to another path."
+            ) from None
+
+    def _misfit(self, fault_and_remedy: str) -> EtlError:
+        return EtlError(f"Cannot add to {self.url}. {fault_and_remedy}, or write to another path.")
+
+
+def _holds(old: pa.DataType, new: pa.DataType) -> bool:
+    try:
+        return bool(widen_type("", old, new) == old)
+    except EtlError:
+        return False
+
+
+def find_base(
+    store: Store, folder: str, contents: Contents, format: Format, partition_by: tuple[str, ...]
+) -> Base:
+    """Describe an output to build on. Raise if these parts would not match its own."""
+    url, found = store.url(folder), contents.parts
+    record = manifest.load(store, folder)
+    widths: frozenset[int] = frozenset()
+    if record:
+        schema, files = record.schema, record.files
+        ours = format.record() | {"partition_by": list(partition_by)}
+        theirs = record.format | {"partition_by": list(record.partition_by)}
+        for option in ours | theirs:
+            if ours.get(option) != theirs.get(option) and option != "compression":
+                what = "format" if option == "name" else option
+                raise EtlError(
+                    f"Cannot add to {url}: its {what} is {theirs.get(option)!r}, and this write's "
+                    f"is {ours.get(option)!r}. Write it as before, or to another path."
+                )
+    else:
+        schema = _foreign_schema(store, url, found, format, partition_by)
+        files = tuple(FileEntry(name, None, each.size, None) for name, each in found.items())
+        widths = _text_widths(store, found.values(), format)
+    names = [*found, *(entry.path for entry in files), *contents.history]
+    numbers = (_NUMBER.match(name.rpartition("/")[2]) for name in names)
+    last = max((int(number[1]) for number in numbers if number), default=-1)
+    return Base(url, schema, files, last + 1, record, widths=widths)
+
+
+def check_whole(base: Base, contents: Contents) -> None:
+    """Raise unless the folder holds just the parts that the job began with."""
+    found = {name: status.size for name, status in contents.parts.items()}
+    known = {entry.path: entry.bytes for entry in base.files}
+    for name, _ in sorted(found.items() ^ known.items()):
+        fault = "is missing" if name not in found else "has changed" if name in known else "is new"
+        raise EtlError(
+            f"Will not rewrite {base.url}: {name} {fault} since its last job. Nothing was "
+            f"changed. Undo that, or remove {manifest.NAME} to take the parts as they are."
+        )
+
+
+def _text_widths(store: Store, parts: Iterable[Status], format: Format) -> frozenset[int]:
+    """Say how many fields another tool's text may have, if it is cut as this write's will be."""
+    options = format.record()
+    part = next((each for each in parts if each.size and each.name.endswith(_READABLE)), None)
+    if options["name"] != "text" or part is None:
+        return frozenset()
+    with store.open(part.path) as stream, contextlib.suppress(*DAMAGE):
+        codec = codec_of(part.name, "infer")
+        sample = (decompress(stream, codec) if codec else stream).read(_SAMPLE_BYTES)
+        delimiter = options.get("delimiter") or options["fields_terminated_by"]
+        *lines, _ = sample.split(options.get("lines_terminated_by", "\n").encode())
+        widths = {line.count(delimiter.encode()) + 1 for line in lines}
+        # Where values are quoted or escaped, some of the delimiters may be within them.
+        marks = ("escape", "escaped_by", "enclosed_by", "optionally_enclosed_by")
+        if widths and any(map(options.get, marks)):
+            return frozenset(range(1, max(widths) + 1))
+        return frozenset(widths)
+    return frozenset()
+
+
+def _foreign_schema(
+    store: Store, url: str, found: dict[str, Status], format: Format, partition_by: tuple[str, ...]
+) -> pa.Schema | None:
+    """Learn what can be learnt of another tool's output: Parquet has a schema, text has none."""
+    if not found:
+        return None
+    name, status = next(iter(found.items()))
+    ours = format.record()["name"]
+    theirs = next((kind for kind in ("parquet", "csv", "json") if f".{kind}" in name), "text")
+    if ours != theirs or ours == "csv" or partition_by or "/" in name:
+        raise EtlError(
+            f'Cannot add to {url}: another tool wrote "{name}", and there is no telling whether '
+            "new parts would match it. Only text can be added to such text, and Parquet to such "
+            "Parquet, without partitions. Convert the output first, with `etl convert`."
+        )
+    if ours != "parquet":
+        return None
+    import pyarrow.parquet as pq
+
+    with store.open(status.path) as stream:
+        return pq.read_schema(stream).remove_metadata()

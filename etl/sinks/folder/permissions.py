@@ -1,0 +1,58 @@
+"""Keep an output as private as it was, while a job runs and afterwards.
+
+A folder that stays a folder needs nothing copied, since a commit changes only what is in it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from etl.errors import EtlError
+from etl.sinks.folder.staging import Stage
+from etl.storage.access import Access
+from etl.storage.base import Status, WritableStore
+
+
+def guard_staging(stage: Stage, existing: Status, folders: Sequence[str]) -> None:
+    """Close a run's folder to everyone who may not read all of the target.
+
+    If other users may write the target, they may be workers or may have to clear up after this
+    run. The run's folder then gets the target's own access, unless a partition's is different.
+    """
+    store = stage.store
+    own, target = store.access(stage.folder), _as_kind(store, existing, is_dir=True)
+
+    def as_ours(access: Access) -> Access:
+        return replace(access, owner=own.owner, mode=access.mode & 0o777 | 0o700)
+
+    shared = as_ours(target)
+    others = (as_ours(store.access(f"{existing.path}/{name}")) for name in folders)
+    if target.mode & 0o022 and all(each == shared for each in others):
+        if as_ours(own) == shared or _give(store, stage.folder, shared):
+            return
+    elif as_ours(own) == shared and not folders:
+        return
+    store.set_access(stage.folder, replace(own, mode=own.mode & ~0o077))
+
+
+def take_over(store: WritableStore, existing: Status, path: str, *, is_dir: bool) -> None:
+    """Give a new file or folder the access of what it is to replace."""
+    access = _as_kind(store, existing, is_dir=is_dir)
+    if not _give(store, path, access):
+        raise EtlError(
+            f"Will not replace {store.url(existing.path)}: its group is {access.group}, and this "
+            "user may not give that to a new file, so other people could read it than now. Run "
+            "the job as a member of that group, or remove the old output first."
+        )
+
+
+def _as_kind(store: WritableStore, existing: Status, *, is_dir: bool) -> Access:
+    access = store.access(existing.path)
+    if is_dir == existing.is_dir:
+        return access
+    return access.for_folder() if is_dir else access.for_file()
+
+
+def _give(store: WritableStore, path: str, access: Access) -> bool:
+    """Set an access, and say whether it now lets in the people that it should."""
+    store.set_access(path, access)
+    return not access.group_matters or store.access(path).group == access.group

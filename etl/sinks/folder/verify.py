@@ -1,0 +1,73 @@
+"""Check an output against its manifest."""
+
+from collections.abc import Iterator
+
+from etl.errors import EtlError
+from etl.sinks.folder.contents import SUCCESS, is_hidden
+from etl.sinks.folder.parts import checksum
+from etl.storage import manifest
+from etl.storage.base import Store
+from etl.storage.manifest import FileEntry, Manifest
+from etl.storage.staging import explain_missing
+
+_SHOWN = 20
+
+
+def load(store: Store, path: str) -> Manifest:
+    """Return an output's manifest, or say why there is none."""
+    url = store.url(path)
+    status = store.stat(path)
+    if status is None:
+        raise EtlError(f"{url} does not exist. {explain_missing(store, path) or 'Check the path.'}")
+    record = manifest.load(store, path) if status.is_dir else None
+    if record is None:
+        raise EtlError(
+            f"{url} has no {manifest.NAME}, so it cannot be verified. Every folder that dask-etl "
+            "writes has one; a single file has none."
+        )
+    return record
+
+
+def compare_listing(store: Store, path: str, record: Manifest) -> tuple[list[str], list[FileEntry]]:
+    """Return the faults that a listing shows, and the parts whose bytes remain to be checked."""
+    sizes = dict(_sizes(store, path))
+    faults = [] if store.stat(f"{path}/{SUCCESS}") else [f"{SUCCESS} is missing"]
+    unread = []
+    for entry in record.files:
+        size = sizes.pop(entry.path, None)
+        if size is None:
+            faults.append(f"{entry.path} is missing")
+        elif size != entry.bytes:
+            how = "cut" if size < entry.bytes else "altered"
+            faults.append(f"{entry.path} is {how}: it has {size:,} bytes, not {entry.bytes:,}")
+        elif entry.checksum:
+            unread.append(entry)
+    return faults + [f"{name} is extra: no job wrote it" for name in sizes], unread
+
+
+def _sizes(store: Store, folder: str, prefix: str = "") -> Iterator[tuple[str, int]]:
+    """Yield the relative path and size of each file that is not hidden."""
+    for status in store.listdir(folder):
+        if is_hidden(status.name):
+            continue
+        if status.is_dir:
+            yield from _sizes(store, status.path, f"{prefix}{status.name}/")
+        else:
+            yield prefix + status.name, status.size
+
+
+def compare_bytes(store: Store, path: str, entry: FileEntry) -> str | None:
+    """Read one part, and return its fault if it has one."""
+    with store.open(f"{path}/{entry.path}") as stream:
+        same = checksum(stream) == entry.checksum
+    return None if same else f"{entry.path} is altered: its checksum differs"
+
+
+def raise_for(store: Store, path: str, faults: list[str]) -> None:
+    if faults:
+        lines = faults[:_SHOWN] + [f"and {len(faults) - _SHOWN:,} more"] * (len(faults) > _SHOWN)
+        listed = "".join(f"\n  {line}" for line in lines)
+        raise EtlError(
+            f"{store.url(path)} does not match its manifest:{listed}\n"
+            "Restore those files, or write the output again."
+        )

@@ -1,0 +1,1 @@
+"""Files as a source: listing, Hive partitions and split planning."""

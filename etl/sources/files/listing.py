@@ -1,0 +1,180 @@
+"""Turn files, folders and globs into the list of files that a job reads."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from posixpath import dirname, join
+
+from etl.errors import EtlError
+from etl.sources.files.globs import alternatives, compile_name, is_glob
+from etl.sources.files.tables import TableFinder
+from etl.storage.base import MissingPathError, Status, Store
+from etl.storage.staging import explain_missing
+
+PARTITION_FOLDER = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_ANY_DEPTH = "**"
+
+Places = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A listed file, and the folder from which the search for it began."""
+
+    store: Store
+    status: Status
+    root: str
+
+    @property
+    def relative(self) -> str:
+        """The path below `root`."""
+        return self.status.path[len(self.root) :].lstrip("/")
+
+
+def list_files(inputs: Sequence[tuple[Store, str]], recursive: bool) -> list[InputFile]:
+    """List the files of each input in turn, sorted by name. Report all missing inputs at once."""
+    listers = {store: _Lister(store, recursive) for store, _ in inputs}
+    files: list[InputFile] = []
+    missing = []
+    for store, path in inputs:
+        found = listers[store].files(path)
+        if found is None:
+            missing.append(_describe_missing(store, path))
+        files += found or ()
+    if missing:
+        more = [f"And {len(missing) - 10} more."] if missing[10:] else []
+        raise MissingPathError("\n".join(missing[:10] + more))
+    return files
+
+
+class _Lister:
+    """One job's look at a store. It lists each folder once, and lives no longer than that look."""
+
+    def __init__(self, store: Store, recursive: bool) -> None:
+        self._store, self._recursive = store, recursive
+        self._listings: dict[str, list[Status]] = {}
+        self._tables = TableFinder(store, self._listings)
+
+    def files(self, path: str) -> list[InputFile] | None:
+        """List the files of one input, each once. Return None if nothing matches it."""
+        store = self._store
+        status = store.stat(path)
+        if status and not status.is_dir:
+            return [InputFile(store, status, dirname(status.path))]
+        root, matches = (status.path, [status]) if status else self._glob(path)
+        for folder in dict.fromkeys(dirname(each.path) for each in matches if not each.is_dir):
+            self._refuse_table(folder)
+        # A glob may match both a folder and the files in it.
+        found = {each.path: each for match in matches for each in self._walk(match)}
+        return [InputFile(store, each, root) for each in found.values()] if matches else None
+
+    def _glob(self, path: str) -> tuple[str, list[Status]]:
+        """Return the folder above all matches, and the matches."""
+        if not is_glob(path):
+            return path, []
+        root = dirname(path)
+        while is_glob(root) and not self._store.stat(root):
+            root = dirname(root)
+        top = self._store.stat(root)
+        if top is None:
+            return root, []
+        found = {
+            status.path: status
+            for pattern in alternatives(path[len(root) :])
+            for status in self._expand(top, [name for name in pattern.split("/") if name])
+        }
+        if not found and top.is_dir:
+            self._refuse_table(top.path)
+        return top.path, [found[each] for each in sorted(found, key=lambda each: each.split("/"))]
+
+    def _expand(self, status: Status, names: Sequence[str]) -> Iterator[Status]:
+        if not names:
+            yield status
+        elif not status.is_dir:
+            return
+        elif names[0] == _ANY_DEPTH:
+            for folder in self._folders(status):
+                if names[1:]:
+                    yield from self._expand(folder, names[1:])
+                else:
+                    yield from (each for each in self._visible(folder) if not each.is_dir)
+        else:
+            for child in self._children(status, names[0]):
+                yield from self._expand(child, names[1:])
+
+    def _children(self, folder: Status, name: str) -> list[Status]:
+        """Match one component of a glob. A file of that very name wins."""
+        if not is_glob(name):
+            return list(filter(None, [self._store.stat(join(folder.path, name))]))
+        literal = [each for each in self._listdir(folder.path) if each.name == name]
+        matches = compile_name(name).fullmatch
+        return literal or [each for each in self._visible(folder) if matches(each.name)]
+
+    def _listdir(self, folder: str) -> list[Status]:
+        if folder not in self._listings:
+            self._listings[folder] = self._store.listdir(folder)
+        return self._listings[folder]
+
+    def _visible(self, folder: Status) -> list[Status]:
+        return [each for each in self._listdir(folder.path) if not _hidden(each)]
+
+    def _folders(self, folder: Status, above: Places = ()) -> Iterator[Status]:
+        """Yield a folder and all those below it."""
+        above = self._enter(folder, above)
+        yield folder
+        for child in self._visible(folder):
+            if child.is_dir:
+                yield from self._folders(child, above)
+
+    def _walk(
+        self, status: Status, above: Places = (), everything: bool = False
+    ) -> Iterator[Status]:
+        if not status.is_dir:
+            yield status
+            return
+        above = self._enter(status, above)
+        children = self._visible(status)
+        self._refuse_table(status.path)
+        for child in children:
+            if not child.is_dir:
+                yield child
+            elif everything or self._recursive or PARTITION_FOLDER.fullmatch(child.name):
+                yield from self._walk(child, above, everything)
+            elif next(self._walk(child, above, everything=True), None):
+                raise EtlError(
+                    f"{self._store.url(child.path)} is a folder inside the input. Pass "
+                    "recursive=True to read it too, or name the files with a glob such as *.txt."
+                )
+
+    def _enter(self, folder: Status, above: Places) -> Places:
+        place = self._store.identify(folder.path)
+        if place in above:
+            url = self._store.url(folder.path)
+            raise EtlError(f"{url} links to a folder above it. Remove the link.")
+        return (*above, place)
+
+    def _refuse_table(self, folder: str) -> None:
+        if table := self._tables.enclosing(folder):
+            raise EtlError(
+                f"{self._store.url(table.folder)} is a table in the {table.format} format. Its "
+                "files also hold rows that were deleted, replaced or never committed, so they "
+                "cannot be read as plain files. Read the table with a tool that knows "
+                f"{table.format}, such as Spark, and export it; or leave it out of the input."
+            )
+
+
+def _hidden(status: Status) -> bool:
+    # Spark's rule for "_id=1": the folder of a partition column is data, whatever its name.
+    partition = status.is_dir and "=" in status.name
+    return status.name.startswith(".") or (status.name.startswith("_") and not partition)
+
+
+def _describe_missing(store: Store, path: str) -> str:
+    problem = "matches no file" if is_glob(path) else "does not exist"
+    message = f"The input {store.url(path)} {problem}."
+    # A commit that was cut off may have taken away a folder above it.
+    while path != dirname(path) and not store.stat(path):
+        if explanation := explain_missing(store, path):
+            return f"{message} {explanation}"
+        path = dirname(path)
+    return message

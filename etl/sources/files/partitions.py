@@ -1,0 +1,126 @@
+"""Columns that Hive keeps in folder names, such as year=2024/month=1."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from posixpath import dirname
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError
+from etl.formats.arrays import numbers, strings
+from etl.sources.files.listing import PARTITION_FOLDER, InputFile
+from etl.values.parsing import parse, parse_or_null, parse_usual
+from etl.values.schema import conform
+from etl.values.spelling import plain
+
+Partition = tuple[tuple[str, str | None], ...]
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+# What DuckDB, Iceberg and pandas have called the folder of NULL, in files that keep the column.
+_OTHER_NULLS = ("NULL", "null", "None", "nan", "<NA>")
+
+
+def parse_partitions(files: Iterable[InputFile]) -> Iterator[Partition]:
+    """Read the names and values from the folders in each file's relative path.
+
+    Names that differ only in case are one column, as in Hive, unless one path has both.
+    """
+    spellings: dict[str, str] = {}
+
+    @cache
+    def partition(folder: str) -> Partition:
+        values: dict[str, str | None] = {}
+        for match in filter(None, map(PARTITION_FOLDER.fullmatch, folder.split("/"))):
+            name, value = unquote(match[1]), None if match[2] == _NULL else unquote(match[2])
+            if values.setdefault(name, value) != value:
+                raise EtlError(
+                    f'The folders {folder} give column "{name}" two values. Name the outer '
+                    "folder itself as the input, and it will not be read as a partition."
+                )
+        if len({name.lower() for name in values}) < len(values):
+            return tuple(values.items())
+        return tuple((spellings.setdefault(name.lower(), name), values[name]) for name in values)
+
+    return (partition(dirname(file.relative)) for file in files)
+
+
+def partition_schema(partitions: Iterable[Partition], known: pa.Schema) -> pa.Schema:
+    """Type each partition column as `known` does, or else by all of its values."""
+    values: dict[str, set[str]] = {}
+    for partition in dict.fromkeys(partitions):
+        for name, value in partition:
+            values.setdefault(name, set()).update([] if value is None else [value])
+    return pa.schema(
+        known.field(name) if name in known.names else pa.field(name, _infer(list(texts)))
+        for name, texts in values.items()
+    )
+
+
+def _infer(values: list[str]) -> pa.DataType:
+    """Choose a type only if it gives every folder name back, so that month=01 stays text."""
+    texts = strings(values)
+    for candidate in (pa.int64(), pa.date32()) if values else ():
+        parsed = parse_usual(texts, candidate)
+        if parsed is not None and parsed.cast(pa.string()).equals(texts):
+            return candidate
+    return pa.string()
+
+
+def partition_column(path: str, partition: Partition, field: pa.Field, rows: int) -> pa.Array:
+    """Repeat a file's value of one partition column."""
+    value = dict(partition).get(field.name)
+    if value is None:
+        return pa.nulls(rows, field.type)
+    # Arrow's `take` has no kernel for views.
+    kind = pa.large_string() if pa.types.is_string_view(field.type) else field.type
+    try:
+        column = parse(strings([value]), kind).take(numbers(np.zeros(rows, np.int8)))
+    except ValueError:
+        raise EtlError(
+            f'{path}: the folder value "{value}" of column "{field.name}" is not {field.type}. '
+            f'Pass schema={{"{field.name}": pa.string()}}.'
+        ) from None
+    return column if kind == field.type else column.cast(field.type)
+
+
+def stored_partition_column(
+    path: str, partition: Partition, field: pa.Field, table: pa.Table
+) -> pa.Array | pa.ChunkedArray:
+    """Take a partition column that the file has too. It must agree with the folder."""
+    try:
+        stored = conform(table.select([field.name]), pa.schema([field.with_nullable(True)]))[0]
+    except EtlError as error:
+        raise EtlError(f"{path}: {error}") from None
+    if field.name not in (folders := dict(partition)):
+        return stored
+    text, distinct = folders[field.name], pc.unique(plain(stored.combine_chunks())).drop_null()
+    if len(odd := _contradictions(distinct, text)):
+        raise EtlError(
+            f'{path}: column "{field.name}" holds "{odd[0]}", but its folder says '
+            f'"{_NULL if text is None else text}". Correct one of them. To read the files\' own '
+            "values, name the partition folders themselves as the inputs."
+        )
+    if not stored.null_count or text is None or text in _OTHER_NULLS or _is_coarser(distinct, text):
+        return stored
+    # The records that leave the column out rely on the folder for it.
+    return partition_column(path, partition, field, len(stored))
+
+
+def _contradictions(values: pa.Array, text: str | None) -> pa.Array:
+    """Pick the values that do not belong in the folder named by `text`."""
+    if not len(values) or (text and _is_coarser(values, text)):
+        return values[:0]
+    # Hive also sends the empty string to the folder of NULL.
+    meant = parse_or_null(strings([text or ""]), values.type)
+    return values.filter(pc.invert(pc.is_in(values, meant)))
+
+
+def _is_coarser(values: pa.Array, text: str) -> bool:
+    """Whether a folder such as day=2024-01-31 stands for a span that holds all these times."""
+    if not len(values) or not (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
+        return False
+    spelled = values.cast(pa.string())
+    return len(text) < len(spelled[0].as_py()) and pc.all(pc.starts_with(spelled, text)).as_py()

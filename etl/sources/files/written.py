@@ -1,0 +1,62 @@
+"""Recognise this package's own outputs, whose manifest holds their exact schema."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from posixpath import basename, dirname, join
+from typing import Any
+
+import pyarrow as pa
+
+from etl.errors import EtlError, TransientError
+from etl.sources.files.listing import InputFile
+from etl.storage import manifest
+from etl.storage.base import Store
+
+
+@dataclass(frozen=True)
+class Written:
+    """How the files were written: the whole schema, and the format's name and options."""
+
+    schema: pa.Schema
+    format: Mapping[str, Any]
+    partition_by: tuple[str, ...]
+
+
+def find_written(
+    files: Sequence[InputFile], roots: Sequence[tuple[Store, str]], format_name: str
+) -> Written | None:
+    """Return what the manifests say, if they agree and vouch for every file.
+
+    `roots` is searched if there are no files, as in a partitioned output without rows.
+    """
+    folders = dict.fromkeys((file.store, dirname(file.status.path)) for file in files)
+    load = cache(_load)
+    written, sizes, seen = None, {}, set()
+    for store, folder in folders or roots:
+        while (found := load(store, folder)) is None and "=" in basename(folder):
+            folder = dirname(folder)
+        if found is None or found.format["name"] != format_name:
+            return None
+        if (store, folder) not in seen:
+            seen.add((store, folder))
+            this = Written(found.schema, found.format, tuple(found.partition_by))
+            if written not in (None, this):
+                return None
+            written = this
+            sizes.update({(store, join(folder, each.path)): each.bytes for each in found.files})
+    if any(sizes.get((file.store, file.status.path)) != file.status.size for file in files):
+        return None
+    return written
+
+
+def _load(store: Store, folder: str) -> manifest.Manifest | None:
+    try:
+        return manifest.load(store, folder)
+    except TransientError:
+        raise
+    except EtlError as error:
+        # Other tools use the name too, and a hidden file must not keep the data from being read.
+        logging.getLogger("etl").warning("Reading without the manifest. %s", error)
+        return None

@@ -1,0 +1,44 @@
+"""What a merge needs of a table, so that no old version of a row stays in the output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from etl.databases.model import Select
+from etl.source import Changes, Lineage
+from etl.sources.incremental.table import Table
+from etl.sources.sql.source import SqlSource
+
+
+def changes(table: Table, source: SqlSource, lineage: Lineage) -> Changes:
+    """Decide how old versions leave the output, and which row of a key wins."""
+    key, cursor = lineage.source_key, table.cursor.column.name
+    current = table.is_key(key)
+    if not lineage.drops:
+        # An update keeps a computed key if it is made of columns that identify the row.
+        steady = lineage.inputs <= {*table.key, *key}
+        replaced = current or steady
+        current |= steady and table.is_key([*key, *lineage.inputs])
+        found = Changes(lineage, cursor, current, "replaced" if replaced else "untraced")
+    elif lineage.traceable and (current or _is_unique(source, key)):
+        found = Changes(lineage, cursor, True, "traced")
+    else:
+        found = Changes(lineage, cursor, current and not lineage.rekeys, "untraced")
+    copies = [name for name, origin in lineage.copies.items() if origin == cursor]
+    return replace(found, cursor=copies[-1] if copies else cursor)
+
+
+def with_uniqueness(changes: Changes, source: SqlSource) -> Changes:
+    """Ask the database whether the key is unique, if no index says so."""
+    current = changes.current or _is_unique(source, changes.lineage.source_key)
+    return replace(changes, current=current)
+
+
+def _is_unique(source: SqlSource, names: Sequence[str]) -> bool:
+    """Ask whether no two rows have the same values in some columns."""
+    if not names:
+        return False
+    dialect = source.dialect
+    quoted = tuple(map(dialect.quote, dict.fromkeys(names)))
+    rows = dialect.render(Select(source.layout.relation.sql, quoted, source.layout.where))
+    repeats = dialect.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
+    return not source.ask(lambda scan: scan.run(Select(repeats, ("COUNT(*)",))))[0][0]

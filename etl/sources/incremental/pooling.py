@@ -1,0 +1,54 @@
+"""Go on from the states that other filters on the same table left."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from etl.errors import EtlError
+from etl.source import Destination
+from etl.sources.incremental import ledger
+from etl.sources.incremental.audit import Audit, narrowed
+from etl.sources.incremental.cursor import Mark
+from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
+from etl.sources.incremental.options import AFRESH
+from etl.sources.incremental.state import Identity, State
+from etl.sources.incremental.table import Table
+from etl.sources.sql.source import SqlSource
+
+
+def pool(
+    table: Table,
+    source: SqlSource,
+    identity: Identity,
+    states: Sequence[State],
+    destination: Destination,
+) -> State:
+    """Make a state in which a row counts as imported if any of `states` has it."""
+    # Reads of other columns make other rows. Reads with other keys make the same ones.
+    if all(each.whole for each in states):
+        recipe = table.tokenizer(whole=True).recipe
+        states = [each for each in states if each.recipe == recipe] or states
+    first = max(states, key=lambda each: each.last_value == identity.last_value)
+    if any((each.method, each.recipe) != (first.method, first.recipe) for each in states):
+        raise EtlError(
+            f"Cannot tell which rows of {source.request.label} are in {destination.url}: several "
+            "reads with other columns or keys wrote it, and this one matches none of them. Give "
+            f"each read its earlier where= and columns=, or {AFRESH}."
+        )
+    files = {name: total for each in states for name, total in each.ledger.items()}
+    imported, cursor = Ledger(destination, files), table.cursor
+    tokenizer = table.tokenizer_of(first, destination.url)
+
+    def size(mark: Mark | None) -> tuple[str, object]:
+        value = mark and cursor.value(mark.text)
+        return ("", 0) if mark is None else (type(value).__name__, value)
+
+    # Rows above the mark are taken unchecked, so it is the lowest that no imported row is above.
+    for mark in sorted({each.mark for each in states}, key=size):
+        above = Audit(narrowed(source, cursor.above(mark)), tokenizer).tokens(EVERY_RANGE)
+        if not imported.count(np.unique(ledger.joined(above))).any():
+            break
+    else:
+        mark = source.ask(cursor.highest)
+    return replace(first, mark=mark, checksums=ledger.no_checksums(), ledger=files, pooled=True)

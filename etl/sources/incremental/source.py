@@ -1,0 +1,110 @@
+"""A table or query with a cursor. Only a write knows which of its rows are new."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.databases.model import Page, Paging
+from etl.plan import Plan
+from etl.source import Bookmark, Destination, Incremental, Likeness, Source, to_record
+from etl.sources.incremental import state
+from etl.sources.incremental.audit import narrowed
+from etl.sources.incremental.cursor import Floor
+from etl.sources.incremental.options import Options
+from etl.sources.incremental.start import Start
+from etl.sources.incremental.state import Identity
+from etl.sources.incremental.table import Table
+from etl.sources.incremental.wrapper import Wrapper
+from etl.sources.sql.layout import find
+from etl.sources.sql.source import SqlSource
+
+
+def incremental_source(source: SqlSource, options: Options) -> Source[Any]:
+    """Return the source itself, unless the options name a cursor."""
+    return source if options.cursor is None else IncrementalSource(source, options)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IncrementalSource(Wrapper[Page], Incremental[Page]):
+    """Without a `destination`, this is every row that `last_value` lets through."""
+
+    source: SqlSource
+    options: Options
+    columns: Sequence[str] | None = None
+    destination: Destination | None = None
+
+    @cached_property
+    def table(self) -> Table:
+        return Table.of(self.source, self.options)
+
+    @cached_property
+    def floor(self) -> Floor | None:
+        given = self.options.last_value
+        return None if given is None else Floor(str(given), self.options.include_last)
+
+    @cached_property
+    def rows(self) -> SqlSource:
+        floors = [self.table.cursor.over(self.floor)] if self.floor else []
+        return narrowed(self.table.source, *floors).push_down(self.columns, None)
+
+    def describe(self) -> str:
+        return f"{self.source.describe()}, incremental by {self.options.cursor}"
+
+    def refreshed(self) -> "IncrementalSource":
+        return replace(self, source=self.source.refreshed())
+
+    def identity(self) -> Any:
+        return [self.rows.identity(), to_record(self.options)]
+
+    def push_down(
+        self, columns: Sequence[str] | None, predicate: pc.Expression | None
+    ) -> "IncrementalSource":
+        # A row that a later step drops has been imported all the same, so filters stay out.
+        return replace(self, columns=columns or self.columns)
+
+    def plan(self) -> Plan[Page]:
+        return self.rows.plan()
+
+    def read(self, split: Page) -> Iterator[pa.RecordBatch]:
+        return self.rows.read(split)
+
+    def likeness(self, bookmark: Bookmark) -> Likeness:
+        return self._identity.likeness(bookmark)
+
+    def follow(self, destination: Destination) -> "IncrementalSource":
+        if self.options.lookback is not None:
+            self.table.cursor.within(self.options.lookback, None)
+        state.load(destination, self._identity)
+        return replace(self, destination=destination)
+
+    @contextmanager
+    def session(self) -> Iterator[Source[Any]]:
+        if self.destination is None:
+            with self.rows.session() as rows:
+                yield rows
+        else:
+            with self.table.source.push_down(self.columns, None).session() as source:
+                source = replace(source, paging=self._paging(source))
+                table = self.table.within(source)
+                start = Start(table, source, self._identity, self.options, self.destination)
+                yield start.increment(self.describe())
+
+    @cached_property
+    def _identity(self) -> Identity:
+        return Identity.of(self.table.source, self.table.cursor.column.name, self.floor)
+
+    def _paging(self, source: SqlSource) -> Paging:
+        """Without a snapshot, cut by the key: by anything else, a row may move to another page."""
+        paging, key, relation = source.paging, self.table.key, source.layout.relation
+        if relation.definition and not (paging.sized or paging.split_by):
+            return paging
+        named = {find(relation, name).name for name in paging.split_by}
+        steady = named and named <= set(key) and paging.method != "offset"
+        if source.snapshot or steady or not key or not all(relation.column(n).bound for n in key):
+            return paging
+        return replace(paging, method="auto", split_by=key)

@@ -1,0 +1,110 @@
+"""A table as an incremental read sees it: its cursor, its key, and the columns of its tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from etl.databases.model import Relation, Select
+from etl.errors import EtlError
+from etl.sources.incremental.cursor import Cursor
+from etl.sources.incremental.options import AFRESH, Options
+from etl.sources.incremental.state import State
+from etl.sources.incremental.tokens import Tokenizer
+from etl.sources.sql.layout import Layout, find
+from etl.sources.sql.scan import CLOCK
+from etl.sources.sql.source import SqlSource
+
+
+@dataclass(frozen=True)
+class Table:
+    """A source with all the columns that the user chose. `key` is empty if it has none."""
+
+    source: SqlSource
+    cursor: Cursor
+    key: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: SqlSource, options: Options) -> "Table":
+        relation = source.layout.relation
+        source = replace(source, known=source.layout)
+        key = tuple(find(relation, name).name for name in options.key) or _unique_key(relation)
+        name = find(relation, str(options.cursor)).name
+        (column,) = _layout_of(source, [name]).columns
+        # schema= changes how a value is delivered, and not how the database compares it.
+        if name in {find(relation, each.name).name for each in source.request.schema or ()}:
+            column = relation.column(name)
+        return cls(source, Cursor(source.dialect, column), key)
+
+    @property
+    def lead(self) -> str | None:
+        """The quoted first column of the key, if it is an integer by which an index finds rows."""
+        relation = self.source.layout.relation
+        for index in relation.indexes:
+            column = relation.column(index.columns[0])
+            if column.name in self.key and pa.types.is_integer(column.type):
+                return self.source.dialect.quote(column.name)
+        return None
+
+    def is_key(self, names: Sequence[str]) -> bool:
+        """Whether the key or a unique index shows that no two rows agree in some columns."""
+        indexes = self.source.layout.relation.indexes
+        keys = [self.key, *(index.columns for index in indexes if index.unique)]
+        return any(key and set(key) <= set(names) for key in keys)
+
+    @property
+    def steady(self) -> list[str]:
+        """The user's columns, less the times of a query that reads the clock on each run."""
+        layout = self.source.layout
+        ticking = CLOCK.search(layout.relation.definition)
+        return [c.name for c in layout.columns if not (ticking and pa.types.is_temporal(c.type))]
+
+    def within(self, session: SqlSource) -> "Table":
+        """Return this table as it is reached through a job's session."""
+        return replace(self, source=replace(session, known=self.source.layout))
+
+    def tokenizer(self, whole: bool) -> Tokenizer:
+        """Choose the columns of a new ledger: the key and the cursor, or the `whole` row."""
+        names = dict.fromkeys([*self.key, self.cursor.column.name, *(self.steady if whole else ())])
+        return Tokenizer.of(self.source.dialect, _layout_of(self.source, list(names)))
+
+    def tokenizer_of(self, state: State, url: str) -> Tokenizer:
+        """Return the tokenizer of a ledger, or raise if it would now give other tokens."""
+        present = {column.name for column in self.source.layout.relation.columns}
+        names = [name for name in state.recipe if name in present]
+        tokenizer = Tokenizer.of(self.source.dialect, _layout_of(self.source, names))
+        changes = [
+            f'the column "{name}" was {kind}, and is {tokenizer.recipe.get(name, "gone")}'
+            for name, kind in state.recipe.items()
+            if tokenizer.recipe.get(name) != kind
+        ]
+        if changes or tokenizer.method != state.method:
+            raise EtlError(
+                f"Cannot tell which rows of {self.source.request.label} are in {url}: "
+                f"{(changes or ['another kind of driver read them'])[0]}. "
+                f"Undo that, or {AFRESH}."
+            )
+        return tokenizer
+
+
+def _unique_key(relation: Relation) -> tuple[str, ...]:
+    """Return the primary key, or else a unique index, if possible one without NULLs."""
+
+    def rank(names: Sequence[str]) -> bool:
+        return any(relation.column(name).nullable for name in names)
+
+    primary = (index.columns for index in relation.indexes if index.kind == "primary key")
+    unique = [index.columns for index in relation.indexes if index.unique]
+    return next(filter(unique.__contains__, primary), min(unique, key=rank, default=()))
+
+
+def _layout_of(source: SqlSource, names: Sequence[str]) -> Layout:
+    """Lay out some columns, which need not be among those that the user chose."""
+    layout, dialect = source.layout, source.dialect
+    if others := [layout.relation.column(n) for n in names if n not in layout.schema.names]:
+        with source.connect() as connection:
+            rows = Select(layout.relation.sql, where=layout.where)
+            refined = dialect.refine(connection, rows, others)
+        schema = pa.schema([*layout.schema, *((column.name, column.type) for column in refined)])
+        layout = replace(layout, columns=(*layout.columns, *refined), schema=schema)
+    return layout.select(names)

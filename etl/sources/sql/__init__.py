@@ -1,0 +1,1 @@
+"""A table or query as a source: pages that hold every row once."""

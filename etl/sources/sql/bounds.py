@@ -1,0 +1,115 @@
+"""Find key values that cut the rows into even pages. The database does every comparison."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from etl.databases.model import Bound, Select
+from etl.sources.sql.keys import Key
+from etl.sources.sql.scan import Scan
+
+# With this many sampled rows in each, pages differ in size by about 3%.
+SAMPLES_PER_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Ascending bounds, the rows before, between and after them, and the rows with a NULL."""
+
+    key: Key
+    bounds: Sequence[Bound]
+    sizes: Sequence[int]
+    nulls: int = 0
+
+    @property
+    def largest(self) -> int:
+        """The rows in the largest page."""
+        return max(*self.sizes, self.nulls)
+
+
+def cut(scan: Scan, key: Key, rows: int, pages: int, exact: bool) -> Cut:
+    """Cut about `rows` rows into about `pages` pages. `exact` says that they were counted."""
+    nulls = scan.count_nulls(key.columns)
+    keyed = max(rows - nulls, 0)
+    pages = max(1, -(-keyed * pages // max(rows, 1)))
+    if pages == 1:
+        return Cut(key, [], [keyed], nulls)
+    present = replace(scan.rows, where=(*scan.where, *scan.not_null(key.columns)))
+    fraction = SAMPLES_PER_PAGE * pages / keyed
+    sample = scan.dialect.sample(present, fraction, scan.size, pages) if fraction < 0.5 else None
+    # A sample that changes the source reads only some blocks, and so beats a walk of the index.
+    skips_blocks = sample is not None and sample.source != present.source
+    if key.indexed and key.unique and (exact or not skips_blocks):
+        bounds, sizes = _walk(scan, key, present, keyed, pages, exact)
+    else:
+        # Where the database cannot sample, every key comes, and only some are kept.
+        stride = 1 if sample else max(1, int(1 / fraction))
+        bounds, sizes = _quantiles(scan, key, sample or present, stride, keyed, pages)
+    return Cut(key, bounds, sizes, nulls)
+
+
+def _expressions(scan: Scan, key: Key) -> tuple[str, ...]:
+    # Aliases keep ORDER BY from taking an expression for the column of the same name.
+    pairs = enumerate(zip(key.columns, scan.names(key.columns), strict=True))
+    return tuple(f"{str(c.bound).format(name)} AS etl_bound_{i}" for i, (c, name) in pairs)
+
+
+def _bound(scan: Scan, row: Sequence[Any]) -> Bound | None:
+    literals = [scan.dialect.literal(value) for value in row]
+    return None if None in literals else tuple(map(str, literals))
+
+
+def _walk(
+    scan: Scan, key: Key, present: Select, rows: int, pages: int, exact: bool
+) -> tuple[list[Bound], list[int]]:
+    """Step along the index from each bound to the next, which reads it once in all."""
+    names = scan.names(key.columns)
+    bounds: list[Bound] = []
+    places = [0]
+    # An estimate may be too low, so then the walk goes on until the index ends.
+    for page in range(1, pages) if exact else itertools.count(1):
+        place = page * rows // pages
+        after = (scan.compare(key.columns, ">", bounds[-1]),) if bounds else ()
+        skip = place - places[-1] - bool(bounds)
+        step = Select(present.source, names, (*present.where, *after), names, skip, limit=1)
+        inner = scan.dialect.subquery(scan.dialect.render(step))
+        found = scan.run(Select(inner, _expressions(scan, key)))
+        if not found:
+            rows = place
+            break
+        if bound := _bound(scan, found[0]):
+            bounds.append(bound)
+            places.append(place)
+    return bounds, [end - start for start, end in itertools.pairwise([*places, rows])]
+
+
+def _quantiles(
+    scan: Scan, key: Key, sample: Select, stride: int, rows: int, pages: int
+) -> tuple[list[Bound], list[int]]:
+    """Have a sample sorted, and cut it only where the value changes."""
+    ordered = replace(sample, columns=_expressions(scan, key), order=scan.names(key.columns))
+    result = scan.connection.exec_driver_sql(
+        scan.dialect.render(ordered), execution_options={"stream_results": True}
+    )
+    values: list[Sequence[Any]] = list(itertools.islice(result, 0, None, stride))
+    # Where the first column is varied enough, it spares the server a comparison for every row.
+    runs = (len(list(run)) for _, run in itertools.groupby(values, key=lambda row: row[0]))
+    if max(runs, default=0) * 20 * pages < len(values):
+        values = [row[:1] for row in values]
+    starts = [0]
+    bounds: list[Bound] = []
+    place = current = 0
+    for value, run in itertools.groupby(values):
+        length = len(list(run))
+        # A value goes to the page that its middle falls in, so a frequent one stands alone.
+        page = int((place + length / 2) * pages / len(values))
+        if not place:
+            current = page
+        elif page > current and (bound := _bound(scan, value)):
+            bounds.append(bound)
+            starts.append(place)
+            current = page
+        place += length
+    spans = itertools.pairwise([*starts, len(values)])
+    return bounds, [round((end - start) * rows / max(len(values), 1)) for start, end in spans]

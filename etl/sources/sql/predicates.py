@@ -1,0 +1,109 @@
+"""Turn an Arrow filter into SQL that keeps at least the same rows. The filter still runs."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.databases.dialect import Dialect
+from etl.databases.model import Column
+from etl.sources.sql.layout import Layout
+from etl.values.expression_literals import parts_of, serialized
+
+_OPERATORS = {
+    "equal": "=",
+    "not_equal": "<>",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
+_MOST_CHOICES = 500
+
+
+@dataclass(frozen=True)
+class _Node:
+    """A "call" with its function's name, a "field_ref", a "literal" or a call's "options"."""
+
+    kind: str
+    value: Any
+    arguments: tuple["_Node", ...] = ()
+
+
+def to_sql(dialect: Dialect, layout: Layout, predicate: pc.Expression) -> str | None:
+    """Write as much of the predicate as is safe, or return None if nothing is."""
+    # A column that schema= changes compares differently in Arrow.
+    pairs = zip(layout.columns, layout.schema, strict=True)
+    columns = {c.name: c for c, field in pairs if c.comparable and c.type == field.type}
+    if any("\n" in name for name in layout.schema.names):
+        return None
+    if (pickled := serialized(predicate)) is None:
+        return None
+    batch, walk = parts_of(pickled)
+    nodes = _parse(iter(walk), batch)
+    return _write(dialect, columns, nodes[0]) if len(nodes) == 1 else None
+
+
+def _parse(walk: Iterator[tuple[str, str]], batch: pa.RecordBatch) -> tuple[_Node, ...]:
+    nodes = []
+    for kind, text in walk:
+        if kind == "end":
+            break
+        if kind in ("literal", "options"):
+            nodes.append(_Node(kind, batch.column(int(text))[0]))
+        else:
+            nodes.append(_Node(kind, text, _parse(walk, batch) if kind == "call" else ()))
+    return tuple(nodes)
+
+
+def _write(dialect: Dialect, columns: dict[str, Column], node: _Node) -> str | None:
+    function = node.value if node.kind == "call" else None
+    if function in ("and_kleene", "or_kleene"):
+        sides = [_write(dialect, columns, side) for side in node.arguments]
+        if function == "and_kleene":
+            return " AND ".join(filter(None, sides)) or None
+        return f"({sides[0]} OR {sides[1]})" if all(sides) else None
+
+    match node.arguments:
+        case (_Node("field_ref", name), *rest) if name in columns:
+            column, quoted = columns[name], dialect.quote(name)
+        case _:
+            return None
+    match function, rest:
+        case "is_valid", []:
+            return f"{quoted} IS NOT NULL"
+        case "is_in", [_Node("options", options)]:
+            choices = options["value_set"].values
+            constants = [_constant(dialect, column, each) for each in choices[:_MOST_CHOICES]]
+            if 0 < len(choices) <= _MOST_CHOICES and all(constants):
+                return f"{quoted} IN ({', '.join(map(str, constants))})"
+        case _, [_Node("literal", value)] if function in _OPERATORS:
+            # Text that is identical is equal in every collation. No more than that is sure.
+            agrees = function == "equal" or not pa.types.is_string(column.type)
+            if agrees and (constant := _constant(dialect, column, value)):
+                return f"{quoted} {_OPERATORS[function]} {constant}"
+    return None
+
+
+def _constant(dialect: Dialect, column: Column, scalar: pa.Scalar) -> str | None:
+    """Write a constant that the database compares with the column as Arrow does."""
+    type_ = column.type
+    if pa.types.is_integer(scalar.type) or pa.types.is_decimal(scalar.type):
+        fits = pa.types.is_decimal(type_) or pa.types.is_integer(type_)
+        # SQLite reads a fraction, or an integer beyond 64 bits, as a float.
+        if pa.types.is_integer(type_) and not pa.types.is_signed_integer(scalar.type):
+            return None
+        return dialect.constant(scalar.as_py()) if fits else None
+    if scalar.type != type_ or not scalar.is_valid:
+        return None
+    if pa.types.is_string(type_):
+        # Other characters may be missing from the column's character set.
+        text = scalar.as_py()
+        return f"'{text}'" if re.fullmatch(r"[\w .,:/+-]+", text, re.ASCII) else None
+    if type_ in (pa.date32(), pa.timestamp("us")):
+        text = scalar.cast(pa.string()).as_py()
+        return f"'{text}'" if re.match(r"(?!0000)\d{4}-", text) else None
+    return None

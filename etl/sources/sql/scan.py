@@ -1,0 +1,135 @@
+"""The rows that a job reads, and the questions that planning asks about them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from etl.databases.dialect import Dialect
+from etl.databases.model import Bound, Column, Relation, Select, Size
+
+# Each page runs a view or query anew, so these could give a row to two pages or to none. The
+# first are meant to differ between runs. The others differ only if no order settles their rows.
+_VOLATILE = re.compile(
+    r"(?i)\b(rand|random\w*|newid|nextval|uuid(_short|_generate_v[14]\w*|_?v[47])?|gen_random_\w+"
+    r"|sys_guid|clock_timestamp)\s*\(|@\S+\s*:="
+)
+_UNREPEATABLE = re.compile(
+    r"(?i)\b(limit\s+\S|fetch\s+(first|next)|(top|first|skip)\s*\(?\d|tablesample|using\s+sample"
+    r"|distinct\s+on|rownum\b|(row_number|ntile)\s*\()"
+)
+CLOCK = re.compile(
+    r"(?i)\b(now|current_(date|time|timestamp)|localtime(stamp)?|sys(date|timestamp))\b"
+    r"|\b(age|getdate|cur(date|time)|utc_\w+|(statement|transaction|unix)_timestamp)\s*\("
+)
+
+
+def is_ordered(query: str) -> bool:
+    """Tell whether a query ends in an ORDER BY of its own."""
+    return bool(re.search(r"(?i)\border\s+by\b(?:[^()]|\([^()]*\))*$", query))
+
+
+def words(text: str) -> set[str]:
+    """List whatever in some SQL could be the name of a table, view or function."""
+    found = re.findall(r'`([^`]+)`|"([^"]+)"', text)
+    return {*re.findall(r"[\w$]+", text), *("".join(quoted) for quoted in found)}
+
+
+def _first_word(pattern: re.Pattern[str], texts: Iterable[str]) -> str | None:
+    found = next(filter(None, map(pattern.search, texts)), None)
+    return found and (re.split(r"\W", found[0])[0].upper() or "a user variable")
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A relation, its filters and its chosen columns, on an open connection."""
+
+    dialect: Dialect
+    connection: sa.Connection
+    relation: Relation
+    where: tuple[str, ...]
+    columns: tuple[Column, ...]
+    in_snapshot: bool
+
+    @property
+    def rows(self) -> Select:
+        """Every row of the job, with no columns chosen."""
+        return Select(self.relation.sql, where=self.where)
+
+    def run(self, select: Select) -> Sequence[Sequence[Any]]:
+        """Run a statement with a small result."""
+        return self.connection.exec_driver_sql(self.dialect.render(select)).fetchall()
+
+    def count(self, *conditions: str) -> int:
+        """Count the rows that also meet `conditions`."""
+        where = (*self.where, *conditions)
+        return int(self.run(replace(self.rows, columns=("COUNT(*)",), where=where))[0][0])
+
+    @cached_property
+    def total(self) -> int:
+        """The exact number of rows."""
+        return self.count()
+
+    @cached_property
+    def size(self) -> Size:
+        """What the statistics say of the table, before any filter."""
+        return self.dialect.size(self.connection, self.relation)
+
+    @property
+    def _definitions(self) -> tuple[str, ...]:
+        return (self.relation.definition, *self.relation.nested)
+
+    @property
+    def volatile(self) -> str | None:
+        """The cause, if any, for which two runs are meant to give other rows or values."""
+        return self.relation.volatile or _first_word(_VOLATILE, (*self._definitions, *self.where))
+
+    @property
+    def unrepeatable(self) -> str | None:
+        """The cause, if any, for which two runs may differ, unless the user knows better."""
+        # In a filter the clock does no harm, but a key made from it would move between pages.
+        selected = (re.split(r"(?i)\bwhere\b", text)[0] for text in self._definitions)
+        return (
+            self.relation.unrepeatable
+            or _first_word(_UNREPEATABLE, (*self._definitions, *self.where))
+            or _first_word(CLOCK, selected)
+        )
+
+    @property
+    def countable(self) -> bool:
+        """Whether `total` must equal what the pages return, whatever others write."""
+        moving = self.volatile or _first_word(CLOCK, (*self._definitions, *self.where))
+        return self.in_snapshot and not (moving or self.relation.outside_snapshot)
+
+    def names(self, columns: Sequence[Column]) -> tuple[str, ...]:
+        """Quote the names of columns."""
+        return tuple(self.dialect.quote(column.name) for column in columns)
+
+    def compare(self, key: Sequence[Column], operator: str, bound: Bound) -> str:
+        """Write `key < bound`, `key > bound` or `key >= bound`, in the order of ORDER BY.
+
+        A bound that is shorter than the key is compared with its leading columns.
+        """
+        names = [c.operand.format(self.dialect.quote(c.name)) for c in key[: len(bound)]]
+        if len(names) > 1 and self.dialect.row_values:
+            return f"({', '.join(names)}) {operator} ({', '.join(bound)})"
+        sql = f"{names[-1]} {operator} {bound[-1]}"
+        strict = operator[0]
+        for name, value in zip(names[-2::-1], bound[-2::-1], strict=True):
+            sql = f"{name} {strict}= {value} AND ({name} {strict} {value} OR {sql})"
+        return sql
+
+    def has_null(self, key: Sequence[Column]) -> str:
+        """Write the test for a NULL anywhere in the key, whatever the catalogue says of it."""
+        return " OR ".join(map(self.dialect.is_null, self.names(key)))
+
+    def not_null(self, key: Sequence[Column]) -> tuple[str, ...]:
+        """Write the tests that leave out every row with a NULL in the key."""
+        return tuple(f"{name} IS NOT NULL" for name in self.names(key))
+
+    def count_nulls(self, key: Sequence[Column]) -> int:
+        """Count the rows with a NULL in the key. Every row has a physical address."""
+        return 0 if key[0] is self.relation.address else self.count(f"({self.has_null(key)})")

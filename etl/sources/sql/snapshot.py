@@ -1,0 +1,159 @@
+"""One moment of a database, shared by the jobs that read several of its tables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields, replace
+
+import sqlalchemy as sa
+
+from etl.databases import reflection
+from etl.databases.dialect import Dialect
+from etl.databases.dialects import dialect_for
+from etl.databases.jdbc.address import Jars
+from etl.databases.model import Select
+from etl.databases.postgres import inheritance
+from etl.errors import UsageError, unknown
+from etl.sources.sql.source import SqlSource, hold_snapshot
+
+
+class _Listed(str):
+    """A name as `Snapshot.tables` gave it, which stands for that table's share of the rows."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshot:
+    """What `etl.snapshot` yields. `read_sql` takes it in place of a URL."""
+
+    dialect: Dialect
+    _holder: sa.Connection | None
+    _name: str | None
+    _shares: dict[tuple[str | None, str], str | None] = field(default_factory=dict)
+    """For each table that was listed, the condition that leaves out its children's rows."""
+
+    def __repr__(self) -> str:
+        return f"Snapshot({self.dialect.address})"
+
+    def tables(self, schema: str | None = None) -> list[str]:
+        """List the tables of a schema, or of the default one, without views and partitions.
+
+        Reading them all gives each row once. So under a name from this list, or as ``schema.name``
+        if `schema` is given, a parent of ``INHERITS`` comes without its listed children's rows.
+
+        Examples
+        --------
+        >>> with etl.snapshot("sqlite:///shop.db") as shop:
+        ...     shop.tables()
+        ['orders']
+        """
+        self._require_open()
+        dialect = self.dialect
+        if self._holder:
+            with dialect.errors(), self._holder.begin_nested():
+                schema = schema and _exact_schema(self._holder, schema)
+                found = inheritance.tables(self._holder, schema)
+                for name in sorted(found):
+                    _lock(dialect, self._holder, dialect.qualify(schema, name))
+                    self._shares[schema or None, name] = found[name]
+                return list(map(_Listed, sorted(found)))
+        with dialect.connect() as connection:
+            schema = schema and _exact_schema(connection, schema)
+            return [
+                name
+                for name in sorted(dialect.tables(connection, schema))
+                if not dialect.describe_table(connection, schema, name).definition
+            ]
+
+    def share(self, source: SqlSource) -> SqlSource:
+        """Return a source as it reads in this snapshot."""
+        self._require_open()
+        if not self._name:
+            return source
+        options = {each.name: getattr(source, each.name) for each in fields(source)}
+        request = source.request
+        if request.table and (share := self._share_of(request.table)):
+            where = f"({request.where}\n) AND {share}" if request.where else share
+            request = replace(request, where=where)
+        return _Shared(**{**options, "request": request, "snapshot": self._name})
+
+    def _share_of(self, table: str) -> str | None:
+        if isinstance(table, _Listed):
+            return self._shares.get((None, table))
+        schema, name = reflection.readings(table)[-1]
+        schema = schema and reflection.match(schema, filter(None, (s for s, _ in self._shares)))
+        return self._shares.get((schema, name)) if schema else None
+
+    def _require_open(self) -> None:
+        if self._holder and self._holder.closed:
+            raise UsageError("This snapshot has ended. Use it inside its `with` block.")
+
+
+class _Shared(SqlSource):
+    """Plans on a connection of its own, since a failed statement would end the snapshot's."""
+
+    @contextmanager
+    def session(self) -> Iterator[SqlSource]:
+        assert self.snapshot
+        connection = self.dialect.open(self.snapshot)
+        try:
+            source = self.within(connection, self.snapshot)
+            if self.max_connections > 1:
+                yield source
+                return
+        finally:
+            self.dialect.close(connection)
+        yield replace(self, known=source.layout, promise=source.consistency)
+
+    @property
+    def max_tasks(self) -> int:
+        return max(1, self.max_connections - 1)
+
+
+def _exact_schema(connection: sa.Connection, schema: str) -> str:
+    known = sa.inspect(connection).get_schema_names()
+    if (found := reflection.match(schema, known)) is None:
+        raise UsageError(unknown("schema", schema, known))
+    return found
+
+
+def _lock(dialect: Dialect, holder: sa.Connection, table: str) -> None:
+    """Keep TRUNCATE and rewrites, which no snapshot hides, away until the snapshot ends."""
+    # A table that this user may not read fails later, and only if a job asks for it.
+    with suppress(sa.exc.ProgrammingError), holder.begin_nested():
+        holder.exec_driver_sql(dialect.render(Select(table, ("1",), limit=0)))
+
+
+@contextmanager
+def snapshot(
+    url: str | sa.URL | sa.Engine,
+    *,
+    user: str | None = None,
+    password: str | None = None,
+    jars: Jars | None = None,
+    driver: str | None = None,
+) -> Iterator[Snapshot]:
+    """Read several tables as of one moment, so that their rows agree with each other.
+
+    On PostgreSQL, one connection holds the snapshot until the block ends, so run the jobs inside
+    it. Other databases cannot share a snapshot, and there it stands only for the URL.
+
+    Parameters
+    ----------
+    url, user, password, jars, driver
+        As for `read_sql`.
+
+    Examples
+    --------
+    >>> with etl.snapshot("sqlite:///shop.db") as shop:
+    ...     for table in shop.tables():
+    ...         print(table, etl.read_sql(shop, table).write_parquet(f"shop/{table}").rows)
+    orders 100
+    """
+    dialect = dialect_for(
+        url.url if isinstance(url, sa.Engine) else url, user, password, jars, driver
+    )
+    if not dialect.snapshots:
+        yield Snapshot(dialect, None, None)
+        return
+    # The holder reads no rows, and must be able to lock the tables that have policies.
+    with hold_snapshot(replace(dialect, row_security=True)) as (connection, name):
+        yield Snapshot(dialect, connection, name)

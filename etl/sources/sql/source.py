@@ -1,0 +1,325 @@
+"""A table or query as a `Source`."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from etl import attempt
+from etl.databases import values
+from etl.databases.cancel import cancellable
+from etl.databases.dialect import Dialect
+from etl.databases.model import Page, Paging, Select
+from etl.databases.mysql import charsets
+from etl.databases.pool import ConnectionPool
+from etl.errors import EtlError, TransientError
+from etl.plan import Plan
+from etl.source import Source, to_record
+from etl.sources.sql import planning, predicates, tally
+from etl.sources.sql.layout import Layout, Request, look_up
+from etl.sources.sql.outline import with_outlines
+from etl.sources.sql.scan import Scan
+from etl.storage import resolve
+
+T = TypeVar("T")
+
+DEFAULT_CONNECTIONS = 5
+_TRIES_TO_HOLD = 3
+
+SNAPSHOT = "snapshot"
+KEY_RANGES = "key ranges"
+NO_PROMISE = "none"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SqlSource(Source[Page]):
+    """Reads a table or query in pages. Nothing connects until the schema or a plan is needed."""
+
+    dialect: Dialect
+    request: Request
+    paging: Paging = field(default_factory=Paging)
+    max_connections: int = DEFAULT_CONNECTIONS
+    fetch_size: int | None = None
+    null_invalid: bool = False
+    # The rest is set by the methods that return a changed copy.
+    known: Layout | None = None
+    snapshot: str | None = None
+    holder: Scan | None = None
+    pool: ConnectionPool | None = None
+    in_session: bool = False
+    locked: bool = False
+    promise: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Connections stay with the client.
+        return {**self.__dict__, "holder": None, "pool": None}
+
+    def __repr__(self) -> str:
+        return f"SqlSource({self.describe()})"
+
+    @property
+    def name(self) -> str:
+        return "sql"
+
+    def describe(self) -> str:
+        return f"{self.request.label} in {self.dialect.address}"
+
+    @cached_property
+    def layout(self) -> Layout:
+        """What the catalogue says of the request. It travels with the source into tasks."""
+        if self.known:
+            return self.known
+        with self.dialect.connect() as connection:
+            return self._look_up(connection)
+
+    def _look_up(self, connection: sa.Connection) -> Layout:
+        ask = partial(look_up, self.dialect, connection, self.request)
+        return cancellable(self.dialect, connection, ask)
+
+    def refreshed(self) -> "SqlSource":
+        # The source itself forgets, so that whoever asks it next sees what the latest job saw.
+        vars(self).pop("layout", None)
+        return self
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.layout.schema
+
+    def _copy(self, **changes: Any) -> "SqlSource":
+        return replace(self, **{"known": self.layout, **changes})
+
+    def push_down(
+        self, columns: Sequence[str] | None, predicate: pc.Expression | None
+    ) -> "SqlSource":
+        layout = self.layout
+        if predicate is not None and (sql := predicates.to_sql(self.dialect, layout, predicate)):
+            layout = replace(layout, where=(*layout.where, f"({sql})"))
+        return self._copy(known=layout.select(columns) if columns else layout)
+
+    def inputs(self) -> Sequence[tuple[str, str]]:
+        return [store.identify(path) for store, path in map(resolve, self.dialect.files())]
+
+    def probe(self) -> None:
+        self.dialect.probe()
+
+    def identity(self) -> Any:
+        layout = self.layout
+        # A filter may hold anything, so a saved plan keeps only its digest.
+        text = repr((layout.relation.sql, layout.where)).encode()
+        address = self.dialect.address
+        # The URL's settings can choose another server or schema.
+        settings = address.identity.partition(";")[2]
+        return {
+            "database": f"{address!r};{settings}" if settings else repr(address),
+            "rows": hashlib.sha256(text).hexdigest(),
+            "columns": [f"{each.name}: {each.type}" for each in layout.schema],
+            "paging": to_record(self.paging),
+            "null_invalid": self.null_invalid,
+        }
+
+    # Snapshots and locks
+
+    @contextmanager
+    def session(self) -> Iterator["SqlSource"]:
+        source, dialect = self._copy(in_session=True), self.dialect
+        if self.snapshot or not (dialect.snapshots or dialect.locks):
+            yield source
+            return
+        if self.max_connections == 1:
+            # No connection is left to hold the table, but a single statement holds it itself.
+            # Pages in this process can take turns on the one that has the lock.
+            unheld = dialect.locks and attempt.on_cluster.get()
+            if unheld or not self.paging.sized or self.paging.splits == 1:
+                promise = SNAPSHOT if dialect.snapshots else None
+                yield replace(source, paging=Paging(splits=1), promise=promise)
+                return
+            if dialect.snapshots:
+                yield source
+                return
+        with source._hold() as held:
+            yield held
+
+    @contextmanager
+    def _hold(self) -> Iterator["SqlSource"]:
+        """Yield this source with a connection that holds its snapshot or its table, and a pool."""
+        for tries_left in reversed(range(_TRIES_TO_HOLD)):
+            with ExitStack() as stack:
+                try:
+                    source = self._lock(stack) if self.dialect.locks else self._snapshot(stack)
+                except TransientError:
+                    if tries_left:
+                        continue
+                    raise
+                yield source
+                return
+
+    def _snapshot(self, stack: ExitStack) -> "SqlSource":
+        connection, snapshot = stack.enter_context(hold_snapshot(self.dialect))
+        if not (connection and snapshot):
+            return self
+        source = self.within(connection, snapshot)
+        pool = stack.enter_context(closing(ConnectionPool(self.dialect, source._open)))
+        return replace(source, pool=pool)
+
+    def _lock(self, stack: ExitStack) -> "SqlSource":
+        connection = self.dialect.open()
+        stack.callback(self.dialect.close, connection)
+        source = replace(self.within(connection, None), locked=True)
+        pool = ConnectionPool(self.dialect, source._open, connection, self.max_connections == 1)
+        return replace(source, pool=stack.enter_context(closing(pool)))
+
+    def within(self, connection: sa.Connection, snapshot: str | None) -> "SqlSource":
+        """Return this source as it reads while `connection` holds its table, and any snapshot."""
+        layout = self.known or self._look_up(connection)
+        hold = partial(self.dialect.hold, connection, layout.relation)
+        cancellable(self.dialect, connection, hold)
+        scan = self._scan(connection, layout, in_snapshot=bool(snapshot))
+        return replace(self, known=layout, snapshot=snapshot, holder=scan, in_session=True)
+
+    @property
+    def max_tasks(self) -> int:
+        return max(1, self.max_connections - bool(self.snapshot or self.locked))
+
+    @property
+    def consistency(self) -> str:
+        relation = self.layout.relation
+        if promise := relation.consistency or self.promise:
+            return promise
+        if self.snapshot and not (relation.outside_snapshot and self.paging.asked):
+            return SNAPSHOT
+        return NO_PROMISE if self.paging.method == "offset" else KEY_RANGES
+
+    # Planning and reading
+
+    def _scan(self, connection: sa.Connection, layout: Layout, in_snapshot: bool) -> Scan:
+        relation, where, columns = layout.relation, layout.where, layout.columns
+        return Scan(self.dialect, connection, relation, where, columns, in_snapshot)
+
+    @property
+    def _rows(self) -> Select:
+        return Select(self.layout.relation.sql, where=self.layout.where)
+
+    def _open(self) -> sa.Connection:
+        connection = self.dialect.open(self.snapshot)
+        if self.locked:
+            try:
+                with self.dialect.errors():
+                    self.dialect.join(connection, self._rows)
+            except BaseException:
+                self.dialect.close(connection)
+                raise
+        return connection
+
+    def connect(self) -> AbstractContextManager[sa.Connection]:
+        """Hold a connection that sees what the job sees."""
+        if self.pool:
+            return self.pool.connect()
+        # A closed pool keeps no connection.
+        unpooled = ConnectionPool(self.dialect, self._open)
+        unpooled.close()
+        return unpooled.connect()
+
+    def ask(self, question: Callable[[Scan], T]) -> T:
+        """Put a question to the holder of the table, or else to a new connection."""
+        layout = self.layout
+        with ExitStack() as stack:
+            scan = self.holder or self._scan(
+                stack.enter_context(self.dialect.connect()), layout, in_snapshot=False
+            )
+            return cancellable(self.dialect, scan.connection, partial(question, scan))
+
+    def plan(self) -> Plan[Page]:
+        plan = self.ask(partial(planning.plan, paging=self.paging, checked_later=self.in_session))
+        return with_outlines(plan, self.dialect, self.request, self.layout)
+
+    def read(self, split: Page) -> Iterator[pa.RecordBatch]:
+        layout, label = self.layout, self.request.label
+        rows = split.of(self._rows)
+        count = 0
+        with (
+            self.connect() as connection,
+            attempt.interruptible(partial(self.dialect.cancel, connection)),
+            closing(
+                self.dialect.batches(connection, rows, layout.columns, self.fetch_size)
+            ) as batches,
+        ):
+            for arrays in batches:
+                converted = []
+                for array, column, each in zip(arrays, layout.columns, layout.schema, strict=True):
+                    if column.charset:
+                        array = charsets.checked(array, column, label, self.null_invalid)
+                    converted.append(
+                        values.convert(array, column.type, each, label, self.null_invalid)
+                    )
+                count += len(converted[0])
+                yield pa.RecordBatch.from_arrays(converted, schema=layout.schema)
+        attempt.report(count)
+
+    def check(self, splits: Sequence[Page], findings: Sequence[Any]) -> None:
+        # Nothing can fall between pages when there is only one.
+        if len(splits) < 2:
+            return
+        if self.locked:
+            self._require_lock()
+        countable = self.holder and self.holder.countable
+        if self.promise or not (countable or splits[0].checked):
+            return
+        expected = self.ask(partial(tally.disputed, pages=splits, read=findings))
+        if expected is not None:
+            raise EtlError(
+                f"{self.describe()} holds {expected:,} rows by the server's count, but its pages "
+                f"gave {sum(findings):,}. Nothing was published. A damaged index, or a view or "
+                "filter whose result changes from run to run, can cause this. Pass splits=1 to "
+                "read it in one statement."
+            )
+
+    def _require_lock(self) -> None:
+        try:
+            self.ask(lambda scan: scan.run(Select(scan.relation.sql, ("1",), limit=0)))
+        except EtlError:
+            raise EtlError(
+                f"The connection that held {self.describe()} was lost, so the table may have been "
+                "replaced between two pages. Nothing was published. Run the job again"
+                f"{', with max_connections=2 or more' * (self.max_connections == 1)}."
+            ) from None
+
+    def resume(
+        self, saved: Sequence[Any], done: Sequence[bool]
+    ) -> tuple["SqlSource", Sequence[Page]]:
+        pages = [Page(**{**record, "order": tuple(record["order"])}) for record in saved]
+        if not any(done):
+            return self, self.plan()
+        if not all(done) and any(page.kind in ("address", "offset") for page in pages):
+            raise EtlError(
+                f"Cannot resume {self.describe()}: its pages are ranges of "
+                f"{'offsets' if pages[0].kind == 'offset' else 'physical row addresses'}, which "
+                "may hold other rows now. Run without resume=True to start again. A job with "
+                "key ranges (a primary key, or split_by) can be resumed."
+            )
+        # The finished pages saw an earlier state of the table than the others will.
+        promise = KEY_RANGES if pages[0].kind in ("key", "whole") else NO_PROMISE
+        return self._copy(promise=promise), pages
+
+
+@contextmanager
+def hold_snapshot(dialect: Dialect) -> Iterator[tuple[sa.Connection | None, str | None]]:
+    """Yield a connection and the snapshot that it holds, or neither if the server has none.
+
+    Unlike `Dialect.connect`, this lets the exceptions of the block pass unchanged.
+    """
+    connection = dialect.open()
+    try:
+        with dialect.errors():
+            snapshot = dialect.export_snapshot(connection)
+        if snapshot:
+            yield connection, snapshot
+    finally:
+        dialect.close(connection)
+    if not snapshot:
+        yield None, None

@@ -1,1 +1,0 @@
-"""SQL tables as a source: the catalogue, page planning, and a reader for each database."""

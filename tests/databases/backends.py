@@ -1,0 +1,198 @@
+"""The databases that the shared suite runs on. To add one, append a `Backend` to `BACKENDS`."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import pytest
+import sqlalchemy as sa
+
+import etl
+from etl.databases.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class Backend:
+    """How to reach a database, and how its SQL differs.
+
+    `url(request)` gives the URL to read from, and may use fixtures or skip. `runner(url)` is a
+    context manager for a function that runs one statement; by default it goes through SQLAlchemy.
+    `types` renames the standard types that the suite uses, and maps those it lacks to None.
+    `lacks` names the features that it does not have, as `Database.needs` asks for them.
+    `database` is a subclass of `Database`, for differences beyond these.
+    """
+
+    name: str
+    url: Callable[[pytest.FixtureRequest], str]
+    options: Callable[[pytest.FixtureRequest], dict] = lambda request: {}
+    runner: Callable | None = None
+    types: dict[str, str | None] = field(default_factory=dict)
+    lacks: frozenset[str] = frozenset()
+    quote: str = '"'
+    typed_literals: bool = True
+    database: type | None = None
+
+
+@contextmanager
+def sqlalchemy_runner(url):
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
+
+    def run(sql):
+        with engine.begin() as connection:
+            result = connection.execution_options(no_parameters=True).exec_driver_sql(sql)
+            return result.all() if result.returns_rows else None
+
+    yield run
+
+
+class Database:
+    """Makes tables with fresh names in one backend, and reads them with the code under test."""
+
+    def __init__(self, backend, url, options, run):
+        self.backend, self.url, self.options, self.run = backend, url, options, run
+        self.undo = []
+
+    @property
+    def family(self):
+        """The kind of server, whatever its version and driver. MariaDB counts as "mysql"."""
+        name = self.backend.name.removeprefix("jdbc-").rstrip("0123456789")
+        return "mysql" if name == "mariadb" else name
+
+    def needs(self, feature):
+        if feature in self.backend.lacks:
+            pytest.skip(f"{self.backend.name} has no {feature}")
+
+    def type(self, standard):
+        if (own := self.backend.types.get(standard, standard)) is None:
+            pytest.skip(f"{self.backend.name} has no {standard}")
+        return own
+
+    def quote(self, name):
+        mark = self.backend.quote
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def literal(self, value):
+        """Write None, a number, text, a date or a time. Wrap ready SQL in `Sql`."""
+        if value is None:
+            return "NULL"
+        if isinstance(value, Sql):
+            return str(value)
+        if isinstance(value, str):
+            text = value.replace("\\", "\\\\") if self.backend.quote == "`" else value
+            return "'" + text.replace("'", "''") + "'"
+        if hasattr(value, "isoformat"):
+            word = {"datetime": "TIMESTAMP"}.get(type(value).__name__, type(value).__name__.upper())
+            return f"{word if self.backend.typed_literals else ''} '{value}'"
+        return repr(value) if isinstance(value, float) else str(value)
+
+    def storable(self, value):
+        """Return the nearest value that the database and its driver have."""
+        return value
+
+    def create(self, kind, definition, name=None):
+        name = name or f"t_{uuid.uuid4().hex[:12]}"
+        self.run(f"CREATE {kind} {name} {definition}")
+        self.undo.append(f"DROP {kind} {name}")
+        return name
+
+    def table(self, columns, rows=(), name=None):
+        name = self.create("TABLE", f"({columns})", name)
+        self.insert(name, rows)
+        return name
+
+    def insert(self, table, rows):
+        rows = [f"({', '.join(map(self.literal, row))})" for row in rows]
+        for start in range(0, len(rows), 500):
+            self.run(f"INSERT INTO {table} VALUES {', '.join(rows[start : start + 500])}")
+
+    def index(self, table, columns, unique=False):
+        kind = "UNIQUE INDEX" if unique else "INDEX"
+        self.run(f"CREATE {kind} i_{uuid.uuid4().hex[:12]} ON {table} ({columns})")
+
+    def read(self, table=None, **options):
+        return etl.read_sql(self.url, table, **self.options | options)
+
+
+def pages(dataset):
+    """Read each page of a dataset's plan by itself, without a snapshot."""
+    return [part.compute(scheduler="sync") for part in dataset.to_delayed()]
+
+
+def rows_of(table):
+    """Return the rows of an Arrow table as tuples."""
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def read_both_ways(db, table=None, **options):
+    """Read with the database's own reader, and make sure that the plain one agrees."""
+    dataset = db.read(table, **options)
+    fast = dataset.to_arrow()
+    with pytest.MonkeyPatch.context() as patch:
+        for dialect in Dialect.__subclasses__():
+            patch.setattr(dialect, "read", Dialect.read)
+        plain = dataset.to_arrow()
+    fast.validate(full=True)
+    assert fast.schema == plain.schema == dataset.schema
+    # As text, NaN equals NaN, and 0.0 differs from -0.0.
+    assert repr(fast.to_pydict()) == repr(plain.to_pydict())
+    return fast
+
+
+class Sql(str):
+    """An expression to insert as it is."""
+
+
+@contextmanager
+def open_database(backend, request):
+    url = backend.url(request)
+    with (backend.runner or sqlalchemy_runner)(url) as run:
+        database = (backend.database or Database)(backend, url, backend.options(request), run)
+        try:
+            yield database
+        finally:
+            for statement in reversed(database.undo):
+                database.run(statement)
+
+
+@contextmanager
+def _duckdb_runner(url):
+    """Keep the file open, or DuckDB would load it anew for each connection."""
+    with sa.create_engine(url, poolclass=sa.NullPool).connect(), sqlalchemy_runner(url) as run:
+        yield run
+
+
+def _file_url(scheme):
+    return lambda request: f"{scheme}:///{request.getfixturevalue('tmp_path')}/source.db"
+
+
+POSTGRES = Backend("postgres", lambda request: request.getfixturevalue("postgres_url"))
+MARIADB = Backend(
+    "mariadb",
+    lambda request: request.getfixturevalue("mysql_url"),
+    types={"TIMESTAMP": "DATETIME(6)", "TIME": "TIME(6)"},
+    lacks=frozenset({"times of day"}),
+    quote="`",
+)
+POSTGRES18 = Backend("postgres18", lambda request: request.getfixturevalue("postgres18_url"))
+MYSQL8 = replace(
+    MARIADB,
+    name="mysql8",
+    url=lambda request: request.getfixturevalue("mysql8_url"),
+    types=MARIADB.types | {"UUID": None},
+)
+SQLITE = Backend(
+    "sqlite",
+    _file_url("sqlite"),
+    lacks=frozenset({"schemas", "exact decimals"}),
+    typed_literals=False,
+)
+# It has no dialect here, so it goes through the general one and the plain reader.
+DUCKDB = Backend(
+    "duckdb",
+    _file_url("duckdb"),
+    runner=_duckdb_runner,
+    lacks=frozenset({"index catalogue", "filter push-down"}),
+)
+
+BACKENDS = [POSTGRES, POSTGRES18, MARIADB, MYSQL8, SQLITE, DUCKDB]

@@ -1,0 +1,26 @@
+import itertools
+
+import pytest
+
+from etl.formats.csv import reader, source
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write text or bytes to a fresh file, and return its path."""
+    numbers = itertools.count()
+
+    def save(content, name=None):
+        path = tmp_path / (name or f"{next(numbers)}.csv")
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def shortsighted(monkeypatch):
+    """Make guesses on small files as fallible as they are on large ones."""
+    monkeypatch.setattr(reader, "LOOK_BACK", 3)
+    monkeypatch.setattr(source, "SAMPLE_BYTES", 1)

@@ -1,0 +1,67 @@
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import etl
+from etl.ops.aggregate import keys, numbering, sorting
+from tests.support import Tables
+
+
+def check(column):
+    groups, [distinct] = keys.factorize([column])
+    assert distinct.take(groups.ids) == column
+    assert len(distinct) == groups.length == len(column.unique())
+
+
+@pytest.mark.parametrize("hash_bits", [0, 2, 64])
+@given(numbers=st.lists(st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1)))
+def test_grouping_by_sorting_survives_colliding_hashes(hash_bits, numbers):
+    full = sorting._hash
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keys, "_is_varied", lambda key: True)
+        patch.setattr(sorting, "_hash", lambda words: full(words) & 2**64 - 2 ** (64 - hash_bits))
+        check(pa.array(numbers * 3, pa.int64()))
+        check(pa.array(numbers * 3, pa.decimal128(38, 10)))
+
+
+@pytest.fixture(params=["compiled", "without a compiler"])
+def kernel(request, require, monkeypatch):
+    if request.param == "compiled":
+        require(numbering.KERNEL, "the compiled kernel", "install gcc, then run `make test`")
+    else:
+        monkeypatch.setattr(numbering, "KERNEL", None)
+
+
+# Around the lengths at which the kernel changes its way, and alike but for one byte or a zero.
+TEXTS = st.builds(
+    lambda length, end: "a" * length + end,
+    st.sampled_from([0, 6, 7, 9, 10, 11, 15, 23]),
+    st.text("ab\0", max_size=2),
+)
+
+
+@given(values=st.lists(st.none() | TEXTS))
+def test_texts_that_nearly_match_stay_apart(kernel, values):
+    check(pa.array(["cut off", *values * 2])[1:])
+
+
+def test_many_long_texts_that_differ_only_in_the_middle(kernel):
+    check(pa.array([f"{'a' * 12}{n % 5000}{'z' * 9}" for n in range(20_000)], pa.binary()))
+
+
+def test_texts_are_counted_across_batches_and_runs(kernel, monkeypatch):
+    monkeypatch.setattr("etl.ops.aggregate.combiner.RUN_BYTES", 20_000)
+    words = [None if n % 50 == 0 else str(n * n % 3001) for n in range(9000)]
+    batches = [pa.table({"word": words[at : at + 300]}) for at in range(0, 9000, 300)]
+    counts = etl.read(Tables([batches])).groupby("word").agg(n=("word", "size")).to_arrow()
+    assert dict(zip(*counts.to_pydict().values(), strict=True)) == Counter(words)
+
+
+@pytest.mark.parametrize("kind", [pa.int32(), pa.int64(), pa.float64(), pa.large_string()], ids=str)
+def test_many_distinct_keys(kind):
+    numbers = np.random.default_rng(0).integers(0, 30_000, 100_000) * 1001
+    check(pa.array(numbers, mask=numbers % 97 == 0).cast(kind))
