@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
@@ -52,26 +52,3 @@ def require_names(schema: pa.Schema) -> None:
     name, count = Counter(schema.names).most_common(1)[0]
     if count > 1:
         raise UsageError(f'{count} columns are named "{name}". Give each its own name.')
-
-
-def gathered(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """Put neighbouring tables together until they hold `size` bytes. Leave out empty ones."""
-    held: list[pa.Table] = []
-    total = 0
-    for table in tables:
-        if table.num_rows:
-            held.append(table)
-            # A filtered or sliced table may be far smaller than the objects that carry it.
-            total += max(table.nbytes, 512 * table.num_columns)
-        if held and total >= size:
-            yield _drained(held)
-            total = 0
-    if held:
-        yield _drained(held)
-
-
-def _drained(held: list[pa.Table]) -> pa.Table:
-    """Concatenate and forget, so that the tables are freed as soon as they are written."""
-    table = pa.concat_tables(held)
-    held.clear()
-    return table

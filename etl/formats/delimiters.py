@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from etl.formats.arrays import Positions
+from etl.values.arrays import Positions
 
 _LF, _CR = 10, 13
 _WINDOW = 1 << 12

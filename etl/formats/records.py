@@ -12,13 +12,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.attempt import Rejected
-from etl.formats.arrays import Positions, between, numbers
 from etl.formats.decoding import KEEP_INVALID, Encoded, undecodable
 from etl.formats.delimiters import Delimiter, findable
 from etl.formats.options import FileOptions
 from etl.formats.signatures import HEAD_SIZE
 from etl.formats.splits import FileSplit
 from etl.formats.stream import bad_record, chunks, portions, too_long
+from etl.values.arrays import Positions, from_offsets, to_arrow
+from etl.values.strings import is_utf8
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Records:
         """Copy the records into an array, leaving out the delimiters between them."""
         bounds = np.empty(2 * len(self), np.int64)
         bounds[0::2], bounds[1::2] = self.starts, self.ends
-        return between(self.data, bounds).take(numbers(np.arange(0, len(bounds), 2)))
+        spans = from_offsets(pa.string(), bounds, self.data)
+        return spans.take(to_arrow(np.arange(0, len(bounds), 2)))
 
 
 def read_records(
@@ -174,12 +176,11 @@ def _cut(
 def _as_utf8(records: Records, encoding: str, delimiter: str | None) -> Records | None:
     """Convert a batch in one go. Return None if some of its bytes are not valid."""
     span = records.span()
+    if encoding == "utf-8":
+        return records if is_utf8(span) else None
     try:
-        if encoding == "utf-8":
-            between(span, np.array([0, len(span)])).validate(full=True)
-            return records
         data = str(span, encoding).encode()
-    except (pa.ArrowInvalid, UnicodeDecodeError):
+    except UnicodeDecodeError:
         return None
     ends, nexts = Delimiter.of(delimiter, "utf-8").find(data, final=True)
     starts, ends = np.append(0, nexts), np.append(ends, len(data))

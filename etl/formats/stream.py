@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +15,7 @@ from etl.formats.compression import DAMAGE, decompress
 from etl.formats.options import FileOptions
 from etl.formats.splits import FileSplit
 from etl.storage.base import Store
+from etl.values.batches import in_halves
 
 CHUNK = 4 << 20
 _FIRST_OVERRUN = 1 << 12
@@ -75,15 +78,11 @@ def portions(data: Iterable[bytes], ends: bytes, delimiter: bytes, path: str) ->
     weights = np.ones(256, np.int64)
     weights[list(delimiter)], weights[list(ends)] = _FIELD_BYTES, _RECORD_BYTES + len(path)
 
-    def cut(chunk: bytes) -> Iterator[bytes]:
+    def is_light(chunk: bytes) -> bool | None:
         sample = np.frombuffer(chunk, np.uint8)[::_STRIDE]
-        if _STRIDE * weights.take(sample).sum() <= _DECODED_BYTES:
-            yield chunk
-        else:
-            yield from cut(chunk[: len(chunk) // 2])
-            yield from cut(chunk[len(chunk) // 2 :])
+        return bool(_STRIDE * weights.take(sample).sum() <= _DECODED_BYTES) or None
 
-    return chain.from_iterable(map(cut, data))
+    return map(itemgetter(0), chain.from_iterable(map(partial(in_halves, attempt=is_light), data)))
 
 
 def too_long(path: str, offset: int, options: FileOptions) -> EtlError:

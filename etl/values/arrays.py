@@ -1,4 +1,8 @@
-"""Views between Arrow and NumPy. `pa.array` would do, but its first call imports pandas."""
+"""Arrow arrays built from their buffers, and viewed as NumPy's.
+
+`pa.array` and `pa.scalar` would do, but their first call imports pandas, which takes longer than
+a small job.
+"""
 
 from typing import Any
 
@@ -7,13 +11,19 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 Vector = NDArray[Any]
+Positions = NDArray[np.int64]
 
 
 def to_arrow(values: Vector, valid: Vector | None = None) -> pa.Array:
     """Wrap numbers or booleans, NULL where `valid` is false."""
     data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
-    validity = None if valid is None else bitmap(valid)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [bitmap(valid), data])
+
+
+def number(value: float) -> pa.Scalar:
+    """Make an int64 or float64 constant."""
+    return to_arrow(np.array([value]))[0]
 
 
 def _bits(flags: Vector) -> pa.Buffer:
@@ -72,11 +82,18 @@ def offsets_and_bytes(array: pa.Array) -> tuple[Vector, Vector]:
     return (offsets - offsets[0] if offsets[0] else offsets), content
 
 
-def from_offsets(kind: pa.DataType, offsets: Vector, content: Vector) -> pa.Array:
-    """Undo `offsets_and_bytes`."""
-    bounds = offsets.astype(np.int64 if _is_large(kind) else np.int32, copy=False)
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(content)]
+def from_offsets(
+    kind: pa.DataType, offsets: Vector, content: Any, valid: Vector | None = None
+) -> pa.Array:
+    """Undo `offsets_and_bytes`, with NULL where `valid` is false. Text is not checked."""
+    bounds = np.ascontiguousarray(offsets, np.int64 if _is_large(kind) else np.int32)
+    buffers = [bitmap(valid), pa.py_buffer(bounds), pa.py_buffer(content)]
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+
+
+def byte_lengths(array: pa.Array) -> Vector:
+    """Return the length of each text or binary value. A NULL may hide some bytes too."""
+    return np.diff(offsets_and_bytes(array)[0])
 
 
 def offsets_of(lengths: Vector, dtype: DTypeLike = np.int64) -> Vector:
@@ -86,9 +103,9 @@ def offsets_of(lengths: Vector, dtype: DTypeLike = np.int64) -> Vector:
     return offsets
 
 
-def bitmap(flags: Vector) -> pa.Buffer | None:
+def bitmap(flags: Vector | None) -> pa.Buffer | None:
     """Pack flags as a validity bitmap, which is left out if all are set."""
-    return None if flags.all() else _bits(flags)
+    return None if flags is None or flags.all() else _bits(flags)
 
 
 def present(array: pa.Array) -> Vector:

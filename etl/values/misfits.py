@@ -1,12 +1,18 @@
 """How a conversion reports the values that it cannot keep.
 
 Each conversion is written once, and gives NULL for such a value. Its strict form looks for the new
-NULLs, so one pass finds any number of bad values.
+NULLs, so one pass finds any number of bad values. `misfit_rows` serves the conversions that can
+only refuse a whole column.
 """
 
+from collections.abc import Callable
+from itertools import islice
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl.values.arrays import present
+from etl.values.batches import in_halves
 from etl.values.spelling import UnwritableError, is_binary, is_text, plain, to_text
 
 _SHOWN = 60
@@ -45,3 +51,11 @@ def first_misfit(values: pa.Array, converted: pa.Array) -> str:
         return f"a value of type {value.type}"
     shown = text.cast(pa.binary())[0].as_py().decode(errors="backslashreplace")
     return f'"{shown}"' if len(shown) <= _SHOWN else f'"{shown[: _SHOWN - 3]}..."'
+
+
+def misfit_rows(values: pa.Array, convert: Callable[[pa.Array], object], every: bool) -> list[int]:
+    """Find `every` row, or else the first, for whose value `convert` gives None."""
+    most = None if every else 1
+    refused = (run for run, outcome in in_halves(values.unique(), convert) if outcome is None)
+    bad = pa.concat_arrays([values[:0], *islice(refused, most)])
+    return list(pc.indices_nonzero(pc.is_in(values, bad))[:most].to_pylist())

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from etl.values.arrays import (
     Vector,
+    byte_lengths,
     is_true,
     offsets_and_bytes,
     only,
@@ -17,7 +18,7 @@ from etl.values.arrays import (
     to_arrow,
     to_numpy,
 )
-from etl.values.strings import concat, literal, matching, try_arrow
+from etl.values.strings import concat, literal, matches, matching, try_arrow
 
 _NUMBER = (
     r"^(?:\+|(?P<sign>-))?(?P<whole>\d*)(?:\.(?P<fraction>\d*))?"
@@ -32,15 +33,16 @@ ANY_INTEGER = pa.decimal128(20, 0)
 """The decimal type that holds every int64 and uint64."""
 
 
-def _has_letters(text: pa.Array) -> bool:
+def has_letters(text: pa.Array) -> bool:
+    """Whether some value holds a byte that sorts after the digits."""
     found = offsets_and_bytes(text)[1].max(initial=0) > ord("9")
     # A NULL may hide the bytes of its marker, such as "n/a".
-    return bool(found and (not text.null_count or _has_letters(text.drop_null())))
+    return bool(found and (not text.null_count or has_letters(text.drop_null())))
 
 
 def usual_integers(text: pa.Array, type_: pa.DataType) -> pa.Array | None:
     # Arrow would read "0x10" as 16, and "0xFF" as an int8 of -1.
-    return None if _has_letters(text) else try_arrow(text, type_)
+    return None if has_letters(text) else try_arrow(text, type_)
 
 
 def integers(text: pa.Array, type_: pa.DataType) -> pa.Array:
@@ -61,10 +63,10 @@ def to_integers(numbers: pa.Array, type_: pa.DataType) -> pa.Array:
 
 def usual_decimals(text: pa.Array, type_: pa.DataType) -> pa.Array | None:
     """Arrow wraps around if a number, padded to the type's scale, is longer than its storage."""
-    if _has_letters(text) or type_.bit_width < 128 or not 0 <= type_.scale <= type_.precision:
+    if has_letters(text) or type_.bit_width < 128 or not 0 <= type_.scale <= type_.precision:
         return None
     room = 38 if type_.bit_width == 128 else 76
-    lengths = _lengths(text)
+    lengths = byte_lengths(text)
     longest = lengths.max(initial=0)
     if longest + type_.scale > room:
         points = to_numpy(pc.find_substring(text, "."), np.int32)
@@ -81,11 +83,11 @@ def decimals(text: pa.Array, type_: pa.DataType) -> pa.Array:
     digits = pc.ascii_ltrim(written, "0")
     significant = pc.ascii_rtrim(digits, "0")
     power = to_numpy(pc.ascii_lpad(pc.ascii_ltrim(exponent, "+"), 1, "0").cast("int64"), np.int64)
-    size = _lengths(significant)
-    zeros = power + type_.scale - _lengths(fraction) + _lengths(digits) - size
+    size = byte_lengths(significant)
+    zeros = power + type_.scale - byte_lengths(fraction) + byte_lengths(digits) - size
     zeros[size == 0] = 1
     fits = (size == 0) | ((zeros >= 0) & (size + zeros <= type_.precision))
-    fits &= present(written) & (_lengths(written) > 0)
+    fits &= present(written) & (byte_lengths(written) > 0)
     unscaled = concat(
         sign, significant, pc.binary_repeat(literal("0"), to_arrow(zeros * fits, fits))
     )
@@ -98,15 +100,11 @@ def decimal_type(bits: int, precision: int, scale: int) -> pa.DataType:
     return getattr(pa, f"decimal{bits}")(precision, scale)
 
 
-def _lengths(text: pa.Array) -> Vector:
-    return np.diff(offsets_and_bytes(text)[0])
-
-
 def usual_floats(text: pa.Array, type_: pa.DataType) -> pa.Array | None:
     if (parsed := try_arrow(text, type_)) is None:
         return None
-    short = _lengths(text).max(initial=0) <= _FLOAT32_DIGITS
-    if short and type_ != pa.float16() and not _has_letters(text):
+    short = byte_lengths(text).max(initial=0) <= _FLOAT32_DIGITS
+    if short and type_ != pa.float16() and not has_letters(text):
         return parsed
     return None if _out_of_range(text, parsed).any() else parsed
 
@@ -120,6 +118,6 @@ def floats(text: pa.Array, type_: pa.DataType) -> pa.Array:
 def _out_of_range(text: pa.Array, parsed: pa.Array) -> Vector:
     numbers = to_numpy(parsed, f"f{parsed.type.byte_width}")
     odd: Vector = (~np.isfinite(numbers) | (numbers == 0)) & present(parsed)
-    meant = pc.match_substring_regex(text.filter(to_arrow(odd)), f"^(?:{_ZERO}|{_SPECIAL})$")
+    meant = matches(text.filter(to_arrow(odd)), f"{_ZERO}|{_SPECIAL}")
     odd[odd] = ~is_true(meant)
     return odd

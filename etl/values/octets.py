@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from etl.values.arrays import (
     Vector,
-    bitmap,
+    byte_lengths,
     from_offsets,
     offsets_and_bytes,
     offsets_of,
@@ -49,9 +49,7 @@ def _unhexlify(text: pa.Array) -> pa.Array:
     offsets, digits = offsets_and_bytes(text)
     if (offsets & 1).any():
         raise binascii.Error("A value has an odd number of digits.")
-    data = pa.py_buffer(binascii.unhexlify(digits.data))
-    buffers = [bitmap(present(text)), pa.py_buffer(offsets // 2), data]
-    return pa.Array.from_buffers(pa.binary(), len(text), buffers)
+    return from_offsets(pa.binary(), offsets // 2, binascii.unhexlify(digits.data), present(text))
 
 
 def from_base64(text: pa.Array) -> pa.Array:
@@ -70,7 +68,7 @@ def from_base64(text: pa.Array) -> pa.Array:
 def sized(values: pa.Array, type_: pa.DataType) -> pa.Array:
     """Bring `binary` values to any binary type, which may have a fixed size."""
     if pa.types.is_fixed_size_binary(type_):
-        values = only(values, np.diff(offsets_and_bytes(values)[0]) == type_.byte_width)
+        values = only(values, byte_lengths(values) == type_.byte_width)
     return values.cast(type_)
 
 

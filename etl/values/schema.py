@@ -56,6 +56,11 @@ def empty_table(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
+def no_columns(rows: int) -> pa.Table:
+    """Make a table that has nothing but a row count."""
+    return pa.Table.from_arrays([pa.nulls(rows)], names=[""]).select([])
+
+
 def leaf_types(type_: pa.DataType) -> list[pa.DataType]:
     """List the types inside a nested type, or the type itself."""
     children = [type_.field(i).type for i in range(type_.num_fields)]
@@ -171,3 +176,9 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             raise EtlError(f'Column "{field.name}" holds a NULL, and is not nullable.')
         columns.append(column)
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def viewless(table: pa.Table) -> pa.Table:
+    """Store a table's values in types that Arrow can filter and take. `conform` undoes it."""
+    fields = [field.with_type(without_views(field.type)) for field in table.schema]
+    return conform(table, pa.schema(fields, table.schema.metadata))

@@ -9,7 +9,17 @@ import pyarrow.compute as pc
 
 from etl.errors import EtlError
 from etl.values import strings
-from etl.values.strings import amend, concat, fill, literal, nulls_of, number
+from etl.values.arrays import (
+    byte_lengths,
+    from_offsets,
+    number,
+    offsets_and_bytes,
+    offsets_of,
+    present,
+    to_arrow,
+    to_numpy,
+)
+from etl.values.strings import amend, concat, fill, literal, nulls_of
 
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _JSON_ESCAPES = {
@@ -108,9 +118,8 @@ def json_objects(names: list[str], values: list[pa.Array], end: str = "") -> pa.
 def hex_digits(array: pa.Array) -> pa.Array:
     """Spell bytes as pairs of lower-case hex digits."""
     array = array.cast(pa.binary())
-    bounds = strings.offsets(array)
-    digits = binascii.hexlify(strings.content(array))
-    return nulls_of(array, strings.from_parts(2 * (bounds - bounds[0]), digits))
+    offsets, content = offsets_and_bytes(array)
+    return from_offsets(pa.string(), 2 * offsets, binascii.hexlify(content.data), present(array))
 
 
 def _cast(array: pa.Array) -> pa.Array:
@@ -130,7 +139,7 @@ def _float(array: pa.Array) -> pa.Array:
     text = _cast(array)
     whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
     text = amend(text, whole, lambda values: concat(values, ".0"))
-    if strings.present(text, "n"):
+    if strings.occurring(text, "n"):
         # Java, and so Hive and Spark, knows only these spellings. Other readers take them too.
         text = pc.replace_substring(pc.replace_substring(text, "inf", "Infinity"), "nan", "NaN")
     return text
@@ -163,12 +172,12 @@ def _duration(array: pa.Array) -> pa.Array:
     digits = _FRACTION_DIGITS[array.type.unit]
     ticks = array.view(pa.int64())
     # Unsigned, because the lowest int64 has no positive twin.
-    rest = np.abs(np.frombuffer(ticks.buffers()[1], np.int64, len(ticks), 8 * ticks.offset))
+    rest = np.abs(to_numpy(ticks, np.int64))
     rest, fraction = np.divmod(rest.view(np.uint64), 10**digits)
     rest, seconds = np.divmod(rest, 60)
     hours, minutes = np.divmod(rest, 60)
     fields = [(hours, 2), (minutes, 2), (seconds, 2), (fraction, digits)]
-    padded = [pc.ascii_lpad(_cast(strings.from_numpy(v)), width, "0") for v, width in fields]
+    padded = [pc.ascii_lpad(_cast(to_arrow(v)), width, "0") for v, width in fields]
     text = concat(*padded[:3], separator=":")
     text = concat(text, padded[3], separator=".") if digits else text
     return _signed(pc.less(ticks, number(0)), nulls_of(array, text))
@@ -177,17 +186,16 @@ def _duration(array: pa.Array) -> pa.Array:
 def _base64(array: pa.Array) -> pa.Array:
     """Encode all values in one call, each padded with zeros to whole groups of three bytes."""
     array = array.cast(pa.binary())
-    lengths = np.diff(strings.offsets(array))
-    padding = -lengths % 3
-    raw = strings.from_parts(np.append(0, lengths.cumsum()), strings.content(array))
-    zeros = strings.from_parts(np.append(0, padding.cumsum()), bytes(int(padding.sum())))
-    padded = concat(raw, zeros)
-    encoded = binascii.b2a_base64(strings.content(padded), newline=False)
+    padding = -byte_lengths(array) % 3
+    raw = from_offsets(pa.string(), *offsets_and_bytes(array))
+    zeros = from_offsets(pa.string(), offsets_of(padding), bytes(int(padding.sum())))
+    offsets, padded = offsets_and_bytes(concat(raw, zeros))
+    encoded = binascii.b2a_base64(padded.data, newline=False)
     characters = np.frombuffer(encoded, np.uint8).copy()
-    bounds = strings.offsets(padded) // 3 * 4
+    bounds = offsets // 3 * 4
     for back in (1, 2):
         characters[bounds[1:][padding >= back] - back] = ord("=")
-    return nulls_of(array, strings.from_parts(bounds, characters))
+    return from_offsets(pa.string(), bounds, characters, present(array))
 
 
 def _uuid(array: pa.Array) -> pa.Array:
@@ -200,8 +208,9 @@ def _uuid(array: pa.Array) -> pa.Array:
 def _enclosed(lists: pa.Array, items: pa.Array, opening: str, closing: str) -> pa.Array:
     """Join `items`, the texts of the flattened `lists`, list by list."""
     lengths = pc.coalesce(pc.list_value_length(lists).cast(pa.int64()), number(0))
-    ends = np.frombuffer(lengths.buffers()[1], np.int64, len(lengths), 8 * lengths.offset).cumsum()
-    grouped = pa.LargeListArray.from_arrays(strings.from_numpy(np.append(0, ends)), items)
+    grouped = pa.LargeListArray.from_arrays(
+        to_arrow(offsets_of(to_numpy(lengths, np.int64))), items
+    )
     return nulls_of(lists, concat(opening, pc.binary_join(grouped, literal(",")), closing))
 
 

@@ -1,37 +1,23 @@
-"""Small tools for Arrow string arrays.
+"""Build, search and join Arrow string arrays, without importing pandas."""
 
-Constants are made from buffers, because `pa.array` and `pa.scalar` import pandas, which takes
-longer than a small job.
-"""
-
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+
+from etl.values.arrays import from_offsets, offsets_and_bytes
 
 _PROBE = 16
+_FEW = 2000
 
 
-def from_numpy(values: NDArray[Any]) -> pa.Array:
-    """Wrap numbers as an Arrow array."""
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
-
-
-def from_parts(ends: NDArray[Any], content: Any) -> pa.Array:
-    """Make strings from their offsets, which begin with 0, and their bytes."""
-    buffers = [None, pa.py_buffer(ends.astype(np.int32)), pa.py_buffer(content)]
-    return pa.Array.from_buffers(pa.string(), len(ends) - 1, buffers)
-
-
-def texts(values: Iterable[str]) -> pa.Array:
-    """Make an array of a few strings."""
-    encoded = [value.encode() for value in values]
-    return from_parts(np.cumsum([0, *map(len, encoded)]), b"".join(encoded))
+def texts(values: Sequence[str | None]) -> pa.Array:
+    """Make an array of Python strings."""
+    encoded = [value.encode() if value else b"" for value in values]
+    valid = np.array([value is not None for value in values], bool)
+    return from_offsets(pa.string(), np.cumsum([0, *map(len, encoded)]), b"".join(encoded), valid)
 
 
 @lru_cache(maxsize=4096)
@@ -40,23 +26,23 @@ def literal(value: str) -> pa.Scalar:
     return texts([value])[0]
 
 
-def number(value: int) -> pa.Scalar:
-    """Make an int64 constant."""
-    return from_numpy(np.array([value], np.int64))[0]
-
-
-def offsets(array: pa.Array) -> NDArray[np.int32]:
-    """Return where each value of a string or binary array starts, and where the last ends."""
-    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
-
-
 def content(array: pa.Array) -> memoryview:
     """Return the bytes of all the values, end to end. A NULL may hide some bytes too."""
-    bounds = offsets(array)
-    return memoryview(array.buffers()[2] or b"").cast("B")[bounds[0] : bounds[-1]]
+    return offsets_and_bytes(array)[1].data
 
 
-def present(array: pa.Array, characters: Iterable[str]) -> list[str]:
+def is_utf8(data: bytes | memoryview) -> bool:
+    """Whether bytes are valid UTF-8. Arrow tells that sooner than decoding them would."""
+    if isinstance(data, bytes) and data.isascii():
+        return True
+    try:
+        from_offsets(pa.string(), np.array([0, len(data)]), data).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def occurring(array: pa.Array, characters: Iterable[str]) -> list[str]:
     """Return the characters that may occur. It is far quicker than asking value by value."""
     data = bytes(content(array))
     return [character for character in characters if character.encode() in data]
@@ -64,7 +50,7 @@ def present(array: pa.Array, characters: Iterable[str]) -> list[str]:
 
 def contains(array: pa.Array, characters: Iterable[str]) -> pa.Array | None:
     """Mark the values that hold any of the characters, or return None if none does."""
-    found = present(array, characters)
+    found = occurring(array, characters)
     if not found:
         return None
     mask = pc.match_substring_regex(array, "|".join(f"\\x{{{ord(c):x}}}" for c in found))
@@ -73,7 +59,7 @@ def contains(array: pa.Array, characters: Iterable[str]) -> pa.Array | None:
 
 def replace(array: pa.Array, replacements: dict[str, str]) -> pa.Array:
     """Replace characters, one kind after another."""
-    for character in present(array, replacements):
+    for character in occurring(array, replacements):
         array = pc.replace_substring(array, character, replacements[character])
     return array
 
@@ -111,10 +97,22 @@ def records(columns: list[pa.Array], delimiter: str, terminator: str) -> memoryv
     return content(concat(*columns[:-1], last, separator=delimiter) if columns[:-1] else last)
 
 
+def matches(array: pa.Array, pattern: str) -> pa.Array:
+    """Test each whole value against a regular expression."""
+    return pc.match_substring_regex(array, f"^(?:{pattern})$")
+
+
+def all_match(array: pa.Array, pattern: str) -> bool:
+    """Whether every value that is not NULL matches a regular expression as a whole."""
+    if len(array) > _FEW and matches(array[:_PROBE], pattern).false_count:
+        return False
+    return not matches(array, pattern).false_count
+
+
 def matching(array: pa.Array, pattern: str) -> pa.Array:
     """Replace the values that do not match a regular expression, as a whole, with NULL."""
-    matches = pc.match_substring_regex(array, f"^(?:{pattern})$")
-    return pc.if_else(matches, array, pa.nulls(1, array.type)[0]) if matches.false_count else array
+    found = matches(array, pattern)
+    return pc.if_else(found, array, pa.nulls(1, array.type)[0]) if found.false_count else array
 
 
 def try_arrow(array: pa.Array, type_: pa.DataType) -> pa.Array | None:

@@ -7,7 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.values.arrays import Vector, is_true, offsets_and_bytes, only, present, to_arrow, to_numpy
+from etl.values.arrays import (
+    Vector,
+    byte_lengths,
+    is_true,
+    only,
+    present,
+    to_arrow,
+    to_numpy,
+)
 from etl.values.strings import try_arrow
 
 DAY = 86_400
@@ -137,7 +145,7 @@ class _Fields:
         text, longest = self._texts[name], 16
         if name == "fraction":  # as nanoseconds
             text, longest = pc.ascii_rpad(pc.ascii_rtrim(text, "0"), 9, "0"), 9
-        lengths = np.diff(offsets_and_bytes(text)[0])
+        lengths = byte_lengths(text)
         self.matched = self.matched & (lengths <= longest)
         given = self.matched & (lengths > 0)
         return np.where(given, to_numpy(only(text, given).cast(pa.int64()), np.int64), 0)

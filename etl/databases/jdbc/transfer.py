@@ -20,7 +20,7 @@ from etl.databases.jdbc.handles import Expression, Scope, run
 from etl.databases.jdbc.jvm import java
 from etl.databases.jdbc.kinds import Getter
 from etl.databases.plain import BATCH_BYTES
-from etl.formats import arrays
+from etl.values.arrays import from_offsets, offsets_and_bytes, to_arrow
 
 _BOX = "java.util.concurrent.atomic.AtomicReference"
 _FLAG = "java.util.concurrent.atomic.AtomicBoolean"
@@ -62,7 +62,7 @@ class Result:
         lengths = np.frombuffer(bytes(memoryview(room.array())), np.int32, room.position())
         values = _strings(self._text.toString(), lengths)
         places = np.arange(len(lengths), dtype=np.int32).reshape(-1, width)
-        columns = [values.take(arrays.numbers(places[:, i])) for i in range(width)]
+        columns = [values.take(to_arrow(places[:, i])) for i in range(width)]
         return [
             _bytes(column, lengths[i::width]) if getter.method == "getBytes" else column
             for i, (column, getter) in enumerate(zip(columns, getters, strict=True))
@@ -92,17 +92,14 @@ def _strings(text: Any, lengths: Any) -> pa.Array:
         starts = chars & 0xC0 != 0x80
         starts[2:] |= chars[:-2] >= 0xF0
         bounds = np.flatnonzero(starts)[bounds]
-    valid = pa.py_buffer(np.packbits(lengths >= 0, bitorder="little"))
-    values = arrays.between(data, bounds, valid)
+    values = from_offsets(pa.string(), bounds, data, lengths >= 0)
     return values if whole and len(data) == text.length() else values.view(pa.binary())
 
 
 def _bytes(column: pa.Array, lengths: Any) -> pa.Array:
     """Undo the passage of bytes as one character each."""
-    valid, offsets, data = column.buffers()
-    end = np.frombuffer(offsets, np.int32)[len(column)]
-    raw = str(data[:end], "utf-8").encode("latin-1")
-    return arrays.between(raw, _bounds(lengths), valid).view(pa.binary())
+    raw = str(offsets_and_bytes(column)[1].data, "utf-8").encode("latin-1")
+    return from_offsets(pa.binary(), _bounds(lengths), raw, lengths >= 0)
 
 
 @functools.cache

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from etl.databases.model import Batches, Column
 from etl.databases.plain import BATCH_BYTES
+from etl.values.arrays import from_offsets, to_arrow
 
 Positions = npt.NDArray[np.int64]
 
@@ -113,15 +114,15 @@ def _drop_end(data: bytearray, starts: list[int], end: int) -> bool:
 
 def _values(data: bytearray, places: Positions, count: int) -> Iterator[pa.Array]:
     """Yield each column of the rows that start at `places`, as bytes."""
-    buffer, octets, rows = pa.py_buffer(data), np.frombuffer(data, np.uint8), len(places)
-    even = pa.py_buffer(np.arange(0, 2 * rows, 2, dtype=np.int32))
+    octets, rows = np.frombuffer(data, np.uint8), len(places)
+    even = np.arange(0, 2 * rows, 2, dtype=np.int32)
     # The values and the gaps between them form one array, of which every other item is taken.
     offsets = np.empty(2 * rows, np.int32)
     for _ in range(count):
         first = octets.take(places)
         lengths, starts, valid = first.astype(np.int64), places + 1, None
         if first.max() >= _NULL:
-            valid = pa.py_buffer(np.packbits(first != _NULL, bitorder="little"))
+            valid = first != _NULL
             lengths[first == _NULL] = 0
             for marker, width in _LENGTH_BYTES.items():
                 (which,) = np.nonzero(first == marker)
@@ -130,8 +131,5 @@ def _values(data: bytearray, places: Positions, count: int) -> Iterator[pa.Array
                 starts[which] += width
         places = starts + lengths
         offsets[::2], offsets[1::2] = starts, places
-        buffers = [None, pa.py_buffer(offsets), buffer]
-        spans = pa.Array.from_buffers(pa.binary(), 2 * rows - 1, buffers)
-        yield pc.take(
-            spans, pa.Array.from_buffers(pa.int32(), rows, [valid, even]), boundscheck=False
-        )
+        spans = from_offsets(pa.binary(), offsets, data)
+        yield pc.take(spans, to_arrow(even, valid), boundscheck=False)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from etl.databases import plain
 from etl.databases.model import Batches, Column
-from etl.formats import arrays
+from etl.values.arrays import from_offsets, offsets_of, to_arrow
 
 # The driver lets go of the GIL at every row, and threads that fight for it each time are slower
 # together than one alone. So they take turns, unless the turn is spent inside SQLite.
@@ -43,27 +43,22 @@ def _array(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
     filled, valid = values, None
     if NoneType in classes:
         objects = np.array(values, object)
-        present = np.not_equal(objects, np.array(None))
-        valid = pa.py_buffer(np.packbits(present, bitorder="little"))
-        objects[~present] = "" if str in classes else 0
+        valid = np.not_equal(objects, np.array(None))
+        objects[~valid] = "" if str in classes else 0
         filled = objects.tolist()
         classes.remove(NoneType)
 
     if classes == {str} and not pa.types.is_binary(type_):
         text = "".join(filled)
         lengths = map(len, filled if text.isascii() else map(str.encode, filled))
-        ends = np.fromiter(lengths, np.int64, len(filled)).cumsum()
-        return arrays.between(text.encode(), np.concatenate(([0], ends)), valid)
+        offsets = offsets_of(np.fromiter(lengths, np.int64, len(filled)))
+        return from_offsets(pa.string(), offsets, text.encode(), valid)
     if classes <= {int} and type_ == pa.int64():
-        return _numbers(np.array(filled, np.int64), type_, valid)
+        return to_arrow(np.array(filled, np.int64), valid)
     if classes <= {int, float} and (type_ == pa.float64() or pa.types.is_decimal(type_)):
         numbers = np.array(filled, np.float64)
         if int not in classes or np.abs(numbers).max() < 2**53:
-            floats = _numbers(numbers, pa.float64(), valid)
+            floats = to_arrow(numbers, valid)
             # The shortest text of a float is the decimal that was stored.
             return floats if type_ == pa.float64() else floats.cast(pa.string())
     return plain.to_array(values, type_)
-
-
-def _numbers(numbers: Any, type_: pa.DataType, valid: pa.Buffer | None) -> pa.Array:
-    return pa.Array.from_buffers(type_, len(numbers), [valid, pa.py_buffer(numbers)])

@@ -2,7 +2,8 @@
 
 import functools
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +13,10 @@ from etl.counters import MAP_INPUT_RECORDS, counter
 from etl.engine.run.part import Cap, Part, label_of
 from etl.errors import EtlError
 from etl.source import Source
+from etl.values.batches import BATCH_BYTES, gathered
 from etl.values.schema import conform, empty_table
 
-_GATHERED_BYTES = 4 << 20
-_GATHERED_TABLES = 1024
+_LEAST_TABLE_BYTES = 4096
 
 
 @dataclass(eq=False)
@@ -58,9 +59,21 @@ def size_of(split: Any) -> float:
 
 def _read(source: Source[Any], splits: Sequence[Any]) -> Iterator[pa.Table]:
     """Yield the rows of a task. Those of many small files are gathered into real batches."""
-    schema = source.schema
-    held: list[pa.Table] = []
-    size = rows = 0
+    tables = _tables(source, splits)
+    if len(splits) == 1:
+        yield from tables
+        return
+    with closing(tables):
+        for table in gathered(tables, BATCH_BYTES, _held_bytes):
+            yield table.combine_chunks()
+
+
+def _held_bytes(table: pa.Table) -> int:
+    return max(int(table.get_total_buffer_size()), _LEAST_TABLE_BYTES)
+
+
+def _tables(source: Source[Any], splits: Sequence[Any]) -> Generator[pa.Table, None, None]:
+    schema, rows = source.schema, 0
     for split in splits:
         batches = source.read(split)
         try:
@@ -68,18 +81,9 @@ def _read(source: Source[Any], splits: Sequence[Any]) -> Iterator[pa.Table]:
                 table = _checked(source, batch, schema)
                 counter(MAP_INPUT_RECORDS, table.num_rows)
                 rows += table.num_rows
-                if len(splits) == 1:
-                    yield table
-                    continue
-                held.append(table)
-                size += table.get_total_buffer_size()
-                if size >= _GATHERED_BYTES or len(held) >= _GATHERED_TABLES:
-                    yield pa.concat_tables(held).combine_chunks()
-                    held, size = [], 0
+                yield table
         finally:
             getattr(batches, "close", lambda: None)()
-    if held:
-        yield pa.concat_tables(held).combine_chunks()
     if not rows:
         yield empty_table(schema)
 

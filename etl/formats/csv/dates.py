@@ -5,7 +5,7 @@ from itertools import groupby
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.formats.csv.texts import all_match
+from etl.values.strings import all_match
 
 TYPES = (
     pa.date32(),

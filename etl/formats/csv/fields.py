@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from etl.formats.arrays import Positions, between
 from etl.formats.csv.dialect import Dialect
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.records import Block, Flaw, Scan
 from etl.formats.csv.syntax import LF
 from etl.formats.decoding import undecodable
+from etl.values.arrays import Positions
+from etl.values.strings import is_utf8
 
 _NULL = 0xFF  # No UTF-8 text holds this byte.
 _ESCAPED_CR = 0xFD  # What `Scan.masked` shows for a CR that is data.
@@ -56,7 +57,7 @@ def parse(
     A column is text, or may already be of the type that `hints` gives it.
     """
     data, width = block.data, len(dialect.names)
-    if not (block.irregular or dialect.trailing) and _is_utf8(data):
+    if not (block.irregular or dialect.trailing) and is_utf8(data):
         grid = block.grid if list(null) == [""] else None
         if grid and grid.width == width and not (dialect.skip_empty and grid.has_empty_row()):
             return _from_grid(grid, dialect, columns, hints), None
@@ -136,7 +137,7 @@ def _ragged(count: int, dialect: Dialect) -> str:
 
 
 def _broken_text(data: bytes, scan: Scan) -> Iterator[tuple[int, str]]:
-    if not _is_utf8(data):
+    if not is_utf8(data):
         for start, stop in zip(*(each.tolist() for each in scan.records), strict=True):
             try:
                 data[start:stop].decode()
@@ -152,15 +153,6 @@ def _broken_text(data: bytes, scan: Scan) -> Iterator[tuple[int, str]]:
         )
     elif scan.unfinished:
         yield len(data) - 1, "the file ends in an escape character. It may be cut off."
-
-
-def _is_utf8(data: bytes) -> bool:
-    if not data.isascii():
-        try:
-            between(data, np.array([0, len(data)])).validate(full=True)
-        except pa.ArrowInvalid:
-            return False
-    return True
 
 
 def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[str]) -> pa.Table:

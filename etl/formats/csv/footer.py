@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from etl.formats.arrays import Positions
 from etl.formats.csv.dialect import Dialect
 from etl.formats.csv.records import Block, Flaw, Scan
 from etl.formats.csv.syntax import Syntax
+from etl.values.arrays import Positions
 
 TAIL = 4 << 10
 """How many bytes at the end of a file are searched for a footer."""

@@ -12,8 +12,9 @@ from typing import Any
 import pyarrow as pa
 
 from etl.formats.csv import dates, numbers
-from etl.formats.csv.texts import all_match, cast
 from etl.formats.csv.values import BOOLEANS, Reading, Style, number_text
+from etl.values.parsing import parse_usual
+from etl.values.strings import all_match
 
 _PRECISION = 38
 THOUSANDS, DAY_OR_MONTH = "thousands", "day or month"
@@ -87,7 +88,9 @@ def _observe_dates(values: pa.Array, style: Style) -> Evidence:
         fixed = dates.iso(values, "fixed order", earliest_year)
         for order in style.orders:
             text = dates.iso(values, order, earliest_year) if fixed is None else fixed
-            traits.update(f"{order}: {t}" for t in dates.TYPES if cast(text, t) is not None)
+            for kind in dates.TYPES if text is not None else ():
+                if parse_usual(text, kind) is not None:
+                    traits.add(f"{order}: {kind}")
     return Evidence(frozenset(traits))
 
 
@@ -98,8 +101,10 @@ def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
         texts = dict.fromkeys(notations, values)
     else:
         texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
-    if texts and cast(values, pa.float64()) is None:
-        texts = {n: text for n, text in texts.items() if cast(text, pa.float64()) is not None}
+    if texts and parse_usual(values, pa.float64()) is None:
+        texts = {
+            n: text for n, text in texts.items() if parse_usual(text, pa.float64()) is not None
+        }
     if (text := next(iter(texts.values()), None)) is None:
         return Evidence(frozenset())
     kinds = _number_kinds(text)

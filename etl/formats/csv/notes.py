@@ -11,8 +11,8 @@ from etl.formats.csv.dialect import Dialect
 from etl.formats.csv.fields import joined_rows, sift
 from etl.formats.csv.inference import DAY_OR_MONTH, decide, observe
 from etl.formats.csv.records import Block
-from etl.formats.csv.texts import matches
 from etl.formats.csv.values import Reading, Style, options_for, spell_options
+from etl.values.strings import matches
 
 
 def on_layout(dialect: Dialect) -> list[str]:

@@ -8,7 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from etl.formats.csv.texts import all_match, as_floats, cast, layout, matches
+from etl.values.arrays import byte_lengths, offsets_and_bytes, to_numpy
+from etl.values.numbers import has_letters
+from etl.values.parsing import parse_usual
+from etl.values.strings import all_match, matches
 
 _FLOAT_DIGITS = 15  # Any number this long comes back from a float64 unchanged.
 _SPACES = " \u00a0\u202f'"
@@ -81,7 +84,7 @@ def plain(values: pa.Array, notation: str) -> pa.Array | None:
     Text such as "1-2", which no cast accepts, may pass.
     """
     simple = _simple(values)
-    if simple and (MARKS.get(notation) == "." or ord(".") not in layout(values)[2]):
+    if simple and (MARKS.get(notation) == "." or not _holds(values, ".")):
         return values
     if notation == "point or comma":
         if matches(values, MAYBE_THOUSANDS).true_count:
@@ -123,18 +126,18 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
 
 def is_bare(values: pa.Array) -> bool:
     """Whether the values hold only digits and signs, and so read the same in every notation."""
-    return _simple(values) and ord(".") not in layout(values)[2]
+    return _simple(values) and not _holds(values, ".")
 
 
 def _simple(values: pa.Array) -> bool:
     """Whether the values hold only digits, signs and points, and pass if Arrow can cast them."""
-    starts, lengths, text = layout(values)
+    offsets, text = offsets_and_bytes(values)
     if not len(text):
         return bool(values.null_count == len(values))
     lowest = text.min()
     if lowest < ord("-") or text.max() > ord("9"):
         return False
-    leads, ends = starts.astype(np.intp), starts + lengths
+    leads, ends = offsets[:-1].astype(np.intp), offsets[1:]
     if lowest == ord("-"):
         leads += text.take(leads, mode="clip") == ord("-")
     zeros = np.flatnonzero(text.take(leads, mode="clip") == ord("0"))
@@ -146,17 +149,16 @@ def _simple(values: pa.Array) -> bool:
 
 def to_integers(text: pa.Array) -> pa.Array | None:
     """Convert plain numbers to int64, unless one is not whole, is too large, or is "-0"."""
-    integers = cast(text, pa.int64())
-    if integers is None or (ord("-") in layout(text)[2] and pc.starts_with(text, "-0").true_count):
+    integers = parse_usual(text, pa.int64())
+    if integers is None or (_holds(text, "-") and pc.starts_with(text, "-0").true_count):
         return None
     return integers
 
 
 def to_floats(text: pa.Array) -> pa.Array | None:
     """Convert plain numbers to float64, unless one would not print as the same number again."""
-    floats = cast(text, pa.float64())
-    _, lengths, data = layout(text)
-    if floats is None or (lengths.max(initial=0) <= _FLOAT_DIGITS and not _has_letters(data)):
+    floats = parse_usual(text, pa.float64())
+    if floats is None or _is_short(text):
         return floats
     if _has_long_digit_string(text):
         return None
@@ -180,8 +182,13 @@ def _is_printed_float(text: str) -> bool:
     return f"{abs(float(text)):.{len(digits) - 1}e}".partition("e")[0].replace(".", "") == digits
 
 
-def _has_letters(data: NDArray[np.uint8]) -> bool:
-    return bool(data.max(initial=0) > ord("9"))
+def _is_short(text: pa.Array) -> bool:
+    """Whether the numbers have no exponent, and no more digits than any float64 keeps."""
+    return byte_lengths(text).max(initial=0) <= _FLOAT_DIGITS and not has_letters(text)
+
+
+def _holds(text: pa.Array, character: str) -> bool:
+    return ord(character) in offsets_and_bytes(text)[1]
 
 
 def _has_long_digit_string(text: pa.Array) -> bool:
@@ -190,20 +197,17 @@ def _has_long_digit_string(text: pa.Array) -> bool:
 
 def fits_decimal(text: pa.Array) -> bool:
     """Whether plain numbers are finite, and none is a digit string as long as an identifier."""
-    _, lengths, data = layout(text)
-    if lengths.max(initial=0) <= _FLOAT_DIGITS and not _has_letters(data):
-        return True
-    return not matches(text, rf"-?\d{{19,}}|{_SPECIAL}").true_count
+    return _is_short(text) or not matches(text, rf"-?\d{{19,}}|{_SPECIAL}").true_count
 
 
 def digits(text: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
     """Count the digits before and after the point in each plain number."""
     text = pc.ascii_ltrim(text.drop_null(), "+-0")
     shift: Any = 0
-    if _has_letters(layout(text)[2]):
+    if has_letters(text):
         exponents = pc.replace_substring_regex(text, r"^.*[eE]([-+]?\d+)$|^.*$", r"\1.0")
-        shift = as_floats(exponents)
+        shift = to_numpy(exponents.cast(pa.float64()), np.float64)
         text = pc.replace_substring_regex(text, "[eE].*", "")
-    lengths, points = layout(text)[1], as_floats(pc.find_substring(text, "."))
+    lengths, points = byte_lengths(text), to_numpy(pc.find_substring(text, "."), np.int32)
     whole = np.where(points < 0, lengths, points)
     return np.maximum(whole + shift, 0), np.maximum(np.maximum(lengths - whole - 1, 0) - shift, 0)

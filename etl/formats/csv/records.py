@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from etl.formats.arrays import Positions
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.syntax import CR, LF, Syntax
+from etl.values.arrays import Positions
 
 _MOST_FIELDS = 1_000_000
 NOWHERE: Positions = np.empty(0, np.int64)

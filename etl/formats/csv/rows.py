@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from etl.formats.arrays import numbers
 from etl.formats.csv.dialect import Dialect
 from etl.formats.csv.fields import Hints, parse, sift
 from etl.formats.csv.records import Block, Flaw
-from etl.formats.csv.values import Reading, Style, explain, misfits
+from etl.formats.csv.values import Reading, Style, explain
+from etl.values.arrays import to_arrow
+from etl.values.misfits import misfit_rows
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,15 @@ def read_rows(
     for name in [name for name, values in columns.items() if values is None]:
         sifted = sifted or sift(block, dialect)
         field, values = given[name], texts[name]
-        found = misfits(values, partial(_convert, field=field, style=style), on_flaw is not None)
-        for row in found:
+        convert = partial(_convert, field=field, style=style)
+        for row in misfit_rows(values, convert, every=on_flaw is not None):
             bad.setdefault(row, sifted.flaw(row, explain(values[row].as_py(), field, style), name))
     for flaw in sorted([*flaws, *bad.values()], key=lambda flaw: flaw.offset):
         if on_flaw is None:
             raise flaw
         on_flaw(flaw)
     if bad:
-        kept = numbers(np.delete(np.arange(table.num_rows), list(bad)))
+        kept = to_arrow(np.delete(np.arange(table.num_rows), list(bad)))
         texts = {name: values.take(kept) for name, values in texts.items()}
         columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
     return Rows(columns, table.num_rows - len(bad), sifted.empty_rows if sifted else 0)

@@ -16,7 +16,6 @@ from etl.counters import (
     TITLE_ROWS_SKIPPED,
 )
 from etl.errors import EtlError, UsageError
-from etl.formats.arrays import no_columns
 from etl.formats.csv import notes, reader
 from etl.formats.csv.dialect import Dialect, Expected
 from etl.formats.csv.fields import joined_rows
@@ -31,7 +30,7 @@ from etl.formats.options import FileArguments, Paths
 from etl.formats.splits import FileSplit
 from etl.source import ParallelMap
 from etl.sources.files.source import FileSource, Known, Layout
-from etl.values.schema import SchemaLike, require_columns
+from etl.values.schema import SchemaLike, no_columns, require_columns
 from etl.values.spelling import is_text
 
 SAMPLE_BYTES = 256 << 10

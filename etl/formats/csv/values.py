@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.formats.arrays import strings
 from etl.formats.csv import dates, numbers
 from etl.formats.csv.options import CsvOptions
-from etl.formats.csv.texts import all_match, cast, exactly
+from etl.values.json_values import from_json_text
+from etl.values.parsing import parse, parse_usual
 from etl.values.spelling import is_text
+from etl.values.strings import all_match, texts
 
 BOOLEANS = "(?i:true|false)"
 _CURRENCY = "[A-Z]{0,2}[$£¥€₹₩₽₺₪฿￥]|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|kr|zł|Kč|元|円"
@@ -44,7 +45,7 @@ class Style:
     def tidy(self, values: pa.Array) -> pa.Array:
         """Drop spaces and currency, and find the NULLs, in a column that is not text."""
         values = pc.ascii_trim(values, " \t")
-        markers = strings(["", *self.options.null])
+        markers = texts(["", *self.options.null])
         values = pc.if_else(pc.is_in(values, markers), pa.nulls(1, pa.string())[0], values)
         symbol = self.options.currency
         return numbers.without_currency(values, symbol) if symbol else values
@@ -99,12 +100,10 @@ def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array |
     if spelling is None:
         return exactly(values, kind) if all_match(values, BOOLEANS) else None
     if pa.types.is_temporal(kind):
-        done = cast(values, kind)
-        return (
-            cast(dates.iso(values, spelling, style.options.earliest_year), kind)
-            if done is None
-            else done
-        )
+        if (done := parse_usual(values, kind)) is not None:
+            return done
+        text = dates.iso(values, spelling, style.options.earliest_year)
+        return None if text is None else parse_usual(text, kind)
     if (text := number_text(values, spelling, style)) is None:
         return None
     if pa.types.is_integer(kind):
@@ -119,7 +118,7 @@ def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array |
 def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
     kind, types = reading.type, pa.types
     if types.is_date(kind) or types.is_timestamp(kind):
-        if (done := (exactly if style.options.written else cast)(values, kind)) is not None:
+        if (done := (exactly if style.options.written else parse_usual)(values, kind)) is not None:
             return done
         return exactly(dates.iso(values, style.orders[0], style.options.earliest_year), kind)
     if not _is_number(kind):
@@ -129,25 +128,20 @@ def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | No
     return exactly(numbers.lenient(values, style.notations[-1]), kind)
 
 
+def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
+    """Read any type as the writers spell it, or return None if some value does not fit."""
+    if values is None:
+        return None
+    nested = pa.types.is_nested(kind) and not pa.types.is_run_end_encoded(kind)
+    try:
+        return (from_json_text if nested else parse)(values, kind)
+    except ValueError:
+        return None
+
+
 def _is_number(kind: pa.DataType) -> bool:
     types = pa.types
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
-
-
-def misfits(values: pa.Array, convert: Callable[[pa.Array], object], every: bool) -> list[int]:
-    """Find `every` value, or else the first, for which `convert` gives None, by halving."""
-    distinct = values.unique()
-    pending, bad = [distinct], [distinct[:0]]
-    while pending and (every or len(bad) == 1):
-        part = pending.pop()
-        if convert(part) is not None:
-            continue
-        if len(part) == 1:
-            bad.append(part)
-        else:
-            pending += [part[len(part) // 2 :], part[: len(part) // 2]]
-    rows = pc.indices_nonzero(pc.is_in(values, pa.concat_arrays(bad)))
-    return list(rows[: None if every else 1].to_pylist())
 
 
 def options_for(value: str, style: Style) -> dict[str, Any]:

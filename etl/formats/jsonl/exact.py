@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from etl.formats.arrays import no_columns
 from etl.formats.decoding import decode
-from etl.formats.jsonl.convert import build, parse, spell
 from etl.formats.records import Records
+from etl.values.batches import in_halves
+from etl.values.json_values import build, parse, spell
+from etl.values.schema import no_columns
 
 _SHOWN = 60
 
@@ -60,19 +61,20 @@ def _parse_object(text: str) -> dict[str, Any]:
 
 def convert_lines(lines: Sequence[Line], schema: pa.Schema, on_bad: OnBad) -> Iterator[pa.Table]:
     """Convert lines, halving a batch that fails until the bad lines stand alone."""
-    columns = []
-    for field in schema:
-        values = [line.value.get(field.name) for line in lines]
-        try:
-            columns.append(_column(values, field))
-        except (ValueError, RecursionError) as error:
-            if len(lines) == 1:
-                on_bad(lines[0], _misfit(values[0], field, error))
-            else:
-                yield from convert_lines(lines[: len(lines) // 2], schema, on_bad)
-                yield from convert_lines(lines[len(lines) // 2 :], schema, on_bad)
-            return
-    yield pa.Table.from_arrays(columns, schema=schema) if columns else no_columns(len(lines))
+
+    def convert(some: Sequence[Line]) -> pa.Table | None:
+        columns = []
+        for field in schema:
+            values = [line.value.get(field.name) for line in some]
+            try:
+                columns.append(_column(values, field))
+            except (ValueError, RecursionError) as error:
+                if len(some) == 1:
+                    on_bad(some[0], _misfit(values[0], field, error))
+                return None
+        return pa.Table.from_arrays(columns, schema=schema) if columns else no_columns(len(some))
+
+    return (table for _, table in in_halves(lines, convert) if table is not None)
 
 
 def _column(values: list[Any], field: pa.Field) -> pa.Array:

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 import pyarrow.json
 from numpy.typing import NDArray
 
-from etl.formats.arrays import between, numbers, strings
 from etl.formats.jsonl.shape import EXACT_IN_FLOAT
 from etl.formats.records import Records
 from etl.values import parsing
+from etl.values.arrays import from_offsets, number, to_arrow
 
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _MAY_UNDERFLOW = {
@@ -140,7 +140,7 @@ def _floats_exact(records: Records, table: pa.Table) -> bool:
     floats = texts.cast(pa.float64())
     shortest = floats.cast(pa.string())
     integers = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
-    large = pc.greater_equal(pc.abs(floats), numbers(np.array([EXACT_IN_FLOAT], float))[0])
+    large = pc.greater_equal(pc.abs(floats), number(float(EXACT_IN_FLOAT)))
     respelled = pc.and_not(pc.not_equal(texts, shortest), integers)
     changed = pc.not_equal(_digits(texts.filter(respelled)), _digits(shortest.filter(respelled)))
     suspects = pa.concat_arrays(
@@ -157,7 +157,7 @@ def _long_numbers(data: memoryview) -> pa.Array:
     """Find all that looks like a long or tiny number, inside strings too."""
     codes = np.frombuffer(data, np.uint8)
     if not _may_be_lossy(codes):
-        return strings([])
+        return pa.nulls(0, pa.string())
     # "+,-./0123456789" are neighbours in ASCII. No number lies at either end of a JSON object.
     inside = (codes - np.uint8(ord("+")) <= ord("9") - ord("+")) & (codes != ord(","))
     inside |= codes | 0x20 == ord("e")
@@ -167,7 +167,8 @@ def _long_numbers(data: memoryview) -> pa.Array:
     minuses = np.flatnonzero(codes == ord("-"))
     exponents = minuses[codes[minuses - 1] | 0x20 == ord("e")]
     chosen[np.searchsorted(ends, exponents)] = True
-    texts = between(data, np.append(edges, len(data))).take(numbers(2 * np.flatnonzero(chosen)))
+    spans = from_offsets(pa.string(), np.append(edges, len(data)), data)
+    texts = spans.take(to_arrow(2 * np.flatnonzero(chosen)))
     return texts.filter(pc.match_substring_regex(texts, _NUMBER))
 
 

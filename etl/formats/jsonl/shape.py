@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.formats.jsonl.convert import Number
+from etl.values.json_values import Number
 
 EXACT_IN_FLOAT = 2**53
 _MOST_KEYS = 1000

@@ -7,8 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.errors import EtlError
-from etl.formats.batching import BATCH_BYTES, BATCH_ROWS, row_bytes, slot_bytes
 from etl.formats.records import Records
+from etl.values.batches import BATCH_BYTES, BATCH_ROWS, row_bytes, slot_bytes
 
 _MOST_BYTES = 4 * BATCH_BYTES  # Only very wide rows reach it, and each column costs time per batch.
 _SPLIT_BYTES = 256 << 20

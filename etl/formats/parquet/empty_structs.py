@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from etl.formats.arrays import numbers
 from etl.formats.parquet.nested import children, map_children
+from etl.values.arrays import to_arrow
 
 EMPTY_STRUCT = pa.struct([])
 STAND_IN = pa.map_(pa.string(), pa.string())
@@ -14,7 +14,7 @@ def to_maps(array: pa.Array) -> pa.Array:
     """Turn a leaf of empty structs into empty maps, and keep its NULLs."""
     if array.type != EMPTY_STRUCT:
         return array
-    nothing, offsets = pa.nulls(0, pa.string()), numbers(np.zeros(len(array) + 1, np.int32))
+    nothing, offsets = pa.nulls(0, pa.string()), to_arrow(np.zeros(len(array) + 1, np.int32))
     return pa.MapArray.from_arrays(offsets, nothing, nothing, mask=array.is_null())
 
 

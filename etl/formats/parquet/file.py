@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.formats.arrays import numbers
-from etl.formats.batching import row_bytes
 from etl.formats.parquet import int96
 from etl.formats.parquet.calendars import Calendar
 from etl.formats.parquet.empty_structs import EMPTY_STRUCT, from_maps
@@ -20,6 +18,8 @@ from etl.formats.parquet.geometry import annotated
 from etl.formats.parquet.groups import GroupReader, open_parquet, pieces
 from etl.formats.parquet.names import align, as_text
 from etl.formats.parquet.nested import leaf_arrays, leaves, map_fields, map_leaves
+from etl.values.arrays import to_arrow
+from etl.values.batches import row_bytes
 from etl.values.octets import utf8
 from etl.values.spelling import is_binary, is_text
 
@@ -106,7 +106,7 @@ class ParquetFile:
                     batch = batch.set_column(position, target.name, from_maps(array, target.type))
                 for name in index:
                     labels = self._index[1][row : row + len(batch)]
-                    values = numbers(np.arange(labels.start, labels.stop, labels.step))
+                    values = to_arrow(np.arange(labels.start, labels.stop, labels.step))
                     batch = batch.append_column(name, values)
                 row += len(batch)
                 yield from pieces(batch)

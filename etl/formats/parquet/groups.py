@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from etl.formats.batching import BATCH_BYTES, BATCH_ROWS, slot_bytes
 from etl.formats.parquet.nested import leaf_arrays
+from etl.values.batches import BATCH_BYTES, BATCH_ROWS, in_halves, slot_bytes
 
 _WORST_CASE_BYTES = 64 << 20
 """What one read may decode to if each of its values is as long as can be."""
@@ -138,11 +138,8 @@ def _rows_in(budget: int, row_size: float) -> int:
 
 def pieces(batch: pa.RecordBatch) -> Iterator[pa.Table]:
     """Halve a batch that came out larger than those before it foretold."""
-    if len(batch) < 2 or _decoded_bytes(batch) <= 2 * BATCH_BYTES:
-        yield pa.Table.from_batches([batch])
-    else:
-        yield from pieces(batch[: len(batch) // 2])
-        yield from pieces(batch[len(batch) // 2 :])
+    runs = in_halves(batch, lambda rows: _decoded_bytes(rows) <= 2 * BATCH_BYTES or None)
+    return (pa.Table.from_batches([rows]) for rows, _ in runs)
 
 
 def _decoded_bytes(batch: pa.RecordBatch) -> int:

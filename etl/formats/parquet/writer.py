@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl.errors import EtlError, UsageError, unknown
-from etl.formats.base import Format, Write, gathered, require_names
+from etl.formats.base import Format, Write, require_names
 from etl.formats.parquet import empty_structs, geometry
 from etl.formats.parquet.calendars import CALENDAR_KEYS
 from etl.formats.parquet.file import ParquetFile
 from etl.formats.parquet.nested import map_fields, map_leaves
+from etl.values.batches import gathered
 from etl.values.schema import conform
 
 _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
@@ -80,7 +81,7 @@ class Parquet(Format):
                     yield conform(table, schema)
 
         with self.writer(sink, schema, joined=False) as write:
-            for table in gathered(tables(), self.gather_bytes):
+            for table in gathered(filter(len, tables()), self.gather_bytes):
                 write(table)
 
     def _open(self, sink: Any, schema: pa.Schema) -> pq.ParquetWriter:

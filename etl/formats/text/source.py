@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from etl.errors import UsageError
-from etl.formats.arrays import numbers, strings
 from etl.formats.decoding import check_encoding
 from etl.formats.delimiters import findable
 from etl.formats.options import FileArguments, Paths
 from etl.formats.records import Records, read_records
 from etl.formats.splits import FileSplit
 from etl.sources.files.source import FileSource, Known, Layout
+from etl.values.arrays import to_arrow
+from etl.values.strings import literal
 
 
 class TextSource(FileSource[Layout]):
@@ -59,9 +60,9 @@ class TextSource(FileSource[Layout]):
     def _table(self, path: str, batch: Records) -> pa.Table:
         columns = {"line": batch.strings()}
         if self._with_offset:
-            columns["offset"] = numbers(batch.offsets)
+            columns["offset"] = to_arrow(batch.offsets)
         if self._with_path:
-            columns["path"] = pa.repeat(strings([path])[0], len(batch))
+            columns["path"] = pa.repeat(literal(path), len(batch))
         return pa.Table.from_arrays(list(columns.values()), names=list(columns))
 
 

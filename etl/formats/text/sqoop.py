@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from etl.errors import EtlError, UsageError
 from etl.formats.lines import Style, excerpt, require_character
 from etl.values import strings
+from etl.values.arrays import number
 from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
-from etl.values.strings import amend, concat, literal, number
+from etl.values.strings import amend, concat, literal
 
 _ESCAPING = "--escaped-by '\\\\'"
 _HIVE_DELIMITERS = r"[\n\r\x01]"

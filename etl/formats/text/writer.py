@@ -33,7 +33,7 @@ class Text(Style):
         breaking = "\n\r" + self.delimiter
         if escape := self.escape:
             text = strings.replace(text, {c: escape + c for c in escape + breaking})
-            if strings.present(text, '"'):  # A CSV reader would take it for an opening quote.
+            if strings.occurring(text, '"'):  # A CSV reader would take it for an opening quote.
                 text = strings.amend(
                     text, pc.starts_with(text, '"'), lambda values: strings.concat(escape, values)
                 )
@@ -42,7 +42,7 @@ class Text(Style):
                 f'Column "{field.name}" holds {excerpt(text, mask)}, whose delimiter or line break '
                 'would break the record. Pass escape="\\\\", or write CSV or Parquet.'
             )
-        if (field.nullable or text.null_count) and strings.present(text, [self.null[:1]]):
+        if (field.nullable or text.null_count) and strings.occurring(text, [self.null[:1]]):
             mask = pc.equal(text, strings.literal(self.null))
             if mask.true_count:
                 remedy = 'escape="\\\\"' if "\\" in self.null and not escape else "another null="

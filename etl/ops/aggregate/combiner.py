@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from etl.values.batches import gathered
+
 WINDOW_BYTES = 16 << 20
 """How many bytes of rows are reduced at one time."""
 
@@ -25,6 +27,10 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
     return table.cast(pa.schema(fields))
 
 
+def _weight(table: pa.Table) -> int:
+    return int(table.nbytes) + _TABLE_BYTES
+
+
 @dataclass
 class Pile:
     """Tables that wait, in order, until there are enough of them."""
@@ -34,7 +40,7 @@ class Pile:
 
     def add(self, table: pa.Table) -> None:
         self.tables.append(table)
-        self.size += table.nbytes + _TABLE_BYTES
+        self.size += _weight(table)
 
     def take(self) -> pa.Table:
         tables, self.tables, self.size = self.tables, [], 0
@@ -43,13 +49,7 @@ class Pile:
 
 def windows(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Join small tables into few."""
-    pile = Pile()
-    for table in tables:
-        pile.add(table)
-        if pile.size >= WINDOW_BYTES:
-            yield pile.take()
-    if pile.tables:
-        yield pile.take()
+    return gathered(tables, WINDOW_BYTES, _weight, concat)
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.values.arrays import Vector, offsets_of, to_arrow, to_flags, to_numpy, whole
+from etl.values.arrays import Vector, bitmap, offsets_of, to_arrow, to_flags, to_numpy, whole
 
 _ROOM_FOR_SUMS = 18  # digits, so 10^18 rows
 
@@ -77,7 +77,7 @@ class Groups:
             words = np.empty((self.length, kind.byte_width // 8), np.int64)
             words[:, 0] = small
             words[:, 1:] = (small >> 63)[:, None]
-            validity = to_arrow(small, groups.sizes > 0).buffers()[0]
+            validity = bitmap(groups.sizes > 0)
             return pa.Array.from_buffers(kind, self.length, [validity, pa.py_buffer(words)])
         rough = to_numpy(values.cast(pa.float64(), safe=False), np.float64)
         _require_room(np.bincount(groups.ids, rough), kind, "sum")

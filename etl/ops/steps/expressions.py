@@ -11,8 +11,8 @@ from etl.errors import EtlError, UsageError
 from etl.values.casting import cast
 from etl.values.expression_literals import decimal_casts, project, with_exact_constants
 from etl.values.misfits import MisfitError
-from etl.values.schema import conform, empty_table, require_columns
-from etl.values.spelling import is_text, without_views
+from etl.values.schema import conform, empty_table, require_columns, viewless
+from etl.values.spelling import is_text
 from etl.values.wrappers import unwrap
 
 
@@ -51,8 +51,7 @@ class Filter:
         try:
             return table.filter(mask)
         except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
-            plain = pa.schema(field.with_type(without_views(field.type)) for field in table.schema)
-            return conform(conform(table, plain).filter(mask), table.schema)
+            return conform(viewless(table).filter(mask), table.schema)
 
     def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
         return wanted | _columns_in(self.predicate, schema)

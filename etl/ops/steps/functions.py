@@ -13,6 +13,7 @@ from etl.errors import EtlError, UsageError
 from etl.ops.steps.frames import from_frame, to_frame
 from etl.ops.steps.from_python import to_column
 from etl.ops.steps.to_python import to_python
+from etl.values.batches import gathered
 from etl.values.schema import conform, widen
 
 _ROWS_AT_ONCE = 16_384  # Python objects take far more room than Arrow's
@@ -94,7 +95,7 @@ class UserStep(FunctionStep):
         given = name in self.types.names
         return to_column(name, values, self.types.field(name).type if given else before, given)
 
-    def _gathered(self, tables: list[pa.Table]) -> pa.Table:
+    def _joined(self, tables: list[pa.Table]) -> pa.Table:
         """Join small tables into one batch."""
         try:
             schema = tables[0].schema
@@ -177,19 +178,11 @@ class MapGroups(UserStep):
 
     def outputs(self, table: pa.Table) -> Iterator[pa.Table]:
         starts = self.find_groups(table).tolist()
-        results: list[pa.Table] = []
-        rows = 0
-        for start, stop in itertools.pairwise([*starts, table.num_rows]):
-            result = self.function(table.slice(start, stop - start))
-            if result is None:
-                continue
-            results.append(self._as_table(_as_columns(result)))
-            rows += results[-1].num_rows + 16  # each small table has a cost of its own
-            if rows >= _ROWS_AT_ONCE:
-                yield self._gathered(results)
-                results, rows = [], 0
-        if results:
-            yield self._gathered(results)
+        bounds = itertools.pairwise([*starts, table.num_rows])
+        results = (self.function(table.slice(start, stop - start)) for start, stop in bounds)
+        tables = (self._as_table(_as_columns(each)) for each in results if each is not None)
+        # Each small table has a cost of its own.
+        yield from gathered(tables, _ROWS_AT_ONCE, lambda each: len(each) + 16, self._joined)
 
 
 def _passed_on(values: list[Any], inputs: list[Any], type_: pa.DataType) -> bool:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
-from etl.values.schema import require_columns
+from etl.values.arrays import to_arrow, to_integers
+from etl.values.schema import conform, require_columns, viewless
 from etl.values.spelling import UnwritableError, is_binary, plain, to_text
-from etl.values.strings import from_numpy
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
@@ -46,17 +46,10 @@ def partitions(table: pa.Table, partition_by: Sequence[str]) -> Iterator[tuple[s
     keys = np.stack(codes)[:, order]
     starts = [0, *(np.flatnonzero(np.diff(keys).any(axis=0)) + 1).tolist()]
     rows = table.drop_columns(list(partition_by))
-    takable = pa.schema(field.with_type(_takable(field.type)) for field in rows.schema)
-    rows = rows.cast(takable).take(from_numpy(order)).cast(rows.schema)
+    rows = conform(viewless(rows).take(to_arrow(order)), rows.schema)
     for start, end in zip(starts, [*starts[1:], len(order)], strict=True):
         folder = "/".join(level[code] for level, code in zip(names, keys[:, start], strict=True))
         yield folder, rows.slice(start, end - start)
-
-
-def _takable(kind: pa.DataType) -> pa.DataType:
-    """Arrow's `take` has no kernel for views."""
-    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return next((other for view, other in views.items() if kind == view), kind)
 
 
 def _encoded(name: str, column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
@@ -66,7 +59,7 @@ def _encoded(name: str, column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]
     except UnwritableError as reason:
         raise EtlError(f'Cannot partition by "{name}": {reason}.') from None
     encoded = pc.dictionary_encode(text, null_encoding="encode")
-    codes = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
+    codes = to_integers(encoded.indices)
     return codes, [_folder(name, value) for value in encoded.dictionary.to_pylist()]
 
 

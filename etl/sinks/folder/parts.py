@@ -11,9 +11,10 @@ from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
-from etl.formats.base import Format, Write, gathered
+from etl.formats.base import Format, Write
 from etl.sinks.folder.partitioning import file_schema, partitions
 from etl.storage.base import WritableStore
+from etl.values.batches import gathered
 
 _OPEN_FILES = 32
 _PARTITION_BYTES = 32 << 20
@@ -71,13 +72,13 @@ def write_pieces(
     with ExitStack() as stack:
         if not partition_by:
             write = stack.enter_context(piece(""))
-            for table in gathered(tables, format.gather_bytes):
+            for table in gathered(filter(len, tables), format.gather_bytes):
                 write(table)
                 del table  # or it would stay in memory while the next is gathered
         else:
             writers: dict[str, tuple[ExitStack, Write]] = {}
             stack.callback(lambda: _close_all([closer for closer, _ in writers.values()]))
-            for table in gathered(tables, _PARTITION_BYTES):
+            for table in gathered(filter(len, tables), _PARTITION_BYTES):
                 for partition, rows in partitions(table, partition_by):
                     if partition not in writers:
                         # Closing the newest keeps the others open when partitions come in turns.

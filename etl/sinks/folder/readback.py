@@ -12,13 +12,13 @@ from etl.errors import EtlError, UsageError
 from etl.formats.base import Format
 from etl.formats.csv.options import CsvOptions
 from etl.formats.csv.source import CsvSource
-from etl.formats.jsonl.convert import from_json_text
 from etl.formats.jsonl.source import JsonlSource
 from etl.formats.options import FileArguments
 from etl.formats.parquet.source import ParquetSource
 from etl.sinks.folder.target import Target
 from etl.sources.files.source import FileSource
 from etl.values.casting import cast
+from etl.values.json_values import from_json_text
 from etl.values.misfits import require_all
 from etl.values.octets import from_hex
 from etl.values.parsing import parse

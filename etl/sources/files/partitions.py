@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError
-from etl.formats.arrays import numbers, strings
 from etl.sources.files.listing import PARTITION_FOLDER, InputFile
+from etl.values.arrays import to_arrow
 from etl.values.parsing import parse, parse_or_null, parse_usual
 from etl.values.schema import conform
 from etl.values.spelling import plain
+from etl.values.strings import texts
 
 Partition = tuple[tuple[str, str | None], ...]
 
@@ -54,17 +55,17 @@ def partition_schema(partitions: Iterable[Partition], known: pa.Schema) -> pa.Sc
         for name, value in partition:
             values.setdefault(name, set()).update([] if value is None else [value])
     return pa.schema(
-        known.field(name) if name in known.names else pa.field(name, _infer(list(texts)))
-        for name, texts in values.items()
+        known.field(name) if name in known.names else pa.field(name, _infer(list(each)))
+        for name, each in values.items()
     )
 
 
 def _infer(values: list[str]) -> pa.DataType:
     """Choose a type only if it gives every folder name back, so that month=01 stays text."""
-    texts = strings(values)
+    names = texts(values)
     for candidate in (pa.int64(), pa.date32()) if values else ():
-        parsed = parse_usual(texts, candidate)
-        if parsed is not None and parsed.cast(pa.string()).equals(texts):
+        parsed = parse_usual(names, candidate)
+        if parsed is not None and parsed.cast(pa.string()).equals(names):
             return candidate
     return pa.string()
 
@@ -77,7 +78,7 @@ def partition_column(path: str, partition: Partition, field: pa.Field, rows: int
     # Arrow's `take` has no kernel for views.
     kind = pa.large_string() if pa.types.is_string_view(field.type) else field.type
     try:
-        column = parse(strings([value]), kind).take(numbers(np.zeros(rows, np.int8)))
+        column = parse(texts([value]), kind).take(to_arrow(np.zeros(rows, np.int8)))
     except ValueError:
         raise EtlError(
             f'{path}: the folder value "{value}" of column "{field.name}" is not {field.type}. '
@@ -114,7 +115,7 @@ def _contradictions(values: pa.Array, text: str | None) -> pa.Array:
     if not len(values) or (text and _is_coarser(values, text)):
         return values[:0]
     # Hive also sends the empty string to the folder of NULL.
-    meant = parse_or_null(strings([text or ""]), values.type)
+    meant = parse_or_null(texts([text or ""]), values.type)
     return values.filter(pc.invert(pc.is_in(values, meant)))
 
 

@@ -15,6 +15,7 @@ from etl.databases.dialect import Dialect
 from etl.databases.model import Column
 from etl.errors import EtlError
 from etl.sources.sql.layout import Layout
+from etl.values.arrays import to_numpy
 
 Tokens = npt.NDArray[np.uint64]
 
@@ -66,7 +67,7 @@ class Tokenizer:
         column = batch[_COLUMN]
         if column.null_count:
             raise EtlError("A row is too large for the server to hash. Raise max_allowed_packet.")
-        return np.frombuffer(column.buffers()[1], np.uint64, len(column), 8 * column.offset)
+        return to_numpy(column, np.uint64)
 
     def is_in(self, tokens: Tokens) -> str:
         """Write the test for some tokens."""

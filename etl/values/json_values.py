@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from etl.formats.arrays import numbers, strings, validity
 from etl.values import parsing
+from etl.values.arrays import bitmap, to_arrow
+from etl.values.strings import texts
 
 
 class Number(str):
@@ -49,10 +50,10 @@ def spell(value: Any) -> str:
     return _quote(value)
 
 
-def from_json_text(texts: pa.Array, kind: pa.DataType) -> pa.Array:
+def from_json_text(column: pa.Array, kind: pa.DataType) -> pa.Array:
     """Convert strings that each hold one JSON value. Raise `ValueError` if one does not fit."""
     try:
-        return build([None if text is None else parse(text) for text in texts.to_pylist()], kind)
+        return build([None if text is None else parse(text) for text in column.to_pylist()], kind)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -62,22 +63,22 @@ def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if not pa.types.is_nested(kind) or pa.types.is_run_end_encoded(kind):
         if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
             return kind.wrap_array(build(values, kind.storage_type))
-        texts = [v if v is None or isinstance(v, str) else spell(v) for v in values]
-        return parsing.parse(strings(texts), kind)
+        spelled = [v if v is None or isinstance(v, str) else spell(v) for v in values]
+        return parsing.parse(texts(spelled), kind)
     container = dict if pa.types.is_struct(kind) or pa.types.is_map(kind) else list
     if not set(map(type, values)) <= {container, type(None)}:
         raise ValueError(f"{kind} needs a JSON {'object' if container is dict else 'array'}")
+    valid = np.array([value is not None for value in values], bool)
     if pa.types.is_struct(kind):
         children = [build([v.get(f.name) if v else None for v in values], f.type) for f in kind]
         for field, child in zip(kind, children, strict=True):
             if not field.nullable and child.null_count > values.count(None):
                 raise ValueError(f'"{field.name}" cannot be null')
-        return pa.Array.from_buffers(kind, len(values), [validity(values)], children=children)
-    return _sequences(values, kind)
+        return pa.Array.from_buffers(kind, len(values), [bitmap(valid)], children=children)
+    return _sequences(values, to_arrow(~valid), kind)
 
 
-def _sequences(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    nulls = numbers(np.array([value is None for value in values], np.int8)).cast(pa.bool_())
+def _sequences(values: Sequence[Any], nulls: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_fixed_size_list(kind):
         filled = [[None] * kind.list_size if value is None else value for value in values]
         if any(len(value) != kind.list_size for value in filled):
@@ -86,7 +87,7 @@ def _sequences(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(items, type=kind, mask=nulls)
     present = [value for value in values if value]
     bounds = np.array([0, *accumulate(len(value or ()) for value in values)], np.int32)
-    members, offsets = list(chain.from_iterable(present)), numbers(bounds)
+    members, offsets = list(chain.from_iterable(present)), to_arrow(bounds)
     if pa.types.is_map(kind):
         items = build([item for value in present for item in value.values()], kind.item_type)
         keys = build(members, kind.key_type)
@@ -94,6 +95,6 @@ def _sequences(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     items = build(members, kind.value_type)
     if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
         view = pa.ListViewArray if pa.types.is_list_view(kind) else pa.LargeListViewArray
-        starts, sizes = numbers(bounds[:-1]), numbers(np.diff(bounds))
+        starts, sizes = to_arrow(bounds[:-1]), to_arrow(np.diff(bounds))
         return view.from_arrays(starts, sizes, items, type=kind, mask=nulls)
     return pa.ListArray.from_arrays(offsets, items, mask=nulls).cast(kind)
