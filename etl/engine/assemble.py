@@ -73,7 +73,7 @@ def part_names(
     The job's id keeps a reader that listed an earlier output from opening a new file under an old
     name, and reading it by the old size. Text has exactly Hadoop's names, which scripts rely on.
     """
-    suffix = format.suffix if format.record()["name"] == "text" else f"-{job_id}{format.suffix}"
+    suffix = format.suffix if format.hadoop_names else f"-{job_id}{format.suffix}"
     width = max(5, len(str(first + len(pieces) - 1)))
     used: Counter[str] = Counter()
     names = {}

@@ -21,6 +21,11 @@ class Format(ABC):
     def suffix(self) -> str:
         """The ending of a part's name, such as ".csv.gz"."""
 
+    @property
+    def hadoop_names(self) -> bool:
+        """Whether parts have exactly Hadoop's names, without the job's id."""
+        return False
+
     @abstractmethod
     def record(self) -> dict[str, Any]:
         """Return the format's "name", and every option that affects the bytes, as JSON values."""

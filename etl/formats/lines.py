@@ -72,6 +72,10 @@ class Lines(Format):
     def suffix(self) -> str:
         return self.style.ending + ENDINGS.get(self.compression or "", "")
 
+    @property
+    def hadoop_names(self) -> bool:
+        return not self.style.ending
+
     def record(self) -> dict[str, Any]:
         return {**self.style.record(), "compression": self.compression}
 
