@@ -1,8 +1,10 @@
 """Job counters. The built-in ones carry Hadoop's names."""
 
 import operator
+from collections.abc import Mapping
 
 from etl.attempt import current
+from etl.errors import plural
 
 MAP_INPUT_RECORDS = "MAP_INPUT_RECORDS"
 MAP_OUTPUT_RECORDS = "MAP_OUTPUT_RECORDS"
@@ -21,6 +23,13 @@ EMPTY_ROWS_SKIPPED = "EMPTY_ROWS_SKIPPED"
 FOOTER_ROWS_SKIPPED = "FOOTER_ROWS_SKIPPED"
 ROWS_JOINED_BY_QUOTES = "ROWS_JOINED_BY_QUOTES"
 
+_PASSED_OVER = {
+    TITLE_ROWS_SKIPPED: "above the table (skip_rows=)",
+    SUBHEADER_ROWS_SKIPPED: "below the header (skip_after_header=)",
+    EMPTY_ROWS_SKIPPED: "of bare delimiters (empty_rows=)",
+    FOOTER_ROWS_SKIPPED: "at the end (skip_footer=)",
+}
+
 
 def counter(name: str, n: int = 1) -> None:
     """Add `n` to a job counter, from any map function. A task that ran twice counts once.
@@ -37,3 +46,14 @@ def counter(name: str, n: int = 1) -> None:
     1
     """
     current().counters[name] += operator.index(n)
+
+
+def input_notes(counts: Mapping[str, int]) -> list[str]:
+    """Say which lines of the input did not become rows."""
+    skipped = [
+        f"{plural(counts[n], 'row')} {at}" for n, at in _PASSED_OVER.items() if counts.get(n)
+    ]
+    notes = [f"Passed over: {', '.join(skipped)}"] if skipped else []
+    if joined := counts.get(ROWS_JOINED_BY_QUOTES):
+        notes.append(f"Quotes joined {plural(joined, 'line')} that quote=None would read as rows")
+    return notes

@@ -28,7 +28,7 @@ class UsageError(EtlError, ValueError):
     --------
     >>> etl.read_text("poem.txt").select("lines").count()
     Traceback (most recent call last):
-    etl.errors.UsageError: There is no column "lines". Did you mean "line"?
+    etl.errors.MissingColumnError: There is no column "lines". Did you mean "line"?
     """
 
 
@@ -45,6 +45,26 @@ class TransientError(EtlError):
     >>> etl.read_text("poem.txt").map_batches(look_up).write_text("out").counters["TASK_RETRIES"]
     1
     """
+
+
+class MissingColumnError(UsageError):
+    """A step or an option names a column that the rows lack."""
+
+
+class ColumnTypeError(UsageError):
+    """A step cannot work on a column of this type."""
+
+
+class SchemaMismatchError(EtlError):
+    """New rows do not have the columns and types of those that a sink holds."""
+
+
+class WrongGuessError(EtlError):
+    """The input may not be as its sample suggested. The job looks at all of it, and runs again."""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

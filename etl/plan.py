@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
 
-from etl.display.card import Card, Shown
-from etl.display.plan import plan_card
+from etl.shown import Shown
 
 S = TypeVar("S")
 
@@ -36,6 +35,3 @@ class Plan(Sequence[S], Shown):
 
     def __len__(self) -> int:
         return len(self.splits)
-
-    def _card(self) -> Card:
-        return plan_card(self.splits, self.notes)

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from etl.display.card import Card, Shown
-from etl.display.result import result_card
+from etl.shown import Shown
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,3 @@ class Result(Shown):
     rejected: str | None = None
     last_value: Any = None
     tasks: list[TaskRun] = field(default_factory=list)
-
-    def _card(self) -> Card:
-        return result_card(self)

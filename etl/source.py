@@ -3,10 +3,9 @@
 import dataclasses
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, BinaryIO, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -111,23 +110,8 @@ class Source(ABC, Generic[S]):
         It is called inside the session once every split is read, before anything is published.
         """
 
-    @property
-    def provisional(self) -> bool:
-        """Whether the schema or the record boundaries are a guess from a sample."""
-        return False
-
-    @property
-    def guesses_types(self) -> bool:
-        """Whether it is the schema that is `provisional`."""
-        return self.provisional
-
-    def settle(self, parallel_map: ParallelMap) -> "Source[S]":
-        """Look at the whole input and return an equal source that no longer guesses.
-
-        A job first runs on the guess. If a read or `check` then fails, it runs again on the
-        settled source.
-        """
-        return self
+    def committed(self) -> None:
+        """Hear that a write has committed the rows, so that a queue or a log may let go of them."""
 
     def identity(self) -> Any:
         """Return a JSON value, without secrets, that changes with any option that affects rows."""
@@ -147,157 +131,31 @@ class Source(ABC, Generic[S]):
         return self, splits
 
 
-@dataclass(frozen=True)
-class Bookmark:
-    """What an output remembers of a source: JSON values, and the names of files that they use."""
+class Guess(enum.Flag):
+    """What a source has taken from a sample of its input, and has yet to see confirmed."""
 
-    state: dict[str, Any]
-    files: tuple[str, ...] = ()
+    NOTHING = 0
+    COLUMNS = enum.auto()
+    TYPES = enum.auto()
+    RECORDS = enum.auto()
+    """Where the first record of each split begins."""
 
 
-@dataclass(frozen=True)
-class Lineage:
-    """How a job's steps turn the rows of one source into the rows that are merged by `key`.
+class GuessingSource(Source[S]):
+    """A source that starts on a sample, so that a right guess costs no second pass.
 
-    Attributes
-    ----------
-    copies
-        For each output column that is a column of the source, its name there. A function is taken
-        to leave such columns alone, and the merge checks that for the key.
-    constants
-        The key columns that have one value for the whole source.
-    inputs
-        The source's columns from which the rest of the key is computed.
-    drops, opaque
-        Whether a step may drop a row, and whether one is a user's function.
-    alone
-        Whether the job has no other source.
-    traceable
-        Whether `keys_of` a row finds the output rows that were made from its earlier versions.
-    rekeys
-        Whether a function has been seen to change a key.
-    afresh
-        Whether the merge needs every row, and not only those that the output lacks.
+    Its `read` and `check` raise `WrongGuessError` for whatever a wrong guess may have caused. The
+    job then runs once more, on the settled source.
     """
-
-    key: tuple[str, ...]
-    copies: Mapping[str, str]
-    constants: Mapping[str, pa.Scalar]
-    inputs: frozenset[str]
-    drops: bool
-    opaque: bool
-    alone: bool = True
-    traceable: bool = False
-    rekeys: bool = False
-    afresh: bool = False
 
     @property
-    def source_key(self) -> tuple[str, ...]:
-        """The source's columns that become key columns unchanged."""
-        return tuple(self.copies[name] for name in self.key if name in self.copies)
-
-    @property
-    def known_key(self) -> tuple[str, ...]:
-        """The key columns whose values are known without running the steps."""
-        return tuple(name for name in self.key if name in self.copies or name in self.constants)
-
-    def keys_of(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Return the `known_key` of each of the source's rows."""
-        columns = [
-            batch[self.copies[n]] if n in self.copies else pa.repeat(self.constants[n], len(batch))
-            for n in self.known_key
-        ]
-        return pa.RecordBatch.from_arrays(columns, self.known_key)
-
-
-@dataclass(frozen=True)
-class Destination:
-    """The output of a write, as an incremental source sees it.
-
-    `bookmarks` holds the source's own. Without one it holds those of the same input, and without
-    those, the ones that no source of the job claims. `open` reads a file of theirs, and `create`
-    makes one for the next bookmark, on any worker. `lineage` is None unless the write is a merge.
-    `last_sources` are the descriptions of what the output's last job read.
-    """
-
-    url: str
-    has_rows: bool
-    lineage: Lineage | None
-    bookmarks: tuple[Bookmark, ...]
-    last_sources: tuple[str, ...]
-    open: Callable[[str], BinaryIO]
-    create: Callable[[str], BinaryIO]
-
-
-@dataclass(frozen=True)
-class Changes:
-    """What a merge needs to know of the rows that a source delivered.
-
-    Attributes
-    ----------
-    cursor
-        The column that tells the newest row.
-    current
-        Whether the source has one row for each key. That row wins, whatever its cursor.
-    old_versions
-        How the earlier version of a changed row leaves the output. It is "replaced" by the new one,
-        which has the same key. Or it is "traced" by the keys of all rows that were read, which are
-        Arrow streams in `key_files`. Or it is "untraced", and nothing says where it is.
-    updated
-        Whether rows that were imported earlier may have changed.
-    complete
-        Whether every row was read.
-    """
-
-    lineage: Lineage
-    cursor: str
-    current: bool
-    old_versions: Literal["replaced", "traced", "untraced"]
-    updated: bool = False
-    complete: bool = True
-    key_files: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far a job got in an incremental source.
-
-    `bookmark` takes the place of those that it `replaces`. It is None if they still hold.
-    """
-
-    bookmark: Bookmark | None
-    replaces: tuple[Bookmark, ...]
-    last_value: Any
-    changes: Changes | None
-
-
-class Likeness(enum.IntEnum):
-    """How close a source is to the one that left a bookmark."""
-
-    NONE = 0
-    SAME_INPUT = 1
-    SAME_ROWS = 2
-    IDENTICAL = 3
-
-
-class Incremental(Source[S]):
-    """A source that can leave out the rows which an output already has."""
+    @abstractmethod
+    def guess(self) -> Guess:
+        """What is not certain."""
 
     @abstractmethod
-    def likeness(self, bookmark: Bookmark) -> Likeness:
-        """Compare this source with the one that left a bookmark."""
-
-    @abstractmethod
-    def follow(self, destination: Destination) -> "Incremental[S]":
-        """Return a source whose session is an `Increment`. Raise if it could repeat rows."""
-
-
-class Increment(Source[S]):
-    """The rows that an output lacks."""
-
-    @abstractmethod
-    def progress(self, splits: Sequence[S], findings: Sequence[Any], busy: bool) -> Progress:
-        """Say, after `check`, what to publish. The job is `busy` if any source gave it a row."""
+    def settle(self, parallel_map: ParallelMap) -> "GuessingSource[S]":
+        """Look at the whole input, and return an equal source that guesses nothing."""
 
 
 def to_record(value: Any) -> Any:

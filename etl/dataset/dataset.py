@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from etl.dataset.outline import outline
 from etl.dataset.transforms import Transforms, column_names, schema_arguments
 from etl.dataset.writes import Writes
-from etl.display.card import Card, Shown
 from etl.engine import collect
 from etl.engine.plan.query import Grouped, Query, push_down
 from etl.engine.run.connect import current_executor
@@ -24,6 +22,7 @@ from etl.ops.steps.frames import to_frame
 from etl.ops.steps.functions import MapGroups
 from etl.plan import Plan
 from etl.result import Result
+from etl.shown import Shown
 from etl.sinks.folder.target import Target
 from etl.source import Source
 from etl.values.schema import SchemaLike
@@ -53,9 +52,6 @@ class Dataset(Transforms, Writes, Shown):
     def _afresh(self) -> Query:
         """Return the query for a new job, which must see its inputs as they are now."""
         return self._query.with_sources(lambda source: source.refreshed())
-
-    def _card(self) -> Card:
-        return outline(self._query)
 
     @clean_up_on_sigterm()
     def _write(self, target: Target, format: Format) -> Result:

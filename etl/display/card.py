@@ -79,26 +79,9 @@ class Card:
         )
 
 
-class Shown:
-    """Gives a class its text and HTML forms from `_card`."""
-
-    def _card(self) -> Card:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
-
-
 def ends(items: Sequence[T], most: int) -> list[T | None]:
     """Return at most so many items: the first ones, None for a gap, and the last two."""
     return list(items) if len(items) <= most else [*items[: most - 3], None, *items[-2:]]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def size(count: float) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from etl.display import svg
-from etl.display.card import Card, Grid, ends, plural, size
+from etl.display.card import Card, Grid, ends, size
+from etl.errors import plural
+from etl.plan import Plan
 
 _ROWS = 12
 _BARS = 120
@@ -16,7 +18,8 @@ _LEFT = 150
 _SKEWED = 1.5
 
 
-def plan_card(splits: Sequence[Any], notes: Sequence[str]) -> Card:
+def plan_card(plan: Plan[Any]) -> Card:
+    splits, notes = plan.splits, list(plan.notes)
     shown = ends(range(len(splits)), _ROWS)
     title, pictures = f"Plan: {plural(len(splits), 'split')}", []
     sizes: list[int] = []

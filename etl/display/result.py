@@ -2,28 +2,22 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from etl import counters
-from etl.counters import BYTES_READ, MAP_INPUT_RECORDS
+from etl.counters import BYTES_READ, MAP_INPUT_RECORDS, input_notes
 from etl.display import svg
-from etl.display.card import Card, Grid, ends, plural, size
+from etl.display.card import Card, Grid, ends, size
+from etl.errors import plural
+from etl.result import Result, TaskRun
 
 _WORKERS = 16
 _LANES = 4
 _BOXES = 400
 _STRAGGLERS = 20
 _LEFT = 150
-_PASSED_OVER = {
-    counters.TITLE_ROWS_SKIPPED: "above the table (skip_rows=)",
-    counters.SUBHEADER_ROWS_SKIPPED: "below the header (skip_after_header=)",
-    counters.EMPTY_ROWS_SKIPPED: "of bare delimiters (empty_rows=)",
-    counters.FOOTER_ROWS_SKIPPED: "at the end (skip_footer=)",
-}
 
 
-def result_card(result: Any) -> Card:
+def result_card(result: Result) -> Card:
     line = f"{size(result.bytes)} in {plural(len(result.files), 'file')}, {result.seconds:.2f} s"
     if result.seconds:
         # What was read tells the speed of a job that keeps few of its rows.
@@ -50,18 +44,7 @@ def result_card(result: Any) -> Card:
     return Card(title, lines, pictures, [grid for grid in grids if grid.rows])
 
 
-def input_notes(counts: Mapping[str, int]) -> list[str]:
-    """Say which lines of the input did not become rows."""
-    skipped = [
-        f"{plural(counts[n], 'row')} {at}" for n, at in _PASSED_OVER.items() if counts.get(n)
-    ]
-    notes = [f"Passed over: {', '.join(skipped)}"] if skipped else []
-    if joined := counts.get(counters.ROWS_JOINED_BY_QUOTES):
-        notes.append(f"Quotes joined {plural(joined, 'line')} that quote=None would read as rows")
-    return notes
-
-
-def _stragglers(tasks: Sequence[Any]) -> list[Any]:
+def _stragglers(tasks: Sequence[TaskRun]) -> list[TaskRun]:
     """List, slowest first, tasks that took thrice their stage's median and held the job up."""
     by_stage = defaultdict(list)
     for task in tasks:
@@ -72,7 +55,7 @@ def _stragglers(tasks: Sequence[Any]) -> list[Any]:
     return sorted(slow, key=lambda task: task.start - task.stop)[:_STRAGGLERS]
 
 
-def _timeline(tasks: Sequence[Any], slow: Sequence[Any]) -> str:
+def _timeline(tasks: Sequence[TaskRun], slow: Sequence[TaskRun]) -> str:
     """Draw each worker's tasks against time. Of many workers, those that ended last."""
     begin = min(task.start for task in tasks)
     span = max(task.stop for task in tasks) - begin or 1.0
@@ -106,9 +89,9 @@ def _timeline(tasks: Sequence[Any], slow: Sequence[Any]) -> str:
     return svg.picture(y + 14, "When each worker ran its tasks", shapes)
 
 
-def _lanes(tasks: Sequence[Any]) -> list[list[Any]]:
+def _lanes(tasks: Sequence[TaskRun]) -> list[list[TaskRun]]:
     """Deal a worker's tasks into a lane for each of its threads."""
-    lanes: list[list[Any]] = []
+    lanes: list[list[TaskRun]] = []
     for task in tasks:
         free = min(lanes, key=lambda lane: lane[-1].stop, default=None)
         if free is None or (free[-1].stop > task.start and len(lanes) < _LANES):
@@ -118,5 +101,5 @@ def _lanes(tasks: Sequence[Any]) -> list[list[Any]]:
     return lanes
 
 
-def _tip(task: Any) -> str:
+def _tip(task: TaskRun) -> str:
     return f"{task.stop - task.start:.2f} s, {plural(task.rows, 'row')}: {task.label[-80:]}"

@@ -9,12 +9,13 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed
 
-from etl.display.result import input_notes
+from etl.counters import input_notes
+from etl.engine.guesses import run_on_guess, settle
 from etl.engine.plan.frames import INCREMENTAL_STAGE, as_dask
 from etl.engine.plan.query import Query, known_schema, push_down
 from etl.engine.run.calls import Executor
 from etl.engine.run.connect import current_executor
-from etl.engine.run.job import Job, on_best_guess, open_job, settle
+from etl.engine.run.job import Job, open_job
 from etl.engine.run.part import Receipt
 from etl.engine.run.runner import Runner
 from etl.ops.steps.frames import to_frame
@@ -48,7 +49,7 @@ def _run_whole(
             _log.info("%s", note)
         return receipts
 
-    return on_best_guess(query, executor, run, wanted)
+    return run_on_guess(query, executor, run, wanted)
 
 
 def head(query: Query, n: int) -> pa.Table:
@@ -57,7 +58,7 @@ def head(query: Query, n: int) -> pa.Table:
     def run(query: Query) -> pa.Table:
         return _first_rows(query, executor, functools.partial(_take, n), lambda t: len(t) >= n)
 
-    return on_best_guess(query, executor, run).slice(0, n)
+    return run_on_guess(query, executor, run).slice(0, n)
 
 
 def _first_rows(

@@ -16,9 +16,10 @@ from etl.engine.plan import identity
 from etl.engine.plan.frames import Frame
 from etl.engine.plan.query import Query, push_down
 from etl.formats.base import Format
+from etl.incremental import Incremental
 from etl.sinks.folder.contents import UNREPORTED
 from etl.sinks.folder.target import Target
-from etl.source import Incremental, to_record
+from etl.source import to_record
 from etl.storage.base import Store
 from etl.storage.manifest import FileEntry
 

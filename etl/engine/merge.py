@@ -30,13 +30,14 @@ from etl.engine.plan.query import Concat, Grouped, Query
 from etl.errors import EtlError
 from etl.formats.base import Format
 from etl.formats.splits import FileSplit
+from etl.incremental import Changes, Watermark
 from etl.ops.aggregate import Grouping
 from etl.ops.steps.expressions import Filter, Select
 from etl.ops.steps.functions import MapBatches
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.parts import Piece
 from etl.sinks.folder.target import Target
-from etl.source import Changes, ParallelMap, Progress, Source
+from etl.source import Guess, GuessingSource, ParallelMap, Source
 from etl.sources.files.source import FileSource
 from etl.storage.base import WritableStore
 from etl.values.arrays import to_arrow
@@ -140,7 +141,7 @@ class _ReadKeys(NewRows):
 
 
 @dataclass(frozen=True, eq=False)
-class _Earlier(Source[FileSplit]):
+class _Earlier(GuessingSource[FileSplit]):
     """The rows that the output has, oldest part first."""
 
     files: FileSource[Any]
@@ -167,8 +168,8 @@ class _Earlier(Source[FileSplit]):
             yield replace(self, files=files)
 
     @property
-    def provisional(self) -> bool:
-        return self.files.provisional
+    def guess(self) -> Guess:
+        return self.files.guess
 
     def settle(self, parallel_map: ParallelMap) -> "_Earlier":
         return replace(self, files=self.files.settle(parallel_map))
@@ -207,8 +208,8 @@ class _Earlier(Source[FileSplit]):
 
 
 def prepare(
-    new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Progress]
-) -> tuple[Query | None, Sequence[Progress]]:
+    new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Watermark]
+) -> tuple[Query | None, Sequence[Watermark]]:
     """Return the query for the merged output, if anything can change, and the progress to save."""
     from etl.sinks.folder import readback
 
@@ -233,7 +234,7 @@ def prepare(
     return Query(grouped, (MapBatches(rule, schema=schema),)), progress
 
 
-def _changes(progress: Sequence[Progress]) -> list[Changes]:
+def _changes(progress: Sequence[Watermark]) -> list[Changes]:
     return [each.changes for each in progress if each.changes]
 
 
@@ -264,7 +265,7 @@ def _changes_keys(new: NewRows, changes: Sequence[Changes]) -> bool:
     return bool(collect.count(Query(kinds, (Filter(pc.field(KIND) == int(Kind.NEW)),))))
 
 
-def _as_rekeyed(progress: Progress) -> Progress:
+def _as_rekeyed(progress: Watermark) -> Watermark:
     changes = progress.changes
     assert changes
     lineage = replace(changes.lineage, rekeys=True)

@@ -15,6 +15,7 @@ from etl.engine.finished import Outcome
 from etl.engine.plan import bookmarks
 from etl.engine.run.job import Job
 from etl.formats.base import Format
+from etl.incremental import Watermark
 from etl.result import Result, TaskRun
 from etl.sinks.folder import commit, existing, permissions
 from etl.sinks.folder.contents import SUCCESS, survey
@@ -22,7 +23,6 @@ from etl.sinks.folder.existing import Base
 from etl.sinks.folder.parts import Piece
 from etl.sinks.folder.staging import Stage
 from etl.sinks.folder.target import Target
-from etl.source import Progress
 from etl.storage import manifest
 from etl.storage.base import Status
 from etl.storage.manifest import BOOKMARKS, FileEntry, Manifest
@@ -43,7 +43,7 @@ class Staged:
     pieces: list[Piece]
     letter: str
     counters: Counter[str]
-    progress: Sequence[Progress]
+    progress: Sequence[Watermark]
     later_tasks: list[TaskRun] = field(default_factory=list)
     rewrites: bool = False
 

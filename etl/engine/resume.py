@@ -37,7 +37,7 @@ def header(job: Job, marks: dict[str, Any]) -> dict[str, Any]:
         "id": uuid.uuid4().hex,
         "fingerprint": marks,
         "leaves_note": True,
-        "guessing": any(reading.source.provisional for reading in job.readings),
+        "guessing": bool(job.query.guess),
         "plans": [to_record(list(reading.splits)) for reading in job.readings],
         "tasks": [[len(task) for task in r.source.pack(r.splits)] for r in job.readings],
     }

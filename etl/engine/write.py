@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS, RESUMED_TASKS
 from etl.engine import assemble, finished, merge, publish, resume
+from etl.engine.guesses import run_on_guess, settle
 from etl.engine.journal import Journal, Saved
 from etl.engine.plan import bookmarks, identity
 from etl.engine.plan.query import Query, known_schema, push_down
 from etl.engine.publish import Staged
 from etl.engine.run.calls import Executor
 from etl.engine.run.connect import current_executor
-from etl.engine.run.job import FinalError, Job, on_best_guess, open_job, settle
+from etl.engine.run.job import Job, open_job
 from etl.engine.run.part import Receipt
 from etl.errors import EtlError, UsageError
 from etl.formats.base import Format
@@ -126,7 +127,7 @@ class _Run:
             with self.fenced(), open_job(query, executor) as job:
                 return self._stage_rows(job)
 
-        staged = on_best_guess(query, executor, attempt)
+        staged = run_on_guess(query, executor, attempt)
         if target.mode == "overwrite":
             self._check_some_accepted(staged)
         if target.mode == "merge":
@@ -349,7 +350,7 @@ def _final() -> Iterator[None]:
     try:
         yield
     except EtlError as error:
-        raise FinalError(str(error)) from None
+        raise EtlError(str(error)) from None
 
 
 def _write_rows(

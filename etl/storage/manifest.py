@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.source import Bookmark
+from etl.incremental import Bookmark
 from etl.storage.base import Store
 from etl.values.schema import decode_schema, encode_schema
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from etl.errors import EtlError, UsageError, unknown
+from etl.errors import EtlError, MissingColumnError, UsageError, unknown
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
 from etl.values.spelling import is_binary, is_list, is_text, without_views
@@ -28,7 +28,7 @@ def require_columns(names: Iterable[str], known: Iterable[str]) -> None:
     columns = dict.fromkeys(known)
     for name in names:
         if name not in columns:
-            raise UsageError(unknown("column", name, columns))
+            raise MissingColumnError(unknown("column", name, columns))
 
 
 def as_schema(schema: SchemaLike) -> pa.Schema:

@@ -14,18 +14,18 @@ from etl.engine.plan.lineage import Branch, branches, lineages
 from etl.engine.plan.query import Query
 from etl.engine.run.job import Job
 from etl.errors import UsageError
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.target import Target
-from etl.source import (
+from etl.incremental import (
     Bookmark,
     Destination,
     Increment,
     Incremental,
     Likeness,
     Lineage,
-    Progress,
-    Source,
+    Watermark,
 )
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.target import Target
+from etl.source import Source
 from etl.storage.base import WritableStore
 from etl.storage.manifest import BOOKMARKS
 
@@ -127,7 +127,7 @@ def _create(store: WritableStore, folder: str, output: str | None, name: str) ->
     return store.create(f"{folder}/{name}", output)
 
 
-def progress(job: Job) -> list[Progress]:
+def progress(job: Job) -> list[Watermark]:
     """Ask each incremental source of a finished job how far it got."""
     made = []
     busy = bool(job.counters("write")[MAP_INPUT_RECORDS])
@@ -139,13 +139,13 @@ def progress(job: Job) -> list[Progress]:
                 if part.origin and part.origin[0] == number
                 for finding in receipt.findings
             ]
-            reached = reading.source.progress(reading.splits, findings, busy)
+            reached = reading.source.watermark(reading.splits, findings, busy)
             bookmark = reached.bookmark and _noted(reached.bookmark, _STEPS, _digest(branch))
             made.append(replace(reached, bookmark=bookmark))
     return made
 
 
-def advanced(earlier: Sequence[Bookmark], made: Sequence[Progress]) -> tuple[Bookmark, ...]:
+def advanced(earlier: Sequence[Bookmark], made: Sequence[Watermark]) -> tuple[Bookmark, ...]:
     """Return an output's next bookmarks. One that no source moved stays as it is."""
     replaced = [old for each in made if each.bookmark for old in each.replaces]
     needed = [old for each in made if not each.bookmark for old in each.replaces]
@@ -154,7 +154,7 @@ def advanced(earlier: Sequence[Bookmark], made: Sequence[Progress]) -> tuple[Boo
     return (*kept, *new)
 
 
-def _changed_key(made: Progress) -> list[str] | None:
+def _changed_key(made: Watermark) -> list[str] | None:
     lineage = made.changes and made.changes.lineage
     return list(lineage.key) if lineage and lineage.rekeys else None
 

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from etl.engine.plan.query import Grouped, Query, known_schema
 from etl.errors import UsageError
+from etl.incremental import Incremental, Lineage
 from etl.ops.steps.chain import Step
 from etl.ops.steps.expressions import Filter, WithColumns
 from etl.ops.steps.functions import FunctionStep
-from etl.source import Incremental, Lineage, Source
+from etl.source import Source
 
 
 @dataclass(frozen=True)

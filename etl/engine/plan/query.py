@@ -9,12 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from etl.engine.plan.frames import Frame
-from etl.errors import EtlError, UsageError
+from etl.errors import ColumnTypeError, EtlError, MissingColumnError
+from etl.incremental import Incremental
 from etl.ops.aggregate import Grouping
 from etl.ops.steps.chain import Step, output_schema
 from etl.ops.steps.expressions import Filter, Select
 from etl.ops.steps.functions import FunctionStep
-from etl.source import Incremental, Source
+from etl.source import Guess, GuessingSource, Source
 from etl.values.schema import widen
 
 
@@ -78,6 +79,16 @@ class Query:
         return [query.origin for query in self.walk() if isinstance(query.origin, Source)]
 
     @property
+    def guessing_sources(self) -> list[GuessingSource[Any]]:
+        return [each for each in self.sources if isinstance(each, GuessingSource) and each.guess]
+
+    @property
+    def guess(self) -> Guess:
+        """All that the sources have taken from samples."""
+        guesses = (source.guess for source in self.guessing_sources)
+        return functools.reduce(operator.or_, guesses, Guess.NOTHING)
+
+    @property
     def is_incremental(self) -> bool:
         """Whether any of the rows come from an incremental source, be it through Dask."""
         return any(
@@ -117,14 +128,14 @@ def concat_schema(schemas: list[pa.Schema | None]) -> pa.Schema | None:
             n for n in whole.names + schema.names if (n in whole.names) != (n in schema.names)
         ]:
             has, lacks = (first, i) if odd[0] in whole.names else (i, first)
-            raise UsageError(
+            raise MissingColumnError(
                 f'Cannot concat: dataset {has} has a column "{odd[0]}", and dataset {lacks} has '
                 "not. Add it with with_columns, or leave it out with select."
             )
         try:
             whole = widen(whole, schema)
         except EtlError as error:
-            raise UsageError(
+            raise ColumnTypeError(
                 f"Cannot concat dataset {i} to those before it. {error} "
                 "Cast it to one type first, with with_columns."
             ) from None

@@ -1,30 +1,24 @@
 """One run of a query: open its sources, build its parts, and check what they report."""
 
 import contextlib
-import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from etl.attempt import on_cluster
 from etl.counters import MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_OUTPUT_RECORDS
 from etl.engine.plan.frames import Frame
-from etl.engine.plan.query import Concat, Grouped, Query, concat_schema, known_schema, push_down
-from etl.engine.plan.reading import Reading, size_of
+from etl.engine.plan.query import Concat, Grouped, Query, concat_schema, known_schema
+from etl.engine.plan.reading import Reading
 from etl.engine.run.calls import Executor
 from etl.engine.run.part import Part
 from etl.engine.run.runner import Runner
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.engine.shuffle.exchange import exchange
-from etl.errors import EtlError, UsageError
 from etl.ops.steps.functions import Unify
 from etl.result import TaskRun
 from etl.source import Source
-
-T = TypeVar("T")
-
-_QUICK_TO_SETTLE = 1 << 30  # bytes
 
 
 class Job:
@@ -109,54 +103,3 @@ def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterato
         if whole:
             query = query.with_sources(lambda s: runner.cleanup.enter_context(s.session()))
         yield Job(query, runner)
-
-
-def settle(query: Query, executor: Executor) -> Query:
-    """Replace each source that guesses by one that has seen its whole input."""
-    parallel_map = functools.partial(Runner(executor).map, "inspect")
-    return query.with_sources(lambda s: s.settle(parallel_map) if s.provisional else s)
-
-
-class FinalError(EtlError):
-    """A fault that no source's guess can have caused."""
-
-
-def on_best_guess(
-    query: Query, executor: Executor, run: Callable[[Query], T], wanted: set[str] | None = None
-) -> T:
-    """Run on what the sources guess from a sample. If that fails, run on the settled truth."""
-    guessing = any(source.provisional for source in query.sources)
-    try:
-        query = push_down(query, wanted)
-        return run(query)
-    except Exception as error:
-        if isinstance(error, FinalError):
-            raise
-        # Asked again, since the files may have grown past the sample before the job began.
-        if not (guessing or any(source.provisional for source in query.sources)):
-            raise
-        if not _worth_settling(query, error):
-            error.add_note("Types were inferred from a sample. If one is wrong, pass schema=.")
-            raise
-        failure = error
-    settled = settle(query, executor)
-    if not any(map(_differ, query.sources, settled.sources)) and _is_own(failure):
-        raise failure
-    return run(push_down(settled, wanted))
-
-
-def _is_own(error: Exception) -> bool:
-    """Whether an error comes from the job's own steps, not from reading its sources."""
-    return isinstance(error, UsageError) or not isinstance(error, EtlError)
-
-
-def _worth_settling(query: Query, error: Exception) -> bool:
-    """A mistake in a step is seldom the guess's fault, and should not wait for a long scan."""
-    if not _is_own(error):
-        return True
-    guessing = (source for source in query.sources if source.provisional)
-    return sum(size_of(split) for s in guessing for split in s.plan()) <= _QUICK_TO_SETTLE
-
-
-def _differ(guess: Source[Any], truth: Source[Any]) -> bool:
-    return not guess.schema.equals(truth.schema) or guess.identity() != truth.identity()

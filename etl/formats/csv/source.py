@@ -15,7 +15,7 @@ from etl.counters import (
     SUBHEADER_ROWS_SKIPPED,
     TITLE_ROWS_SKIPPED,
 )
-from etl.errors import EtlError, UsageError
+from etl.errors import EtlError, UsageError, WrongGuessError
 from etl.formats.csv import notes, reader
 from etl.formats.csv.dialect import Dialect, Expected
 from etl.formats.csv.fields import joined_rows
@@ -28,7 +28,7 @@ from etl.formats.csv.settling import Firsts, Surveyed, survey
 from etl.formats.csv.values import Reading, Style
 from etl.formats.options import FileArguments, Paths
 from etl.formats.splits import FileSplit
-from etl.source import ParallelMap
+from etl.source import Guess, ParallelMap
 from etl.sources.files.source import FileSource, Known, Layout
 from etl.values.schema import SchemaLike, no_columns, require_columns
 from etl.values.spelling import is_text
@@ -83,8 +83,9 @@ class CsvSource(FileSource[CsvLayout]):
         return [*super().identity(), readings, firsts]
 
     @property
-    def guesses_types(self) -> bool:
-        return self.provisional and bool(self.layout.readings)
+    def guess(self) -> Guess:
+        types = Guess.TYPES if self.layout.readings else Guess.NOTHING
+        return types | Guess.RECORDS if self.provisional else Guess.NOTHING
 
     def splittable(self, file: FileSplit) -> bool:
         return super().splittable(file) and self._csv.encoding == "utf-8"
@@ -155,7 +156,10 @@ class CsvSource(FileSource[CsvLayout]):
                     typed = {n: _typed(layout, split, n, v, style) for n, v in rows.columns.items()}
                     yield pa.table(typed) if typed else no_columns(rows.count)
         except Flaw as flaw:
-            raise opener.locate(split, flaw) from None
+            error = opener.locate(split, flaw)
+            if layout.provisional and split.start:
+                raise WrongGuessError(str(error)) from None
+            raise error from None
         _count({FOOTER_ROWS_SKIPPED: span.footer_rows, ROWS_JOINED_BY_QUOTES: span.joined_rows})
         if span.dialect and not split.start:
             _count({TITLE_ROWS_SKIPPED: span.dialect.title_rows})
@@ -168,7 +172,7 @@ class CsvSource(FileSource[CsvLayout]):
         layout, expected = self.layout, 0
         for path, start, first, last, _ in findings:
             if start and first != expected:
-                raise EtlError(f"{path}: the splits do not meet at byte {expected}.")
+                raise WrongGuessError(f"{path}: the splits do not meet at byte {expected}.")
             expected = last
         later = ({n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings)
         for name, reading in decide(merge([layout.evidence, *later]), layout.delimiter).items():
@@ -340,7 +344,7 @@ def _typed(layout: CsvLayout, split: FileSplit, name: str, values: pa.Array, sty
 
 
 def _wrong_guess(where: str, name: str, reading: Reading) -> EtlError:
-    return EtlError(
+    return WrongGuessError(
         f'{where}: column "{name}" is not {reading.type} as its first rows suggested. '
         "Name its type in schema=."
     )

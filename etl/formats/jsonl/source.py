@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.attempt import Attempt, Rejected
-from etl.errors import EtlError, UsageError, unknown
+from etl.errors import EtlError, UsageError, WrongGuessError, unknown
 from etl.formats.decoding import check_encoding
 from etl.formats.delimiters import findable
 from etl.formats.jsonl.exact import Line, convert_lines, parse_lines
@@ -146,7 +146,7 @@ class JsonlSource(FileSource[JsonLayout]):
             shape.merge(layout.shapes.get(name, shape))
             shape.observe(values)
             if name not in layout.shapes or shape.type() != layout.schema.field(name).type:
-                raise EtlError(
+                raise WrongGuessError(
                     f'{split.path}, from byte {lines[0].offset}: column "{name}" is '
                     f"{shape.type()}, which the first lines did not show. Name it in schema=."
                 )

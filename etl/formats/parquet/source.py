@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import BYTES_READ, counter
-from etl.errors import EtlError
+from etl.errors import EtlError, WrongGuessError
 from etl.formats.parquet.file import ParquetFile
 from etl.formats.parquet.geometry import geometries
 from etl.formats.parquet.groups import group_middles
@@ -143,7 +143,9 @@ class ParquetSource(FileSource[ParquetLayout]):
         joined = _join(self.layout, fields)
         # Schemas are compared without their metadata, which is what marks geometry.
         if joined != guess or list(geometries(joined)) != list(geometries(guess)):
-            raise EtlError(f"{split.path} has other columns than the first file. Pass schema=.")
+            raise WrongGuessError(
+                f"{split.path} has other columns than the first file. Pass schema=."
+            )
 
 
 def _known(schema: pa.Schema, spellings: Sequence[str]) -> list[pa.Field]:

@@ -13,7 +13,7 @@ from etl.counters import (
     REDUCE_INPUT_GROUPS,
     counter,
 )
-from etl.errors import UsageError, unknown
+from etl.errors import ColumnTypeError, UsageError, unknown
 from etl.ops.aggregate.aggregation import Aggregation
 from etl.ops.aggregate.builtin import BUILT_IN
 from etl.ops.aggregate.combiner import Merger, Pile, windows
@@ -173,7 +173,7 @@ class Grouping:
             try:
                 comparable(pa.nulls(0, source.field(key).type))
             except pa.ArrowTypeError:
-                raise UsageError(
+                raise ColumnTypeError(
                     f'Cannot group by "{key}", which is {source.field(key).type}. '
                     "Make columns of its parts first, with with_columns."
                 ) from None

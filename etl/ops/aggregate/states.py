@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from etl.errors import EtlError, UsageError
+from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.builtin import BUILT_IN, SIZE
 from etl.ops.aggregate.combiner import Combiner, Merger
@@ -45,7 +45,7 @@ class Measure:
                     "to a decimal with more digits or to float64."
                 ) from None
             elif kind and isinstance(error, pa.ArrowTypeError | pa.ArrowNotImplementedError):
-                raise UsageError(
+                raise ColumnTypeError(
                     f'Cannot compute {self}: "{self.column}" is {kind}, which '
                     f"{self.aggregation.name} does not take. Cast it first, with with_columns."
                 ) from None

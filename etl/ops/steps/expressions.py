@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.errors import EtlError, UsageError
+from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.values.casting import cast
 from etl.values.expression_literals import decimal_casts, project, with_exact_constants
 from etl.values.misfits import MisfitError
@@ -46,7 +46,9 @@ class Filter:
     def apply(self, table: pa.Table) -> pa.Table:
         mask = _evaluate(table, self.predicate)
         if mask.type not in (pa.bool_(), pa.null()):
-            raise UsageError(f"{self.describe()} gives {mask.type}, and must give true or false.")
+            raise ColumnTypeError(
+                f"{self.describe()} gives {mask.type}, and must give true or false."
+            )
         mask = mask.cast(pa.bool_())
         try:
             return table.filter(mask)
@@ -108,7 +110,7 @@ def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
         require_columns([reason.removeprefix(missing).partition(") in ")[0]], table.column_names)
     if reason.startswith("Decimal precision out of range"):
         reason += ". Cast a column to a decimal of fewer digits, or to pa.decimal256."
-    kind = EtlError if _binds(exact, table.schema) else UsageError
+    kind = EtlError if _binds(exact, table.schema) else ColumnTypeError
     raise kind(f"Cannot compute {expression}: {reason}")
 
 

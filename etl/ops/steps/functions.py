@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from etl.errors import EtlError, UsageError
+from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.ops.steps.frames import from_frame, to_frame
 from etl.ops.steps.from_python import to_column
 from etl.ops.steps.to_python import to_python
@@ -44,7 +44,7 @@ class FunctionStep(ABC):
 
     def explain(self, error: Exception) -> EtlError:
         """Say which step's output did not fit, and what to do."""
-        return UsageError(f"{error} {self.advice.format(step=self.describe())}")
+        return ColumnTypeError(f"{error} {self.advice.format(step=self.describe())}")
 
 
 @dataclass(frozen=True, eq=False)

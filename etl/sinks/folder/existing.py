@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from etl.errors import EtlError
+from etl.errors import EtlError, SchemaMismatchError
 from etl.formats.base import Format
 from etl.formats.compression import DAMAGE, codec_of, decompress
+from etl.incremental import Bookmark
 from etl.sinks.folder.contents import Contents
 from etl.sinks.folder.target import Target
-from etl.source import Bookmark
 from etl.storage import manifest
 from etl.storage.base import Status, Store
 from etl.storage.manifest import FileEntry, Manifest
@@ -135,7 +135,9 @@ class Base:
             ) from None
 
     def _misfit(self, fault_and_remedy: str) -> EtlError:
-        return EtlError(f"Cannot add to {self.url}. {fault_and_remedy}, or write to another path.")
+        return SchemaMismatchError(
+            f"Cannot add to {self.url}. {fault_and_remedy}, or write to another path."
+        )
 
 
 def _holds(old: pa.DataType, new: pa.DataType) -> bool:

@@ -21,7 +21,7 @@ from etl.formats.options import FileArguments, FileOptions, Paths
 from etl.formats.splits import FileSplit, hosts_at, pack_small, split_ranges
 from etl.formats.stream import open_file
 from etl.plan import Plan
-from etl.source import ParallelMap, Source
+from etl.source import Guess, GuessingSource, ParallelMap
 from etl.sources.files.listing import InputFile, list_files
 from etl.sources.files.partitions import (
     Partition,
@@ -76,7 +76,7 @@ class _Survey(Generic[L]):
     order: tuple[str, ...]
 
 
-class FileSource(Source[FileSplit], Generic[L]):
+class FileSource(GuessingSource[FileSplit], Generic[L]):
     """Files of one format. A format defines `name`, `inspect` and `read_split`."""
 
     reads_every_byte = True
@@ -183,6 +183,10 @@ class FileSource(Source[FileSplit], Generic[L]):
     @property
     def provisional(self) -> bool:
         return self.layout.provisional
+
+    @property
+    def guess(self) -> Guess:
+        return Guess.COLUMNS | Guess.TYPES if self.provisional else Guess.NOTHING
 
     def describe(self) -> str:
         return f"{self.name} {self._label}"

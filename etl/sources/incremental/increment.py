@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from etl import attempt
 from etl.databases.model import Page
+from etl.incremental import Changes, Destination, Increment, Watermark
 from etl.plan import Plan
-from etl.source import Changes, Destination, Increment, Progress
 from etl.sources.incremental import ledger
 from etl.sources.incremental.audit import narrowed
 from etl.sources.incremental.cursor import Cursor, Mark
@@ -129,7 +129,7 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
         ]
         return replace(self, fresh=fresh), splits
 
-    def progress(self, splits: Sequence[Split], findings: Sequence[Any], busy: bool) -> Progress:
+    def watermark(self, splits: Sequence[Split], findings: Sequence[Any], busy: bool) -> Watermark:
         survey, found = self.survey, _own(findings)
         state, audited = survey.state, survey.findings
         rows = sum(each["rows"] for each in found)
@@ -155,7 +155,7 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
         last_value = max(values) if comparable else next(iter(values), None)
         key_files = tuple(each["keys"] for each in found if each.get("keys"))
         changes = self.changes and replace(self.changes, key_files=key_files)
-        return Progress(bookmark, self.ledger.destination.bookmarks, last_value, changes)
+        return Watermark(bookmark, self.ledger.destination.bookmarks, last_value, changes)
 
     def _earlier_files(self) -> dict[str, int]:
         """Return the next ledger's files, but for those of the rows that this job read."""

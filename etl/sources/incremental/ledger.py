@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from etl.errors import EtlError
-from etl.source import Destination
+from etl.incremental import Destination
 from etl.sources.incremental.options import AFRESH
 from etl.sources.incremental.tokens import Tokens
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from etl.databases.model import Select
-from etl.source import Changes, Lineage
+from etl.incremental import Changes, Lineage
 from etl.sources.incremental.table import Table
 from etl.sources.sql.source import SqlSource
 

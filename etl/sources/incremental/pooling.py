@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from etl.errors import EtlError
-from etl.source import Destination
+from etl.incremental import Destination
 from etl.sources.incremental import ledger
 from etl.sources.incremental.audit import Audit, narrowed
 from etl.sources.incremental.cursor import Mark

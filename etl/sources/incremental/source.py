@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.databases.model import Page, Paging
+from etl.incremental import Bookmark, Destination, Incremental, Likeness
 from etl.plan import Plan
-from etl.source import Bookmark, Destination, Incremental, Likeness, Source, to_record
+from etl.source import Source, to_record
 from etl.sources.incremental import state
 from etl.sources.incremental.audit import narrowed
 from etl.sources.incremental.cursor import Floor

@@ -6,7 +6,8 @@ from functools import cached_property
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.source import Changes, Destination, to_record
+from etl.incremental import Changes, Destination
+from etl.source import to_record
 from etl.sources.incremental import ledger, merging, sample, state, survey
 from etl.sources.incremental.audit import narrowed
 from etl.sources.incremental.increment import SqlIncrement

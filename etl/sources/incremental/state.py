@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from etl.errors import EtlError
-from etl.source import Bookmark, Destination, Likeness
+from etl.incremental import Bookmark, Destination, Likeness
 from etl.sources.incremental.cursor import Floor, Mark
 from etl.sources.incremental.options import AFRESH
 from etl.sources.incremental.sample import Sample

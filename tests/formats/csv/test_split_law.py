@@ -94,8 +94,7 @@ def test_a_quoted_field_longer_than_many_splits(save):
 
 def test_a_right_guess_needs_no_second_pass(save, monkeypatch):
     path = save("id,note\n" + "".join(f'{n},"line\n{n},x\n"\n' for n in range(40_000)))
-    monkeypatch.delattr("etl.sources.files.source.FileSource.settle")
-    monkeypatch.delattr("etl.source.Source.settle")
+    monkeypatch.setattr("etl.sources.files.source.FileSource.settle", None)
     table = etl.read_csv(path, split_size=30_011).to_arrow()
     assert table["id"].to_pylist() == list(range(40_000))
 

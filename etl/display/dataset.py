@@ -1,16 +1,19 @@
 """A dataset's source, steps and schema, worked out without running it."""
 
+from etl.dataset import Dataset
 from etl.display.card import Card, Grid, ends
 from etl.engine.plan.query import Concat, Query, known_schema
 from etl.errors import EtlError
+from etl.source import Guess
 
 
-def outline(query: Query) -> Card:
+def dataset_card(dataset: Dataset) -> Card:
+    query = dataset._query
     first, *rest = _recipe(query)
     lines = [line or "..." for line in ends(rest, 20)]
     try:
         schema = known_schema(query)
-        provisional = any(source.guesses_types for source in query.sources)
+        provisional = Guess.TYPES in query.guess
     except EtlError as error:
         return Card(f"Dataset: {first}", [*lines, f"It cannot run: {error}"])
     if schema is None:
