@@ -192,7 +192,7 @@ def _reading(flags: Flags) -> dict[str, Any]:
     if not flags["query"] or flags.among("num_mappers", "split_by"):
         options["splits"] = mappers
     options |= given(on_invalid=flags["on_invalid"], row_security=flags["row_security"])
-    # MySQL's driver is told to stream by a negative size.
+    # Some JDBC drivers are told to stream by a negative size.
     return options | {"fetch_size": fetch_size} if fetch_size > 0 else options
 
 
@@ -204,8 +204,8 @@ def _bounds(
     try:
         rows = etl.read_sql(url, query=query, splits=1, **login).to_arrow()
     except EtlError as error:
-        # PostgreSQL gives both columns of `SELECT 1, 9` one name, and MySQL those of `SELECT 1, 1`.
-        if not isinstance(error, UsageError) and "Duplicate column name" not in str(error):
+        # Both columns of `SELECT 1, 1` may have one name, which we or the server then refuse.
+        if not isinstance(error, UsageError) and "duplicate column" not in str(error).lower():
             raise
         named = f"WITH bounds (low, high) AS ({query.rstrip('; ')}) SELECT low, high FROM bounds"
         rows = etl.read_sql(url, query=named, splits=1, **login).to_arrow()

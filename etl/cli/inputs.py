@@ -10,6 +10,7 @@ import etl
 from etl.cli.column_types import type_option
 from etl.cli.common import comma_list, given, options, sql_value_options
 from etl.cli.sqoop_syntax import character
+from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ FORMATS_BY_ENDING = {
     "pq": "parquet",
 }
 _ENDING = re.compile(r"\.(\w+?)(\.(gz|bz2|zst|xz))?$", re.IGNORECASE)
-_DATABASE = re.compile(r"jdbc:|(sqlite|postgres(ql)?|mysql|mariadb|mssql|oracle|\w+\+\w+)://")
 
 # The options that each kind of input takes, besides --columns.
 _SPLITTING = {"split_size", "recursive", "storage_option"}
@@ -153,7 +153,7 @@ def read(
     paths = [connect, *inputs] if connect else list(inputs)
     if not paths:
         raise UsageError("Name the input: files, or a database URL with --table.")
-    if connect or _DATABASE.match(paths[0]) or arguments.keys() & {"table", "query"}:
+    if connect or DATABASE_URL.match(paths[0]) or arguments.keys() & {"table", "query"}:
         kind = "SQL"
     kind = kind or _format_of(paths, arguments)
     for name in arguments.keys() - _TAKES[kind]:

@@ -1,1 +1,1 @@
-"""How to talk to each database."""
+"""Databases. Each is a flavour, which knows a vendor, and a transport, which knows a driver."""

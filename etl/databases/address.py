@@ -7,6 +7,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 import sqlalchemy as sa
 
+from etl.databases.registry import EXAMPLE, PLACE_SETTING, USUAL_PORTS
 from etl.errors import UsageError
 
 _SECRET_NAME = (
@@ -17,29 +18,22 @@ _SECRET_PARAMETER = re.compile(rf"(?is)([?&;](?:{_SECRET_NAME})=)(.*?)(?=&\w+=|$
 _PARAMETERS = re.compile(r"(?:/[^/?@]*|@[^/?@]*)(\?\w+=)(?![^&=]*@[^&=/]*/)")
 # A secret inside another part of a URL: an ODBC string, or a setting after the wrong mark.
 _NESTED_SECRET = re.compile(rf"(?is)\b((?:{_SECRET_NAME})\s*=\s*)(.+)")
-_USUAL_PORT = re.compile(r":(?:3306|5432)(?=[,/]|$)")
-_BACKENDS = {"mariadb": "mysql", "informix-sqli": "informix"}
-# The settings by which drivers choose a server, a database or the default schema.
-_PLACE_SETTING = re.compile(
-    r"(?i)host|hostaddr|port|portnumber|service|unix_socket|dsn|server|servername|instancename"
-    r"|informixserver|db|dbname|database|databasename|service_name|catalog|schema|currentschema"
-    r"|searchpath|libraries"
-)
+_USUAL_PORT = re.compile(rf":(?:{'|'.join(map(str, USUAL_PORTS))})(?=[,/]|$)")
 
 
 @dataclass(frozen=True, repr=False)
 class Address:
-    """A database URL. Its text forms leave out the password and the parameters.
-
-    The fields after `url` hold settings of the URL that the dialect follows, and not the driver.
-    """
+    """A database URL. Its text forms leave out the password and the parameters."""
 
     url: sa.URL
     _: KW_ONLY
+    jars: tuple[str, ...] = ()
+    driver: str | None = None
+    """The class of a JDBC driver."""
     search_path: str | None = None
-    """PostgreSQL's schemas for names that have none."""
-    zero_dates: str | None = None
-    """What MySQL's 0000-00-00 becomes: "null" or "round"."""
+    """The schemas in which to look for a name that has none."""
+    followed: tuple[tuple[str, str], ...] = ()
+    """Other settings that were taken out of the URL, for the flavour to follow."""
     notes: tuple[str, ...] = ()
     """What a plan should say of settings that are not followed."""
 
@@ -49,15 +43,12 @@ class Address:
         parsed = url if isinstance(url, sa.URL) else _parse(url)
         if parsed is None:
             # The text is not repeated, since nobody can tell which part of it is the password.
-            raise UsageError(
-                "The database URL cannot be read. It should look like "
-                "postgresql://user:password@host:5432/database or sqlite:///path/to/file.db."
-            )
+            raise UsageError(f"The database URL cannot be read. It should look like {EXAMPLE}.")
         if user is not None:
             parsed = parsed.difference_update_query(["user"]).set(username=user)
         if password is not None:
             parsed = parsed.difference_update_query(["password"]).set(password=password)
-        return cls(parsed)
+        return cls(parsed.set(drivername=parsed.drivername.lower()))
 
     def __repr__(self) -> str:
         url = self.url
@@ -66,10 +57,9 @@ class Address:
         return without_secrets(f"{public}/{url.database or ''}")
 
     @property
-    def backend(self) -> str:
-        """The kind of database, whatever the driver. MariaDB counts as "mysql"."""
-        name = self._scheme()
-        return _BACKENDS.get(name, name)
+    def scheme(self) -> str:
+        """The word by which the URL names the kind of database."""
+        return self.url.get_backend_name()
 
     @property
     def identity(self) -> str:
@@ -77,7 +67,7 @@ class Address:
         settings = {k.lower(): ",".join(v) for k, v in self.url.normalized_query.items()}
         odbc = re.findall(r"(?:^|;)\s*(\w+)=([^;]*)", settings.get("odbc_connect", ""))
         settings |= {name.lower(): value for name, value in odbc}
-        chosen = [f"{k}={v}" for k, v in sorted(settings.items()) if _PLACE_SETTING.fullmatch(k)]
+        chosen = [f"{k}={v}" for k, v in sorted(settings.items()) if PLACE_SETTING.fullmatch(k)]
         path = [f"search_path={self.search_path}"] if self.search_path else []
         return ";".join(map(without_secrets, [_USUAL_PORT.sub("", self._place()), *chosen, *path]))
 
@@ -104,9 +94,6 @@ class Address:
             "Give each time in a filter or query its offset."
         )
         return replace(self, notes=(*self.notes, note))
-
-    def _scheme(self) -> str:
-        return self.url.get_backend_name()
 
     def _place(self) -> str:
         url = self.url

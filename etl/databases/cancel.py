@@ -1,35 +1,52 @@
 """Wait for long statements in a way that Ctrl-C can end, which a driver's own wait is not."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
 import sqlalchemy as sa
 
-from etl.databases.dialect import Dialect
+from etl.attempt import Attempt
+from etl.databases.database import Database
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
-def cancellable(dialect: Dialect, connection: sa.Connection, ask: Callable[[], T]) -> T:
+def cancellable(database: Database, connection: sa.Connection, ask: Callable[[], T]) -> T:
     """Return `ask()`, and stop its statement on `connection` if this thread is interrupted."""
-    answer: Future[T] = Future()  # Made first, as Ctrl-C may come while the thread starts.
 
-    def work() -> None:
+    def call(link: sa.Connection) -> T:
+        with database.interruptible(link):
+            return ask()
+
+    with database.errors():
+        return in_threads(call, [connection])[0]
+
+
+def in_threads(function: Callable[[S], T], items: Sequence[S], threads: int = 1) -> list[T]:
+    """Call a function on each item, and stop its statements if this thread is interrupted."""
+    shared = Attempt()
+    # They are made first, as Ctrl-C may come while a thread starts.
+    answers: list[Future[T]] = [Future() for _ in items]
+
+    def work(answer: Future[T], item: S) -> None:
         if answer.set_running_or_notify_cancel():
             try:
-                answer.set_result(ask())
+                with shared.active():
+                    answer.set_result(function(item))
             except BaseException as error:
                 answer.set_exception(error)
 
-    try:
-        threading.Thread(target=work, name="etl-plan").start()
-        with dialect.errors():
-            return answer.result()
-    finally:
-        while not (answer.cancel() or answer.done()):
-            with suppress(Exception):
-                dialect.cancel(connection)
-            wait([answer], timeout=0.1)
+    with ThreadPoolExecutor(threads, "etl-plan") as pool:
+        try:
+            for pair in zip(answers, items, strict=True):
+                pool.submit(work, *pair)
+            return [each.result() for each in answers]
+        finally:
+            while running := [each for each in answers if not (each.cancel() or each.done())]:
+                for interrupt in list(shared.interrupts):
+                    with suppress(Exception):
+                        interrupt()
+                wait(running, timeout=0.1)

@@ -1,4 +1,4 @@
-"""The plain values that pass between the planner, the dialects and the source."""
+"""The plain values that pass between the planner, the databases and the source."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ class Column:
 
     `fetch`, `bound` and `operand` are SQL in which `{0}` stands for the quoted name. `fetch` is
     what readers select, and `operand` is what pages compare with their bounds.
-    `bound` is what the planner selects and hands to `Dialect.literal`; it is None for a
+    `bound` is what the planner selects and hands to `Syntax.literal`; it is None for a
     column that cannot be a key. `comparable` says that SQL compares its values as Arrow does, so
     that a filter on it may be pushed down. `nullable` is a hint, on which no row may depend:
     catalogues and result headers call columns NOT NULL that hold NULLs. A `hidden` column is read
@@ -52,7 +52,7 @@ class Relation:
 
     `sql` is what follows FROM. `indexes` are in order of preference. `definition` is the text of a
     view or query, and `nested` that of each view that it reads. `address` is a hidden column that
-    holds each row's physical place. `name` is a table's schema and name, unquoted, for dialects
+    holds each row's physical place. `name` is a table's schema and name, unquoted, for catalogues
     that look it up again.
 
     Two runs of a view or query may differ. `volatile` names a cause for which they are meant to,
@@ -89,6 +89,28 @@ class Select:
     order: tuple[str, ...] = ()
     offset: int = 0
     limit: int | None = None
+
+    def standard_sql(self) -> str:
+        """Write it with LIMIT and OFFSET, on one line."""
+        sql = f"SELECT {', '.join(self.columns)} FROM {self.source}"
+        if self.where:
+            sql += f" WHERE {' AND '.join(self.where)}"
+        if self.order:
+            sql += f" ORDER BY {', '.join(self.order)}"
+        if self.limit is not None:
+            sql += f" LIMIT {self.limit}"
+        return f"{sql} OFFSET {self.offset}" if self.offset else sql
+
+
+@dataclass(frozen=True)
+class ServerHash:
+    """SQL for a 64-bit hash of a row. Outputs store these, so other SQL needs another `method`."""
+
+    method: str
+    sql: str
+    type: pa.DataType
+    too_large: str = ""
+    """What to do if the server gives NULL for a row."""
 
 
 @dataclass(frozen=True)

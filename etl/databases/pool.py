@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from etl.databases.dialect import Dialect
+from etl.databases.database import Database
 from etl.errors import TransientError
 
 
@@ -16,33 +16,33 @@ class ConnectionPool:
     They stay in the client's process. Idle on a cluster's workers, they would break the cap.
 
     DDL that waits for the `holder` of a table's lock keeps new connections from that table. Pages
-    then take turns on the holder, as they do from the start if the job has `no_other`.
+    then take turns on the holder, as they do from the start with `holder_only`.
     """
 
     def __init__(
         self,
-        dialect: Dialect,
+        database: Database,
         connect: Callable[[], sa.Connection],
         holder: sa.Connection | None = None,
-        no_other: bool = False,
+        holder_only: bool = False,
     ) -> None:
-        self._dialect, self._connect = dialect, connect
-        self._holder, self._no_other = holder, no_other
+        self._database, self._connect = database, connect
+        self._holder, self._holder_only = holder, holder_only
         self._idle: list[sa.Connection] = []
         self._closed = False
         self._lock, self._turn = threading.Lock(), threading.Lock()
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        """As `Dialect.connect`. A connection is kept only if its block ends well."""
+        """As `Database.connect`. A connection is kept only if its block ends well."""
         if (connection := self._take()) is None:
             assert self._holder
-            with self._turn, self._closing_on_error(self._holder):
+            with self._turn, self._database.closing_on_error(self._holder):
                 if self._holder.closed:
-                    raise TransientError(f"A connection to {self._dialect.address} was lost.")
+                    raise TransientError(f"A connection to {self._database.address} was lost.")
                 yield self._holder
             return
-        with self._closing_on_error(connection):
+        with self._database.closing_on_error(connection):
             yield connection
         with self._lock:
             self._idle.append(connection)
@@ -56,7 +56,7 @@ class ConnectionPool:
             self._closed = True
             idle, self._idle = self._idle, []
         for connection in idle:
-            self._dialect.close(connection)
+            self._database.transport.close(connection)
 
     def _take(self) -> sa.Connection | None:
         """Return an idle connection or a new one, or None if it is to be the holder."""
@@ -66,15 +66,6 @@ class ConnectionPool:
         if self._holder is None or self._holder.closed:
             return self._connect()
         try:
-            return None if self._no_other else self._connect()
+            return None if self._holder_only else self._connect()
         except TransientError:
             return None
-
-    @contextmanager
-    def _closing_on_error(self, connection: sa.Connection) -> Iterator[None]:
-        try:
-            with self._dialect.errors():
-                yield
-        except BaseException:
-            self._dialect.close(connection)
-            raise

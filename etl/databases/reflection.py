@@ -59,12 +59,13 @@ def readings(table: str) -> list[tuple[str | None, str]]:
     """List the (schema, name) pairs that a table argument may mean, the most literal first."""
     found: list[tuple[str | None, str]] = [(None, table)]
     if parts := re.fullmatch(rf"(?:({_PART})\.)?({_PART})", table):
-        found.append((parts[1] and _unquote(parts[1]), _unquote(parts[2])))
+        found.append((parts[1] and unquote(parts[1]), unquote(parts[2])))
     return list(dict.fromkeys(found))
 
 
-def _unquote(part: str) -> str:
-    return part[1:-1].replace(part[0] * 2, part[0]) if part[0] in '"`' else part
+def unquote(part: str, marks: str = '"`') -> str:
+    """Take the quotes off a name that starts with one of the marks."""
+    return part[1:-1].replace(part[0] * 2, part[0]) if part[0] in marks else part
 
 
 def match(name: str, known: Iterable[str]) -> str | None:

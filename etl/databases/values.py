@@ -1,21 +1,55 @@
 """Bring what a reader yields to the types of the schema, exactly or not at all."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl.counters import counter
-from etl.databases import literals
 from etl.errors import EtlError
-from etl.values import times
+from etl.values import octets, times
 from etl.values.casting import cast_or_null
-from etl.values.misfits import MisfitError, count_misfits, first_misfit, require_all
+from etl.values.misfits import MisfitError, count_misfits, first_misfit
+from etl.values.parsing import parse_or_null, parse_usual
 from etl.values.spelling import is_binary
 
 INVALID_VALUES = "INVALID_VALUES"
 """The counter of values that `on_invalid="null"` replaced."""
 
+Parser = Callable[[pa.Array, pa.DataType], pa.Array]
+
+
+def parse_text(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Parse a server's text, which may come as bytes, with NULL for what the type cannot hold."""
+    text = octets.utf8(text)
+    if pa.types.is_string(type_):
+        return text
+    if pa.types.is_binary(type_):
+        return octets.from_hex(pc.binary_replace_slice(text, 0, len(r"\x"), ""))
+    if pa.types.is_timestamp(type_) and type_.tz in times.UTC:
+        return times.within_calendar(_instants(text, type_))
+    parsed = parse_or_null(text, type_)
+    dated = pa.types.is_date(type_) or pa.types.is_timestamp(type_)
+    return times.within_calendar(parsed) if dated else parsed
+
+
+def _instants(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Sessions run in UTC, and not every server repeats that in each value."""
+    if (zoned := parse_usual(text, type_)) is not None:
+        return zoned
+    bare = parse_or_null(text, pa.timestamp(type_.unit)).view(type_)
+    if bare.null_count == text.null_count:
+        return bare
+    return pc.coalesce(bare, parse_or_null(text, type_))
+
 
 def convert(
-    values: pa.Array, read_as: pa.DataType, field: pa.Field, table: str, null_invalid: bool
+    values: pa.Array,
+    read_as: pa.DataType,
+    field: pa.Field,
+    table: str,
+    null_invalid: bool,
+    parse: Parser = parse_text,
 ) -> pa.Array:
     """Bring what a reader yielded to the column's own type, then to the one in the schema."""
     place = f'{table}, column "{field.name}"'
@@ -23,7 +57,7 @@ def convert(
         values, read_as = values.view(pa.binary()), pa.binary()  # Its bytes need not be UTF-8.
     for step, type_ in ((_as_described, read_as), (_as_asked, field.type)):
         try:
-            converted = step(values, type_)
+            converted = step(values, type_, parse)
         except MisfitError as error:
             raise EtlError(
                 f'{place}: {error}.\nLeave "{field.name}" out of schema=, or convert it in a query.'
@@ -36,22 +70,17 @@ def convert(
     return values
 
 
-def parse(text: pa.Array, type_: pa.DataType) -> pa.Array:
-    """Parse a server's text, or raise `MisfitError`."""
-    return require_all(text, literals.read(text, type_))
-
-
-def _as_described(values: pa.Array, type_: pa.DataType) -> pa.Array:
+def _as_described(values: pa.Array, type_: pa.DataType, parse: Parser) -> pa.Array:
     """Readers give the column's own type, or text that nothing has checked yet."""
     if values.type != type_ or pa.types.is_string(type_):
-        return literals.read(values, type_)
+        return parse(values, type_)
     return times.within_calendar(values) if pa.types.is_date(type_) else values
 
 
-def _as_asked(values: pa.Array, type_: pa.DataType) -> pa.Array:
+def _as_asked(values: pa.Array, type_: pa.DataType, parse: Parser) -> pa.Array:
     """Text in a column of its own may be in the server's spelling too."""
     if values.type != type_ and pa.types.is_string(values.type) and not is_binary(type_):
-        return literals.read(values, type_)
+        return parse(values, type_)
     return cast_or_null(values, type_)
 
 

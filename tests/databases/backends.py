@@ -9,7 +9,11 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.databases.dialect import Dialect
+from etl.databases.jdbc.transport import Jdbc
+from etl.databases.mysql.transport import Wire
+from etl.databases.postgres.copy import Copy
+from etl.databases.sqlite.transport import Sqlite3
+from etl.databases.transport import Transport
 
 
 @dataclass(frozen=True)
@@ -129,8 +133,8 @@ def read_both_ways(db, table=None, **options):
     dataset = db.read(table, **options)
     fast = dataset.to_arrow()
     with pytest.MonkeyPatch.context() as patch:
-        for dialect in Dialect.__subclasses__():
-            patch.setattr(dialect, "read", Dialect.read)
+        for fast_reader in (Copy, Wire, Sqlite3, Jdbc):
+            patch.setattr(fast_reader, "read", Transport.read)
         plain = dataset.to_arrow()
     fast.validate(full=True)
     assert fast.schema == plain.schema == dataset.schema
@@ -187,7 +191,7 @@ SQLITE = Backend(
     lacks=frozenset({"schemas", "exact decimals"}),
     typed_literals=False,
 )
-# It has no dialect here, so it goes through the general one and the plain reader.
+# It has no folder here, so it goes through the general flavour and the plain reader.
 DUCKDB = Backend(
     "duckdb",
     _file_url("duckdb"),

@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.databases.dialects import dialect_for
+from etl.databases.database import database_for
 from tests.databases.jdbc import jars
 
 
 def identity(url):
-    return dialect_for(url, jars="driver.jar" if url.startswith("jdbc") else None).address.identity
+    return database_for(url, jars="driver.jar" if url.startswith("jdbc") else None).address.identity
 
 
 DATABASES = [
@@ -73,8 +73,8 @@ def test_no_mark_in_a_password_brings_part_of_it_into_view(place):
     passwords += [f"Qzx{one}Wvu{two}Kjh" for one, two in itertools.product(MARKS, repeat=2)]
     for password in passwords:
         try:
-            dialect = dialect_for(place.format(password))
-            shown = f"{dialect!r} {dialect.address.identity}"
+            database = database_for(place.format(password))
+            shown = f"{database!r} {database.address.identity}"
         except etl.UsageError as error:
             shown = str(error)
         assert not shows_secret(shown), password

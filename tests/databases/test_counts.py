@@ -13,6 +13,7 @@ import pytest
 import sqlalchemy as sa
 
 import etl
+from etl.databases.database import Database
 from etl.sources.sql import planning, tally
 from etl.sources.sql.source import SqlSource
 from tests.databases.backends import pages, rows_of
@@ -149,13 +150,13 @@ def test_rows_that_a_damaged_index_hides_are_missed_by_no_job(sqlite, damaged, t
 def test_a_page_that_gives_too_few_rows_is_named(server, small_pages, monkeypatch, key, options):
     table = server.table(f"k {key} PRIMARY KEY", [(str(n),) for n in range(80)])
     dataset = server.read(table, **options)
-    batches = type(dataset._query.origin.dialect).batches
+    batches = Database.read
 
     def short(*arguments):
         for arrays in batches(*arguments):
             yield [array[1:] for array in arrays]
 
-    monkeypatch.setattr(type(dataset._query.origin.dialect), "batches", short)
+    monkeypatch.setattr(Database, "read", short)
     with pytest.raises(etl.EtlError, match="holds 80 rows"):
         dataset.count()
 

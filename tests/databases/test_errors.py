@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 import etl
 from etl.databases.address import Address
-from etl.databases.dialects import dialect_for
+from etl.databases.database import database_for
 from etl.errors import TransientError
 
 PASSWORD = "p@ss?w#rd"
@@ -115,8 +115,8 @@ def test_an_unreachable_database_is_named(scheme, closed_port):
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
 def test_a_server_that_never_answers_is_given_up(scheme, monkeypatch):
-    for module in ("postgres", "mysql"):
-        monkeypatch.setattr(f"etl.databases.{module}.dialect.CONNECT_SECONDS", 1)
+    for module in ("postgres.copy", "mysql.transport"):
+        monkeypatch.setattr(f"etl.databases.{module}.CONNECT_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"{scheme}://me@127.0.0.1:{silent.getsockname()[1]}/db"
         with pytest.raises(etl.EtlError, match=r"Cannot connect .*time"):
@@ -182,7 +182,10 @@ def test_the_password_appears_nowhere(login, place, tmp_path, caplog, capfd):
 
 
 def test_a_driver_that_repeats_the_password_is_silenced():
-    dialect = dialect_for(f"postgresql://me:{PASSWORD}@host/db")
-    with pytest.raises(etl.EtlError, match=r"bad URL me:\*\*\*@host, or \*\*\*$"), dialect.errors():
+    database = database_for(f"postgresql://me:{PASSWORD}@host/db")
+    with (
+        pytest.raises(etl.EtlError, match=r"bad URL me:\*\*\*@host, or \*\*\*$"),
+        database.errors(),
+    ):
         raise OSError(f"bad URL me:{quote(PASSWORD, safe='')}@host, or {PASSWORD}")
-    assert "w#rd" not in repr(dialect)
+    assert "w#rd" not in repr(database)

@@ -8,9 +8,9 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.databases import terminator
-from etl.databases.dialect import Dialect
-from etl.databases.mysql.dialect import MySql
+from etl.databases.mysql.syntax import MySqlSyntax
+from etl.databases.sql_text import strip_terminator
+from etl.databases.syntax import Syntax
 from tests.databases import backends
 from tests.databases.backends import Sql, pages, read_both_ways, rows_of
 from tests.databases.jdbc import backends as jdbc
@@ -38,22 +38,22 @@ def test_a_query_may_end_in_a_semicolon_and_a_comment(db):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "kept", "cut"),
+    ("syntax", "kept", "cut"),
     [
-        (Dialect, "SELECT '; -- a'", ""),
-        (Dialect, 'SELECT 1 AS "; --"', " ; -- it's\n/* b; */ ;"),
-        (Dialect, "SELECT 1 -- a; b", ""),
-        (Dialect, "SELECT 1 -- it's", "\n; -- a"),
-        (Dialect, "SELECT '\\'", "; -- '"),
-        (Dialect, "SELECT E'\\'; -- '", ""),
-        (Dialect, "SELECT $a$ ; -- $a$", ""),
-        (Dialect, "SELECT 1; SELECT 2", "; -- a"),
-        (MySql, "SELECT '\\'; -- '", ""),
-        (MySql, "SELECT 1--1", "; # it's"),
+        (Syntax, "SELECT '; -- a'", ""),
+        (Syntax, 'SELECT 1 AS "; --"', " ; -- it's\n/* b; */ ;"),
+        (Syntax, "SELECT 1 -- a; b", ""),
+        (Syntax, "SELECT 1 -- it's", "\n; -- a"),
+        (Syntax, "SELECT '\\'", "; -- '"),
+        (Syntax, "SELECT E'\\'; -- '", ""),
+        (Syntax, "SELECT $a$ ; -- $a$", ""),
+        (Syntax, "SELECT 1; SELECT 2", "; -- a"),
+        (MySqlSyntax, "SELECT '\\'; -- '", ""),
+        (MySqlSyntax, "SELECT 1--1", "; # it's"),
     ],
 )
-def test_only_a_final_semicolon_is_cut_off(dialect, kept, cut):
-    assert terminator.strip(kept + cut, dialect.quoted, dialect.comment) == kept
+def test_only_a_final_semicolon_is_cut_off(syntax, kept, cut):
+    assert strip_terminator(kept + cut, syntax.quoted, syntax.comment) == kept
 
 
 @pytest.mark.parametrize("split_by", ["k", "n"])

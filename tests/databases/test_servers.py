@@ -15,9 +15,10 @@ import sqlalchemy as sa
 
 import etl
 from etl.attempt import Attempt
-from etl.databases.dialect import Dialect
-from etl.databases.dialects import dialect_for
+from etl.databases.database import Database, database_for
+from etl.databases.flavour import Flavour
 from etl.databases.model import Paging
+from etl.databases.transport import Transport
 from etl.errors import TransientError
 from etl.sources.sql.layout import Request
 from etl.sources.sql.source import SqlSource
@@ -34,7 +35,7 @@ def series(db, columns, select, rows):
 
 
 def source_of(db, table=None, query=None, **paging):
-    return SqlSource(dialect_for(db.url), Request(table, query), Paging(**paging))
+    return SqlSource(database_for(db.url), Request(table, query), Paging(**paging))
 
 
 def read_all(source, splits):
@@ -269,7 +270,7 @@ def test_a_million_rows_make_twenty_pages(postgres):
 
 def test_a_large_table_is_planned_from_statistics(server, monkeypatch):
     monkeypatch.setattr("etl.sources.sql.planning._TRUSTED_ROWS", {False: 1, True: 1})
-    monkeypatch.setattr("etl.databases.postgres.dialect._BLOCKS_PER_PAGE", 40)
+    monkeypatch.setattr("etl.databases.postgres.syntax._BLOCKS_PER_PAGE", 40)
     table = series(
         server, "n BIGINT, pad CHAR(100), PRIMARY KEY (n, pad)", "seq * seq, 'x'", 30_000
     )
@@ -331,11 +332,12 @@ def test_keys_that_only_one_database_has(request, backend, type_, keys, indexed)
     assert sorted(n for part in parts for n in part["n"].to_pylist()) == list(range(len(keys)))
 
 
-def test_the_general_dialect_reads_a_catalogue_through_sqlalchemy(postgres):
+def test_the_general_flavour_reads_a_catalogue_through_sqlalchemy(postgres):
     columns = "n bigint PRIMARY KEY, price numeric(30,10), at timestamp, word varchar(9), raw bytea"
     table = series(postgres, columns, "seq, seq / 7.0, '0001-01-01', seq || '%', 'a'", 20)
+    address = database_for(postgres.url).address
     general = SqlSource(
-        Dialect(dialect_for(postgres.url).address), Request(table), Paging(splits=4)
+        Database(Flavour(address), Transport(address)), Request(table), Paging(splits=4)
     )
     assert "primary key" in general.plan().notes[0]
     assert read_all(general, general.plan()) == postgres.read(table).to_arrow()

@@ -8,6 +8,7 @@ import dask
 import pytest
 
 import etl
+from etl.databases.database import Database
 from etl.sources.sql.source import SqlSource
 from tests.databases import backends
 from tests.databases.jdbc import backends as jdbc
@@ -117,15 +118,14 @@ def test_a_job_that_lost_its_lock_publishes_nothing(mariadb, monkeypatch, tmp_pa
 def test_the_holder_counts_towards_max_connections(mariadb, cap, monkeypatch):
     table = numbered(mariadb, range(40))
     dataset = mariadb.read(table, splits=8, max_connections=cap)
-    dialect, opened, most = type(dataset._query.origin.dialect), [], []
-    open_ = dialect.open
+    opened, most, open_ = [], [], Database.open
 
     def counted(*arguments):
         opened.append(connection := open_(*arguments))
         most.append(sum(not each.closed for each in opened))
         return connection
 
-    monkeypatch.setattr(dialect, "open", counted)
+    monkeypatch.setattr(Database, "open", counted)
     with dask.config.set(num_workers=6):
         assert dataset.count() == 40
     assert min(cap, 2) <= max(most) <= cap

@@ -10,7 +10,8 @@ import pytest
 import etl
 from etl.databases import plain, values
 from etl.databases.mysql import wire
-from etl.databases.mysql.dialect import MySql
+from etl.databases.mysql.transport import Wire
+from etl.databases.transport import Transport
 from tests.databases import backends
 from tests.databases.backends import Sql
 
@@ -42,22 +43,10 @@ def test_dates_that_no_calendar_has(mysql, type_, clock):
     assert mysql.read(table, schema={"v": pa.string()}).to_arrow()["v"].to_pylist() == texts
 
 
-@pytest.mark.parametrize(
-    ("mysql", "driver"),
-    [(backends.MARIADB, "pymysql")],
-    indirect=["mysql"],
-    ids=["wire"],
-)
-def test_text_that_holds_a_surrogate(mysql, driver, monkeypatch, tmp_path):
-    if driver == "another":  # PyMySQL stands in for the drivers that have no fast reader.
-        read = MySql.read
-
-        def as_another(self, connection, *arguments):
-            with monkeypatch.context() as patch:
-                patch.setattr(connection.dialect, "driver", driver)
-                return read(self, connection, *arguments)
-
-        monkeypatch.setattr(MySql, "read", as_another)
+@pytest.mark.parametrize("mysql", [backends.MARIADB], indirect=True, ids=["mariadb"])
+@pytest.mark.parametrize("reader", [Wire.read, Transport.read], ids=["wire", "plain"])
+def test_text_that_holds_a_surrogate(mysql, reader, monkeypatch, tmp_path):
+    monkeypatch.setattr(Wire, "read", reader)
     rows = [(1, "é"), (2, Sql("CONVERT(X'61EDA080' USING utf8mb4)")), (3, None)]
     table = mysql.table("n INT PRIMARY KEY, v VARCHAR(9) CHARACTER SET utf8mb4", rows)
     with pytest.raises(etl.EtlError, match=r'(?s)column "v".*UTF-8.*pa\.binary\(\)}.*on_invalid'):

@@ -1,4 +1,8 @@
-"""The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for reading."""
+"""The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for reading.
+
+SQLAlchemy has no public way to move a row limit or to decide on quotes, so this uses private names
+as its own dialects do. pyproject.toml caps its version, and the tests hold the SQL that results.
+"""
 
 import importlib
 import re
@@ -9,13 +13,13 @@ import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
-from etl.databases.dialect import CONNECT_SECONDS
-from etl.databases.informix import syntax, urls
-from etl.databases.informix.catalogue import Catalogue, Table
+from etl.databases.informix import settings, syntax
+from etl.databases.informix.system_tables import SystemTables, Table
 from etl.databases.informix.types import InformixColumn
 from etl.databases.jdbc import dbapi
-from etl.databases.jdbc.alchemy import OverJdbc
 from etl.databases.jdbc.kinds import GETTERS, Getter
+from etl.databases.syntax import enclose
+from etl.databases.transport import CONNECT_SECONDS
 
 _TYPES: dict[str, Callable[[], sa.types.TypeEngine[Any]]] = {
     "bool": sa.Boolean,
@@ -86,7 +90,7 @@ class _Preparer(IdentifierPreparer):
 
     def quote_schema(self, schema: str, force: Any = None) -> str:
         database, colon, owner = schema.rpartition(":")
-        return database + colon + syntax.text(owner)
+        return database + colon + enclose(owner)
 
 
 class InformixDialect(DefaultDialect):
@@ -110,27 +114,27 @@ class InformixDialect(DefaultDialect):
 
     def _tables(
         self, connection: sa.Connection, schema: str | None, name: str | None = None
-    ) -> tuple[Catalogue, list[Table]]:
-        database, _, owner = (schema or "").rpartition(":")
-        catalogue = Catalogue(connection, database or None)
-        return catalogue, [each for each in catalogue.tables(name) if owner in ("", each.owner)]
+    ) -> tuple[SystemTables, list[Table]]:
+        database, owner = syntax.split_schema(schema)
+        system = SystemTables(connection, database)
+        return system, [each for each in system.tables(name) if owner in (None, each.owner)]
 
     def _table(
         self, connection: sa.Connection, name: str, schema: str | None
-    ) -> tuple[Catalogue, Table]:
-        catalogue, found = self._tables(connection, schema, name)
+    ) -> tuple[SystemTables, Table]:
+        system, found = self._tables(connection, schema, name)
         if len(found) > 1:
-            found = [each for each in found if each.owner == catalogue.user()]
-        if not found or not (table := catalogue.base(found[0])):
+            found = [each for each in found if each.owner == system.user()]
+        if not found or not (table := system.base(found[0])):
             raise sa.exc.NoSuchTableError(name)
-        return catalogue, table
+        return system, table
 
     def _names(self, connection: sa.Connection, schema: str | None, kinds: str) -> list[str]:
         _, found = self._tables(connection, schema)
         return sorted(each.name for each in found if each.kind in kinds and not each.system)
 
     def get_schema_names(self, connection: sa.Connection, **kw: Any) -> list[str]:
-        return sorted({each.owner for each in Catalogue(connection).tables()})
+        return sorted({each.owner for each in SystemTables(connection).tables()})
 
     def get_table_names(self, connection: Any, schema: str | None = None, **kw: Any) -> list[str]:
         return self._names(connection, schema, "TE")
@@ -142,17 +146,17 @@ class InformixDialect(DefaultDialect):
         return bool(self._tables(connection, schema, table_name)[1])
 
     def get_columns(self, connection: Any, table_name: str, schema: Any = None, **kw: Any) -> Any:
-        catalogue, table = self._table(connection, table_name, schema)
+        system, table = self._table(connection, table_name, schema)
         return [
             {"name": each.name, "type": _type(each), "nullable": each.nullable, "default": None}
-            for each in catalogue.columns(table).values()
+            for each in system.columns(table).values()
         ]
 
     def get_pk_constraint(
         self, connection: Any, table_name: str, schema: Any = None, **kw: Any
     ) -> Any:
-        catalogue, table = self._table(connection, table_name, schema)
-        indexes = catalogue.indexes(table, catalogue.columns(table))
+        system, table = self._table(connection, table_name, schema)
+        indexes = system.indexes(table, system.columns(table))
         key = next((each.columns for each in indexes if each.kind == "primary key"), ())
         return {"name": None, "constrained_columns": list(key)}
 
@@ -188,14 +192,22 @@ class JdbcCursor(dbapi.Cursor):
     }
 
 
-class JdbcDialect(InformixDialect, OverJdbc):
+class JdbcDialect(InformixDialect):
     """informix://user:password@host:9088/database?INFORMIXSERVER=name&jars=/path/to/jdbc.jar"""
 
+    driver = "jdbc"
     supports_statement_cache = True
 
+    @classmethod
+    def import_dbapi(cls) -> Any:
+        return dbapi
+
+    def is_disconnect(self, e: Any, connection: Any, cursor: Any) -> bool:
+        return connection is not None and dbapi.is_disconnect(e)
+
     def create_connect_args(self, url: sa.URL) -> Any:
-        self.delimident = urls.is_delimited(url)
-        return [urls.jdbc_address(url), JdbcCursor], {}
+        self.delimident = settings.is_delimited(url)
+        return [settings.jdbc_address(url), JdbcCursor], {}
 
 
 class OdbcDialect(InformixDialect):
@@ -209,9 +221,9 @@ class OdbcDialect(InformixDialect):
         return importlib.import_module("pyodbc")
 
     def create_connect_args(self, url: sa.URL) -> Any:
-        self.delimident = urls.is_delimited(url)
+        self.delimident = settings.is_delimited(url)
         # An unlogged database has no transactions, so it refuses to turn autocommit off.
-        return [urls.odbc_string(url)], {"autocommit": True}
+        return [settings.odbc_string(url)], {"autocommit": True}
 
     def on_connect(self) -> Callable[[Any], None]:
         def use_utf8(connection: Any) -> None:

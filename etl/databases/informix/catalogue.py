@@ -1,122 +1,132 @@
-"""Tables, columns, indexes and sizes from Informix's system catalogue."""
+"""Find and describe Informix's tables, which may have an owner and be in another database."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import sqlalchemy as sa
 
 from etl.databases import reflection
+from etl.databases.catalogue import Catalogue
 from etl.databases.informix import syntax, types
-from etl.databases.informix.types import InformixColumn
-from etl.databases.model import Index, Size
+from etl.databases.informix.system_tables import SystemTables, Table, error_code
+from etl.databases.jdbc.dbapi import Cursor
+from etl.databases.jdbc.kinds import Field
+from etl.databases.model import Column, Relation, Size
+from etl.errors import UsageError, unknown
 
-_FIRST_USER_TABLE = 100
-_HIDDEN = 1
-_PARTS = ", ".join(f"i.part{place}" for place in range(1, 17))
-
-# `{at}` names the database and the catalogue's owner, whom an ANSI database insists on.
-_TABLES = (
-    "SELECT tabid, owner, tabname, tabtype, nrows, rowsize FROM {at}.systables "
-    "WHERE tabtype IN ('T', 'V', 'E', 'P', 'S')"
-)
-_SYNONYM = "SELECT btabid FROM {at}.syssyntable WHERE tabid = {tabid}"
-_COLUMNS = (
-    "SELECT c.colno, c.colname, c.coltype, c.collength, c.colattr, x.name FROM {at}.syscolumns c "
-    "LEFT JOIN {at}.sysxtdtypes x ON x.extended_id = c.extended_id "
-    "WHERE c.tabid = {tabid} ORDER BY c.colno"
-)
-# A disabled index neither serves a range nor keeps values unique.
-_INDEXES = (
-    f"SELECT k.constrtype, i.idxtype, {_PARTS} FROM {{at}}.sysindexes i "
-    "LEFT JOIN {at}.sysconstraints k "
-    "ON k.tabid = i.tabid AND k.idxname = i.idxname AND k.constrtype = 'P' "
-    "WHERE i.tabid = {tabid} AND NOT EXISTS (SELECT 1 FROM {at}.sysobjstate s WHERE "
-    "s.tabid = i.tabid AND s.objtype = 'I' AND s.name = i.idxname AND s.state = 'D') "
-    "ORDER BY i.idxname"
-)
-_VIEW = "SELECT viewtext FROM {at}.sysviews WHERE tabid = {tabid} ORDER BY seqno"
+_NO_TABLE = -206
 
 
-@dataclass(frozen=True)
-class Table:
-    """A row of systables. `kind` is T, V for a view, E if external, or P or S for a synonym."""
+class InformixCatalogue(Catalogue):
+    sql: syntax.InformixSyntax
 
-    tabid: int
-    owner: str
-    name: str
-    kind: str
-    size: Size
+    def schemas(self) -> list[str]:
+        return sorted({each.owner for each in SystemTables(self.connection).tables()})
 
-    @property
-    def system(self) -> bool:
-        """Whether it belongs to the catalogue."""
-        return self.tabid < _FIRST_USER_TABLE
+    def tables(self, schema: str | None) -> list[str]:
+        database, owner = syntax.split_schema(schema)
+        found = SystemTables(self.connection, database).tables()
+        return sorted({each.name for each in _owned(found, owner) if not each.system})
+
+    def locate(self, table: str) -> tuple[str | None, str]:
+        readings = syntax.readings(table)
+        for database, owner, name in readings:
+            system = SystemTables(self.connection, database)
+            if found := self._find(system, owner, name):
+                prefix = f"{database}:" if database else ""
+                if not owner and self._needs_no_owner(prefix, found.name):
+                    return prefix or None, found.name
+                return prefix + found.owner, found.name
+        database, owner, _ = readings[0]
+        prefix = f"{database}:" if database else ""
+        known = [
+            f"{prefix}{each.owner}.{each.name}" if owner else prefix + each.name
+            for each in SystemTables(self.connection, database).tables()
+            if not each.system
+        ]
+        raise UsageError(f"{self.sql.address}: {unknown('table', table, known)}")
+
+    def _find(self, system: SystemTables, owner: str | None, name: str) -> Table | None:
+        found = _owned(system.tables(name), owner)
+        found = [each for each in found if each.name == name] or found
+        if len(found) > 1:
+            # Only in an ANSI database can several owners have a table of one name.
+            owners = ", ".join(sorted(f"{each.owner}.{each.name}" for each in found))
+            if not (found := _owned(found, system.user())):
+                raise UsageError(
+                    f'{self.sql.address} has several tables "{name}". Choose: {owners}.'
+                )
+        return found[0] if found else None
+
+    def _needs_no_owner(self, prefix: str, name: str) -> bool:
+        """In an ANSI database a bare name means the user's own table."""
+        try:
+            self.select_nothing(self.sql.qualify(prefix, name), "1").all()
+        except sa.exc.DBAPIError as error:
+            if error_code(error) != _NO_TABLE:
+                raise
+            return False
+        return True
+
+    def _base(self, schema: str | None, name: str) -> tuple[SystemTables, Table | None]:
+        database, owner = syntax.split_schema(schema)
+        system = SystemTables(self.connection, database)
+        found = self._find(system, owner, name)
+        return system, found and system.base(found)
+
+    def describe_table(self, schema: str | None, name: str) -> Relation:
+        sql = self.sql.qualify(schema, name)
+        system, table = self._base(schema, name)
+        if table is None:
+            relation = Relation(sql, self.header(sql), definition="a synonym")
+        else:
+            columns = system.columns(table)
+            indexes = tuple(system.indexes(table, columns))
+            definition = system.definition(table) if table.kind == "V" else ""
+            relation = Relation(sql, tuple(columns.values()), indexes, definition)
+        if any(self.sql.is_ambiguous(column.name) for column in relation.columns):
+            sql += " q"
+        usable = (
+            column
+            if self.sql.delimited or syntax.is_plain(column.name)
+            else replace(column, bound=None)
+            for column in relation.columns
+        )
+        relation = replace(relation, sql=sql, columns=tuple(usable), name=(schema, name))
+        return self._with_isolation(relation)
+
+    def describe_query(self, query: str) -> Relation:
+        return self._with_isolation(super().describe_query(query))
+
+    def size(self, relation: Relation) -> Size:
+        table = self._base(*relation.name)[1]
+        return table.size if table else Size()
+
+    def header(self, source: str) -> tuple[Column, ...]:
+        with self.select_nothing(source) as result:
+            cursor: object = result.cursor
+            if isinstance(cursor, Cursor):  # Only JDBC gives the types by Informix's own names.
+                return tuple(map(_column, cursor.fields))
+            return reflection.described(result.cursor.description)
+
+    def _with_isolation(self, relation: Relation) -> Relation:
+        """Say so if reads are dirty. A statement reaches only databases that are logged alike."""
+        if not self.connection.info.get("unlogged"):
+            return relation
+        note = (
+            "The database is unlogged, so it has only dirty reads: a row may be read while a "
+            "statement that changes it is still running."
+        )
+        return replace(relation, consistency="dirty reads", notes=(*relation.notes, note))
 
 
-@dataclass(frozen=True)
-class Catalogue:
-    """The catalogue of the connection's database, or of another, as "name" or "name@server"."""
+def _column(field: Field) -> Column:
+    declared = field.type_name.lower()
+    if field.kind == "decimal":
+        declared = types.number("decimal", field.precision, field.scale)
+    return types.column(field.name, declared, True, field.precision)
 
-    connection: sa.Connection
-    database: str | None = None
 
-    def _ask(self, template: str, tabid: int = 0, more: str = "") -> Sequence[Any]:
-        at = f"{self.database}:'informix'" if self.database else "'informix'"
-        return self.connection.exec_driver_sql(template.format(at=at, tabid=tabid) + more).all()
-
-    def tables(self, name: str | None = None) -> list[Table]:
-        """List the tables, views and synonyms: all, or those with this name or its lower case."""
-        if name is None:
-            return self._tables("")
-        spellings = filter(None, map(syntax.constant, dict.fromkeys([name, name.lower(), ""])))
-        return self._tables(f" AND tabname IN ({', '.join(spellings)})")
-
-    def _tables(self, condition: str) -> list[Table]:
-        found = []
-        for tabid, owner, name, kind, estimate, width in self._ask(_TABLES, more=condition):
-            rows = int(estimate or 0)
-            size = Size(rows, rows * (width or 0))
-            found.append(Table(tabid, owner.rstrip(), name.rstrip(), kind, size))
-        return found
-
-    def base(self, table: Table) -> Table | None:
-        """Follow a synonym. None stands for a table in another database."""
-        if table.kind not in "PS":
-            return table
-        ((tabid,),) = self._ask(_SYNONYM, table.tabid)
-        return self.base(self._tables(f" AND tabid = {tabid}")[0]) if tabid else None
-
-    def columns(self, table: Table) -> dict[int, InformixColumn]:
-        """Describe the columns that `SELECT *` gives, by their numbers."""
-        found = {}
-        for number, name, code, length, attributes, extended in self._ask(_COLUMNS, table.tabid):
-            declared = types.declaration(code, length, extended and extended.rstrip())
-            nullable = not code & types.NOT_NULL or table.kind != "T"
-            # The upper byte of a VARCHAR's length is its reserved size.
-            most = length & (0xFF if declared in ("varchar", "nvarchar") else 0xFFFF)
-            column = types.column(name.rstrip(), declared, nullable, most)
-            if not (attributes or 0) & _HIDDEN:
-                # A distinct type cannot be compared with a literal.
-                found[number] = replace(column, bound=None) if code & types.DISTINCT else column
-        return found
-
-    def indexes(self, table: Table, columns: dict[int, InformixColumn]) -> list[Index]:
-        """List the indexes, the primary key first."""
-        found = []
-        for primary, kind, *parts in self._ask(_INDEXES, table.tabid):
-            # A negative number stands for a descending column.
-            numbers = [abs(part) for part in parts if part]
-            if numbers and all(number in columns for number in numbers):
-                names = [columns[number].name for number in numbers]
-                found.append(reflection.index(names, kind == "U", bool(primary)))
-        return sorted(found, key=lambda index: (index.kind != "primary key", len(index.columns)))
-
-    def definition(self, view: Table) -> str:
-        """Return the text of a view, which is kept in pieces of a fixed length."""
-        return "".join(piece for (piece,) in self._ask(_VIEW, view.tabid)).strip() or "a view"
-
-    def user(self) -> str:
-        """Return the name that the session runs under."""
-        ((name,),) = self._ask("SELECT USER FROM {at}.systables WHERE tabid = 1")
-        return str(name).rstrip()
+def _owned(tables: Sequence[Table], owner: str | None) -> list[Table]:
+    found = owner and reflection.match(owner, (each.owner for each in tables))
+    return [each for each in tables if not owner or each.owner == found]

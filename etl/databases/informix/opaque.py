@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from etl.databases.informix.types import InformixColumn
 from etl.databases.model import Column
-from etl.databases.values import parse
+from etl.databases.values import parse_text
 from etl.errors import EtlError
+from etl.values.misfits import require_all
 
 # The limit is 32,767 bytes. The rest is left for a key that is sorted by and not selected.
 _ROW_BYTES = 32_000
@@ -50,7 +51,8 @@ class Casts:
         """Return the columns that were asked for. Raise if a text may have been cut."""
         asked = len(self._columns)
         for column, lengths in zip(self._opaque, arrays[asked:], strict=True):
-            numbers = lengths if lengths.type == pa.int64() else parse(lengths, pa.int64())
+            numbers = lengths if lengths.type == pa.int64() else parse_text(lengths, pa.int64())
+            require_all(lengths, numbers)
             if (pc.max(numbers).as_py() or 0) > self._room - _WIDEST_CHARACTER:
                 raise EtlError(
                     f'Column "{column.name}" has a value of {self._room:,} bytes or more as text, '

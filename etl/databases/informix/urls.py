@@ -1,67 +1,34 @@
-"""What an informix:// URL means to each of IBM's two drivers."""
+"""From an Informix URL to its transport."""
 
-import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
-from etl.databases.informix import syntax
-from etl.databases.jdbc import address
-
-PORT = 9088
-_ODBC = {
-    "DRIVER": "IBM INFORMIX ODBC DRIVER",
-    "PROTOCOL": "onsoctcp",
-}
-_ODBC_VALUES = {
-    # The client converts text from the database's own locale.
-    "CLIENT_LOCALE": "en_US.utf8",
-    "USESERVERDBLOCALE": "1",
-    # Describe BOOLEAN, LVARCHAR, BLOB and CLOB with codes that pyodbc knows.
-    "NEEDODBCTYPESONLY": "1",
-    "DESCRIBEDECIMALFLOATPOINT": "0",
-    "LEAVE_TRAILING_SPACES": "1",
-}
+from etl.databases.address import Address
+from etl.databases.database import Database
+from etl.databases.informix import settings
+from etl.databases.informix.alchemy import InformixDialect, JdbcCursor
+from etl.databases.informix.flavour import Informix
+from etl.databases.jdbc.address import JdbcAddress
+from etl.databases.jdbc.transport import Jdbc
+from etl.databases.transport import CONNECT_SECONDS, Transport
 
 
-def _settings(url: sa.URL) -> dict[str, str]:
-    return {name.upper(): values[-1] for name, values in url.normalized_query.items()}
+class Odbc(Transport):
+    """pyodbc, on the ODBC driver of IBM's Client SDK."""
+
+    def connect_args(self, url: sa.URL) -> dict[str, Any]:
+        return {"timeout": CONNECT_SECONDS}
 
 
-def is_delimited(url: sa.URL) -> bool:
-    """Whether the URL turns DELIMIDENT on."""
-    return syntax.is_on(_settings(url).get("DELIMIDENT"))
-
-
-def jdbc_address(
-    url: sa.URL, jars: address.Jars | None = None, driver: str | None = None
-) -> address.JdbcAddress:
-    """Write an informix:// URL as jdbc:informix-sqli://host:port/database:NAME=value;..."""
-    settings = _settings(url)
-    settings.pop("JARS", None)
-    if server := settings.pop("SERVER", None):
-        settings["INFORMIXSERVER"] = server
-    host = url.host or "localhost"
-    text = f"jdbc:informix-sqli://{host}:{url.port or PORT}/{url.database or ''}"
-    if settings:
-        text += ":" + ";".join(f"{name}={value}" for name, value in settings.items())
-    jars = jars or ",".join(url.normalized_query.get("jars", ()))
-    return address.parse(text, url.username, url.password, jars, driver)
-
-
-def odbc_string(url: sa.URL) -> str:
-    """Write an informix+pyodbc:// URL as a connection string. A host alone names a DSN."""
-    given = _settings(url)
-    if server := given.pop("INFORMIXSERVER", None):
-        given["SERVER"] = server
-    place = {"HOST": url.host, "SERVICE": str(url.port or PORT), "DATABASE": url.database}
-    settings = {**_ODBC, **place} if url.database else {"DSN": url.host}
-    settings |= {"UID": url.username, "PWD": url.password, **_ODBC_VALUES, **given}
-    # Said outright, since the driver would also take it from the environment or the DSN.
-    settings["DELIMIDENT"] = "y" if is_delimited(url) else "n"
-    if "DB_LOCALE" in given:
-        del settings["USESERVERDBLOCALE"]
-    return ";".join(f"{name}={_braced(value)}" for name, value in settings.items() if value)
-
-
-def _braced(value: str) -> str:
-    return "{" + value.replace("}", "}}") + "}" if re.search(r"[;{} ]", value) else value
+def database(address: Address) -> Database:
+    """Choose JDBC, unless the URL names another driver."""
+    if not isinstance(address, JdbcAddress):
+        if address.url.drivername not in ("informix", "informix+jdbc"):
+            return Database(Informix(address), Odbc(address))
+        address = settings.jdbc_address(address.url, address.jars, address.driver)
+    address = replace(address, maven="com.ibm.informix:jdbc")
+    compiler = partial(InformixDialect, settings.is_delimited(address.url))
+    return Database(Informix(address), Jdbc(address, JdbcCursor, compiler))

@@ -4,13 +4,14 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import unquote, unquote_plus
 
 import sqlalchemy as sa
 
 from etl.databases.address import Address, without_secrets
+from etl.databases.registry import JDBC_EXAMPLE
 from etl.errors import UsageError
 
 Jars = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -42,9 +43,11 @@ class JdbcAddress(Address):
 
     text: str = ""
     place: str = ""
-    jars: tuple[str, ...] = ()
-    driver: str | None = None
     added: tuple[tuple[str, str], ...] = ()
+    maven: str = field(default="", compare=False)
+    """Where to get the usual driver."""
+    has_native_url: bool = False
+    """Whether a native driver reaches the database too, and the identity must be the same."""
 
     @property
     def scheme(self) -> str:
@@ -64,12 +67,9 @@ class JdbcAddress(Address):
         # A driver is given the settings that its URL lacks as properties.
         return replace(super().with_setting(name, value), added=(*self.added, (name, value)))
 
-    def _scheme(self) -> str:
-        return self.scheme
-
     def _place(self) -> str:
-        # Where a native reader exists, the place is spelt as in its URL.
-        place = re.sub(r"(?i)^jdbc:((postgresql|mysql|mariadb):(\w+:)?//)?", "", self.place)
+        start = r"(?i)^jdbc:(\w+:(\w+:)?//)?" if self.has_native_url else "(?i)^jdbc:"
+        place = re.sub(start, "", self.place)
         by_user = self.scheme in _USER_IS_SCHEMA and not self.setting("currentSchema")
         return f"{place};user={(self.url.username or '').lower()}" if by_user else place
 
@@ -93,9 +93,7 @@ def parse(
     """Take the login out of a URL, because drivers repeat URLs in their errors and logs."""
     url = url.strip()
     if not re.match(r"(?i)jdbc:[\w-]+:", url):
-        raise UsageError(
-            "The JDBC URL cannot be read. It should look like jdbc:postgresql://host:5432/database."
-        )
+        raise UsageError(f"The JDBC URL cannot be read. It should look like {JDBC_EXAMPLE}.")
     login: dict[str, str] = {}
     if found := _ORACLE_LOGIN.match(url):
         url, login = found[1] + url[found.end() :], {"user": found[2], "password": found[3]}
@@ -116,7 +114,13 @@ def parse(
     user = login.get("user") if user is None else user
     password = login.get("password") if password is None else password
     holder = sa.URL.create("jdbc", user, password, query=settings)
-    return JdbcAddress(holder, text, place, jar_paths(jars), driver)
+    address = JdbcAddress(holder, text, place, jars=jar_paths(jars), driver=driver)
+    if (address.setting("maxRows") or "0") not in ("0", "-1"):
+        raise UsageError(
+            f"{address}: the setting maxRows would cut each page short. Remove it. To read only "
+            "some rows, put a limit in a query."
+        )
+    return address
 
 
 def _cut(url: str, unwanted: Sequence[str]) -> tuple[str, str, list[tuple[str, str]]]:

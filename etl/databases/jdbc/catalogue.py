@@ -1,75 +1,106 @@
 """Schemas, tables and indexes from a driver's `DatabaseMetaData`."""
 
 import itertools
+import re
 from contextlib import closing, suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
+
+import pyarrow as pa
 
 from etl.databases import reflection
-from etl.databases.jdbc.dbapi import Connection, Error
-from etl.databases.model import Index
+from etl.databases.catalogue import Catalogue
+from etl.databases.jdbc.dbapi import Connection, Cursor, Error
+from etl.databases.jdbc.kinds import Field
+from etl.databases.model import Column, Index, Relation
+from etl.databases.transport import raw
 
 
-def _ask(
-    connection: Connection, method: str, arguments: tuple[Any, ...], *places: int
-) -> list[Any]:
-    """Call a method, and return the numbered columns of its rows as text."""
-    rows = []
-    with (
-        connection.errors(),
-        closing(getattr(connection.java.getMetaData(), method)(*arguments)) as result,
-    ):
-        while result.next():
-            values = map(result.getString, places)
-            rows.append([None if value is None else str(value) for value in values])
-    return rows
+class JdbcCatalogue(Catalogue):
+    def schemas(self) -> list[str]:
+        method = "getSchemas" if self._has_schemas() else "getCatalogs"
+        return [name for (name,) in self._ask(method, (), 1)]
+
+    def tables(self, schema: str | None) -> list[str]:
+        return list(self._kinds(schema))
+
+    def describe_table(self, schema: str | None, name: str) -> Relation:
+        sql = self.sql.qualify(schema, name)
+        columns = self.header(sql)
+        if "TABLE" not in self._kinds(schema)[name]:
+            return Relation(sql, columns, definition="a view")  # JDBC has no call for its text.
+        names = {column.name for column in columns}
+        indexes = self._indexes(schema, name)
+        return Relation(sql, columns, tuple(i for i in indexes if names.issuperset(i.columns)))
+
+    def header(self, source: str) -> tuple[Column, ...]:
+        with self.select_nothing(source) as result:
+            return tuple(map(_column, cast(Cursor, result.cursor).fields))
+
+    def retype(self, column: Column, wanted: pa.DataType) -> Column:
+        # Values arrive as text, so nanoseconds are kept if they are asked for.
+        if pa.types.is_timestamp(column.type) and wanted == pa.timestamp("ns", column.type.tz):
+            return replace(column, type=wanted)
+        return super().retype(column, wanted)
+
+    @property
+    def _link(self) -> Connection:
+        return cast(Connection, raw(self.connection))
+
+    def _ask(self, method: str, arguments: tuple[Any, ...], *places: int) -> list[Any]:
+        """Call a method, and return the numbered columns of its rows as text."""
+        rows = []
+        with (
+            self._link.errors(),
+            closing(getattr(self._link.java.getMetaData(), method)(*arguments)) as result,
+        ):
+            while result.next():
+                values = map(result.getString, places)
+                rows.append([None if value is None else str(value) for value in values])
+        return rows
+
+    def _place(self, schema: str | None) -> tuple[str | None, str | None]:
+        """Return JDBC's catalog and schema. Where there are no schemas, catalogs stand in."""
+        current: list[str | None] = [None, None]
+        for place, method in enumerate(("getCatalog", "getSchema")):
+            with suppress(Error), self._link.errors():  # Old drivers lack them.
+                current[place] = str(getattr(self._link.java, method)() or "") or None
+        if self._has_schemas():
+            return current[0], schema or current[1]
+        return schema or current[0], None
+
+    def _has_schemas(self) -> bool:
+        with self._link.errors():
+            return bool(self._link.java.getMetaData().supportsSchemasInDataManipulation())
+
+    def _kinds(self, schema: str | None) -> dict[str, str]:
+        """Map the tables and views of a schema, or of the default one, to their kinds."""
+        catalog, schema = self._place(schema)
+        rows = self._ask("getTables", (catalog, schema, "%", None), 2, 3, 4)
+        # The schema was taken as a pattern, in which _ stands for any character.
+        return {
+            name: kind.upper()
+            for owner, name, kind in rows
+            if schema in (None, owner) and not re.search("(?i)index|sequence", kind)
+        }
+
+    def _indexes(self, schema: str | None, table: str) -> list[Index]:
+        """List the primary key and the other indexes, as far as the driver can."""
+        where = (*self._place(schema), table)
+        found = []
+        with suppress(Error):
+            if key := self._ask("getPrimaryKeys", where, 4, 5):
+                names = [name for name, _ in sorted(key, key=lambda part: int(part[1]))]
+                found.append(reflection.index(names, unique=True, primary=True))
+            # Rows come in the order of each index's columns. One without a name holds statistics.
+            parts = self._ask("getIndexInfo", (*where, False, True), 4, 6, 9, 13)
+            for (repeats, name), group in itertools.groupby(parts, key=lambda part: part[:2]):
+                _, _, columns, conditions = zip(*group, strict=True)
+                if name and not any(conditions) and all(columns != each.columns for each in found):
+                    found.append(reflection.index(columns, repeats.lower() in ("0", "f", "false")))
+        return found
 
 
-def _place(connection: Connection, schema: str | None) -> tuple[str | None, str | None]:
-    """Return JDBC's catalog and schema. Where there are no schemas, catalogs take their place."""
-    current: list[str | None] = [None, None]
-    for place, method in enumerate(("getCatalog", "getSchema")):
-        with suppress(Error), connection.errors():  # Old drivers lack them.
-            current[place] = str(getattr(connection.java, method)() or "") or None
-    if _has_schemas(connection):
-        return current[0], schema or current[1]
-    return schema or current[0], None
-
-
-def _has_schemas(connection: Connection) -> bool:
-    with connection.errors():
-        return bool(connection.java.getMetaData().supportsSchemasInDataManipulation())
-
-
-def schemas(connection: Connection) -> list[str]:
-    """List the schemas."""
-    method = "getSchemas" if _has_schemas(connection) else "getCatalogs"
-    return [name for (name,) in _ask(connection, method, (), 1)]
-
-
-def tables(connection: Connection, schema: str | None) -> dict[str, str]:
-    """Map the tables and views of a schema, or of the default one, to their kinds."""
-    catalog, schema = _place(connection, schema)
-    rows = _ask(connection, "getTables", (catalog, schema, "%", None), 2, 3, 4)
-    # The schema was taken as a pattern, in which _ stands for any character.
-    return {
-        name: kind.upper()
-        for owner, name, kind in rows
-        if schema in (None, owner) and not any(w in kind.upper() for w in ("INDEX", "SEQUENCE"))
-    }
-
-
-def indexes(connection: Connection, schema: str | None, table: str) -> list[Index]:
-    """List the primary key and the other indexes, as far as the driver can."""
-    where = (*_place(connection, schema), table)
-    found = []
-    with suppress(Error):
-        if key := _ask(connection, "getPrimaryKeys", where, 4, 5):
-            names = [name for name, _ in sorted(key, key=lambda part: int(part[1]))]
-            found.append(reflection.index(names, unique=True, primary=True))
-        # The rows come in the order of each index's columns. One without a name holds statistics.
-        parts = _ask(connection, "getIndexInfo", (*where, False, True), 4, 6, 9, 13)
-        for (repeats, name), group in itertools.groupby(parts, key=lambda part: part[:2]):
-            _, _, columns, conditions = zip(*group, strict=True)
-            if name and not any(conditions) and all(columns != each.columns for each in found):
-                found.append(reflection.index(columns, repeats.lower() in ("0", "f", "false")))
-    return found
+def _column(field: Field) -> Column:
+    bound, exact = "{0}" if field.sortable else None, reflection.is_exact_number(field.arrow)
+    return Column(field.name, field.arrow, field.nullable, bound=bound, comparable=exact)

@@ -1,6 +1,6 @@
 """A Python database API (PEP 249) on a JDBC driver, so that SQLAlchemy can sit on top.
 
-JPype's own turns autocommit off, which an unlogged Informix database refuses, and makes a call
+JPype's own turns autocommit off, which a database without transactions refuses, and makes a call
 into Java for each value.
 """
 
@@ -16,7 +16,7 @@ import pyarrow as pa
 from etl.databases.jdbc import jvm
 from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.jvm import java
-from etl.databases.jdbc.kinds import GETTERS, KINDS, Field, Getter
+from etl.databases.jdbc.kinds import GETTERS, KINDS, SERVER_TEXT, Field, Getter
 from etl.databases.jdbc.transfer import Result
 from etl.databases.plain import BATCH_BYTES
 
@@ -53,6 +53,11 @@ class NotSupportedError(Error):
 _BY_STATE = {"42": ProgrammingError, "0A": NotSupportedError}
 
 
+def is_disconnect(error: BaseException) -> bool:
+    """Tell whether an error ended the connection."""
+    return isinstance(error, Error) and error.sqlstate.startswith("08")
+
+
 @contextmanager
 def _java_errors(address: JdbcAddress) -> Iterator[None]:
     """Replace a Java exception, which neither pickles nor hides the password."""
@@ -84,6 +89,8 @@ class Cursor:
     """Runs statements. A subclass adapts it to one driver."""
 
     getters: ClassVar[Mapping[str, Getter]] = GETTERS
+    rewrites_text: ClassVar[bool] = False
+    """Whether the driver changes the server's text, unless `Syntax.unparsed` prevents that."""
     first_fetch: ClassVar[int] = 1000
     """The rows of the first round trip. Most drivers keep to it, and 0 leaves it to them."""
     settings: ClassVar[Mapping[str, str]] = {}
@@ -138,8 +145,15 @@ class Cursor:
         """Return the fetch size to set before a statement runs."""
         return self.fetch_size or self.first_fetch
 
+    def calendar_places(self) -> list[int]:
+        """List the places of the columns that the driver passes through a calendar and a zone."""
+        dated = (p for p, field in enumerate(self.fields) if field.kind in ("date", "timestamp"))
+        return [] if self.getters is SERVER_TEXT else list(dated)
+
     def batches(self) -> Generator[list[pa.Array], None, None]:
         """Yield the rows, as an array of text or bytes for each column."""
+        if self.calendar_places():
+            jvm.require_fixed_zone()
         result, getters = self.result, tuple(self.getters[field.kind] for field in self.fields)
         fetch = self.opening_fetch()
         adapts = fetch > 0 and not self.fetch_size

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from etl.databases.dialect import CONNECT_SECONDS
 from etl.databases.jdbc.address import JdbcAddress
+from etl.databases.transport import CONNECT_SECONDS
 from etl.errors import EtlError
 
 _OPTIONS = (
@@ -21,21 +21,6 @@ _OPTIONS = (
     "-Xms160m",
     "-Xmn96m",
 )
-
-# The Maven coordinates of the usual driver for each scheme.
-_DRIVERS = {
-    "db2": "com.ibm.db2:jcc",
-    "derby": "org.apache.derby:derby, derbyclient, derbyshared and derbytools",
-    "h2": "com.h2database:h2",
-    "hive2": "org.apache.hive:hive-jdbc",
-    "hsqldb": "org.hsqldb:hsqldb",
-    "informix-sqli": "com.ibm.informix:jdbc",
-    "mariadb": "org.mariadb.jdbc:mariadb-java-client",
-    "mysql": "com.mysql:mysql-connector-j",
-    "oracle": "com.oracle.database.jdbc:ojdbc11",
-    "postgresql": "org.postgresql:postgresql",
-    "sqlserver": "com.microsoft.sqlserver:mssql-jdbc",
-}
 
 _lock = threading.RLock()
 
@@ -63,26 +48,37 @@ def _start() -> Any:
             'Run: pip install JPype1 (the extra "dask-etl[jdbc]" includes it), '
             "on the client and on every worker."
         ) from None
-    if not jpype.isJVMStarted():
-        # Otherwise Python's exit would wait for every thread that a driver has started.
-        jpype.config.destroy_jvm = False
-        try:
-            jpype.startJVM(*_OPTIONS, *_collector(), interrupt=False)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise EtlError(
-                f"JDBC needs Java 11 or later, and none could be started on {socket.gethostname()}"
-                f" ({str(error).rstrip('. ')}). Install a Java runtime on the client and on every "
-                "worker, such as with: apt-get install default-jre-headless. If there is one, "
-                "set JAVA_HOME to its folder."
-            ) from None
-        # This thread calls Python after each Java collection, which aborts a Python that exits.
-        atexit.register(jpype.JClass("org.jpype.ref.JPypeReferenceQueue").getInstance().stop)
-    # Drivers pass times without a zone through the default zone. UTC skips and repeats no hour.
+    if jpype.isJVMStarted():  # It is the caller's own, so its settings are left alone.
+        return jpype
+    # Otherwise Python's exit would wait for every thread that a driver has started.
+    jpype.config.destroy_jvm = False
+    try:
+        jpype.startJVM(*_OPTIONS, *_collector(), interrupt=False)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise EtlError(
+            f"JDBC needs Java 11 or later, and none could be started on {socket.gethostname()}"
+            f" ({str(error).rstrip('. ')}). Install a Java runtime on the client and on every "
+            "worker, such as with: apt-get install default-jre-headless. If there is one, "
+            "set JAVA_HOME to its folder."
+        ) from None
+    # This thread calls Python after each Java collection, which aborts a Python that exits.
+    # JPype has no public way to stop it, so pyproject.toml caps its version.
+    atexit.register(jpype.JClass("org.jpype.ref.JPypeReferenceQueue").getInstance().stop)
     zones = jpype.JClass("java.util.TimeZone")
     zones.setDefault(zones.getTimeZone("UTC"))
-    manager = jpype.JClass("java.sql.DriverManager")
-    manager.setLoginTimeout(manager.getLoginTimeout() or CONNECT_SECONDS)
+    jpype.JClass("java.sql.DriverManager").setLoginTimeout(CONNECT_SECONDS)
     return jpype
+
+
+def require_fixed_zone() -> None:
+    """Drivers pass a time without a zone through the default zone, which must skip no hour."""
+    zone = java("java.time.ZoneId").systemDefault()
+    if not zone.getRules().isFixedOffset():
+        raise EtlError(
+            f"This process's JVM has the default time zone {zone}, in which the JDBC driver would "
+            "shift the dates and times that its clocks skip. Start the JVM with "
+            "-Duser.timezone=UTC, or let the first read start it."
+        )
 
 
 def _collector() -> list[str]:
@@ -108,8 +104,9 @@ def jar_files(address: JdbcAddress) -> tuple[str, ...]:
 
 
 def _advice(address: JdbcAddress) -> str:
-    known = _DRIVERS.get(address.scheme)
-    origin = f"{known}, from Maven Central" if known else "from the database's maker"
+    origin = (
+        f"{address.maven}, from Maven Central" if address.maven else "from the database's maker"
+    )
     return (
         f"Get the JDBC driver ({origin}), put it at the same path on the client and on every "
         'worker, and pass jars="/path/to/driver.jar".'

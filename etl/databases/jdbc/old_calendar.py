@@ -8,16 +8,9 @@ import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.databases.jdbc.dbapi import Cursor
-from etl.databases.jdbc.kinds import SERVER_TEXT, Field, Nanoseconds
+from etl.databases.jdbc.kinds import Field, Nanoseconds
 
 _FIRST, _END = "1582-10-15", "1582-10-25"
-
-
-def places(cursor: Cursor) -> list[int]:
-    """List the places of the columns whose values the driver passes through a calendar."""
-    dated = (p for p, field in enumerate(cursor.fields) if field.kind in ("date", "timestamp"))
-    return [] if cursor.getters is SERVER_TEXT else list(dated)
 
 
 def has_doubt(text: pa.Array) -> bool:

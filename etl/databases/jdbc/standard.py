@@ -10,18 +10,19 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from etl.databases import reflection
-from etl.databases.dialect import standard_sql
-from etl.databases.jdbc import catalogue, dbapi
-from etl.databases.jdbc.dialect import Jdbc, raw
+from etl.databases.flavour import Flavour
+from etl.databases.jdbc import dbapi
+from etl.databases.jdbc.catalogue import JdbcCatalogue
 from etl.databases.jdbc.kinds import Nanoseconds
-from etl.databases.model import Column, Relation, Select
+from etl.databases.model import Column, Select
+from etl.databases.syntax import Syntax, enclose, float_literal
+from etl.databases.transport import raw
 
 _READ_UNCOMMITTED, _READ_COMMITTED = 1, 2
 
 
 @dataclass(frozen=True)
-class _Manner:
+class _Quirks:
     """Where a database departs from the standard."""
 
     limit: str = "FETCH"
@@ -31,80 +32,30 @@ class _Manner:
     """Sorts texts that compare as equal, such as "a" and "a "."""
 
 
-_MICROSOFT = _Manner("TOP", text_prefix="N", tie_break="CAST({0} AS VARBINARY(MAX))")
-_MANNERS = {
-    **dict.fromkeys(("db2", "derby", "as400", "hsqldb"), _Manner(tie_break="LENGTH({0})")),
+_MICROSOFT = _Quirks("TOP", text_prefix="N", tie_break="CAST({0} AS VARBINARY(MAX))")
+_QUIRKS = {
+    **dict.fromkeys(("db2", "derby", "as400", "hsqldb"), _Quirks(tie_break="LENGTH({0})")),
     **dict.fromkeys(("sqlserver", "jtds"), _MICROSOFT),
-    **dict.fromkeys(("redshift", "vertica", "clickhouse", "netezza", "sap"), _Manner("LIMIT")),
-    **dict.fromkeys(("hive2", "impala", "spark", "databricks"), _Manner("LIMIT", "`")),
+    **dict.fromkeys(("redshift", "vertica", "clickhouse", "netezza", "sap"), _Quirks("LIMIT")),
+    **dict.fromkeys(("hive2", "impala", "spark", "databricks"), _Quirks("LIMIT", "`")),
 }
 
 
-class Standard(Jdbc):
-    """A database that has no dialect of its own here."""
-
+class StandardSyntax(Syntax):
     several_distincts = False
 
     @property
-    def _manner(self) -> _Manner:
-        return _MANNERS.get(self.address.scheme, _Manner())
-
-    def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
-        link = raw(connection).java
-        with suppress(dbapi.Error), raw(connection).errors():  # Not every driver can.
-            link.setReadOnly(True)
-        with suppress(dbapi.Error), raw(connection).errors():
-            if link.getTransactionIsolation() == _READ_UNCOMMITTED:
-                link.setTransactionIsolation(_READ_COMMITTED)
-
-    def schemas(self, connection: sa.Connection) -> list[str]:
-        return catalogue.schemas(raw(connection))
-
-    def tables(self, connection: sa.Connection, schema: str | None) -> list[str]:
-        return list(catalogue.tables(raw(connection), schema))
-
-    def describe_table(self, connection: sa.Connection, schema: str | None, name: str) -> Relation:
-        sql = self.qualify(schema, name)
-        if "TABLE" not in catalogue.tables(raw(connection), schema)[name]:
-            # JDBC has no call for a view's text.
-            return Relation(sql, self._columns(connection, sql, False), definition="a view")
-        columns = self._columns(connection, sql, True)
-        names = {column.name for column in columns}
-        indexes = catalogue.indexes(raw(connection), schema, name)
-        return Relation(sql, columns, tuple(i for i in indexes if names.issuperset(i.columns)))
-
-    def describe_query(self, connection: sa.Connection, query: str) -> Relation:
-        sql = self.subquery(query)
-        return Relation(sql, self._columns(connection, sql, False), definition=query)
-
-    def _columns(self, connection: sa.Connection, sql: str, stored: bool) -> tuple[Column, ...]:
-        # Drivers overlook the NULLs of an outer join, so NOT NULL is believed only of a table.
-        return tuple(
-            Column(
-                f.name,
-                f.arrow,
-                f.nullable or not stored,
-                bound="{0}" if f.sortable else None,
-                comparable=reflection.is_exact_number(f.arrow),
-            )
-            for f in self.fields(connection, sql)
-        )
-
-    def retype(self, column: Column, wanted: pa.DataType) -> Column:
-        # Values arrive as text, so nanoseconds are kept if they are asked for.
-        if pa.types.is_timestamp(column.type) and wanted == pa.timestamp("ns", column.type.tz):
-            return replace(column, type=wanted)
-        return super().retype(column, wanted)
+    def _quirks(self) -> _Quirks:
+        return _QUIRKS.get(self.address.scheme, _Quirks())
 
     def quote(self, name: str) -> str:
-        mark = self._manner.quote
-        return mark + name.replace(mark, mark * 2) + mark
+        return enclose(name, self._quirks.quote)
 
     def render(self, select: Select) -> str:
-        if self._manner.limit == "LIMIT":
-            return standard_sql(select)
-        sql = standard_sql(replace(select, offset=0, limit=None))
-        if self._manner.limit == "TOP" and select.limit is not None and not select.offset:
+        if self._quirks.limit == "LIMIT":
+            return select.standard_sql()
+        sql = replace(select, offset=0, limit=None).standard_sql()
+        if self._quirks.limit == "TOP" and select.limit is not None and not select.offset:
             return sql.replace("SELECT", f"SELECT TOP {select.limit}", 1)
         if select.offset:
             sql += f" OFFSET {select.offset} ROWS"
@@ -114,10 +65,9 @@ class Standard(Jdbc):
         # The driver turns the escapes in braces into its database's own literals.
         match value:
             case str() if not {"\\", "\0", "\ufffd"}.intersection(value):
-                return self._manner.text_prefix + "'" + value.replace("'", "''") + "'"
+                return self._quirks.text_prefix + enclose(value)
             case float() if math.isfinite(value):
-                # Without an exponent it would be a decimal.
-                return repr(value) if "e" in repr(value) else f"{value!r}e0"
+                return float_literal(value)
             case Nanoseconds(text) if "T" in text:
                 return f"{{ts '{text.replace('T', ' ')}'}}"
             case datetime.datetime(tzinfo=None):
@@ -131,7 +81,22 @@ class Standard(Jdbc):
         return super().constant(value)
 
     def sort_terms(self, column: Column) -> Sequence[str]:
-        name, tie_break = self.quote(column.name), self._manner.tie_break
+        name, tie_break = self.quote(column.name), self._quirks.tie_break
         return (
             [name, tie_break.format(name)] if tie_break and column.type == pa.string() else [name]
         )
+
+
+class Standard(Flavour):
+    """A database that has no folder of its own here."""
+
+    syntax = StandardSyntax
+    catalogue = JdbcCatalogue
+
+    def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
+        link = raw(connection).java
+        with suppress(dbapi.Error), raw(connection).errors():  # Not every driver can.
+            link.setReadOnly(True)
+        with suppress(dbapi.Error), raw(connection).errors():
+            if link.getTransactionIsolation() == _READ_UNCOMMITTED:
+                link.setTransactionIsolation(_READ_COMMITTED)

@@ -36,8 +36,8 @@ _MOST_VALUES = 1 << 18
 class Result:
     """An open `ResultSet`, which Python never touches itself.
 
-    JPype inspects the class of each object that it meets. For Informix's result that would need a
-    jar, bson, which the driver can otherwise do without.
+    JPype inspects the class of each object that it meets. For some drivers' results that would
+    need a jar which they can otherwise do without.
     """
 
     def __init__(self, statement: Any) -> None:

@@ -1,7 +1,8 @@
 """Columns, indexes and sizes in MySQL and MariaDB."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,10 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases import reflection
-from etl.databases.model import Column, Index, Relation, Size
-from etl.databases.mysql import charsets, expansion
+from etl.databases.catalogue import Catalogue
+from etl.databases.model import Column, Index, Relation, Select, Size
+from etl.databases.mysql import charsets, expansion, pymysql_internals
+from etl.databases.sql_text import is_ordered
 
 # The protocol's type codes and flags. Result headers describe tables, views and queries alike.
 _INTEGER_BITS = {1: 8, 2: 16, 9: 32, 3: 32, 8: 64}
@@ -50,49 +53,125 @@ def code(error: BaseException) -> Any:
     return getattr(cause, "code", None) or next(iter(cause.args), None)
 
 
-def tables(connection: sa.Connection, schema: str | None) -> list[str]:
-    """List the tables and views of a database, or of the URL's."""
-    sql = f"SELECT table_name FROM information_schema.tables WHERE {_SCHEMA}"
-    return list(connection.exec_driver_sql(sql, (schema,)).scalars())
+class MySqlCatalogue(Catalogue):
+    def schemas(self) -> list[str]:
+        return list(self.run("SHOW SCHEMAS").scalars())
 
+    def tables(self, schema: str | None) -> list[str]:
+        sql = f"SELECT table_name FROM information_schema.tables WHERE {_SCHEMA}"
+        return list(self.run(sql, (schema,)).scalars())
 
-def columns(
-    connection: sa.Connection, source: str, quote: Callable[[str], str], selected: str = "*"
-) -> tuple[Column, ...]:
-    """Describe the columns of a table, view or subquery."""
-    cursor: Any = connection.connection.cursor()
-    cursor.execute(f"SELECT {selected} FROM {source} LIMIT 0")
-    description, flags = cursor.description, _flags(cursor)
-    cursor.fetchall()
-    # Not every driver tells text from bytes, but the server does, even for NULL.
-    asked = ", ".join(f"CHARSET(t.{quote(each[0])})" for each in description)
-    nothing = f"(SELECT 1) one LEFT JOIN (SELECT {selected} FROM {source} LIMIT 0) t ON TRUE"
-    found = connection.exec_driver_sql(f"SELECT {asked} FROM {nothing}").one()
-    described = tuple(map(_column, description, flags, found))
-    texts = [column.name for column in described if column.bound == _TEXT]
-    unordered = _without_collation(connection, source, texts, quote)
-    return tuple(
-        replace(column, bound=None, comparable=False) if column.name in unordered else column
-        for column in described
-    )
+    def describe_table(self, schema: str | None, name: str) -> Relation:
+        place = schema, name
+        relation = self._readable(Relation(self.sql.qualify(*place), (), name=place))
+        kinds = f"SELECT table_type, engine FROM information_schema.tables WHERE {_TABLE}"
+        kind, engine = self.run(kinds, place).all()[0]
+        if "VIEW" in kind:
+            views = f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}"
+            text = self.run(views, place).scalar()
+            relation = replace(relation, definition=text or "a view")
+            return relation if text else expansion.hidden(relation)
+        parts = self.run(
+            "SELECT index_name, non_unique, column_name, sub_part IS NULL AND index_type = 'BTREE' "
+            f"FROM information_schema.statistics WHERE {_TABLE} "
+            "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
+            place,
+        )
+        indexes: list[Index] = []
+        for (index, repeats), group in itertools.groupby(parts, key=lambda part: part[:2]):
+            names = [column if usable else "" for _, _, column, usable in group]
+            indexes.append(reflection.index(names, not int(repeats), index == "PRIMARY"))
+        return replace(relation, indexes=tuple(indexes), outside_snapshot=engine != "InnoDB")
 
+    def _readable(self, relation: Relation) -> Relation:
+        """Add the columns that this user may read, including those that `SELECT *` leaves out."""
+        listed = self.run(
+            "SELECT column_name, LOCATE('select', privileges), LOCATE('INVISIBLE', extra) "
+            f"FROM information_schema.columns WHERE {_TABLE} ORDER BY ordinal_position",
+            relation.name,
+        ).all()
+        granted = {name: bool(int(invisible)) for name, may, invisible in listed if int(may)}
+        try:
+            found = self.header(relation.sql)
+        except Exception as error:
+            if code(error) not in _DENIED or not granted:
+                raise
+            note = "This user may read only some of the table's columns."
+            found, relation = (), replace(relation, notes=(note,))
+        if others := [name for name, invisible in granted.items() if invisible or not found]:
+            more = self.header(relation.sql, ", ".join(map(self.sql.quote, others)))
+            pairs = zip(more, others, strict=True)
+            found += tuple(replace(column, hidden=granted[name]) for column, name in pairs)
+        return replace(relation, columns=found)
 
-def _without_collation(
-    connection: sa.Connection, source: str, names: Sequence[str], quote: Callable[[str], str]
-) -> list[str]:
-    """Find the columns that mix two collations, which the server refuses to compare."""
-    if not names:
+    def describe_query(self, query: str) -> Relation:
+        # The server drops a subquery's ORDER BY unless a LIMIT follows it.
+        unlimited = is_ordered(query) and not re.search(r"(?i)\b(limit|fetch)\s[^()]*$", query)
+        sql = self.sql.subquery(f"{query}\nLIMIT {2**64 - 1}" if unlimited else query)
+        return Relation(sql, self.header(sql), definition=query)
+
+    def header(self, source: str, selected: str = "*") -> tuple[Column, ...]:
+        cursor: Any = self.connection.connection.cursor()
+        cursor.execute(f"SELECT {selected} FROM {source} LIMIT 0")
+        description, flags = cursor.description, _flags(cursor)
+        cursor.fetchall()
+        # Not every driver tells text from bytes, but the server does, even for NULL.
+        asked = ", ".join(f"CHARSET(t.{self.sql.quote(each[0])})" for each in description)
+        nothing = f"(SELECT 1) one LEFT JOIN (SELECT {selected} FROM {source} LIMIT 0) t ON TRUE"
+        found = self.run(f"SELECT {asked} FROM {nothing}").one()
+        described = tuple(map(_column, description, flags, found))
+        texts = [column.name for column in described if column.bound == _TEXT]
+        unordered = self._without_collation(source, texts)
+        return tuple(
+            replace(column, bound=None, comparable=False) if column.name in unordered else column
+            for column in described
+        )
+
+    def _without_collation(self, source: str, names: Sequence[str]) -> list[str]:
+        """Find the columns that mix two collations, which the server refuses to compare."""
+        if not names:
+            return []
+        tests = " OR ".join(f"{self.sql.quote(name)} < 'a'" for name in names)
+        try:
+            self.run(f"SELECT 1 FROM {source} WHERE {tests} LIMIT 0").all()
+        except sa.exc.DBAPIError as error:
+            if code(error) not in MIXED_COLLATIONS:
+                raise
+            if len(names) == 1:
+                return list(names)
+            return [name for name in names if self._without_collation(source, [name])]
         return []
-    tests = " OR ".join(f"{quote(name)} < 'a'" for name in names)
-    try:
-        connection.exec_driver_sql(f"SELECT 1 FROM {source} WHERE {tests} LIMIT 0").all()
-    except sa.exc.DBAPIError as error:
-        if code(error) not in MIXED_COLLATIONS:
-            raise
-        if len(names) == 1:
-            return list(names)
-        return [name for name in names if _without_collation(connection, source, [name], quote)]
-    return []
+
+    def examine(self, relation: Relation, where: Sequence[str]) -> Relation:
+        return expansion.examine(self.connection, relation, where)
+
+    def refine(self, rows: Select, columns: Sequence[Column]) -> Sequence[Column]:
+        rule = dict(self.sql.address.followed).get("zero_dates")
+        return [_without_zero_dates(column, rule) for column in columns] if rule else columns
+
+    def retype(self, column: Column, wanted: pa.DataType) -> Column:
+        if column.charset and pa.types.is_binary(wanted):
+            stored = "CAST({0} AS BINARY)"
+            return replace(column, type=wanted, fetch=stored, charset="", comparable=False)
+        return super().retype(column, wanted)
+
+    def size(self, relation: Relation) -> Size:
+        sql = f"SELECT table_rows, data_length FROM information_schema.tables WHERE {_TABLE}"
+        found = self.run(sql, relation.name).first() or ()
+        return Size(*(int(number or 0) for number in found))
+
+
+def _without_zero_dates(column: Column, rule: str) -> Column:
+    """Read 0000-00-00 as NULL, or if the rule is "round", as the first day of the year 1."""
+    timed = pa.types.is_timestamp(column.type)
+    if not (timed or pa.types.is_date(column.type)):
+        return column
+    earliest = "'0001-01-01 00:00:00'" if timed else "'0001-01-01'"
+    instead = earliest if rule == "round" else "NULL"
+    text = f"CAST({column.fetch} AS CHAR)"
+    # The server would compare the stored value, so no filter is pushed down.
+    fetch = f"IF(LEFT({text}, 10) = '0000-00-00', {instead}, {text})"
+    return replace(column, fetch=fetch, comparable=False)
 
 
 def _flags(cursor: Any) -> Sequence[int]:
@@ -100,7 +179,7 @@ def _flags(cursor: Any) -> Sequence[int]:
         return list(cursor.description_flags)
     if len(cursor.description[0]) > 7:
         return [each[7] for each in cursor.description]
-    return [field.flags for field in cursor._result.fields]
+    return pymysql_internals.field_flags(cursor)
 
 
 def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
@@ -141,61 +220,3 @@ def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
     if charset == "binary":
         return replace(column, type=pa.binary(), bound=_BYTES)
     return replace(column, bound=_TEXT, comparable=True)
-
-
-def table(
-    connection: sa.Connection, sql: str, name: tuple[str | None, str], quote: Callable[[str], str]
-) -> Relation:
-    """Describe a table with its indexes, or a view with its text."""
-    run = connection.exec_driver_sql
-    relation = _readable(connection, Relation(sql, (), name=name), quote)
-    kinds = f"SELECT table_type, engine FROM information_schema.tables WHERE {_TABLE}"
-    kind, engine = run(kinds, name).all()[0]
-    if "VIEW" in kind:
-        view = run(f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}", name)
-        text = view.scalar()
-        relation = replace(relation, definition=text or "a view")
-        return relation if text else expansion.hidden(relation)
-    parts = run(
-        "SELECT index_name, non_unique, column_name, sub_part IS NULL AND index_type = 'BTREE' "
-        f"FROM information_schema.statistics WHERE {_TABLE} "
-        "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
-        name,
-    )
-    indexes: list[Index] = []
-    for (index, repeats), group in itertools.groupby(parts, key=lambda part: part[:2]):
-        names = [column if usable else "" for _, _, column, usable in group]
-        indexes.append(reflection.index(names, not int(repeats), index == "PRIMARY"))
-    return replace(relation, indexes=tuple(indexes), outside_snapshot=engine != "InnoDB")
-
-
-def _readable(
-    connection: sa.Connection, relation: Relation, quote: Callable[[str], str]
-) -> Relation:
-    """Add the columns that this user may read, including those that `SELECT *` leaves out."""
-    listed = connection.exec_driver_sql(
-        "SELECT column_name, LOCATE('select', privileges), LOCATE('INVISIBLE', extra) "
-        f"FROM information_schema.columns WHERE {_TABLE} ORDER BY ordinal_position",
-        relation.name,
-    ).all()
-    granted = {name: bool(int(invisible)) for name, may, invisible in listed if int(may)}
-    try:
-        found = columns(connection, relation.sql, quote)
-    except Exception as error:
-        if code(error) not in _DENIED or not granted:
-            raise
-        note = "This user may read only some of the table's columns."
-        found, relation = (), replace(relation, notes=(note,))
-    if others := [name for name, invisible in granted.items() if invisible or not found]:
-        more = columns(connection, relation.sql, quote, ", ".join(map(quote, others)))
-        found += tuple(replace(c, hidden=granted[n]) for c, n in zip(more, others, strict=True))
-    return replace(relation, columns=found)
-
-
-def size(connection: sa.Connection, relation: Relation) -> Size:
-    """Read the storage engine's estimates."""
-    if relation.definition:
-        return Size()
-    sql = f"SELECT table_rows, data_length FROM information_schema.tables WHERE {_TABLE}"
-    found = connection.exec_driver_sql(sql, relation.name).first() or ()
-    return Size(*(int(number or 0) for number in found))

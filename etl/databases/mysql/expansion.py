@@ -9,7 +9,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from etl.databases.model import Relation
-from etl.sources.sql.scan import words
+from etl.databases.sql_text import words
 
 _VIEWS = "SELECT view_definition FROM information_schema.views WHERE table_name IN ({})"
 _WITHOUT_TRANSACTIONS = (

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.databases.model import Batches, Column
+from etl.databases.mysql.pymysql_internals import take_over_result
 from etl.databases.plain import BATCH_BYTES
 from etl.values.arrays import from_offsets, to_arrow
 
@@ -34,9 +35,7 @@ class ServerError(Exception):
 def read(connection: Any, sql: str, columns: Sequence[Column]) -> Batches:
     """Run a statement on a PyMySQL connection, which is of no more use afterwards."""
     connection.query(sql, unbuffered=True)
-    # From here on the rows are read below PyMySQL, which must not wait for them again.
-    connection._result.unbuffered_active = False
-    for data, starts in _rows(connection._rfile.read1):
+    for data, starts in _rows(take_over_result(connection)):
         arrays = _values(data, starts, len(columns))
         yield [
             array if pa.types.is_binary(column.type) else array.view(pa.string())

@@ -1,17 +1,17 @@
 """Columns, indexes and sizes from PostgreSQL's system tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases import reflection
+from etl.databases.catalogue import Catalogue
 from etl.databases.model import Column, Relation, Size
+from etl.databases.postgres import expansion, inheritance
+from etl.databases.postgres.syntax import text
 from etl.errors import TransientError
-
-FOREIGN = "a foreign table"
 
 _TYPES = {
     "bool": pa.bool_(),
@@ -100,6 +100,8 @@ FROM pg_catalog.pg_class JOIN family USING (oid),
 WHERE relkind IN ('r', 'm')
 """
 
+_SCHEMAS = "SELECT nspname::text FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_' ORDER BY 1"
+
 _TABLES = """
 SELECT relname::text FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
@@ -118,45 +120,70 @@ WHERE pid = pg_backend_pid() AND locktype = 'relation' AND present.schema <> 'pg
 """
 
 
-def text(value: str) -> str:
-    """Write a string literal that means the same under any setting."""
-    return "E'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
+class PostgresCatalogue(Catalogue):
+    def _ask(self, template: str, table: str) -> Sequence[Any]:
+        return self.run(template.format(table=f"{text(table)}::regclass")).all()
 
+    def schemas(self) -> list[str]:
+        return list(self.run(_SCHEMAS).scalars())
 
-def _ask(connection: sa.Connection, template: str, table: str) -> Sequence[Any]:
-    return connection.exec_driver_sql(template.format(table=f"{text(table)}::regclass")).all()
+    def tables(self, schema: str | None) -> list[str]:
+        which = f"nspname = {text(schema)}" if schema else "nspname = ANY (current_schemas(false))"
+        return list(self.run(_TABLES.format(which=which)).scalars())
 
+    def distinct_tables(self, schema: str | None) -> dict[str, str | None]:
+        return inheritance.tables(self.connection, schema)
 
-def tables(connection: sa.Connection, schema: str | None) -> list[str]:
-    """List the tables and views of a schema, or those on the search path."""
-    which = f"nspname = {text(schema)}" if schema else "nspname = ANY (current_schemas(false))"
-    return list(connection.exec_driver_sql(_TABLES.format(which=which)).scalars())
+    def describe_table(self, schema: str | None, name: str) -> Relation:
+        sql = self.sql.qualify(schema, name)
+        if not (facts := self._ask(_FAMILY + _KIND, sql)):
+            raise _changed(sql)
+        kind, has_children, definition, addressable, foreign = facts[0]
+        # Neither uniqueness nor NOT NULL is sure to hold in a child table or a foreign one.
+        enforced = not foreign and not (kind == "r" and has_children)
+        found = self._ask(_COLUMNS, sql)
+        attributes = [
+            (name, oid, typmod, nullable or not enforced, dimensions)
+            for name, oid, typmod, nullable, dimensions, granted in found
+            if granted
+        ]
+        withheld = ", ".join(name for name, *_, granted in found if not granted)
+        notes = (f"This user may not read these columns: {withheld}.",) if withheld else ()
+        indexes = tuple(
+            reflection.index(names, unique and enforced, primary)
+            for names, unique, primary in self._ask(_INDEXES, sql)
+        )
+        # Before version 14 a range of ctid is a scan of the whole table.
+        address = Column("ctid", pa.string(), False, bound=_LITERAL) if addressable else None
+        columns = _columns(self.connection, attributes)
+        relation = Relation(sql, columns, indexes, definition or "", address, notes=notes)
+        if foreign:
+            relation = expansion.foreign(relation)
+        if not (definition and columns):
+            return relation
+        # A user may have been granted only some of a view's columns.
+        names = ", ".join(self.sql.quote(column.name) for column in columns)
+        return expansion.examine(self.connection, relation, names)
 
+    def header(self, source: str) -> tuple[Column, ...]:
+        description = self.run(f"SELECT * FROM {source} LIMIT 0").cursor.description
+        decode = self.connection.info.get("decode_name", str)  # `EncodedCopy` sets one.
+        attributes = []
+        for name, oid, _, length, precision, scale, *_ in description:
+            typmod = -1
+            if precision and 0 < precision <= 1000 and scale is not None:
+                typmod = (precision << 16 | scale & 0x7FF) + 4
+            elif oid == _NUMERIC_ARRAY and length and length > 0xFFFF:
+                typmod = length + 4  # where psycopg2 leaves the modifier of a type it does not know
+            attributes.append((decode(name), oid, typmod, True, 0))
+        return _columns(self.connection, attributes)
 
-def table(connection: sa.Connection, sql: str) -> Relation:
-    """Describe a table or view."""
-    if not (facts := _ask(connection, _FAMILY + _KIND, sql)):
-        raise _changed(sql)
-    kind, has_children, definition, addressable, foreign = facts[0]
-    # Neither uniqueness nor NOT NULL is sure to hold in a child table or a foreign one.
-    enforced = not foreign and not (kind == "r" and has_children)
-    found = _ask(connection, _COLUMNS, sql)
-    attributes = [
-        (name, oid, typmod, nullable or not enforced, dimensions)
-        for name, oid, typmod, nullable, dimensions, granted in found
-        if granted
-    ]
-    withheld = ", ".join(name for name, *_, granted in found if not granted)
-    notes = (f"This user may not read these columns: {withheld}.",) if withheld else ()
-    indexes = tuple(
-        reflection.index(names, unique and enforced, primary)
-        for names, unique, primary in _ask(connection, _INDEXES, sql)
-    )
-    # Before version 14 a range of ctid is a scan of the whole table.
-    address = Column("ctid", pa.string(), False, bound=_LITERAL) if addressable else None
-    columns = _columns(connection, attributes)
-    relation = Relation(sql, columns, indexes, definition or "", address, notes=notes)
-    return replace(relation, unrepeatable=FOREIGN, outside_snapshot=True) if foreign else relation
+    def describe_query(self, query: str) -> Relation:
+        return expansion.examine(self.connection, super().describe_query(query), "*")
+
+    def size(self, relation: Relation) -> Size:
+        (found,) = self._ask(_FAMILY + _SIZE, relation.sql)
+        return Size(*(int(number or 0) for number in found))
 
 
 def require_unchanged(connection: sa.Connection) -> None:
@@ -170,28 +197,6 @@ def _changed(table: str) -> TransientError:
         f"The table {table} was truncated, rewritten or replaced after the snapshot was taken, "
         "so its rows of that moment are gone. Run the job again."
     )
-
-
-def query(connection: sa.Connection, sql: str, definition: str) -> Relation:
-    """Describe a query from the header of its empty result."""
-    description = connection.exec_driver_sql(f"SELECT * FROM {sql} LIMIT 0").cursor.description
-    attributes = []
-    for name, oid, _, length, precision, scale, *_ in description:
-        typmod = -1
-        if precision and 0 < precision <= 1000 and scale is not None:
-            typmod = (precision << 16 | scale & 0x7FF) + 4
-        elif oid == _NUMERIC_ARRAY and length and length > 0xFFFF:
-            typmod = length + 4  # where psycopg2 leaves the modifier of a type it does not know
-        attributes.append((name, oid, typmod, True, 0))
-    return Relation(sql, _columns(connection, attributes), definition=definition)
-
-
-def size(connection: sa.Connection, relation: Relation) -> Size:
-    """Add up the statistics of a table and its partitions."""
-    if relation.definition:
-        return Size()
-    (found,) = _ask(connection, _FAMILY + _SIZE, relation.sql)
-    return Size(*(int(number or 0) for number in found))
 
 
 def _columns(connection: sa.Connection, attributes: Sequence[Sequence[Any]]) -> tuple[Column, ...]:

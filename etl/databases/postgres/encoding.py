@@ -7,17 +7,16 @@ So the connection claims LATIN1, in which every byte is valid, and the text is c
 import codecs
 import importlib
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
-from etl.databases.model import Batches, Column, Relation, Select
+from etl.databases.model import Batches, Column
 from etl.databases.postgres import copy
-from etl.databases.postgres.catalogue import text
-from etl.databases.postgres.dialect import Postgres
+from etl.databases.postgres.syntax import text
+from etl.databases.transport import Reading, raw
 from etl.errors import UsageError
 
 # name, text, bpchar and varchar
@@ -27,8 +26,8 @@ _TEXT_ARRAY = 1009
 _CODECS = {r"^win(?:dows)?(\d+)$": r"cp\1", "^koi8([ru])$": r"koi8_\1", "^sjis$": "cp932"}
 
 
-class EncodedPostgres(Postgres):
-    """PostgreSQL with `client_encoding` in its URL.
+class EncodedCopy(copy.Copy):
+    """For a URL with `client_encoding` in its URL.
 
     Any database but a SQL_ASCII one knows its own encoding, and is read in UTF-8, which holds all.
     """
@@ -65,16 +64,17 @@ class EncodedPostgres(Postgres):
     def create_engine(self) -> sa.Engine:
         engine = super().create_engine()
 
-        def connect(dialect: Any, _: Any, args: Any, options: dict[str, Any]) -> Any:
+        def connect(dialect: Any, record: Any, args: Any, options: dict[str, Any]) -> Any:
             connection = dialect.connect(*args, **options)
             if _is_sql_ascii(connection):
                 connection.close()
                 connection = dialect.connect(*args, **options | {"client_encoding": "latin1"})
                 self._decode_results(dialect.driver, connection)
+                record.info["decode_name"] = self._from_wire
             return connection
 
         def encode(connection: sa.Connection, _: Any, sql: str, values: Any, *__: Any) -> Any:
-            return self._to_wire(sql) if _is_sql_ascii(_raw(connection)) else sql, values
+            return self._to_wire(sql) if _is_sql_ascii(raw(connection)) else sql, values
 
         sa.event.listen(engine, "do_connect", connect)
         sa.event.listen(engine, "before_cursor_execute", encode, retval=True)
@@ -98,19 +98,12 @@ class EncodedPostgres(Postgres):
         for oid in _TEXT_TYPES:
             connection.adapters.register_loader(oid, Text)
 
-    def describe_query(self, connection: sa.Connection, query: str) -> Relation:
-        relation = super().describe_query(connection, query)
-        if not _is_sql_ascii(_raw(connection)):
-            return relation
-        columns = (replace(each, name=self._from_wire(each.name)) for each in relation.columns)
-        return replace(relation, columns=tuple(columns))
-
-    def copy(self, connection: sa.Connection, rows: Select, columns: Sequence[Column]) -> Batches:
-        if not _is_sql_ascii(_raw(connection)):
-            return super().copy(connection, rows, columns)
-        converted = [replace(each, fetch=self._as_utf8(each)) for each in columns]
-        sql = self._to_wire(self.statement(rows, converted))
-        return copy.read(connection.dialect.driver, _raw(connection), sql, columns)
+    def read(self, reading: Reading) -> Batches:
+        if not _is_sql_ascii(raw(reading.connection)):
+            return super().read(reading)
+        converted = [replace(each, fetch=self._as_utf8(each)) for each in reading.columns]
+        sql = self._to_wire(replace(reading, columns=converted).statement)
+        return copy.read(reading.connection, sql, reading.columns)
 
     def _as_utf8(self, column: Column) -> str:
         """Have the server convert a column's text, so that COPY carries UTF-8 as usual."""
@@ -127,10 +120,6 @@ class EncodedPostgres(Postgres):
             flat = f"array_ndims({sql}) = 1 AND array_lower({sql}, 1) = 1"
             return f"CASE WHEN {flat} THEN {each} ELSE {converted(sql)} END AS etl_text"
         return f"{converted(sql)} AS etl_text" if column.type == pa.string() else sql
-
-
-def _raw(connection: sa.Connection) -> Any:
-    return connection.connection.dbapi_connection
 
 
 def _is_sql_ascii(connection: Any) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from etl.databases.model import Relation
-from etl.databases.postgres.catalogue import FOREIGN, text
+from etl.databases.postgres.syntax import text
 
 # The planner merges such a WITH into the statement, unless it finds a volatile function in it.
 _PLAN = "EXPLAIN (COSTS OFF) WITH etl_rows AS (SELECT {columns} FROM {source}) TABLE etl_rows"
@@ -37,9 +37,14 @@ def examine(connection: sa.Connection, relation: Relation, columns: str) -> Rela
     nested = tuple(definition for _, definition in reached if definition)
     volatile = "a volatile function" if plan[0].startswith(_NOT_MERGED) else ""
     relation = replace(relation, volatile=volatile, nested=nested)
-    if any(foreign for foreign, _ in reached):
-        return replace(relation, unrepeatable=FOREIGN, outside_snapshot=True)
+    if any(is_foreign for is_foreign, _ in reached):
+        return foreign(relation)
     # A stable function may read the clock, and each page has its own now().
     called = set(re.findall(r'([\w$]+)"?\s*\(', " ".join((relation.definition, *nested))))
     stable = called and run(_STABLE.format(names=text(" ".join(called)))).scalars().first()
     return replace(relation, unrepeatable=f"{stable}()") if stable else relation
+
+
+def foreign(relation: Relation) -> Relation:
+    """Note that some of the rows are on another server."""
+    return replace(relation, unrepeatable="a foreign table", outside_snapshot=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from etl.databases.postgres.catalogue import text
+from etl.databases.postgres.syntax import text
 
 # A partition's rows are read with its parent's.
 _TABLES = """

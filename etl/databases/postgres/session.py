@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from etl.databases.address import Address
-from etl.databases.postgres.catalogue import text
+from etl.databases.postgres.syntax import text
 
 _FIXED = {
     "DateStyle": "ISO",

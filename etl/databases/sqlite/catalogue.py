@@ -8,8 +8,9 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases import reflection
-from etl.databases.model import Column, Index, Relation
-from etl.sources.sql.scan import words
+from etl.databases.catalogue import Catalogue
+from etl.databases.model import Column, Index, Relation, Select
+from etl.databases.sql_text import words
 
 # The first that matches a declared type counts. Those of SQLite's affinity rules keep its order.
 _DECLARED = {
@@ -26,9 +27,56 @@ _DECLARED = {
 
 # The kinds of value that decide how a column widens.
 INTEGER, LARGE_INTEGER, REAL, TEXT, BLOB = range(5)
+# SQLite refuses an expression more than 1,000 levels deep.
+_COLUMNS_PER_SCAN = 200
 
 
-def table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relation:
+class SqliteCatalogue(Catalogue):
+    def describe_table(self, schema: str | None, name: str) -> Relation:
+        return _table(self.connection, "main", name, self.sql.quote(name))
+
+    def describe_query(self, query: str) -> Relation:
+        # Only a view gives a query's declared types. A temporary one is not in the file.
+        self.run(f"CREATE TEMP VIEW etl_query AS {query}")
+        view = _table(self.connection, "temp", "etl_query", self.sql.subquery(query))
+        return replace(view, definition=query)
+
+    def refine(self, rows: Select, columns: Sequence[Column]) -> Sequence[Column]:
+        refined: list[Column] = []
+        for start in range(0, len(columns), _COLUMNS_PER_SCAN):
+            refined += self._widen(rows, columns[start : start + _COLUMNS_PER_SCAN])
+        return refined
+
+    def _widen(self, rows: Select, columns: Sequence[Column]) -> Sequence[Column]:
+        """Scan for a value that its column's type cannot hold, and if there is one, for all."""
+        names = [self.sql.quote(column.name) for column in columns]
+        tests = [_fits(name, c.type) for name, c in zip(names, columns, strict=True)]
+        misfit = replace(
+            rows, columns=("1",), where=(*rows.where, f"({' AND '.join(tests)}) IS NOT 1"), limit=1
+        )
+        if not self.run(self.sql.render(misfit)).first():
+            return [replace(c, type=pa.string()) if c.type == pa.null() else c for c in columns]
+        survey = [f"max({test} IS NOT 1)" for test in tests]
+        survey += [f"group_concat(DISTINCT {_storage_class(name)})" for name in names]
+        found = self.run(self.sql.render(replace(rows, columns=tuple(survey)))).one()
+        return [
+            replace(
+                column,
+                type=_narrowest_type([int(k) for k in kinds or "" if k != ","]),
+                comparable=False,
+            )
+            if misfits or column.type == pa.null()
+            else column
+            for column, misfits, kinds in zip(columns, found, found[len(columns) :], strict=False)
+        ]
+
+    def retype(self, column: Column, wanted: pa.DataType) -> Column:
+        if pa.types.is_binary(wanted):
+            return replace(column, type=wanted, fetch="CAST({0} AS BLOB)", comparable=False)
+        return super().retype(column, wanted)
+
+
+def _table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relation:
     """Describe a table or view, taking its declared types at their word."""
     run = connection.exec_driver_sql
     info = run(
@@ -91,7 +139,7 @@ def _declared(declared: str) -> pa.DataType:
     return next(found, pa.null())
 
 
-def fits(name: str, type_: pa.DataType) -> str:
+def _fits(name: str, type_: pa.DataType) -> str:
     """Write a test that is true for NULL and for each value that the type holds exactly."""
     day = f"date(substr({name}, 1, 10), '+0 days') = substr({name}, 1, 10)"
     if pa.types.is_boolean(type_):
@@ -123,8 +171,8 @@ def _is_time(text: str) -> str:
     )
 
 
-def storage_class(name: str) -> str:
-    """Write an expression that sorts a value into one of the kinds that `widen` takes."""
+def _storage_class(name: str) -> str:
+    """Write an expression that sorts a value into one of the kinds above."""
     return (
         f"CASE typeof({name}) WHEN 'integer' THEN CASE WHEN {name} BETWEEN {-(2**53)} AND {2**53} "
         f"THEN {INTEGER} ELSE {LARGE_INTEGER} END WHEN 'real' THEN {REAL} "
@@ -132,7 +180,7 @@ def storage_class(name: str) -> str:
     )
 
 
-def widen(kinds: Sequence[int]) -> pa.DataType:
+def _narrowest_type(kinds: Sequence[int]) -> pa.DataType:
     """Return the narrowest type that holds values of all these kinds."""
     for allowed, type_ in (
         ({INTEGER, LARGE_INTEGER}, pa.int64()),

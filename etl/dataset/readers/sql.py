@@ -2,16 +2,14 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from etl.databases import terminator
-from etl.databases.dialect import Dialect
-from etl.databases.dialects import dialect_for
+from etl.databases.database import Database, database_for
 from etl.databases.jdbc.address import Jars
 from etl.databases.model import Paging
+from etl.databases.sql_text import strip_terminator
 from etl.dataset import Dataset
 from etl.errors import UsageError, unknown
 from etl.sources.incremental.options import Lookback, Options
@@ -130,25 +128,24 @@ def read_sql(
         raise UsageError("columns is empty. Leave it out to read every column.")
 
     if not isinstance(url, Snapshot):
-        place = url.url if isinstance(url, sa.Engine) else url
-        dialect = dialect_for(place, user, password, jars, driver)
+        database = database_for(url, user, password, jars, driver)
     elif (user, password, jars, driver) == (None,) * 4:
-        dialect = url.dialect
+        database = url.database
     else:
         raise UsageError("A snapshot has its own login. Pass it, and jars, to etl.snapshot.")
-    dialect = replace(dialect, row_security=row_security)
+    database = database.with_row_security(row_security)
     request = Request(
         table=table,
-        query=_sql(dialect, "query", query),
+        query=_sql(database, "query", query),
         columns=_names(columns) or None,
-        where=_sql(dialect, "where", where),
+        where=_sql(database, "where", where),
         schema=None if schema is None else as_schema(schema),
         split_by=_names(split_by),
         bounds=bounds,
     )
     sizes = _positive("rows_per_split", rows_per_split), _positive("splits", splits)
     source = SqlSource(
-        dialect,
+        database,
         request,
         Paging(paging, request.split_by, *sizes),
         max_connections=_positive("max_connections", max_connections) or DEFAULT_CONNECTIONS,
@@ -172,12 +169,13 @@ def _positive(name: str, value: Any) -> int | None:
     return operator.index(value)
 
 
-def _sql(dialect: Dialect, name: str, given: str | sa.ClauseElement | None) -> str | None:
+def _sql(database: Database, name: str, given: str | sa.ClauseElement | None) -> str | None:
     if given is None:
         return None
     if not isinstance(given, str | sa.ClauseElement):
         raise UsageError(f"{name} takes SQL, as text or from SQLAlchemy.")
-    text = given if isinstance(given, str) else dialect.compile(given)
-    if not (text := terminator.strip(text, dialect.quoted, dialect.comment)):
+    with database.errors():
+        text = given if isinstance(given, str) else database.sql.compile(given)
+    if not (text := strip_terminator(text, database.sql.quoted, database.sql.comment)):
         raise UsageError(f"{name} is empty.")
     return text

@@ -6,22 +6,19 @@ range of tokens, and the tokens of the ranges that differ.
 
 import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from etl import attempt
+from etl.databases.cancel import in_threads
 from etl.databases.model import Page, Select
+from etl.sources.incremental.client_hash import Tokens
 from etl.sources.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined
-from etl.sources.incremental.tokens import Tokenizer, Tokens
+from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
 
-S = TypeVar("S")
 T = TypeVar("T")
 
 Slice = str | None
@@ -30,13 +27,6 @@ Slice = str | None
 _USUAL_SLICES = 8
 _FEWEST_ROWS = 50_000
 _MOST_ROWS = 1_000_000
-
-
-def narrowed(source: SqlSource, *conditions: str) -> SqlSource:
-    """Return the source of the rows that also meet some conditions."""
-    where = (*source.layout.where, *conditions)
-    holder = source.holder and replace(source.holder, where=where)
-    return replace(source, known=replace(source.layout, where=where), holder=holder)
 
 
 @dataclass(frozen=True)
@@ -62,7 +52,7 @@ class Audit:
     """Statements over the rows of a source, a slice to each connection."""
 
     source: SqlSource
-    tokenizer: Tokenizer
+    hasher: RowHasher
     slices: Sequence[Slice] = (None,)
 
     def sliced(self, lead: str, rows: int) -> "Audit":
@@ -76,7 +66,7 @@ class Audit:
         cuts = sorted({low + (high - low) * i // count for i in range(1, count)})
         between = (f"{lead} >= {a} AND {lead} < {b}" for a, b in itertools.pairwise(cuts))
         slices = [f"{lead} < {cuts[0]}", *between, f"{lead} >= {cuts[-1]}"]
-        return replace(self, slices=[*slices, self.source.dialect.is_null(lead)])
+        return replace(self, slices=[*slices, self.source.database.sql.is_null(lead)])
 
     def total(self, above: str, lead: str | None) -> tuple[int, int | None]:
         """Return the sum of the tokens that are not `above` the mark, and the others' least `lead`.
@@ -84,21 +74,23 @@ class Audit:
         Without a `lead`, or for a NULL, that is 0. It is None if no row is above the mark.
         """
         columns = (
-            f"SUM(CASE WHEN {above} THEN 0 ELSE {self.tokenizer.sql} END)",
+            f"SUM(CASE WHEN {above} THEN 0 ELSE {self.hasher.sql} END)",
             f"MIN(CASE WHEN {above} THEN COALESCE({lead or 0}, 0) END)",
         )
-        rows = self._ask(lambda rows: self.source.dialect.render(replace(rows, columns=columns)))
+        rows = self._ask(
+            lambda rows: self.source.database.sql.render(replace(rows, columns=columns))
+        )
         least = min((int(first) for _, first in rows if first is not None), default=None)
         return sum(int(total or 0) for total, _ in rows) % 2**64, least
 
     def checksums(self) -> Tokens:
         """Have the database add up the tokens of each range."""
+        sql = self.source.database.sql
 
         def statement(rows: Select) -> str:
-            tokens = self.source.dialect.render(replace(rows, columns=(f"{self.tokenizer.sql} t",)))
-            # This keeps PostgreSQL from hashing each row twice, and from sorting them.
-            fence = " OFFSET 0" if self.tokenizer.method == "postgresql" else ""
-            return f"SELECT {_range_sql('t')}, SUM(t) FROM ({tokens}{fence}) tokens GROUP BY 1"
+            tokens = sql.render(replace(rows, columns=(f"{self.hasher.sql} t",)))
+            source = f"({tokens}{sql.subquery_fence}) tokens"
+            return f"SELECT {_range_sql('t')}, SUM(t) FROM {source} GROUP BY 1"
 
         sums = [0] * RANGES
         for number, total in self._ask(statement):
@@ -110,13 +102,13 @@ class Audit:
         source = self.source
         if not ranges.all():
             numbers = ", ".join(map(str, np.flatnonzero(ranges)))
-            source = narrowed(source, f"{_range_sql(str(self.tokenizer.sql))} IN ({numbers})")
+            source = source.narrowed(f"{_range_sql(str(self.hasher.sql))} IN ({numbers})")
         nothing = replace(source.layout, columns=(), schema=pa.schema([]))
-        source = replace(source, known=self.tokenizer.added_to(nothing))
+        source = replace(source, looked_up=self.hasher.added_to(nothing))
 
         def fetch(condition: Slice) -> Tokens:
             batches = source.read(Page("", 0, condition=condition))
-            return joined(map(self.tokenizer.take, batches))
+            return joined(map(self.hasher.take, batches))
 
         return self._each(fetch)
 
@@ -138,41 +130,17 @@ class Audit:
         return Findings(differ, known, found, bool(imported[lacking].any()))
 
     def _ask(self, write: Callable[[Select], str]) -> list[Sequence[Any]]:
-        source, layout = self.source, self.source.layout
+        source = self.source
 
         def run(condition: Slice) -> Sequence[Sequence[Any]]:
-            where = (*layout.where, condition) if condition else layout.where
-            with (
-                source.connect() as connection,
-                attempt.interruptible(partial(source.dialect.cancel, connection)),
-            ):
-                sql = write(Select(layout.relation.sql, where=where))
+            sql = write(Page("", 0, condition=condition).of(source.layout.rows))
+            with source.connect() as connection, source.database.interruptible(connection):
                 return connection.exec_driver_sql(sql).fetchall()
 
         return [row for rows in self._each(run) for row in rows]
 
     def _each(self, function: Callable[[Slice], T]) -> list[T]:
         return in_threads(function, self.slices, self.source.max_tasks)
-
-
-def in_threads(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T]:
-    """Call a function on each item, and stop its statements if this thread is interrupted."""
-    shared = attempt.Attempt()
-
-    def call(item: S) -> T:
-        with shared.active():
-            return function(item)
-
-    with ThreadPoolExecutor(threads) as pool:
-        calls = [pool.submit(call, item) for item in items]
-        try:
-            return [each.result() for each in calls]
-        finally:
-            while running := [each for each in calls if not (each.cancel() or each.done())]:
-                for interrupt in list(shared.interrupts):
-                    with suppress(Exception):
-                        interrupt()
-                wait(running, timeout=0.1)
 
 
 def _range_sql(token: str) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.databases.dialect import Dialect
 from etl.databases.model import Column, Select
+from etl.databases.syntax import Syntax
 from etl.errors import EtlError, UsageError
 from etl.sources.incremental.options import Lookback
 from etl.sources.sql.scan import Scan
@@ -36,7 +36,7 @@ class Floor:
 class Cursor:
     """A cursor column in one database."""
 
-    dialect: Dialect
+    sql: Syntax
     column: Column
 
     def __post_init__(self) -> None:
@@ -49,11 +49,11 @@ class Cursor:
     @property
     def name(self) -> str:
         """The quoted name."""
-        return self.dialect.quote(self.column.name)
+        return self.sql.quote(self.column.name)
 
     @property
     def is_null(self) -> str:
-        return self.dialect.is_null(self.name)
+        return self.sql.is_null(self.name)
 
     def or_null(self, condition: str) -> str:
         """Let NULL through as well. A column may hold it although the catalogue says NOT NULL."""
@@ -71,10 +71,8 @@ class Cursor:
         where, order = (*scan.where, self.above(None)), (f"{self.name} DESC",)
         top = replace(scan.rows, columns=(self.name,), where=where, order=order, limit=1)
         columns = (f"{str(self.column.bound).format(self.name)} AS etl_bound", self.name)
-        for bound, value in scan.run(
-            Select(self.dialect.subquery(self.dialect.render(top)), columns)
-        ):
-            if bound is None or (sql := self.dialect.literal(bound)) is None:
+        for bound, value in scan.run(Select(self.sql.subquery(self.sql.render(top)), columns)):
+            if bound is None or (sql := scan.database.literal(bound)) is None:
                 raise EtlError(
                     f'The highest "{self.column.name}" is {value!r}, which cannot serve as a mark. '
                     "Correct that row, or leave it out with where=."
@@ -94,7 +92,7 @@ class Cursor:
                 f"{self.column.type}. Write a number in plain digits, and a time as "
                 "2024-01-31 23:59:59, with a zone only if the column has one."
             ) from None
-        return self._compare(">=" if floor.included else ">", value)
+        return self.sql.compare(self.column, ">=" if floor.included else ">", value)
 
     def within(self, lookback: Lookback, mark: Mark | None) -> tuple[str, ...]:
         """Write the test for a value at most `lookback` below the mark, if there is one."""
@@ -113,7 +111,7 @@ class Cursor:
                 f'lookback= cannot be taken from "{mark.text}", the highest "{self.column.name}" '
                 "so far. Leave lookback out."
             ) from None
-        return (self.or_null(self._compare(">=", low)),)
+        return (self.or_null(self.sql.compare(self.column, ">=", low)),)
 
     def value(self, text: str) -> Any:
         """Return a value as Python has it, or its text where Python has none, as for infinity."""
@@ -150,16 +148,3 @@ class Cursor:
                 return float(number)
             return int(number) if types.is_integer(kind) and number == int(number) else number
         return dt.time.fromisoformat(text) if types.is_time(kind) else text
-
-    def _compare(self, operator: str, value: Any) -> str:
-        name, backend = self.name, self.dialect.address.backend
-        if isinstance(value, dt.datetime) and backend == "mysql":
-            value = value.replace(tzinfo=None)  # The session is in UTC.
-        if backend == "sqlite" and pa.types.is_timestamp(self.column.type):
-            # SQLite compares the text, which may have a "T", or end after the day or the second.
-            rest = f"substr('0000-00-00 00:00:00.000000', length({name}) + 1)"
-            name, value = (
-                f"(replace({name}, 'T', ' ') || {rest})",
-                value.isoformat(" ", "microseconds"),
-            )
-        return f"{name} {operator} {self.dialect.constant(value)}"

@@ -18,11 +18,10 @@ from etl.databases.model import Page
 from etl.incremental import Changes, Destination, Increment, Watermark
 from etl.plan import Plan
 from etl.sources.incremental import ledger
-from etl.sources.incremental.audit import narrowed
 from etl.sources.incremental.cursor import Cursor, Mark
 from etl.sources.incremental.ledger import Ledger
 from etl.sources.incremental.survey import Survey
-from etl.sources.incremental.tokens import Tokenizer
+from etl.sources.incremental.tokens import RowHasher
 from etl.sources.incremental.wrapper import Wrapper
 from etl.sources.sql.source import SqlSource
 
@@ -48,7 +47,7 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
     earlier: SqlSource
     fresh: SqlSource
     cursor: Cursor
-    tokenizer: Tokenizer
+    hasher: RowHasher
     ledger: Ledger
     label: str
     options: Any
@@ -86,17 +85,17 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
     def read(self, split: Split) -> Iterator[pa.RecordBatch]:
         wanted = ledger.from_text(split.late)
         if not split.late:
-            source = narrowed(self.fresh, self.cursor.up_to(split.mark))
-        elif self.tokenizer.sql and len(wanted) <= _LONGEST_LIST:
-            source = narrowed(self.earlier, self.tokenizer.is_in(wanted))
+            source = self.fresh.narrowed(self.cursor.up_to(split.mark))
+        elif self.hasher.sql and len(wanted) <= _LONGEST_LIST:
+            source = self.earlier.narrowed(self.hasher.is_in(wanted))
         else:
             source = self.earlier
-        source = replace(source, known=self.tokenizer.added_to(source.layout))
+        source = replace(source, looked_up=self.hasher.added_to(source.layout))
         taken = []
         with contextlib.ExitStack() as stack:
             keys = _KeyFile(self.ledger.destination, stack)
             for batch in source.read(split):
-                tokens = self.tokenizer.take(batch)
+                tokens = self.hasher.take(batch)
                 if split.late:
                     places = np.searchsorted(wanted, tokens).clip(max=len(wanted) - 1)
                     keep = wanted[places] == tokens

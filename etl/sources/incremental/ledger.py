@@ -10,8 +10,8 @@ import numpy.typing as npt
 
 from etl.errors import EtlError
 from etl.incremental import Destination
+from etl.sources.incremental.client_hash import Tokens
 from etl.sources.incremental.options import AFRESH
-from etl.sources.incremental.tokens import Tokens
 
 RANGE_BITS = 10
 RANGES = 1 << RANGE_BITS

@@ -37,8 +37,8 @@ def _is_unique(source: SqlSource, names: Sequence[str]) -> bool:
     """Ask whether no two rows have the same values in some columns."""
     if not names:
         return False
-    dialect = source.dialect
-    quoted = tuple(map(dialect.quote, dict.fromkeys(names)))
-    rows = dialect.render(Select(source.layout.relation.sql, quoted, source.layout.where))
-    repeats = dialect.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
+    sql = source.database.sql
+    quoted = tuple(map(sql.quote, dict.fromkeys(names)))
+    rows = sql.render(Select(source.layout.relation.sql, quoted, source.layout.where))
+    repeats = sql.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
     return not source.ask(lambda scan: scan.run(Select(repeats, ("COUNT(*)",))))[0][0]

@@ -8,7 +8,7 @@ import numpy as np
 from etl.errors import EtlError
 from etl.incremental import Destination
 from etl.sources.incremental import ledger
-from etl.sources.incremental.audit import Audit, narrowed
+from etl.sources.incremental.audit import Audit
 from etl.sources.incremental.cursor import Mark
 from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sources.incremental.options import AFRESH
@@ -27,7 +27,7 @@ def pool(
     """Make a state in which a row counts as imported if any of `states` has it."""
     # Reads of other columns make other rows. Reads with other keys make the same ones.
     if all(each.whole for each in states):
-        recipe = table.tokenizer(whole=True).recipe
+        recipe = table.hasher(True, states[0].method).recipe
         states = [each for each in states if each.recipe == recipe] or states
     first = max(states, key=lambda each: each.last_value == identity.last_value)
     if any((each.method, each.recipe) != (first.method, first.recipe) for each in states):
@@ -38,7 +38,7 @@ def pool(
         )
     files = {name: total for each in states for name, total in each.ledger.items()}
     imported, cursor = Ledger(destination, files), table.cursor
-    tokenizer = table.tokenizer_of(first, destination.url)
+    hasher = table.hasher_of(first, destination.url)
 
     def size(mark: Mark | None) -> tuple[str, object]:
         value = mark and cursor.value(mark.text)
@@ -46,7 +46,7 @@ def pool(
 
     # Rows above the mark are taken unchecked, so it is the lowest that no imported row is above.
     for mark in sorted({each.mark for each in states}, key=size):
-        above = Audit(narrowed(source, cursor.above(mark)), tokenizer).tokens(EVERY_RANGE)
+        above = Audit(source.narrowed(cursor.above(mark)), hasher).tokens(EVERY_RANGE)
         if not imported.count(np.unique(ledger.joined(above))).any():
             break
     else:

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from etl.databases.cancel import in_threads
 from etl.databases.model import Page
-from etl.sources.incremental.audit import in_threads, narrowed
-from etl.sources.incremental.tokens import Tokenizer
+from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
 
 Sample = dict[str, dict[str, int]]
@@ -21,25 +21,25 @@ Sample = dict[str, dict[str, int]]
 _ROWS = 16
 
 
-def take(source: SqlSource, counter: str, names: Sequence[str], tokenizer: Tokenizer) -> Sample:
+def take(source: SqlSource, counter: str, names: Sequence[str], hasher: RowHasher) -> Sample:
     """Read some columns of the rows with the lowest values of `counter`, a column of numbers."""
-    dialect = source.dialect
-    name = dialect.quote(counter)
+    sql = source.database.sql
+    name = sql.quote(counter)
     # Sorting whole rows could overflow the server's buffer, so the bound comes first.
-    lowest = narrowed(source, f"NOT ({dialect.is_null(name)})").ask(
+    lowest = source.narrowed(f"NOT ({sql.is_null(name)})").ask(
         lambda scan: scan.run(replace(scan.rows, columns=(name,), order=(name,), limit=_ROWS))
     )
-    if not lowest or (bound := dialect.constant(lowest[-1][0])) is None:
+    if not lowest or (bound := sql.constant(lowest[-1][0])) is None:
         return {}
-    layout = source.layout.select([name for name in names if name not in tokenizer.recipe])
+    layout = source.layout.select([name for name in names if name not in hasher.recipe])
     fields = [field for field in layout.schema if not pa.types.is_nested(field.type)]
-    source = replace(source, known=tokenizer.added_to(layout), null_invalid=True)
+    source = replace(source, looked_up=hasher.added_to(layout), null_invalid=True)
     page = Page("", 0, condition=f"{name} <= {bound}", limit=_ROWS)
-    (batches,) = in_threads(lambda each: list(source.read(each)), [page], 1)
+    (batches,) = in_threads(lambda each: list(source.read(each)), [page])
     return {
         str(token): {f"{f.name}: {f.type}": _hash(batch[f.name], row) for f in fields}
         for batch in batches
-        for row, token in enumerate(tokenizer.take(batch))
+        for row, token in enumerate(hasher.take(batch))
     }
 
 

@@ -14,7 +14,6 @@ from etl.incremental import Bookmark, Destination, Incremental, Likeness
 from etl.plan import Plan
 from etl.source import Source, to_record
 from etl.sources.incremental import state
-from etl.sources.incremental.audit import narrowed
 from etl.sources.incremental.cursor import Floor
 from etl.sources.incremental.options import Options
 from etl.sources.incremental.start import Start
@@ -51,7 +50,7 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
     @cached_property
     def rows(self) -> SqlSource:
         floors = [self.table.cursor.over(self.floor)] if self.floor else []
-        return narrowed(self.table.source, *floors).push_down(self.columns, None)
+        return self.table.source.narrowed(*floors).push_down(self.columns, None)
 
     def describe(self) -> str:
         return f"{self.source.describe()}, incremental by {self.options.cursor}"

@@ -9,7 +9,6 @@ from etl.errors import EtlError
 from etl.incremental import Changes, Destination
 from etl.source import to_record
 from etl.sources.incremental import ledger, merging, sample, state, survey
-from etl.sources.incremental.audit import narrowed
 from etl.sources.incremental.increment import SqlIncrement
 from etl.sources.incremental.ledger import Ledger
 from etl.sources.incremental.options import AFRESH, Lookback, Options
@@ -17,7 +16,7 @@ from etl.sources.incremental.pooling import pool
 from etl.sources.incremental.state import Identity, State
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.table import Table
-from etl.sources.incremental.tokens import Tokenizer
+from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
 
 
@@ -34,7 +33,7 @@ class Start:
     def increment(self, label: str) -> SqlIncrement:
         """Find the rows that the run has to read."""
         lineage, lookback = self.destination.lineage, self.options.lookback
-        states = state.load(self.destination, self.identity)
+        states = self._states
         changes = merging.changes(self.table, self.source, lineage) if lineage else None
         if not states:
             return self._from_beginning(label, None, changes)
@@ -52,10 +51,10 @@ class Start:
                 return self._from_beginning(label, None, None)
             raise self._refilled()
 
-        tokenizer = self.table.tokenizer_of(saved, self.destination.url)
+        hasher = self.table.hasher_of(saved, self.destination.url)
         rows, imported = self._window(saved, lookback), Ledger(self.destination, saved.ledger)
         bounded = self.identity.floor is not None or lookback is not None
-        found, fresh = survey.later(self.table, rows, saved, tokenizer, imported, bounded)
+        found, fresh = survey.later(self.table, rows, saved, hasher, imported, bounded)
         if changes:
             # The sums know nothing of the rows beyond a lookback, or of pooled ones.
             updated = found.has_lost_rows or lookback is not None or pooling
@@ -66,7 +65,15 @@ class Start:
             if found.findings.late or saved.pooled or not changes.lineage.alone:
                 changes = merging.with_uniqueness(changes, rows)
             changes = replace(changes, complete=False)
-        return self._made(label, rows, fresh, tokenizer, found, changes)
+        return self._made(label, rows, fresh, hasher, found, changes)
+
+    @cached_property
+    def _states(self) -> list[State]:
+        return state.load(self.destination, self.identity)
+
+    def _hasher(self, whole: bool) -> RowHasher:
+        """Hash where the earlier runs did, or the saved sample would match no row."""
+        return self.table.hasher(whole, self._states[0].method if self._states else None)
 
     def _from_beginning(
         self, label: str, saved: State | None, changes: Changes | None
@@ -74,22 +81,22 @@ class Start:
         """Read every row, for a new ledger. Of a `saved` state only the floor still holds."""
         # A merge can take a row twice, so it may as well notice every change.
         whole = bool(changes) or not self.table.key
-        tokenizer, identity = self.table.tokenizer(whole), self.identity
+        hasher, identity = self._hasher(whole), self.identity
         start = (saved.start, saved.firm) if saved else (identity.floor, self.destination.has_rows)
-        blank = State(identity.origin, tokenizer.method, tokenizer.recipe, whole, *start)
+        blank = State(identity.origin, hasher.method, hasher.recipe, whole, *start)
         blank = replace(blank, checksums=ledger.no_checksums())
         rows = self._window(blank, None)
-        found, fresh = survey.first(self.table, rows, blank, tokenizer, bool(changes))
+        found, fresh = survey.first(self.table, rows, blank, hasher, bool(changes))
         if changes and self.destination.has_rows:
             changes = merging.with_uniqueness(changes, rows)
-        return self._made(label, rows, fresh, tokenizer, found, changes)
+        return self._made(label, rows, fresh, hasher, found, changes)
 
     def _made(
         self,
         label: str,
         rows: SqlSource,
         fresh: SqlSource,
-        tokenizer: Tokenizer,
+        hasher: RowHasher,
         found: Survey,
         changes: Changes | None,
     ) -> SqlIncrement:
@@ -102,10 +109,10 @@ class Start:
             sample=sample.updated(before.sample, self._sample),
         )
         return SqlIncrement(
-            earlier=narrowed(rows, cursor.up_to(before.mark)),
+            earlier=rows.narrowed(cursor.up_to(before.mark)),
             fresh=fresh,
             cursor=cursor,
-            tokenizer=tokenizer,
+            hasher=hasher,
             ledger=Ledger(self.destination, before.ledger),
             label=label,
             options=to_record(self.options),
@@ -120,7 +127,7 @@ class Start:
         floors = dict.fromkeys([floor, saved.start if saved.firm or not floor else None])
         window = [cursor.or_null(cursor.over(each)) for each in floors if each]
         window += () if lookback is None else cursor.within(lookback, saved.mark)
-        return narrowed(self.source, *window)
+        return self.source.narrowed(*window)
 
     def _sees_all_changes(self, saved: State) -> bool:
         """Whether a state's tokens cover every column that is read."""
@@ -139,7 +146,7 @@ class Start:
         counters = [name for name in table.key if _is_number(relation.column(name).type)]
         if noticed or not counters or not _is_number(table.cursor.column.type):
             return {}
-        return sample.take(self.source, counters[0], self._steady, table.tokenizer(whole=False))
+        return sample.take(self.source, counters[0], self._steady, self._hasher(whole=False))
 
     def _was_refilled(self, saved: State) -> bool:
         if not sample.are_other_rows(saved.sample, self._sample):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from etl.databases.registry import USUAL_PORTS
 from etl.errors import EtlError
 from etl.incremental import Bookmark, Destination, Likeness
 from etl.sources.incremental.cursor import Floor, Mark
@@ -79,13 +80,13 @@ class Identity:
 
     @classmethod
     def of(cls, source: SqlSource, cursor: str, floor: Floor | None) -> "Identity":
-        address, request = source.dialect.address, source.request
+        address, request = source.database.address, source.request
         query = request.query and f"query {_digest(' '.join(request.query.split()))}"
         table = query or source.layout.relation.sql
         origin = {"database": address.identity, "table": table, "cursor": cursor}
         selection = _digest(repr((request.where, request.bounds, request.columns)))
         url = address.url
-        port = "" if url.port in (None, 3306, 5432) else f":{url.port}"
+        port = "" if url.port in (None, *USUAL_PORTS) else f":{url.port}"
         database = f"{url.host}{port}/{url.database}" if url.host else str(url.database)
         return cls(origin, selection, floor, database, request.label, repr(address))
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 from etl.errors import EtlError
 from etl.sources.incremental import ledger
-from etl.sources.incremental.audit import Audit, Findings, narrowed
+from etl.sources.incremental.audit import Audit, Findings
 from etl.sources.incremental.cursor import Mark
 from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sources.incremental.options import AFRESH
 from etl.sources.incremental.state import State
 from etl.sources.incremental.table import Table
-from etl.sources.incremental.tokens import Tokenizer
+from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
 
 
@@ -32,15 +32,15 @@ class Survey:
 
 
 def first(
-    table: Table, source: SqlSource, state: State, tokenizer: Tokenizer, merging: bool
+    table: Table, source: SqlSource, state: State, hasher: RowHasher, merging: bool
 ) -> tuple[Survey, SqlSource]:
     """Survey a run that starts a new ledger, and return the source of its rows too."""
     cursor, findings = table.cursor, Findings.none()
     if state.start and not merging:
         # The rows that have no cursor yet are among those that last_value leaves behind.
-        unplaced = Audit(narrowed(source, cursor.is_null), tokenizer).tokens(EVERY_RANGE)
+        unplaced = Audit(source.narrowed(cursor.is_null), hasher).tokens(EVERY_RANGE)
         findings = replace(findings, known=ledger.joined(unplaced))
-        source = narrowed(source, cursor.above(None))
+        source = source.narrowed(cursor.above(None))
     return Survey(state, True, findings, True, source.ask(cursor.highest)), source
 
 
@@ -48,7 +48,7 @@ def later(
     table: Table,
     source: SqlSource,
     state: State,
-    tokenizer: Tokenizer,
+    hasher: RowHasher,
     imported: Ledger,
     bounded: bool,
 ) -> tuple[Survey, SqlSource]:
@@ -58,17 +58,19 @@ def later(
     """
     cursor, lead, destination = table.cursor, table.lead, imported.destination
     above, expected = cursor.above(state.mark), ledger.from_text(state.checksums)
-    audit = Audit(source, tokenizer)
+    audit = Audit(source, hasher)
     audit = audit.sliced(lead, state.rows) if lead else audit
-    below = replace(audit, source=narrowed(source, cursor.up_to(state.mark)))
-    fresh, has_fresh, differ = narrowed(source, above), True, EVERY_RANGE
-    if tokenizer.sql:
+    below = replace(audit, source=source.narrowed(cursor.up_to(state.mark)))
+    fresh, has_fresh, differ = source.narrowed(above), True, EVERY_RANGE
+    if hasher.sql:
         total, least = audit.total(above, lead)
         differ = ~differ if total == int(expected.sum()) else below.checksums() != expected
         if not bounded:  # A row that this rules out came just now, and the next run finds it.
             has_fresh = least is not None
             if lead and has_fresh:  # Without an index on the cursor, this saves further scans.
-                fresh = narrowed(fresh, f"({lead} >= {least} OR {source.dialect.is_null(lead)})")
+                fresh = fresh.narrowed(
+                    f"({lead} >= {least} OR {source.database.sql.is_null(lead)})"
+                )
     findings = below.compare(imported, differ)
     if findings.late and not destination.lineage and (state.whole or findings.repeated):
         raise _ambiguous(table, state, findings, destination.url)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from etl.databases.model import Relation, Select
+from etl.databases.model import Relation
 from etl.errors import EtlError
 from etl.sources.incremental.cursor import Cursor
 from etl.sources.incremental.options import AFRESH, Options
 from etl.sources.incremental.state import State
-from etl.sources.incremental.tokens import Tokenizer
+from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.layout import Layout, find
 from etl.sources.sql.scan import CLOCK
 from etl.sources.sql.source import SqlSource
@@ -27,14 +27,14 @@ class Table:
     @classmethod
     def of(cls, source: SqlSource, options: Options) -> "Table":
         relation = source.layout.relation
-        source = replace(source, known=source.layout)
+        source = replace(source, looked_up=source.layout)
         key = tuple(find(relation, name).name for name in options.key) or _unique_key(relation)
         name = find(relation, str(options.cursor)).name
         (column,) = _layout_of(source, [name]).columns
         # schema= changes how a value is delivered, and not how the database compares it.
         if name in {find(relation, each.name).name for each in source.request.schema or ()}:
             column = relation.column(name)
-        return cls(source, Cursor(source.dialect, column), key)
+        return cls(source, Cursor(source.database.sql, column), key)
 
     @property
     def lead(self) -> str | None:
@@ -43,7 +43,7 @@ class Table:
         for index in relation.indexes:
             column = relation.column(index.columns[0])
             if column.name in self.key and pa.types.is_integer(column.type):
-                return self.source.dialect.quote(column.name)
+                return self.source.database.sql.quote(column.name)
         return None
 
     def is_key(self, names: Sequence[str]) -> bool:
@@ -61,30 +61,32 @@ class Table:
 
     def within(self, session: SqlSource) -> "Table":
         """Return this table as it is reached through a job's session."""
-        return replace(self, source=replace(session, known=self.source.layout))
+        return replace(self, source=replace(session, looked_up=self.source.layout))
 
-    def tokenizer(self, whole: bool) -> Tokenizer:
+    def hasher(self, whole: bool, method: str | None) -> RowHasher:
         """Choose the columns of a new ledger: the key and the cursor, or the `whole` row."""
         names = dict.fromkeys([*self.key, self.cursor.column.name, *(self.steady if whole else ())])
-        return Tokenizer.of(self.source.dialect, _layout_of(self.source, list(names)))
+        return RowHasher.of(self.source.database.sql, _layout_of(self.source, list(names)), method)
 
-    def tokenizer_of(self, state: State, url: str) -> Tokenizer:
-        """Return the tokenizer of a ledger, or raise if it would now give other tokens."""
+    def hasher_of(self, state: State, url: str) -> RowHasher:
+        """Return the hasher of a ledger, or raise if it would now give other tokens."""
         present = {column.name for column in self.source.layout.relation.columns}
         names = [name for name in state.recipe if name in present]
-        tokenizer = Tokenizer.of(self.source.dialect, _layout_of(self.source, names))
+        hasher = RowHasher.of(
+            self.source.database.sql, _layout_of(self.source, names), state.method
+        )
         changes = [
-            f'the column "{name}" was {kind}, and is {tokenizer.recipe.get(name, "gone")}'
+            f'the column "{name}" was {kind}, and is {hasher.recipe.get(name, "gone")}'
             for name, kind in state.recipe.items()
-            if tokenizer.recipe.get(name) != kind
+            if hasher.recipe.get(name) != kind
         ]
-        if changes or tokenizer.method != state.method:
+        if changes or hasher.method != state.method:
             raise EtlError(
                 f"Cannot tell which rows of {self.source.request.label} are in {url}: "
-                f"{(changes or ['another kind of driver read them'])[0]}. "
+                f"{(changes or ['another kind of database held them'])[0]}. "
                 f"Undo that, or {AFRESH}."
             )
-        return tokenizer
+        return hasher
 
 
 def _unique_key(relation: Relation) -> tuple[str, ...]:
@@ -100,11 +102,10 @@ def _unique_key(relation: Relation) -> tuple[str, ...]:
 
 def _layout_of(source: SqlSource, names: Sequence[str]) -> Layout:
     """Lay out some columns, which need not be among those that the user chose."""
-    layout, dialect = source.layout, source.dialect
+    layout = source.layout
     if others := [layout.relation.column(n) for n in names if n not in layout.schema.names]:
         with source.connect() as connection:
-            rows = Select(layout.relation.sql, where=layout.where)
-            refined = dialect.refine(connection, rows, others)
+            refined = source.database.catalogue(connection).refine(layout.rows, others)
         schema = pa.schema([*layout.schema, *((column.name, column.type) for column in refined)])
         layout = replace(layout, columns=(*layout.columns, *refined), schema=schema)
     return layout.select(names)

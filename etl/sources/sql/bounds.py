@@ -37,7 +37,7 @@ def cut(scan: Scan, key: Key, rows: int, pages: int, exact: bool) -> Cut:
         return Cut(key, [], [keyed], nulls)
     present = replace(scan.rows, where=(*scan.where, *scan.not_null(key.columns)))
     fraction = SAMPLES_PER_PAGE * pages / keyed
-    sample = scan.dialect.sample(present, fraction, scan.size, pages) if fraction < 0.5 else None
+    sample = scan.sql.sample(present, fraction, scan.size, pages) if fraction < 0.5 else None
     # A sample that changes the source reads only some blocks, and so beats a walk of the index.
     skips_blocks = sample is not None and sample.source != present.source
     if key.indexed and key.unique and (exact or not skips_blocks):
@@ -56,7 +56,7 @@ def _expressions(scan: Scan, key: Key) -> tuple[str, ...]:
 
 
 def _bound(scan: Scan, row: Sequence[Any]) -> Bound | None:
-    literals = [scan.dialect.literal(value) for value in row]
+    literals = [scan.database.literal(value) for value in row]
     return None if None in literals else tuple(map(str, literals))
 
 
@@ -73,7 +73,7 @@ def _walk(
         after = (scan.compare(key.columns, ">", bounds[-1]),) if bounds else ()
         skip = place - places[-1] - bool(bounds)
         step = Select(present.source, names, (*present.where, *after), names, skip, limit=1)
-        inner = scan.dialect.subquery(scan.dialect.render(step))
+        inner = scan.sql.subquery(scan.sql.render(step))
         found = scan.run(Select(inner, _expressions(scan, key)))
         if not found:
             rows = place
@@ -90,7 +90,7 @@ def _quantiles(
     """Have a sample sorted, and cut it only where the value changes."""
     ordered = replace(sample, columns=_expressions(scan, key), order=scan.names(key.columns))
     result = scan.connection.exec_driver_sql(
-        scan.dialect.render(ordered), execution_options={"stream_results": True}
+        scan.sql.render(ordered), execution_options={"stream_results": True}
     )
     values: list[Sequence[Any]] = list(itertools.islice(result, 0, None, stride))
     # Where the first column is varied enough, it spares the server a comparison for every row.

@@ -75,10 +75,10 @@ def from_values(scan: Scan) -> Iterator[Key]:
     if not columns:
         return
     names = scan.names(columns)
-    first = scan.dialect.render(replace(scan.rows, columns=names, limit=_ROWS_TO_COMPARE))
+    first = scan.sql.render(replace(scan.rows, columns=names, limit=_ROWS_TO_COMPARE))
     counts = tuple(f"COUNT(DISTINCT {name})" for name in names)
-    groups = [counts] if scan.dialect.several_distincts else [(count,) for count in counts]
-    answers = (scan.run(Select(scan.dialect.subquery(first), group))[0] for group in groups)
+    groups = [counts] if scan.sql.several_distincts else [(count,) for count in counts]
+    answers = (scan.run(Select(scan.sql.subquery(first), group))[0] for group in groups)
     distinct = itertools.chain.from_iterable(answers)
     ranked = sorted(zip(distinct, columns, strict=True), key=lambda pair: -pair[0])
     best = tuple(column for _, column in ranked[:3])

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from etl.databases import reflection
-from etl.databases.dialect import Dialect
+from etl.databases.catalogue import Catalogue
 from etl.databases.model import Column, Relation, Select
+from etl.databases.syntax import Syntax
 from etl.errors import UsageError, unknown
 
-# MySQL and SQLite name a column after the text of its expression, literals and all.
+# Some databases name a column after the text of its expression, literals and all.
 _SALTED = re.compile(r"""(?is)(md5|sha\w*|hash\w*|hmac|crypt|crc32|digest)\s*\(.*['"]""")
 
 
@@ -46,6 +46,11 @@ class Layout:
     columns: tuple[Column, ...]
     schema: pa.Schema
 
+    @property
+    def rows(self) -> Select:
+        """Every row that the filters let through, with no columns chosen."""
+        return Select(self.relation.sql, where=self.where)
+
     def select(self, names: Sequence[str]) -> "Layout":
         """Keep only the named columns."""
         places = [self.schema.get_field_index(name) for name in names]
@@ -66,12 +71,12 @@ def find(relation: Relation, name: str) -> Column:
     raise UsageError(" ".join([unknown("column", name, names), *relation.notes]))
 
 
-def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> Layout:
+def look_up(catalogue: Catalogue, request: Request) -> Layout:
     """Resolve a request against the catalogue."""
     if request.query is not None:
-        relation = dialect.describe_query(connection, request.query)
+        relation = catalogue.describe_query(request.query)
     else:
-        relation = dialect.describe_table(connection, *dialect.locate(connection, request.label))
+        relation = catalogue.describe_table(*catalogue.locate(request.label))
     for number, column in enumerate(relation.columns, 1):
         if request.query and _SALTED.search(column.name):
             raise UsageError(
@@ -93,14 +98,14 @@ def look_up(dialect: Dialect, connection: sa.Connection, request: Request) -> La
         (f"({request.where}{chr(10) if commented else ''})",) if request.where else ()
     )
     if request.bounds is not None:
-        where = (*where, _within_bounds(dialect, relation, request.split_by, request.bounds))
-    relation = dialect.examine(connection, relation, where)
-    chosen = dialect.refine(connection, Select(relation.sql, where=where), chosen)
+        where = (*where, _within_bounds(catalogue.sql, relation, request.split_by, request.bounds))
+    relation = catalogue.examine(relation, where)
+    chosen = catalogue.refine(Select(relation.sql, where=where), chosen)
 
     wanted = {find(relation, each.name).name: each.type for each in request.schema or ()}
     # No field is declared NOT NULL: zero dates, outer joins and later appends can all bring one.
     schema = pa.schema([(c.name, wanted.get(c.name, c.type)) for c in chosen])
-    columns = (dialect.retype(c, wanted[c.name]) if c.name in wanted else c for c in chosen)
+    columns = (catalogue.retype(c, wanted[c.name]) if c.name in wanted else c for c in chosen)
     return Layout(relation, where, tuple(columns), schema)
 
 
@@ -127,15 +132,15 @@ def _require_distinct(names: Sequence[str]) -> None:
 
 
 def _within_bounds(
-    dialect: Dialect, relation: Relation, split_by: Sequence[str], bounds: tuple[Any, ...]
+    sql: Syntax, relation: Relation, split_by: Sequence[str], bounds: tuple[Any, ...]
 ) -> str:
     key = split_by or next((index.columns for index in relation.indexes if index.unique), ())
     if not key:
         raise UsageError("bounds= needs split_by, since there is no primary key.")
-    name = dialect.quote(find(relation, key[0]).name)
+    name = sql.quote(find(relation, key[0]).name)
     if not bounds:
-        return f"({dialect.is_null(name)})"
-    low, high = map(dialect.constant, bounds)
+        return f"({sql.is_null(name)})"
+    low, high = map(sql.constant, bounds)
     if low is None or high is None:
         raise UsageError(f"bounds= takes two numbers, dates, times or strings, not {bounds!r}.")
-    return f"({name} >= {low} AND {name} <= {high} OR {dialect.is_null(name)})"
+    return f"({name} >= {low} AND {name} <= {high} OR {sql.is_null(name)})"

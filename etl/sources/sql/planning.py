@@ -10,12 +10,13 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases.model import Page, Paging
+from etl.databases.sql_text import is_ordered
 from etl.errors import UsageError
 from etl.plan import Plan
 from etl.sources.sql import bounds, keys, tally
 from etl.sources.sql.bounds import Cut
 from etl.sources.sql.keys import Key
-from etl.sources.sql.scan import Scan, is_ordered
+from etl.sources.sql.scan import Scan
 
 # By default a table is cut into enough pages to keep the connections busy, none of them tiny,
 # and none so large that trying it again costs much.
@@ -41,12 +42,12 @@ def plan(scan: Scan, paging: Paging, checked_later: bool) -> Plan[Page]:
         try:
             pages, notes = _by_range(scan, paging, checked_later)
         except sa.exc.DBAPIError as error:
-            if not scan.dialect.is_incomparable(error):
+            if not scan.database.flavour.is_incomparable(error):
                 raise
             pages, notes = [Page("", 0)], ["One page, because the server cannot compare the keys."]
     rows = replace(scan.rows, columns=scan.names(scan.columns))
-    written = (replace(page, sql=scan.dialect.render(page.of(rows))) for page in pages)
-    return Plan(tuple(written), (*notes, *scan.relation.notes, *scan.dialect.address.notes))
+    written = (replace(page, sql=scan.sql.render(page.of(rows))) for page in pages)
+    return Plan(tuple(written), (*notes, *scan.relation.notes, *scan.database.address.notes))
 
 
 def _page_count(scan: Scan, paging: Paging, rows: int) -> int:
@@ -71,7 +72,7 @@ def _by_offset(scan: Scan, paging: Paging) -> tuple[list[Page], list[str]]:
         order = scan.names((*first, *total[0].columns))
         note = f"Offset pages ordered by {total[0]}, because {total[0].reason}."
     else:
-        order = (*scan.names(first), *(t for c in scan.columns for t in scan.dialect.sort_terms(c)))
+        order = (*scan.names(first), *(t for c in scan.columns for t in scan.sql.sort_terms(c)))
         note = "Offset pages ordered by every selected column, because there is no unique key."
     order = tuple(dict.fromkeys(order))
     rows = scan.total
@@ -157,7 +158,7 @@ def _best_cut(
         most = _MOST_SCANS if paging.sized else _USUAL_SCANS
         pages = count if key.indexed else min(count, most)
         by_address = key.columns[0] is scan.relation.address
-        if by_address and (places := scan.dialect.address_bounds(scan.size, pages)) is not None:
+        if by_address and (places := scan.sql.address_bounds(scan.size, pages)) is not None:
             cut = Cut(key, places, [rows // (len(places) + 1)] * (len(places) + 1))
         else:
             cut = bounds.cut(scan, key, rows, pages, exact)
@@ -171,10 +172,10 @@ def _best_cut(
 def _candidates(scan: Scan) -> Iterator[Key]:
     yield from keys.from_indexes(scan, unique=True)[:2]
     address = scan.relation.address
-    if address and (scan.in_snapshot or not scan.dialect.snapshots):
+    if address and (scan.in_snapshot or not scan.database.flavour.snapshots):
         reason = "it is the physical row address, and no unique index serves"
         # An address that needs a snapshot is no index, so ORDER BY would sort each page.
-        yield Key((address,), reason, indexed=True, unique=not scan.dialect.snapshots)
+        yield Key((address,), reason, indexed=True, unique=not scan.database.flavour.snapshots)
     yield from keys.from_indexes(scan, unique=False)[:2]
     yield from keys.from_values(scan)
 

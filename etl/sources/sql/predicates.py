@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.databases.dialect import Dialect
 from etl.databases.model import Column
+from etl.databases.syntax import Syntax
 from etl.sources.sql.layout import Layout
 from etl.values.expression_literals import parts_of, serialized
 
@@ -33,7 +33,7 @@ class _Node:
     arguments: tuple["_Node", ...] = ()
 
 
-def to_sql(dialect: Dialect, layout: Layout, predicate: pc.Expression) -> str | None:
+def to_sql(sql: Syntax, layout: Layout, predicate: pc.Expression) -> str | None:
     """Write as much of the predicate as is safe, or return None if nothing is."""
     # A column that schema= changes compares differently in Arrow.
     pairs = zip(layout.columns, layout.schema, strict=True)
@@ -44,7 +44,7 @@ def to_sql(dialect: Dialect, layout: Layout, predicate: pc.Expression) -> str | 
         return None
     batch, walk = parts_of(pickled)
     nodes = _parse(iter(walk), batch)
-    return _write(dialect, columns, nodes[0]) if len(nodes) == 1 else None
+    return _write(sql, columns, nodes[0]) if len(nodes) == 1 else None
 
 
 def _parse(walk: Iterator[tuple[str, str]], batch: pa.RecordBatch) -> tuple[_Node, ...]:
@@ -59,17 +59,17 @@ def _parse(walk: Iterator[tuple[str, str]], batch: pa.RecordBatch) -> tuple[_Nod
     return tuple(nodes)
 
 
-def _write(dialect: Dialect, columns: dict[str, Column], node: _Node) -> str | None:
+def _write(sql: Syntax, columns: dict[str, Column], node: _Node) -> str | None:
     function = node.value if node.kind == "call" else None
     if function in ("and_kleene", "or_kleene"):
-        sides = [_write(dialect, columns, side) for side in node.arguments]
+        sides = [_write(sql, columns, side) for side in node.arguments]
         if function == "and_kleene":
             return " AND ".join(filter(None, sides)) or None
         return f"({sides[0]} OR {sides[1]})" if all(sides) else None
 
     match node.arguments:
         case (_Node("field_ref", name), *rest) if name in columns:
-            column, quoted = columns[name], dialect.quote(name)
+            column, quoted = columns[name], sql.quote(name)
         case _:
             return None
     match function, rest:
@@ -77,26 +77,26 @@ def _write(dialect: Dialect, columns: dict[str, Column], node: _Node) -> str | N
             return f"{quoted} IS NOT NULL"
         case "is_in", [_Node("options", options)]:
             choices = options["value_set"].values
-            constants = [_constant(dialect, column, each) for each in choices[:_MOST_CHOICES]]
+            constants = [_constant(sql, column, each) for each in choices[:_MOST_CHOICES]]
             if 0 < len(choices) <= _MOST_CHOICES and all(constants):
                 return f"{quoted} IN ({', '.join(map(str, constants))})"
         case _, [_Node("literal", value)] if function in _OPERATORS:
             # Text that is identical is equal in every collation. No more than that is sure.
             agrees = function == "equal" or not pa.types.is_string(column.type)
-            if agrees and (constant := _constant(dialect, column, value)):
+            if agrees and (constant := _constant(sql, column, value)):
                 return f"{quoted} {_OPERATORS[function]} {constant}"
     return None
 
 
-def _constant(dialect: Dialect, column: Column, scalar: pa.Scalar) -> str | None:
+def _constant(sql: Syntax, column: Column, scalar: pa.Scalar) -> str | None:
     """Write a constant that the database compares with the column as Arrow does."""
     type_ = column.type
     if pa.types.is_integer(scalar.type) or pa.types.is_decimal(scalar.type):
         fits = pa.types.is_decimal(type_) or pa.types.is_integer(type_)
-        # SQLite reads a fraction, or an integer beyond 64 bits, as a float.
+        # Some databases read a fraction, or an integer beyond 64 bits, as a float.
         if pa.types.is_integer(type_) and not pa.types.is_signed_integer(scalar.type):
             return None
-        return dialect.constant(scalar.as_py()) if fits else None
+        return sql.constant(scalar.as_py()) if fits else None
     if scalar.type != type_ or not scalar.is_valid:
         return None
     if pa.types.is_string(type_):

@@ -8,8 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from etl.databases.dialect import Dialect
+from etl.databases.database import Database
 from etl.databases.model import Bound, Column, Relation, Select, Size
+from etl.databases.syntax import Syntax
 
 # Each page runs a view or query anew, so these could give a row to two pages or to none. The
 # first are meant to differ between runs. The others differ only if no order settles their rows.
@@ -27,17 +28,6 @@ CLOCK = re.compile(
 )
 
 
-def is_ordered(query: str) -> bool:
-    """Tell whether a query ends in an ORDER BY of its own."""
-    return bool(re.search(r"(?i)\border\s+by\b(?:[^()]|\([^()]*\))*$", query))
-
-
-def words(text: str) -> set[str]:
-    """List whatever in some SQL could be the name of a table, view or function."""
-    found = re.findall(r'`([^`]+)`|"([^"]+)"', text)
-    return {*re.findall(r"[\w$]+", text), *("".join(quoted) for quoted in found)}
-
-
 def _first_word(pattern: re.Pattern[str], texts: Iterable[str]) -> str | None:
     found = next(filter(None, map(pattern.search, texts)), None)
     return found and (re.split(r"\W", found[0])[0].upper() or "a user variable")
@@ -47,12 +37,16 @@ def _first_word(pattern: re.Pattern[str], texts: Iterable[str]) -> str | None:
 class Scan:
     """A relation, its filters and its chosen columns, on an open connection."""
 
-    dialect: Dialect
+    database: Database
     connection: sa.Connection
     relation: Relation
     where: tuple[str, ...]
     columns: tuple[Column, ...]
     in_snapshot: bool
+
+    @property
+    def sql(self) -> Syntax:
+        return self.database.sql
 
     @property
     def rows(self) -> Select:
@@ -61,7 +55,7 @@ class Scan:
 
     def run(self, select: Select) -> Sequence[Sequence[Any]]:
         """Run a statement with a small result."""
-        return self.connection.exec_driver_sql(self.dialect.render(select)).fetchall()
+        return self.connection.exec_driver_sql(self.sql.render(select)).fetchall()
 
     def count(self, *conditions: str) -> int:
         """Count the rows that also meet `conditions`."""
@@ -76,7 +70,8 @@ class Scan:
     @cached_property
     def size(self) -> Size:
         """What the statistics say of the table, before any filter."""
-        return self.dialect.size(self.connection, self.relation)
+        catalogue = self.database.catalogue(self.connection)
+        return Size() if self.relation.definition else catalogue.size(self.relation)
 
     @property
     def _definitions(self) -> tuple[str, ...]:
@@ -106,15 +101,15 @@ class Scan:
 
     def names(self, columns: Sequence[Column]) -> tuple[str, ...]:
         """Quote the names of columns."""
-        return tuple(self.dialect.quote(column.name) for column in columns)
+        return tuple(self.sql.quote(column.name) for column in columns)
 
     def compare(self, key: Sequence[Column], operator: str, bound: Bound) -> str:
         """Write `key < bound`, `key > bound` or `key >= bound`, in the order of ORDER BY.
 
         A bound that is shorter than the key is compared with its leading columns.
         """
-        names = [c.operand.format(self.dialect.quote(c.name)) for c in key[: len(bound)]]
-        if len(names) > 1 and self.dialect.row_values:
+        names = [c.operand.format(self.sql.quote(c.name)) for c in key[: len(bound)]]
+        if len(names) > 1 and self.sql.row_values:
             return f"({', '.join(names)}) {operator} ({', '.join(bound)})"
         sql = f"{names[-1]} {operator} {bound[-1]}"
         strict = operator[0]
@@ -124,7 +119,7 @@ class Scan:
 
     def has_null(self, key: Sequence[Column]) -> str:
         """Write the test for a NULL anywhere in the key, whatever the catalogue says of it."""
-        return " OR ".join(map(self.dialect.is_null, self.names(key)))
+        return " OR ".join(map(self.sql.is_null, self.names(key)))
 
     def not_null(self, key: Sequence[Column]) -> tuple[str, ...]:
         """Write the tests that leave out every row with a NULL in the key."""

@@ -1,17 +1,16 @@
 """One moment of a database, shared by the jobs that read several of its tables."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 
 import sqlalchemy as sa
 
 from etl.databases import reflection
-from etl.databases.dialect import Dialect
-from etl.databases.dialects import dialect_for
+from etl.databases.catalogue import Catalogue
+from etl.databases.database import Database, database_for
 from etl.databases.jdbc.address import Jars
 from etl.databases.model import Select
-from etl.databases.postgres import inheritance
 from etl.errors import UsageError, unknown
 from etl.sources.sql.source import SqlSource, hold_snapshot
 
@@ -24,14 +23,14 @@ class _Listed(str):
 class Snapshot:
     """What `etl.snapshot` yields. `read_sql` takes it in place of a URL."""
 
-    dialect: Dialect
-    _holder: sa.Connection | None
-    _name: str | None
+    database: Database
+    _holder: sa.Connection | None = None
+    _name: str | None = None
     _shares: dict[tuple[str | None, str], str | None] = field(default_factory=dict)
     """For each table that was listed, the condition that leaves out its children's rows."""
 
     def __repr__(self) -> str:
-        return f"Snapshot({self.dialect.address})"
+        return f"Snapshot({self.database.address})"
 
     def tables(self, schema: str | None = None) -> list[str]:
         """List the tables of a schema, or of the default one, without views and partitions.
@@ -46,22 +45,16 @@ class Snapshot:
         ['orders']
         """
         self._require_open()
-        dialect = self.dialect
-        if self._holder:
-            with dialect.errors(), self._holder.begin_nested():
-                schema = schema and _exact_schema(self._holder, schema)
-                found = inheritance.tables(self._holder, schema)
-                for name in sorted(found):
-                    _lock(dialect, self._holder, dialect.qualify(schema, name))
-                    self._shares[schema or None, name] = found[name]
-                return list(map(_Listed, sorted(found)))
-        with dialect.connect() as connection:
-            schema = schema and _exact_schema(connection, schema)
-            return [
-                name
-                for name in sorted(dialect.tables(connection, schema))
-                if not dialect.describe_table(connection, schema, name).definition
-            ]
+        database, holder = self.database, self._holder
+        if holder is None:
+            with database.connect() as connection:
+                return sorted(_distinct_tables(database.catalogue(connection), schema)[1])
+        with database.errors(), holder.begin_nested():
+            schema, found = _distinct_tables(database.catalogue(holder), schema)
+            for name in sorted(found):
+                _lock(database, holder, database.sql.qualify(schema, name))
+                self._shares[schema, name] = found[name]
+        return list(map(_Listed, sorted(found)))
 
     def share(self, source: SqlSource) -> SqlSource:
         """Return a source as it reads in this snapshot."""
@@ -93,33 +86,33 @@ class _Shared(SqlSource):
     @contextmanager
     def session(self) -> Iterator[SqlSource]:
         assert self.snapshot
-        connection = self.dialect.open(self.snapshot)
-        try:
+        with self.database.opened(self.snapshot) as connection:
             source = self.within(connection, self.snapshot)
             if self.max_connections > 1:
                 yield source
                 return
-        finally:
-            self.dialect.close(connection)
-        yield replace(self, known=source.layout, promise=source.consistency)
+        yield replace(self, looked_up=source.layout, promise=source.consistency)
 
     @property
     def max_tasks(self) -> int:
         return max(1, self.max_connections - 1)
 
 
-def _exact_schema(connection: sa.Connection, schema: str) -> str:
-    known = sa.inspect(connection).get_schema_names()
-    if (found := reflection.match(schema, known)) is None:
+def _distinct_tables(
+    catalogue: Catalogue, schema: str | None
+) -> tuple[str | None, dict[str, str | None]]:
+    """Return the schema's exact name, and its tables."""
+    exact = None
+    if schema and not (exact := reflection.match(schema, known := catalogue.schemas())):
         raise UsageError(unknown("schema", schema, known))
-    return found
+    return exact, catalogue.distinct_tables(exact)
 
 
-def _lock(dialect: Dialect, holder: sa.Connection, table: str) -> None:
+def _lock(database: Database, holder: sa.Connection, table: str) -> None:
     """Keep TRUNCATE and rewrites, which no snapshot hides, away until the snapshot ends."""
     # A table that this user may not read fails later, and only if a job asks for it.
     with suppress(sa.exc.ProgrammingError), holder.begin_nested():
-        holder.exec_driver_sql(dialect.render(Select(table, ("1",), limit=0)))
+        holder.exec_driver_sql(database.sql.render(Select(table, ("1",), limit=0)))
 
 
 @contextmanager
@@ -148,12 +141,8 @@ def snapshot(
     ...         print(table, etl.read_sql(shop, table).write_parquet(f"shop/{table}").rows)
     orders 100
     """
-    dialect = dialect_for(
-        url.url if isinstance(url, sa.Engine) else url, user, password, jars, driver
-    )
-    if not dialect.snapshots:
-        yield Snapshot(dialect, None, None)
-        return
-    # The holder reads no rows, and must be able to lock the tables that have policies.
-    with hold_snapshot(replace(dialect, row_security=True)) as (connection, name):
-        yield Snapshot(dialect, connection, name)
+    database = database_for(url, user, password, jars, driver)
+    with ExitStack() as stack:
+        # The holder reads no rows, and must be able to lock the tables that have policies.
+        held = database.flavour.snapshots and hold_snapshot(database.with_row_security(True), stack)
+        yield Snapshot(database, *held) if held else Snapshot(database)

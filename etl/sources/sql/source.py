@@ -14,16 +14,15 @@ import sqlalchemy as sa
 from etl import attempt
 from etl.databases import values
 from etl.databases.cancel import cancellable
-from etl.databases.dialect import Dialect
-from etl.databases.model import Page, Paging, Select
-from etl.databases.mysql import charsets
+from etl.databases.database import Database
+from etl.databases.model import Column, Page, Paging, Select
 from etl.databases.pool import ConnectionPool
+from etl.databases.transport import Reading
 from etl.errors import EtlError, TransientError
 from etl.plan import Plan
 from etl.source import Source, to_record
 from etl.sources.sql import planning, predicates, tally
 from etl.sources.sql.layout import Layout, Request, look_up
-from etl.sources.sql.outline import with_outlines
 from etl.sources.sql.scan import Scan
 from etl.storage import resolve
 
@@ -41,14 +40,14 @@ NO_PROMISE = "none"
 class SqlSource(Source[Page]):
     """Reads a table or query in pages. Nothing connects until the schema or a plan is needed."""
 
-    dialect: Dialect
+    database: Database
     request: Request
     paging: Paging = field(default_factory=Paging)
     max_connections: int = DEFAULT_CONNECTIONS
     fetch_size: int | None = None
     null_invalid: bool = False
     # The rest is set by the methods that return a changed copy.
-    known: Layout | None = None
+    looked_up: Layout | None = None
     snapshot: str | None = None
     holder: Scan | None = None
     pool: ConnectionPool | None = None
@@ -68,19 +67,19 @@ class SqlSource(Source[Page]):
         return "sql"
 
     def describe(self) -> str:
-        return f"{self.request.label} in {self.dialect.address}"
+        return f"{self.request.label} in {self.database.address}"
 
     @cached_property
     def layout(self) -> Layout:
         """What the catalogue says of the request. It travels with the source into tasks."""
-        if self.known:
-            return self.known
-        with self.dialect.connect() as connection:
+        if self.looked_up:
+            return self.looked_up
+        with self.database.connect() as connection:
             return self._look_up(connection)
 
     def _look_up(self, connection: sa.Connection) -> Layout:
-        ask = partial(look_up, self.dialect, connection, self.request)
-        return cancellable(self.dialect, connection, ask)
+        ask = partial(look_up, self.database.catalogue(connection), self.request)
+        return cancellable(self.database, connection, ask)
 
     def refreshed(self) -> "SqlSource":
         # The source itself forgets, so that whoever asks it next sees what the latest job saw.
@@ -92,27 +91,35 @@ class SqlSource(Source[Page]):
         return self.layout.schema
 
     def _copy(self, **changes: Any) -> "SqlSource":
-        return replace(self, **{"known": self.layout, **changes})
+        return replace(self, **{"looked_up": self.layout, **changes})
 
     def push_down(
         self, columns: Sequence[str] | None, predicate: pc.Expression | None
     ) -> "SqlSource":
-        layout = self.layout
-        if predicate is not None and (sql := predicates.to_sql(self.dialect, layout, predicate)):
-            layout = replace(layout, where=(*layout.where, f"({sql})"))
-        return self._copy(known=layout.select(columns) if columns else layout)
+        layout, sql = self.layout, self.database.sql
+        if predicate is not None and (condition := predicates.to_sql(sql, layout, predicate)):
+            layout = replace(layout, where=(*layout.where, f"({condition})"))
+        return self._copy(looked_up=layout.select(columns) if columns else layout)
+
+    def narrowed(self, *conditions: str) -> "SqlSource":
+        """Return the source of the rows that also meet some conditions."""
+        where = (*self.layout.where, *conditions)
+        holder = self.holder and replace(self.holder, where=where)
+        return replace(self, looked_up=replace(self.layout, where=where), holder=holder)
 
     def inputs(self) -> Sequence[tuple[str, str]]:
-        return [store.identify(path) for store, path in map(resolve, self.dialect.files())]
+        return [
+            store.identify(path) for store, path in map(resolve, self.database.transport.files())
+        ]
 
     def probe(self) -> None:
-        self.dialect.probe()
+        self.database.probe()
 
     def identity(self) -> Any:
         layout = self.layout
         # A filter may hold anything, so a saved plan keeps only its digest.
         text = repr((layout.relation.sql, layout.where)).encode()
-        address = self.dialect.address
+        address = self.database.address
         # The URL's settings can choose another server or schema.
         settings = address.identity.partition(";")[2]
         return {
@@ -127,19 +134,19 @@ class SqlSource(Source[Page]):
 
     @contextmanager
     def session(self) -> Iterator["SqlSource"]:
-        source, dialect = self._copy(in_session=True), self.dialect
-        if self.snapshot or not (dialect.snapshots or dialect.locks):
+        source, flavour = self._copy(in_session=True), self.database.flavour
+        if self.snapshot or not (flavour.snapshots or flavour.locks):
             yield source
             return
         if self.max_connections == 1:
             # No connection is left to hold the table, but a single statement holds it itself.
             # Pages in this process can take turns on the one that has the lock.
-            unheld = dialect.locks and attempt.on_cluster.get()
+            unheld = flavour.locks and attempt.on_cluster.get()
             if unheld or not self.paging.sized or self.paging.splits == 1:
-                promise = SNAPSHOT if dialect.snapshots else None
+                promise = SNAPSHOT if flavour.snapshots else None
                 yield replace(source, paging=Paging(splits=1), promise=promise)
                 return
-            if dialect.snapshots:
+            if flavour.snapshots:
                 yield source
                 return
         with source._hold() as held:
@@ -148,10 +155,11 @@ class SqlSource(Source[Page]):
     @contextmanager
     def _hold(self) -> Iterator["SqlSource"]:
         """Yield this source with a connection that holds its snapshot or its table, and a pool."""
+        take = self._lock if self.database.flavour.locks else self._snapshot
         for tries_left in reversed(range(_TRIES_TO_HOLD)):
             with ExitStack() as stack:
                 try:
-                    source = self._lock(stack) if self.dialect.locks else self._snapshot(stack)
+                    source = take(stack)
                 except TransientError:
                     if tries_left:
                         continue
@@ -160,27 +168,25 @@ class SqlSource(Source[Page]):
                 return
 
     def _snapshot(self, stack: ExitStack) -> "SqlSource":
-        connection, snapshot = stack.enter_context(hold_snapshot(self.dialect))
-        if not (connection and snapshot):
+        if not (held := hold_snapshot(self.database, stack)):
             return self
-        source = self.within(connection, snapshot)
-        pool = stack.enter_context(closing(ConnectionPool(self.dialect, source._open)))
+        source = self.within(*held)
+        pool = stack.enter_context(closing(ConnectionPool(self.database, source._open)))
         return replace(source, pool=pool)
 
     def _lock(self, stack: ExitStack) -> "SqlSource":
-        connection = self.dialect.open()
-        stack.callback(self.dialect.close, connection)
+        connection = stack.enter_context(self.database.opened())
         source = replace(self.within(connection, None), locked=True)
-        pool = ConnectionPool(self.dialect, source._open, connection, self.max_connections == 1)
+        pool = ConnectionPool(self.database, source._open, connection, self.max_connections == 1)
         return replace(source, pool=stack.enter_context(closing(pool)))
 
     def within(self, connection: sa.Connection, snapshot: str | None) -> "SqlSource":
         """Return this source as it reads while `connection` holds its table, and any snapshot."""
-        layout = self.known or self._look_up(connection)
-        hold = partial(self.dialect.hold, connection, layout.relation)
-        cancellable(self.dialect, connection, hold)
+        layout = self.looked_up or self._look_up(connection)
+        hold = partial(self.database.flavour.hold, connection, layout.relation.sql)
+        cancellable(self.database, connection, hold)
         scan = self._scan(connection, layout, in_snapshot=bool(snapshot))
-        return replace(self, known=layout, snapshot=snapshot, holder=scan, in_session=True)
+        return replace(self, looked_up=layout, snapshot=snapshot, holder=scan, in_session=True)
 
     @property
     def max_tasks(self) -> int:
@@ -199,67 +205,54 @@ class SqlSource(Source[Page]):
 
     def _scan(self, connection: sa.Connection, layout: Layout, in_snapshot: bool) -> Scan:
         relation, where, columns = layout.relation, layout.where, layout.columns
-        return Scan(self.dialect, connection, relation, where, columns, in_snapshot)
-
-    @property
-    def _rows(self) -> Select:
-        return Select(self.layout.relation.sql, where=self.layout.where)
+        return Scan(self.database, connection, relation, where, columns, in_snapshot)
 
     def _open(self) -> sa.Connection:
-        connection = self.dialect.open(self.snapshot)
-        if self.locked:
-            try:
-                with self.dialect.errors():
-                    self.dialect.join(connection, self._rows)
-            except BaseException:
-                self.dialect.close(connection)
-                raise
-        return connection
+        return self.database.open(self.snapshot, self.layout.rows if self.locked else None)
 
     def connect(self) -> AbstractContextManager[sa.Connection]:
         """Hold a connection that sees what the job sees."""
         if self.pool:
             return self.pool.connect()
-        # A closed pool keeps no connection.
-        unpooled = ConnectionPool(self.dialect, self._open)
-        unpooled.close()
-        return unpooled.connect()
+        return self.database.connect(self.snapshot, self.layout.rows if self.locked else None)
 
     def ask(self, question: Callable[[Scan], T]) -> T:
         """Put a question to the holder of the table, or else to a new connection."""
         layout = self.layout
         with ExitStack() as stack:
             scan = self.holder or self._scan(
-                stack.enter_context(self.dialect.connect()), layout, in_snapshot=False
+                stack.enter_context(self.database.connect()), layout, in_snapshot=False
             )
-            return cancellable(self.dialect, scan.connection, partial(question, scan))
+            return cancellable(self.database, scan.connection, partial(question, scan))
 
     def plan(self) -> Plan[Page]:
         plan = self.ask(partial(planning.plan, paging=self.paging, checked_later=self.in_session))
-        return with_outlines(plan, self.dialect, self.request, self.layout)
+        # The user's own SQL may hold a salt or a key, so what is shown and saved leaves it out.
+        layout, sql = self.layout, self.database.sql
+        rows = Select(
+            "(<query>)" if self.request.query else layout.relation.sql,
+            tuple(sql.quote(column.name) for column in layout.columns),
+            ("(<where>)", *layout.where[1:]) if self.request.where else layout.where,
+        )
+        pages = (replace(page, outline=sql.render(page.of(rows))) for page in plan)
+        return replace(plan, splits=tuple(pages))
 
     def read(self, split: Page) -> Iterator[pa.RecordBatch]:
-        layout, label = self.layout, self.request.label
-        rows = split.of(self._rows)
-        count = 0
-        with (
-            self.connect() as connection,
-            attempt.interruptible(partial(self.dialect.cancel, connection)),
-            closing(
-                self.dialect.batches(connection, rows, layout.columns, self.fetch_size)
-            ) as batches,
-        ):
-            for arrays in batches:
-                converted = []
-                for array, column, each in zip(arrays, layout.columns, layout.schema, strict=True):
-                    if column.charset:
-                        array = charsets.checked(array, column, label, self.null_invalid)
-                    converted.append(
-                        values.convert(array, column.type, each, label, self.null_invalid)
-                    )
-                count += len(converted[0])
-                yield pa.RecordBatch.from_arrays(converted, schema=layout.schema)
+        database, layout = self.database, self.layout
+        rows, count = split.of(layout.rows), 0
+        with self.connect() as connection, database.interruptible(connection):
+            reading = Reading(connection, database.sql, rows, layout.columns, self.fetch_size)
+            with closing(database.read(reading)) as batches:
+                for arrays in batches:
+                    converted = list(map(self._convert, arrays, layout.columns, layout.schema))
+                    count += len(converted[0])
+                    yield pa.RecordBatch.from_arrays(converted, schema=layout.schema)
         attempt.report(count)
+
+    def _convert(self, array: pa.Array, column: Column, wanted: pa.Field) -> pa.Array:
+        flavour, label = self.database.flavour, self.request.label
+        array = flavour.check(array, column, label, self.null_invalid)
+        return values.convert(array, column.type, wanted, label, self.null_invalid, flavour.parse)
 
     def check(self, splits: Sequence[Page], findings: Sequence[Any]) -> None:
         # Nothing can fall between pages when there is only one.
@@ -307,19 +300,11 @@ class SqlSource(Source[Page]):
         return self._copy(promise=promise), pages
 
 
-@contextmanager
-def hold_snapshot(dialect: Dialect) -> Iterator[tuple[sa.Connection | None, str | None]]:
-    """Yield a connection and the snapshot that it holds, or neither if the server has none.
-
-    Unlike `Dialect.connect`, this lets the exceptions of the block pass unchanged.
-    """
-    connection = dialect.open()
-    try:
-        with dialect.errors():
-            snapshot = dialect.export_snapshot(connection)
-        if snapshot:
-            yield connection, snapshot
-    finally:
-        dialect.close(connection)
+def hold_snapshot(database: Database, stack: ExitStack) -> tuple[sa.Connection, str] | None:
+    """Return a connection, which `stack` closes, and the snapshot that it holds, if it can."""
+    connection = stack.enter_context(database.opened())
+    with database.errors():
+        snapshot = database.flavour.export_snapshot(connection)
     if not snapshot:
-        yield None, None
+        database.transport.close(connection)
+    return (connection, snapshot) if snapshot else None

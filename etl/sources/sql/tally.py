@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from etl.databases.model import Page
+from etl.databases.transport import Reading
 from etl.sources.sql.scan import Scan
 
-# SQLite takes at most 500 terms in a UNION.
+# Some databases take at most 500 terms in a UNION.
 _TERMS_PER_STATEMENT = 200
 # Each sum costs a comparison for every row.
 _MOST_SUMS = 32
@@ -34,7 +35,7 @@ class Tally:
 def take(scan: Scan, pages: Sequence[Page]) -> Tally | None:
     """Count the rows, or return None if writes kept the counts from showing anything."""
     tally = _count(scan, pages)
-    at_once = scan.dialect.snapshots or scan.dialect.statement_snapshots
+    at_once = scan.database.flavour.snapshots or scan.database.flavour.statement_snapshots
     if tally.adds_up or (at_once and len(pages) < _TERMS_PER_STATEMENT):
         return tally
     # The counts saw several moments, so writes may explain them, but not the same ones twice.
@@ -55,11 +56,13 @@ def disputed(scan: Scan, pages: Sequence[Page], read: Sequence[int]) -> int | No
         return None
     # No write has shown itself. So the page that is furthest off is counted and read again, both
     # at one moment.
-    if not scan.dialect.freeze(scan.connection, scan.relation):
+    if not scan.database.flavour.freeze(scan.connection, scan.relation):
         return None
     page = max(zip(pages, read, tally.pages, strict=False), key=lambda p: abs(p[1] - p[2]))[0]
     expected = scan.count(str(page.condition))
-    batches = scan.dialect.batches(scan.connection, page.of(scan.rows), scan.columns, None)
+    batches = scan.database.read(
+        Reading(scan.connection, scan.sql, page.of(scan.rows), scan.columns)
+    )
     return None if sum(len(arrays[0]) for arrays in batches) == expected else tally.total
 
 
@@ -75,7 +78,7 @@ def _count(scan: Scan, pages: Sequence[Page]) -> Tally:
     ]
     found: list[list[int]] = []
     for start in range(0, len(terms), _TERMS_PER_STATEMENT):
-        some = map(scan.dialect.render, terms[start : start + _TERMS_PER_STATEMENT])
+        some = map(scan.sql.render, terms[start : start + _TERMS_PER_STATEMENT])
         rows = scan.connection.exec_driver_sql(" UNION ALL ".join(some)).fetchall()
         found += ([int(value or 0) for value in row] for row in rows)
     (_, total, *belong), *others = sorted(found)

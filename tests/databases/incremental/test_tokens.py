@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
-from etl.sources.incremental import tokens
+from etl.sources.incremental import client_hash
 
-ids = pa.Array.from_buffers(pa.int64(), 1, [None, pa.py_buffer(bytes(8))])
+ids = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b'')])
 assert "pandas" not in sys.modules
 with ThreadPoolExecutor(1) as pool:
-    first = pool.submit(tokens._client, [ids])
+    first = pool.submit(client_hash.hash_rows, [ids])
     while not (first.done() or "pandas.util._decorators" in sys.modules):
         time.sleep(0.001)
-    print(tokens._client([ids])[0], first.result()[0])
+    print(client_hash.hash_rows([ids])[0], first.result()[0])
 """
 
 

@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.databases.dialects import dialect_for
-from etl.databases.informix import types, urls
+from etl.databases.database import database_for
+from etl.databases.informix import settings, types
 from etl.databases.jdbc import jvm
 from etl.databases.model import Select
 from tests.databases.jdbc import jars
@@ -52,12 +52,12 @@ def test_date_ranges_do_not_depend_on_dbdate(informix):
     ],
 )
 def test_a_literal_is_exact_or_is_not_written(value, literal):
-    assert dialect_for(URL).constant(value) == literal
+    assert database_for(URL).sql.constant(value) == literal
 
 
 def test_first_0_is_never_written():
     empty = Select("t", ("a",), limit=0)
-    assert dialect_for(URL).render(empty) == "SELECT a FROM t WHERE 1 = 0"
+    assert database_for(URL).sql.render(empty) == "SELECT a FROM t WHERE 1 = 0"
 
 
 def test_sqlalchemy_writes_skip_and_first():
@@ -95,12 +95,12 @@ def test_catalogue_codes(coltype, collength, extended, declared):
 
 def test_an_informix_url_becomes_each_drivers_own():
     url = "://ann:p;w}d@db1:1526/stores?INFORMIXSERVER=ol_one&DB_LOCALE=zh_CN.GB18030-2000"
-    address = dialect_for(f"informix{url}").address
+    address = database_for(f"informix{url}").address
     assert address.text == (
         "jdbc:informix-sqli://db1:1526/stores:INFORMIXSERVER=ol_one;DB_LOCALE=zh_CN.GB18030-2000"
     )
     assert (address.url.username, address.url.password) == ("ann", "p;w}d")
-    odbc = urls.odbc_string(sa.make_url(f"informix+pyodbc{url}"))
+    odbc = settings.odbc_string(sa.make_url(f"informix+pyodbc{url}"))
     wanted = "HOST=db1;SERVICE=1526;DATABASE=stores;UID=ann;PWD={p;w}}d};CLIENT_LOCALE=en_US.utf8"
     assert wanted in odbc
     assert odbc.endswith("DB_LOCALE=zh_CN.GB18030-2000;SERVER=ol_one;DELIMIDENT=n")

@@ -12,7 +12,7 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.databases.dialects import dialect_for
+from etl.databases.database import database_for
 from etl.databases.jdbc import address, dbapi
 from tests.databases import backends
 from tests.databases.backends import rows_of
@@ -49,15 +49,15 @@ def test_nanoseconds_are_an_error_or_are_kept(request):
 def test_without_jars_a_known_database_takes_its_native_reader(request, name, scheme):
     db = request.getfixturevalue(name)
     url = jdbc_url(db.url, scheme) if scheme else f"jdbc:sqlite:{sa.make_url(db.url).database}"
-    assert type(dialect_for(url)) is type(dialect_for(db.url))
+    assert type(database_for(url).transport) is type(database_for(db.url).transport)
     assert etl.read_sql(url, db.table("n INTEGER", [(1,), (2,)])).count() == 2
 
 
 def test_a_setting_that_guards_the_connection_is_never_dropped():
-    secured = dialect_for("jdbc:postgresql://db1/shop?ssl=true&prepareThreshold=0")
+    secured = database_for("jdbc:postgresql://db1/shop?ssl=true&prepareThreshold=0")
     assert dict(secured.address.url.query) == {"sslmode": "verify-full"}
     with pytest.raises(etl.EtlError, match=r'"truststore".*jars='):
-        dialect_for("jdbc:mariadb://db1/shop?trustStore=/etc/store.jks")
+        database_for("jdbc:mariadb://db1/shop?trustStore=/etc/store.jks")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.databases.dialects import dialect_for
+from etl.databases.database import database_for
 from tests.databases.backends import rows_of
 from tests.databases.jdbc import jars
 from tests.databases.jdbc.backends import jdbc_url
@@ -77,7 +77,7 @@ def test_settings_that_would_spoil_values_do_not_and_the_plan_says_so(mariadb, r
 )
 def test_a_setting_that_cannot_be_followed_is_named(setting, jar):
     with pytest.raises(etl.UsageError, match=setting.partition("=")[0]):
-        dialect_for(f"jdbc:mysql://127.0.0.1:1/shop?{setting}", jars=jar)
+        database_for(f"jdbc:mysql://127.0.0.1:1/shop?{setting}", jars=jar)
 
 
 def test_a_database_that_a_setting_names_is_the_one_read(postgres):

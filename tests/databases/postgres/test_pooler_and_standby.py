@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.databases.postgres.dialect import Postgres
+from etl.databases.postgres.copy import Copy
 from etl.sources.sql.scan import Scan
 from tests.databases.backends import rows_of, sqlalchemy_runner
 from tests.databases.jdbc import jars
@@ -104,7 +104,7 @@ def test_nothing_lingers_for_the_pools_other_users(
     table = postgres18.table("n int PRIMARY KEY", [(n,) for n in range(9)])
     postgres18.run(f"GRANT SELECT ON {table} TO {login['user']}")
     # A dropped connection would take the evidence with it.
-    monkeypatch.setattr(Postgres, "close", lambda _, link: (link.commit(), link.close()))
+    monkeypatch.setattr(Copy, "close", lambda _, link: (link.commit(), link.close()))
     other = sa.make_url(pgbouncer_url).set(username=login["user"], password=login["password"])
     with sqlalchemy_runner(other.set(query={"application_name": "other"})) as run:
         before = dict(run(STATE))

@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 import etl
 from etl.cli import main
-from etl.databases.dialects import dialect_for
-from etl.databases.postgres.dialect import Postgres
+from etl.databases.database import database_for
+from etl.databases.postgres.flavour import Postgres
 from tests.databases.backends import pages
 
 
@@ -18,9 +18,9 @@ def values(dataset):
 def test_nulls_under_a_constraint_that_is_not_valid_are_read(postgres18, tmp_path):
     table = postgres18.table("n int, k int", [(n, n if n % 10 else None) for n in range(100)])
     postgres18.run(f"ALTER TABLE {table} ADD NOT NULL k NOT VALID")
-    dialect = dialect_for(postgres18.url)
-    with dialect.connect() as connection:
-        assert dialect.describe_table(connection, None, table).column("k").nullable
+    database = database_for(postgres18.url)
+    with database.connect() as connection:
+        assert database.catalogue(connection).describe_table(None, table).column("k").nullable
     assert sum(map(len, pages(postgres18.read(table, split_by="k", splits=3)))) == 100
     loaded = postgres18.read(table, incremental="k").write_parquet(tmp_path / "o", mode="append")
     assert loaded.rows == 100

@@ -1,20 +1,13 @@
-"""MySQL and MariaDB through either maker's JDBC driver: the native dialect, on another wire."""
+"""The JDBC drivers of MySQL and of MariaDB."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
-from sqlalchemy.dialects.mysql.base import MySQLDialect
 
 from etl.databases.jdbc import dbapi
-from etl.databases.jdbc.alchemy import OverJdbc
-from etl.databases.jdbc.dialect import Jdbc
 from etl.databases.jdbc.kinds import SERVER_TEXT, Field
-from etl.databases.model import Column, Select
-from etl.databases.mysql.dialect import MySql
-from etl.databases.mysql.text import as_bytes
-from etl.databases.mysql.url_settings import ZeroDates
 
 # The protocol's code for each of the drivers' type names. Any other type is text or bytes.
 _CODES = {
@@ -43,8 +36,9 @@ _TEXT = 12  # java.sql.Types.VARCHAR
 _STREAM = -(2**31)
 
 
-class _Cursor(dbapi.Cursor):
+class MySqlCursor(dbapi.Cursor):
     getters = SERVER_TEXT
+    rewrites_text = True
     first_fetch = 16
     # As the native driver does, so that MySQL's default login works without TLS.
     settings: ClassVar = {"allowPublicKeyRetrieval": "true"}
@@ -64,8 +58,8 @@ class _Cursor(dbapi.Cursor):
 
     def opening_fetch(self) -> int:
         # With any other size, MySQL's own driver holds the whole result in memory.
-        oracles = str(self.connection.java.getClass().getName()).startswith("com.mysql.")
-        return _STREAM if oracles else super().opening_fetch()
+        is_connector_j = str(self.connection.java.getClass().getName()).startswith("com.mysql.")
+        return _STREAM if is_connector_j else super().opening_fetch()
 
     def python(self, field: Field, values: pa.Array) -> list[Any]:
         try:
@@ -83,27 +77,3 @@ class _Cursor(dbapi.Cursor):
         flags = _NOT_NULL * (not field.nullable) | _UNSIGNED * unsigned | _SET * unordered
         code = _CODES.get(name, _VARCHAR)
         return field.name, code, None, None, length, field.scale, field.nullable, flags
-
-
-class MySqlOverJdbc(OverJdbc, MySQLDialect):
-    """Writes SQLAlchemy's statements for MySQL and MariaDB."""
-
-    supports_statement_cache = True
-    _backslash_escapes = True
-
-
-class JdbcMySql(Jdbc, ZeroDates):
-    """MySQL 5.7 or later, or MariaDB."""
-
-    cursors = _Cursor
-    alchemy = MySqlOverJdbc
-
-    def is_transient(self, error: BaseException) -> bool:
-        # The native dialect looks for the server's code in the first argument.
-        return super().is_transient(error) or MySql.is_transient(
-            self, Exception(getattr(error, "code", None))
-        )
-
-    def statement(self, rows: Select, columns: Sequence[Column]) -> str:
-        # The drivers would rewrite times and zero dates, so the server sends them as text.
-        return self.render(replace(rows, columns=tuple(map(self.fetch, as_bytes(columns)))))

@@ -1,31 +1,75 @@
-"""SQLite's fast reader: the bare cursor, and NumPy to fill Arrow's buffers."""
+"""Python's own SQLite driver. Rows come from the bare cursor, and NumPy fills Arrow's buffers."""
 
+import functools
+import re
+import sqlite3
 import threading
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import sqlalchemy as sa
 
 from etl.databases import plain
 from etl.databases.model import Batches, Column
+from etl.databases.transport import Reading, Transport, raw
+from etl.errors import EtlError
 from etl.values.arrays import from_offsets, offsets_of, to_arrow
 
 # The driver lets go of the GIL at every row, and threads that fight for it each time are slower
 # together than one alone. So they take turns, unless the turn is spent inside SQLite.
 _TURN = threading.Lock()
 _LONGEST_TURN = 0.25
+_LOCK_SECONDS = 5
 
 
-def read(cursor: Any, sql: str, columns: Sequence[Column]) -> Batches:
-    """Run a statement and yield its rows as arrays."""
-    # An open cursor keeps its lock on the file even after the connection is closed.
-    with closing(cursor):
-        cursor.execute(sql)
-        while batch := _next_batch(cursor, columns):
-            yield batch
+class Sqlite3(Transport):
+    """A file that is opened read-only."""
+
+    @property
+    def path(self) -> Path:
+        """The database file."""
+        return Path(str(self.address.url.database))
+
+    def create_engine(self) -> sa.Engine:
+        query = self.address.url.query
+        options = "".join(f"&{key}={query[key]}" for key in ("immutable", "vfs") if key in query)
+        connect = functools.partial(
+            sqlite3.connect,
+            f"{self.path.as_uri()}?mode=ro{options}",
+            uri=True,
+            timeout=float(str(query.get("timeout", _LOCK_SECONDS))),
+            check_same_thread=False,
+        )
+        return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
+
+    def probe(self) -> None:
+        if not self.path.is_file():
+            raise EtlError(
+                f"There is no SQLite file {self.path}. Three slashes start a relative path "
+                "(sqlite:///shop.db), and four an absolute one. Every worker must see the file."
+            )
+
+    def files(self) -> list[str]:
+        return [str(self.path)]
+
+    def explain(self, error: BaseException) -> str:
+        message = super().explain(error)
+        if found := re.search(r"(?s)Could not decode to UTF-8 column '(.*?)' with text", message):
+            advice = f'Pass schema={{"{found[1]}": pa.binary()}} to read it as bytes.'
+            return f"{message[:200]}\n{advice}"
+        return message
+
+    def read(self, reading: Reading) -> Batches:
+        # An open cursor keeps its lock on the file even after the connection is closed.
+        with closing(raw(reading.connection).cursor()) as cursor:
+            cursor.execute(reading.statement)
+            while batch := _next_batch(cursor, reading.columns):
+                yield batch
 
 
 def _next_batch(cursor: Any, columns: Sequence[Column]) -> list[pa.Array]:

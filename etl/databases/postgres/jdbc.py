@@ -1,21 +1,18 @@
-"""PostgreSQL through its JDBC driver: the native dialect, snapshots included, on another wire."""
+"""PostgreSQL's JDBC driver."""
 
 from typing import Any, ClassVar
 
 import pyarrow as pa
-from sqlalchemy.dialects.postgresql.base import PGDialect
 
-from etl.databases import values
 from etl.databases.jdbc import dbapi
-from etl.databases.jdbc.alchemy import OverJdbc
-from etl.databases.jdbc.dialect import Jdbc
 from etl.databases.jdbc.kinds import SERVER_TEXT, Field
-from etl.databases.postgres.dialect import Postgres
+from etl.databases.postgres import arrays
+from etl.values.misfits import require_all
 
 _ARRAY = 2003
 
 
-class _Cursor(dbapi.Cursor):
+class PostgresCursor(dbapi.Cursor):
     getters = SERVER_TEXT
     # The driver holds a whole round trip in memory, and follows later changes of its size.
     first_fetch = 16
@@ -47,19 +44,5 @@ class _Cursor(dbapi.Cursor):
 
     def python(self, field: Field, text: pa.Array) -> list[Any]:
         if field.code == _ARRAY:
-            return list(values.parse(text, pa.list_(pa.string())).to_pylist())
+            return list(require_all(text, arrays.parse(text, pa.list_(pa.string()))).to_pylist())
         return super().python(field, text)
-
-
-class PostgresOverJdbc(OverJdbc, PGDialect):
-    """Writes SQLAlchemy's statements for PostgreSQL."""
-
-    supports_statement_cache = True
-    _backslash_escapes = False
-
-
-class JdbcPostgres(Jdbc, Postgres):
-    """PostgreSQL 11 or later."""
-
-    cursors = _Cursor
-    alchemy = PostgresOverJdbc

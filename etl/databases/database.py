@@ -1,0 +1,150 @@
+"""A flavour and a transport together, and the pair that a URL stands for."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from etl import attempt
+from etl.databases.address import Address
+from etl.databases.catalogue import Catalogue
+from etl.databases.flavour import Flavour
+from etl.databases.jdbc import address as jdbc
+from etl.databases.model import Batches, Select
+from etl.databases.registry import FOLDERS
+from etl.databases.syntax import Syntax
+from etl.databases.transport import Reading, Transport
+from etl.errors import EtlError, TransientError, UsageError
+
+
+@dataclass(frozen=True)
+class Database:
+    """One database, and the way to it. It is pickled into tasks, so it holds no connection."""
+
+    flavour: Flavour
+    transport: Transport
+
+    @property
+    def address(self) -> Address:
+        return self.transport.address
+
+    @property
+    def sql(self) -> Syntax:
+        return self.flavour.syntax(self.address, self.transport.alchemy)
+
+    def catalogue(self, connection: sa.Connection) -> Catalogue:
+        return self.flavour.catalogue(self.sql, connection)
+
+    def with_row_security(self, allowed: bool) -> "Database":
+        return replace(self, flavour=replace(self.flavour, row_security=allowed))
+
+    def literal(self, value: Any) -> str | None:
+        """Write what `Column.bound` selected as an exact literal, or None if there is none."""
+        return self.sql.literal(value) if self.transport.is_exact(value) else None
+
+    def read(self, reading: Reading) -> Batches:
+        """Yield rows as `Transport.read` does."""
+        return self.flavour.read(reading, self.transport)
+
+    def probe(self) -> None:
+        """Raise `EtlError` if this process lacks something that connecting needs."""
+        with self.errors():
+            self.transport.probe()
+
+    def open(self, snapshot: str | None = None, locked: Select | None = None) -> sa.Connection:
+        """Open a connection that joins a snapshot, or the lock that another holds on some rows."""
+        self.probe()
+        with self.errors(connecting=True):
+            connection = self.transport.engine.connect().execution_options(no_parameters=True)
+        with self.closing_on_error(connection):
+            self.flavour.begin(connection, snapshot)
+            if locked:
+                self.flavour.join(connection, locked)
+        return connection
+
+    @contextmanager
+    def opened(
+        self, snapshot: str | None = None, locked: Select | None = None
+    ) -> Iterator[sa.Connection]:
+        """Keep a connection open for a block, whose exceptions pass unchanged."""
+        connection = self.open(snapshot, locked)
+        try:
+            yield connection
+        finally:
+            self.transport.close(connection)
+
+    @contextmanager
+    def connect(
+        self, snapshot: str | None = None, locked: Select | None = None
+    ) -> Iterator[sa.Connection]:
+        """Keep a connection open for a block, in which driver errors become `EtlError`."""
+        with self.opened(snapshot, locked) as connection, self.errors():
+            yield connection
+
+    @contextmanager
+    def closing_on_error(self, connection: sa.Connection) -> Iterator[None]:
+        """As `errors`, and close the connection if the block fails."""
+        try:
+            with self.errors():
+                yield
+        except BaseException:
+            self.transport.close(connection)
+            raise
+
+    def interruptible(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Have the connection's statement cancelled if the job stops during a block."""
+
+        def cancel() -> None:
+            with self.errors():
+                self.transport.cancel(connection)
+
+        return attempt.interruptible(cancel)
+
+    @contextmanager
+    def errors(self, connecting: bool = False) -> Iterator[None]:
+        """Replace a driver's exception, which may hold the password, leaving no chain to it."""
+        try:
+            yield
+        except (EtlError, MemoryError):
+            raise
+        except Exception as error:
+            translated = self._translate(error, connecting)
+            try:
+                raise translated from None
+            finally:
+                translated.__context__ = None
+
+    def _translate(self, error: Exception, connecting: bool) -> EtlError:
+        if isinstance(error, ImportError | sa.exc.NoSuchModuleError):
+            return EtlError(self.transport.missing_driver(error))
+        cause = getattr(error, "orig", None) or error
+        message = self.address.scrub(self.transport.explain(cause) + self.flavour.advice(cause))
+        lost = getattr(error, "connection_invalidated", False) or self.transport.is_transient(cause)
+        kind = TransientError if lost or self.flavour.is_transient(cause) else EtlError
+        doing = "connect to" if connecting else "read from"
+        return kind(f"Cannot {doing} {self.address}: {message}")
+
+
+def database_for(
+    url: str | sa.URL | sa.Engine,
+    user: str | None = None,
+    password: str | None = None,
+    jars: jdbc.Jars | None = None,
+    driver: str | None = None,
+) -> Database:
+    """Return the database that a URL names. A folder is imported only when it is needed."""
+    address: Address
+    if over_jdbc := jdbc.is_jdbc(url):
+        address = jdbc.parse(str(url), user, password, jars, driver)
+    else:
+        address = Address.parse(url.url if isinstance(url, sa.Engine) else url, user, password)
+        address = replace(address, jars=jdbc.jar_paths(jars), driver=driver)
+    database = Database(Flavour(address), Transport(address))
+    if folder := FOLDERS.get(address.scheme, "jdbc" if over_jdbc else None):
+        database = importlib.import_module(f"etl.databases.{folder}.urls").database(address)
+    if (jars or driver) and not (over_jdbc or isinstance(database.address, jdbc.JdbcAddress)):
+        raise UsageError('jars and driver go with a JDBC URL, which starts with "jdbc:".')
+    return database

@@ -1,0 +1,131 @@
+"""Tables, columns, indexes and sizes from Informix's system catalogue."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from etl.databases import reflection
+from etl.databases.informix import syntax, types
+from etl.databases.informix.types import InformixColumn
+from etl.databases.model import Index, Size
+
+_FIRST_USER_TABLE = 100
+_HIDDEN = 1
+_PARTS = ", ".join(f"i.part{place}" for place in range(1, 17))
+
+# `{at}` names the database and the catalogue's owner, whom an ANSI database insists on.
+_TABLES = (
+    "SELECT tabid, owner, tabname, tabtype, nrows, rowsize FROM {at}.systables "
+    "WHERE tabtype IN ('T', 'V', 'E', 'P', 'S')"
+)
+_SYNONYM = "SELECT btabid FROM {at}.syssyntable WHERE tabid = {tabid}"
+_COLUMNS = (
+    "SELECT c.colno, c.colname, c.coltype, c.collength, c.colattr, x.name FROM {at}.syscolumns c "
+    "LEFT JOIN {at}.sysxtdtypes x ON x.extended_id = c.extended_id "
+    "WHERE c.tabid = {tabid} ORDER BY c.colno"
+)
+# A disabled index neither serves a range nor keeps values unique.
+_INDEXES = (
+    f"SELECT k.constrtype, i.idxtype, {_PARTS} FROM {{at}}.sysindexes i "
+    "LEFT JOIN {at}.sysconstraints k "
+    "ON k.tabid = i.tabid AND k.idxname = i.idxname AND k.constrtype = 'P' "
+    "WHERE i.tabid = {tabid} AND NOT EXISTS (SELECT 1 FROM {at}.sysobjstate s WHERE "
+    "s.tabid = i.tabid AND s.objtype = 'I' AND s.name = i.idxname AND s.state = 'D') "
+    "ORDER BY i.idxname"
+)
+_VIEW = "SELECT viewtext FROM {at}.sysviews WHERE tabid = {tabid} ORDER BY seqno"
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row of systables. `kind` is T, V for a view, E if external, or P or S for a synonym."""
+
+    tabid: int
+    owner: str
+    name: str
+    kind: str
+    size: Size
+
+    @property
+    def system(self) -> bool:
+        """Whether it belongs to the catalogue."""
+        return self.tabid < _FIRST_USER_TABLE
+
+
+@dataclass(frozen=True)
+class SystemTables:
+    """Those of the connection's database, or of another, as "name" or "name@server"."""
+
+    connection: sa.Connection
+    database: str | None = None
+
+    def _ask(self, template: str, tabid: int = 0, more: str = "") -> Sequence[Any]:
+        at = f"{self.database}:'informix'" if self.database else "'informix'"
+        return self.connection.exec_driver_sql(template.format(at=at, tabid=tabid) + more).all()
+
+    def tables(self, name: str | None = None) -> list[Table]:
+        """List the tables, views and synonyms: all, or those with this name or its lower case."""
+        if name is None:
+            return self._tables("")
+        spellings = filter(None, map(syntax.constant, dict.fromkeys([name, name.lower(), ""])))
+        return self._tables(f" AND tabname IN ({', '.join(spellings)})")
+
+    def _tables(self, condition: str) -> list[Table]:
+        found = []
+        for tabid, owner, name, kind, estimate, width in self._ask(_TABLES, more=condition):
+            rows = int(estimate or 0)
+            size = Size(rows, rows * (width or 0))
+            found.append(Table(tabid, owner.rstrip(), name.rstrip(), kind, size))
+        return found
+
+    def base(self, table: Table) -> Table | None:
+        """Follow a synonym. None stands for a table in another database."""
+        if table.kind not in "PS":
+            return table
+        ((tabid,),) = self._ask(_SYNONYM, table.tabid)
+        return self.base(self._tables(f" AND tabid = {tabid}")[0]) if tabid else None
+
+    def columns(self, table: Table) -> dict[int, InformixColumn]:
+        """Describe the columns that `SELECT *` gives, by their numbers."""
+        found = {}
+        for number, name, code, length, attributes, extended in self._ask(_COLUMNS, table.tabid):
+            declared = types.declaration(code, length, extended and extended.rstrip())
+            nullable = not code & types.NOT_NULL or table.kind != "T"
+            # The upper byte of a VARCHAR's length is its reserved size.
+            most = length & (0xFF if declared in ("varchar", "nvarchar") else 0xFFFF)
+            column = types.column(name.rstrip(), declared, nullable, most)
+            if not (attributes or 0) & _HIDDEN:
+                # A distinct type cannot be compared with a literal.
+                found[number] = replace(column, bound=None) if code & types.DISTINCT else column
+        return found
+
+    def indexes(self, table: Table, columns: dict[int, InformixColumn]) -> list[Index]:
+        """List the indexes, the primary key first."""
+        found = []
+        for primary, kind, *parts in self._ask(_INDEXES, table.tabid):
+            # A negative number stands for a descending column.
+            numbers = [abs(part) for part in parts if part]
+            if numbers and all(number in columns for number in numbers):
+                names = [columns[number].name for number in numbers]
+                found.append(reflection.index(names, kind == "U", bool(primary)))
+        return sorted(found, key=lambda index: (index.kind != "primary key", len(index.columns)))
+
+    def definition(self, view: Table) -> str:
+        """Return the text of a view, which is kept in pieces of a fixed length."""
+        return "".join(piece for (piece,) in self._ask(_VIEW, view.tabid)).strip() or "a view"
+
+    def user(self) -> str:
+        """Return the name that the session runs under."""
+        ((name,),) = self._ask("SELECT USER FROM {at}.systables WHERE tabid = 1")
+        return str(name).rstrip()
+
+
+def error_code(error: BaseException) -> int:
+    """Return the number that Informix gave an error, or 0."""
+    cause = getattr(error, "orig", error)
+    # ODBC puts it at the end of the message.
+    found = re.search(r"\((-\d+)\)", str(cause))
+    return int(getattr(cause, "code", 0) or (found[1] if found else 0))
