@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from etl.dataset.readers.others import from_dask as from_dask
     from etl.dataset.readers.others import read as read
     from etl.dataset.readers.sql import read_sql as read_sql
+    from etl.dataset.verify import verify as verify
     from etl.dataset.wordcount import wordcount as wordcount
     from etl.engine.run.connect import connect as connect
-    from etl.engine.verify import verify as verify
     from etl.errors import EtlError as EtlError
     from etl.errors import TransientError as TransientError
     from etl.errors import UsageError as UsageError
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from etl.ops.aggregate import Aggregation as Aggregation
     from etl.plan import Plan as Plan
     from etl.result import Result as Result
+    from etl.sink import Sink as Sink
+    from etl.sink import StatefulSink as StatefulSink
     from etl.source import Source as Source
     from etl.sources.sql.snapshot import snapshot as snapshot
 
@@ -45,8 +47,10 @@ _HOMES = {
     "GroupBy": "etl.dataset",
     "Plan": "etl.plan",
     "Result": "etl.result",
+    "Sink": "etl.sink",
     "Source": "etl.source",
     "SqoopText": "etl.formats.text.sqoop",
+    "StatefulSink": "etl.sink",
     "TransientError": "etl.errors",
     "UsageError": "etl.errors",
     "concat": "etl.dataset.readers.others",
@@ -60,7 +64,7 @@ _HOMES = {
     "read_sql": "etl.dataset.readers.sql",
     "read_text": "etl.dataset.readers.files",
     "snapshot": "etl.sources.sql.snapshot",
-    "verify": "etl.engine.verify",
+    "verify": "etl.dataset.verify",
     "wordcount": "etl.dataset.wordcount",
 }
 

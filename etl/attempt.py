@@ -20,10 +20,14 @@ class Rejected:
 
 @dataclass(eq=False)
 class Attempt:
-    """The counters and findings of a running task, and the means to interrupt it."""
+    """The counters and findings of a running task, and the means to interrupt it.
+
+    `attachments` are files, by name, that travel to the client with the task's receipt.
+    """
 
     counters: Counter[str] = field(default_factory=Counter)
     findings: list[Any] = field(default_factory=list)
+    attachments: dict[str, bytes] = field(default_factory=dict)
     on_reject: Callable[[Rejected], None] | None = None
     interrupts: list[Callable[[], object]] = field(default_factory=list)
 

@@ -63,6 +63,13 @@ class WrongGuessError(EtlError):
     """The input may not be as its sample suggested. The job looks at all of it, and runs again."""
 
 
+def cannot_resume(what_has: str) -> EtlError:
+    return EtlError(
+        f"Cannot resume: {what_has} changed since the earlier run. "
+        "Run without resume=True to start again."
+    )
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

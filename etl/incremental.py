@@ -3,7 +3,7 @@
 import enum
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Literal
 
 import pyarrow as pa
@@ -17,6 +17,9 @@ class Bookmark:
 
     state: dict[str, Any]
     files: tuple[str, ...] = ()
+
+    def noting(self, name: str, value: object) -> "Bookmark":
+        return replace(self, state={**self.state, name: value})
 
 
 @dataclass(frozen=True)
@@ -76,21 +79,33 @@ class Lineage:
 
 @dataclass(frozen=True)
 class Destination:
-    """The output of a write, as an incremental source sees it.
+    """A sink, as an incremental source sees it.
 
-    `bookmarks` holds the source's own. Without one it holds those of the same input, and without
-    those, the ones that no source of the job claims. `open` reads a file of theirs, and `create`
-    makes one for the next bookmark, on any worker. `lineage` is None unless the write is a merge.
-    `last_sources` are the descriptions of what the output's last job read.
+    Attributes
+    ----------
+    mode, key
+        Those of the write.
+    bookmarks
+        A sink gives all that it has, and the engine shows each source its own. One without any sees
+        those of the same input, and without those, the ones that no source of the job claims.
+    last_sources, was_merged
+        The descriptions of what the last job read, and whether that was a merge.
+    open, create
+        Read a file of a bookmark, on the client. Make one for the next bookmark, on any worker.
+    lineage
+        In a merge, the engine adds the source's own.
     """
 
     url: str
+    mode: str
     has_rows: bool
-    lineage: Lineage | None
     bookmarks: tuple[Bookmark, ...]
     last_sources: tuple[str, ...]
     open: Callable[[str], BinaryIO]
     create: Callable[[str], BinaryIO]
+    key: tuple[str, ...] = ()
+    was_merged: bool = False
+    lineage: Lineage | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +148,28 @@ class Watermark:
     replaces: tuple[Bookmark, ...]
     last_value: Any
     changes: Changes | None
+
+
+REKEYS = "rekeys"
+"""In a bookmark's state, the key of a merge that a function has been seen to change."""
+
+
+def advanced(earlier: Sequence[Bookmark], watermarks: Sequence[Watermark]) -> tuple[Bookmark, ...]:
+    """Return a sink's next bookmarks. One that no source moved stays as it is."""
+    replaced = [old for each in watermarks if each.bookmark for old in each.replaces]
+    needed = [old for each in watermarks if not each.bookmark for old in each.replaces]
+    kept = (old for old in earlier if old in needed or old not in replaced)
+    new = (each.bookmark.noting(REKEYS, _changed_key(each)) for each in watermarks if each.bookmark)
+    return (*kept, *new)
+
+
+def _changed_key(watermark: Watermark) -> list[str] | None:
+    lineage = watermark.changes and watermark.changes.lineage
+    return list(lineage.key) if lineage and lineage.rekeys else None
+
+
+def files_of(bookmarks: Sequence[Bookmark]) -> set[str]:
+    return {name for bookmark in bookmarks for name in bookmark.files}
 
 
 class Likeness(enum.IntEnum):

@@ -2,6 +2,8 @@
 
 import dataclasses
 import enum
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.errors import EtlError
+from etl.errors import cannot_resume
 
 S = TypeVar("S")
 
@@ -123,11 +125,8 @@ class Source(ABC, Generic[S]):
         `saved` holds the `to_record` form of its splits, and `done` says which were finished.
         """
         splits = self.plan()
-        if [_placeless(to_record(split)) for split in splits] != list(map(_placeless, saved)):
-            raise EtlError(
-                f"Cannot resume: {self.describe()} has changed since the earlier run. "
-                "Run without resume=True to start again."
-            )
+        if [without_hosts(to_record(split)) for split in splits] != list(map(without_hosts, saved)):
+            raise cannot_resume(f"{self.describe()} has")
         return self, splits
 
 
@@ -177,6 +176,11 @@ def to_record(value: Any) -> Any:
     return repr(value)
 
 
-def _placeless(record: Any) -> Any:
+def digest(value: Any) -> str:
+    """Sum up JSON values, to the same text in any process."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def without_hosts(record: Any) -> Any:
     """Leave out a split's hosts, which change as HDFS reorders and moves its replicas."""
     return {**record, "hosts": None} if isinstance(record, dict) else record

@@ -10,12 +10,13 @@ import pyarrow as pa
 from etl.dataset.transforms import Transforms, column_names, schema_arguments
 from etl.dataset.writes import Writes
 from etl.engine import collect
-from etl.engine.plan.query import Grouped, Query, push_down
+from etl.engine.plan.grouped import Grouped
+from etl.engine.plan.query import Query
+from etl.engine.plan.scan import Scan
 from etl.engine.run.connect import current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.engine.write import write
 from etl.errors import UsageError
-from etl.formats.base import Format
 from etl.ops.aggregate import Aggregation, Grouping, group_starts
 from etl.ops.steps.chain import Step
 from etl.ops.steps.frames import to_frame
@@ -23,7 +24,8 @@ from etl.ops.steps.functions import MapGroups
 from etl.plan import Plan
 from etl.result import Result
 from etl.shown import Shown
-from etl.sinks.folder.target import Target
+from etl.sink import Sink, StatefulSink
+from etl.sinks.state_keeper import StateKeeper
 from etl.source import Source
 from etl.values.schema import SchemaLike
 
@@ -44,7 +46,7 @@ class Dataset(Transforms, Writes, Shown):
     """
 
     def __init__(self, origin: Source[Any] | Query) -> None:
-        self._query = origin if isinstance(origin, Query) else Query(origin)
+        self._query = origin if isinstance(origin, Query) else Query(Scan(origin))
 
     def _then(self, *steps: Step) -> Self:
         return type(self)(self._query.then(*steps))
@@ -54,8 +56,26 @@ class Dataset(Transforms, Writes, Shown):
         return self._query.with_sources(lambda source: source.refreshed())
 
     @clean_up_on_sigterm()
-    def _write(self, target: Target, format: Format) -> Result:
-        return write(self._afresh(), target, format)
+    def write(self, sink: Sink[Any]) -> Result:
+        """Run the job into your own `Sink`, with retries, counters and progress.
+
+        Examples
+        --------
+        >>> class Lengths(etl.Sink):
+        ...     def write(self, batches):
+        ...         return sum(len(batch) for batch in batches)
+        ...
+        ...     def commit(self, receipts):
+        ...         print(receipts)
+        >>> result = etl.read_text("poem.txt", split_size=16).write(Lengths())
+        [1, 2]
+        """
+        if not isinstance(sink, Sink):
+            raise UsageError(
+                f"write takes an instance of a subclass of etl.Sink, not {type(sink).__name__}. "
+                "For files there are write_text, write_csv, write_jsonl and write_parquet."
+            )
+        return write(self._afresh(), StateKeeper(sink) if isinstance(sink, StatefulSink) else sink)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -82,7 +102,7 @@ class Dataset(Transforms, Writes, Shown):
         [(0, 16), (16, 17)]
         """
         plans = []
-        for source in push_down(self._afresh()).sources:
+        for source in self._afresh().pushed_down().sources:
             with source.session() as opened:
                 plans.append(opened.plan())
         notes = (note for plan in plans for note in getattr(plan, "notes", ()))
@@ -198,7 +218,7 @@ class GroupBy:
         {'region': ['north', 'south'], 'items': [['pen', 'pad'], ['ink']]}
         """
         grouping = Grouping.aggregating(self.keys, {**(columns or {}), **named}, self.partitions)
-        return Dataset(Query(Grouped(self.query, grouping)))
+        return Dataset(Query(Grouped(grouping, inputs=(self.query,))))
 
     def map_groups(
         self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None
@@ -224,4 +244,4 @@ class GroupBy:
         find = functools.partial(group_starts, keys=self.keys)
         step = MapGroups(function, find, **schema_arguments(schema))
         grouping = Grouping.gathering(self.keys, self.partitions)
-        return Dataset(Query(Grouped(self.query, grouping), (step,)))
+        return Dataset(Query(Grouped(grouping, inputs=(self.query,)), (step,)))

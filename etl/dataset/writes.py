@@ -1,4 +1,4 @@
-"""The four ways to write a dataset."""
+"""The ways to write a dataset as files."""
 
 import os
 from abc import ABC, abstractmethod
@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etl.errors import UsageError
-from etl.formats.base import Format
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
 from etl.formats.lines import ENDINGS, Lines, Style
@@ -14,6 +13,8 @@ from etl.formats.parquet.writer import Parquet
 from etl.formats.text.sqoop import SqoopText
 from etl.formats.text.writer import Text
 from etl.result import Result
+from etl.sink import Sink
+from etl.sinks.folder.sink import FolderSink
 from etl.sinks.folder.target import Mode, Target
 
 Path = str | os.PathLike[str]
@@ -26,7 +27,7 @@ class Writes(ABC):
     """The `write_*` methods of a dataset."""
 
     @abstractmethod
-    def _write(self, target: Target, format: Format) -> Result:
+    def write(self, sink: Sink[Any]) -> Result:
         """Run the job and publish its output."""
 
     def write_text(
@@ -91,7 +92,7 @@ class Writes(ABC):
         if style is not None and (not isinstance(style, SqoopText) or text != Text()):
             raise UsageError("style= takes an etl.SqoopText, without delimiter, null or escape.")
         target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self._write(target, _lines(style or text, compression, target))
+        return self.write(FolderSink(target, _lines(style or text, compression, target)))
 
     def write_csv(
         self,
@@ -130,7 +131,9 @@ class Writes(ABC):
         'region,qty\nnorth,2\nsouth,1\nnorth,3\n'
         """
         target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self._write(target, _lines(Csv(delimiter, header, null), compression, target))
+        return self.write(
+            FolderSink(target, _lines(Csv(delimiter, header, null), compression, target))
+        )
 
     def write_jsonl(
         self,
@@ -160,7 +163,7 @@ class Writes(ABC):
         '{"region":"north","qty":2}\n'
         """
         target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self._write(target, _lines(Jsonl(), compression, target))
+        return self.write(FolderSink(target, _lines(Jsonl(), compression, target)))
 
     def write_parquet(
         self,
@@ -191,7 +194,7 @@ class Writes(ABC):
         (3, 2)
         """
         target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self._write(target, Parquet(_codec(compression)))
+        return self.write(FolderSink(target, Parquet(_codec(compression))))
 
 
 def _target(

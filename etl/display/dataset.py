@@ -2,17 +2,16 @@
 
 from etl.dataset import Dataset
 from etl.display.card import Card, Grid, ends
-from etl.engine.plan.query import Concat, Query, known_schema
 from etl.errors import EtlError
 from etl.source import Guess
 
 
 def dataset_card(dataset: Dataset) -> Card:
     query = dataset._query
-    first, *rest = _recipe(query)
+    first, *rest = query.outline()
     lines = [line or "..." for line in ends(rest, 20)]
     try:
-        schema = known_schema(query)
+        schema = query.schema()
         provisional = Guess.TYPES in query.guess
     except EtlError as error:
         return Card(f"Dataset: {first}", [*lines, f"It cannot run: {error}"])
@@ -22,14 +21,3 @@ def dataset_card(dataset: Dataset) -> Card:
     rows = [(field.name, str(field.type) + " not null" * (not field.nullable)) for field in schema]
     kind = "type (provisional: from a sample)" if provisional else "type"
     return Card(f"Dataset: {first}", lines, grids=[Grid(["column", kind], ends(rows, 60))])
-
-
-def _recipe(query: Query) -> list[str]:
-    origin = query.origin
-    if isinstance(origin, Concat):
-        lines = [origin.describe(), *(f"+ {' '.join(_recipe(each))}" for each in origin.queries)]
-    elif query.inputs:
-        lines = [*_recipe(query.inputs[0]), f".{origin.describe()}"]
-    else:
-        lines = [origin.describe()]
-    return lines + [f".{step.describe()}" for step in query.steps]

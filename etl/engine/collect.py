@@ -11,12 +11,12 @@ from dask.delayed import Delayed
 
 from etl.counters import input_notes
 from etl.engine.guesses import run_on_guess, settle
-from etl.engine.plan.frames import INCREMENTAL_STAGE, as_dask
-from etl.engine.plan.query import Query, known_schema, push_down
-from etl.engine.run.calls import Executor
+from etl.engine.job import open_job
+from etl.engine.plan.frame import INCREMENTAL_STAGE, as_dask
+from etl.engine.plan.query import Query
 from etl.engine.run.connect import current_executor
-from etl.engine.run.job import Job, open_job
-from etl.engine.run.part import Receipt
+from etl.engine.run.executor import Executor
+from etl.engine.run.partition import Receipt
 from etl.engine.run.runner import Runner
 from etl.ops.steps.frames import to_frame
 from etl.ops.steps.functions import FunctionStep, Unify
@@ -40,11 +40,7 @@ def _run_whole(
 
     def run(query: Query) -> list[Receipt]:
         with open_job(query, executor) as job:
-            job.plan()
-            receipts = job.runner.run(name, job.parts(), consume)
-            job.check()
-        if skipped := job.counters(name)["REJECTED_RECORDS"]:
-            _log.warning("Skipped %s bad records. A write saves them beside its output.", skipped)
+            receipts = job.run(name, consume)
         for note in input_notes(job.counters(name)):
             _log.info("%s", note)
         return receipts
@@ -67,19 +63,18 @@ def _first_rows(
     consume: Callable[[Iterator[pa.Table]], pa.Table],
     enough: Callable[[pa.Table], bool],
 ) -> pa.Table:
-    """Run the first part, then twice as many each time, until their rows are enough."""
+    """Run the first partition, then twice as many each time, until their rows are enough."""
     with open_job(query, executor, whole=not query.map_only) as job:
-        job.plan()
-        parts = job.parts()
-        if not any(part.origin for part in parts):  # a groupby has read every source whole
+        partitions = job.partitions
+        if not any(each.scan_id for each in partitions):  # a groupby has read every source whole
             job.check()
         receipts: list[Receipt] = []
         while True:
-            some = parts[: 2 * len(receipts) + 1]
-            last = len(some) == len(parts)
+            some = partitions[: 2 * len(receipts) + 1]
+            last = len(some) == len(partitions)
             done = dict(enumerate(receipts))
             receipts = job.runner.run("head", some, consume, done=done, whole=last)
-            if any(receipt.unsure for receipt in receipts):
+            if any(receipt.deferred for receipt in receipts):
                 continue
             tables = [receipt.value for receipt in receipts if receipt.value.num_rows]
             table = pa.concat_tables(tables or [receipts[0].value])
@@ -93,7 +88,7 @@ def pin(query: Query, executor: Executor) -> tuple[Query, pa.Schema]:
     A function without `schema=` is run until every column of its output has shown a type.
     """
     pinned = _pin_steps(settle(query, executor), executor)
-    return pinned, known_schema(pinned)
+    return pinned, pinned.schema()
 
 
 def _pin_steps(query: Query, executor: Executor) -> Query:
@@ -101,10 +96,10 @@ def _pin_steps(query: Query, executor: Executor) -> Query:
         def enough(table: pa.Table) -> bool:
             return bool(table.num_rows) and not is_vague(table.schema)
 
-        return _first_rows(push_down(query), executor, _until_typed, enough).schema
+        return _first_rows(query.pushed_down(), executor, _until_typed, enough).schema
 
-    pinned = Query(query.with_inputs(lambda each: _pin_steps(each, executor)).origin)
-    if known_schema(pinned) is None:
+    pinned = Query(query.node.with_inputs(lambda each: _pin_steps(each, executor)))
+    if pinned.schema() is None:
         pinned = pinned.then(Unify(schema=sampled(pinned)))
     for step in query.steps:
         if isinstance(step, FunctionStep) and step.schema is None:
@@ -126,9 +121,9 @@ def _delay(
 ) -> tuple[list[Delayed], pa.Schema]:
     pinned, schema = pin(query, current_executor())
     runner = Runner(None)
-    parts = Job(push_down(pinned), runner).parts()
-    stage = INCREMENTAL_STAGE if query.is_incremental else "table"
-    return [runner.delay(stage, part, consume, payload_only=True) for part in parts], schema
+    partitions = pinned.pushed_down().partitions(runner)
+    stage = INCREMENTAL_STAGE if query.node.is_incremental else "table"
+    return [runner.delay(stage, each, consume, payload_only=True) for each in partitions], schema
 
 
 def _joined(tables: Iterator[pa.Table]) -> pa.Table:

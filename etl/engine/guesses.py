@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from etl.engine.plan.query import Query, push_down
-from etl.engine.plan.reading import size_of
-from etl.engine.run.calls import Executor
+from etl.engine.plan.query import Query
+from etl.engine.plan.scan import size_of
+from etl.engine.run.executor import Executor
 from etl.engine.run.runner import Runner
 from etl.errors import ColumnTypeError, MissingColumnError, SchemaMismatchError, WrongGuessError
 from etl.source import Guess, GuessingSource, Source
@@ -34,7 +34,7 @@ def run_on_guess(
 ) -> T:
     """Call `run` on the query with `wanted` pushed down, and again only after a wrong guess."""
     try:
-        query = push_down(query, wanted)
+        query = query.pushed_down(wanted)
         return run(query)
     except WrongGuessError:
         settled = settle(query, executor)
@@ -44,7 +44,7 @@ def run_on_guess(
         settled = settle(query, executor)
         if [each.schema for each in settled.sources] == [each.schema for each in query.sources]:
             raise
-    return run(push_down(settled, wanted))
+    return run(settled.pushed_down(wanted))
 
 
 def settle(query: Query, executor: Executor) -> Query:

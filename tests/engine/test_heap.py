@@ -34,3 +34,7 @@ def test_large_blocks_come_from_the_heap_only_while_a_task_runs(require, more, m
     env = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"} | more
     said = subprocess.check_output([sys.executable, "-c", PROBE], env=env, text=True).split()
     assert (said[0], set(said[1:-1]), said[-1]) == ("True", {mapped_in_task}, "True")
+
+
+def test_dask_still_starts_its_workers_with_the_setting_that_makes_this_needed(client):
+    assert set(client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_").values()) == {"65536"}

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from etl.dataset import Dataset
-from etl.engine.plan.frames import Frame
-from etl.engine.plan.query import Concat, Query
+from etl.engine.plan.concat import Concat
+from etl.engine.plan.frame import Frame
+from etl.engine.plan.query import Query
 from etl.errors import UsageError
 from etl.source import Source
 
@@ -58,4 +59,4 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     given = [] if isinstance(datasets, Dataset) else list(datasets)
     if not given or not all(isinstance(each, Dataset) for each in given):
         raise UsageError("concat takes a list of one or more datasets.")
-    return Dataset(Query(Concat(tuple(each._query for each in given))))
+    return Dataset(Query(Concat(inputs=tuple(each._query for each in given))))

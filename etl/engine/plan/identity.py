@@ -2,21 +2,17 @@
 
 import dataclasses
 import functools
-import hashlib
-import json
 import types
 from collections.abc import Iterator
 from typing import Any
 
 from dask.tokenize import TokenizationError, tokenize
 
-from etl.engine.plan.frames import Frame
-from etl.engine.plan.query import Grouped, Query
-from etl.ops.aggregate.builtin import BUILT_IN
+from etl.engine.plan.query import Query
 from etl.ops.steps.chain import Step
 from etl.ops.steps.expressions import Filter, WithColumns
 from etl.ops.steps.functions import UserStep
-from etl.source import Source
+from etl.source import Source, digest
 
 
 def of_sources(query: Query) -> dict[str, str]:
@@ -25,7 +21,7 @@ def of_sources(query: Query) -> dict[str, str]:
         "sources": digest([source.identity() for source in query.sources]),
         "schema": digest([str(field) for source in query.sources for field in source.schema]),
         # The fields of a frozen dataclass are its options. Other attributes may be passing state.
-        "fields": digest([_attributes(s) for s in query.sources if _is_vague(s) and _is_frozen(s)]),
+        "fields": digest([attributes(s) for s in query.sources if _is_vague(s) and _is_frozen(s)]),
     }
 
 
@@ -34,26 +30,9 @@ def of_steps(query: Query) -> str:
     return digest([[_step(step) for step in each.steps] for each in query.walk()])
 
 
-def of_whole_job(query: Query) -> str:
-    """Digest all but the steps of any query, also one with a groupby or a Dask DataFrame."""
-    return digest([of_sources(query), [_origin(each) for each in query.walk()]])
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
-def _origin(query: Query) -> Any:
-    origin = query.origin
-    if isinstance(origin, Grouped):
-        measures = origin.grouping.measures or ()
-        own = [each.aggregation for each in measures if each.aggregation not in BUILT_IN.values()]
-        return [origin.describe(), list(map(str, measures)), list(map(_attributes, own))]
-    if isinstance(origin, Frame):
-        return tokenize(origin.frame)
-    if isinstance(origin, Source) and _is_vague(origin) and not _is_frozen(origin):
-        return _attributes(origin)
-    return len(query.inputs)
+def of_undeclared_state(source: Source[Any]) -> Any:
+    """Describe a source by its attributes, if it has neither an identity nor frozen fields."""
+    return attributes(source) if _is_vague(source) and not _is_frozen(source) else None
 
 
 def _is_vague(source: Source[Any]) -> bool:
@@ -65,7 +44,8 @@ def _is_frozen(source: Source[Any]) -> bool:
     return bool(getattr(getattr(source, "__dataclass_params__", None), "frozen", False))
 
 
-def _attributes(thing: object) -> dict[str, Any]:
+def attributes(thing: object) -> dict[str, Any]:
+    """Describe an object by its fields, or else by its public attributes."""
     if dataclasses.is_dataclass(thing):
         names = [field.name for field in dataclasses.fields(thing)]
     else:

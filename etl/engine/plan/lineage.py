@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.engine.plan.query import Grouped, Query, known_schema
+from etl.engine.plan.query import Query
 from etl.errors import UsageError
 from etl.incremental import Incremental, Lineage
 from etl.ops.steps.chain import Step
@@ -24,19 +24,18 @@ class Branch:
 
     source: Source[Any]
     steps: tuple[tuple[Step, Query], ...]
-    grouped: bool
+    shuffled: bool
 
 
 def branches(query: Query) -> Iterator[Branch]:
     """Yield a branch for each source, in source order."""
-    origin = query.origin
-    own = tuple((step, Query(origin, query.steps[:i])) for i, step in enumerate(query.steps))
-    if isinstance(origin, Source):
-        yield Branch(origin, own, False)
-    for each in query.inputs:
+    node = query.node
+    own = tuple((step, Query(node, query.steps[:i])) for i, step in enumerate(query.steps))
+    if not node.inputs:
+        yield from (Branch(source, own, False) for source in query.sources)
+    for each in node.inputs:
         for branch in branches(each):
-            grouped = branch.grouped or isinstance(origin, Grouped)
-            yield Branch(branch.source, (*branch.steps, *own), grouped)
+            yield Branch(branch.source, (*branch.steps, *own), branch.shuffled or not node.map_only)
 
 
 def lineages(
@@ -49,7 +48,7 @@ def lineages(
     """
     incremental = [each for each in branches(query) if isinstance(each.source, Incremental)]
     found = [_trace(each, key) for each in incremental]
-    leaves = sum(not each.inputs for each in query.walk())
+    leaves = len(query.leaves)
     mixed = leaves > len(found)
     # Functions are checked against the keys that the whole job read, so each source must list its.
     opaque = any(each.opaque for each in found)
@@ -119,5 +118,5 @@ def _inputs(names: set[str], branch: Branch) -> set[str]:
     for step, before in reversed(branch.steps):
         if isinstance(step, WithColumns) and (used := names & step.columns.keys()):
             needed = WithColumns({name: step.columns[name] for name in used})
-            names = needed.needs(names, known_schema(before))
+            names = needed.needs(names, before.schema())
     return names

@@ -1,82 +1,114 @@
-"""A dataset's recipe as a tree, and what can be worked out from it without running it."""
+"""A dataset's recipe as a tree of nodes, each followed by the steps that run in its tasks."""
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
-from etl.engine.plan.frames import Frame
-from etl.errors import ColumnTypeError, EtlError, MissingColumnError
-from etl.incremental import Incremental
-from etl.ops.aggregate import Grouping
+from etl.engine.run.partition import Partition
+from etl.engine.run.runner import Runner
 from etl.ops.steps.chain import Step, output_schema
-from etl.ops.steps.expressions import Filter, Select
-from etl.ops.steps.functions import FunctionStep
 from etl.source import Guess, GuessingSource, Source
-from etl.values.schema import widen
+
+if TYPE_CHECKING:
+    from etl.engine.plan.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped:
-    """The reducers' side of a groupby."""
+class Node(ABC):
+    """Where a query's rows come from: a source, or an operation on other queries."""
 
-    query: "Query"
-    grouping: Grouping
+    map_only: ClassVar[bool] = True
+    """Whether its tasks need nothing but a source's splits, given that its inputs' do."""
 
-    def describe(self) -> str:
-        return self.grouping.describe()
+    inputs: tuple["Query", ...] = field(default=(), kw_only=True)
 
+    @abstractmethod
+    def outline(self) -> list[str]:
+        """Describe the node and its inputs, a line for each operation."""
 
-@dataclass(frozen=True, eq=False)
-class Concat:
-    """Several queries, one after another."""
+    @abstractmethod
+    def schema(self) -> pa.Schema | None:
+        """Check what can be checked, and return the schema unless a user's function decides it."""
 
-    queries: tuple["Query", ...]
+    @abstractmethod
+    def fingerprint(self) -> Any:
+        """Return what tells the node from others, but for its inputs, as JSON values."""
 
-    def describe(self) -> str:
-        return f"concat of {len(self.queries)} datasets"
+    @abstractmethod
+    def partitions(self, runner: Runner) -> list[Partition]:
+        """Return the node's partitions. Earlier stages run now, unless the runner is lazy."""
+
+    def pushed_down(self, steps: Sequence[Step], wanted: set[str] | None) -> "Node":
+        """Read no more than it takes to give the `wanted` columns after `steps`."""
+        return self.with_inputs(Query.pushed_down)
+
+    def with_inputs(self, change: Callable[["Query"], "Query"]) -> "Node":
+        return replace(self, inputs=tuple(map(change, self.inputs)))
+
+    def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Node":
+        return self.with_inputs(lambda query: query.with_scans(change))
+
+    @property
+    def scans(self) -> list["Scan"]:
+        """The nodes that read a source, in source order."""
+        return [scan for query in self.inputs for scan in query.node.scans]
+
+    @property
+    def is_incremental(self) -> bool:
+        """Whether any of the rows come from an incremental source."""
+        return any(query.node.is_incremental for query in self.inputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """Where rows come from, and the steps that follow in the same tasks."""
+    """A node, and the steps that follow in the same tasks."""
 
-    origin: Source[Any] | Grouped | Concat | Frame
+    node: Node
     steps: tuple[Step, ...] = ()
 
     def then(self, *steps: Step) -> "Query":
-        return Query(self.origin, (*self.steps, *steps))
+        return Query(self.node, (*self.steps, *steps))
 
-    @property
-    def inputs(self) -> tuple["Query", ...]:
-        if isinstance(self.origin, Grouped):
-            return (self.origin.query,)
-        return self.origin.queries if isinstance(self.origin, Concat) else ()
+    def outline(self) -> list[str]:
+        return self.node.outline() + [f".{step.describe()}" for step in self.steps]
 
-    def with_inputs(self, change: Callable[["Query"], "Query"]) -> "Query":
-        if isinstance(self.origin, Grouped):
-            return Query(replace(self.origin, query=change(self.origin.query)), self.steps)
-        if isinstance(self.origin, Concat):
-            return Query(Concat(tuple(map(change, self.origin.queries))), self.steps)
-        return self
+    def schema(self) -> pa.Schema | None:
+        schema = self.node.schema()
+        for step in self.steps:
+            schema = output_schema(step, schema)
+        return schema
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        return with_steps(self.node.partitions(runner), *self.steps)
+
+    def pushed_down(self, wanted: set[str] | None = None) -> "Query":
+        """Tell each source which of its columns and rows can matter. None stands for all."""
+        return Query(self.node.pushed_down(self.steps, wanted), self.steps)
+
+    def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Query":
+        return Query(self.node.with_scans(change), self.steps)
 
     def with_sources(self, change: Callable[[Source[Any]], Source[Any]]) -> "Query":
-        if isinstance(self.origin, Source):
-            return Query(change(self.origin), self.steps)
-        return self.with_inputs(lambda query: query.with_sources(change))
+        return self.with_scans(lambda scan: type(scan)(change(scan.source)))
 
     def walk(self) -> Iterator["Query"]:
         """Yield this query after those that feed it, in source order."""
-        for query in self.inputs:
+        for query in self.node.inputs:
             yield from query.walk()
         yield self
 
     @property
+    def leaves(self) -> list[Node]:
+        return [query.node for query in self.walk() if not query.node.inputs]
+
+    @property
     def sources(self) -> list[Source[Any]]:
-        return [query.origin for query in self.walk() if isinstance(query.origin, Source)]
+        return [scan.source for scan in self.node.scans]
 
     @property
     def guessing_sources(self) -> list[GuessingSource[Any]]:
@@ -89,89 +121,12 @@ class Query:
         return functools.reduce(operator.or_, guesses, Guess.NOTHING)
 
     @property
-    def is_incremental(self) -> bool:
-        """Whether any of the rows come from an incremental source, be it through Dask."""
-        return any(
-            isinstance(origin, Incremental) or (isinstance(origin, Frame) and origin.is_incremental)
-            for origin in (query.origin for query in self.walk())
-        )
-
-    @property
     def map_only(self) -> bool:
         """Whether each task reads a source's splits and needs no other task."""
-        return all(isinstance(query.origin, Source | Concat) for query in self.walk())
+        return all(query.node.map_only for query in self.walk())
 
 
-def known_schema(query: Query) -> pa.Schema | None:
-    """Check what can be checked, and return the schema unless a user's function decides it."""
-    origin = query.origin
-    inputs = [known_schema(each) for each in query.inputs]
-    if isinstance(origin, Source | Frame):
-        schema = origin.schema
-    elif isinstance(origin, Concat):
-        schema = concat_schema(inputs)
-    else:
-        schema = inputs[0] and origin.grouping.output_schema(inputs[0])
-    for step in query.steps:
-        schema = output_schema(step, schema)
-    return schema
-
-
-def concat_schema(schemas: list[pa.Schema | None]) -> pa.Schema | None:
-    """Return the schema of a concatenation, or name the column that does not fit."""
-    known = [(i, schema) for i, schema in enumerate(schemas, 1) if schema is not None]
-    if not known:
-        return None
-    first, whole = known[0]
-    for i, schema in known[1:]:
-        if odd := [
-            n for n in whole.names + schema.names if (n in whole.names) != (n in schema.names)
-        ]:
-            has, lacks = (first, i) if odd[0] in whole.names else (i, first)
-            raise MissingColumnError(
-                f'Cannot concat: dataset {has} has a column "{odd[0]}", and dataset {lacks} has '
-                "not. Add it with with_columns, or leave it out with select."
-            )
-        try:
-            whole = widen(whole, schema)
-        except EtlError as error:
-            raise ColumnTypeError(
-                f"Cannot concat dataset {i} to those before it. {error} "
-                "Cast it to one type first, with with_columns."
-            ) from None
-    return whole if len(known) == len(schemas) else None
-
-
-def push_down(query: Query, wanted: set[str] | None = None) -> Query:
-    """Tell each source which of its columns and rows can matter. None stands for all columns."""
-    origin = query.origin
-    if isinstance(origin, Grouped):
-        columns = origin.grouping.columns
-        return query.with_inputs(lambda q: push_down(q, None if columns is None else set(columns)))
-    if not isinstance(origin, Source):
-        return query.with_inputs(push_down)
-
-    leading = []
-    schema = origin.schema
-    for step in query.steps:
-        if isinstance(step, FunctionStep):  # it may look at any column
-            wanted = None
-            break
-        leading.append((step, schema))
-        schema = output_schema(step, schema)
-    needed = set(schema.names) if wanted is None else wanted
-    for each, before in reversed(leading):
-        needed = each.needs(needed, before)
-    names = [name for name in origin.schema.names if name in needed] or origin.schema.names[:1]
-
-    predicates = []
-    for each, _ in leading:
-        if not isinstance(each, Filter | Select):  # a later filter may mean a computed column
-            break
-        if isinstance(each, Filter):
-            predicates.append(each.predicate)
-    predicate = functools.reduce(operator.and_, predicates) if predicates else None
-    pruned = names if len(names) < len(origin.schema) else None
-    if pruned is None and predicate is None:
-        return query
-    return Query(origin.push_down(pruned, predicate), query.steps)
+def with_steps(partitions: list[Partition], *steps: Step) -> list[Partition]:
+    if not steps:
+        return partitions
+    return [replace(each, steps=(*each.steps, *steps)) for each in partitions]

@@ -6,7 +6,7 @@ import weakref
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from etl.engine.run.part import Cap
+from etl.engine.run.partition import Cap
 
 _lock = threading.Lock()
 _semaphores: weakref.WeakValueDictionary[Cap, threading.Semaphore] = weakref.WeakValueDictionary()
@@ -22,7 +22,7 @@ def current_worker() -> Any:
         return None
 
 
-def seat(cap: Cap | None) -> AbstractContextManager[Any]:
+def place_under(cap: Cap | None) -> AbstractContextManager[Any]:
     """Return a context that waits for a place under the cap, across the cluster if on one."""
     if cap is None:
         return nullcontext()

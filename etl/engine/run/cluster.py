@@ -14,16 +14,16 @@ from dask.task_spec import TaskRef
 from distributed import Client, Future, KilledWorker, as_completed
 
 from etl.engine.run import stopping
-from etl.engine.run.calls import Call, OnDone
+from etl.engine.run.executor import Call, OnDone
 from etl.engine.run.locality import addresses
-from etl.engine.run.part import Cap
+from etl.engine.run.partition import Cap
 from etl.errors import EtlError
 
 _IN_FLIGHT = 4096  # tasks that the scheduler knows of at a time, however many the job has
 _INSTALL = "Install the same dask-etl, with the same extras, wherever Dask runs."
 
 
-class Cluster:
+class DaskCluster:
     """The executor for the current `distributed.Client`."""
 
     def __init__(self, client: Client) -> None:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from etl.engine.run.calls import Executor
+from etl.engine.run.executor import Executor
 from etl.engine.run.threads import Threads
 from etl.errors import EtlError
 
@@ -17,10 +17,10 @@ def current_executor() -> Executor:
     import dask.base
     from distributed import Client
 
-    from etl.engine.run.cluster import Cluster
+    from etl.engine.run.cluster import DaskCluster
 
     client = getattr(dask.base.get_scheduler(), "__self__", None)
-    return Cluster(client) if isinstance(client, Client) else Threads()
+    return DaskCluster(client) if isinstance(client, Client) else Threads()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,8 @@
 Dask starts workers with MALLOC_TRIM_THRESHOLD_. With that, glibc maps and clears new pages for
 every array over 128 KiB, which nearly doubles the time of a task that makes many. While tasks run,
 the thresholds are those that glibc would reach by itself. Afterwards they are Dask's again.
+
+This is the only module that changes the allocator, and it leaves any other process alone.
 """
 
 import ctypes

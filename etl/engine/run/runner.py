@@ -11,21 +11,21 @@ import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 from etl.counters import MAP_INPUT_RECORDS
-from etl.engine.run.calls import Call, Executor
-from etl.engine.run.part import Part, Receipt, label_of
-from etl.engine.run.progress import Progress, shown
+from etl.engine.run.executor import Call, Executor
+from etl.engine.run.partition import Partition, Receipt, label_of
+from etl.engine.run.progress_bar import ProgressBar
 from etl.engine.run.task import Consumer, Task
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.ops.steps.chain import function_steps
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
-from etl.sinks.folder.rejects import RejectFile
+from etl.write_job import CreateFile
 
 OnReceipt = Callable[[int, Receipt], None]
 
 
 class Runner:
-    """Runs stages, each a list of parts and a consumer that is fused into their tasks.
+    """Runs stages, each a list of partitions and a consumer that is fused into their tasks.
 
     Without an executor it is `lazy`: it only builds delayed objects, which outlive it.
 
@@ -34,17 +34,20 @@ class Runner:
     cleanup
         Unwound when the job ends, however it ends.
     finished
-        Each part that has run, with its stage's name and the one receipt that counts.
-    rejects
-        Where tasks save skipped records.
+        Each partition that has run, with its stage's name and the one receipt that counts.
+    checks
+        What the stages ask to have confirmed once the whole job has run.
+    create_rejects
+        Makes the files in which tasks save skipped records.
     """
 
     def __init__(self, executor: Executor | None) -> None:
         self.executor = executor
         self.job = uuid.uuid4().hex[:16]
         self.cleanup = contextlib.ExitStack()
-        self.finished: list[tuple[str, Part, Receipt]] = []
-        self.rejects: RejectFile | None = None
+        self.finished: list[tuple[str, Partition, Receipt]] = []
+        self.checks: list[Callable[[Runner], object]] = []
+        self.create_rejects: CreateFile | None = None
         self._known = Inference()
         self._keys = 0
 
@@ -60,55 +63,57 @@ class Runner:
     def run(
         self,
         name: str,
-        parts: Sequence[Part],
+        partitions: Sequence[Partition],
         consume: Callable[[Iterator[pa.Table]], Any],
         *,
         done: Mapping[int, Receipt] | None = None,
         on_receipt: OnReceipt | None = None,
         whole: bool = True,
     ) -> list[Receipt]:
-        """Run each part that is not `done`. What `consume` returns is the receipt's `value`.
+        """Run each partition that is not `done`. What `consume` returns is the receipt's `value`.
 
-        Unless the parts are the `whole` stage, a receipt may be left `unsure`.
+        Unless the partitions are the `whole` stage, a receipt may be left `deferred`.
         """
         consumer = functools.partial(_without_payload, consume)
-        return self._stage(name, parts, consumer, False, dict(done or {}), on_receipt, whole)[1]
+        return self._stage(name, partitions, consumer, False, dict(done or {}), on_receipt, whole)[
+            1
+        ]
 
     def keep(
-        self, name: str, parts: Sequence[Part], consume: Consumer
+        self, name: str, partitions: Sequence[Partition], consume: Consumer
     ) -> tuple[list[Any], list[Receipt]]:
-        """Run the parts, leave their payloads with Dask, and return handles and receipts.
+        """Run the partitions, leave their payloads with Dask, and return handles and receipts.
 
-        `consume` returns a payload and a small value for the receipt. In a later part's `needs`,
+        `consume` returns a payload and a small value for the receipt. In the `needs` of another,
         a handle stands for the pair (payload, receipt). It is a future on a cluster, the pair
         itself on threads, and a delayed object when lazy, where there are no receipts yet.
         """
         if self.lazy:
-            return [self.delay(name, part, consume) for part in parts], []
-        return self._stage(name, parts, consume, True, {}, None, True)
+            return [self.delay(name, partition, consume) for partition in partitions], []
+        return self._stage(name, partitions, consume, True, {}, None, True)
 
     def delay(
-        self, name: str, part: Part, consume: Consumer, *, payload_only: bool = False
+        self, name: str, partition: Partition, consume: Consumer, *, payload_only: bool = False
     ) -> Delayed:
-        """Return a part's task as a delayed (payload, receipt), or as the payload alone."""
-        task = Task(self.job, replace(part, needs=()), consume, Inference())
+        """Return a partition's task as a delayed (payload, receipt), or as the payload alone."""
+        task = Task(self.job, replace(partition, needs=()), consume, Inference())
         function = functools.partial(_payload_of, task) if payload_only else task
-        key = self._key(f"{part.name}-{name}")
+        key = self._key(f"{partition.name}-{name}")
         result: Delayed = delayed(function, name=key, traverse=False)(
-            *part.needs, dask_key_name=key
+            *partition.needs, dask_key_name=key
         )
         return result
 
     def map(self, name: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Call a function on each item, in parallel and with retries. Nothing is counted."""
-        parts = [Part(name, label_of(item), tuple) for item in items]
+        partitions = [Partition(name, label_of(item), tuple) for item in items]
         tasks = {
-            i: Task(self.job, parts[i], functools.partial(_call, function, item), Inference())
+            i: Task(self.job, partitions[i], functools.partial(_call, function, item), Inference())
             for i, item in enumerate(items)
         }
         receipts: dict[int, Receipt] = {}
-        self._execute(name, parts, tasks, False, receipts.__setitem__)
-        return [receipts[i].value for i in range(len(parts))]
+        self._execute(name, partitions, tasks, False, receipts.__setitem__)
+        return [receipts[i].value for i in range(len(partitions))]
 
     def schema_after(self, step: FunctionStep) -> pa.Schema | None:
         """Return what a step has given in the stages so far."""
@@ -122,7 +127,7 @@ class Runner:
     def _stage(
         self,
         name: str,
-        parts: Sequence[Part],
+        partitions: Sequence[Partition],
         consume: Consumer,
         keep: bool,
         receipts: dict[int, Receipt],
@@ -131,42 +136,41 @@ class Runner:
     ) -> tuple[list[Any], list[Receipt]]:
         def note(index: int, receipt: Receipt) -> None:
             receipts[index] = receipt
-            if on_receipt and not receipt.unsure:
+            if on_receipt and not receipt.deferred:
                 on_receipt(index, receipt)
 
         handles: dict[int, Any] = {}
-        pending = [i for i in range(len(parts)) if i not in receipts]
-        patient = True
+        pending = [i for i in range(len(partitions)) if i not in receipts]
+        may_defer = True
         while True:
-            tasks = {i: self._task(parts[i], consume, keep, patient) for i in pending}
-            handles |= self._execute(name, parts, tasks, keep, note)
-            pending = self._outdated(parts, receipts, whole)
-            if whole and not pending:  # a task that is still unsure has failed: let it raise
-                pending, patient = [i for i in sorted(receipts) if receipts[i].unsure], False
+            tasks = {i: self._task(partitions[i], consume, keep, may_defer) for i in pending}
+            handles |= self._execute(name, partitions, tasks, keep, note)
+            pending = self._outdated(partitions, receipts, whole)
+            if whole and not pending:  # A task that still defers has failed, so let it raise.
+                pending, may_defer = [i for i in sorted(receipts) if receipts[i].deferred], False
             if not pending:
                 break
-        ordered = [receipts[i] for i in range(len(parts))]
+        ordered = [receipts[i] for i in range(len(partitions))]
         self.finished += [
-            (name, replace(part, needs=()), receipt)
-            for part, receipt in zip(parts, ordered, strict=True)
+            (name, replace(partition, needs=()), receipt)
+            for partition, receipt in zip(partitions, ordered, strict=True)
         ]
-        return [handles.get(i) for i in range(len(parts))], ordered
+        return [handles.get(i) for i in range(len(partitions))], ordered
 
-    def _task(self, part: Part, consume: Consumer, keep: bool, patient: bool) -> Task:
+    def _task(self, partition: Partition, consume: Consumer, keep: bool, may_defer: bool) -> Task:
         # A cluster's executor holds the cap itself, but for kept results that Dask recomputes.
-        cap = None if self.client and not keep else part.cap
-        known = self._known.about(function_steps(part.steps))
-        return Task(
-            self.job, replace(part, needs=(), cap=cap), consume, known, self.rejects, patient
-        )
+        cap = None if self.client and not keep else partition.cap
+        known = self._known.about(function_steps(partition.steps))
+        lean = replace(partition, needs=(), cap=cap)
+        return Task(self.job, lean, consume, known, self.create_rejects, may_defer)
 
     def _outdated(
-        self, parts: Sequence[Part], receipts: Mapping[int, Receipt], whole: bool
+        self, partitions: Sequence[Partition], receipts: Mapping[int, Receipt], whole: bool
     ) -> list[int]:
         """List the tasks whose functions gave a narrower schema than the whole job's."""
         order = sorted(receipts)
         for i in order:
-            self._known.absorb(function_steps(parts[i].steps), receipts[i].inference)
+            self._known.absorb(function_steps(partitions[i].steps), receipts[i].inference)
         if whole and all(
             receipt.inference.agrees_with(self._known) for receipt in receipts.values()
         ):
@@ -178,26 +182,28 @@ class Runner:
     def _execute(
         self,
         name: str,
-        parts: Sequence[Part],
+        partitions: Sequence[Partition],
         tasks: Mapping[int, Task],
         keep: bool,
         note: OnReceipt,
     ) -> dict[int, Any]:
         assert self.executor
-        order = sorted(tasks, key=lambda i: -parts[i].weight)
+        order = sorted(tasks, key=lambda i: -partitions[i].weight)
         calls = []
         for i in order:
-            part = parts[i]
-            key = self._key(part.name if part.name == name else f"{part.name}-{name}")
-            calls.append(Call(key, tasks[i], part.needs, part.hosts, part.cap))
-        progress = Progress(sum(parts[i].weight or 1 for i in order))
+            partition = partitions[i]
+            key = self._key(
+                partition.name if partition.name == name else f"{partition.name}-{name}"
+            )
+            calls.append(Call(key, tasks[i], partition.needs, partition.hosts, partition.cap))
+        bar = ProgressBar(sum(partitions[i].weight or 1 for i in order))
 
         def on_done(position: int, receipt: Receipt) -> None:
             note(order[position], receipt)
             rows = receipt.counters.get(MAP_INPUT_RECORDS, receipt.rows)
-            progress.advance(parts[order[position]].weight or 1, rows)
+            bar.advance(partitions[order[position]].weight or 1, rows)
 
-        with shown(name, progress, functools.partial(self.executor.rows_in_flight, self.job)):
+        with bar.shown(name, functools.partial(self.executor.rows_in_flight, self.job)):
             try:
                 handles = self.executor.run(calls, on_done, keep=keep)
             except BaseException:

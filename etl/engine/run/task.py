@@ -1,10 +1,10 @@
-"""What runs on a worker: read one part, apply its steps, hand the rows on, and retry."""
+"""What runs on a worker: read one partition, apply its steps, hand the rows on, and retry."""
 
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -12,53 +12,54 @@ import pyarrow as pa
 from etl.attempt import Attempt
 from etl.counters import DATA_LOCAL_MAPS, REMOTE_MAPS, TASK_RETRIES
 from etl.engine.run import stopping
-from etl.engine.run.caps import current_worker, seat
+from etl.engine.run.caps import current_worker, place_under
 from etl.engine.run.heap import reusing_memory
 from etl.engine.run.locality import is_local
-from etl.engine.run.part import Part, Receipt
+from etl.engine.run.partition import Partition, Receipt
+from etl.engine.run.rejects import RejectFile
 from etl.errors import EtlError, TransientError
 from etl.ops.steps.chain import SchemaWidenedError, Step, run_steps
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
-from etl.sinks.folder.rejects import RejectFile
+from etl.write_job import CreateFile
 
 BACKOFF = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 """Seconds to wait before each further try after a transient fault."""
 
 Consumer = Callable[[Iterator[pa.Table]], tuple[Any, Any]]
-"""Takes a part's rows. Returns a payload that stays with Dask, and a value for the receipt."""
+"""Takes a partition's rows. Returns a payload that stays with Dask, and a value for the receipt."""
 
 
 @dataclass(frozen=True, repr=False)
 class Task:
-    """A part and its consumer, ready to be called with the values of the part's `needs`.
+    """A partition and its consumer, ready to be called with the values of the partition's `needs`.
 
-    A `patient` task may answer that it is unsure, where another would raise.
+    One that `may_defer` returns a `deferred` receipt, where another would raise.
     """
 
     job: str
-    part: Part
+    partition: Partition
     consume: Consumer
     known: Inference
-    rejects: RejectFile | None = None
-    patient: bool = False
+    create_rejects: CreateFile | None = None
+    may_defer: bool = False
 
     def __repr__(self) -> str:
-        return f"<{self.part.name}: {self.part.label}>"
+        return f"<{self.partition.name}: {self.partition.label}>"
 
     def __call__(self, *needs: Any) -> tuple[Any, Receipt]:
-        with seat(self.part.cap), reusing_memory():
+        with place_under(self.partition.cap), reusing_memory():
             start = time.time()
             try:
                 payload, receipt = self._with_retries(needs)
             except Exception as error:
-                error.add_note(f"While reading {self.part.label}.")
+                error.add_note(f"While reading {self.partition.label}.")
                 raise
         worker = current_worker()
         receipt.worker = worker.address if worker else _thread_name()
         receipt.start, receipt.stop = start, time.time()
-        if worker and self.part.hosts:
-            local = is_local(worker.address, self.part.hosts)
+        if worker and self.partition.hosts:
+            local = is_local(worker.address, self.partition.hosts)
             receipt.counters.update({DATA_LOCAL_MAPS: int(local), REMOTE_MAPS: int(not local)})
         return payload, receipt
 
@@ -83,13 +84,16 @@ class Task:
     def _attempt(self, needs: Sequence[Any], inference: Inference) -> tuple[Any, Receipt]:
         inference.guessed.clear()
         receipt = Receipt(inference=inference)
-        rejects = self.rejects and replace(self.rejects)
-        attempt = Attempt(receipt.counters, receipt.findings, rejects.add if rejects else None)
+        rejects = RejectFile(self.create_rejects) if self.create_rejects else None
+        on_reject = rejects.add if rejects else None
+        attempt = Attempt(receipt.counters, receipt.findings, receipt.attachments, on_reject)
         try:
             with contextlib.ExitStack() as stack:
                 if rejects:
                     stack.callback(rejects.close)
-                tables = stack.enter_context(self._rows(attempt, self.part.steps, needs, inference))
+                tables = stack.enter_context(
+                    self._rows(attempt, self.partition.steps, needs, inference)
+                )
                 payload, receipt.value = self.consume(_tallied(tables, receipt))
         except (SchemaWidenedError, TransientError, stopping.StoppedError):
             raise
@@ -101,14 +105,14 @@ class Task:
             with self._rows(Attempt(), steps, needs, inference) as tables:
                 for _ in tables:
                     pass
-            return None, Receipt(inference=inference, unsure=True)
+            return None, Receipt(inference=inference, deferred=True)
         receipt.rejects = rejects.name if rejects else None
         return payload, receipt
 
     def _up_to_unsure_step(self, inference: Inference) -> Sequence[Step]:
-        for i, step in enumerate(self.part.steps if self.patient else ()):
+        for i, step in enumerate(self.partition.steps if self.may_defer else ()):
             if isinstance(step, FunctionStep) and inference.is_unsure_of(step):
-                return self.part.steps[: i + 1]
+                return self.partition.steps[: i + 1]
         return ()
 
     @contextlib.contextmanager
@@ -116,7 +120,7 @@ class Task:
         self, attempt: Attempt, steps: Sequence[Step], needs: Sequence[Any], inference: Inference
     ) -> Iterator[Iterator[pa.Table]]:
         with stopping.running(self.job, attempt), attempt.active():
-            source = self.part.read(*needs)
+            source = self.partition.read(*needs)
             try:
                 yield run_steps(steps, self._until_stopped(source), inference)
             finally:  # a traceback keeps the reader alive, and with it a connection

@@ -12,7 +12,7 @@ from dask.task_spec import Task as Node
 from dask.task_spec import TaskRef
 
 from etl.engine.run import stopping
-from etl.engine.run.calls import Call, OnDone
+from etl.engine.run.executor import Call, OnDone
 
 
 class Threads:

@@ -1,7 +1,8 @@
 """Carry runs by Dask's P2P shuffle, which sends, spills, and starts again if a worker is lost.
 
 Its dataframe flavour would load a reducer's whole share into pandas. This one, like that for
-arrays, only says how to cut and read its own kind of data.
+arrays, only says how to cut and read its own kind of data. Dask has no public way to add a flavour,
+so this is the one module that uses its private classes, and pyproject.toml caps its version.
 """
 
 import os
@@ -26,10 +27,10 @@ from distributed.shuffle._core import (
 )
 from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
 
-from etl.ops.aggregate import Run
+from etl.ops.run import Run
 
 _HEADER = struct.Struct("<qq")  # before each share on disk: its place in source order, its length
-_DEALS_PER_TASK = 1 << 24
+_RUNS_PER_SCATTER = 1 << 24
 
 
 def barrier(token: str, count: int, *scatters: TaskRef) -> P2PBarrierTask:
@@ -39,19 +40,19 @@ def barrier(token: str, count: int, *scatters: TaskRef) -> P2PBarrierTask:
     return P2PBarrierTask(barrier_key(name), p2p_barrier, name, *scatters, spec=spec)
 
 
-def send(token: str, position: int, deals: Iterator[list[Run]]) -> int:
+def send(token: str, position: int, split_runs: Iterator[list[Run]]) -> int:
     """Send each share to its reducer's worker. Return which try of the shuffle took them."""
     name = ShuffleId(token)
     with handle_transfer_errors(name):
         shuffle = get_worker_plugin().get_or_create_shuffle(name)
-    for number, shares in enumerate(deals):
+    for number, shares in enumerate(split_runs):
         with handle_transfer_errors(name):
-            shuffle.add_partition(shares, position * _DEALS_PER_TASK + number)
+            shuffle.add_partition(shares, position * _RUNS_PER_SCATTER + number)
     return shuffle.run_id
 
 
-def receive(token: str, reducer: int, run_id: int) -> Iterator[Run]:
-    """Read a reducer's shares in source order, one at a time."""
+def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Iterator[Run]:
+    """Read a reducer's shares from some scatters, in source order, one at a time."""
     name = ShuffleId(token)
     with handle_unpack_errors(name):
         (stream,) = get_worker_plugin().get_output_partition(name, run_id, reducer)
@@ -59,7 +60,8 @@ def receive(token: str, reducer: int, run_id: int) -> Iterator[Run]:
         places = []
         while header := stream.read(_HEADER.size):
             place, length = _HEADER.unpack(header)
-            places.append((place, stream.tell(), length))
+            if scatters.start <= place // _RUNS_PER_SCATTER < scatters.stop:
+                places.append((place, stream.tell(), length))
             stream.seek(length, os.SEEK_CUR)
         for _, start, length in sorted(places):
             stream.seek(start)

@@ -10,7 +10,7 @@ from typing import Any
 import dask.config
 
 from etl.errors import EtlError
-from etl.ops.aggregate import Run
+from etl.ops.run import Run
 
 MEMORY_BYTES = 128 << 20
 """How much of a stage's output stays in memory."""
@@ -92,7 +92,7 @@ class Spool:
             return [file.append(run) for run in runs]
         except OSError as error:
             raise EtlError(
-                f"The groupby cannot spill to {_folder()}: {error.strerror}. "
+                f"The shuffle cannot spill to {_folder()}: {error.strerror}. "
                 "Set DASK_TEMPORARY_DIRECTORY to a folder with more room."
             ) from None
 

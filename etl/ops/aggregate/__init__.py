@@ -4,6 +4,5 @@ from etl.ops.aggregate.aggregation import Aggregation
 from etl.ops.aggregate.grouping import Grouping
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import group_starts
-from etl.ops.aggregate.run import Run
 
-__all__ = ["Aggregation", "Grouping", "Groups", "Run", "group_starts"]
+__all__ = ["Aggregation", "Grouping", "Groups", "group_starts"]

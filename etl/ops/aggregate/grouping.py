@@ -1,4 +1,4 @@
-"""A groupby as a value, and what it does on either side of the exchange."""
+"""A groupby as a value, and what it does on either side of the shuffle."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,11 @@ from etl.errors import ColumnTypeError, UsageError, unknown
 from etl.ops.aggregate.aggregation import Aggregation
 from etl.ops.aggregate.builtin import BUILT_IN
 from etl.ops.aggregate.combiner import Merger, Pile, windows
-from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.hashing import buckets, sketch
+from etl.ops.aggregate.hashing import sketch
 from etl.ops.aggregate.keys import comparable, group_starts, key_order, plain_type
-from etl.ops.aggregate.run import Run
 from etl.ops.aggregate.states import Measure, Reducer
-from etl.values.arrays import Vector, offsets_of, to_arrow
+from etl.ops.run import Run
+from etl.values.arrays import Vector
 from etl.values.schema import conform, empty_table, require_columns, widen
 
 _BATCH_BYTES = 4 << 20
@@ -32,7 +31,7 @@ _BATCH_BYTES = 4 << 20
 class Grouping:
     """Keys, what to compute for each, and on how many reducers (None: as the data needs).
 
-    Map tasks `combine` their rows into runs, `scatter` deals the runs out by key, and each reducer
+    Map tasks `combine` their rows into runs, the shuffle splits the runs by key, and each reducer
     makes its share into sorted results with `reduce`.
     """
 
@@ -107,26 +106,23 @@ class Grouping:
             counter(COMBINE_OUTPUT_RECORDS, len(states))
             yield Run(source, states)
 
-    def sketch(self, run: Run) -> Vector | None:
-        """Sketch a run's keys. None if merging runs would not shrink them, as with lists."""
-        table = run.table
-        if (
-            table is None
-            or self.measures is None
-            or any(map(pa.types.is_nested, table.schema.types))
-        ):
-            return None
-        return sketch(self._keys_of(table))
+    def sketch(self, run: Run) -> tuple[int, Vector] | None:
+        """Count a run's rows and sketch its keys, where that helps to choose how many reducers.
 
-    def scatter(self, run: Run, count: int) -> list[Run]:
-        """Deal a run out to `count` reducers. The shares are slices of one table."""
+        It does not if merging runs would not shrink them, as with lists.
+        """
         table = run.table
-        if count == 1 or table is None:
-            return [run] * count
-        shares = Groups(buckets(self._keys_of(table), count), count)
-        table = table.take(to_arrow(shares.order()))
-        bounds = offsets_of(shares.sizes).tolist()
-        return [Run(run.source, table[start:end]) for start, end in pairwise(bounds)]
+        if self.partitions or self.measures is None or table is None:
+            return None
+        if any(map(pa.types.is_nested, table.schema.types)):
+            return None
+        return len(table), sketch(self.keys_of(table))
+
+    def keys_of(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        """Pick the key columns of a run's table."""
+        if self.measures is None:
+            return [table[key] for key in self.keys]
+        return list(table.columns[: len(self.keys)])
 
     def join(self, runs: Iterable[Run]) -> Run:
         """Make one run of one or more, which come in source order."""
@@ -153,7 +149,7 @@ class Grouping:
             if self.measures is not None:
                 table = self._reducer.of_nothing(self._rows(table))
         table = table.combine_chunks()
-        order = key_order(self._keys_of(table), len(table), distinct=self.measures is not None)
+        order = key_order(self.keys_of(table), len(table), distinct=self.measures is not None)
         if self.measures is None:
             yield from self._whole_groups(table, order, source)
             return
@@ -185,14 +181,9 @@ class Grouping:
         names = [*self.keys, *self._reducer.columns] or table.column_names[:1]
         return table.select(names).rename_columns([str(number) for number in range(len(names))])
 
-    def _keys_of(self, table: pa.Table) -> list[pa.ChunkedArray]:
-        if self.measures is None:
-            return [table[key] for key in self.keys]
-        return list(table.columns[: len(self.keys)])
-
     def _finish(self, states: pa.Table, source: pa.Schema) -> pa.Table:
         fields = [source.field(key) for key in self.keys]
-        columns = [key.cast(f.type) for key, f in zip(self._keys_of(states), fields, strict=True)]
+        columns = [key.cast(f.type) for key, f in zip(self.keys_of(states), fields, strict=True)]
         for name, result in self._reducer.finish(states, source).items():
             fields.append(pa.field(name, result.type))
             columns.append(result)

@@ -1,1 +1,1 @@
-"""Writers, the manifest, and the commit that publishes them."""
+"""The sink behind `write_text`, `write_parquet` and their kin: a folder of parts, or one file."""

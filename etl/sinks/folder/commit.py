@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from etl.errors import EtlError, TransientError
 from etl.sinks.folder import permissions
 from etl.sinks.folder.contents import Contents
-from etl.sinks.folder.staging import UNDO, Stage, folders_of
+from etl.sinks.folder.staging import UNDO, Staging, folders_of
 from etl.storage.base import MissingPathError, Status, WritableStore, passing_path
 from etl.storage.staging import EARLIER, FOLDER, NEW, PIECES, REMOVED, REPLACED
 
@@ -23,34 +23,36 @@ def put(store: WritableStore, path: str, content: bytes, inherit_from: str | Non
         stream.write(content)
 
 
-def stage_files(stage: Stage, files: Mapping[str, bytes], output: str | None) -> dict[str, str]:
+def stage_files(staging: Staging, files: Mapping[str, bytes], output: str | None) -> dict[str, str]:
     """Write small files as pieces, and map each piece to its file's name."""
     names = {uuid.uuid4().hex: name for name in files}
 
     def write(piece: str) -> None:
-        put(stage.store, stage.path(f"{PIECES}/{piece}"), files[names[piece]], output)
+        put(staging.store, staging.path(f"{PIECES}/{piece}"), files[names[piece]], output)
 
     _for_each(write, names)
     return names
 
 
-def rehearse(stage: Stage, existing: Status, folders: Sequence[str], *, single_file: bool) -> None:
+def rehearse(
+    staging: Staging, existing: Status, folders: Sequence[str], *, single_file: bool
+) -> None:
     """Raise now, before any row is written, if the commit could not keep the target as it is.
 
     `folders` are those within the target that the commit will change.
     """
-    store = stage.store
+    store = staging.store
     if existing.is_dir:
         paths = [existing.path, *(f"{existing.path}/{name}" for name in folders)]
-        _for_each(lambda path: _check_movable(stage, path), paths)
+        _for_each(lambda path: _check_movable(staging, path), paths)
     if single_file or not existing.is_dir:
-        store.mkdir(trial := passing_path(stage.path(PIECES)))
+        store.mkdir(trial := passing_path(staging.path(PIECES)))
         permissions.take_over(store, existing, trial, is_dir=True)
         store.delete_if_empty(trial)
 
 
-def _check_movable(stage: Stage, folder: str) -> None:
-    store, trial = stage.store, passing_path(folder)
+def _check_movable(staging: Staging, folder: str) -> None:
+    store, trial = staging.store, passing_path(folder)
 
     def refuse(reason: str) -> EtlError:
         return EtlError(f"Will not change {store.url(folder)}: {reason}")
@@ -61,7 +63,7 @@ def _check_movable(stage: Stage, folder: str) -> None:
         raise refuse(reason)
     store.mkdir(trial)
     try:
-        store.rename(trial, passing_path(stage.path(PIECES)))
+        store.rename(trial, passing_path(staging.path(PIECES)))
     except EtlError as error:
         store.delete(trial)
         if isinstance(error, TransientError | MissingPathError):
@@ -73,27 +75,27 @@ def _check_movable(stage: Stage, folder: str) -> None:
         ) from None
 
 
-def publish_file(stage: Stage, piece: str, existing: Status | None) -> None:
+def publish_file(staging: Staging, piece: str, existing: Status | None) -> None:
     """Make one piece the target, in place of what is there."""
-    store, new = stage.store, stage.path(NEW)
-    store.rename(stage.path(f"{PIECES}/{piece}"), new)
+    store, new = staging.store, staging.path(NEW)
+    store.rename(staging.path(f"{PIECES}/{piece}"), new)
     if existing and not existing.is_dir:
         store.copy_attributes(existing.path, new)
         permissions.take_over(store, existing, new, is_dir=False)
-        store.replace(new, stage.target)
+        store.replace(new, staging.target)
     else:
-        _swap(stage, existing, is_dir=False)
+        _swap(staging, existing, is_dir=False)
 
 
-def publish_folder(stage: Stage, names: Mapping[str, str], existing: Status | None) -> None:
+def publish_folder(staging: Staging, names: Mapping[str, str], existing: Status | None) -> None:
     """Make the target a new folder of pieces. `names` maps each to its path in that folder."""
-    stage.store.mkdir(stage.path(NEW))
-    _move_in(stage, names, stage.path(NEW), folders_of(names.values()))
-    _swap(stage, existing, is_dir=True)
+    staging.store.mkdir(staging.path(NEW))
+    _move_in(staging, names, staging.path(NEW), folders_of(names.values()))
+    _swap(staging, existing, is_dir=True)
 
 
 def update_folder(
-    stage: Stage, names: Mapping[str, str], found: Contents, removed: Sequence[str]
+    staging: Staging, names: Mapping[str, str], found: Contents, removed: Sequence[str]
 ) -> None:
     """Take `removed` out of the target, and add pieces to it.
 
@@ -101,32 +103,32 @@ def update_folder(
     manifest. So the folder is set aside meanwhile, and comes back in one rename. As it is the
     same folder, it keeps its owner, ACLs, policies, quotas and whatever else belongs to it.
     """
-    store, aside = stage.store, stage.path(FOLDER)
+    store, aside = staging.store, staging.path(FOLDER)
     present = set(found.folders)
     new_folders = [name for name in folders_of(names.values()) if name not in present]
     undo = {"files": list(names.values()), "folders": new_folders, "removed": removed}
-    put(store, stage.path(UNDO), json.dumps(undo).encode())
+    put(store, staging.path(UNDO), json.dumps(undo).encode())
     sources = [f"{REMOVED}/{name}" for name in folders_of(removed)]
-    _make_folders(store, stage.folder, [EARLIER, REMOVED, *sources])
+    _make_folders(store, staging.folder, [EARLIER, REMOVED, *sources])
 
     def move_out(name: str) -> None:
         with contextlib.suppress(MissingPathError):  # An earlier job may still be clearing up.
-            store.rename(f"{aside}/{name}", stage.path(f"{REMOVED}/{name}"))
+            store.rename(f"{aside}/{name}", staging.path(f"{REMOVED}/{name}"))
 
-    store.rename(stage.target, aside)
+    store.rename(staging.target, aside)
     try:
         _for_each(move_out, removed)
-        _move_in(stage, names, aside, new_folders)
+        _move_in(staging, names, aside, new_folders)
     except EtlError as error:  # A full quota, say. The user knows the folder by its own name.
-        raise type(error)(str(error).replace(aside, stage.target)) from None
-    store.rename(aside, stage.target)
+        raise type(error)(str(error).replace(aside, staging.target)) from None
+    store.rename(aside, staging.target)
 
 
-def _move_in(stage: Stage, names: Mapping[str, str], folder: str, new: Iterable[str]) -> None:
+def _move_in(staging: Staging, names: Mapping[str, str], folder: str, new: Iterable[str]) -> None:
     def move(piece: str) -> None:
-        stage.store.rename(stage.path(f"{PIECES}/{piece}"), f"{folder}/{names[piece]}")
+        staging.store.rename(staging.path(f"{PIECES}/{piece}"), f"{folder}/{names[piece]}")
 
-    _make_folders(stage.store, folder, new)
+    _make_folders(staging.store, folder, new)
     _for_each(move, names)
 
 
@@ -146,8 +148,8 @@ def _for_each(action: Callable[[str], None], names: Iterable[str]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _swap(stage: Stage, existing: Status | None, *, is_dir: bool) -> None:
+def _swap(staging: Staging, existing: Status | None, *, is_dir: bool) -> None:
     if existing:
-        permissions.take_over(stage.store, existing, stage.path(NEW), is_dir=is_dir)
-        stage.store.rename(stage.target, stage.path(REPLACED))
-    stage.store.rename(stage.path(NEW), stage.target)
+        permissions.take_over(staging.store, existing, staging.path(NEW), is_dir=is_dir)
+        staging.store.rename(staging.target, staging.path(REPLACED))
+    staging.store.rename(staging.path(NEW), staging.target)

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from etl.errors import EtlError
-from etl.sinks.folder.staging import Stage
+from etl.sinks.folder.staging import Staging
 from etl.storage.access import Access
 from etl.storage.base import Status, WritableStore
 
 
-def guard_staging(stage: Stage, existing: Status, folders: Sequence[str]) -> None:
+def guard_staging(staging: Staging, existing: Status, folders: Sequence[str]) -> None:
     """Close a run's folder to everyone who may not read all of the target.
 
     If other users may write the target, they may be workers or may have to clear up after this
     run. The run's folder then gets the target's own access, unless a partition's is different.
     """
-    store = stage.store
-    own, target = store.access(stage.folder), _as_kind(store, existing, is_dir=True)
+    store = staging.store
+    own, target = store.access(staging.folder), _as_kind(store, existing, is_dir=True)
 
     def as_ours(access: Access) -> Access:
         return replace(access, owner=own.owner, mode=access.mode & 0o777 | 0o700)
@@ -27,11 +27,11 @@ def guard_staging(stage: Stage, existing: Status, folders: Sequence[str]) -> Non
     shared = as_ours(target)
     others = (as_ours(store.access(f"{existing.path}/{name}")) for name in folders)
     if target.mode & 0o022 and all(each == shared for each in others):
-        if as_ours(own) == shared or _give(store, stage.folder, shared):
+        if as_ours(own) == shared or _give(store, staging.folder, shared):
             return
     elif as_ours(own) == shared and not folders:
         return
-    store.set_access(stage.folder, replace(own, mode=own.mode & ~0o077))
+    store.set_access(staging.folder, replace(own, mode=own.mode & ~0o077))
 
 
 def take_over(store: WritableStore, existing: Status, path: str, *, is_dir: bool) -> None:

@@ -1,42 +1,45 @@
-"""Save the records that `on_error="skip"` left out, one JSON object to a line."""
+"""The records that `on_error="skip"` left out, which are published beside the parts."""
 
-import base64
 import json
+import posixpath
+import shutil
 import uuid
-from dataclasses import dataclass
-from typing import BinaryIO
+from collections.abc import Sequence
 
-from etl.attempt import Rejected
+from etl.errors import EtlError
+from etl.sinks.folder.staging import Staging
 from etl.storage.base import WritableStore
+from etl.storage.staging import PIECES
 
 
-@dataclass
-class RejectFile:
-    """One task's rejected records. The file is made only if there are any."""
-
-    store: WritableStore
-    folder: str
-    name: str | None = None
-    _stream: BinaryIO | None = None
-
-    def add(self, rejected: Rejected) -> None:
-        if self._stream is None:
-            self.name = f"rejected-{uuid.uuid4().hex}"
-            self._stream = self.store.create(f"{self.folder}/{self.name}")
-        line = {"path": rejected.path, "offset": rejected.offset, "reason": rejected.reason}
-        try:
-            line["record"] = rejected.record.decode()
-        except UnicodeDecodeError:
-            line["record_base64"] = base64.b64encode(rejected.record).decode()
-        self._stream.write(f"{json.dumps(line)}\n".encode())
-
-    def close(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
+def gather_rejects(
+    store: WritableStore, folder: str, names: Sequence[str], output: str | None
+) -> str | None:
+    """Concatenate the tasks' files of rejected records, and return the new piece's name."""
+    if not names:
+        return None
+    name = f"rejected-{uuid.uuid4().hex}"
+    with store.create(f"{folder}/{name}", output) as sink:
+        for each in names:
+            with store.open(f"{folder}/{each}") as stream:
+                shutil.copyfileobj(stream, sink)
+    return name
 
 
-def first_rejected(store: WritableStore, path: str) -> str:
-    """Say where the first of a file's rejected records came from, and what is wrong with it."""
-    with store.open(path) as stream:
-        line = json.loads(stream.readline())
-    return f"at byte {line['offset']} of {line['path']}: {line['reason']}"
+def rejects_path(target: str, *, single_file: bool, number: int = 0) -> str:
+    if not single_file:
+        return f"{target}/_rejected-{number:05d}.jsonl"
+    parent, name = posixpath.split(target)
+    return posixpath.join(parent, f"_{name}.rejected.jsonl")
+
+
+def all_rejected(staging: Staging, name: str) -> EtlError:
+    """Refuse to replace an output by nothing, and quote the first record of the file `name`."""
+    with staging.store.open(staging.path(f"{PIECES}/{name}")) as stream:
+        first = json.loads(stream.readline())
+    return EtlError(
+        f'Will not overwrite {staging.store.url(staging.target)}: on_error="skip" rejected every '
+        f"record of the input. The first was at byte {first['offset']} of {first['path']}: "
+        f"{first['reason']} Check the input and the reader's options. To see all the rejected "
+        "records, write to a new path without mode=."
+    )

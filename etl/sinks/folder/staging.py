@@ -35,7 +35,7 @@ _RUN = re.compile(r"(?P<owner>(?P<number>\d{12})-[0-9a-f]{16})(\.\d+)?")
 
 
 @dataclass
-class Stage:
+class Staging:
     """The staging folder of the one run that may publish `target`."""
 
     store: WritableStore
@@ -45,18 +45,18 @@ class Stage:
     made: list[str] = field(default_factory=list)
 
     @classmethod
-    def claim(cls, store: WritableStore, target: str) -> "Stage":
+    def claim(cls, store: WritableStore, target: str) -> "Staging":
         """Fence out earlier runs, and put back any output that one of them left set aside."""
-        stage = cls(store, target, "")
+        staging = cls(store, target, "")
         try:
-            stage._make_folder()
-            stage._take_over()
-            for folder in stage.earlier:
+            staging._make_folder()
+            staging._take_over()
+            for folder in staging.earlier:
                 repair(store, target, folder)
         except EtlError:
-            stage.check_held()
+            staging.check_held()
             raise
-        return stage
+        return staging
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"

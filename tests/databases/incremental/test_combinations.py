@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.engine.journal import Journal
+from etl.sinks.folder.journal import Journal
 from tests.databases.backends import rows_of
 from tests.databases.incremental.jobs import files_in, job_on
 from tests.support import from_table

@@ -1,16 +1,18 @@
-"""Run a grouping by hand, as the exchange does."""
+"""Run a grouping by hand, as the shuffle does."""
 
 import pickle
 
 import pyarrow as pa
 
 from etl.ops.aggregate import Grouping
+from etl.ops.partitioner import Partitioner
 
 
 def reducers(grouping, maps):
     """Return each reducer's tables. `maps` holds the tables of each map task."""
     runs = [run for tables in maps for run in grouping.combine(tables)]
-    dealt = [grouping.scatter(run, grouping.partitions or 1) for run in runs]
+    partitioner = Partitioner(grouping.partitions or 1)
+    dealt = [partitioner.split(run, grouping.keys_of) for run in runs]
     shares = zip(*pickle.loads(pickle.dumps(dealt)), strict=True)
     return [list(grouping.reduce(share)) for share in shares]
 

@@ -7,8 +7,9 @@ import pytest
 
 from etl.attempt import Attempt
 from etl.errors import UsageError
-from etl.ops.aggregate import Aggregation, Grouping, Run, combiner, group_starts
+from etl.ops.aggregate import Aggregation, Grouping, combiner, group_starts
 from etl.ops.aggregate import grouping as grouping_module
+from etl.ops.run import Run
 from tests.ops.aggregate.support import aggregate, cut, one, reducers
 
 SCHEMA = pa.schema(

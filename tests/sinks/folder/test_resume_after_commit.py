@@ -24,7 +24,7 @@ def killed_after_commit(rows, out, **options):
         raise Killed
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("etl.sinks.folder.staging.Stage.release", kill)
+        patch.setattr("etl.sinks.folder.staging.Staging.release", kill)
         with pytest.raises(Killed):
             rows.write_text(out, **options)
 

@@ -1,4 +1,4 @@
-"""Merge new rows into an output's own by key, through the exchange, so neither need fit in memory.
+"""The three kinds of rows that meet in a merge: earlier ones, keys that were read, and new ones.
 
 The new rows are staged first. A worker that is lost then reads that file again, and not a source
 that may have changed since its receipt was taken.
@@ -8,54 +8,27 @@ import itertools
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl import attempt
-from etl.engine import collect
-from etl.engine.newest import (
-    KIND,
-    ROWS_INSERTED,
-    ROWS_REMOVED,
-    ROWS_REPLACED,
-    Kind,
-    Newest,
-    untraced,
-)
-from etl.engine.plan.query import Concat, Grouped, Query
 from etl.errors import EtlError
-from etl.formats.base import Format
 from etl.formats.splits import FileSplit
-from etl.incremental import Changes, Watermark
-from etl.ops.aggregate import Grouping
-from etl.ops.steps.expressions import Filter, Select
-from etl.ops.steps.functions import MapBatches
+from etl.incremental import Changes
+from etl.ops.merge import KIND, Kind
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.parts import Piece
-from etl.sinks.folder.target import Target
 from etl.source import Guess, GuessingSource, ParallelMap, Source
 from etl.sources.files.source import FileSource
 from etl.storage.base import WritableStore
 from etl.values.arrays import to_arrow
-from etl.values.schema import conform, require_columns, widen
-
-COUNTERS = (ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED)
+from etl.values.schema import conform, require_columns
 
 
-def check(format: Format, key: Sequence[str], schema: pa.Schema | None) -> None:
-    """Raise for what can be seen to be wrong before any row is read."""
-    from etl.sinks.folder import readback  # it loads every reader, which other writes do without
-
-    readback.check_readable(format)
-    if schema is not None:
-        Grouping.gathering(key).output_schema(schema)
-
-
-def stage(
+def stage_new_rows(
     store: WritableStore, folder: str, key: Sequence[str], tables: Iterator[pa.Table]
 ) -> list[Piece]:
     """Save a task's new rows as an Arrow stream."""
@@ -82,8 +55,8 @@ def _keyed(table: pa.Table, key: Sequence[str], what: str) -> pa.Table:
 
 
 def _with_kind(schema: pa.Schema) -> pa.Schema:
-    """Return the schema in the exchange, where a row that is only a key has NULL elsewhere."""
-    return pa.schema([*(field.with_nullable(True) for field in schema), (KIND, pa.int8())])
+    """Return the schema in the shuffle, where a row that is only a key has NULL elsewhere."""
+    return pa.schema([*(each.with_nullable(True) for each in schema), (KIND, pa.int8())])
 
 
 def _marked(table: pa.Table, kind: Kind) -> pa.Table:
@@ -92,12 +65,13 @@ def _marked(table: pa.Table, kind: Kind) -> pa.Table:
 
 @dataclass(frozen=True, eq=False)
 class NewRows(Source[Piece]):
-    """The new rows, as `stage` saved them."""
+    """The new rows as `stage_new_rows` saved them, or `only` some of their columns."""
 
     store: WritableStore
     folder: str
     pieces: Sequence[Piece]
     columns: pa.Schema
+    only: tuple[str, ...] = field(default=(), kw_only=True)
 
     name = "new"
     kind = Kind.NEW
@@ -107,7 +81,9 @@ class NewRows(Source[Piece]):
 
     @property
     def schema(self) -> pa.Schema:
-        return _with_kind(self.columns)
+        return _with_kind(
+            pa.schema(map(self.columns.field, self.only)) if self.only else self.columns
+        )
 
     def describe(self) -> str:
         return "the new rows"
@@ -118,11 +94,14 @@ class NewRows(Source[Piece]):
     def read(self, split: Piece) -> Iterator[pa.Table]:
         with self.store.open(f"{self.folder}/{split.name}") as stream:
             for batch in pa.ipc.open_stream(stream):
-                yield conform(_marked(pa.Table.from_batches([batch]), self.kind), self.schema)
+                table = pa.Table.from_batches([batch])
+                if self.only:
+                    table = table.select(self.only)
+                yield conform(_marked(table, self.kind), self.schema)
 
 
 @dataclass(frozen=True, eq=False)
-class _ReadKeys(NewRows):
+class ReadKeys(NewRows):
     """The keys of the rows that traced sources read, whatever the steps then made of them."""
 
     names: tuple[str, ...]
@@ -131,7 +110,7 @@ class _ReadKeys(NewRows):
     kind = Kind.READ
 
     @classmethod
-    def of(cls, new: NewRows, changes: Sequence[Changes]) -> "_ReadKeys":
+    def of(cls, new: NewRows, changes: Sequence[Changes]) -> "ReadKeys":
         pieces = [Piece(name, "", 1, 0, "") for each in changes for name in each.key_files]
         names = next((each.lineage.known_key for each in changes if each.key_files), ())
         return cls(new.store, new.folder, pieces, new.columns, names)
@@ -141,7 +120,7 @@ class _ReadKeys(NewRows):
 
 
 @dataclass(frozen=True, eq=False)
-class _Earlier(GuessingSource[FileSplit]):
+class EarlierRows(GuessingSource[FileSplit]):
     """The rows that the output has, oldest part first."""
 
     files: FileSource[Any]
@@ -163,7 +142,7 @@ class _Earlier(GuessingSource[FileSplit]):
         return self.base.url
 
     @contextmanager
-    def session(self) -> Iterator["_Earlier"]:
+    def session(self) -> Iterator["EarlierRows"]:
         with self.files.session() as files:
             yield replace(self, files=files)
 
@@ -171,7 +150,7 @@ class _Earlier(GuessingSource[FileSplit]):
     def guess(self) -> Guess:
         return self.files.guess
 
-    def settle(self, parallel_map: ParallelMap) -> "_Earlier":
+    def settle(self, parallel_map: ParallelMap) -> "EarlierRows":
         return replace(self, files=self.files.settle(parallel_map))
 
     def plan(self) -> list[FileSplit]:
@@ -205,69 +184,3 @@ class _Earlier(GuessingSource[FileSplit]):
                 f"Cannot merge into {self.base.url}: {sum(written):,} rows were written to it, "
                 f"but {read:,} read back. Nothing was changed. Check it with `etl verify`."
             )
-
-
-def prepare(
-    new: NewRows, base: Base | None, target: Target, format: Format, progress: Sequence[Watermark]
-) -> tuple[Query | None, Sequence[Watermark]]:
-    """Return the query for the merged output, if anything can change, and the progress to save."""
-    from etl.sinks.folder import readback
-
-    schema, key = new.columns, target.key
-    if _changes_keys(new, _changes(progress)):
-        progress = [_as_rekeyed(each) for each in progress]
-    changes = _changes(progress)
-    rule = _rule(base.url if base else "", key, changes)
-    inputs = [Query(new)]
-    if base and base.has_rows:
-        if rule.renews_all and not all(each.complete for each in changes):
-            raise untraced(base.url, key)
-        if (read := _ReadKeys.of(new, changes)).pieces and set(key) <= set(schema.names):
-            inputs.insert(0, Query(read))
-            rule = replace(rule, traced_by=read.names)
-        earlier = _Earlier(*readback.reader(target, format, schema), schema, key, base)
-        inputs.insert(0, Query(earlier))
-    if not (new.plan() or rule.traced_by or (rule.renews_all and len(inputs) > 1)):
-        return None, progress
-    rows = Query(Concat(tuple(inputs))) if len(inputs) > 1 else inputs[0]
-    grouped = Grouped(rows, Grouping.gathering(rule.traced_by or key))
-    return Query(grouped, (MapBatches(rule, schema=schema),)), progress
-
-
-def _changes(progress: Sequence[Watermark]) -> list[Changes]:
-    return [each.changes for each in progress if each.changes]
-
-
-def _rule(url: str, key: tuple[str, ...], changes: Sequence[Changes]) -> Newest:
-    cursors = {each.cursor for each in changes}
-    return Newest(
-        url,
-        key,
-        cursor=cursors.pop() if len(cursors) == 1 else None,
-        current=all(each.current for each in changes),
-        renews_all=any(each.old_versions == "untraced" and each.updated for each in changes),
-    )
-
-
-def _changes_keys(new: NewRows, changes: Sequence[Changes]) -> bool:
-    """Tell whether a function gave a row a key that no row had when it was read."""
-    read = _ReadKeys.of(new, changes)
-    if not (read.pieces and new.plan() and any(each.lineage.opaque for each in changes)):
-        return False
-    with new.store.open(f"{new.folder}/{read.pieces[0].name}") as stream:
-        before = pa.ipc.open_stream(stream).schema
-    try:
-        widen(new.columns, before)
-    except EtlError:  # the key has become another kind of value
-        return True
-    keys = Query(Concat((Query(read), Query(new))), (Select((*read.names, KIND)),))
-    kinds = Grouped(keys, Grouping.aggregating(read.names, {KIND: (KIND, "min")}, None))
-    return bool(collect.count(Query(kinds, (Filter(pc.field(KIND) == int(Kind.NEW)),))))
-
-
-def _as_rekeyed(progress: Watermark) -> Watermark:
-    changes = progress.changes
-    assert changes
-    lineage = replace(changes.lineage, rekeys=True)
-    changes = replace(changes, lineage=lineage, old_versions="untraced", key_files=())
-    return replace(progress, changes=changes)

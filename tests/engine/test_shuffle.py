@@ -13,9 +13,14 @@ import pytest
 from distributed import Client, LocalCluster
 
 import etl
-from etl.engine.shuffle import exchange
-from etl.engine.shuffle import spool as exchange_spool
+from etl.engine.plan import grouped
+from etl.engine.run.connect import current_executor
+from etl.engine.run.runner import Runner
+from etl.engine.shuffle import graph, spool
+from etl.engine.shuffle.side import map_side
+from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.builtin import BUILT_IN
+from etl.ops.partitioner import Partitioner
 
 
 def numbers(splits, rows=100, keys=37):
@@ -48,9 +53,9 @@ def check(table, count, keys=37):
 @pytest.fixture
 def large(monkeypatch):
     """Make a little data take the paths of much."""
-    monkeypatch.setattr(exchange, "DIRECT_BYTES", 0)
-    monkeypatch.setattr(exchange, "BATCH_BYTES", 5000)
-    monkeypatch.setattr(exchange_spool, "MEMORY_BYTES", 5000)
+    monkeypatch.setattr(graph, "DIRECT_BYTES", 0)
+    monkeypatch.setattr(graph, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 5000)
 
 
 @pytest.fixture(params=["threads", "threads, spilling", "cluster", "cluster, P2P"])
@@ -74,6 +79,37 @@ def test_parts_are_sorted_and_counted_and_values_keep_source_order(anywhere, tmp
         "REDUCE_INPUT_GROUPS": 37,
         "REDUCE_OUTPUT_RECORDS": 37,
     }
+
+
+def _by_range(keys, count):
+    return np.minimum(keys[0].to_numpy() // 10, count - 1)
+
+
+def _both_sides(left, right):
+    lists = (
+        [n for run in runs if run.table for n in run.table["n"].to_pylist()]
+        for runs in (left, right)
+    )
+    yield pa.table({"sides": pa.array([list(lists)], pa.list_(pa.list_(pa.int64())))})
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_two_inputs_meet_where_a_partitioner_sends_them_and_each_keeps_its_order(anywhere, count):
+    runner, grouping = Runner(current_executor()), Grouping.gathering(["k"])
+    how = {"to_runs": grouping.combine, "join": grouping.join, "keys_of": grouping.keys_of}
+    sides = [
+        map_side(runner, dataset._query.partitions(runner), sample=grouping.sketch, **how)
+        for dataset in (numbers(12), numbers(7, keys=23))
+    ]
+    reducers = graph.shuffle(runner, sides, Partitioner(count, _by_range), _both_sides, "a test")
+    received = [r.value["sides"][0].as_py() for r in runner.run("test", reducers, pa.concat_tables)]
+    assert received == [
+        [
+            [n for n in range(rows) if min(n % keys // 10, count - 1) == reducer]
+            for rows, keys in [(1200, 37), (700, 23)]
+        ]
+        for reducer in range(count)
+    ]
 
 
 def test_a_lazy_graph_can_be_computed_twice(anywhere):
@@ -118,17 +154,17 @@ def test_no_rows_give_no_groups(anywhere):
 
 
 def test_the_default_number_of_reducers_follows_the_combined_data(monkeypatch, tmp_path):
-    monkeypatch.setattr(exchange, "REDUCER_BYTES", 100_000)
+    monkeypatch.setattr(grouped, "REDUCER_BYTES", 100_000)
     for keys, function, reducers in [(4000, "size", 1), (40_000, "size", 7), (10, "list", 4)]:
         result = numbers(10, 4000, keys).groupby("k").agg(n=("n", function))
         assert len(result.write_parquet(tmp_path / str(keys)).files) == reducers
 
 
 def test_the_graph_grows_with_the_sum_of_splits_and_reducers():
-    graph = {}
+    layers = {}
     for delayed in collected(numbers(1000), 200).to_delayed():
-        graph.update(delayed.dask.layers)
-    tasks = [task for layer in graph.values() for task in layer.values()]
+        layers.update(delayed.dask.layers)
+    tasks = [task for layer in layers.values() for task in layer.values()]
     assert len(tasks) < 1.5 * (1000 + 200)
     assert sum(len(task.dependencies) for task in tasks) < 1.5 * (1000 + 200)
 

@@ -6,19 +6,17 @@ import json
 import queue
 import threading
 import time
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from etl.engine.run.part import Receipt
-from etl.errors import EtlError
-from etl.ops.steps.functions import FunctionStep
-from etl.ops.steps.inference import Inference
+from etl.errors import EtlError, TransientError
 from etl.sinks.folder.commit import put
 from etl.sinks.folder.parts import Piece
+from etl.sinks.folder.target import Target
+from etl.storage import manifest
 from etl.storage.base import WritableStore
 from etl.storage.staging import JOURNAL, PIECES
-from etl.values.schema import decode_schema, encode_schema
 
 _VERSION = 1
 _PAUSE = 1.0  # seconds between files: on HDFS each costs as much as a small part
@@ -39,9 +37,10 @@ class Journal:
         self._thread.start()
         self.used = header is None
 
-    def add(self, index: int, steps: list[FunctionStep], receipt: Receipt) -> None:
+    def add(self, task: dict[str, Any]) -> None:
         self.used = True
-        self._queue.put(_encode(index, steps, receipt))
+        pieces = [dataclasses.asdict(piece) for piece in task.pop("receipt")]
+        self._queue.put(task | {"pieces": pieces})
 
     def close(self) -> None:
         self._queue.put(None)
@@ -64,30 +63,38 @@ class Journal:
 
 @dataclass(frozen=True)
 class Saved:
-    """What an earlier run left: its header, and by task the receipts whose files are whole."""
+    """What an earlier run left: its header, and the tasks whose files are whole."""
 
     folder: str
     header: dict[str, Any]
-    entries: dict[int, dict[str, Any]]
-
-    def receipt(self, index: int, steps: list[FunctionStep]) -> Receipt:
-        entry = self.entries[index]
-        seen, guessed = (
-            {steps[int(i)].token: decode_schema(text) for i, text in entry[kind].items()}
-            for kind in ("seen", "guessed")
-        )
-        return Receipt(
-            value=[Piece(**piece) for piece in entry["pieces"]],
-            rows=entry["rows"],
-            schema=decode_schema(entry["schema"]),
-            counters=Counter(entry["counters"]),
-            findings=entry["findings"],
-            inference=Inference(seen, guessed),
-            rejects=entry["rejects"],
-        )
+    tasks: list[dict[str, Any]]
 
 
-def load(store: WritableStore, folder: str) -> Saved | None:
+def find(store: WritableStore, path: str, target: Target, folders: Sequence[str]) -> Saved | None:
+    """Return what the latest of these runs saved, unless nothing of it is left to finish."""
+    saved = next(filter(None, (_load(store, each) for each in reversed(folders))), None)
+    if saved and saved.header["id"] == _last_job(store, path):
+        if target.mode == "append" and "leaves_note" not in saved.header:
+            raise EtlError(
+                f"Cannot resume: an earlier release published a job to {store.url(path)} and was "
+                "cut off as it cleared up. If this is that job, its rows are all there. If it is "
+                "another, run it once without resume=True."
+            )
+        return None
+    return saved if saved and saved.tasks else None
+
+
+def _last_job(store: WritableStore, path: str) -> str | None:
+    try:
+        record = manifest.load(store, path)
+    except TransientError:
+        raise
+    except EtlError:  # A damaged manifest, which an overwrite replaces.
+        return None
+    return record.job["id"] if record else None
+
+
+def _load(store: WritableStore, folder: str) -> Saved | None:
     """Read the journal of a run's folder, if it has one that this release can use."""
     if not (store.stat(f"{folder}/{JOURNAL}") and store.stat(f"{folder}/{PIECES}")):
         return None
@@ -101,29 +108,10 @@ def load(store: WritableStore, folder: str) -> Saved | None:
     if not header or header["version"] != _VERSION:
         return None
     sizes = {status.name: status.size for status in store.listdir(f"{folder}/{PIECES}")}
-    whole = {
-        index: entry
-        for index, entry in entries.items()
+    whole = [
+        entry | {"receipt": [Piece(**piece) for piece in entry["pieces"]]}
+        for entry in entries.values()
         if all(sizes.get(piece["name"]) == piece["bytes"] for piece in entry["pieces"])
         and (entry["rejects"] is None or entry["rejects"] in sizes)
-    }
+    ]
     return Saved(folder, header, whole)
-
-
-def _encode(index: int, steps: list[FunctionStep], receipt: Receipt) -> dict[str, Any]:
-    def by_position(schemas: dict[str, Any]) -> dict[int, str]:
-        return {
-            i: encode_schema(schemas[s.token]) for i, s in enumerate(steps) if s.token in schemas
-        }
-
-    return {
-        "index": index,
-        "pieces": [dataclasses.asdict(piece) for piece in receipt.value],
-        "rows": receipt.rows,
-        "schema": encode_schema(receipt.schema),
-        "counters": receipt.counters,
-        "findings": receipt.findings,
-        "seen": by_position(receipt.inference.seen),
-        "guessed": by_position(receipt.inference.guessed),
-        "rejects": receipt.rejects,
-    }

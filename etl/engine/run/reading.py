@@ -1,16 +1,12 @@
-"""One source within one job: its plan, and the parts that read it."""
+"""Read a task's splits, and hold the source to its schema."""
 
-import functools
-import uuid
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS, counter
-from etl.engine.run.part import Cap, Part, label_of
 from etl.errors import EtlError
 from etl.source import Source
 from etl.values.batches import BATCH_BYTES, gathered
@@ -19,45 +15,7 @@ from etl.values.schema import conform, empty_table
 _LEAST_TABLE_BYTES = 4096
 
 
-@dataclass(eq=False)
-class Reading:
-    """A source, planned when its splits are first asked for."""
-
-    source: Source[Any]
-
-    @functools.cached_property
-    def splits(self) -> Sequence[Any]:
-        splits = self.source.plan()
-        return splits if isinstance(splits, Sequence) else list(splits)
-
-    def parts(self, number: int) -> list[Part]:
-        """Return a part for each task. There is always one, to carry the schema."""
-        source = self.source
-        cap = Cap(f"etl-{uuid.uuid4().hex}", source.max_tasks) if source.max_tasks else None
-        parts = []
-        for i, splits in enumerate(source.pack(self.splits) or [[]]):
-            label = label_of(splits[0]) if splits else source.describe()
-            more = f", and {len(splits) - 1:,} more splits" if len(splits) > 1 else ""
-            parts.append(
-                Part(
-                    f"read-{source.name}",
-                    label + more,
-                    functools.partial(_read, source, tuple(splits)),
-                    hosts=tuple(getattr(splits[0], "hosts", ())) if splits else (),
-                    weight=sum(map(size_of, splits)),
-                    cap=cap,
-                    origin=(number, i),
-                )
-            )
-        return parts
-
-
-def size_of(split: Any) -> float:
-    """Return a split's bytes or rows, where it tells them."""
-    return getattr(split, "length", None) or getattr(split, "estimated_rows", None) or 0
-
-
-def _read(source: Source[Any], splits: Sequence[Any]) -> Iterator[pa.Table]:
+def read_splits(source: Source[Any], splits: Sequence[Any]) -> Iterator[pa.Table]:
     """Yield the rows of a task. Those of many small files are gathered into real batches."""
     tables = _tables(source, splits)
     if len(splits) == 1:

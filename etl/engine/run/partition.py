@@ -21,7 +21,7 @@ class Cap:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Partition:
     """One partition: how to get its rows, and the steps that are fused into its task.
 
     Attributes
@@ -36,9 +36,9 @@ class Part:
     needs
         Dask delayed objects, futures, or handles from `Runner.keep`.
     weight
-        Heavier parts start first.
-    origin
-        For a part that reads a source: which of the job's sources, and which of its tasks.
+        Heavier partitions start first.
+    scan_id
+        For a partition that reads a source, the id of its `Scan`.
     """
 
     name: str
@@ -49,7 +49,7 @@ class Part:
     hosts: tuple[str, ...] = ()
     weight: float = 0
     cap: Cap | None = None
-    origin: tuple[int, int] | None = None
+    scan_id: str | None = None
     reduces: bool = False
 
 
@@ -57,8 +57,8 @@ class Part:
 class Receipt:
     """What a finished task hands back. A job knows its tasks by these alone.
 
-    `rows` and `schema` describe what left the last step. An `unsure` task failed while it knew
-    too little of a function's output to blame anyone, and waits for what other tasks saw.
+    `rows` and `schema` describe what left the last step. A `deferred` task failed after a function
+    had shown it too few values to tell a column's type. It runs again on what other tasks saw.
     """
 
     value: Any = None
@@ -66,9 +66,10 @@ class Receipt:
     schema: pa.Schema | None = None
     counters: Counter[str] = field(default_factory=Counter)
     findings: list[Any] = field(default_factory=list)
+    attachments: dict[str, bytes] = field(default_factory=dict)
     inference: Inference = field(default_factory=Inference)
     rejects: str | None = None
-    unsure: bool = False
+    deferred: bool = False
     worker: str = ""
     start: float = 0.0
     stop: float = 0.0

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from etl.engine.run.part import Cap
+from etl.engine.run.partition import Cap
 
 OnDone = Callable[[int, Any], None]
 """Is told, one call at a time, which call finished and the second item of its result."""

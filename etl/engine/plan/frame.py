@@ -6,10 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 from dask.delayed import Delayed
+from dask.tokenize import tokenize
 
-from etl.engine.run.part import Part
+from etl.engine.plan.query import Node, with_steps
+from etl.engine.run.partition import Partition
+from etl.engine.run.runner import Runner
 from etl.errors import UsageError
 from etl.ops.steps.frames import from_frame, to_frame
+from etl.ops.steps.functions import Unify
 from etl.values.schema import empty_table, is_vague
 
 INCREMENTAL_STAGE = "incremental-table"
@@ -17,8 +21,10 @@ INCREMENTAL_STAGE = "incremental-table"
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """A Dask DataFrame as the origin of a query."""
+class Frame(Node):
+    """The node that reads a Dask DataFrame."""
+
+    map_only = False
 
     frame: Any
 
@@ -32,10 +38,12 @@ class Frame:
                 "For pandas, call dask.dataframe.from_pandas first."
             )
 
-    def describe(self) -> str:
-        return f"Dask DataFrame of {self.frame.npartitions} partitions"
+    def outline(self) -> list[str]:
+        return [f"Dask DataFrame of {self.frame.npartitions} partitions"]
 
-    @property
+    def fingerprint(self) -> str:
+        return tokenize(self.frame)
+
     def schema(self) -> pa.Schema | None:
         """None where a column holds Python objects or categories, which only rows can tell."""
         schema = from_frame(self.frame._meta).schema
@@ -49,11 +57,12 @@ class Frame:
         keys = (key for each in operands if isinstance(each, Delayed) for key in each.dask)
         return any(f"-{INCREMENTAL_STAGE}-" in str(key) for key in keys)
 
-    def parts(self) -> list[Part]:
-        return [
-            Part("from-dask", f"partition {i} of a Dask DataFrame", _tables_of, (partition,))
-            for i, partition in enumerate(self.frame.to_delayed())
+    def partitions(self, runner: Runner) -> list[Partition]:
+        partitions = [
+            Partition("from-dask", f"partition {i} of a Dask DataFrame", _tables_of, (delayed,))
+            for i, delayed in enumerate(self.frame.to_delayed())
         ]
+        return with_steps(partitions, Unify(schema=self.schema()))
 
 
 def _tables_of(frame: Any) -> Iterator[pa.Table]:

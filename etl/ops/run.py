@@ -1,4 +1,4 @@
-"""What crosses the exchange."""
+"""What crosses a shuffle."""
 
 from dataclasses import dataclass
 from typing import Any

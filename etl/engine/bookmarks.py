@@ -1,0 +1,108 @@
+"""Show incremental sources what their sink remembers, and ask them afterwards how far they got."""
+
+import hashlib
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from etl.engine.job import Job
+from etl.engine.plan.lineage import Branch, branches, lineages
+from etl.engine.plan.query import Query
+from etl.errors import UsageError
+from etl.incremental import (
+    REKEYS,
+    Bookmark,
+    Destination,
+    Increment,
+    Incremental,
+    Likeness,
+    Lineage,
+    Watermark,
+)
+from etl.source import Source
+
+_STEPS = "steps"  # In a bookmark's state, a digest of the steps that followed its source.
+
+
+def follow(query: Query, destination: Destination) -> Query:
+    """Narrow each incremental source to the rows that the destination lacks."""
+    _check(query, destination.mode)
+    saved, key = destination.bookmarks, destination.key
+    merging: Sequence[Lineage] = ()
+    if key:
+        rekeys = any(each.state.get(REKEYS) == list(key) for each in saved)
+        merging = lineages(
+            query, key, merged=destination.was_merged, rekeys=rekeys, shared=len(saved) > 1
+        )
+    shares = itertools.zip_longest(_match(query, saved), merging)
+
+    def narrow(source: Source[Any]) -> Source[Any]:
+        if not isinstance(source, Incremental):
+            return source
+        bookmarks, lineage = next(shares)
+        return source.follow(replace(destination, bookmarks=bookmarks, lineage=lineage))
+
+    return query.with_sources(narrow)
+
+
+def _check(query: Query, mode: str) -> None:
+    """Refuse the jobs whose second run could not give the right rows."""
+    if mode not in ("append", "merge"):
+        return
+    leaves = query.leaves
+    if any(each.is_incremental and not each.scans for each in leaves):
+        raise UsageError(
+            f"Cannot {mode} an incremental read that went through to_dask or to_delayed: "
+            "there it gives every row on every run. Load the table into an output of its own "
+            'first, and give Dask that output. Or write the whole result with mode="overwrite".'
+        )
+    if mode == "append" and not all(each.is_incremental for each in leaves):
+        raise UsageError(
+            "Cannot append a concat of an incremental read and a plain dataset: each run would add "
+            "the plain one's rows again. Append each by itself, the incremental one first, or use "
+            'mode="merge".'
+        )
+    shuffled = (branch.source for branch in branches(query) if branch.shuffled)
+    if mode == "merge" and any(isinstance(source, Incremental) for source in shuffled):
+        raise UsageError(
+            "Cannot merge a groupby of an incremental read: each run sees only the new rows, and "
+            "their groups would replace the whole ones. Leave out incremental=, so that whole "
+            "groups are merged. Or load the table into an output of its own, and group that."
+        )
+
+
+def _match(query: Query, saved: Sequence[Bookmark]) -> list[tuple[Bookmark, ...]]:
+    """Choose each incremental source's `Destination.bookmarks`, wherever it stands in the query."""
+    scores = [
+        [(source.likeness(each), each.state.get(_STEPS) == _digest(branch)) for each in saved]
+        for branch in branches(query)
+        if isinstance(source := branch.source, Incremental)
+    ]
+    sources, places = range(len(scores)), range(len(saved))
+    own: dict[int, int] = {}
+    pairs = itertools.product(sources, places)
+    for i, j in sorted(pairs, key=lambda pair: scores[pair[0]][pair[1]], reverse=True):
+        if scores[i][j][0] >= Likeness.SAME_ROWS and i not in own and j not in own.values():
+            own[i] = j
+    related = [[j for j in places if scores[i][j][0]] for i in sources]
+    unclaimed = [j for j in places if not any(j in each for each in related)]
+    chosen = ([own[i]] if i in own else related[i] or unclaimed for i in sources)
+    return [tuple(saved[j] for j in each) for each in chosen]
+
+
+def _digest(branch: Branch) -> str:
+    """Sum up a source's steps, which is all that tells apart two reads of the same rows."""
+    text = repr([step.describe() for step, _ in branch.steps])
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def watermarks(job: Job, busy: bool) -> list[Watermark]:
+    """Ask each incremental source of a finished job. It was `busy` if any source gave a row."""
+    reached = []
+    for scan, branch in zip(job.query.node.scans, branches(job.query), strict=True):
+        if isinstance(scan.source, Increment):
+            watermark = scan.source.watermark(scan.splits, scan.findings(job.runner), busy)
+            bookmark = watermark.bookmark and watermark.bookmark.noting(_STEPS, _digest(branch))
+            reached.append(replace(watermark, bookmark=bookmark))
+    return reached

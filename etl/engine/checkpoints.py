@@ -1,0 +1,154 @@
+"""Describe a job and its finished tasks as JSON values, and go on from such a description."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from etl.engine.job import Job
+from etl.engine.plan import identity
+from etl.engine.plan.query import Query
+from etl.engine.plan.scan import Scan
+from etl.engine.run.partition import Receipt
+from etl.errors import WrongGuessError, cannot_resume
+from etl.ops.steps.chain import function_steps
+from etl.ops.steps.inference import Inference
+from etl.source import digest, to_record, without_hosts
+from etl.values.schema import decode_schema, encode_schema
+from etl.write_job import SecondRun
+
+_ASPECTS = {
+    "sources": "the inputs or their options have",
+    "fields": "the source's fields have",
+    "schema": "the schema has",
+    "steps": "the steps, or values that their functions use, have",
+}
+
+
+class JobCheckpoints:
+    """The `Checkpoints` of a query. `done` holds the receipts of an earlier run, by task."""
+
+    def __init__(self, query: Query) -> None:
+        self._query = query
+        self._job: Job | None = None
+        self._save: Callable[[dict[str, Any]], None] | None = None
+        self.done: dict[int, Receipt] = {}
+
+    def start(self, job: Job) -> None:
+        """Follow a run of the query, whose sources are now open."""
+        self._job, self._save, self.done = job, None, {}
+
+    @property
+    def job(self) -> Job:
+        assert self._job, "a job is planned only from `begin` on"
+        return self._job
+
+    @property
+    def resumable(self) -> bool:
+        return self._query.map_only
+
+    @property
+    def second_run(self) -> SecondRun:
+        leaves = self._query.leaves
+        if not all(leaf.scans for leaf in leaves):  # Nothing says what a Dask DataFrame will give.
+            return "newer rows"
+        if all(leaf.is_incremental for leaf in leaves):
+            return "only new rows"
+        return "newer rows" if any(s.consistency for s in self._query.sources) else "the same rows"
+
+    @cached_property
+    def digest(self) -> str:
+        nodes = [each.node.fingerprint() for each in self._query.walk()]
+        return digest([identity.of_sources(self._query), nodes, self._steps])
+
+    @cached_property
+    def _steps(self) -> str:
+        """It is taken once, as running a function may change the values that it uses."""
+        return identity.of_steps(self._query)
+
+    def fixed_plans(self) -> list[Any]:
+        query = self._job.query if self._job else self._query.pushed_down()
+        fixed = (
+            scan.splits if self._job else scan.source.plan()
+            for scan in query.node.scans
+            if not scan.source.consistency
+        )
+        return [[without_hosts(to_record(split)) for split in splits] for splits in fixed]
+
+    def header(self) -> dict[str, Any]:
+        query = self.job.query
+        return {
+            "fingerprint": self._fingerprint() if self.resumable else {},
+            "plans": [to_record(list(splits)) for splits in self.job.plans],
+            "guessing": bool(query.guess),
+            "tasks": [list(map(len, scan.source.pack(scan.splits))) for scan in query.node.scans],
+        }
+
+    def _fingerprint(self) -> dict[str, str]:
+        """Digest all that must be the same for one run to finish another."""
+        return identity.of_sources(self.job.query) | {"steps": self._steps}
+
+    def on_task(self, save: Callable[[dict[str, Any]], None]) -> None:
+        self._save = save if self.resumable else None
+
+    def finished(self, index: int, receipt: Receipt) -> None:
+        """Describe a task to whoever has asked for that."""
+        if not self._save:
+            return
+        tokens = self._tokens(index)
+        seen, guessed = (
+            {i: encode_schema(schemas[token]) for i, token in enumerate(tokens) if token in schemas}
+            for schemas in (receipt.inference.seen, receipt.inference.guessed)
+        )
+        task = {
+            "index": index,
+            "receipt": receipt.value,
+            "rows": receipt.rows,
+            "schema": encode_schema(receipt.schema),
+            "counters": receipt.counters,
+            "findings": receipt.findings,
+            "seen": seen,
+            "guessed": guessed,
+            "rejects": receipt.rejects,
+        }
+        self._save(task)
+
+    def restore(self, header: Mapping[str, Any], tasks: Sequence[Mapping[str, Any]]) -> None:
+        job, now = self.job, self._fingerprint()
+        if job.query.guess and not header["guessing"]:
+            raise WrongGuessError("The earlier run had looked at the whole input.")
+        for aspect, what in _ASPECTS.items():
+            if now[aspect] != header["fingerprint"].get(aspect, now[aspect]):
+                raise cannot_resume(what)
+        indexes, first = {task["index"] for task in tasks}, 0
+        saved = zip(header["plans"], header["tasks"], strict=True)
+
+        def resumed(scan: Scan) -> Scan:
+            nonlocal first
+            plan, sizes = next(saved)
+            done = [i in indexes for i, size in enumerate(sizes, first) for _ in range(size)]
+            first += len(sizes) or 1
+            return Scan(*scan.source.resume(plan, done))
+
+        job.query = job.query.with_scans(resumed)
+        self.done = {task["index"]: self._receipt(task) for task in tasks}
+
+    def _receipt(self, task: Mapping[str, Any]) -> Receipt:
+        tokens = self._tokens(task["index"])
+        seen, guessed = (
+            {tokens[int(i)]: decode_schema(text) for i, text in task[kind].items()}
+            for kind in ("seen", "guessed")
+        )
+        return Receipt(
+            value=task["receipt"],
+            rows=task["rows"],
+            schema=decode_schema(task["schema"]),
+            counters=Counter(task["counters"]),
+            findings=task["findings"],
+            inference=Inference(seen, guessed),
+            rejects=task["rejects"],
+        )
+
+    def _tokens(self, index: int) -> list[str]:
+        """List a task's function steps. Tokens differ between runs, so positions are saved."""
+        return [step.token for step in function_steps(self.job.partitions[index].steps)]

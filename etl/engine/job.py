@@ -1,0 +1,101 @@
+"""One run of a query: open its sources, run its stages, and sum up what their tasks report."""
+
+import contextlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from etl.attempt import on_cluster
+from etl.counters import (
+    MAP_INPUT_RECORDS,
+    MAP_OUTPUT_RECORDS,
+    REDUCE_OUTPUT_RECORDS,
+    REJECTED_RECORDS,
+)
+from etl.engine.plan.query import Query
+from etl.engine.run.executor import Executor
+from etl.engine.run.partition import Partition, Receipt
+from etl.engine.run.runner import OnReceipt, Runner
+from etl.engine.run.termination import clean_up_on_sigterm
+from etl.result import TaskRun
+
+_log = logging.getLogger("etl")
+
+
+class Job:
+    """A query whose sources are open, with the runner for its stages."""
+
+    def __init__(self, query: Query, runner: Runner) -> None:
+        self.query = query
+        self.runner = runner
+
+    @cached_property
+    def plans(self) -> list[Any]:
+        """The splits of each source, which the workers have been found able to read."""
+        plans = []
+        for scan in self.query.node.scans:
+            plans.append(scan.splits)
+            self.runner.check_workers(scan.source.probe)
+        return plans
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        """The partitions of the last stage. Asking for them runs the stages before it."""
+        _ = self.plans
+        return self.query.partitions(self.runner)
+
+    def run(
+        self,
+        name: str,
+        consume: Callable[[Iterator[pa.Table]], Any],
+        done: Mapping[int, Receipt] | None = None,
+        on_receipt: OnReceipt | None = None,
+    ) -> list[Receipt]:
+        """Run every stage. `consume` takes the rows of each task of the last one."""
+        receipts = self.runner.run(name, self.partitions, consume, done=done, on_receipt=on_receipt)
+        del self.partitions  # They hold on to all that was shuffled.
+        self.check()
+        if not self.runner.create_rejects and (skipped := self.counters(name)[REJECTED_RECORDS]):
+            _log.warning("Skipped %s bad records. A write to a folder saves them there.", skipped)
+        return receipts
+
+    def check(self) -> None:
+        """Let each source confirm, from its tasks' findings, that it was read whole and once."""
+        for check in self.runner.checks:
+            check(self.runner)
+
+    def counters(self, last_stage: str) -> Counter[str]:
+        total = Counter({MAP_INPUT_RECORDS: 0, MAP_OUTPUT_RECORDS: 0})
+        for stage, partition, receipt in self.runner.finished:
+            total.update(receipt.counters)
+            if stage == last_stage:
+                name = REDUCE_OUTPUT_RECORDS if partition.reduces else MAP_OUTPUT_RECORDS
+                total[name] += receipt.rows
+        return total
+
+    def timeline(self) -> list[TaskRun]:
+        return [
+            TaskRun(stage, each.label, receipt.worker, receipt.start, receipt.stop, receipt.rows)
+            for stage, each, receipt in self.runner.finished
+            if receipt.worker
+        ]
+
+    @property
+    def consistency(self) -> str | None:
+        kinds = dict.fromkeys(source.consistency for source in self.query.sources)
+        return "; ".join(kind for kind in kinds if kind) or None
+
+
+@contextlib.contextmanager
+def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterator[Job]:
+    """Hold the sources' sessions while a job runs. One that reads a few rows needs none."""
+    query.schema()
+    runner = Runner(executor)
+    with clean_up_on_sigterm(), runner.cleanup as stack:
+        stack.callback(on_cluster.reset, on_cluster.set(executor.client is not None))
+        opened = query.with_sources(lambda s: stack.enter_context(s.session()) if whole else s)
+        yield Job(opened, runner)

@@ -1,0 +1,72 @@
+"""The node that groups its input by key."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from etl.engine.plan import identity
+from etl.engine.plan.query import Node
+from etl.engine.run.partition import Partition
+from etl.engine.run.runner import Runner
+from etl.engine.shuffle.graph import shuffle
+from etl.engine.shuffle.side import Side, map_side
+from etl.ops.aggregate import Grouping
+from etl.ops.aggregate.builtin import BUILT_IN
+from etl.ops.aggregate.hashing import estimate
+from etl.ops.partitioner import Partitioner
+from etl.ops.steps.chain import Step
+
+REDUCER_BYTES = 48 << 20
+"""By default, there is a reducer for each so many bytes of combined data."""
+
+_REPEATED_BYTES = 1 << 30  # for a reducer whose keys recur so often that it only holds a few
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped(Node):
+    """The reducers of a groupby. It has one input."""
+
+    map_only = False
+
+    grouping: Grouping
+
+    def outline(self) -> list[str]:
+        return [*self.inputs[0].outline(), f".{self.grouping.describe()}"]
+
+    def schema(self) -> pa.Schema | None:
+        rows = self.inputs[0].schema()
+        return rows and self.grouping.output_schema(rows)
+
+    def fingerprint(self) -> Any:
+        measures = self.grouping.measures or ()
+        own = [each.aggregation for each in measures if each.aggregation not in BUILT_IN.values()]
+        return [self.grouping.describe(), list(map(identity.attributes, own))]
+
+    def pushed_down(self, steps: Sequence[Step], wanted: set[str] | None) -> Node:
+        columns = self.grouping.columns
+        return self.with_inputs(lambda q: q.pushed_down(None if columns is None else set(columns)))
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        grouping = self.grouping
+        side = map_side(
+            runner,
+            self.inputs[0].partitions(runner),
+            to_runs=grouping.combine,
+            sample=grouping.sketch,
+            join=grouping.join,
+            keys_of=grouping.keys_of,
+        )
+        partitioner = Partitioner(grouping.partitions or _reducer_count(side))
+        return shuffle(runner, [side], partitioner, grouping.reduce, grouping.describe())
+
+
+def _reducer_count(side: Side) -> int:
+    nbytes, share = sum(side.sizes), REDUCER_BYTES
+    if samples := list(filter(None, side.samples)):
+        rows, sketches = zip(*samples, strict=True)
+        merged = nbytes * estimate(sketches) / sum(rows)
+        share = _REPEATED_BYTES if merged <= REDUCER_BYTES else share
+    return max(1, math.ceil(nbytes / share))

@@ -1,0 +1,115 @@
+"""The node that reads a source."""
+
+import functools
+import operator
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from etl.engine.plan import identity
+from etl.engine.plan.query import Node
+from etl.engine.run.partition import Cap, Partition, label_of
+from etl.engine.run.reading import read_splits
+from etl.engine.run.runner import Runner
+from etl.incremental import Incremental
+from etl.ops.steps.chain import Step, output_schema
+from etl.ops.steps.expressions import Filter, Select
+from etl.ops.steps.functions import FunctionStep
+from etl.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Node):
+    """A source, planned when its splits are first asked for, unless it has `saved_splits`.
+
+    Each job makes its own scans, so that none sees the plan of another.
+    """
+
+    source: Source[Any]
+    saved_splits: Sequence[Any] | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @functools.cached_property
+    def splits(self) -> Sequence[Any]:
+        splits = self.source.plan() if self.saved_splits is None else self.saved_splits
+        return splits if isinstance(splits, Sequence) else list(splits)
+
+    def outline(self) -> list[str]:
+        return [self.source.describe()]
+
+    def schema(self) -> pa.Schema:
+        return self.source.schema
+
+    def fingerprint(self) -> Any:
+        return identity.of_undeclared_state(self.source)
+
+    def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Scan":
+        return change(self)
+
+    @property
+    def scans(self) -> list["Scan"]:
+        return [self]
+
+    @property
+    def is_incremental(self) -> bool:
+        return isinstance(self.source, Incremental)
+
+    def pushed_down(self, steps: Sequence[Step], wanted: set[str] | None) -> "Scan":
+        leading = []
+        schema = whole = self.source.schema
+        for step in steps:
+            if isinstance(step, FunctionStep):  # it may look at any column
+                wanted = None
+                break
+            leading.append((step, schema))
+            schema = output_schema(step, schema)
+        needed = set(schema.names) if wanted is None else wanted
+        for each, before in reversed(leading):
+            needed = each.needs(needed, before)
+        names = [name for name in whole.names if name in needed] or whole.names[:1]
+
+        predicates = []
+        for each, _ in leading:
+            if not isinstance(each, Filter | Select):  # a later filter may mean a computed column
+                break
+            if isinstance(each, Filter):
+                predicates.append(each.predicate)
+        predicate = functools.reduce(operator.and_, predicates) if predicates else None
+        pruned = names if len(names) < len(whole) else None
+        if pruned is None and predicate is None:
+            return self
+        return Scan(self.source.push_down(pruned, predicate))
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        """Return a partition for each task. There is always one, to carry the schema."""
+        source = self.source
+        runner.checks.append(lambda done: source.check(self.splits, self.findings(done)))
+        cap = Cap(f"etl-{self.id}", source.max_tasks) if source.max_tasks else None
+
+        def partition(splits: Sequence[Any]) -> Partition:
+            label = label_of(splits[0]) if splits else source.describe()
+            more = f", and {len(splits) - 1:,} more splits" if len(splits) > 1 else ""
+            return Partition(
+                f"read-{source.name}",
+                label + more,
+                functools.partial(read_splits, source, tuple(splits)),
+                hosts=tuple(getattr(splits[0], "hosts", ())) if splits else (),
+                weight=sum(map(size_of, splits)),
+                cap=cap,
+                scan_id=self.id,
+            )
+
+        return [partition(splits) for splits in source.pack(self.splits) or [[]]]
+
+    def findings(self, runner: Runner) -> list[Any]:
+        """List what the source's reads have reported, in source order."""
+        own = (receipt for _, each, receipt in runner.finished if each.scan_id == self.id)
+        return [finding for receipt in own for finding in receipt.findings]
+
+
+def size_of(split: Any) -> float:
+    """Return a split's bytes or rows, where it tells them."""
+    return getattr(split, "length", None) or getattr(split, "estimated_rows", None) or 0

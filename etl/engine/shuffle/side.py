@@ -1,0 +1,80 @@
+"""One input of a shuffle: its map tasks turn rows into runs, which stay where they were made."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from etl.engine.run.partition import Partition
+from etl.engine.run.runner import Runner
+from etl.engine.shuffle.spool import Kept, Spool
+from etl.ops.partitioner import KeysOf
+from etl.ops.run import Run
+
+ToRuns = Callable[[Iterator[pa.Table]], Iterable[Run]]
+Sample = Callable[[Run], Any]
+
+
+@dataclass(frozen=True)
+class MapOutput:
+    """The runs of one map task."""
+
+    runs: tuple[Kept, ...]
+
+    def __sizeof__(self) -> int:
+        """Tell a worker how much there is to spill."""
+        return sum(run.nbytes for run in self.runs)
+
+
+@dataclass(frozen=True)
+class Side:
+    """An input whose map tasks have run, unless the runner is lazy.
+
+    Attributes
+    ----------
+    handles, sizes
+        For each map task, what stands for its `MapOutput` in a graph, and the bytes of that.
+    samples
+        What was noted of each run, from which to choose a partitioner. There are none if lazy.
+    join
+        Makes one run of several neighbours.
+    """
+
+    handles: list[Any]
+    sizes: list[float]
+    samples: list[Any]
+    join: Callable[[Iterable[Run]], Run]
+    keys_of: KeysOf
+
+
+def map_side(
+    runner: Runner,
+    partitions: Sequence[Partition],
+    *,
+    to_runs: ToRuns,
+    sample: Sample,
+    join: Callable[[Iterable[Run]], Run],
+    keys_of: KeysOf,
+) -> Side:
+    """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema."""
+    handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, Spool()))
+    sizes = [receipt.value[0] for receipt in receipts] or list(map(_estimated_size, partitions))
+    samples = [each for receipt in receipts for each in receipt.value[1]]
+    return Side(handles, sizes, samples, join, keys_of)
+
+
+def _map(
+    to_runs: ToRuns, sample: Sample, spool: Spool, tables: Iterator[pa.Table]
+) -> tuple[MapOutput, tuple[int, list[Any]]]:
+    runs, samples = [], []
+    for run in to_runs(tables):
+        samples.append(sample(run))
+        runs.append(spool.keep(run))
+    return MapOutput(tuple(runs)), (sum(run.nbytes for run in runs), samples)
+
+
+def _estimated_size(partition: Partition) -> float:
+    """Stand in for the bytes of a map's output, in a graph that has not run."""
+    return partition.weight / 4 or 4 << 20

@@ -1,0 +1,83 @@
+"""Let `resume` know a job that published its rows and died before it could say so.
+
+A commit adds a hidden note to the output, named after all that makes the job what it is. Removing
+that note is the job's very last step, so it is there for just as long as the job may be run again.
+"""
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from etl.counters import RESUMED_TASKS
+from etl.formats.base import Format
+from etl.sinks.folder.contents import UNREPORTED
+from etl.sinks.folder.target import Target
+from etl.source import digest
+from etl.storage.base import WritableStore
+from etl.storage.manifest import FileEntry
+from etl.write_job import Checkpoints
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a job published. `rejected` is the path of its rejected records."""
+
+    files: Sequence[FileEntry]
+    counters: Counter[str]
+    consistency: str | None
+    rejected: str | None
+    tasks: int
+
+    def encode(self) -> bytes:
+        files = [dataclasses.asdict(entry) for entry in self.files]
+        return json.dumps(vars(self) | {"files": files}).encode()
+
+
+class CommitNote:
+    """The note of one job. It has no `name` if the job is better run again than recognised."""
+
+    def __init__(
+        self, store: WritableStore, path: str, target: Target, format: Format, job: Checkpoints
+    ) -> None:
+        self._store, self._path, self._job = store, path, job
+        self.name: str | None = None
+        output = [format.record(), target.mode, target.parts, target.partition_by, target.key]
+        needless = target.single_file or _is_repeatable(job, target)
+        self._recipe = None if needless else [job.digest, output]
+
+    def name_after_plans(self) -> None:
+        """Files that have changed make another job. A table does not, as it always changes."""
+        if self._recipe:
+            self.name = UNREPORTED + digest([self._recipe, self._job.fixed_plans()])[:32]
+
+    def any_is_there(self) -> bool:
+        """Whether some job that published this output has not reported yet."""
+        status = self._store.stat(self._path)
+        entries = self._store.listdir(self._path) if status and status.is_dir else ()
+        return any(entry.name.startswith(UNREPORTED) for entry in entries)
+
+    def load(self) -> Outcome | None:
+        """Return what this very job published, if it then died before it could say so."""
+        if self._recipe is None or not self.any_is_there():
+            return None
+        self.name_after_plans()
+        if self._store.stat(note := f"{self._path}/{self.name}") is None:
+            return None
+        with self._store.open(note) as stream:
+            saved = json.load(stream)
+        files = [FileEntry(**entry) for entry in saved["files"]]
+        counters = Counter(saved["counters"] | {RESUMED_TASKS: saved["tasks"]})
+        return Outcome(**saved | {"files": files, "counters": counters})
+
+    def remove(self) -> None:
+        if self.name:
+            self._store.delete(f"{self._path}/{self.name}")
+
+
+def _is_repeatable(job: Checkpoints, target: Target) -> bool:
+    """Whether a second run cannot double any row, and may well bring newer ones."""
+    if target.mode == "append":
+        return job.second_run == "only new rows"
+    return target.mode != "error" and job.second_run != "the same rows"
