@@ -19,7 +19,6 @@ from etl.cli.common import (
 )
 from etl.cli.inputs import (
     FORMAT,
-    FORMATS_BY_ENDING,
     endings,
     input_options,
     read,
@@ -28,8 +27,8 @@ from etl.cli.inputs import (
 )
 from etl.cli.sqoop_syntax import character
 from etl.errors import UsageError
+from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 
-_STYLE = {"delimiter": ("text", "csv"), "null": ("text", "csv"), "escape": ("text",)}
 _output_options = options(
     click.argument("output", metavar="OUT"),
     click.option(
@@ -106,13 +105,15 @@ def convert(
     kind = to or named or "parquet"
     needs_folder = parts or partition_by or writing.get("mode") == "append"
     writing.setdefault("single_file", bool(named) and not needs_folder)
-    if codec and kind == "parquet":
-        raise UsageError(f"Parquet is compressed inside. Leave out {codec}, and use --compression.")
-    if ending == "tsv" and kind == "csv":
+    if codec and FORMATS[kind].compressed_inside:
+        raise UsageError(
+            f"{kind.capitalize()} is compressed inside. Leave out {codec}, and use --compression."
+        )
+    if ending == "tsv" and kind == named:
         writing["delimiter"] = "\t"
-    for name, kinds in _STYLE.items():
+    for name in ("delimiter", "null", "escape"):
         if (value := settings.pop(f"out_{name}")) is not None:
-            if kind not in kinds:
+            if name not in FORMATS[kind].writes:
                 raise UsageError(f"--out-{name} does not apply to {kind} output.")
             writing[name] = value
     with etl.connect(scheduler):

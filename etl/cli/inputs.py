@@ -12,42 +12,31 @@ from etl.cli.common import comma_list, given, options, sql_value_options
 from etl.cli.sqoop_syntax import character
 from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
+from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 
 if TYPE_CHECKING:
     from etl import Dataset
 
-FORMAT = click.Choice(["text", "csv", "jsonl", "parquet"])
-FORMATS_BY_ENDING = {
-    "txt": "text",
-    "csv": "csv",
-    "tsv": "csv",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "jsonl",
-    "parquet": "parquet",
-    "pq": "parquet",
-}
+FORMAT = click.Choice(list(FORMATS))
 _ENDING = re.compile(r"\.(\w+?)(\.(gz|bz2|zst|xz))?$", re.IGNORECASE)
 
-# The options that each kind of input takes, besides --columns.
+# The options that an input may take, besides --columns. Each format names its groups.
 _SPLITTING = {"split_size", "recursive", "storage_option"}
-_DECODING = {*_SPLITTING, "encoding", "on_error", "in_compression", "max_record_size"}
-_CSV = {
-    *("delimiter", "header", "header_rows", "quote", "escape", "null"),
-    *("skip_rows", "skip_after_header", "skip_footer", "empty_rows"),
-    *("decimal", "dayfirst", "earliest_year", "currency"),
+_GROUPS = {
+    "decoding": {"encoding", "on_error", "in_compression", "max_record_size"},
+    "typed": {"type"},
+    "delimited": {
+        *("delimiter", "header", "header_rows", "quote", "escape", "null"),
+        *("skip_rows", "skip_after_header", "skip_footer", "empty_rows"),
+        *("decimal", "dayfirst", "earliest_year", "currency"),
+    },
 }
 _SQL = {
     *("table", "query", "where", "split_by", "rows_per_split", "splits", "paging"),
     *("max_connections", "on_invalid", "row_security", "jars", "driver", "fetch_size"),
 }
-_TAKES = {
-    "text": _DECODING,
-    "jsonl": {*_DECODING, "type"},
-    "csv": {*_DECODING, *_CSV, "type"},
-    "parquet": {*_SPLITTING, "type"},
-    "SQL": {*_SQL, "type"},
-}
+_TAKES = {name: _SPLITTING.union(*map(_GROUPS.__getitem__, f.reads)) for name, f in FORMATS.items()}
+_TAKES["SQL"] = {*_SQL, "type"}
 # The readers' names for the flags that have others.
 _ARGUMENTS = {
     "type": "schema",
@@ -163,11 +152,11 @@ def read(
         if len(paths) + len(arguments.keys() & {"table", "query"}) != 2:
             raise UsageError("Name one database URL, and either --table or --query.")
         return etl.read_sql(*paths, columns=names, **arguments)
-    if kind == "text":
-        lines = etl.read_text(paths, **arguments)
-        return lines.select(*names) if names else lines
-    dataset: Dataset = getattr(etl, f"read_{kind}")(paths, columns=names, **arguments)
-    return dataset
+    read_files: Callable[..., Dataset] = getattr(etl, f"read_{kind}")
+    if "typed" in FORMATS[kind].reads:
+        return read_files(paths, columns=names, **arguments)
+    dataset = read_files(paths, **arguments)
+    return dataset.select(*names) if names else dataset
 
 
 def _format_of(paths: list[str], arguments: dict[str, Any]) -> str:
@@ -177,8 +166,8 @@ def _format_of(paths: list[str], arguments: dict[str, Any]) -> str:
         listing = {name: arguments[name] for name in arguments.keys() & _SPLITTING}
         files = etl.read_text(paths, **reader_arguments(listing)).plan()
         kinds = {FORMATS_BY_ENDING.get(endings(file.path)[0]) for file in files}
-    if kinds <= {None, "text"}:
-        return "csv" if arguments.keys() & {*_CSV, "type"} else "text"
+    if kinds <= {None, "text"}:  # Delimited files often have such names.
+        return "csv" if arguments.keys() & (_TAKES["csv"] - _TAKES["text"]) else "text"
     if len(kinds) > 1:
         found = " and ".join(sorted(kind or "other" for kind in kinds))
         raise UsageError(f"The input mixes {found} files. Choose with a glob, or give --from.")

@@ -1,20 +1,59 @@
-"""What an output format must do: write tables to a stream, and join its own files."""
+"""What an output format must do: write tables to a stream, join its files, and read them back."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, BinaryIO
+from dataclasses import dataclass
+from typing import Any, BinaryIO, ClassVar
 
 import pyarrow as pa
 
 from etl.errors import UsageError
+from etl.formats.reader import MakeReader
+from etl.storage.base import Status, Store
 
 Write = Callable[[pa.Table], None]
 
 
-class Format(ABC):
+@dataclass(frozen=True)
+class ReadBack:
+    """How to read an output's files: with a reader and its `schema=`, and then `restore`."""
+
+    make_reader: MakeReader
+    schema: pa.Schema | None
+    restore: Callable[[pa.Table], pa.Table] | None = None
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """What another tool's files show: a schema, or the numbers of fields that lines may have."""
+
+    schema: pa.Schema | None = None
+    widths: frozenset[int] = frozenset()
+
+
+class Readable(ABC):
+    """What an append or a merge needs to know of the files that an output already has."""
+
+    @abstractmethod
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        """Say how to get back the rows that were written. Only a merge should import a reader."""
+
+    def unreadable_option(self) -> str | None:
+        """Name an option with which `read_back` cannot work."""
+        return None
+
+    def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign | None:
+        """Look at another tool's files. Return None if new parts cannot be matched to them."""
+        return None
+
+
+class Format(Readable):
     """A file format with its options. Each is frozen and picklable."""
+
+    stores_schema: ClassVar[bool] = False
+    """Whether each file says what its columns are."""
 
     @property
     @abstractmethod

@@ -5,8 +5,8 @@ import dataclasses
 import gzip
 import lzma
 import shutil
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,8 @@ from typing import Any, BinaryIO, ClassVar
 import pyarrow as pa
 
 from etl.errors import EtlError, UsageError, unknown
-from etl.formats.base import Format, Write, require_names
+from etl.formats.base import Foreign, Format, Readable, ReadBack, Write, require_names
+from etl.storage.base import Status, Store
 from etl.values.spelling import UnwritableError
 
 ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
@@ -34,11 +35,16 @@ _RENDER_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
-class Style(ABC):
+class Style(Readable):
     """How rows are spelt."""
 
     name: ClassVar[str]
     ending: ClassVar[str] = ""
+    separators: ClassVar[tuple[str, ...]] = ()
+    """The options that hold a delimiter, a quote or an escape, which readers take only in ASCII."""
+
+    def unreadable_option(self) -> str | None:
+        return next((n for n in self.separators if not (getattr(self, n) or "").isascii()), None)
 
     def heading(self, schema: pa.Schema) -> bytes:
         """Return what comes before the first record."""
@@ -107,6 +113,15 @@ class Lines(Format):
         if not sink.tell():  # No bytes at all are not a valid archive.
             with self.writer(sink, schema, joined=True):
                 pass
+
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        return self.style.read_back(schema, partition_by)
+
+    def unreadable_option(self) -> str | None:
+        return self.style.unreadable_option()
+
+    def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign | None:
+        return self.style.inspect_foreign(store, parts)
 
     def _column(
         self, array: pa.Array, field: pa.Field, alone: bool, error: type[EtlError]

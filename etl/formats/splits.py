@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 
 from etl.storage.base import Block
 
+Partition = tuple[tuple[str, str | None], ...]
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+"""What stands for NULL in the name of a Hive partition folder."""
+
 _SLOP = 1.1
 _MANY_FILES = 32
 _FILES_PER_TASK = 1000
@@ -41,7 +45,7 @@ class FileSplit:
     version: str = field(repr=False)
     store: int = field(repr=False)
     key: str = field(repr=False)
-    partition: tuple[tuple[str, str | None], ...] = field(repr=False)
+    partition: Partition = field(repr=False)
 
     @property
     def end(self) -> int:

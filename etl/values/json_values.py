@@ -50,8 +50,10 @@ def spell(value: Any) -> str:
     return _quote(value)
 
 
-def from_json_text(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Convert strings that each hold one JSON value. Raise `ValueError` if one does not fit."""
+def parse_any(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Undo `spelling.to_text`, where nested values are JSON. Raise `ValueError` for a misfit."""
+    if not pa.types.is_nested(kind) or pa.types.is_run_end_encoded(kind):
+        return parsing.parse(column, kind)
     try:
         return build([None if text is None else parse(text) for text in column.to_pylist()], kind)
     except RecursionError:

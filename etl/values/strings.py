@@ -75,6 +75,11 @@ def fill(array: pa.Array, marker: str) -> pa.Array:
     return pc.coalesce(array, literal(marker)) if array.null_count else array
 
 
+def null_if(array: pa.Array, markers: Sequence[str]) -> pa.Array:
+    """Put NULL in the place of any of the markers."""
+    return pc.if_else(pc.is_in(array, texts(markers)), pa.nulls(1, array.type)[0], array)
+
+
 def amend(array: pa.Array, mask: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Apply `change` to the marked values only."""
     if not mask.true_count:

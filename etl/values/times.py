@@ -7,15 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.values.arrays import (
-    Vector,
-    byte_lengths,
-    is_true,
-    only,
-    present,
-    to_arrow,
-    to_numpy,
-)
+from etl.values.arrays import Vector, byte_lengths, is_true, only, present, to_arrow, to_numpy
 from etl.values.strings import try_arrow
 
 DAY = 86_400

@@ -4,9 +4,27 @@ import pickle
 
 import pyarrow as pa
 
-from etl.errors import EtlError
+import etl
+from etl.errors import WrongGuessError
 from etl.storage import resolve
 from etl.values.schema import empty_table
+
+
+def source_of(dataset):
+    (source,) = dataset._query.sources
+    return source
+
+
+def text_source(paths, **options):
+    return source_of(etl.read_text(paths, **options))
+
+
+def jsonl_source(paths, columns=None, schema=None, **options):
+    return source_of(etl.read_jsonl(paths, columns=columns, schema=schema, **options))
+
+
+def parquet_source(paths, columns=None, schema=None, **options):
+    return source_of(etl.read_parquet(paths, columns=columns, schema=schema, **options))
 
 
 def serial_map(function, items):
@@ -25,10 +43,8 @@ def read_guess(source):
 def read_all(source):
     try:
         return read_guess(source)
-    except EtlError:
-        if not source.provisional:
-            raise
-    return read_guess(source.settle(serial_map))
+    except WrongGuessError:
+        return read_guess(source.settle(serial_map))
 
 
 def put(url, data=b""):

@@ -7,11 +7,9 @@ import pyarrow as pa
 import pytest
 
 from etl.errors import EtlError
-from etl.formats.jsonl import source as jsonl_module
-from etl.formats.jsonl.source import JsonlSource
-from etl.formats.parquet.source import ParquetSource
-from tests.formats.parquet_files import save
-from tests.formats.reading import put, read_all, serial_map
+from etl.formats.jsonl import reader as jsonl_module
+from tests.formats.parquet.files import save
+from tests.formats.reading import jsonl_source, parquet_source, put, read_all, serial_map
 
 MB = 1 << 20
 ROWS = 4000
@@ -31,7 +29,7 @@ def batches(source):
 
 
 def jsonl(path, rows, schema=None, **options):
-    return JsonlSource(put(path, "\n".join(map(json.dumps, rows))), options, schema=schema)
+    return jsonl_source(put(path, "\n".join(map(json.dumps, rows))), schema=schema, **options)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +61,7 @@ def test_parquet_that_repeats_itself_comes_in_small_batches(tmp_path, make, opti
     count = len(column := make())
     path = save(tmp_path / "f", {"x": column}, **options)
     del column
-    rows, sizes, most = batches(ParquetSource(path, {}))
+    rows, sizes, most = batches(parquet_source(path))
     assert sum(rows) == count
     assert max(sizes) <= 8 * MB < sum(sizes) / 3
     assert most < 30 * MB
@@ -74,7 +72,7 @@ def test_long_values_after_many_short_ones_come_in_small_batches(tmp_path):
     indices = pa.array([None] * 100_000 + [0] * 100_000 + [1] * 20_000, pa.int32())
     column = pa.DictionaryArray.from_arrays(indices, ["", LONG[0]])
     path = save(tmp_path / "f", {"x": column}, store_schema=False)
-    rows, sizes, most = batches(ParquetSource(path, {}))
+    rows, sizes, most = batches(parquet_source(path))
     assert sum(rows) == len(column)
     assert max(sizes) <= 8 * MB
     assert most < 150 * MB
@@ -83,7 +81,7 @@ def test_long_values_after_many_short_ones_come_in_small_batches(tmp_path):
 def test_columns_that_a_parquet_file_lacks_count_too(tmp_path):
     schema = pa.schema({f"c{n}": pa.int64() for n in range(200)})
     path = save(tmp_path / "f", {"c0": range(20_000)})
-    rows, sizes, _ = batches(ParquetSource(path, {}, schema=schema))
+    rows, sizes, _ = batches(parquet_source(path, schema=schema))
     assert sum(rows) == 20_000
     assert max(sizes) <= 8 * MB
 

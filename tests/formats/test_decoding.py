@@ -30,7 +30,7 @@ def test_the_mark_names_the_encoding(tmp_path, encoding, options):
 
 @pytest.mark.parametrize("header", [None, False])
 def test_each_file_has_its_own_mark(tmp_path, monkeypatch, header):
-    monkeypatch.setattr("etl.formats.csv.reader.LOOK_BACK", 3)
+    monkeypatch.setattr("etl.formats.csv.spans.LOOK_BACK", 3)
     text = CSV.partition("\n")[2] if header is False else CSV
     for name in ("utf-8-sig", "utf-16", "utf-8"):
         put(tmp_path / name, text.encode(name))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from etl.values.spelling import UnwritableError, to_json, to_text
-from tests.formats.writing.tables import TEXT, UUID
+from tests.formats.tables import TEXT, UUID
 
 
 def spelt(values, kind):

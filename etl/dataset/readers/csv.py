@@ -1,12 +1,14 @@
 """Read CSV and other delimited text."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, Unpack
 
 from etl.dataset import Dataset
 from etl.formats.csv.options import CsvOptions
-from etl.formats.csv.source import CsvSource
+from etl.formats.csv.reader import CsvReader
 from etl.formats.options import FileArguments, Paths
+from etl.sources.files.source import FileSource
 from etl.values.schema import SchemaLike
 
 
@@ -108,4 +110,4 @@ def read_csv(
         earliest_year=earliest_year,
         encoding=encoding,
     )
-    return Dataset(CsvSource(paths, options, csv, columns, schema))
+    return Dataset(FileSource(partial(CsvReader, options=csv), paths, options, columns, schema))

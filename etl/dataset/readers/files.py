@@ -1,14 +1,17 @@
 """Read text, JSON Lines and Parquet files."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Unpack, cast
 
 from etl.dataset import Dataset
 from etl.errors import UsageError, unknown
-from etl.formats.jsonl.source import JsonlSource
+from etl.formats.decoding import check_encoding
+from etl.formats.jsonl.reader import JsonlReader
 from etl.formats.options import FileArguments, Paths, SplitArguments
-from etl.formats.parquet.source import ParquetSource
-from etl.formats.text.source import TextSource
+from etl.formats.parquet.reader import ParquetReader
+from etl.formats.text.reader import TextReader, check_delimiter
+from etl.sources.files.source import FileSource
 from etl.values.schema import SchemaLike
 
 
@@ -51,15 +54,15 @@ def read_text(
     >>> etl.read_text("poem.txt", with_offset=True).to_arrow().to_pydict()
     {'line': ['to be or not to be', 'to see', 'or not'], 'offset': [0, 19, 26]}
     """
-    source = TextSource(
-        paths,
-        options,
+    encoding = check_encoding(encoding)
+    reader = partial(
+        TextReader,
         encoding=encoding,
-        delimiter=delimiter,
+        delimiter=check_delimiter(delimiter, encoding),
         with_offset=with_offset,
         with_path=with_path,
     )
-    return Dataset(source)
+    return Dataset(FileSource(reader, paths, options))
 
 
 def read_jsonl(
@@ -91,7 +94,8 @@ def read_jsonl(
     >>> etl.read_jsonl("events.jsonl").to_arrow().to_pylist()
     [{'id': 1, 'tags': None}, {'id': 2, 'tags': ['new']}]
     """
-    return Dataset(JsonlSource(paths, options, columns=columns, schema=schema, encoding=encoding))
+    reader = partial(JsonlReader, encoding=check_encoding(encoding))
+    return Dataset(FileSource(reader, paths, options, columns, schema))
 
 
 def read_parquet(
@@ -122,4 +126,4 @@ def read_parquet(
     """
     for name in options.keys() - SplitArguments.__annotations__:
         raise UsageError(unknown("option", name, SplitArguments.__annotations__))
-    return Dataset(ParquetSource(paths, cast(FileArguments, options), columns, schema))
+    return Dataset(FileSource(ParquetReader, paths, cast(FileArguments, options), columns, schema))

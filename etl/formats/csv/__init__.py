@@ -1,1 +1,1 @@
-"""Delimited text: record boundaries, dialect and header detection, and column types."""
+"""Delimited text: record boundaries, structure and header detection, and column types."""

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from etl.formats.csv.dialect import Dialect
 from etl.formats.csv.plain import Grid
-from etl.formats.csv.records import Block, Flaw, Scan
+from etl.formats.csv.records import BadRecord, Block, Scan
+from etl.formats.csv.structure import Structure
 from etl.formats.csv.syntax import LF
 from etl.formats.decoding import undecodable
 from etl.values.arrays import Positions
@@ -22,20 +22,22 @@ _ESCAPED_CR = 0xFD  # What `Scan.masked` shows for a CR that is data.
 
 
 @dataclass(frozen=True)
-class Sifted:
+class Triage:
     """The records of a block, and which of them are rows."""
 
     block: Block
     starts: Positions
     stops: Positions
     rows: Positions
-    flaws: list[Flaw]
+    bad_records: list[BadRecord]
     empty_rows: int
 
-    def flaw(self, row: int, reason: str, column: str) -> Flaw:
+    def bad_value(self, row: int, reason: str, column: str) -> BadRecord:
         """Describe a row that has a bad value."""
         start, stop = self.starts[self.rows[row]], self.stops[self.rows[row]]
-        return Flaw(self.block.offset + int(start), reason, column, self.block.data[start:stop])
+        return BadRecord(
+            self.block.offset + int(start), reason, column, self.block.data[start:stop]
+        )
 
     def clean(self) -> bytes:
         """Return the rows alone, each ended by LF."""
@@ -45,47 +47,53 @@ class Sifted:
         return data[_within(len(data), starts, stops + 1)].tobytes()
 
 
-Hints = Mapping[str, tuple[pa.DataType, str]]
+TypeHints = Mapping[str, tuple[pa.DataType, str]]
 """The type and the decimal mark of the columns whose text is of no further use."""
 
 
 def parse(
-    block: Block, dialect: Dialect, null: Sequence[str], columns: Sequence[str], hints: Hints
-) -> tuple[pa.Table, Sifted | None]:
-    """Return some columns of a block's good rows, and the sifting if that was needed.
+    block: Block,
+    structure: Structure,
+    null: Sequence[str],
+    columns: Sequence[str],
+    hints: TypeHints,
+) -> tuple[pa.Table, Triage | None]:
+    """Return some columns of a block's good rows, and their triage if that was needed.
 
     A column is text, or may already be of the type that `hints` gives it.
     """
-    data, width = block.data, len(dialect.names)
-    if not (block.irregular or dialect.trailing) and is_utf8(data):
+    data, width = block.data, len(structure.names)
+    if not (block.irregular or structure.trailing) and is_utf8(data):
         grid = block.grid if list(null) == [""] else None
-        if grid and grid.width == width and not (dialect.skip_empty and grid.has_empty_row()):
-            return _from_grid(grid, dialect, columns, hints), None
-        if not (dialect.skip_empty and dialect.syntax.delimiter * (width - 1) in data):
+        if grid and grid.width == width and not (structure.skip_empty and grid.has_empty_row()):
+            return _from_grid(grid, structure, columns, hints), None
+        if not (structure.skip_empty and structure.syntax.delimiter * (width - 1) in data):
             with suppress(pa.ArrowInvalid):
-                return _read(data, dialect, null, columns), None
-    sifted = sift(block, dialect)
-    return _read(sifted.clean(), dialect, null, columns), sifted
+                return _read(data, structure, null, columns), None
+    triaged = triage(block, structure)
+    return _read(triaged.clean(), structure, null, columns), triaged
 
 
-def _from_grid(grid: Grid, dialect: Dialect, columns: Sequence[str], hints: Hints) -> pa.Table:
-    places = {name: index for index, name in enumerate(dialect.names)}
+def _from_grid(
+    grid: Grid, structure: Structure, columns: Sequence[str], hints: TypeHints
+) -> pa.Table:
+    places = {name: index for index, name in enumerate(structure.names)}
     arrays = [grid.column(places[name], *hints.get(name, ())) for name in columns]
     return pa.Table.from_arrays(arrays, list(columns))
 
 
-def sift(block: Block, dialect: Dialect) -> Sifted:
-    """Sort a block's records into rows, empty rows and flaws."""
-    scan = Scan(block.data, dialect.syntax)
+def triage(block: Block, structure: Structure) -> Triage:
+    """Sort a block's records into rows, empty rows and bad ones."""
+    scan = Scan(block.data, structure.syntax)
     starts, stops = scan.records
-    delimiters = scan.unquoted(dialect.syntax.delimiter[0])
+    delimiters = scan.unquoted(structure.syntax.delimiter[0])
     counts = np.searchsorted(delimiters, stops) - np.searchsorted(delimiters, starts) + 1
-    width = len(dialect.names) + dialect.trailing
+    width = len(structure.names) + structure.trailing
     bare = stops - starts == counts - 1
     ragged = counts != width
-    if dialect.trailing:
+    if structure.trailing:
         ragged |= ~np.isin(stops - 1, delimiters)
-    empty = bare & (counts > 1) & dialect.skip_empty
+    empty = bare & (counts > 1) & structure.skip_empty
     blank = empty | (bare & (counts == 1) & ragged)
 
     problems: dict[int, tuple[str, int | None]] = {}
@@ -97,21 +105,21 @@ def sift(block: Block, dialect: Dialect) -> Sifted:
         if counts[record] == 1 and block.data[starts[record] : stops[record]].isspace():
             blank[record] = True
         else:
-            problems.setdefault(record, (_ragged(int(counts[record]), dialect), None))
+            problems.setdefault(record, (_ragged(int(counts[record]), structure), None))
 
-    flaws = []
+    bad_records = []
     for record, (reason, index) in sorted(problems.items()):
-        column = dialect.names[index] if index is not None and dialect.names[index:] else None
+        column = structure.names[index] if index is not None and structure.names[index:] else None
         text = block.data[starts[record] : stops[record]]
-        flaws.append(Flaw(block.offset + int(starts[record]), reason, column, text))
+        bad_records.append(BadRecord(block.offset + int(starts[record]), reason, column, text))
         blank[record] = True
-    return Sifted(block, starts, stops, np.flatnonzero(~blank), flaws, int(empty.sum()))
+    return Triage(block, starts, stops, np.flatnonzero(~blank), bad_records, int(empty.sum()))
 
 
-def joined_rows(block: Block, dialect: Dialect) -> int:
+def joined_rows(block: Block, structure: Structure) -> int:
     """Count the lines that would be rows of their own if quotes were ordinary characters."""
-    data, syntax = block.data, dialect.syntax
-    if not (syntax.quote and syntax.quote in data and dialect.names[1:]):
+    data, syntax = block.data, structure.syntax
+    if not (syntax.quote and syntax.quote in data and structure.names[1:]):
         return 0
     if block.grid and block.grid.rows >= data.count(LF):
         return 0
@@ -122,13 +130,13 @@ def joined_rows(block: Block, dialect: Dialect) -> int:
         places = np.flatnonzero(scan.bytes == byte)
         return places.searchsorted(stops) - places.searchsorted(starts)
 
-    breaks, width = in_each_record(LF), len(dialect.names) + dialect.trailing
+    breaks, width = in_each_record(LF), len(structure.names) + structure.trailing
     return int(breaks[in_each_record(syntax.delimiter[0]) == (breaks + 1) * (width - 1)].sum())
 
 
-def _ragged(count: int, dialect: Dialect) -> str:
-    delimiter, width = dialect.syntax.delimiter.decode(), len(dialect.names)
-    ending = f" and a closing {delimiter!r}" if dialect.trailing else ""
+def _ragged(count: int, structure: Structure) -> str:
+    delimiter, width = structure.syntax.delimiter.decode(), len(structure.names)
+    ending = f" and a closing {delimiter!r}" if structure.trailing else ""
     title = ", or skip_rows= if the file begins with a title" if width < count else ""
     return (
         f"the row has {count} field{'s' * (count != 1)}, but should have {width}{ending}. "
@@ -144,7 +152,7 @@ def _broken_text(data: bytes, scan: Scan) -> Iterator[tuple[int, str]]:
             except UnicodeDecodeError as error:
                 yield start + error.start, undecodable(error, "utf-8")
     advice = "Correct it, or pass escape= or quote=None if the file does not double its quotes."
-    for at in scan.strays.tolist():
+    for at in scan.early_closes.tolist():
         yield at, f"a quote is not closed, or text follows the closing quote. {advice}"
     if len(scan.edges) % 2:
         yield (
@@ -155,8 +163,10 @@ def _broken_text(data: bytes, scan: Scan) -> Iterator[tuple[int, str]]:
         yield len(data) - 1, "the file ends in an escape character. It may be cut off."
 
 
-def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[str]) -> pa.Table:
-    syntax = dialect.syntax
+def _read(
+    data: bytes, structure: Structure, null: Sequence[str], columns: Sequence[str]
+) -> pa.Table:
+    syntax = structure.syntax
     markers = [marker.encode() for marker in null]
     if not data:
         return pa.table({name: pa.nulls(0, pa.string()) for name in columns})
@@ -168,10 +178,10 @@ def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[
         spaces = after[scan.bytes.take(after, mode="clip") == ord(" ")]
         data = np.delete(np.frombuffer(data, np.uint8), spaces).tobytes()
     if syntax.escape:
-        data, markers = _mark_nulls(data, dialect, markers), [bytes([_NULL])]
+        data, markers = _mark_nulls(data, structure, markers), [bytes([_NULL])]
     data = b"-\n" + data  # Arrow would take U+FEFF at the front of its input for no part of it.
-    width = len(dialect.names) + dialect.trailing
-    place = {name: str(index) for index, name in enumerate(dialect.names)}
+    width = len(structure.names) + structure.trailing
+    place = {name: str(index) for index, name in enumerate(structure.names)}
     chosen = [place[name] for name in columns]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
@@ -200,14 +210,14 @@ def _read(data: bytes, dialect: Dialect, null: Sequence[str], columns: Sequence[
     return table.rename_columns(list(columns))
 
 
-def _mark_nulls(data: bytes, dialect: Dialect, markers: Sequence[bytes]) -> bytes:
+def _mark_nulls(data: bytes, structure: Structure, markers: Sequence[bytes]) -> bytes:
     r"""Rewrite what only the escaped text can tell: Arrow would see `\N` and `N` alike."""
-    syntax = dialect.syntax
+    syntax = structure.syntax
     scan = Scan(data, syntax)
     raw = np.frombuffer(data, np.uint8)
     delimiters = scan.unquoted(syntax.delimiter[0])
     starts, stops = scan.records
-    if len(dialect.names) + dialect.trailing > 1:
+    if len(structure.names) + structure.trailing > 1:
         starts, stops = starts[starts < stops], stops[starts < stops]
     starts = np.sort(np.concatenate([starts, delimiters + 1]), kind="stable")
     stops = np.sort(np.concatenate([stops, delimiters]), kind="stable")
@@ -224,7 +234,7 @@ def _mark_nulls(data: bytes, dialect: Dialect, markers: Sequence[bytes]) -> byte
         *(syntax.quote + each + syntax.quote for each in markers if each),
     }
     nulls = np.concatenate([np.empty(0, np.int64), *map(fields_equal, spellings)])
-    emptied = np.union1d(nulls, fields_equal(syntax.escape + b" ")) if dialect.unload else nulls
+    emptied = np.union1d(nulls, fields_equal(syntax.escape + b" ")) if structure.unload else nulls
     kept = ~_within(len(raw), starts[emptied], stops[emptied])
     returns = np.flatnonzero(scan.bytes == _ESCAPED_CR)
     places = np.concatenate([starts[nulls], returns])

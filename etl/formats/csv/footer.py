@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from etl.formats.csv.dialect import Dialect
-from etl.formats.csv.records import Block, Flaw, Scan
+from etl.formats.csv.records import BadRecord, Block, Scan
+from etl.formats.csv.structure import Structure
 from etl.formats.csv.syntax import Syntax
 from etl.values.arrays import Positions
 
@@ -63,7 +63,7 @@ def _shortened(block: Block, size: int) -> Block:
     return Block(block.offset, block.data[:size], block.irregular, None)
 
 
-class Total(Flaw):
+class Total(BadRecord):
     """A last row that would read as data, but looks like a footer."""
 
 
@@ -90,12 +90,14 @@ def find_total(data: bytes, end: int, delimiter: bytes) -> Total | None:
     return Total(end - len(tail) + rows.rindex(line), f'the last row begins with "{match[1]}".')
 
 
-def footer_advice(before: bytes, rest: bytes, dialect: Dialect, skipped: int) -> str:
+def footer_advice(before: bytes, rest: bytes, structure: Structure, skipped: int) -> str:
     """Name `skip_footer` for a bad record between these bytes, unless a whole row follows it."""
-    delimiter, lines = dialect.syntax.delimiter, rest.rstrip(b"\r\n").splitlines()
+    delimiter, lines = structure.syntax.delimiter, rest.rstrip(b"\r\n").splitlines()
     below = lines[1 : max(len(lines) - skipped, 0)]
     later = (line for line in below if without_notes(line, delimiter))
-    if len(rest) >= TAIL or any(each.count(delimiter) >= len(dialect.names) - 1 for each in later):
+    if len(rest) >= TAIL or any(
+        each.count(delimiter) >= len(structure.names) - 1 for each in later
+    ):
         return ""
     total = find_total(before, len(before), delimiter)
     count = len(lines) + (len(before[total.offset :].splitlines()) if total else 0)

@@ -10,7 +10,7 @@ from itertools import pairwise, zip_longest
 import numpy as np
 
 from etl.formats.csv.options import CsvOptions
-from etl.formats.csv.records import Flaw, Scan
+from etl.formats.csv.records import BadRecord, Scan
 from etl.formats.csv.syntax import Syntax
 
 _MOST_ROWS = 100
@@ -158,7 +158,7 @@ def is_header(row: Row, below: Sequence[Row]) -> bool | None:
 
 
 def refuse_subheader(header: Sequence[Row], row: Row, below: Sequence[Row]) -> None:
-    """Raise `Flaw` if the row under a header holds units or more names, to all appearances."""
+    """Raise `BadRecord` if the row under a header holds units or more names, to all appearances."""
     names, alike, _ = compare(row, below)
     gaps = sum(bool(b and not a) for a, b in zip(header[-1].cells[1:], row.cells[1:], strict=False))
     keyless = not row.kinds[0] and all(each.kinds[0] for each in below)
@@ -170,7 +170,7 @@ def refuse_subheader(header: Sequence[Row], row: Row, below: Sequence[Row]) -> N
             if alike or not names:
                 break
             last = more
-        raise Flaw(
+        raise BadRecord(
             row.start,
             "the row under the header seems to hold units or more names. Pass skip_after_header="
             f"{last.number - header[-1].number} to pass over it, header_rows="
@@ -180,7 +180,7 @@ def refuse_subheader(header: Sequence[Row], row: Row, below: Sequence[Row]) -> N
 
 
 def count_title_rows(rows: Sequence[Row], expected: Sequence[str], header_rows: int) -> int:
-    """Count the rows above the header. Raise `Flaw` if they might belong to a table."""
+    """Count the rows above the header. Raise `BadRecord` if they might belong to a table."""
     width = usual_width(rows)[1]
     width -= ends_in_delimiter(rows, width - 1)
     wide = [len(row.cells) >= width for row in rows]
@@ -209,7 +209,7 @@ def count_title_rows(rows: Sequence[Row], expected: Sequence[str], header_rows: 
     if not named and (wide[0] or (not rows[0].cells[1:] and rows[0].cells[0].isidentifier())):
         return 0
     upper = f", header_rows={top + 1} if they are part of the header" * wide[0]
-    raise Flaw(
+    raise BadRecord(
         rows[top].start,
         f"the row has {len(header.cells)} fields and looks like a header, but the {top} row(s) "
         f"above it may be part of a table. Pass skip_rows={rows[top].number} if they are a title"

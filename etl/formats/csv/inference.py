@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from etl.formats.csv import dates, numbers
-from etl.formats.csv.values import BOOLEANS, Reading, Style, number_text
+from etl.formats.csv.conversion import BOOLEANS, Conversion, Locale, number_text
 from etl.values.parsing import parse_usual
 from etl.values.strings import all_match
 
@@ -67,26 +67,26 @@ def merge(parts: Iterable[Mapping[str, Evidence]]) -> dict[str, Evidence]:
     return merged
 
 
-def observe(values: pa.Array, style: Style) -> Evidence:
+def observe(values: pa.Array, locale: Locale) -> Evidence:
     """Find the traits of a batch of text."""
     if values.null_count == len(values):
         return Evidence()
-    values = style.tidy(values).drop_null().unique()
+    values = locale.tidy(values).drop_null().unique()
     if not len(values):
         return Evidence()
-    if (evidence := _observe_numbers(values, style)).traits:
+    if (evidence := _observe_numbers(values, locale)).traits:
         return evidence
     if all_match(values, BOOLEANS):
         return Evidence(frozenset(["bool"]))
-    return _observe_dates(values, style)
+    return _observe_dates(values, locale)
 
 
-def _observe_dates(values: pa.Array, style: Style) -> Evidence:
+def _observe_dates(values: pa.Array, locale: Locale) -> Evidence:
     traits: set[str] = set()
-    earliest_year = style.options.earliest_year
+    earliest_year = locale.options.earliest_year
     if earliest_year or all_match(values, r".*\d{4}.*"):
         fixed = dates.iso(values, "fixed order", earliest_year)
-        for order in style.orders:
+        for order in locale.orders:
             text = dates.iso(values, order, earliest_year) if fixed is None else fixed
             for kind in dates.TYPES if text is not None else ():
                 if parse_usual(text, kind) is not None:
@@ -94,13 +94,13 @@ def _observe_dates(values: pa.Array, style: Style) -> Evidence:
     return Evidence(frozenset(traits))
 
 
-def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
+def _observe_numbers(values: pa.Array, locale: Locale) -> Evidence:
     # A file with commas between its fields may share a column with one that has decimal commas.
-    notations = style.notations if style.options.decimal else (*numbers.UNNAMED, *numbers.GROUPED)
+    notations = locale.notations if locale.options.decimal else (*numbers.UNNAMED, *numbers.GROUPED)
     if numbers.is_bare(values):
         texts = dict.fromkeys(notations, values)
     else:
-        texts = {n: text for n in notations if (text := number_text(values, n, style)) is not None}
+        texts = {n: text for n in notations if (text := number_text(values, n, locale)) is not None}
     if texts and parse_usual(values, pa.float64()) is None:
         texts = {
             n: text for n, text in texts.items() if parse_usual(text, pa.float64()) is not None
@@ -112,8 +112,8 @@ def _observe_numbers(values: pa.Array, style: Style) -> Evidence:
     for notation in texts.keys() & numbers.GROUPED:
         own = kinds if texts[notation] is text else _number_kinds(texts[notation])
         traits.update(f"{notation}: {kind}" for kind in own)
-    if not style.options.decimal:
-        traits |= _doubts(values, "int" in kinds and "point" in texts, "point" in texts, style)
+    if not locale.options.decimal:
+        traits |= _doubts(values, "int" in kinds and "point" in texts, "point" in texts, locale)
     if not numbers.fits_decimal(text):
         return Evidence(frozenset(traits))
     whole, scale = numbers.digits(text)
@@ -125,11 +125,11 @@ def _number_kinds(text: pa.Array) -> list[str]:
     return [kind for kind, convert in converters.items() if convert(text) is not None]
 
 
-def _doubts(values: pa.Array, integers: bool, pointed: bool, style: Style) -> set[str]:
+def _doubts(values: pa.Array, integers: bool, pointed: bool, locale: Locale) -> set[str]:
     """Find the traits of numbers whose marks might mean something else."""
     if integers:
         return {THOUSANDS}
-    if pointed and style.delimiter == b",":
+    if pointed and locale.delimiter == b",":
         return set()
     patterns = {
         THOUSANDS: rf"-?\d+|{numbers.MAYBE_THOUSANDS}|{numbers.SPACED}",
@@ -139,10 +139,10 @@ def _doubts(values: pa.Array, integers: bool, pointed: bool, style: Style) -> se
     return {trait for trait, pattern in patterns.items() if all_match(values, pattern)}
 
 
-def decide(evidence: Mapping[str, Evidence], delimiter: bytes) -> dict[str, Reading]:
+def decide(evidence: Mapping[str, Evidence], delimiter: bytes) -> dict[str, Conversion]:
     """Choose how to read each column. 1,234 and 1.234 are read as the other columns suggest."""
-    readings = {name: _decide(each, numbers.NOTATIONS) for name, each in evidence.items()}
-    sure = [r for r in readings.values() if not r.doubt and (r.type, r.spelling) != _INTEGERS]
+    conversions = {name: _decide(each, numbers.NOTATIONS) for name, each in evidence.items()}
+    sure = [r for r in conversions.values() if not r.doubt and (r.type, r.spelling) != _INTEGERS]
     marks = {numbers.MARKS[r.spelling] for r in sure if r.spelling in numbers.MARKS}
     if marks == {","}:
         notations = ["comma", "comma, grouped"]
@@ -151,34 +151,34 @@ def decide(evidence: Mapping[str, Evidence], delimiter: bytes) -> dict[str, Read
         notations = ["point"] if delimiter == b";" else ["point", "point, grouped"]
     else:
         notations = ["point"] if not marks and delimiter in _BY_PROGRAMS else []
-    for name, each in readings.items():
+    for name, each in conversions.items():
         if each.doubt == THOUSANDS:
             address = _ADDRESS in (evidence[name].traits or ())
-            reading = _decide(evidence[name], () if address else notations)
-            readings[name] = replace(reading, doubt=THOUSANDS)
-    return readings
+            conversion = _decide(evidence[name], () if address else notations)
+            conversions[name] = replace(conversion, doubt=THOUSANDS)
+    return conversions
 
 
-def _decide(evidence: Evidence, notations: Iterable[str]) -> Reading:
+def _decide(evidence: Evidence, notations: Iterable[str]) -> Conversion:
     traits = evidence.traits or frozenset()
     if "bool" in traits:
-        return Reading(pa.bool_())
+        return Conversion(pa.bool_())
     if notation := next((each for each in notations if each in traits), None):
         doubt = THOUSANDS if traits & {THOUSANDS, _DOTTED, _ADDRESS} else None
         if notation in numbers.GROUPED:
             for kind, name in ((pa.int64(), "int"), (pa.float64(), "float")):
                 if f"{notation}: {name}" in traits:
-                    return Reading(kind, notation, doubt=doubt)
+                    return Conversion(kind, notation, doubt=doubt)
         elif "int" in traits:
-            return Reading(pa.int64(), notation)
+            return Conversion(pa.int64(), notation)
         elif "float" in traits:
-            return Reading(pa.float64(), notation, doubt=doubt)
+            return Conversion(pa.float64(), notation, doubt=doubt)
         elif "decimal" in traits and evidence.whole_digits + evidence.scale <= _PRECISION:
-            return Reading(pa.decimal128(_PRECISION, evidence.scale), notation, doubt=doubt)
+            return Conversion(pa.decimal128(_PRECISION, evidence.scale), notation, doubt=doubt)
     for kind in dates.TYPES:
         orders = [order for order in dates.ORDERS if f"{order}: {kind}" in traits]
         if orders == ["day first", "month first"]:
-            return Reading(pa.string(), doubt=DAY_OR_MONTH)
+            return Conversion(pa.string(), doubt=DAY_OR_MONTH)
         if orders:
-            return Reading(kind, orders[0])
-    return Reading(pa.string())
+            return Conversion(kind, orders[0])
+    return Conversion(pa.string())

@@ -19,46 +19,32 @@ class CsvOptions:
     If `written`, the files are one of this package's outputs, and nothing needs tidying.
     """
 
-    delimiter: str | None
-    header: bool | None
-    names: tuple[str, ...] | None
-    header_rows: int
-    skip_rows: int | None
-    skip_after_header: int | None
-    skip_footer: int | None
-    empty_rows: str | None
-    quote: str | None
-    escape: str | None
-    null: tuple[str, ...]
-    decimal: str | None
-    currency: str | None
-    dayfirst: bool | None
-    earliest_year: int | None
-    encoding: str
+    delimiter: str | None = None
+    header: bool | None = None
+    names: tuple[str, ...] | None = None
+    header_rows: int = 1
+    skip_rows: int | None = None
+    skip_after_header: int | None = None
+    skip_footer: int | None = None
+    empty_rows: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    null: tuple[str, ...] = ("",)
+    decimal: str | None = None
+    currency: str | None = None
+    dayfirst: bool | None = None
+    earliest_year: int | None = None
+    encoding: str = "utf-8"
     written: bool = False
 
     @classmethod
     def of(
-        cls,
-        *,
-        delimiter: str | None,
-        header: bool | Sequence[str] | None,
-        header_rows: int = 1,
-        skip_rows: int | None,
-        skip_after_header: int | None = None,
-        skip_footer: int | None = None,
-        empty_rows: str | None,
-        quote: str | None,
-        escape: str | None,
-        null: str | Sequence[str] | None,
-        decimal: str | None,
-        currency: str | None = None,
-        dayfirst: bool | None,
-        earliest_year: int | None = None,
-        encoding: str,
+        cls, header: bool | Sequence[str] | None, null: str | Sequence[str] | None, **others: Any
     ) -> "CsvOptions":
-        """Check the arguments of `read_csv` and fill in the defaults."""
-        _check_marks({"delimiter": delimiter, "quote": quote or None, "escape": escape or None})
+        """Check the arguments of `read_csv`. The `others` are named as the fields are."""
+        given = cls(**others)
+        quote, escape, currency = given.quote or None, given.escape or None, given.currency
+        _check_marks({"delimiter": given.delimiter, "quote": quote, "escape": escape})
         names = None
         if header is not None and not isinstance(header, bool):
             names = _texts(header)
@@ -72,12 +58,12 @@ class CsvOptions:
         markers = _texts([null] if isinstance(null, str) else null)
         if markers is None:
             raise UsageError(f'null= takes text or a list, such as ["", "n/a"], not {null!r}.')
-        _check_number("header_rows", header_rows or 0, 1, _MOST_HEADER_ROWS)
-        _check_number("skip_after_header", skip_after_header, 0, _MOST_HEADER_ROWS)
-        _check_number("skip_rows", skip_rows, 0)
-        _check_number("skip_footer", skip_footer, 0)
-        _check_number("earliest_year", earliest_year, 1000, 9900)
-        if header_rows > 1 or skip_after_header:
+        _check_number("header_rows", given.header_rows or 0, 1, _MOST_HEADER_ROWS)
+        _check_number("skip_after_header", given.skip_after_header, 0, _MOST_HEADER_ROWS)
+        _check_number("skip_rows", given.skip_rows, 0)
+        _check_number("skip_footer", given.skip_footer, 0)
+        _check_number("earliest_year", given.earliest_year, 1000, 9900)
+        if given.header_rows > 1 or given.skip_after_header:
             if header not in (None, True):
                 raise UsageError(
                     "header_rows= and skip_after_header= need a file with a header. To pass over "
@@ -86,28 +72,19 @@ class CsvOptions:
             header = True
         if currency is not None and not (isinstance(currency, str) and _SYMBOL.fullmatch(currency)):
             raise UsageError(f'currency= takes a symbol, such as "$" or "EUR", not {currency!r}.')
-        if empty_rows not in (None, "keep", "skip"):
-            raise UsageError(f'empty_rows= takes "keep" or "skip", not {empty_rows!r}.')
-        if decimal not in (None, ".", ","):
-            raise UsageError(f'decimal= takes "." or ",", not {decimal!r}.')
-        return cls(
-            delimiter=delimiter,
+        if given.empty_rows not in (None, "keep", "skip"):
+            raise UsageError(f'empty_rows= takes "keep" or "skip", not {given.empty_rows!r}.')
+        if given.decimal not in (None, ".", ","):
+            raise UsageError(f'decimal= takes "." or ",", not {given.decimal!r}.')
+        return replace(
+            given,
             header=None if header is None else header is True,
             names=names,
-            header_rows=header_rows,
-            skip_rows=skip_rows,
-            skip_after_header=skip_after_header,
-            skip_footer=skip_footer,
-            empty_rows=empty_rows,
-            quote=quote or None,
+            quote=quote,
             # Some tools call doubling a quote escaping it. Doubled quotes are always understood.
-            escape=None if escape == quote else escape or None,
+            escape=None if escape == quote else escape,
             null=markers,
-            decimal=decimal,
-            currency=currency,
-            dayfirst=dayfirst,
-            earliest_year=earliest_year,
-            encoding=check_encoding(encoding),
+            encoding=check_encoding(given.encoding),
         )
 
     def as_written(self, recorded: Mapping[str, Any]) -> "CsvOptions":

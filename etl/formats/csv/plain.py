@@ -21,7 +21,7 @@ KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else 
 
 _TEXT, _INTEGER, _FLOAT, _DECIMAL, _DATE = range(5)
 _DIGITS = 18  # So many always fit 64 bits.
-_SPARE = 32  # The kernel writes past the end of what it fills.
+_OVERRUN = 32  # The kernel writes past the end of what it fills.
 _LONGEST = 1 << 30
 _STRING = pa.string()
 
@@ -41,7 +41,7 @@ class Grid:
         odd = syntax.escape or syntax.padded or syntax.lf_only
         if KERNEL is None or odd or len(data) > _LONGEST:
             return None
-        bounds = np.empty(len(data) + _SPARE, np.int32)
+        bounds = np.empty(len(data) + _OVERRUN, np.int32)
         bounds[0] = -1
         marks = syntax.delimiter[0], _quote(syntax)
         size, fields, lines = KERNEL.find_fields(data, *marks, bounds[1:])
@@ -72,7 +72,7 @@ class Grid:
         """
         if (values := self._typed(place, kind, mark)) is None:
             spans = self.bounds[place + 1 :: self.width] - self.bounds[place : -1 : self.width]
-            values = self._read(place, _STRING, (_TEXT, 0, _DIGITS, 0), int(spans.sum()) + _SPARE)
+            values = self._read(place, _STRING, (_TEXT, 0, _DIGITS, 0), int(spans.sum()) + _OVERRUN)
         return values
 
     def _typed(self, place: int, kind: pa.DataType, mark: str) -> pa.Array | None:

@@ -1,225 +1,300 @@
-"""Read the blocks of records that one split owns."""
+"""Read CSV: guess types and record starts, check the guess, and settle it if need be."""
 
-import dataclasses
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from itertools import chain
-from typing import BinaryIO
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
-from etl.errors import EtlError
-from etl.formats.csv.dialect import DELIMITERS, Dialect, Expected, sniff
-from etl.formats.csv.footer import (
-    TAIL,
-    Footer,
-    Total,
-    cut_footer,
-    find_total,
-    footer_advice,
-    without_notes,
-)
+import pyarrow as pa
+
+from etl import counters
+from etl.attempt import Rejected, current, reject, report
+from etl.errors import UsageError, WrongGuessError
+from etl.formats.csv import notes, spans
+from etl.formats.csv.conversion import Conversion, Locale
+from etl.formats.csv.fields import joined_rows
+from etl.formats.csv.inference import THOUSANDS, Evidence, decide, merge
 from etl.formats.csv.options import CsvOptions
-from etl.formats.csv.records import Block, Flaw, align, blocks, require_few_fields, too_long
-from etl.formats.decoding import Encoded
-from etl.formats.options import FileOptions
+from etl.formats.csv.records import BadRecord
+from etl.formats.csv.rows import Rows, read_rows
+from etl.formats.csv.spans import FirstFile, Span, Spans
+from etl.formats.csv.structure import Expected, Structure
+from etl.formats.csv.survey import RecordStarts, Summary, survey
+from etl.formats.reader import Known, MakeReader, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
-from etl.formats.stream import chunks, portions
+from etl.source import Guess, ParallelMap
+from etl.values.schema import no_columns, require_columns
+from etl.values.spelling import is_text
 
-HEAD = 64 << 10
-LOOK_BACK = 64 << 10
-_LONG_HEAD = 1 << 20
-_LONGER = (4 << 20, 16 << 20)
-_ENOUGH_LINES = 5
-
-
-@dataclass(frozen=True)
-class Model:
-    """The first file's layout, and its text up to the first row. Other files are held to it."""
-
-    path: str
-    dialect: Dialect
-    heading: bytes
-    notes: tuple[str, ...]
+SAMPLE_BYTES = 256 << 10
+_SAMPLE_FILES = 16
+_MOST_COLUMNS = 20_000  # Each takes memory in every batch, however few rows that has.
 
 
 @dataclass(frozen=True)
-class Reader:
-    """Opens splits. `model` is None until a first file has been seen."""
+class CsvReader(Reader):
+    """The reader behind `etl.read_csv`. `evidence` and `conversions` cover the inferred columns."""
 
-    open: Callable[[FileSplit], AbstractContextManager[BinaryIO]]
-    file_options: FileOptions
+    name = "csv"
+
     options: CsvOptions
-    expected: Expected
-    model: Model | None
+    written_as: Mapping[str, Any] | None = None
+    first_file: FirstFile | None = None
+    in_folders: frozenset[str] = frozenset()
+    given: Mapping[str, pa.Field] = field(default_factory=dict)
+    evidence: Mapping[str, Evidence] = field(default_factory=dict)
+    conversions: Mapping[str, Conversion] = field(default_factory=dict)
+    starts: RecordStarts = field(default_factory=dict)
+    advice: tuple[str, ...] = ()
 
-    @contextmanager
-    def span(
-        self, split: FileSplit, first: int | None = None, most: int | None = None
-    ) -> Iterator["Span"]:
-        """Open a split at the offset of its `first` record, or else where that seems to be.
+    def identity(self) -> list[Any]:
+        types = [[name, str(c.type), c.spelling, c.doubt] for name, c in self.conversions.items()]
+        starts = [[*split, first] for split, first in sorted(self.starts.items())]
+        return [list(astuple(self.options)), types, starts]
 
-        With `most`, the span ends with the record that crosses so many bytes.
-        """
-        with self.open(split) as stream:
-            pieces, start, seekable = self._pieces(stream, split)
-            if not seekable and not split.whole:
-                # The plan took the file for UTF-8. It can only be read from its first byte.
-                split = dataclasses.replace(split, length=split.size - split.start)
-            head, dialect = (
-                self._head(pieces, start) if seekable or not split.start else (b"", None)
-            )
-            if dialect is None:
-                yield Span(None, b"", first or 0, first or 0, iter(()))
-                return
-            limit = self.file_options.max_record_size
-            if split.start == 0:
-                first, pieces = dialect.body, chain([head[dialect.body :]], pieces)
-            else:
-                if first is None:
-                    first = _guess_first(stream, dialect, split.start + 1, limit)
-                stream.seek(first)
-                pieces = chunks(stream, split.end - first)
-            syntax, footer = dialect.syntax, self.options.skip_footer
-            pieces = portions(pieces, b"\r\n", syntax.delimiter, split.path)
-            stop = first + most if most else None if split.stop is None else split.stop + 1
-            records = blocks(pieces, syntax, first, None if footer else stop, limit)
-            rows = cut_footer(records, syntax, footer, stop) if footer else records
-            span = Span(dialect, head[start : dialect.body], first, first, rows)
-            yield span
-            undeclared = footer is None and not self.options.written
-            if undeclared and span.total and span.total.offset > dialect.body:
-                ended = stop is None or span.last < stop
-                if ended or (not most and _only_notes_from(stream, span.last, syntax.delimiter)):
-                    raise span.total
+    def splittable(self, file: FileSplit) -> bool:
+        return super().splittable(file) and self.options.encoding == "utf-8"
 
-    def locate(self, split: FileSplit, flaw: Flaw) -> EtlError:
-        """Count the lines up to a flaw, and make the error that reports it."""
-        line, left, before, rest = 1, flaw.offset, b"", b""
-        with self.open(split) as stream:
-            whole = dataclasses.replace(split, start=0, length=split.size)
-            for piece in self._pieces(stream, whole)[0]:
-                piece, rest = piece[:left], rest + piece[left : left + TAIL]
-                pairs = (before[-1:] + piece).count(b"\r\n")
-                line += piece.count(b"\n") + piece.count(b"\r") - pairs
-                left, before = left - len(piece), (before + piece[-TAIL:])[-TAIL:]
-                if len(rest) >= TAIL:
-                    break
-        column = "" if flaw.column is None else f', column "{flaw.column}"'
-        advice = ' To set such rows aside, pass on_error="skip".' if flaw.record else ""
-        if isinstance(flaw, Total):
-            advice = " If it is data, pass skip_footer=0."
-        if advice and self.model:
-            skipped = self.options.skip_footer or 0
-            advice = footer_advice(before, rest, self.model.dialect, skipped) + advice
-        return EtlError(f"{split.path}, line {line}{column}: {flaw.reason}{advice}")
-
-    def _pieces(self, stream: BinaryIO, split: FileSplit) -> tuple[Iterator[bytes], int, bool]:
-        """Return a file as UTF-8, where its text starts, and whether those are its own bytes."""
-        head = stream.read(HEAD)
-        # This package writes no mark, so whatever its files begin with is a value.
-        path, encoding = split.path, self.options.encoding
-        file = (
-            Encoded(path, encoding, 0) if self.options.written else Encoded.of(path, head, encoding)
+    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+        columns, given = self.request.columns, {each.name: each for each in known.types}
+        asked = [*given, *(() if known.complete else columns)]
+        names = tuple(name for name in dict.fromkeys(asked) if name not in known.in_folders)
+        found = replace(self, written_as=known.written_as, given=given)
+        opener = replace(found._spans, expected=Expected(names, known.complete))
+        first = next(
+            filter(None, (opener.as_first_file(file, SAMPLE_BYTES) for file in files)), None
         )
-        if file.encoding == "utf-8":
-            rest = chunks(stream, None if split.stop is None else max(split.end - HEAD, 0))
-            return chain([head], rest), file.start, True
-        pieces = chain([head[file.start :]], chunks(stream))
-        return file.transcode(pieces, self.file_options.on_error == "skip"), 0, False
+        if first is None:
+            fields = (given.get(n, pa.field(n, pa.string())) for n in self.options.names or names)
+            return replace(self, schema=pa.schema(fields))
 
-    def _head(self, pieces: Iterator[bytes], start: int) -> tuple[bytes, Dialect | None]:
-        """Read enough of a file to know its layout. There is none if it has no rows at all."""
-        limit = self.file_options.max_record_size
-        head, ended = b"", False
-        for size in (
-            HEAD,
-            _LONG_HEAD,
-            *(each for each in _LONGER if each < limit),
-            _LONG_HEAD + limit,
-        ):
-            held, count = [head], len(head)
-            while count < size and not ended:
-                piece = next(pieces, None)
-                ended = piece is None
-                held.append(piece or b"")
-                count += len(held[-1])
-            head = b"".join(held)
-            if dialect := self._like_model(head, start):
-                return head, dialect
-            part = head[:size]
-            lines = part.count(b"\n") + part.count(b"\r")
-            if not lines:
-                delimiters = (self.options.delimiter or "".join(DELIMITERS)).encode()
-                require_few_fields(part, delimiters, b"", 0)
-            if not ended and lines < (_ENOUGH_LINES if size == HEAD else 1):
-                continue
-            if (dialect := self._sniff(part, start, ended)) or ended:
-                return head, dialect
-        raise too_long(0, limit)
+        header = first.structure.names
+        require_columns(given, header)
+        if len(header) > _MOST_COLUMNS and not (columns or known.complete):
+            raise UsageError(
+                f"{first.path} has {len(header):,} columns, over the limit of "
+                f"{_MOST_COLUMNS:,}. Name those that you need, however many, in columns=."
+            )
+        inferred = [n for n in header if n not in given and (not columns or n in columns)]
+        found = replace(found, first_file=first, in_folders=frozenset(known.in_folders))
+        if inferred:
+            found = found._sampled(files, inferred)
+        if any(file.size > spans.LOOK_BACK and self.splittable(file) for file in files):
+            found = replace(found, guess=found.guess | Guess.RECORDS)
+        return found._decided()
 
-    def _like_model(self, head: bytes, start: int) -> Dialect | None:
-        if self.model is None or not head.startswith(heading := self.model.heading, start):
-            return None
-        dialect = dataclasses.replace(self.model.dialect, body=start + len(heading))
-        if dialect.header:
-            whole = heading.endswith(b"\n") or head[dialect.body : dialect.body + 1] not in b"\n"
-            return dialect if whole and heading.endswith((b"\n", b"\r")) else None
-        other_ends = dialect.syntax.lf_only and b"\r" in head
-        return None if self.options.skip_rows or other_ends else dialect
+    def settle(
+        self, files: Sequence[FileSplit], plan: PlanTasks, parallel_map: ParallelMap
+    ) -> Self:
+        undecided = self._undecided()
+        tasks = [task for task in plan() if undecided or not task[0].whole]
+        found, starts = survey(tasks, self._summarise, self._spans.locate, parallel_map)
+        evidence = merge([self.evidence, *(each.evidence for each in found)])
+        return replace(self, evidence=evidence, starts=starts, guess=Guess.NOTHING)._decided()
 
-    def _sniff(self, head: bytes, start: int, complete: bool) -> Dialect | None:
-        if self.model is None:
-            return sniff(head, start, complete, self.options, self.expected)
-        model = self.model.dialect
-        options = dataclasses.replace(self.options, header=model.header)
-        return sniff(head, start, complete, options, Expected(model.names, True))
+    def read(self, split: FileSplit, selection: Selection) -> Iterator[pa.Table]:
+        names = self._to_read(self.wanted(selection).names)
+        evidence = {name: Evidence() for name in names if self._is_open(name)}
+        fixed = {name: each for name, each in self.conversions.items() if name not in evidence}
+        # This file may store a partition column that the first file does not.
+        names += self.in_folders.intersection(selection.schema.names).difference(names)
+
+        def set_aside(bad: BadRecord) -> None:
+            column = "" if bad.column is None else f'column "{bad.column}": '
+            reject(Rejected(split.path, bad.offset, column + bad.reason, bad.record))
+
+        first = self.starts.get((split.path, split.start))
+        try:
+            with self._spans.open(split, first) as span:
+                first = span.first
+                for rows in self._rows(split, span, names, fixed, set_aside):
+                    rows.add_to(evidence)
+                    _count(counters.EMPTY_ROWS_SKIPPED, rows.empty_rows)
+                    typed = {name: self._typed(split, name, rows) for name in rows.columns}
+                    yield pa.table(typed) if typed else no_columns(rows.count)
+        except BadRecord as bad:
+            if split.start and Guess.RECORDS in self.guess:
+                self._confirm_start(split, first)
+            raise self._spans.locate(split, bad) from None
+        _count(counters.FOOTER_ROWS_SKIPPED, span.footer_rows)
+        _count(counters.ROWS_JOINED_BY_QUOTES, span.joined_rows)
+        if span.structure and not split.start:
+            _count(counters.TITLE_ROWS_SKIPPED, span.structure.title_rows)
+            _count(counters.SUBHEADER_ROWS_SKIPPED, span.structure.subheader_rows)
+        if span.structure and (evidence or not split.whole):
+            saved = {name: each.to_json() for name, each in evidence.items()}
+            report([split.path, split.start, span.first, span.last, saved])
+
+    def check(self, findings: Sequence[Any]) -> None:
+        expected = 0
+        for path, start, first, last, _ in findings:
+            if start and first != expected:
+                raise _wrong_start(path, expected)
+            expected = last
+        later = ({n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings)
+        for name, conversion in self._decide(merge([self.evidence, *later])).items():
+            if conversion != self.conversions[name]:
+                raise self._wrong_type(findings[0][0], name)
+
+    @property
+    def _spans(self) -> Spans:
+        options = self.options.as_written(self.written_as) if self.written_as else self.options
+        return Spans(self.open, self.request.options, options, self.first_file)
+
+    def _confirm_start(self, split: FileSplit, first: int | None) -> None:
+        """Raise `WrongGuessError` unless a split's records begin at `first`.
+
+        This reads the file up to the split, as finding the line of a bad record must anyway. A
+        malformed record on the way is the one to report.
+        """
+        before = replace(split, start=0, length=split.start)
+        with self._spans.from_top(before) as span:
+            for _ in self._rows(before, span, [], {}):
+                pass
+        if span.last != first:
+            raise _wrong_start(split.path, span.last)
+
+    def _to_read(self, wanted: Sequence[str]) -> list[str]:
+        """Add the columns that decide which rows are good, or how the wanted ones are read."""
+        names = dict.fromkeys(wanted)
+        if self.request.options.on_error == "skip":
+            names |= {n: None for n in self.given if n in (self.request.columns or self.given)}
+        doubts = {self.conversions[name].doubt for name in wanted if name in self.conversions}
+        if Guess.TYPES in self.guess and THOUSANDS in doubts:
+            names |= dict.fromkeys(self.conversions)
+        return list(names)
+
+    def _is_open(self, name: str) -> bool:
+        """Whether later values could fit a column's guessed conversion and yet change it."""
+        if Guess.TYPES not in self.guess or name not in self.conversions:
+            return False
+        return bool(self.conversions[name].doubt) or self.evidence[name].traits is None
+
+    def _rows(
+        self,
+        split: FileSplit,
+        span: Span,
+        names: Sequence[str],
+        conversions: Mapping[str, Conversion],
+        on_bad: Callable[[BadRecord], None] = lambda bad: None,
+    ) -> Iterator[Rows]:
+        """Yield the rows of a span. Columns with `conversions` may already have their types."""
+        if (structure := span.structure) is None or self.first_file is None:
+            return
+        self._require_same_columns(split, structure, self.first_file)
+        left_to_folders = self.in_folders.difference(structure.names)
+        names = [name for name in names if name not in left_to_folders]
+        locale = Locale(self._spans.options, structure.syntax.delimiter)
+
+        def set_aside(bad: BadRecord) -> None:
+            if span.total and span.total.offset == bad.offset:
+                span.total = None
+            on_bad(bad)
+
+        handler = set_aside if self.request.options.on_error == "skip" else None
+        given = {name: Conversion(each.type, given=True) for name, each in self.given.items()}
+        typed = {**conversions, **given}.items()
+        hints = {name: (each.type, mark) for name, each in typed if (mark := each.mark(locale))}
+        # Between commas quotes are the rule, and looking at each of them would take long.
+        watch_quotes = locale.delimiter != b"," and not locale.options.written
+        for block in span:
+            if watch_quotes:
+                span.joined_rows += joined_rows(block, structure)
+            yield read_rows(block, structure, locale, names, self.given, hints, handler)
+
+    def _require_same_columns(self, split: FileSplit, own: Structure, first: FirstFile) -> None:
+        columns, names = self.request.columns, first.structure.names
+        lacking = set(names).difference(own.names, dict(split.partition))
+        known = self.in_folders.union(names)
+        odd = [f'lacks "{name}"' for name in columns or names if name in lacking]
+        odd += [f'also has "{name}"' for name in own.names if not (columns or name in known)]
+        if odd:
+            raise UsageError(
+                f"{split.path}, header: its columns differ from those of {first.path}. It "
+                f"{', '.join(odd[:5])}. Pass columns= with the names that all files share."
+            )
+
+    def _typed(self, split: FileSplit, name: str, rows: Rows) -> pa.Array:
+        conversion = self.conversions.get(name)
+        if conversion is None or is_text(conversion.type):
+            return rows.columns[name]
+        if (done := conversion.convert(rows.columns[name], rows.locale)) is None:
+            raise self._wrong_type(split.path, name)
+        return done
+
+    def _wrong_type(self, path: str, name: str) -> WrongGuessError:
+        return WrongGuessError(
+            f'{path}: column "{name}" is not {self.conversions[name].type} as its first rows '
+            "suggested. Name its type in schema=."
+        )
+
+    def _sampled(self, files: Sequence[FileSplit], inferred: list[str]) -> Self:
+        """Gather evidence from the first rows. It is a guess if there are others."""
+        evidence, seen = dict.fromkeys(inferred, Evidence()), 0
+        advice: dict[str, str | None] = {}
+        names = self._to_read(inferred)
+        for file in files[:_SAMPLE_FILES]:
+            if seen >= SAMPLE_BYTES:
+                break
+            with self._spans.from_top(file, SAMPLE_BYTES - seen) as span:
+                for rows in self._rows(file, span, names, {}):
+                    rows.add_to(evidence)
+                    for name in evidence.keys() & rows.columns:
+                        if evidence[name].is_text and not advice.get(name):
+                            advice[name] = notes.on_text(name, rows.columns[name], rows.locale)
+            seen += span.last - span.first
+        seen_all = seen < SAMPLE_BYTES and len(files) <= _SAMPLE_FILES
+        said = tuple(filter(None, map(advice.get, evidence)))
+        guess = Guess.NOTHING if seen_all else Guess.TYPES
+        return replace(self, evidence=evidence, advice=said, guess=guess)
+
+    def _undecided(self) -> dict[str, Evidence]:
+        return {name: Evidence() for name, each in self.evidence.items() if not each.is_text}
+
+    def _summarise(self, split: FileSplit, first: int | None) -> Summary:
+        evidence = self._undecided()
+        try:
+            with self._spans.open(split, first) as span:
+                first = span.first
+                if evidence:
+                    for rows in self._rows(split, span, self._to_read(list(evidence)), {}):
+                        rows.add_to(evidence)
+                for _ in span:
+                    pass
+                span.total = None  # Only reading the rows shows whether it is set aside.
+        except BadRecord as bad:  # It counts only if the split does begin where it was read.
+            return Summary(first, 0, {}, bad)
+        return Summary(first, span.last, evidence)
+
+    def _decide(self, evidence: Mapping[str, Evidence]) -> dict[str, Conversion]:
+        first = self.first_file
+        return decide(evidence, first.structure.syntax.delimiter) if first else {}
+
+    def _decided(self) -> Self:
+        """Turn the evidence into conversions, a schema and notes."""
+        assert self.first_file is not None
+        conversions = self._decide(self.evidence)
+        fields = {name: pa.field(name, c.type) for name, c in conversions.items()} | {**self.given}
+        # A column that columns= leaves out is listed only so that errors can suggest it.
+        header = self.first_file.structure.names
+        schema = pa.schema(fields.get(name, pa.field(name, pa.string())) for name in header)
+        said = (*self.first_file.notes, *notes.on_types(conversions, self.guess), *self.advice)
+        return replace(self, schema=schema, notes=said, conversions=conversions)
 
 
-@dataclass
-class Span:
-    """The rows from offset `first`. Iterating moves `last` to where the next split begins.
-
-    `total` describes the last row so far, if it looks like a footer. Leaving `Reader.span` raises
-    it if that row is the file's last.
-    """
-
-    dialect: Dialect | None
-    heading: bytes
-    first: int
-    last: int
-    _blocks: Iterator[Block | Footer]
-    footer_rows: int = 0
-    joined_rows: int = 0
-    total: Total | None = None
-
-    def __iter__(self) -> Iterator[Block]:
-        for block in self._blocks:
-            if isinstance(block, Footer):
-                self.last, self.footer_rows = block.end, self.footer_rows + block.rows
-                continue
-            assert self.dialect is not None
-            self.last = block.offset + len(block.data)
-            if without_notes(block.data[-TAIL:], self.dialect.syntax.delimiter):
-                self.total = find_total(block.data, self.last, self.dialect.syntax.delimiter)
-            yield block
+def exact_reader(
+    header: bool | list[str], delimiter: str, quote: str | None, escape: str | None, null: list[str]
+) -> MakeReader:
+    """Return a reader of this package's own delimited files, in which nothing needs tidying."""
+    syntax = {"delimiter": delimiter, "quote": quote, "escape": escape}
+    as_is = {"skip_rows": 0, "empty_rows": "keep", "decimal": ".", "written": True}
+    return partial(CsvReader, options=CsvOptions.of(header, null, **syntax, **as_is))
 
 
-def _only_notes_from(stream: BinaryIO, offset: int, delimiter: bytes) -> bool:
-    stream.seek(offset)
-    rest = stream.read(TAIL)
-    return len(rest) < TAIL and not without_notes(rest, delimiter)
+def _wrong_start(path: str, offset: int) -> WrongGuessError:
+    return WrongGuessError(f"{path}: the splits do not meet at byte {offset}.")
 
 
-def _guess_first(stream: BinaryIO, dialect: Dialect, least: int, limit: int) -> int:
-    """Find the first record at or after `least`: for certain near the top of the file."""
-    start = max(dialect.body, least - LOOK_BACK)
-    if start >= least:
-        return start
-    stream.seek(start)
-    window = stream.read(least - start)
-    if start > dialect.body:
-        window = align(window, dialect.syntax)
-    first = least - len(window)
-    for block in blocks(chain([window], chunks(stream, 0)), dialect.syntax, first, least, limit):
-        first += len(block.data)
-    return first
+def _count(counter: str, rows: int) -> None:
+    if rows:
+        current().counters[counter] += rows

@@ -1,7 +1,7 @@
 """Find where records end, by the same rules as Arrow's parser but without parsing fields."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -18,7 +18,7 @@ NOWHERE: Positions = np.empty(0, np.int64)
 
 
 @dataclass
-class Flaw(Exception):
+class BadRecord(Exception):
     """What is wrong with the record at `offset`, before its line is known."""
 
     offset: int
@@ -27,7 +27,7 @@ class Flaw(Exception):
     record: bytes = b""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Flaw, (self.offset, self.reason, self.column, self.record)
+        return BadRecord, astuple(self)
 
 
 class Scan:
@@ -39,7 +39,7 @@ class Scan:
         The bytes, with whatever an escape protects turned into letters.
     edges
         Where quoted text begins and ends, in turn.
-    strays
+    early_closes
         The closing quotes that more text follows.
     """
 
@@ -52,9 +52,9 @@ class Scan:
                 data = data.replace(syntax.escape + special, b"\xfe\xfe")
         self.masked = data.replace(b"\r", b"\xfd") if syntax.lf_only else data
         self.bytes = np.frombuffer(self.masked, np.uint8)
-        self.edges = self.strays = NOWHERE
+        self.edges = self.early_closes = NOWHERE
         if syntax.quote and syntax.quote in self.masked:
-            self.edges, self.strays = self._quoting()
+            self.edges, self.early_closes = self._quoting()
 
     @property
     def unfinished(self) -> bool:
@@ -140,7 +140,7 @@ def blocks(
 ) -> Iterator[Block]:
     """Regroup the bytes from a record's `offset` into the records that begin before `stop`.
 
-    Raises `Flaw` for a record longer than `limit`, having held little more than that.
+    Raises `BadRecord` for a record longer than `limit`, having held little more than that.
     """
     if stop is not None and offset >= stop:
         return
@@ -189,7 +189,7 @@ def _first_block(
         cut = int(next(iter(starts[starts >= room]), cut))
     if size > limit:
         _require_short(scan, offset, cut if cut >= room else size, limit)
-    broken = bool((scan.strays < cut).any()) or (cut == size and scan.unfinished)
+    broken = bool((scan.early_closes < cut).any()) or (cut == size and scan.unfinished)
     data = data[:cut]
     del scan
     ended = data if data.endswith(b"\n") else data + b"\n"
@@ -197,9 +197,9 @@ def _first_block(
     return Block(offset, data, broken, grid)
 
 
-def too_long(offset: int, limit: int) -> Flaw:
+def too_long(offset: int, limit: int) -> BadRecord:
     """Describe a record over the size limit."""
-    return Flaw(
+    return BadRecord(
         offset,
         f"the record is longer than the limit of {limit:,} bytes. Look for a quote that is never "
         "closed, or raise max_record_size.",
@@ -207,10 +207,10 @@ def too_long(offset: int, limit: int) -> Flaw:
 
 
 def require_few_fields(line: bytes, delimiters: bytes, quote: bytes, offset: int) -> None:
-    """Raise `Flaw` for the beginning of a record whose fields alone would fill the memory."""
+    """Raise `BadRecord` for the beginning of a record whose fields alone would fill the memory."""
     end = line.find(quote) if quote and quote in line else len(line)
     if end >= _MOST_FIELDS and any(line.count(each, 0, end) >= _MOST_FIELDS for each in delimiters):
-        raise Flaw(
+        raise BadRecord(
             offset,
             f"the record has more than the limit of {_MOST_FIELDS:,} fields. Check the delimiter "
             "and the line ends, or cut the lines yourself after etl.read_text.",
@@ -230,7 +230,7 @@ def align(window: bytes, syntax: Syntax) -> bytes:
     quoted field that ends in a letter, and where none does, it meets stray quotes.
     """
     lines = window[window.find(b"\n") + 1 :]
-    strays = len(Scan(lines, syntax).strays)
-    if strays and len(Scan(syntax.quote + lines, syntax).strays) < strays:
+    early_closes = len(Scan(lines, syntax).early_closes)
+    if early_closes and len(Scan(syntax.quote + lines, syntax).early_closes) < early_closes:
         return syntax.quote + lines
     return lines

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from etl.formats.csv.dialect import Dialect
-from etl.formats.csv.fields import Hints, parse, sift
-from etl.formats.csv.records import Block, Flaw
-from etl.formats.csv.values import Reading, Style, explain
+from etl.formats.csv.conversion import Conversion, Locale, explain
+from etl.formats.csv.fields import TypeHints, parse, triage
+from etl.formats.csv.inference import Evidence, observe
+from etl.formats.csv.records import BadRecord, Block
+from etl.formats.csv.structure import Structure
 from etl.values.arrays import to_arrow
 from etl.values.misfits import misfit_rows
 
@@ -22,41 +23,51 @@ class Rows:
     columns: dict[str, pa.Array]
     count: int
     empty_rows: int
+    locale: Locale
+
+    def add_to(self, evidence: dict[str, Evidence]) -> None:
+        """Join what these rows show to the evidence on each column that may not be text."""
+        for name, so_far in evidence.items():
+            if not so_far.is_text and name in self.columns:
+                evidence[name] = so_far & observe(self.columns[name], self.locale)
 
 
 def read_rows(
     block: Block,
-    dialect: Dialect,
-    style: Style,
+    structure: Structure,
+    locale: Locale,
     names: Sequence[str],
     given: Mapping[str, pa.Field],
-    hints: Hints,
-    on_flaw: Callable[[Flaw], None] | None,
+    hints: TypeHints,
+    on_bad: Callable[[BadRecord], None] | None,
 ) -> Rows:
-    """Read some columns. A bad record goes to `on_flaw`, or without that is raised."""
-    table, sifted = parse(block, dialect, style.options.null, names or dialect.names[:1], hints)
+    """Read some columns. A bad record goes to `on_bad`, or without that is raised."""
+    table, triaged = parse(
+        block, structure, locale.options.null, names or structure.names[:1], hints
+    )
     # `parse` gives one chunk, which `combine_chunks` would copy.
     texts = {name: table[name].chunk(0) for name in names}
-    columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
-    flaws = list(sifted.flaws) if sifted else []
-    bad: dict[int, Flaw] = {}
+    columns = {n: _convert(v, given[n], locale) if n in given else v for n, v in texts.items()}
+    bad_records = list(triaged.bad_records) if triaged else []
+    misfits: dict[int, BadRecord] = {}
     for name in [name for name, values in columns.items() if values is None]:
-        sifted = sifted or sift(block, dialect)
+        triaged = triaged or triage(block, structure)
         field, values = given[name], texts[name]
-        convert = partial(_convert, field=field, style=style)
-        for row in misfit_rows(values, convert, every=on_flaw is not None):
-            bad.setdefault(row, sifted.flaw(row, explain(values[row].as_py(), field, style), name))
-    for flaw in sorted([*flaws, *bad.values()], key=lambda flaw: flaw.offset):
-        if on_flaw is None:
-            raise flaw
-        on_flaw(flaw)
-    if bad:
-        kept = to_arrow(np.delete(np.arange(table.num_rows), list(bad)))
+        convert = partial(_convert, field=field, locale=locale)
+        for row in misfit_rows(values, convert, every=on_bad is not None):
+            reason = explain(values[row].as_py(), field, locale)
+            misfits.setdefault(row, triaged.bad_value(row, reason, name))
+    for bad in sorted([*bad_records, *misfits.values()], key=lambda bad: bad.offset):
+        if on_bad is None:
+            raise bad
+        on_bad(bad)
+    if misfits:
+        kept = to_arrow(np.delete(np.arange(table.num_rows), list(misfits)))
         texts = {name: values.take(kept) for name, values in texts.items()}
-        columns = {n: _convert(v, given[n], style) if n in given else v for n, v in texts.items()}
-    return Rows(columns, table.num_rows - len(bad), sifted.empty_rows if sifted else 0)
+        columns = {n: _convert(v, given[n], locale) if n in given else v for n, v in texts.items()}
+    return Rows(columns, len(table) - len(misfits), triaged.empty_rows if triaged else 0, locale)
 
 
-def _convert(values: pa.Array, field: pa.Field, style: Style) -> pa.Array | None:
-    done = Reading(field.type, given=True).convert(values, style)
+def _convert(values: pa.Array, field: pa.Field, locale: Locale) -> pa.Array | None:
+    done = Conversion(field.type, given=True).convert(values, locale)
     return None if done is None or (done.null_count and not field.nullable) else done

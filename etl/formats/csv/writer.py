@@ -1,11 +1,13 @@
 """RFC 4180 CSV in which only NULL is an unquoted empty field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import UsageError
+from etl.formats.base import ReadBack
 from etl.formats.lines import Style, require_character
 from etl.values import strings
 from etl.values.spelling import is_binary, is_text, plain, to_text
@@ -22,6 +24,7 @@ class Csv(Style):
 
     name = "csv"
     ending = ".csv"
+    separators = ("delimiter",)
 
     delimiter: str = ","
     header: bool = True
@@ -45,6 +48,12 @@ class Csv(Style):
 
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.records(columns, self.delimiter, "\n")
+
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        from etl.formats.csv.reader import exact_reader
+
+        header = self.header or [name for name in schema.names if name not in partition_by]
+        return ReadBack(exact_reader(header, self.delimiter, '"', None, [self.null]), schema)
 
     def _quoted(self, text: pa.Array, free: bool, alone: bool) -> pa.Array:
         """Quote where needed. Only `free` text can be empty or have spaces at its ends."""

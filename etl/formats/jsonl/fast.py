@@ -23,7 +23,7 @@ _SAFE_LENGTH = 15  # A float keeps this many digits of any number that is not ti
 
 
 def read_fast(
-    records: Records, schema: pa.Schema, *, other_keys: bool, guessed: bool, trusted: bool
+    records: Records, schema: pa.Schema, *, other_keys: bool, guessed: bool, trusted: bool = False
 ) -> pa.Table | None:
     """Read lines as `schema`, or return None to leave them to the exact reader.
 

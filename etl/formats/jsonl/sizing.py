@@ -17,10 +17,16 @@ _ALWAYS_READ = 64 << 20
 _SMALL_ITEM = 32  # bytes. The shortest item, `{},`, then grows no more than tenfold.
 
 
-class Sizer:
-    """Estimates the memory of lines that are read as a schema, apart from their text."""
+class BatchCutter:
+    """Estimates the memory of lines that are read as a schema, apart from their text.
 
-    def __init__(self, schema: pa.Schema, max_record_size: int) -> None:
+    It raises `error` for a line that would take more than the limit.
+    """
+
+    def __init__(
+        self, schema: pa.Schema, max_record_size: int, error: type[EtlError] = EtlError
+    ) -> None:
+        self._error = error
         self._limit = max(max_record_size, _ALWAYS_READ)
         items = list(_item_bytes(field.type for field in schema))
         self._row = row_bytes(schema)
@@ -33,7 +39,7 @@ class Sizer:
         if self._item > _SMALL_ITEM:
             sizes += self._first_items + self._item * _later_items(records)
         if sizes[largest := sizes.argmax()] > self._limit:
-            raise EtlError(
+            raise self._error(
                 f"{path}, byte {records.offsets[largest]}: the record's lists of objects would "
                 f"take {sizes[largest]:,} bytes, as each object gets every key of the others. The "
                 f"limit is {self._limit:,}. Read that column as JSON text, with pa.string() in "

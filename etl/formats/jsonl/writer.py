@@ -1,9 +1,11 @@
 """JSON Lines: one object a line, with every key on every line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
+from etl.formats.base import ReadBack
 from etl.formats.lines import Style
 from etl.values import strings
 from etl.values.spelling import json_objects, to_json
@@ -21,3 +23,8 @@ class Jsonl(Style):
 
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.content(json_objects(names, columns, end="\n"))
+
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        from etl.formats.jsonl.reader import JsonlReader
+
+        return ReadBack(JsonlReader, schema)

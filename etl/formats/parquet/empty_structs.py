@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from etl.formats.parquet.nested import children, map_children
 from etl.values.arrays import to_arrow
+from etl.values.nested import children, map_children
 
 EMPTY_STRUCT = pa.struct([])
 STAND_IN = pa.map_(pa.string(), pa.string())

@@ -1,7 +1,7 @@
 """One Parquet file, read as its writer meant it."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, chain
@@ -15,11 +15,12 @@ from etl.formats.parquet import int96
 from etl.formats.parquet.calendars import Calendar
 from etl.formats.parquet.empty_structs import EMPTY_STRUCT, from_maps
 from etl.formats.parquet.geometry import annotated
-from etl.formats.parquet.groups import GroupReader, open_parquet, pieces
+from etl.formats.parquet.groups import GroupReader, open_parquet, small_tables
+from etl.formats.parquet.leaf_columns import LeafColumns
 from etl.formats.parquet.names import align, as_text
-from etl.formats.parquet.nested import leaf_arrays, leaves, map_fields, map_leaves
 from etl.values.arrays import to_arrow
 from etl.values.batches import row_bytes
+from etl.values.nested import leaf_arrays, leaves, map_fields, map_leaves
 from etl.values.octets import utf8
 from etl.values.spelling import is_binary, is_text
 
@@ -67,9 +68,16 @@ class ParquetFile:
         }
 
     def read(
-        self, groups: Sequence[int], known: Iterable[pa.Field], wanted: pa.Schema
+        self,
+        groups: Sequence[int],
+        known: Iterable[pa.Field],
+        wanted: pa.Schema,
+        guessed: Container[str] = (),
     ) -> Iterator[pa.Table]:
-        """Yield those of the wanted columns that the file has, spelled as the known ones are."""
+        """Yield those of the wanted columns that the file has, spelled as the known ones are.
+
+        The wanted types of the `guessed` columns come from only some of the input's files.
+        """
         targets = {field.name: field for field in wanted}
         fields = align([*self._stored, *self._index_fields], known)
         index = [field.name for field in fields[len(self._stored) :] if field.name in targets]
@@ -80,9 +88,9 @@ class ParquetFile:
         ]
         columns = [column for _, each in chosen for column in each]
         present = {field.name for field, _ in chosen}
-        spare = row_bytes(field for name, field in targets.items() if name not in present)
+        padding = row_bytes(field for name, field in targets.items() if name not in present)
         reader = GroupReader(
-            self._stream, self._parquet, {i: self._kinds[i] for i in columns}, spare
+            self._stream, self._parquet, {i: self._kinds[i] for i in columns}, padding
         )
         stored = pa.schema(field for field, _ in chosen)
         times = self._int96 | self._legacy
@@ -97,19 +105,23 @@ class ParquetFile:
         for group in groups:
             facts, row = self.metadata.row_group(group), starts[group]
             self.bytes_read += sum(facts.column(i).total_compressed_size for i in columns)
-            again = {i: self._nanoseconds(group, i) for i in self._int96.intersection(columns)}
+            in_nanoseconds = {
+                i: self._nanoseconds(group, i) for i in self._int96.intersection(columns)
+            }
             for batch in reader.batches(group):
                 batch = _viewed(batch, stored)
                 _require_utf8(batch, targets)
                 for position, each, target in special:
-                    array = self._times(batch.column(position), each, again, target)
+                    array = self._times(
+                        batch.column(position), each, in_nanoseconds, target, guessed
+                    )
                     batch = batch.set_column(position, target.name, from_maps(array, target.type))
                 for name in index:
                     labels = self._index[1][row : row + len(batch)]
                     values = to_arrow(np.arange(labels.start, labels.stop, labels.step))
                     batch = batch.append_column(name, values)
                 row += len(batch)
-                yield from pieces(batch)
+                yield from small_tables(batch)
 
     @cached_property
     def _index(self) -> tuple[str, range]:
@@ -129,18 +141,19 @@ class ParquetFile:
         name, _ = self._index
         return [pa.field(name, pa.int64())] if name else []
 
-    def _nanoseconds(self, group: int, column: int) -> int96.SecondReading:
+    def _nanoseconds(self, group: int, column: int) -> LeafColumns:
         parquet = open_parquet(
             self._stream, metadata=self.metadata, coerce_int96_timestamp_unit="ns"
         )
-        return int96.SecondReading(parquet, group, column)
+        return LeafColumns(parquet, group, [column])
 
     def _times(
         self,
         array: pa.Array,
         columns: range,
-        again: dict[int, int96.SecondReading],
+        in_nanoseconds: dict[int, LeafColumns],
         wanted: pa.Field,
+        guessed: Container[str],
     ) -> pa.Array:
         """Correct the leaves that are INT96, or in the legacy calendar."""
         remaining = iter(columns)
@@ -150,9 +163,11 @@ class ParquetFile:
             values = leaf
             if column in self._legacy:
                 values = self._calendar.rebase(wanted.name, leaf)
-            if column not in again:
+            if column not in in_nanoseconds:
                 return values
-            return int96.exact(values, again[column].cut_from(leaf, len(array)), wanted)
+            (nanoseconds,) = leaf_arrays(in_nanoseconds[column].read(len(array)).column(0))
+            extra = int96.lost_nanoseconds(leaf, nanoseconds)
+            return int96.exact(values, extra, wanted, wanted.name in guessed)
 
         return map_leaves(array, correct)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl.errors import EtlError
-from etl.formats.parquet.nested import children, leaves, map_fields
+from etl.values.nested import children, leaves, map_fields
 
 _NAME = b"ARROW:extension:name"
 _DETAILS = b"ARROW:extension:metadata"
@@ -65,19 +65,6 @@ def same_crs(field: pa.Field, twin: pa.Field) -> pa.Field:
             f'schema={{"{field.name}": pa.binary()}} for the bytes alone.'
         )
     return field.with_metadata(twin.metadata)
-
-
-def crs_conflict(old: pa.Schema, new: pa.Schema) -> str | None:
-    """Say which column has another coordinate system in the new rows than in the old, if any."""
-    for field in old:
-        if (ours := list(geometries([field]))) and field.name in new.names:
-            for a, b in zip(ours, geometries([new.field(field.name)]), strict=False):
-                if _system(a) != _system(b):
-                    return (
-                        f'Column "{field.name}" has coordinates in {_system(a)} there, and in '
-                        f"{_system(b)} in the new rows."
-                    )
-    return None
 
 
 def geometries(fields: pa.Schema | list[pa.Field]) -> Iterator[pa.Field]:

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from etl.formats.parquet.nested import leaf_arrays
+from etl.formats.parquet.leaf_columns import LeafColumns
 from etl.values.batches import BATCH_BYTES, BATCH_ROWS, in_halves, slot_bytes
+from etl.values.nested import leaf_arrays
 
 _WORST_CASE_BYTES = 64 << 20
 """What one read may decode to if each of its values is as long as can be."""
@@ -45,7 +46,7 @@ def group_middles(metadata: pq.FileMetaData) -> list[int]:
 class GroupReader:
     """Reads some of a file's leaf columns, given by their position and type.
 
-    `spare` is the size of the NULLs that each row will get for columns which the file lacks.
+    `padding` is the size of the NULLs that each row will get for columns which the file lacks.
     """
 
     def __init__(
@@ -53,27 +54,27 @@ class GroupReader:
         stream: BinaryIO,
         parquet: pq.ParquetFile,
         columns: Mapping[int, pa.DataType],
-        spare: int,
+        padding: int,
     ) -> None:
-        self._stream, self._parquet, self._spare = stream, parquet, spare
+        self._stream, self._parquet, self._padding = stream, parquet, padding
         self._widths = {index: slot_bytes(kind) for index, kind in columns.items()}
 
     def batches(self, group: int) -> Iterator[pa.RecordBatch]:
         """Yield a row group. Each batch's size says how many rows to ask for next."""
-        reader, facts = self._parquet.reader, self._parquet.metadata.row_group(group)
+        facts = self._parquet.metadata.row_group(group)
         if not facts.num_rows:
             return
-        least, most = (size / facts.num_rows + self._spare for size in self._bounds(group))
+        least, most = (size / facts.num_rows + self._padding for size in self._bounds(group))
         ceiling = _rows_in(_WORST_CASE_BYTES, most)
         rows = min(ceiling, _rows_in(BATCH_BYTES, most))
         ceiling = min(ceiling, _rows_in(BATCH_BYTES, least))
-        left = facts.num_rows
-        for batch in reader.iter_batches(rows, [group], list(self._widths), use_threads=False):
+        left, columns = facts.num_rows, LeafColumns(self._parquet, group, list(self._widths))
+        while (batch := columns.read(rows)) is not None:
             yield batch
             if not (left := left - len(batch)):
                 return
-            row_size = _decoded_bytes(batch) / len(batch) + self._spare
-            reader.set_batch_size(min(ceiling, _rows_in(BATCH_BYTES, row_size)))
+            row_size = _decoded_bytes(batch) / len(batch) + self._padding
+            rows = min(ceiling, _rows_in(BATCH_BYTES, row_size))
 
     def _bounds(self, group: int) -> tuple[int, int]:
         """Count the bytes that the columns of a row group decode to, at least and at most."""
@@ -121,14 +122,14 @@ class GroupReader:
 
     def _longest_in_dictionary(self, group: int, column: int) -> int:
         """Read up to the first value, with which Arrow hands over the whole dictionary."""
-        reader = self._dictionaries.reader
-        for batch in reader.iter_batches(1, [group], [column], use_threads=False):
+        columns, rows = LeafColumns(self._dictionaries, group, [column]), 1
+        while (batch := columns.read(rows)) is not None:
             (leaf,) = leaf_arrays(batch.column(0))
             if not pa.types.is_dictionary(leaf.type):
                 return _ASSUMED_LENGTH
             if len(leaf.dictionary):
                 return int(pc.max(pc.binary_length(leaf.dictionary)).as_py())
-            reader.set_batch_size(BATCH_ROWS)
+            rows = BATCH_ROWS
         return 0
 
 
@@ -136,7 +137,7 @@ def _rows_in(budget: int, row_size: float) -> int:
     return max(1, min(BATCH_ROWS, int(budget / max(row_size, 1))))
 
 
-def pieces(batch: pa.RecordBatch) -> Iterator[pa.Table]:
+def small_tables(batch: pa.RecordBatch) -> Iterator[pa.Table]:
     """Halve a batch that came out larger than those before it foretold."""
     runs = in_halves(batch, lambda rows: _decoded_bytes(rows) <= 2 * BATCH_BYTES or None)
     return (pa.Table.from_batches([rows]) for rows, _ in runs)

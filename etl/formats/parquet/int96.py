@@ -3,36 +3,22 @@
 Each is read twice: in microseconds, which may cut it, and in nanoseconds, which may wrap.
 """
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from etl.errors import EtlError
-from etl.formats.parquet.nested import leaf_arrays, leaves
+from etl.errors import EtlError, WrongGuessError
+from etl.values.nested import leaves
 from etl.values.spelling import is_text
 
 
-class SecondReading:
-    """One INT96 column of a row group, from a file that was opened to read nanoseconds."""
-
-    def __init__(self, parquet: pq.ParquetFile, group: int, column: int) -> None:
-        self._reader, self._group, self._column = parquet.reader, group, column
-        self._batches: Iterator[pa.RecordBatch] | None = None
-
-    def cut_from(self, microseconds: pa.Array, rows: int) -> pa.Array:
-        """Return the nanoseconds that the first reading cut from the next rows."""
-        if self._batches is None:
-            self._batches = self._reader.iter_batches(rows, [self._group], [self._column], False)
-        self._reader.set_batch_size(rows)
-        (nanoseconds,) = leaf_arrays(next(self._batches).column(0))
-        # The cast wraps just as the reader did, so the difference is right even then.
-        whole = microseconds.cast(nanoseconds.type, safe=False)
-        return pc.subtract(nanoseconds.view(pa.int64()), whole.view(pa.int64()))
+def lost_nanoseconds(microseconds: pa.Array, nanoseconds: pa.Array) -> pa.Array:
+    """Return what the reading in microseconds cut from each value."""
+    # The cast wraps just as the reader did, so the difference is right even then.
+    whole = microseconds.cast(nanoseconds.type, safe=False)
+    return pc.subtract(nanoseconds.view(pa.int64()), whole.view(pa.int64()))
 
 
-def exact(microseconds: pa.Array, extra: pa.Array, wanted: pa.Field) -> pa.Array:
+def exact(microseconds: pa.Array, extra: pa.Array, wanted: pa.Field, guessed: bool) -> pa.Array:
     """Put the two parts together as the wanted column can hold them, or raise."""
     kinds, name = leaves(wanted.type), wanted.name
     as_text = f'schema={{"{name}": pa.string()}}'
@@ -50,7 +36,8 @@ def exact(microseconds: pa.Array, extra: pa.Array, wanted: pa.Field) -> pa.Array
         return pc.binary_join_element_wise(microseconds.cast(pa.string()), digits, "")
     if not pc.max(extra).as_py():
         return microseconds
-    raise EtlError(
+    # Another file may store the column in nanoseconds, which would then be its type.
+    raise (WrongGuessError if guessed else EtlError)(
         f'column "{name}" has timestamps with nanoseconds. Pass '
         f'schema={{"{name}": pa.timestamp("ns")}}, or {as_text} if it also has years outside '
         "1678 to 2261."

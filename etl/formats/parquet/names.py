@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from etl.errors import EtlError
 from etl.formats.parquet.geometry import is_geometry, same_crs
-from etl.formats.parquet.nested import children, with_children
+from etl.values.nested import children, with_children
 
 _TEXT_OF = {
     pa.binary(): pa.string(),

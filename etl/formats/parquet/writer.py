@@ -1,6 +1,6 @@
 """Parquet that Hive, Spark and Arrow all read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl.errors import EtlError, UsageError, unknown
-from etl.formats.base import Format, Write, require_names
+from etl.formats.base import Foreign, Format, ReadBack, Write, require_names
 from etl.formats.parquet import empty_structs, geometry
 from etl.formats.parquet.calendars import CALENDAR_KEYS
 from etl.formats.parquet.file import ParquetFile
-from etl.formats.parquet.nested import map_fields, map_leaves
+from etl.storage.base import Status, Store
 from etl.values.batches import gathered
+from etl.values.nested import map_fields, map_leaves
 from etl.values.schema import conform
 
 _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
@@ -23,6 +24,8 @@ _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
 @dataclass(frozen=True)
 class Parquet(Format):
     """Parquet with the Arrow schema stored in its footer."""
+
+    stores_schema = True
 
     compression: str | None = "snappy"
 
@@ -83,6 +86,15 @@ class Parquet(Format):
         with self.writer(sink, schema, joined=False) as write:
             for table in gathered(filter(len, tables()), self.gather_bytes):
                 write(table)
+
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        from etl.formats.parquet.reader import ParquetReader
+
+        return ReadBack(ParquetReader, None)
+
+    def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign:
+        with store.open(parts[0].path) as stream:
+            return Foreign(pq.read_schema(stream).remove_metadata())
 
     def _open(self, sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
         return pq.ParquetWriter(

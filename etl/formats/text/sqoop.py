@@ -1,16 +1,24 @@
 """Sqoop's delimited text, byte for byte wherever those bytes have only one meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
+from etl.formats.base import Foreign, ReadBack
 from etl.formats.lines import Style, excerpt, require_character
+from etl.formats.text.foreign import count_fields
+from etl.storage.base import Status, Store
 from etl.values import strings
-from etl.values.arrays import number
+from etl.values.arrays import number, whole
+from etl.values.casting import cast
+from etl.values.json_values import parse_any
+from etl.values.misfits import require_all
+from etl.values.octets import from_hex
 from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
 from etl.values.strings import amend, concat, literal
 
@@ -49,6 +57,7 @@ class SqoopText(Style):
     """
 
     name = "text"
+    separators = ("fields_terminated_by", "escaped_by", "enclosed_by", "optionally_enclosed_by")
 
     fields_terminated_by: str = ","
     lines_terminated_by: str = "\n"
@@ -120,6 +129,48 @@ class SqoopText(Style):
 
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.records(columns, self.fields_terminated_by, self.lines_terminated_by)
+
+    def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign:
+        marks = self.fields_terminated_by, self.lines_terminated_by
+        return count_fields(store, parts, *marks, escaped=bool(self.escaped_by or self._quote))
+
+    def unreadable_option(self) -> str | None:
+        other_ends = self.lines_terminated_by != "\n"
+        return super().unreadable_option() or ("line terminator" if other_ends else None)
+
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        from etl.formats.csv.reader import exact_reader
+
+        names = [name for name in schema.names if name not in partition_by]
+        reader = exact_reader(names, self.fields_terminated_by, self._quote, self.escaped_by, [])
+        texts = pa.schema((f.name, pa.string()) if f.name in names else f for f in schema)
+        return ReadBack(reader, texts, partial(self._restore, schema, names))
+
+    def _restore(self, schema: pa.Schema, names: list[str], table: pa.Table) -> pa.Table:
+        columns = [
+            self._parse(f, table[f.name]) if f.name in names else table[f.name] for f in schema
+        ]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def _parse(self, field: pa.Field, column: pa.ChunkedArray) -> pa.Array:
+        """Undo `column`, once the quotes and escapes are gone."""
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        text, null = whole(column), self.null_string if is_text(kind) else self.null_non_string
+        if field.nullable:
+            text = strings.null_if(text, [null])
+        try:
+            if is_binary(kind):
+                values = require_all(text, from_hex(text))
+            elif pa.types.is_timestamp(kind):
+                values = parse_any(text, pa.timestamp(kind.unit)).view(kind)  # It has no zone.
+            else:
+                values = parse_any(text, kind)
+            return cast(values, field.type)
+        except ValueError:
+            raise EtlError(
+                f'Column "{field.name}" holds text that is not {kind}. Use the columns, separators '
+                'and null markers that it was written with, or import afresh with mode="overwrite".'
+            ) from None
 
     def _ambiguities(self, text: pa.Array) -> Iterator[tuple[pa.Array | None, str]]:
         """Mark the values that each kind of character would keep from being read back."""

@@ -1,14 +1,22 @@
 """Hadoop's text: values as they are, between tabs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
+from etl.formats.base import Foreign, ReadBack
 from etl.formats.lines import Style, excerpt, require_character
+from etl.formats.text.foreign import count_fields
+from etl.storage.base import Status, Store
 from etl.values import strings
 from etl.values.spelling import to_text
+
+# A lone column may hold its own delimiter, so it is read with one that text has no use for.
+_NO_DELIMITER = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,7 @@ class Text(Style):
     """Delimited text that refuses any value which would not read back."""
 
     name = "text"
+    separators = ("delimiter", "escape")
 
     delimiter: str = "\t"
     null: str = "\\N"
@@ -54,3 +63,24 @@ class Text(Style):
 
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.records(columns, self.delimiter, "\n")
+
+    def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign:
+        return count_fields(store, parts, self.delimiter, "\n", escaped=bool(self.escape))
+
+    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+        from etl.formats.csv.reader import exact_reader
+
+        names = [name for name in schema.names if name not in partition_by]
+        delimiter = self.delimiter if len(names) > 1 or self.escape else _NO_DELIMITER
+        reader = exact_reader(names, delimiter, None, self.escape, [self.null])
+        nullable = pa.schema(field.with_nullable(True) for field in schema)
+        return ReadBack(reader, nullable, partial(self._restore, schema))
+
+    def _restore(self, schema: pa.Schema, table: pa.Table) -> pa.Table:
+        """In a column that cannot be NULL, the marker for NULL is a value like any other."""
+        marker = strings.literal(self.null)
+        columns = [
+            column.fill_null(marker) if column.null_count and not field.nullable else column
+            for field, column in zip(schema, table.select(schema.names).columns, strict=True)
+        ]
+        return pa.Table.from_arrays(columns, schema=schema)

@@ -9,15 +9,7 @@ import pyarrow.compute as pc
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.numbering import Numbering, can_number
 from etl.ops.aggregate.sorting import group_rows
-from etl.values.arrays import (
-    Vector,
-    is_bytes,
-    to_arrow,
-    to_flags,
-    to_integers,
-    to_numpy,
-    whole,
-)
+from etl.values.arrays import Vector, is_bytes, to_arrow, to_flags, to_integers, to_numpy, whole
 from etl.values.spelling import without_views
 
 _SAMPLE = 4096

@@ -11,14 +11,7 @@ import secrets
 import numpy as np
 import pyarrow as pa
 
-from etl.values.arrays import (
-    Vector,
-    from_offsets,
-    is_bytes,
-    offsets_and_bytes,
-    to_arrow,
-    to_flags,
-)
+from etl.values.arrays import Vector, from_offsets, is_bytes, offsets_and_bytes, to_arrow, to_flags
 
 _NAME = "etl.ops.aggregate._numbering"
 KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else None

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.values.casting import cast
-from etl.values.expression_literals import decimal_casts, project, with_exact_constants
+from etl.values.expression_tree import columns_in
+from etl.values.expressions import decimal_casts, project, with_exact_constants
 from etl.values.misfits import MisfitError
 from etl.values.schema import conform, empty_table, require_columns, viewless
 from etl.values.spelling import is_text
@@ -106,8 +107,7 @@ def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
         return result
     except (pa.ArrowException, MisfitError) as error:
         reason = str(error).partition("\n")[0]
-    if reason.startswith(missing := "No match for FieldRef.Name("):
-        require_columns([reason.removeprefix(missing).partition(") in ")[0]], table.column_names)
+    require_columns(sorted(columns_in(expression) or ()), table.column_names)
     if reason.startswith("Decimal precision out of range"):
         reason += ". Cast a column to a decimal of fewer digits, or to pa.decimal256."
     kind = EtlError if _binds(exact, table.schema) else ColumnTypeError
@@ -134,8 +134,6 @@ def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
 
 
 def _columns_in(expression: pc.Expression, schema: pa.Schema) -> set[str]:
-    """Find the columns that an expression names. Arrow does not list them, so try without each."""
-    if "FieldPath" in str(expression):  # named by position, which pruning would shift
-        return set(schema.names)
-    exact = with_exact_constants(expression, schema)
-    return {name for i, name in enumerate(schema.names) if not _binds(exact, schema.remove(i))}
+    """A column that is named by position needs all the others, since pruning would shift it."""
+    names = columns_in(expression)
+    return set(schema.names) if names is None else names

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from etl.errors import EtlError, SchemaMismatchError
-from etl.formats.base import Format
-from etl.formats.compression import DAMAGE, codec_of, decompress
+from etl.formats.base import Foreign, Format
+from etl.formats.registry import format_of_part
 from etl.incremental import Bookmark
 from etl.sinks.folder.contents import Contents
 from etl.sinks.folder.target import Target
@@ -20,7 +20,6 @@ from etl.storage.manifest import FileEntry, Manifest
 from etl.values.schema import conform, empty_table, is_alike, widen_type
 
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
-_READABLE = (*"0123456789", ".gz", ".bz2", ".zst", ".xz", ".deflate")
 _SAMPLE_BYTES = 64 << 10
 
 
@@ -77,6 +76,7 @@ class Base:
     """The output that an append or a merge builds on. `schema` is None where it is unknown.
 
     For another tool's text, `widths` holds the numbers of fields that its first lines may have.
+    `typed` says that the files hold their own schema.
     """
 
     url: str
@@ -86,6 +86,7 @@ class Base:
     record: Manifest | None
     guessing: bool = False
     widths: frozenset[int] = frozenset()
+    typed: bool = False
 
     @property
     def has_rows(self) -> bool:
@@ -96,9 +97,8 @@ class Base:
         return self.record.bookmarks if self.record else ()
 
     def for_functions(self) -> "Base":
-        """Trust no schema that no row bears out: what a function makes of no rows is a guess."""
-        foreign_parquet = self.has_rows and self.files[0].path.endswith(".parquet")
-        proven = foreign_parquet or any(entry.rows for entry in self.files)
+        """An empty output's schema may be a function's guess, so the next write replaces it."""
+        proven = (self.typed and self.has_rows) or any(entry.rows for entry in self.files)
         return replace(self, schema=self.schema if proven else None, guessing=True)
 
     def fit(self, table: pa.Table) -> pa.Table:
@@ -166,13 +166,13 @@ def find_base(
                     f"is {ours.get(option)!r}. Write it as before, or to another path."
                 )
     else:
-        schema = _foreign_schema(store, url, found, format, partition_by)
+        foreign = _foreign(store, url, found, format, partition_by)
+        schema, widths = foreign.schema, foreign.widths
         files = tuple(FileEntry(name, None, each.size, None) for name, each in found.items())
-        widths = _text_widths(store, found.values(), format)
     names = [*found, *(entry.path for entry in files), *contents.history]
     numbers = (_NUMBER.match(name.rpartition("/")[2]) for name in names)
     last = max((int(number[1]) for number in numbers if number), default=-1)
-    return Base(url, schema, files, last + 1, record, widths=widths)
+    return Base(url, schema, files, last + 1, record, widths=widths, typed=format.stores_schema)
 
 
 def check_whole(base: Base, contents: Contents) -> None:
@@ -187,44 +187,18 @@ def check_whole(base: Base, contents: Contents) -> None:
         )
 
 
-def _text_widths(store: Store, parts: Iterable[Status], format: Format) -> frozenset[int]:
-    """Say how many fields another tool's text may have, if it is cut as this write's will be."""
-    options = format.record()
-    part = next((each for each in parts if each.size and each.name.endswith(_READABLE)), None)
-    if options["name"] != "text" or part is None:
-        return frozenset()
-    with store.open(part.path) as stream, contextlib.suppress(*DAMAGE):
-        codec = codec_of(part.name, "infer")
-        sample = (decompress(stream, codec) if codec else stream).read(_SAMPLE_BYTES)
-        delimiter = options.get("delimiter") or options["fields_terminated_by"]
-        *lines, _ = sample.split(options.get("lines_terminated_by", "\n").encode())
-        widths = {line.count(delimiter.encode()) + 1 for line in lines}
-        # Where values are quoted or escaped, some of the delimiters may be within them.
-        marks = ("escape", "escaped_by", "enclosed_by", "optionally_enclosed_by")
-        if widths and any(map(options.get, marks)):
-            return frozenset(range(1, max(widths) + 1))
-        return frozenset(widths)
-    return frozenset()
-
-
-def _foreign_schema(
+def _foreign(
     store: Store, url: str, found: dict[str, Status], format: Format, partition_by: tuple[str, ...]
-) -> pa.Schema | None:
-    """Learn what can be learnt of another tool's output: Parquet has a schema, text has none."""
+) -> Foreign:
+    """Learn what can be learnt of another tool's output."""
     if not found:
-        return None
-    name, status = next(iter(found.items()))
-    ours = format.record()["name"]
-    theirs = next((kind for kind in ("parquet", "csv", "json") if f".{kind}" in name), "text")
-    if ours != theirs or ours == "csv" or partition_by or "/" in name:
-        raise EtlError(
-            f'Cannot add to {url}: another tool wrote "{name}", and there is no telling whether '
-            "new parts would match it. Only text can be added to such text, and Parquet to such "
-            "Parquet, without partitions. Convert the output first, with `etl convert`."
-        )
-    if ours != "parquet":
-        return None
-    import pyarrow.parquet as pq
-
-    with store.open(status.path) as stream:
-        return pq.read_schema(stream).remove_metadata()
+        return Foreign()
+    name = next(iter(found))
+    alike = format_of_part(name) == format.record()["name"] and not partition_by and "/" not in name
+    if alike and (foreign := format.inspect_foreign(store, list(found.values()))):
+        return foreign
+    raise EtlError(
+        f'Cannot add to {url}: another tool wrote "{name}", and there is no telling whether '
+        "new parts would match it. Only text can be added to such text, and Parquet to such "
+        "Parquet, without partitions. Convert the output first, with `etl convert`."
+    )

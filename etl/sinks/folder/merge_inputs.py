@@ -123,7 +123,7 @@ class ReadKeys(NewRows):
 class EarlierRows(GuessingSource[FileSplit]):
     """The rows that the output has, oldest part first."""
 
-    files: FileSource[Any]
+    files: FileSource
     restore: Callable[[pa.Table], pa.Table]
     columns: pa.Schema
     key: Sequence[str]

@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
+from etl.formats.splits import NULL_FOLDER
 from etl.values.arrays import to_arrow, to_integers
 from etl.values.schema import conform, require_columns, viewless
 from etl.values.spelling import UnwritableError, is_binary, plain, to_text
-
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 _ESCAPES = {code: f"%{code:02X}" for code in [*range(32), *b"\"#%'*/:=?\\\x7f{[]^"]}
 _LONGEST_NAME = 255  # bytes, on HDFS and on local disks

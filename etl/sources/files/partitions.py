@@ -1,7 +1,8 @@
 """Columns that Hive keeps in folder names, such as year=2024/month=1."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, reduce
+from operator import and_
 from posixpath import dirname
 from urllib.parse import unquote
 
@@ -10,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError
+from etl.formats.splits import NULL_FOLDER, FileSplit, Partition
 from etl.sources.files.listing import PARTITION_FOLDER, InputFile
 from etl.values.arrays import to_arrow
+from etl.values.casting import take
+from etl.values.expressions import may_pass
 from etl.values.parsing import parse, parse_or_null, parse_usual
 from etl.values.schema import conform
 from etl.values.spelling import plain
 from etl.values.strings import texts
 
-Partition = tuple[tuple[str, str | None], ...]
-
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 # What DuckDB, Iceberg and pandas have called the folder of NULL, in files that keep the column.
 _OTHER_NULLS = ("NULL", "null", "None", "nan", "<NA>")
 
@@ -35,7 +36,7 @@ def parse_partitions(files: Iterable[InputFile]) -> Iterator[Partition]:
     def partition(folder: str) -> Partition:
         values: dict[str, str | None] = {}
         for match in filter(None, map(PARTITION_FOLDER.fullmatch, folder.split("/"))):
-            name, value = unquote(match[1]), None if match[2] == _NULL else unquote(match[2])
+            name, value = unquote(match[1]), None if match[2] == NULL_FOLDER else unquote(match[2])
             if values.setdefault(name, value) != value:
                 raise EtlError(
                     f'The folders {folder} give column "{name}" two values. Name the outer '
@@ -70,44 +71,60 @@ def _infer(values: list[str]) -> pa.DataType:
     return pa.string()
 
 
-def partition_column(path: str, partition: Partition, field: pa.Field, rows: int) -> pa.Array:
+def matching_files(
+    files: list[FileSplit], schema: pa.Schema, stored: list[str], filter: pc.Expression
+) -> list[FileSplit]:
+    """Keep the files whose folders may pass a filter, by the columns that are not `stored`."""
+    if not (keys := [field for field in schema if field.name not in stored]):
+        return files
+    examples = {file.partition: file for file in files}
+    facts = [reduce(and_, (_fact(file, key) for key in keys)) for file in examples.values()]
+    kept = dict(zip(examples, may_pass(filter, facts, schema), strict=True))
+    return [file for file in files if kept[file.partition]]
+
+
+def _fact(file: FileSplit, key: pa.Field) -> pc.Expression:
+    if key.name not in dict(file.partition):
+        return pc.scalar(True)  # The file may store the column itself.
+    value = _folder_value(file, key, 1)[0]
+    return pc.field(key.name) == value if value.is_valid else pc.field(key.name).is_null()
+
+
+def _folder_value(file: FileSplit, field: pa.Field, rows: int) -> pa.Array:
     """Repeat a file's value of one partition column."""
-    value = dict(partition).get(field.name)
+    value = dict(file.partition).get(field.name)
     if value is None:
         return pa.nulls(rows, field.type)
-    # Arrow's `take` has no kernel for views.
-    kind = pa.large_string() if pa.types.is_string_view(field.type) else field.type
     try:
-        column = parse(texts([value]), kind).take(to_arrow(np.zeros(rows, np.int8)))
+        return take(parse(texts([value]), field.type), to_arrow(np.zeros(rows, np.int8)))
     except ValueError:
         raise EtlError(
-            f'{path}: the folder value "{value}" of column "{field.name}" is not {field.type}. '
-            f'Pass schema={{"{field.name}": pa.string()}}.'
+            f'{file.path}: the folder value "{value}" of column "{field.name}" is not '
+            f'{field.type}. Pass schema={{"{field.name}": pa.string()}}.'
         ) from None
-    return column if kind == field.type else column.cast(field.type)
 
 
-def stored_partition_column(
-    path: str, partition: Partition, field: pa.Field, table: pa.Table
-) -> pa.Array | pa.ChunkedArray:
-    """Take a partition column that the file has too. It must agree with the folder."""
+def partition_column(file: FileSplit, field: pa.Field, table: pa.Table) -> pa.Array:
+    """Return a partition column for a file's rows. If they hold it too, the folder must agree."""
+    if field.name not in table.column_names:
+        return _folder_value(file, field, table.num_rows)
     try:
         stored = conform(table.select([field.name]), pa.schema([field.with_nullable(True)]))[0]
     except EtlError as error:
-        raise EtlError(f"{path}: {error}") from None
-    if field.name not in (folders := dict(partition)):
+        raise EtlError(f"{file.path}: {error}") from None
+    if field.name not in (folders := dict(file.partition)):
         return stored
     text, distinct = folders[field.name], pc.unique(plain(stored.combine_chunks())).drop_null()
     if len(odd := _contradictions(distinct, text)):
         raise EtlError(
-            f'{path}: column "{field.name}" holds "{odd[0]}", but its folder says '
-            f'"{_NULL if text is None else text}". Correct one of them. To read the files\' own '
-            "values, name the partition folders themselves as the inputs."
+            f'{file.path}: column "{field.name}" holds "{odd[0]}", but its folder says '
+            f'"{NULL_FOLDER if text is None else text}". Correct one of them. To read the '
+            "files' own values, name the partition folders themselves as the inputs."
         )
     if not stored.null_count or text is None or text in _OTHER_NULLS or _is_coarser(distinct, text):
         return stored
     # The records that leave the column out rely on the folder for it.
-    return partition_column(path, partition, field, len(stored))
+    return _folder_value(file, field, len(stored))
 
 
 def _contradictions(values: pa.Array, text: str | None) -> pa.Array:

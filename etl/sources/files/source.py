@@ -1,36 +1,32 @@
-"""What every file format shares: listing, planning, column choice and Hive partitions."""
+"""Files of any format as a source: listing, planning, column choice and Hive partitions."""
 
 import copy
-import dataclasses
 import hashlib
 import os
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from typing import Any, BinaryIO, Generic, Self, TypeVar
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import BYTES_READ, counter
-from etl.errors import EtlError, UsageError
-from etl.formats.compression import codec_of
+from etl.errors import EtlError, UsageError, WrongGuessError
 from etl.formats.options import FileArguments, FileOptions, Paths
-from etl.formats.splits import FileSplit, hosts_at, pack_small, split_ranges
-from etl.formats.stream import open_file
+from etl.formats.reader import Known, MakeReader, Reader, Request, Selection
+from etl.formats.splits import FileSplit, Partition, hosts_at, pack_small
 from etl.plan import Plan
 from etl.source import Guess, GuessingSource, ParallelMap
 from etl.sources.files.listing import InputFile, list_files
 from etl.sources.files.partitions import (
-    Partition,
+    matching_files,
     parse_partitions,
     partition_column,
     partition_schema,
-    stored_partition_column,
 )
-from etl.sources.files.written import Written, find_written
+from etl.sources.files.written import find_manifest
 from etl.storage import resolve
 from etl.storage.base import Block, Store
 from etl.values.schema import SchemaLike, as_schema, require_columns
@@ -40,165 +36,81 @@ _WORTH_A_LOOKUP = 1 << 20
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What a format found out about its files. It travels with every task, so it stays small."""
-
-    schema: pa.Schema
-    provisional: bool = False
-    notes: tuple[str, ...] = ()
-    largest_split: int | None = dataclasses.field(default=None, kw_only=True)
-    """A smaller default for the split size, where a block would decode to far too much."""
-
-
-@dataclass(frozen=True)
-class Known:
-    """What need not be inferred.
-
-    `types` joins `schema=` with the manifest's schema, less the partition columns. If `complete`,
-    these are all the columns. `written` is set if the files are one of this package's outputs.
-    """
-
-    types: pa.Schema
-    complete: bool
-    written: Written | None
-
-
-L = TypeVar("L", bound=Layout)
-
-
-@dataclass(frozen=True)
-class _Survey(Generic[L]):
+class _Inspection:
     """The columns of one state of the input, which `fingerprint` names."""
 
     fingerprint: str
-    layout: L
+    reader: Reader
     partitions: pa.Schema
     order: tuple[str, ...]
 
 
-class FileSource(GuessingSource[FileSplit], Generic[L]):
-    """Files of one format. A format defines `name`, `inspect` and `read_split`."""
-
-    reads_every_byte = True
-    """False for a format that passes over parts of a split, and so counts BYTES_READ itself."""
+class FileSource(GuessingSource[FileSplit]):
+    """The files that `paths` name, read by the reader of their format."""
 
     def __init__(
         self,
+        make_reader: MakeReader,
         paths: Paths,
         arguments: FileArguments,
         columns: Sequence[str] | None = None,
         schema: SchemaLike | None = None,
     ) -> None:
-        self.options = FileOptions.of(arguments)
+        options = FileOptions.of(arguments)
         names = (
             list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
         )
         if not names or not all(isinstance(n, str | os.PathLike) and os.fspath(n) for n in names):
             raise UsageError("Name at least one file, folder or glob to read, as text or a Path.")
         self._inputs = [resolve(os.fspath(n), arguments.get("storage_options")) for n in names]
-        self._stores = tuple(dict.fromkeys(store for store, _ in self._inputs))
+        stores = tuple(dict.fromkeys(store for store, _ in self._inputs))
         store, path = self._inputs[0]
         self._label = store.url(path) + (f" and {len(names) - 1} more" if names[1:] else "")
-        self._columns = [columns] if isinstance(columns, str) else list(columns or ())
-        if columns is not None and not 0 < len(self._columns) == len(set(self._columns)):
+        chosen = [columns] if isinstance(columns, str) else list(columns or ())
+        if columns is not None and not 0 < len(chosen) == len(set(chosen)):
             raise UsageError("columns= must name at least one column, and each only once.")
-        self._given = as_schema({} if schema is None else schema)
+        self._request = Request(
+            stores, options, chosen, as_schema({} if schema is None else schema)
+        )
         self._given_all = isinstance(schema, pa.Schema)
+        self._reader = make_reader(self._request)
         self._needed: Sequence[str] | None = None
+        self._filter: pc.Expression | None = None
         self._listing: list[InputFile] | None = None
-        self._survey: _Survey[L] | None = None
+        self._inspection: _Inspection | None = None
         self._first_file: tuple[Store, str] | None = None
 
-    # What a format defines.
-
-    @abstractmethod
-    def inspect(self, files: Sequence[FileSplit], known: Known) -> L:
-        """Find the files' own columns, from a sample if need be. There may be no files."""
-
-    @abstractmethod
-    def read_split(self, split: FileSplit) -> Iterator[pa.Table]:
-        """Yield a split's rows, with at least the columns in `wanted`, in any order.
-
-        One that the split's folders hold may be left out, or be NULL, where the file lacks it.
-        """
-
-    def inspect_all(self, parallel_map: ParallelMap) -> L:
-        """Replace a provisional layout by looking at the whole input."""
-        return self.layout
-
-    def splittable(self, file: FileSplit) -> bool:
-        """Whether a file can be read from the middle."""
-        return self.codec(file) is None
-
-    def cut(self, file: FileSplit, split_size: int) -> list[tuple[int, int]]:
-        """Return the start and length of each of a file's splits."""
-        return split_ranges(file.size, split_size) if self.splittable(file) else [(0, file.size)]
-
-    def worth_reading(self, files: list[FileSplit]) -> list[FileSplit]:
-        """Leave out files in which no row passes the filter that was pushed down."""
-        return files
-
-    def format_options(self) -> Any:
-        """Return the format's own options that affect rows, as JSON values."""
-        return None
-
-    # What a format uses.
-
     @property
-    def layout(self) -> L:
-        """What `inspect` or `inspect_all` returned."""
-        return self._surveyed().layout
-
-    @property
-    def wanted(self) -> pa.Schema:
-        """The columns of `layout` that the job needs. There may be none."""
-        names = set(self.schema.names)
-        return pa.schema(field for field in self.layout.schema if field.name in names)
-
-    def files(self) -> list[FileSplit]:
-        """List each file as one split, without hosts. Workers cannot call this."""
-        listing = self._list()
-        return list(map(self._whole, listing, parse_partitions(listing)))
-
-    def codec(self, split: FileSplit) -> str | None:
-        """Name the codec of a split's file, if it is compressed."""
-        return codec_of(split.path, self.options.compression)
-
-    def open(self, split: FileSplit) -> AbstractContextManager[BinaryIO]:
-        """Open a split's file at byte 0, decompressed. Leaving checks that it is unchanged."""
-        return open_file(self._stores[split.store], split, self.codec(split))
-
-    # The Source protocol.
+    def name(self) -> str:
+        return self._reader.name
 
     @property
     def schema(self) -> pa.Schema:
-        survey = self._surveyed()
-        fields = {field.name: field for field in (*survey.partitions, *survey.layout.schema)}
-        for field in survey.partitions:
+        found = self._inspected()
+        fields = {field.name: field for field in (*found.partitions, *found.reader.schema)}
+        for field in found.partitions:
             # The files may have the column too, but have no say if it is typed or all NULL there.
-            if field.name in self._given.names or pa.types.is_null(fields[field.name].type):
+            if field.name in self._request.given.names or pa.types.is_null(fields[field.name].type):
                 fields[field.name] = field
-        return pa.schema(fields[name] for name in self._needed or survey.order if name in fields)
-
-    @property
-    def provisional(self) -> bool:
-        return self.layout.provisional
+        return pa.schema(fields[name] for name in self._needed or found.order if name in fields)
 
     @property
     def guess(self) -> Guess:
-        return Guess.COLUMNS | Guess.TYPES if self.provisional else Guess.NOTHING
+        guess = self._inspected().reader.guess
+        return guess & ~Guess.COLUMNS if self._request.columns else guess
 
     def describe(self) -> str:
         return f"{self.name} {self._label}"
 
     def identity(self) -> Any:
-        given = [f"{field.name}: {field.type}" for field in self._given]
-        shared = [self._columns, given, self._given_all, dataclasses.asdict(self.options)]
-        return [self.describe(), *shared, self.format_options()]
+        request = self._request
+        given = [f"{field.name}: {field.type}" for field in request.given]
+        shared = [request.columns, given, self._given_all, asdict(request.options)]
+        return [self.describe(), *shared, *self._inspected().reader.identity()]
 
     def refreshed(self) -> Self:
-        if self._survey:
-            self._pinned()  # This surveys the files again, if they have changed.
+        if self._inspection:
+            self._pinned()  # This inspects the files again, if they have changed.
         return self
 
     @contextmanager
@@ -214,6 +126,7 @@ class FileSource(GuessingSource[FileSplit], Generic[L]):
     def push_down(self, columns: Sequence[str] | None, predicate: pc.Expression | None) -> Self:
         narrowed = copy.copy(self)
         narrowed._needed = columns or self._needed
+        narrowed._filter = predicate if self._reader.skips_data else None
         return narrowed
 
     def inputs(self) -> Sequence[tuple[str, str]]:
@@ -230,44 +143,59 @@ class FileSource(GuessingSource[FileSplit], Generic[L]):
 
     def plan(self) -> Plan[FileSplit]:
         pinned = self._pinned()
-        listed = dict(zip(everything := pinned.files(), pinned._list(), strict=True))
-        files = pinned.worth_reading(everything)
+        reader, files = pinned._inspected().reader, pinned._files()
+        listed = dict(zip(everything := files, pinned._list(), strict=True))
+        if self._filter is not None:
+            files = matching_files(files, pinned.schema, reader.schema.names, self._filter)
         blocks, notes = _locate([listed[file] for file in files])
         splits, unsplit = [], 0
         for file, places in zip(files, blocks, strict=True):
-            block_size = listed[file].status.block_size
-            size = self.options.split_size(
-                min(block_size, pinned.layout.largest_split or block_size)
-            )
-            unsplit += file.size > size and not pinned.splittable(file)
+            block = listed[file].status.block_size
+            size = self._request.options.split_size(min(block, reader.largest_split or block))
+            unsplit += file.size > size and not reader.splittable(file)
             splits += [
-                dataclasses.replace(file, start=at, length=length, hosts=hosts_at(places, at))
-                for at, length in pinned.cut(file, size)
+                replace(file, start=at, length=length, hosts=hosts_at(places, at))
+                for at, length in reader.cut(file, size)
             ]
         if unsplit:
             notes.append(f"{unsplit} large file(s) can only be read from the start, as one split.")
         if len(files) < len(everything):
             notes.append(f"The filter rules out {len(everything) - len(files)} file(s).")
-        return Plan(tuple(splits), (*pinned.layout.notes, *notes))
+        return Plan(tuple(splits), (*reader.notes, *notes))
 
     def pack(self, splits: Sequence[FileSplit]) -> Sequence[Sequence[FileSplit]]:
-        return pack_small(splits, self.options.max_split_size or self.layout.largest_split)
+        largest = self._request.options.max_split_size or self._inspected().reader.largest_split
+        return pack_small(splits, largest)
 
     def read(self, split: FileSplit) -> Iterator[pa.Table]:
-        schema, keys = self.schema, set(self._surveyed().partitions.names)
-        for table in self.read_split(split):
+        schema, found = self.schema, self._inspected()
+        keys = set(found.partitions.names)
+        selection = Selection(schema, bool(self._request.columns or self._needed), self._filter)
+        for table in found.reader.read(split, selection):
             columns = [
                 self._key_column(split, field, table) if field.name in keys else table[field.name]
                 for field in schema
             ]
             yield pa.Table.from_arrays(columns, schema=schema) if columns else table.select([])
-        if self.reads_every_byte:
+        if not found.reader.skips_data:
             counter(BYTES_READ, split.length)
 
+    def check(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
+        self._inspected().reader.check(findings)
+
     def _key_column(self, split: FileSplit, field: pa.Field, table: pa.Table) -> pa.Array:
-        if field.name in table.column_names:
-            return stored_partition_column(split.path, split.partition, field, table)
-        return partition_column(split.path, split.partition, field, table.num_rows)
+        try:
+            return partition_column(split, field, table)
+        except EtlError as error:
+            # The folder was compared with rows, or parsed as a type, that may come from a guess.
+            reader = self._inspected().reader
+            guessed_rows = Guess.RECORDS in reader.guess and split.start
+            guessed_type = (
+                Guess.TYPES in reader.guess and field.name not in self._request.given.names
+            )
+            if field.name in reader.schema.names and (guessed_rows or guessed_type):
+                raise WrongGuessError(str(error)) from None
+            raise
 
     def __copy__(self) -> Self:
         clone = object.__new__(type(self))
@@ -278,13 +206,18 @@ class FileSource(GuessingSource[FileSplit], Generic[L]):
         if self._listing is None:
             return vars(self)
         # Tasks get their files from their splits, and there may be very many.
-        return {**vars(self), "_survey": self._surveyed(), "_listing": None, "_inputs": []}
+        return {**vars(self), "_inspection": self._inspected(), "_listing": None, "_inputs": []}
 
     def _list(self) -> list[InputFile]:
         if self._listing is not None:
             return self._listing
         assert self._inputs, "a task's copy of the source cannot list files"
-        return list_files(self._inputs, self.options.recursive)
+        return list_files(self._inputs, self._request.options.recursive)
+
+    def _files(self) -> list[FileSplit]:
+        """List each file as one split, without hosts."""
+        listing = self._list()
+        return list(map(self._whole, listing, parse_partitions(listing)))
 
     def _whole(self, file: InputFile, partition: Partition) -> FileSplit:
         status = file.status
@@ -295,7 +228,7 @@ class FileSource(GuessingSource[FileSplit], Generic[L]):
             hosts=(),
             size=status.size,
             version=status.version,
-            store=self._stores.index(file.store),
+            store=self._request.stores.index(file.store),
             key=status.path,
             partition=partition,
         )
@@ -308,29 +241,32 @@ class FileSource(GuessingSource[FileSplit], Generic[L]):
             pinned._first_file = next(((f.store, f.status.path) for f in listing), None)
             state = repr([(f.status.path, f.status.size, f.status.version) for f in listing])
             fingerprint = hashlib.sha256(state.encode()).hexdigest()
-            if self._survey is None or self._survey.fingerprint != fingerprint:
-                pinned._survey = pinned._take_survey(fingerprint)
-                if self._survey and not self.provisional:
+            if self._inspection is None or self._inspection.fingerprint != fingerprint:
+                pinned._inspection = pinned._inspect(fingerprint)
+                if self._inspection and not self.guess:
                     # The caller was told that nothing is a guess, and the files changed since.
                     pinned._settle(lambda function, items: list(map(function, items)))
-                self._survey = pinned._survey
+                self._inspection = pinned._inspection
         return pinned
 
     def _settle(self, parallel_map: ParallelMap) -> None:
-        if self.provisional:
-            layout, survey = self.inspect_all(parallel_map), self._surveyed()
-            order = self._order(layout, survey.partitions, None)
-            self._survey = dataclasses.replace(survey, layout=layout, order=order)
+        found = self._inspected()
+        if found.reader.guess:
+            reader = found.reader.settle(
+                self._files(), lambda: self.pack(self.plan()), parallel_map
+            )
+            order = self._order(reader, found.partitions, None)
+            self._inspection = replace(found, reader=reader, order=order)
 
-    def _surveyed(self) -> _Survey[L]:
-        survey = self._survey or self._pinned()._survey
-        assert survey is not None
-        return survey
+    def _inspected(self) -> _Inspection:
+        found = self._inspection or self._pinned()._inspection
+        assert found is not None
+        return found
 
-    def _take_survey(self, fingerprint: str) -> _Survey[L]:
-        files = self.files()
-        written = find_written(self._list(), self._inputs, self.name)
-        fields = {field.name: field for field in self._given}
+    def _inspect(self, fingerprint: str) -> _Inspection:
+        files = self._files()
+        written = find_manifest(self._list(), self._inputs, self.name)
+        fields = {field.name: field for field in self._request.given}
         if written and not self._given_all:
             require_columns(fields, written.schema.names)
             fields = {field.name: field for field in written.schema} | fields
@@ -338,19 +274,20 @@ class FileSource(GuessingSource[FileSplit], Generic[L]):
         outside = {*partitions.names, *(written.partition_by if written and files else ())}
         types = pa.schema(field for name, field in fields.items() if name not in outside)
         complete = self._given_all or written is not None
-        layout = self.inspect(files, Known(types, complete, written))
-        if not layout.schema and not layout.provisional:
+        known = Known(types, complete, partitions.names, written.format if written else None)
+        reader = self._reader.inspect(files, known)
+        if not reader.schema and not reader.guess:
             # An input without records has whichever columns are asked for.
-            asked = [name for name in self._columns if name not in partitions.names]
-            layout = dataclasses.replace(layout, schema=pa.schema((n, pa.null()) for n in asked))
-        order = self._order(layout, partitions, list(fields) if complete else None)
-        return _Survey(fingerprint, layout, partitions, order)
+            asked = [name for name in self._request.columns if name not in partitions.names]
+            reader = replace(reader, schema=pa.schema((name, pa.null()) for name in asked))
+        order = self._order(reader, partitions, list(fields) if complete else None)
+        return _Inspection(fingerprint, reader, partitions, order)
 
-    def _order(self, layout: L, partitions: pa.Schema, first: list[str] | None) -> tuple[str, ...]:
-        names = dict.fromkeys([*layout.schema.names, *partitions.names])
-        if self._columns:
-            require_columns(self._columns, names)
-            return tuple(self._columns)
+    def _order(self, reader: Reader, keys: pa.Schema, first: list[str] | None) -> tuple[str, ...]:
+        names = dict.fromkeys([*reader.schema.names, *keys.names])
+        if self._request.columns:
+            require_columns(self._request.columns, names)
+            return tuple(self._request.columns)
         if first and set(first) >= set(names):
             return tuple(name for name in first if name in names)
         return tuple(names)

@@ -1,33 +1,23 @@
 """Recognise this package's own outputs, whose manifest holds their exact schema."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 from posixpath import basename, dirname, join
-from typing import Any
-
-import pyarrow as pa
 
 from etl.errors import EtlError, TransientError
 from etl.sources.files.listing import InputFile
 from etl.storage import manifest
 from etl.storage.base import Store
 
-
-@dataclass(frozen=True)
-class Written:
-    """How the files were written: the whole schema, and the format's name and options."""
-
-    schema: pa.Schema
-    format: Mapping[str, Any]
-    partition_by: tuple[str, ...]
+_how_written = attrgetter("schema", "format", "partition_by")
 
 
-def find_written(
+def find_manifest(
     files: Sequence[InputFile], roots: Sequence[tuple[Store, str]], format_name: str
-) -> Written | None:
-    """Return what the manifests say, if they agree and vouch for every file.
+) -> manifest.Manifest | None:
+    """Return one of the files' manifests, if those agree and list every file as it is.
 
     `roots` is searched if there are no files, as in a partitioned output without rows.
     """
@@ -41,10 +31,9 @@ def find_written(
             return None
         if (store, folder) not in seen:
             seen.add((store, folder))
-            this = Written(found.schema, found.format, tuple(found.partition_by))
-            if written not in (None, this):
+            written = written or found
+            if _how_written(written) != _how_written(found):
                 return None
-            written = this
             sizes.update({(store, join(folder, each.path)): each.bytes for each in found.files})
     if any(sizes.get((file.store, file.status.path)) != file.status.size for file in files):
         return None

@@ -1,9 +1,6 @@
 """Turn an Arrow filter into SQL that keeps at least the same rows. The filter still runs."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +8,7 @@ import pyarrow.compute as pc
 from etl.databases.model import Column
 from etl.databases.syntax import Syntax
 from etl.sources.sql.layout import Layout
-from etl.values.expression_literals import parts_of, serialized
+from etl.values.expression_tree import Node, to_tree
 
 _OPERATORS = {
     "equal": "=",
@@ -24,42 +21,16 @@ _OPERATORS = {
 _MOST_CHOICES = 500
 
 
-@dataclass(frozen=True)
-class _Node:
-    """A "call" with its function's name, a "field_ref", a "literal" or a call's "options"."""
-
-    kind: str
-    value: Any
-    arguments: tuple["_Node", ...] = ()
-
-
 def to_sql(sql: Syntax, layout: Layout, predicate: pc.Expression) -> str | None:
     """Write as much of the predicate as is safe, or return None if nothing is."""
     # A column that schema= changes compares differently in Arrow.
     pairs = zip(layout.columns, layout.schema, strict=True)
     columns = {c.name: c for c, field in pairs if c.comparable and c.type == field.type}
-    if any("\n" in name for name in layout.schema.names):
-        return None
-    if (pickled := serialized(predicate)) is None:
-        return None
-    batch, walk = parts_of(pickled)
-    nodes = _parse(iter(walk), batch)
-    return _write(sql, columns, nodes[0]) if len(nodes) == 1 else None
+    tree = to_tree(predicate)
+    return None if tree is None else _write(sql, columns, tree)
 
 
-def _parse(walk: Iterator[tuple[str, str]], batch: pa.RecordBatch) -> tuple[_Node, ...]:
-    nodes = []
-    for kind, text in walk:
-        if kind == "end":
-            break
-        if kind in ("literal", "options"):
-            nodes.append(_Node(kind, batch.column(int(text))[0]))
-        else:
-            nodes.append(_Node(kind, text, _parse(walk, batch) if kind == "call" else ()))
-    return tuple(nodes)
-
-
-def _write(sql: Syntax, columns: dict[str, Column], node: _Node) -> str | None:
+def _write(sql: Syntax, columns: dict[str, Column], node: Node) -> str | None:
     function = node.value if node.kind == "call" else None
     if function in ("and_kleene", "or_kleene"):
         sides = [_write(sql, columns, side) for side in node.arguments]
@@ -68,19 +39,19 @@ def _write(sql: Syntax, columns: dict[str, Column], node: _Node) -> str | None:
         return f"({sides[0]} OR {sides[1]})" if all(sides) else None
 
     match node.arguments:
-        case (_Node("field_ref", name), *rest) if name in columns:
+        case (Node("field_ref", name), *rest) if name in columns:
             column, quoted = columns[name], sql.quote(name)
         case _:
             return None
     match function, rest:
         case "is_valid", []:
             return f"{quoted} IS NOT NULL"
-        case "is_in", [_Node("options", options)]:
+        case "is_in", [Node("options", options)]:
             choices = options["value_set"].values
             constants = [_constant(sql, column, each) for each in choices[:_MOST_CHOICES]]
             if 0 < len(choices) <= _MOST_CHOICES and all(constants):
                 return f"{quoted} IN ({', '.join(map(str, constants))})"
-        case _, [_Node("literal", value)] if function in _OPERATORS:
+        case _, [Node("literal", value)] if function in _OPERATORS:
             # Text that is identical is equal in every collation. No more than that is sure.
             agrees = function == "equal" or not pa.types.is_string(column.type)
             if agrees and (constant := _constant(sql, column, value)):

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from etl.formats.csv import reader, source
+from etl.formats.csv import reader, spans
 
 
 @pytest.fixture
@@ -22,5 +22,5 @@ def save(tmp_path):
 @pytest.fixture
 def shortsighted(monkeypatch):
     """Make guesses on small files as fallible as they are on large ones."""
-    monkeypatch.setattr(reader, "LOOK_BACK", 3)
-    monkeypatch.setattr(source, "SAMPLE_BYTES", 1)
+    monkeypatch.setattr(spans, "LOOK_BACK", 3)
+    monkeypatch.setattr(reader, "SAMPLE_BYTES", 1)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import etl
 from etl.formats import stream
-from etl.formats.csv import fields, plain, source
+from etl.formats.csv import fields, plain, reader
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.syntax import Syntax
 from tests.formats.csv.helpers import reference
@@ -166,7 +166,7 @@ def test_an_install_without_a_compiler_gives_the_same_rows_or_the_same_error(
         return table.schema, repr(table.to_pydict())
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "SAMPLE_BYTES", 16)
+        patch.setattr(reader, "SAMPLE_BYTES", 16)
         patch.setattr(stream, "CHUNK", 24)
         with_kernel = outcome()
         patch.setattr(plain, "KERNEL", None)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import etl
 from etl.formats import stream
-from etl.formats.csv import reader
+from etl.formats.csv import spans
 from tests.formats.csv.helpers import reference, rows
 
 TEXT = {"a": pa.string(), "b": pa.string()}
@@ -88,7 +88,7 @@ def test_quoted_text_that_looks_like_rows(save, shortsighted, size):
 def test_a_quoted_field_longer_than_many_splits(save):
     inner = "".join(f"{n},looks like a row\n" for n in range(30_000))
     path = save(f'id,note\n1,"{inner}"\n2,last\n')
-    assert len(inner) > 8 * reader.LOOK_BACK
+    assert len(inner) > 8 * spans.LOOK_BACK
     assert rows(path, split_size=50_000) == [(1, inner), (2, "last")]
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
-from etl.formats.csv import source
+from etl.formats.csv import reader
 from tests.formats.csv.helpers import notes, rows
 
 JAN_31, FEB_1 = date(2024, 1, 31), date(2024, 2, 1)
@@ -144,7 +144,7 @@ def test_types_depend_on_neither_sample_nor_split(save, monkeypatch, a, b, size,
     path = save("a;b\n" + "".join(f"{x};{y}\n" for x, y in zip(a, b, strict=True)))
     whole = etl.read_csv(path, header=True).to_arrow()
     with monkeypatch.context() as patch:
-        patch.setattr(source, "SAMPLE_BYTES", sample)
+        patch.setattr(reader, "SAMPLE_BYTES", sample)
         dataset = etl.read_csv(path, header=True, split_size=size)
         assert str(dataset.select("a").to_arrow()["a"].combine_chunks()) == str(
             whole["a"].combine_chunks()

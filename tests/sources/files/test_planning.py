@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 
 from etl.errors import EtlError, UsageError
 from etl.formats.options import parse_size
-from etl.formats.text.source import TextSource
 from etl.storage import MissingPathError, resolve, staging
-from tests.formats.reading import put, read_all
+from tests.formats.reading import put, read_all, text_source
 
 
 def plan(paths, **options):
-    return TextSource(paths, options).plan()
+    return text_source(paths, **options).plan()
 
 
 def names(folder, pattern="", **options):
@@ -92,7 +91,7 @@ def test_odd_names_are_read_and_win_over_globs(any_dir):
     for name in [*odd, "a1", "ax"]:
         put(f"{any_dir}/in [1]/{name}", name)
     for name in odd:
-        assert read_all(TextSource(f"{any_dir}/in [1]/{name}", {}))["line"].to_pylist() == [name]
+        assert read_all(text_source(f"{any_dir}/in [1]/{name}"))["line"].to_pylist() == [name]
     assert names(f"{any_dir}/in [1]", "a[1x]") == ["a1", "ax"]
 
 
@@ -122,7 +121,7 @@ def test_inputs_keep_their_order_and_repeats(tmp_path):
 
 
 def test_an_empty_folder_is_no_error_but_what_is_missing_is(any_dir):
-    assert read_all(TextSource(any_dir, {})).num_rows == 0
+    assert read_all(text_source(any_dir)).num_rows == 0
     with pytest.raises(MissingPathError, match=r"(?s)nope does not exist.*\*\.csv matches no file"):
         plan([f"{any_dir}/nope", f"{any_dir}/*.csv"])
     for nothing in ([], "", [3], None):
@@ -134,14 +133,14 @@ def test_other_urls_are_read_through_fsspec():
     import fsspec
 
     fsspec.filesystem("memory").pipe({"/planning/a.txt": b"1\n2\n", "/planning/b.txt": b"3"})
-    source = TextSource("memory://planning/*.txt", {"split_size": 1})
+    source = text_source("memory://planning/*.txt", split_size=1)
     assert read_all(source)["line"].to_pylist() == ["1", "2", "3"]
 
 
 def test_many_small_files_share_tasks_but_splits_of_a_large_one_do_not(tmp_path):
     for n in range(2000):
         (tmp_path / f"{n:04}").write_bytes(bytes(5000 if n == 1000 else 1))
-    with TextSource(sorted(tmp_path.iterdir()), {"max_split_size": 1000}).session() as source:
+    with text_source(sorted(tmp_path.iterdir()), max_split_size=1000).session() as source:
         splits = source.plan()
         tasks = source.pack(splits)
         assert len(pickle.dumps(source)) < 3000
@@ -152,7 +151,7 @@ def test_many_small_files_share_tasks_but_splits_of_a_large_one_do_not(tmp_path)
 
 
 def test_each_job_lists_afresh_and_keeps_to_its_listing(any_dir):
-    source = TextSource(any_dir, {})
+    source = text_source(any_dir)
     put(f"{any_dir}/a", "1")
     with source.session() as pinned:
         put(f"{any_dir}/b", "2")
@@ -162,7 +161,7 @@ def test_each_job_lists_afresh_and_keeps_to_its_listing(any_dir):
 
 @pytest.mark.parametrize("now", [b"new\n", b"old\nmore\n", b"", b"\xff\xff\xff\n", None])
 def test_a_file_that_changes_after_planning_is_an_error(any_dir, now):
-    source = TextSource(path := put(f"{any_dir}/f", "old\n"), {"split_size": 2})
+    source = text_source(path := put(f"{any_dir}/f", "old\n"), split_size=2)
     if "://" not in path:
         os.utime(path, (1, 1))  # Two writes within a tick of the disk's clock look alike.
     splits = source.plan()

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from etl.attempt import Attempt
 from etl.errors import EtlError, UsageError
 from etl.formats import delimiters, stream
-from etl.formats.text.source import TextSource
-from tests.formats.reading import put, read_all
+from tests.formats.reading import put, read_all, text_source
 
 CODECS = {
     "gz": gzip.compress,
@@ -26,7 +25,7 @@ CODECS = {
 
 
 def text(path, encoding="utf-8", delimiter=None, **options):
-    return TextSource(path, options, encoding=encoding, delimiter=delimiter, with_offset=True)
+    return text_source(path, encoding=encoding, delimiter=delimiter, with_offset=True, **options)
 
 
 def records(path, **options):
@@ -187,7 +186,7 @@ def test_invalid_bytes_are_an_error_or_set_aside(tmp_path, split_size, encoding,
 
 def test_with_path_names_each_row_s_file(any_dir):
     paths = [put(f"{any_dir}/{name}", "x") for name in "ab"]
-    assert read_all(TextSource(any_dir, {}, with_path=True))["path"].to_pylist() == paths
+    assert read_all(text_source(any_dir, with_path=True))["path"].to_pylist() == paths
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ import io
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl.formats.parquet.source import ParquetSource
-from tests.formats.reading import put, read_all
+from tests.formats.reading import parquet_source, put, read_all
 
 
 def save(path, columns, footer=None, **options):
@@ -18,5 +17,5 @@ def save(path, columns, footer=None, **options):
 
 
 def read(path, columns=None, schema=None, where=None, **options):
-    table = read_all(ParquetSource(path, options, columns, schema).push_down(None, where))
+    table = read_all(parquet_source(path, columns, schema, **options).push_down(None, where))
     return table if where is None else table.filter(where)

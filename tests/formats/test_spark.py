@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import etl
 from etl.cli import main
-from tests.formats.writing.tables import SAMPLE, dataset, exact
+from tests.formats.tables import SAMPLE, dataset, exact
 
 
 @pytest.fixture(scope="module")

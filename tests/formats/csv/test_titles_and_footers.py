@@ -258,7 +258,7 @@ def test_the_footer_is_the_same_at_any_split_size(
     save, monkeypatch, shortsighted, values, count, size, end
 ):
     monkeypatch.setattr(stream, "CHUNK", 5)
-    monkeypatch.setattr("etl.formats.csv.reader.HEAD", 8)
+    monkeypatch.setattr("etl.formats.csv.spans.HEAD", 8)
     body = "".join('\nx,"{}"'.format(value.replace('"', '""')) for value in values)
     path = save(f"k,v{body}{end}")
     found = rows(path, skip_footer=count, split_size=size, delimiter=",", header=True)

@@ -10,7 +10,7 @@ import pytest
 
 import etl
 from etl.errors import EtlError
-from tests.formats.parquet_files import read, save
+from tests.formats.parquet.files import read, save
 from tests.formats.reading import put
 
 SCHEMAS = [None, {"k": pa.int8()}, pa.schema({"k": pa.int8(), "x": pa.int64()})]

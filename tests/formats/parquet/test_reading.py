@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from etl.attempt import Attempt
 from etl.errors import EtlError
-from etl.formats.parquet.source import ParquetSource
-from tests.formats.reading import put, read_all
+from tests.formats.reading import parquet_source, put, read_all
 
 X = pc.field("x")
 
@@ -23,10 +22,6 @@ def save(path, columns, **options):
     return put(path, sink.getvalue())
 
 
-def parquet(path, columns=None, schema=None, **options):
-    return ParquetSource(path, options, columns, schema)
-
-
 @given(
     values=st.lists(st.none() | st.text(max_size=30), max_size=12),
     group=st.integers(1, 5),
@@ -34,7 +29,9 @@ def parquet(path, columns=None, schema=None, **options):
 )
 def test_splits_together_equal_the_whole(tmp_path, values, group, split_size):
     table = pa.table({"x": pa.array(values, pa.string()), "l": [[{"v": 1}]] * len(values)})
-    source = parquet(save(tmp_path / "f", table, row_group_size=group), split_size=split_size)
+    source = parquet_source(
+        save(tmp_path / "f", table, row_group_size=group), split_size=split_size
+    )
     assert read_all(source).to_pylist() == table.to_pylist()
     plan = source.plan()
     assert [split.start for split in plan] == [0, *(split.end for split in plan[:-1])]
@@ -75,7 +72,7 @@ def test_pushing_a_filter_down_loses_no_row(tmp_path, data, domain, make):
     table = pa.table({"x": pa.array(values, kind), "n": range(len(values))})
     path = save(tmp_path / "f", table, row_group_size=2, store_decimal_as_integer=True)
     predicate = make(pa.scalar(data.draw(st.sampled_from(pool)), kind))
-    found = read_all(parquet(path).push_down(None, predicate))
+    found = read_all(parquet_source(path).push_down(None, predicate))
     assert found.filter(predicate)["n"] == table.filter(predicate)["n"]
 
 
@@ -84,16 +81,16 @@ def test_only_the_needed_row_groups_and_columns_are_read(any_dir, kind):
     x = pa.array(range(10, 20)).cast(kind)
     path = save(f"{any_dir}/f", {"x": x, "y": range(10), "z": range(10)}, row_group_size=2)
     with Attempt().active() as whole:
-        read_all(parquet(path))
+        read_all(parquet_source(path))
     with Attempt().active() as pruned:
-        table = read_all(parquet(path).push_down(["x", "y"], X.__gt__(x[7])))
+        table = read_all(parquet_source(path).push_down(["x", "y"], X.__gt__(x[7])))
     assert 0 < pruned.counters["BYTES_READ"] < whole.counters["BYTES_READ"] / 5
     assert table.column_names == ["x", "y"]
     assert table["y"].to_pylist() == [8, 9]
 
 
 def test_a_filter_that_fails_while_pruning_is_left_to_its_step(tmp_path):
-    source = parquet(save(tmp_path / "f", {"x": [1, None]}))
+    source = parquet_source(save(tmp_path / "f", {"x": [1, None]}))
     assert read_all(source.push_down(None, X / 0 > 1)).num_rows == 2
 
 
@@ -101,11 +98,11 @@ def test_partition_folders_become_columns_and_are_pruned(any_dir):
     save(f"{any_dir}/year=2023/city=a%2Fb/f", {"x": [1]})
     save(f"{any_dir}/year=2024/city=__HIVE_DEFAULT_PARTITION__/f", {"x": [2]})
     rows = [{"x": 1, "year": 2023, "city": "a/b"}, {"x": 2, "year": 2024, "city": None}]
-    assert read_all(parquet(any_dir)).to_pylist() == rows
-    assert read_all(parquet(f"{any_dir}/*/*/f")).to_pylist() == rows
-    assert read_all(parquet(any_dir, columns=["year"])).to_pydict() == {"year": [2023, 2024]}
+    assert read_all(parquet_source(any_dir)).to_pylist() == rows
+    assert read_all(parquet_source(f"{any_dir}/*/*/f")).to_pylist() == rows
+    assert read_all(parquet_source(any_dir, columns=["year"])).to_pydict() == {"year": [2023, 2024]}
     for predicate in ((pc.field("year") > 2023) & (X > 0), pc.field("city").is_null()):
-        (split,) = parquet(any_dir).push_down(None, predicate).plan()
+        (split,) = parquet_source(any_dir).push_down(None, predicate).plan()
         assert "year=2024" in split.path
 
 
@@ -121,42 +118,48 @@ def test_partition_folders_become_columns_and_are_pruned(any_dir):
 def test_partition_types_change_no_value(tmp_path, folders, schema, values):
     for folder in folders:
         save(tmp_path / f"p={folder}/f", {"x": [1]})
-    assert read_all(parquet(tmp_path, schema=schema))["p"].to_pylist() == values
+    assert read_all(parquet_source(tmp_path, schema=schema))["p"].to_pylist() == values
 
 
 def test_schemas_of_files_are_joined(tmp_path):
     put(tmp_path / "0")
     save(tmp_path / "1", {"x": pa.array([1], pa.int8()), "s": [{"a": 1}]})
     save(tmp_path / "2", {"new": ["n"], "x": [2**40], "s": [{"b": 2}]})
-    assert read_all(parquet(tmp_path)).to_pydict() == {
+    assert read_all(parquet_source(tmp_path)).to_pydict() == {
         "x": [1, 2**40],
         "s": [{"a": 1, "b": None}, {"a": None, "b": 2}],
         "new": [None, "n"],
     }
-    assert read_all(parquet(tmp_path, columns=["new"])).to_pydict() == {"new": [None, "n"]}
+    assert read_all(parquet_source(tmp_path, columns=["new"])).to_pydict() == {"new": [None, "n"]}
 
 
 def test_types_that_conflict_name_the_file_and_the_way_out(tmp_path):
     save(tmp_path / "1", {"x": [1]}), save(tmp_path / "2", {"x": ["a"]})
     with pytest.raises(EtlError, match=r'/2: Column "x" is int64 .* schema='):
-        read_all(parquet(tmp_path))
-    assert read_all(parquet(tmp_path, schema={"x": pa.string()}))["x"].to_pylist() == ["1", "a"]
+        read_all(parquet_source(tmp_path))
+    assert read_all(parquet_source(tmp_path, schema={"x": pa.string()}))["x"].to_pylist() == [
+        "1",
+        "a",
+    ]
 
 
 def test_a_dot_in_a_name_is_no_path(tmp_path):
     path = save(tmp_path / "f", {"a": [{"b": 1, "c": 2}], "a.b": [3]})
-    assert read_all(parquet(path, columns=["a.b"])).to_pydict() == {"a.b": [3]}
+    assert read_all(parquet_source(path, columns=["a.b"])).to_pydict() == {"a.b": [3]}
 
 
 def test_hive_s_timestamps_neither_wrap_nor_lose_digits(tmp_path):
     legacy = {"use_deprecated_int96_timestamps": True, "store_schema": False}
     far = [datetime(1, 1, 1), None, datetime(9999, 12, 31, 0, 0, 0, 1)]
-    assert read_all(parquet(save(tmp_path / "far", {"x": far}, **legacy)))["x"].to_pylist() == far
+    assert (
+        read_all(parquet_source(save(tmp_path / "far", {"x": far}, **legacy)))["x"].to_pylist()
+        == far
+    )
     fine = pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))
     path = save(tmp_path / "fine", {"x": fine}, **legacy)
     with pytest.raises(EtlError, match="nanoseconds"):
-        read_all(parquet(path))
-    assert read_all(parquet(path, schema={"x": fine.type}))["x"].chunk(0) == fine
+        read_all(parquet_source(path))
+    assert read_all(parquet_source(path, schema={"x": fine.type}))["x"].chunk(0) == fine
 
 
 @pytest.mark.parametrize("damage", [lambda d: d[:-9], lambda d: d[:4] + bytes(40) + d[44:]])
@@ -164,4 +167,4 @@ def test_a_damaged_file_is_named(tmp_path, damage):
     save(path := tmp_path / "f", {"x": range(100)})
     put(path, damage(path.read_bytes()))
     with pytest.raises(EtlError, match="f is not Parquet, or is cut off"):
-        read_all(parquet(path))
+        read_all(parquet_source(path))

@@ -8,21 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etl.attempt import Attempt
-from etl.errors import EtlError, UsageError
+from etl.errors import EtlError, UsageError, WrongGuessError
 from etl.formats.jsonl import fast
-from etl.formats.jsonl import source as module
-from etl.formats.jsonl.source import JsonlSource
-from tests.formats.reading import put, read_all, read_guess, serial_map
+from etl.formats.jsonl import reader as module
+from etl.source import Guess
+from tests.formats.reading import jsonl_source, put, read_all, read_guess, serial_map
 
 
 @pytest.fixture(autouse=True)
 def small_files_go_the_way_of_large_ones(monkeypatch):
     monkeypatch.setattr(fast, "_FEW_BYTES", 0)
     monkeypatch.setattr(module, "_SAMPLE_BYTES", 1)
-
-
-def jsonl(path, columns=None, schema=None, **options):
-    return JsonlSource(path, options, columns=columns, schema=schema)
 
 
 def column_file(folder, values):
@@ -59,8 +55,8 @@ def test_any_split_size_and_either_parser_give_the_table_of_the_whole(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "_SAMPLE_BYTES", 10**6)
         patch.setattr(module, "read_fast", lambda *_, **__: None)
-        whole = read_guess(jsonl(path))
-    found = read_all(jsonl(path, split_size=split_size))
+        whole = read_guess(jsonl_source(path))
+    found = read_all(jsonl_source(path, split_size=split_size))
     assert found.schema == whole.schema
     assert repr(found.to_pylist()) == repr(whole.to_pylist())
 
@@ -81,7 +77,7 @@ def test_any_split_size_and_either_parser_give_the_table_of_the_whole(
 )
 def test_what_python_writes_reads_back(tmp_path, rows, escaped):
     path = put(tmp_path / "f", "\n".join(json.dumps(row, ensure_ascii=escaped) for row in rows))
-    assert read_all(jsonl(path, split_size=50)).to_pylist() == rows
+    assert read_all(jsonl_source(path, split_size=50)).to_pylist() == rows
 
 
 @pytest.mark.parametrize("split_size", [1, 10**6])
@@ -115,7 +111,7 @@ def test_what_python_writes_reads_back(tmp_path, rows, escaped):
     ],
 )
 def test_types_are_those_of_the_whole_input(tmp_path, values, kind, read, split_size):
-    column = read_all(jsonl(column_file(tmp_path, values), split_size=split_size))["a"]
+    column = read_all(jsonl_source(column_file(tmp_path, values), split_size=split_size))["a"]
     if pa.types.is_decimal(kind):
         read = map(Decimal, read)
     assert column.type == kind
@@ -123,35 +119,35 @@ def test_types_are_those_of_the_whole_input(tmp_path, values, kind, read, split_
 
 
 def test_a_right_guess_needs_no_second_pass_and_a_wrong_one_fails(tmp_path):
-    right = jsonl(column_file(tmp_path, [0.5, 1, 0.1 + 0.2]))
-    assert right.provisional
+    right = jsonl_source(column_file(tmp_path, [0.5, 1, 0.1 + 0.2]))
+    assert right.guess
     assert read_guess(right)["a"].to_pylist() == [0.5, 1, 0.1 + 0.2]
-    with pytest.raises(EtlError, match='column "a" is decimal'):
-        read_guess(jsonl(column_file(tmp_path, [0.5, "0.1000000000000000000001"])))
+    with pytest.raises(WrongGuessError, match='column "a" is decimal'):
+        read_guess(jsonl_source(column_file(tmp_path, [0.5, "0.1000000000000000000001"])))
 
 
 def test_late_keys_are_found_at_any_depth_and_in_later_files(tmp_path):
     put(tmp_path / "1", '{"a": {"x": 1}}\n{"a": {"y": 2}}'), put(tmp_path / "2", '{"b": true}')
     a = [{"x": 1, "y": None}, {"x": None, "y": 2}, None]
-    assert read_all(jsonl(tmp_path)).to_pydict() == {"a": a, "b": [None, None, True]}
-    assert read_all(jsonl(tmp_path, columns=["a"])).to_pydict() == {"a": a}
-    assert read_all(jsonl(tmp_path, columns=["b"])).to_pydict() == {"b": [None, None, True]}
+    assert read_all(jsonl_source(tmp_path)).to_pydict() == {"a": a, "b": [None, None, True]}
+    assert read_all(jsonl_source(tmp_path, columns=["a"])).to_pydict() == {"a": a}
+    assert read_all(jsonl_source(tmp_path, columns=["b"])).to_pydict() == {"b": [None, None, True]}
     for options in ({"columns": ["c"]}, {"schema": {"c": pa.int8()}}):
         with pytest.raises(UsageError, match='no column "c"'):
-            read_all(jsonl(tmp_path, **options))
+            read_all(jsonl_source(tmp_path, **options))
 
 
 def test_a_settled_source_sees_later_changes(tmp_path):
-    settled = jsonl(column_file(tmp_path, [1, 2])).settle(serial_map)
+    settled = jsonl_source(column_file(tmp_path, [1, 2])).settle(serial_map)
     column_file(tmp_path, [1, 2, 2.5])
     assert read_guess(settled)["a"].to_pylist() == [1, 2, 2.5]
 
 
 def test_a_whole_schema_skips_inference_and_other_keys(tmp_path):
     schema = pa.schema({"day": pa.date32(), "n": pa.int8(), "absent": pa.string()})
-    source = jsonl(tmp_path / "f", schema=schema)
+    source = jsonl_source(tmp_path / "f", schema=schema)
     put(tmp_path / "f", "not JSON")
-    assert (source.schema, source.provisional) == (schema, False)
+    assert (source.schema, source.guess) == (schema, Guess.NOTHING)
     put(tmp_path / "f", '{"n": 2.0, "other": [], "day": "2024-02-29"}')
     assert read_guess(source).to_pylist() == [{"day": date(2024, 2, 29), "n": 2, "absent": None}]
 
@@ -172,7 +168,7 @@ def test_a_whole_schema_skips_inference_and_other_keys(tmp_path):
 )
 def test_a_value_that_a_given_type_would_change_is_an_error(tmp_path, value, kind):
     with pytest.raises(EtlError, match=r'f, byte 12: column "a": .* is not .*schema='):
-        read_all(jsonl(column_file(tmp_path, ["null", value]), schema={"a": kind}))
+        read_all(jsonl_source(column_file(tmp_path, ["null", value]), schema={"a": kind}))
 
 
 @pytest.mark.parametrize("split_size", [1, 1000])
@@ -192,28 +188,28 @@ def test_a_value_that_a_given_type_would_change_is_an_error(tmp_path, value, kin
 def test_a_bad_line_is_an_error_or_set_aside_once(tmp_path, line, message, split_size):
     path = put(tmp_path / "f", b'{"a": 0}\n' + line + b'\n{"a": 3}')
     with pytest.raises(EtlError, match=f"f, byte 9: .*{message}"):
-        read_all(jsonl(path, split_size=split_size))
+        read_all(jsonl_source(path, split_size=split_size))
     rejected = []
     with Attempt(on_reject=rejected.append).active():
-        source = jsonl(path, split_size=split_size, on_error="skip").settle(serial_map)
+        source = jsonl_source(path, split_size=split_size, on_error="skip").settle(serial_map)
         assert read_guess(source).to_pydict() == {"a": [0, 3]}
     assert [(each.offset, each.record) for each in rejected] == [(9, line)]
 
 
 def test_an_object_over_two_lines_is_refused(tmp_path):
     with pytest.raises(EtlError, match="byte 9"):
-        read_all(jsonl(put(tmp_path / "f", '{"a": 0}\n{"a":\n1}{"a": 2}')))
+        read_all(jsonl_source(put(tmp_path / "f", '{"a": 0}\n{"a":\n1}{"a": 2}')))
 
 
 def test_objects_keyed_by_ids_stay_text(tmp_path):
     values = [f'{{"user{n}":1}}' for n in range(1200)]
-    table = read_all(jsonl(column_file(tmp_path, values), split_size=5000))
+    table = read_all(jsonl_source(column_file(tmp_path, values), split_size=5000))
     assert table["a"].to_pylist() == values
 
 
 def test_an_empty_input_has_the_columns_asked_for(tmp_path):
-    assert read_all(jsonl(tmp_path)).num_rows == 0
-    assert read_all(jsonl(put(tmp_path / "f", "\n"), columns=["a"])).to_pydict() == {"a": []}
+    assert read_all(jsonl_source(tmp_path)).num_rows == 0
+    assert read_all(jsonl_source(put(tmp_path / "f", "\n"), columns=["a"])).to_pydict() == {"a": []}
 
 
 @pytest.mark.parametrize("whole", [False, True])
@@ -224,4 +220,4 @@ def test_an_empty_input_has_the_columns_asked_for(tmp_path):
 def test_a_number_past_the_range_of_a_given_float_is_an_error(tmp_path, value, kind, whole):
     schema = pa.schema({"a": kind}) if whole else {"a": kind}
     with pytest.raises(EtlError, match=f'column "a": {value} is not {kind}'):
-        read_all(jsonl(column_file(tmp_path, [0, value]), schema=schema))
+        read_all(jsonl_source(column_file(tmp_path, [0, value]), schema=schema))

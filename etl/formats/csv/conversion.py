@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from etl.formats.csv import dates, numbers
 from etl.formats.csv.options import CsvOptions
-from etl.values.json_values import from_json_text
-from etl.values.parsing import parse, parse_usual
+from etl.values.json_values import parse_any
+from etl.values.parsing import parse_usual
 from etl.values.spelling import is_text
-from etl.values.strings import all_match, texts
+from etl.values.strings import all_match, null_if
 
 BOOLEANS = "(?i:true|false)"
 _CURRENCY = "[A-Z]{0,2}[$£¥€₹₩₽₺₪฿￥]|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|kr|zł|Kč|元|円"
@@ -22,7 +22,7 @@ _AMOUNT = re.compile(rf"[-+(]?(?:({_CURRENCY})\s*[-+(]?[\d.,'\s]+|[\d.,'\s]+?\s*
 
 
 @dataclass(frozen=True)
-class Style:
+class Locale:
     """How one file may spell its values."""
 
     options: CsvOptions
@@ -44,15 +44,13 @@ class Style:
 
     def tidy(self, values: pa.Array) -> pa.Array:
         """Drop spaces and currency, and find the NULLs, in a column that is not text."""
-        values = pc.ascii_trim(values, " \t")
-        markers = texts(["", *self.options.null])
-        values = pc.if_else(pc.is_in(values, markers), pa.nulls(1, pa.string())[0], values)
+        values = null_if(pc.ascii_trim(values, " \t"), ["", *self.options.null])
         symbol = self.options.currency
         return numbers.without_currency(values, symbol) if symbol else values
 
 
 @dataclass(frozen=True)
-class Reading:
+class Conversion:
     """The type of a column, and the notation or order of its values if that was inferred.
 
     `doubt` says that the values alone could be read in two ways.
@@ -63,13 +61,13 @@ class Reading:
     given: bool = False
     doubt: str | None = None
 
-    def mark(self, style: Style) -> str | None:
+    def mark(self, locale: Locale) -> str | None:
         """Return the decimal mark of the simplest numbers, or None if that depends on the rest."""
         if self.given or not _is_number(self.type) or pa.types.is_integer(self.type):
-            return style.options.decimal or "."
-        return numbers.MARKS.get(self.spelling) if self.spelling in style.notations else None
+            return locale.options.decimal or "."
+        return numbers.MARKS.get(self.spelling) if self.spelling in locale.notations else None
 
-    def convert(self, values: pa.Array, style: Style) -> pa.Array | None:
+    def convert(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         """Return the typed values, or None if some value does not fit."""
         kind, types = self.type, pa.types
         if values.type == kind:
@@ -79,15 +77,15 @@ class Reading:
         if not (_is_number(kind) or types.is_temporal(kind) or types.is_boolean(kind)):
             return exactly(values, kind)
         convert = _as_given if self.given else _as_inferred
-        untidy = style.options.null == ("",) or style.options.written
-        if untidy and (done := convert(values, self, style)) is not None:
+        untidy = locale.options.null == ("",) or locale.options.written
+        if untidy and (done := convert(values, self, locale)) is not None:
             return done
-        return convert(style.tidy(values), self, style)
+        return convert(locale.tidy(values), self, locale)
 
 
-def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | None:
+def number_text(values: pa.Array, notation: str, locale: Locale) -> pa.Array | None:
     """Respell numbers in a notation, as far as this file may use it."""
-    if numbers.GROUPED.get(notation, notation) in style.notations:
+    if numbers.GROUPED.get(notation, notation) in locale.notations:
         return numbers.plain(values, notation)
     # What reads the same as with decimal points may share a column with another file's numbers.
     pointed = numbers.plain(values, "point")
@@ -95,16 +93,16 @@ def number_text(values: pa.Array, notation: str, style: Style) -> pa.Array | Non
     return text if text is not None and text.equals(pointed) else None
 
 
-def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
-    kind, spelling = reading.type, reading.spelling
+def _as_inferred(values: pa.Array, conversion: Conversion, locale: Locale) -> pa.Array | None:
+    kind, spelling = conversion.type, conversion.spelling
     if spelling is None:
         return exactly(values, kind) if all_match(values, BOOLEANS) else None
     if pa.types.is_temporal(kind):
         if (done := parse_usual(values, kind)) is not None:
             return done
-        text = dates.iso(values, spelling, style.options.earliest_year)
+        text = dates.iso(values, spelling, locale.options.earliest_year)
         return None if text is None else parse_usual(text, kind)
-    if (text := number_text(values, spelling, style)) is None:
+    if (text := number_text(values, spelling, locale)) is None:
         return None
     if pa.types.is_integer(kind):
         return numbers.to_integers(text)
@@ -115,26 +113,25 @@ def _as_inferred(values: pa.Array, reading: Reading, style: Style) -> pa.Array |
     return exactly(text, kind)
 
 
-def _as_given(values: pa.Array, reading: Reading, style: Style) -> pa.Array | None:
-    kind, types = reading.type, pa.types
+def _as_given(values: pa.Array, conversion: Conversion, locale: Locale) -> pa.Array | None:
+    kind, types = conversion.type, pa.types
     if types.is_date(kind) or types.is_timestamp(kind):
-        if (done := (exactly if style.options.written else parse_usual)(values, kind)) is not None:
+        if (done := (exactly if locale.options.written else parse_usual)(values, kind)) is not None:
             return done
-        return exactly(dates.iso(values, style.orders[0], style.options.earliest_year), kind)
+        return exactly(dates.iso(values, locale.orders[0], locale.options.earliest_year), kind)
     if not _is_number(kind):
         return exactly(values, kind)
-    if style.options.decimal != "," and (done := exactly(values, kind)) is not None:
+    if locale.options.decimal != "," and (done := exactly(values, kind)) is not None:
         return done
-    return exactly(numbers.lenient(values, style.notations[-1]), kind)
+    return exactly(numbers.lenient(values, locale.notations[-1]), kind)
 
 
 def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
     """Read any type as the writers spell it, or return None if some value does not fit."""
     if values is None:
         return None
-    nested = pa.types.is_nested(kind) and not pa.types.is_run_end_encoded(kind)
     try:
-        return (from_json_text if nested else parse)(values, kind)
+        return parse_any(values, kind)
     except ValueError:
         return None
 
@@ -144,9 +141,9 @@ def _is_number(kind: pa.DataType) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
-def options_for(value: str, style: Style) -> dict[str, Any]:
+def options_for(value: str, locale: Locale) -> dict[str, Any]:
     """Suggest an option that is not yet set, under which a value might be a number or a date."""
-    options = style.options
+    options = locale.options
     if not options.earliest_year and re.fullmatch(dates.SHORT_YEAR, value):
         return {"earliest_year": 1950}
     if not options.currency and (amount := _AMOUNT.fullmatch(value)):
@@ -163,13 +160,13 @@ def spell_options(options: Mapping[str, Any]) -> str:
     )
 
 
-def explain(value: str | None, field: pa.Field, style: Style) -> str:
+def explain(value: str | None, field: pa.Field, locale: Locale) -> str:
     """Say why a value does not fit a column of a given type, and what to do."""
     if not value:
         return "the value is NULL, but schema= says that the column is not nullable."
     shown = value if len(value) <= 60 else value[:57] + "..."
     advice = f'null=["", "{shown}"]'
-    if options := options_for(value.strip()[:100], style):
+    if options := options_for(value.strip()[:100], locale):
         advice = spell_options(options)
     elif any(map(str.isdigit, value)):
         if getattr(field.type, "tz", None) and not re.search(r":.*(Z|[-+]\d[\d:]*)$", value):

@@ -9,7 +9,7 @@ from itertools import dropwhile, zip_longest
 from etl.formats.csv import head as heads
 from etl.formats.csv.head import Row, ends_in_delimiter, fold
 from etl.formats.csv.options import CsvOptions
-from etl.formats.csv.records import Flaw, Scan
+from etl.formats.csv.records import BadRecord, Scan
 from etl.formats.csv.syntax import Syntax
 from etl.formats.decoding import undecodable
 
@@ -27,8 +27,8 @@ class Expected:
 
 
 @dataclass(frozen=True)
-class Dialect:
-    r"""The layout of one file.
+class Structure:
+    r"""How one file is laid out.
 
     Attributes
     ----------
@@ -57,8 +57,8 @@ class Dialect:
 
 def sniff(
     head: bytes, start: int, complete: bool, options: CsvOptions, expected: Expected
-) -> Dialect | None:
-    """Find the layout of the text from `start` in a file's `head`, or None if it has no row."""
+) -> Structure | None:
+    """Find the structure of the text from `start` in a file's `head`, or None if it has no row."""
     delimiters = (options.delimiter,) if options.delimiter else DELIMITERS
     if hint := options.skip_rows is None and _EXCEL_HINT.match(head, start):
         delimiters = (options.delimiter or hint[1].decode(),)
@@ -80,16 +80,16 @@ def sniff(
         if padded and options.header is not False and not options.written:
             syntax = replace(syntax, padded=True)
             rows = rows_of(syntax)
-        dialect = _lay_out(head, rows, syntax, options, expected) if rows else None
+        structure = _lay_out(head, rows, syntax, options, expected) if rows else None
         # A file of one column says nothing about its delimiter.
-        if syntax.delimiter == b"," or (dialect and (dialect.names[1:] or dialect.trailing)):
+        if syntax.delimiter == b"," or (structure and (structure.names[1:] or structure.trailing)):
             break
-    if dialect is None:
+    if structure is None:
         return None
-    by_hand = hint or dialect.title_rows or (syntax.delimiter == b";" and not options.delimiter)
+    by_hand = hint or structure.title_rows or (syntax.delimiter == b";" and not options.delimiter)
     empty = bool(by_hand if options.empty_rows is None else options.empty_rows == "skip")
-    titles = dialect.title_rows + (options.skip_rows or 0)
-    return replace(dialect, skip_empty=empty and len(dialect.names) > 1, title_rows=titles)
+    titles = structure.title_rows + (options.skip_rows or 0)
+    return replace(structure, skip_empty=empty and len(structure.names) > 1, title_rows=titles)
 
 
 def _candidate(delimiter: str, head: bytes, options: CsvOptions) -> Syntax:
@@ -116,7 +116,7 @@ def _as_unload(
     syntax: Syntax,
     options: CsvOptions,
     expected: Expected,
-) -> Dialect | None:
+) -> Structure | None:
     if not syntax.escape or options.header:
         return None
     bare = replace(syntax, quote=b"")
@@ -126,7 +126,9 @@ def _as_unload(
     names, trailing = _without_header(rows, bare, expected)
     if not trailing:
         return None
-    return Dialect(bare, names, rows[0].start, False, True, unload=True, title_rows=rows[0].number)
+    return Structure(
+        bare, names, rows[0].start, False, True, unload=True, title_rows=rows[0].number
+    )
 
 
 def _without_header(
@@ -146,10 +148,10 @@ def _without_header(
 
 def _lay_out(
     head: bytes, rows: list[Row], syntax: Syntax, options: CsvOptions, expected: Expected
-) -> Dialect | None:
+) -> Structure | None:
     if options.written:
         body = rows[0].end if options.header else 0
-        return Dialect(syntax, expected.names, body, bool(options.header))
+        return Structure(syntax, expected.names, body, bool(options.header))
     table = list(dropwhile(lambda row: row.blank, rows))
     titles = 0
     if options.header is not False:
@@ -162,7 +164,7 @@ def _lay_out(
     filled = [row for row in table if not row.blank]
     if not (_has_header(filled, expected) if options.header is None else options.header):
         names, trailing = _without_header(filled, syntax, expected)
-        return Dialect(replace(syntax, padded=False), names, rows[0].start, False, trailing)
+        return Structure(replace(syntax, padded=False), names, rows[0].start, False, trailing)
 
     header, below = table[: options.header_rows], [row for row in table[height:] if not row.blank]
     if len(table) < height:
@@ -175,8 +177,10 @@ def _lay_out(
         cells, trailing = cells[:-1], True
     else:
         trailing = ends_in_delimiter(below, len(cells))
-    dialect = Dialect(syntax, _name(cells, expected.names), table[height - 1].end, True, trailing)
-    return replace(dialect, title_rows=titles, subheader_rows=height - len(header))
+    structure = Structure(
+        syntax, _name(cells, expected.names), table[height - 1].end, True, trailing
+    )
+    return replace(structure, title_rows=titles, subheader_rows=height - len(header))
 
 
 def _has_header(table: Sequence[Row], expected: Expected) -> bool:
@@ -187,7 +191,7 @@ def _has_header(table: Sequence[Row], expected: Expected) -> bool:
         names, values, _ = heads.compare(first, below)
         return names > values
     if (header := heads.is_header(first, below)) is None:
-        raise Flaw(
+        raise BadRecord(
             first.start,
             "the row may hold the names of the columns, or values. "
             "Pass header=True if it holds the names, or header=False if it is data.",
@@ -210,12 +214,14 @@ def _check_header(line: bytes, offset: int, syntax: Syntax) -> None:
     try:
         line.decode()
     except UnicodeDecodeError as error:
-        raise Flaw(offset, undecodable(error, "utf-8")) from None
+        raise BadRecord(offset, undecodable(error, "utf-8")) from None
     if b"\0" in line:
-        raise Flaw(offset, 'the header holds NUL. Pass encoding=, such as "utf-16-le".')
+        raise BadRecord(offset, 'the header holds NUL. Pass encoding=, such as "utf-16-le".')
     scan = Scan(line, syntax)
-    if scan.unfinished or len(scan.strays):
-        raise Flaw(offset, "a quote in the header is not closed. Correct it, or pass quote=None.")
+    if scan.unfinished or len(scan.early_closes):
+        raise BadRecord(
+            offset, "a quote in the header is not closed. Correct it, or pass quote=None."
+        )
 
 
 def _name(cells: Sequence[str], expected: Sequence[str]) -> tuple[str, ...]:

@@ -3,8 +3,7 @@
 import pytest
 
 from etl.errors import EtlError
-from etl.formats.text.source import TextSource
-from tests.formats.reading import put, read_all
+from tests.formats.reading import put, read_all, text_source
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 # The format, a file of its log, and a data file.
@@ -22,7 +21,7 @@ TABLES = [
 
 
 def lines(paths, **options):
-    return read_all(TextSource(paths, options))["line"].to_pylist()
+    return read_all(text_source(paths, **options))["line"].to_pylist()
 
 
 @pytest.mark.parametrize(("name", "log", "data"), TABLES)

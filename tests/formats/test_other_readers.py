@@ -20,7 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
-from tests.formats.writing.tables import SAMPLE, TEXT, VALUES, dataset, exact, tables
+from tests.formats.tables import SAMPLE, TEXT, VALUES, dataset, exact, tables
 
 FORMATS = ["csv", "jsonl", "parquet"]
 FLAT = tuple(kind for kind in VALUES if not pa.types.is_nested(kind))

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
-from tests.formats.writing.tables import dataset
+from tests.formats.tables import dataset
 
 
 def written(folder, values, **options):

@@ -11,8 +11,8 @@ import pytest
 
 import etl
 from etl.errors import EtlError
-from etl.formats.parquet import groups, source
-from tests.formats.parquet_files import read, save
+from etl.formats.parquet import groups, reader
+from tests.formats.parquet.files import read, save
 
 INT96 = {"use_deprecated_int96_timestamps": True, "store_schema": False}
 LEGACY = {"org.apache.spark.version": "3.5.1", "org.apache.spark.legacyDateTime": ""}
@@ -30,7 +30,7 @@ DAYS = {
 
 
 def test_names_that_differ_in_case_are_one_column_at_any_depth(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "_FOOTERS_PER_TASK", 1)
+    monkeypatch.setattr(reader, "_FOOTERS_PER_TASK", 1)
     save(tmp_path / "1", {"ItemCode": [1], "s": [[{"Qty": 1}]]})
     save(tmp_path / "2", {"itemcode": [2], "S": [[{"qty": 2}]], "New": [2]})
     save(tmp_path / "3", {"ITEMCODE": [3], "new": [3]})

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 import etl
-from tests.formats.writing.tables import dataset
+from tests.formats.tables import dataset
 
 
 @pytest.fixture

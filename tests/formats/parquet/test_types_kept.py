@@ -11,7 +11,7 @@ import pytest
 import etl
 from etl.errors import EtlError
 from etl.formats.parquet.geometry import _Wkb
-from tests.formats.parquet_files import read, save
+from tests.formats.parquet.files import read, save
 from tests.formats.reading import put
 
 POINT = bytes.fromhex("0101000000000000000000f03f0000000000000040")

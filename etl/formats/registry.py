@@ -1,0 +1,41 @@
+"""The table of formats, for what goes by a file's name or by a flag. It imports none of them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A format that `etl.read_<name>` reads and `Dataset.write_<name>` writes.
+
+    Attributes
+    ----------
+    endings
+        The endings of its files' names.
+    in_parts
+        What other tools put in the names of its parts.
+    reads, writes
+        The groups of options that its reader takes, and its writer's own arguments.
+    compressed_inside
+        Whether it has codecs of its own, and so none around the file.
+    """
+
+    endings: tuple[str, ...]
+    in_parts: str | None
+    reads: tuple[str, ...]
+    writes: tuple[str, ...] = ()
+    compressed_inside: bool = False
+
+
+FORMATS = {
+    "text": Entry(("txt",), None, ("decoding",), ("delimiter", "null", "escape")),
+    "csv": Entry(("csv", "tsv"), ".csv", ("decoding", "typed", "delimited"), ("delimiter", "null")),
+    "jsonl": Entry(("jsonl", "ndjson", "json"), ".json", ("decoding", "typed")),
+    "parquet": Entry(("parquet", "pq"), ".parquet", ("typed",), compressed_inside=True),
+}
+FORMATS_BY_ENDING = {ending: name for name, each in FORMATS.items() for ending in each.endings}
+
+
+def format_of_part(name: str) -> str:
+    """Name the format of another tool's part. Hadoop's text has no ending."""
+    places = {name.rfind(each.in_parts): key for key, each in FORMATS.items() if each.in_parts}
+    return places[max(places)] if max(places) >= 0 else "text"

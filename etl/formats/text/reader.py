@@ -1,0 +1,69 @@
+"""Plain text, one row for each line or delimited record."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import pyarrow as pa
+
+from etl.errors import UsageError
+from etl.formats.delimiters import findable
+from etl.formats.reader import Known, Reader, Selection
+from etl.formats.records import Records, read_records
+from etl.formats.splits import FileSplit
+from etl.values.arrays import to_arrow
+from etl.values.strings import literal
+
+
+@dataclass(frozen=True)
+class TextReader(Reader):
+    """The reader behind `etl.read_text`."""
+
+    name = "text"
+
+    encoding: str
+    delimiter: str | None
+    with_offset: bool
+    with_path: bool
+
+    def identity(self) -> list[Any]:
+        return [[self.encoding, self.delimiter, self.with_offset, self.with_path]]
+
+    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+        fields = [pa.field("line", pa.string(), nullable=False)]
+        if self.with_offset:
+            fields.append(pa.field("offset", pa.int64(), nullable=False))
+        if self.with_path:
+            fields.append(pa.field("path", pa.string(), nullable=False))
+        return replace(self, schema=pa.schema(fields))
+
+    def splittable(self, file: FileSplit) -> bool:
+        return super().splittable(file) and findable(self.delimiter, self.encoding)
+
+    def read(self, split: FileSplit, selection: Selection) -> Iterator[pa.Table]:
+        options = self.request.options
+        with self.open(split) as stream:
+            batches = read_records(stream, split, options, self.encoding, self.delimiter)
+            yield from map(partial(self._table, split.path), batches)
+
+    def _table(self, path: str, batch: Records) -> pa.Table:
+        columns = [batch.strings()]
+        if self.with_offset:
+            columns.append(to_arrow(batch.offsets))
+        if self.with_path:
+            columns.append(pa.repeat(literal(path), len(batch)))
+        return pa.Table.from_arrays(columns, schema=self.schema)
+
+
+def check_delimiter(delimiter: str | bytes | None, encoding: str) -> str | None:
+    """Return a record delimiter as text, or raise if the encoding cannot hold it."""
+    if delimiter is None:
+        return None
+    try:
+        text = delimiter.decode(encoding) if isinstance(delimiter, bytes) else delimiter
+        if isinstance(text, str) and text and text.encode(encoding):
+            return text
+    except UnicodeError:
+        pass
+    raise UsageError(f"delimiter= takes one or more characters of {encoding}, not {delimiter!r}.")
