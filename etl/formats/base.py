@@ -18,11 +18,11 @@ Write = Callable[[pa.Table], None]
 
 @dataclass(frozen=True)
 class ReadBack:
-    """How to read an output's files: with a reader and its `schema=`, and then `restore`."""
+    """How to read an output's files: a reader, its `schema=`, and what then restores a column."""
 
     make_reader: MakeReader
     schema: pa.Schema | None
-    restore: Callable[[pa.Table], pa.Table] | None = None
+    restore: Callable[[pa.Field, pa.ChunkedArray], pa.Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,11 @@ class Readable(ABC):
     """What an append or a merge needs to know of the files that an output already has."""
 
     @abstractmethod
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
-        """Say how to get back the rows that were written. Only a merge should import a reader."""
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
+        """Say how to get back the rows of `schema`, whose `names` are in files and not folders.
+
+        It imports its reader itself, since other writes should not wait for that.
+        """
 
     def unreadable_option(self) -> str | None:
         """Name an option with which `read_back` cannot work."""
@@ -54,6 +57,8 @@ class Format(Readable):
 
     stores_schema: ClassVar[bool] = False
     """Whether each file says what its columns are."""
+    gather_bytes: ClassVar[int] = 0
+    """How much Arrow data to collect for each write."""
 
     @property
     @abstractmethod
@@ -72,11 +77,6 @@ class Format(Readable):
     @abstractmethod
     def check(self, schema: pa.Schema) -> None:
         """Raise `UsageError` if a column cannot be written."""
-
-    @property
-    def gather_bytes(self) -> int:
-        """How much Arrow data to collect for each write."""
-        return 0
 
     @abstractmethod
     def writer(

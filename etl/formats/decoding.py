@@ -29,7 +29,7 @@ def decode(data: bytes, encoding: str = "utf-8", errors: str = "strict") -> tupl
 
 
 @dataclass(frozen=True)
-class Encoded:
+class TextFile:
     """A file of text: its encoding, and the offset of its first character."""
 
     path: str
@@ -37,7 +37,7 @@ class Encoded:
     start: int
 
     @classmethod
-    def of(cls, path: str, head: bytes, encoding: str) -> "Encoded":
+    def of(cls, path: str, head: bytes, encoding: str) -> "TextFile":
         """Describe the file that begins with `head`, and is in `encoding` unless it is marked."""
         refuse_binary(path, head)
         # The web has no UTF-32, so the library would take this mark for UTF-16's and a NUL.

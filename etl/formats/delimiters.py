@@ -15,7 +15,7 @@ _MULTIBYTE = ("gb", "big5", "cp932", "cp949", "cp950", "euc_", "shift_jis")
 _LOWEST_TRAIL_BYTE = "0"
 
 
-def findable(delimiter: str | None, encoding: str) -> bool:
+def can_find_undecoded(delimiter: str | None, encoding: str) -> bool:
     """Whether a delimiter's bytes can never be part of other characters."""
     if encoding.startswith(_MULTIBYTE):
         return max(delimiter or "\r") < _LOWEST_TRAIL_BYTE

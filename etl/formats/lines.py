@@ -114,8 +114,8 @@ class Lines(Format):
             with self.writer(sink, schema, joined=True):
                 pass
 
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
-        return self.style.read_back(schema, partition_by)
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
+        return self.style.read_back(schema, names)
 
     def unreadable_option(self) -> str | None:
         return self.style.unreadable_option()

@@ -17,6 +17,8 @@ from etl.source import Guess, ParallelMap
 from etl.storage.base import Store
 
 NO_COLUMNS = pa.schema([])
+Files = Sequence[FileSplit]
+"""The input's files, each as one split."""
 PlanTasks = Callable[[], Sequence[Sequence[FileSplit]]]
 """Lists the splits of each task."""
 
@@ -89,7 +91,7 @@ class Reader(ABC):
     largest_split: int | None = None
 
     @abstractmethod
-    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+    def inspect(self, files: Files, known: Known) -> Self:
         """Return a copy with the files' `schema`, if need be a guess. There may be no files."""
 
     @abstractmethod
@@ -100,9 +102,7 @@ class Reader(ABC):
         Raise `WrongGuessError` for what a guess may have caused, and for nothing else.
         """
 
-    def settle(
-        self, files: Sequence[FileSplit], plan: PlanTasks, parallel_map: ParallelMap
-    ) -> Self:
+    def settle(self, files: Files, plan: PlanTasks, parallel_map: ParallelMap) -> Self:
         """Look at the whole input, and return a copy that guesses nothing."""
         return self
 

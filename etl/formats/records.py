@@ -1,9 +1,9 @@
 """Read the delimited records that a split owns, by the rules of Hadoop's LineRecordReader."""
 
 import codecs
-import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import BinaryIO
 
@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.attempt import Rejected
-from etl.formats.decoding import KEEP_INVALID, Encoded, undecodable
-from etl.formats.delimiters import Delimiter, findable
+from etl.formats.decoding import KEEP_INVALID, TextFile, undecodable
+from etl.formats.delimiters import Delimiter, can_find_undecoded
 from etl.formats.options import FileOptions
 from etl.formats.signatures import HEAD_SIZE
 from etl.formats.splits import FileSplit
-from etl.formats.stream import bad_record, chunks, portions, too_long
+from etl.formats.stream import bad_record, chunks, limit_decoded_size, too_long
 from etl.values.arrays import Positions, from_offsets, to_arrow
 from etl.values.strings import is_utf8
 
@@ -64,140 +64,126 @@ def read_records(
 ) -> Iterator[Records]:
     """Yield a split's records as valid UTF-8, in batches that are never empty.
 
-    Unless the delimiter is `findable`, the split must be a whole file.
+    Unless the delimiter is `can_find_undecoded`, the split must be a whole file.
     """
     head = stream.read(HEAD_SIZE)
-    file = Encoded.of(split.path, head, encoding)
-    cut = _cut_undecoded if findable(delimiter, file.encoding) else _cut_decoded
-    return filter(len, cut(stream, head, file, split, options, delimiter))
+    file = TextFile.of(split.path, head, encoding)
+    cutter = _Cutter(file, split, options, delimiter)
+    cut = (
+        cutter.cut_undecoded if can_find_undecoded(delimiter, file.encoding) else cutter.cut_decoded
+    )
+    return filter(len, cut(stream, head))
 
 
-def _cut_undecoded(
-    stream: BinaryIO,
-    head: bytes,
-    file: Encoded,
-    split: FileSplit,
-    options: FileOptions,
-    delimiter: str | None,
-) -> Iterator[Records]:
-    encoding = file.encoding
-    marker = Delimiter.of(delimiter, encoding)
-    position = 0
-    if split.start:
-        head, position = b"", stream.seek(marker.before(stream, split.start))
-    rest = chunks(stream, split.end - position - len(head))
-    data = chain([head + next(rest, b"")], rest)
+@dataclass(frozen=True)
+class _Cutter:
+    """Cuts one split into records, from a stream whose `head` has been read."""
 
-    def decoded(records: Records) -> Records:
-        return _as_utf8(records, encoding, delimiter) or _sift(records, encoding, split, options)
+    file: TextFile
+    split: FileSplit
+    options: FileOptions
+    delimiter: str | None
 
-    # Unlike a loop, map keeps no batch while the next is read.
-    return map(decoded, _cut(data, position, split, marker, file.start, options))
+    def cut_undecoded(self, stream: BinaryIO, head: bytes) -> Iterator[Records]:
+        marker, position = Delimiter.of(self.delimiter, self.file.encoding), 0
+        if self.split.start:
+            head, position = b"", stream.seek(marker.before(stream, self.split.start))
+        rest = chunks(stream, self.split.end - position - len(head))
+        batches = self._cut(
+            chain([head + next(rest, b"")], rest), position, marker, self.file.start
+        )
+        # Unlike a loop, map keeps no batch while the next is read.
+        return map(partial(self._as_utf8, encoding=self.file.encoding), batches)
 
+    def cut_decoded(self, stream: BinaryIO, head: bytes) -> Iterator[Records]:
+        file, skip = self.file, self.options.on_error == "skip"
+        data = file.transcode(chain([head[file.start :]], chunks(stream)), skip)
+        encode = codecs.getincrementalencoder(file.encoding)(KEEP_INVALID).encode
+        position, first = file.start, 0
+        for records in self._cut(data, 0, Delimiter.of(self.delimiter, "utf-8"), 0):
+            # Offsets count the file's own bytes, which only encoding each record again gives back.
+            bounds = pairwise([0, *records.starts[1:].tolist(), len(records.data)])
+            pieces = (str(records.data[a:b], errors="surrogateescape") for a, b in bounds)
+            offsets = np.cumsum([position, *(len(encode(piece)) for piece in pieces)])
+            offsets[0] = first
+            position = first = offsets[-1]
+            yield self._as_utf8(replace(records, offsets=offsets[:-1]), "utf-8")
 
-def _cut_decoded(
-    stream: BinaryIO,
-    head: bytes,
-    file: Encoded,
-    split: FileSplit,
-    options: FileOptions,
-    delimiter: str | None,
-) -> Iterator[Records]:
-    data = file.transcode(chain([head[file.start :]], chunks(stream)), options.on_error == "skip")
-    encode = codecs.getincrementalencoder(file.encoding)(KEEP_INVALID).encode
-    position, first = file.start, 0
-    for records in _cut(data, 0, split, Delimiter.of(delimiter, "utf-8"), 0, options):
-        # Offsets count the file's own bytes, which only encoding each record again gives back.
-        bounds = pairwise([0, *records.starts[1:].tolist(), len(records.data)])
-        pieces = (str(records.data[a:b], errors="surrogateescape") for a, b in bounds)
-        offsets = np.cumsum([position, *(len(encode(piece)) for piece in pieces)])
-        offsets[0] = first
-        position = first = offsets[-1]
-        records = dataclasses.replace(records, offsets=offsets[:-1])
-        yield _as_utf8(records, "utf-8", delimiter) or _sift(records, "utf-8", split, options)
+    def _cut(
+        self, data: Iterable[bytes], position: int, delimiter: Delimiter, text_start: int
+    ) -> Iterator[Records]:
+        """Cut the bytes from `position` on into records, and keep those that the split owns.
 
+        The file's first record has the offset 0, as in Hadoop, though it begins at `text_start`.
+        """
+        split, options = self.split, self.options
+        after = split.start or -1
+        stop = np.inf if split.stop is None else split.stop
+        limit = options.max_record_size
+        pending: list[bytes] = []
+        held = searched = 0
+        data = limit_decoded_size(filter(None, data), delimiter.ends, b"", split.path)
+        for chunk in chain(data, [b""]):
+            pending.append(chunk)
+            if not (held := held + len(chunk)):
+                return
+            # Searching a long record only each time it doubles keeps the work linear.
+            if chunk and held < 2 * searched and held <= limit:
+                continue
+            buffer = b"".join(pending)
+            pending.clear()
+            ends, nexts = delimiter.find(buffer, final=not chunk)
+            used = int(nexts[-1]) if len(nexts) else 0
+            first = text_start if position == 0 else 0
+            if not chunk and held > max(used, first):
+                ends, nexts, used = np.append(ends, held), np.append(nexts, held), held
+            starts = np.append(0, nexts)[:-1]
+            offsets = starts + position
+            starts[:1] = first
+            owned = slice(*np.searchsorted(offsets, [after, stop], side="right"))
+            records = Records(memoryview(buffer)[:used], starts, ends, offsets).pick(owned)
+            if held > limit and (over := records.ends - records.starts > limit).any():
+                raise too_long(split.path, records.offsets[over][0], options)
+            if len(records):
+                yield records
+            if position + used <= after:
+                # An earlier split owns this record: keep only what may begin its delimiter.
+                passed = held - held % delimiter.unit.itemsize - delimiter.size
+                used = max(used, passed)
+                after = max(after, position + used)
+            position += used
+            if position > stop:
+                return
+            pending = [buffer[used:]]
+            del buffer, records  # A long record must not stay while the next is read.
+            held = searched = held - used
+            if held > limit + text_start + 2 * delimiter.size:
+                raise too_long(split.path, position, options)
 
-def _cut(
-    data: Iterable[bytes],
-    position: int,
-    split: FileSplit,
-    delimiter: Delimiter,
-    text_start: int,
-    options: FileOptions,
-) -> Iterator[Records]:
-    """Cut the bytes from `position` on into records, and keep those that the split owns.
-
-    The file's first record has the offset 0, as in Hadoop, though it begins at `text_start`.
-    """
-    after = split.start or -1
-    stop = np.inf if split.stop is None else split.stop
-    limit = options.max_record_size
-    pending: list[bytes] = []
-    held = searched = 0
-    data = portions(filter(None, data), delimiter.ends, b"", split.path)
-    for chunk in chain(data, [b""]):
-        pending.append(chunk)
-        if not (held := held + len(chunk)):
-            return
-        # Searching a long record only each time it doubles keeps the work linear.
-        if chunk and held < 2 * searched and held <= limit:
-            continue
-        buffer = b"".join(pending)
-        pending.clear()
-        ends, nexts = delimiter.find(buffer, final=not chunk)
-        used = int(nexts[-1]) if len(nexts) else 0
-        first = text_start if position == 0 else 0
-        if not chunk and held > max(used, first):
-            ends, nexts, used = np.append(ends, held), np.append(nexts, held), held
-        starts = np.append(0, nexts)[:-1]
-        offsets = starts + position
-        starts[:1] = first
-        owned = slice(*np.searchsorted(offsets, [after, stop], side="right"))
-        records = Records(memoryview(buffer)[:used], starts, ends, offsets).pick(owned)
-        if held > limit and len(over := records.offsets[records.ends - records.starts > limit]):
-            raise too_long(split.path, over[0], options)
-        if len(records):
-            yield records
-        if position + used <= after:
-            # An earlier split owns this record: keep only what may begin its delimiter.
-            spare = held - held % delimiter.unit.itemsize - delimiter.size
-            used = max(used, spare)
-            after = max(after, position + used)
-        position += used
-        if position > stop:
-            return
-        pending = [buffer[used:]]
-        del buffer, records  # A long record must not stay while the next is read.
-        held = searched = held - used
-        if held > limit + text_start + 2 * delimiter.size:
-            raise too_long(split.path, position, options)
-
-
-def _as_utf8(records: Records, encoding: str, delimiter: str | None) -> Records | None:
-    """Convert a batch in one go. Return None if some of its bytes are not valid."""
-    span = records.span()
-    if encoding == "utf-8":
-        return records if is_utf8(span) else None
-    try:
-        data = str(span, encoding).encode()
-    except UnicodeDecodeError:
-        return None
-    ends, nexts = Delimiter.of(delimiter, "utf-8").find(data, final=True)
-    starts, ends = np.append(0, nexts), np.append(ends, len(data))
-    return Records(memoryview(data), starts, ends, records.offsets)
-
-
-def _sift(records: Records, encoding: str, split: FileSplit, options: FileOptions) -> Records:
-    """Decode record by record, to find the ones that are not valid."""
-    kept, offsets = [], []
-    for offset, record in records.each():
+    def _as_utf8(self, records: Records, encoding: str) -> Records:
+        """Convert a batch in one go, unless some of its bytes are not valid."""
+        if encoding == "utf-8":
+            return records if is_utf8(records.span()) else self._valid_only(records, encoding)
         try:
-            kept.append(record.decode(encoding).encode())
-            offsets.append(offset)
-        except UnicodeDecodeError as error:
-            reason = f"at byte {error.start} of this record, {undecodable(error, encoding)}"
-            bad_record(Rejected(split.path, offset, reason, record), options)
-    lengths = np.array([len(record) for record in kept], np.int64)
-    ends = np.cumsum(lengths + 1) - 1
-    data = memoryview(b"\n".join(kept))
-    return Records(data, ends - lengths, ends, np.array(offsets, np.int64))
+            data = str(records.span(), encoding).encode()
+        except UnicodeDecodeError:
+            return self._valid_only(records, encoding)
+        ends, nexts = Delimiter.of(self.delimiter, "utf-8").find(data, final=True)
+        starts, ends = np.append(0, nexts), np.append(ends, len(data))
+        return Records(memoryview(data), starts, ends, records.offsets)
+
+    def _valid_only(self, records: Records, encoding: str) -> Records:
+        """Decode record by record, to find the ones that are not valid."""
+        kept, offsets = [], []
+        for offset, record in records.each():
+            try:
+                kept.append(record.decode(encoding).encode())
+                offsets.append(offset)
+            except UnicodeDecodeError as error:
+                reason = f"at byte {error.start} of this record, {undecodable(error, encoding)}"
+                bad_record(Rejected(self.split.path, offset, reason, record), self.options)
+        lengths = np.array([len(record) for record in kept], np.int64)
+        ends = np.cumsum(lengths + 1) - 1
+        return Records(
+            memoryview(b"\n".join(kept)), ends - lengths, ends, np.array(offsets, np.int64)
+        )

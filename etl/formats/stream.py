@@ -70,7 +70,9 @@ def chunks(stream: BinaryIO, expected: int | None = None) -> Iterator[bytes]:
             overrun = min(CHUNK, overrun * 4)
 
 
-def portions(data: Iterable[bytes], ends: bytes, delimiter: bytes, path: str) -> Iterator[bytes]:
+def limit_decoded_size(
+    data: Iterable[bytes], ends: bytes, delimiter: bytes, path: str
+) -> Iterator[bytes]:
     """Cut chunks further where their records and fields are so short that they decode to more.
 
     A record ends with one of the bytes in `ends`, and may get a copy of its file's `path`.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 Vector = NDArray[Any]
@@ -101,6 +102,12 @@ def offsets_of(lengths: Vector, dtype: DTypeLike = np.int64) -> Vector:
     offsets = np.zeros(len(lengths) + 1, dtype)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def list_offsets(lists: pa.Array) -> Vector:
+    """Return where each list, in any of Arrow's layouts, begins in `lists.flatten()`."""
+    lengths = to_numpy(pc.list_value_length(lists).cast(pa.int64()), np.int64)
+    return offsets_of(lengths * present(lists))
 
 
 def bitmap(flags: Vector | None) -> pa.Buffer | None:

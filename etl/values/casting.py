@@ -4,9 +4,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from etl.values.arrays import Vector, bitmap, offsets_of, present, to_arrow, to_numpy
+from etl.values.arrays import Vector, bitmap, list_offsets, offsets_of, present, to_arrow
 from etl.values.leaves import cast_leaves
 from etl.values.misfits import MisfitError, count_misfits, require_all
 from etl.values.spelling import entries, is_list, plain, without_views
@@ -80,7 +79,7 @@ def _without_nulls(values: pa.Array) -> pa.Array:
 
 
 def _lists(values: pa.Array, type_: pa.DataType) -> pa.Array:
-    offsets, items = split_lists(values)
+    offsets, items = list_offsets(values), values.flatten()
     valid, lengths = present(values), np.diff(offsets)
     if pa.types.is_map(type_) and pa.types.is_struct(items.type) and items.type.num_fields == 2:
         names = type_.field(0).type.names  # Writers differ in what they call a key and a value.
@@ -104,12 +103,6 @@ def all_in_each(flags: Vector, offsets: Vector) -> Vector:
     if flags.all():
         return np.ones(len(offsets) - 1, bool)
     return np.equal(np.diff(offsets_of(~flags)[offsets]), 0).view(bool)
-
-
-def split_lists(lists: pa.Array) -> tuple[Vector, pa.Array]:
-    """Return the items of any list type, end to end, and the offsets into them."""
-    lengths = to_numpy(pc.list_value_length(lists).cast(pa.int64()), np.int64)
-    return offsets_of(lengths * present(lists)), lists.flatten()
 
 
 def build_lists(type_: pa.DataType, offsets: Vector, items: pa.Array, valid: Vector) -> pa.Array:

@@ -1,15 +1,16 @@
-"""The exact way from JSON to Arrow, through Python objects. It takes any value and any type."""
+"""Convert JSON values of any kind to any Arrow type exactly, by way of Python objects."""
 
 import json
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from etl.values import parsing
-from etl.values.arrays import bitmap, to_arrow
+from etl.values.arrays import bitmap
+from etl.values.casting import build_lists
 from etl.values.strings import texts
 
 
@@ -19,14 +20,14 @@ class Number(str):
     __slots__ = ()
 
 
-class Twice:
+class DuplicateKey:
     """Stands for the value of a key that one object holds twice, with different values."""
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) < len(pairs):
-        value.update((key, Twice()) for key, each in pairs if value[key] != each)
+        value.update((key, DuplicateKey()) for key, each in pairs if value[key] != each)
     return value
 
 
@@ -45,7 +46,7 @@ def spell(value: Any) -> str:
         return "{" + ",".join(f"{_quote(key)}:{spell(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(spell, value)) + "]"
-    if isinstance(value, Twice):
+    if isinstance(value, DuplicateKey):
         raise ValueError("a key appears twice in one object")
     return _quote(value)
 
@@ -77,26 +78,16 @@ def build(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
             if not field.nullable and child.null_count > values.count(None):
                 raise ValueError(f'"{field.name}" cannot be null')
         return pa.Array.from_buffers(kind, len(values), [bitmap(valid)], children=children)
-    return _sequences(values, to_arrow(~valid), kind)
-
-
-def _sequences(values: Sequence[Any], nulls: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_fixed_size_list(kind):
-        filled = [[None] * kind.list_size if value is None else value for value in values]
-        if any(len(value) != kind.list_size for value in filled):
+        values = [[None] * kind.list_size if value is None else value for value in values]
+        if any(len(value) != kind.list_size for value in values):
             raise ValueError(f"{kind} needs {kind.list_size} items")
-        items = build(list(chain.from_iterable(filled)), kind.value_type)
-        return pa.FixedSizeListArray.from_arrays(items, type=kind, mask=nulls)
-    present = [value for value in values if value]
-    bounds = np.array([0, *accumulate(len(value or ()) for value in values)], np.int32)
-    members, offsets = list(chain.from_iterable(present)), to_arrow(bounds)
+    filled = [value for value in values if value]
+    members = list(chain.from_iterable(filled))
     if pa.types.is_map(kind):
-        items = build([item for value in present for item in value.values()], kind.item_type)
-        keys = build(members, kind.key_type)
-        return pa.MapArray.from_arrays(offsets, keys, items, type=kind, mask=nulls)
-    items = build(members, kind.value_type)
-    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
-        view = pa.ListViewArray if pa.types.is_list_view(kind) else pa.LargeListViewArray
-        starts, sizes = to_arrow(bounds[:-1]), to_arrow(np.diff(bounds))
-        return view.from_arrays(starts, sizes, items, type=kind, mask=nulls)
-    return pa.ListArray.from_arrays(offsets, items, mask=nulls).cast(kind)
+        mapped = [item for value in filled for item in value.values()]
+        pairs = [build(members, kind.key_type), build(mapped, kind.item_type)]
+        items = pa.StructArray.from_arrays(pairs, fields=list(kind.field(0).type))
+    else:
+        items = build(members, kind.value_type)
+    return build_lists(kind, np.cumsum([0, *(len(value or ()) for value in values)]), items, valid)

@@ -10,7 +10,7 @@ from etl.values import numbers, octets, times
 from etl.values.arrays import Vector, only, present, to_arrow, to_numpy
 from etl.values.misfits import MisfitError
 from etl.values.parsing import parse_or_null
-from etl.values.spelling import UnwritableError, is_binary, is_text, to_text
+from etl.values.spelling import UnwritableError, is_binary, is_number, is_text, to_text
 from etl.values.strings import try_arrow
 
 
@@ -29,7 +29,7 @@ def cast_leaves(values: pa.Array, type_: pa.DataType) -> pa.Array:
         data = getattr(values, "storage", values).cast(pa.binary())
         stored = octets.sized(data, getattr(type_, "storage_type", type_))
         return type_.wrap_array(stored) if type_ == pa.uuid() else stored
-    if _is_number(own) and _is_number(type_):
+    if all(is_number(each) or types.is_boolean(each) for each in (own, type_)):
         return _number(values, type_)
     if _is_moment(own) and _is_moment(type_):
         _require_same_clock(own, type_)
@@ -37,12 +37,6 @@ def cast_leaves(values: pa.Array, type_: pa.DataType) -> pa.Array:
     if all(types.is_time(each) or types.is_duration(each) for each in (own, type_)):
         return _rescale(values, type_)
     raise MisfitError(f"{own} does not fit {type_}")
-
-
-def _is_number(type_: pa.DataType) -> bool:
-    types = pa.types
-    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
-    return any(test(type_) for test in tests)
 
 
 def _is_moment(type_: pa.DataType) -> bool:

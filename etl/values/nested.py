@@ -1,4 +1,4 @@
-"""Work on the leaves of nested types and arrays, which are the columns of a Parquet file."""
+"""Work on the leaves of nested types and arrays: the members that are not nested themselves."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,12 +10,15 @@ def children(kind: pa.DataType) -> list[pa.Field]:
     return [kind.field(index) for index in range(kind.num_fields)]
 
 
-def leaves(kind: pa.DataType) -> list[pa.DataType]:
-    """List the types of the Parquet columns that hold a type, in the file's order."""
+def leaf_types(kind: pa.DataType) -> list[pa.DataType]:
+    """List the types inside a nested type, or the type itself."""
+    return [leaf for child in children(kind) for leaf in leaf_types(child.type)] or [kind]
+
+
+def stored_leaves(kind: pa.DataType) -> list[pa.DataType]:
+    """List the `leaf_types` as a file stores them, which looks inside extension types too."""
     kind = getattr(kind, "storage_type", kind)
-    if not kind.num_fields:
-        return [kind]
-    return [leaf for child in children(kind) for leaf in leaves(child.type)]
+    return [leaf for child in children(kind) for leaf in stored_leaves(child.type)] or [kind]
 
 
 def with_children(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:

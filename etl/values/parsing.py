@@ -1,6 +1,6 @@
 """The text parser: values of a stated type from `string` arrays. NULL stays NULL.
 
-It reads all that `spelling` writes, apart from nested values, which are JSON. Only a float rounds.
+It reads all that `spelling` writes, but for nested values (see `json_values`). Only a float rounds.
 """
 
 from collections.abc import Callable

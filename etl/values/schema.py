@@ -9,6 +9,7 @@ import pyarrow as pa
 from etl.errors import EtlError, MissingColumnError, UsageError, unknown
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
+from etl.values.nested import leaf_types
 from etl.values.spelling import is_binary, is_list, is_text, without_views
 from etl.values.wrappers import unwrap
 
@@ -59,12 +60,6 @@ def empty_table(schema: pa.Schema) -> pa.Table:
 def no_columns(rows: int) -> pa.Table:
     """Make a table that has nothing but a row count."""
     return pa.Table.from_arrays([pa.nulls(rows)], names=[""]).select([])
-
-
-def leaf_types(type_: pa.DataType) -> list[pa.DataType]:
-    """List the types inside a nested type, or the type itself."""
-    children = [type_.field(i).type for i in range(type_.num_fields)]
-    return [leaf for child in children for leaf in leaf_types(child)] or [type_]
 
 
 def is_vague(schema: pa.Schema) -> bool:

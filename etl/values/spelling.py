@@ -12,14 +12,16 @@ from etl.values import strings
 from etl.values.arrays import (
     byte_lengths,
     from_offsets,
+    list_offsets,
     number,
     offsets_and_bytes,
     offsets_of,
+    only,
     present,
     to_arrow,
     to_numpy,
 )
-from etl.values.strings import amend, concat, fill, literal, nulls_of
+from etl.values.strings import amend, concat, fill, literal
 
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _JSON_ESCAPES = {
@@ -43,6 +45,17 @@ def is_binary(kind: pa.DataType) -> bool:
     """Whether values are bytes."""
     variable = (pa.binary(), pa.large_binary(), pa.binary_view())
     return kind in variable or bool(pa.types.is_fixed_size_binary(kind))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Whether values are integers, floats or decimals."""
+    types = pa.types
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+
+
+def is_bare_in_json(kind: pa.DataType) -> bool:
+    """Whether JSON spells values without quotes."""
+    return is_number(kind) or bool(pa.types.is_boolean(kind) or pa.types.is_nested(kind))
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -101,9 +114,7 @@ def to_text(array: pa.Array) -> pa.Array:
 def to_json(array: pa.Array) -> pa.Array:
     """Spell values as JSON. Numbers keep every digit."""
     array = plain(array)
-    text, kind = to_text(array), array.type
-    bare = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return text if pa.types.is_nested(kind) or any(f(kind) for f in bare) else _quoted(text)
+    return to_text(array) if is_bare_in_json(array.type) else _quoted(to_text(array))
 
 
 def json_objects(names: list[str], values: list[pa.Array], end: str = "") -> pa.Array:
@@ -180,7 +191,7 @@ def _duration(array: pa.Array) -> pa.Array:
     padded = [pc.ascii_lpad(_cast(to_arrow(v)), width, "0") for v, width in fields]
     text = concat(*padded[:3], separator=":")
     text = concat(text, padded[3], separator=".") if digits else text
-    return _signed(pc.less(ticks, number(0)), nulls_of(array, text))
+    return _signed(pc.less(ticks, number(0)), only(text, present(array)))
 
 
 def _base64(array: pa.Array) -> pa.Array:
@@ -207,11 +218,8 @@ def _uuid(array: pa.Array) -> pa.Array:
 
 def _enclosed(lists: pa.Array, items: pa.Array, opening: str, closing: str) -> pa.Array:
     """Join `items`, the texts of the flattened `lists`, list by list."""
-    lengths = pc.coalesce(pc.list_value_length(lists).cast(pa.int64()), number(0))
-    grouped = pa.LargeListArray.from_arrays(
-        to_arrow(offsets_of(to_numpy(lengths, np.int64))), items
-    )
-    return nulls_of(lists, concat(opening, pc.binary_join(grouped, literal(",")), closing))
+    grouped = pa.LargeListArray.from_arrays(to_arrow(list_offsets(lists)), items)
+    return only(concat(opening, pc.binary_join(grouped, literal(",")), closing), present(lists))
 
 
 def _list(array: pa.Array) -> pa.Array:
@@ -227,9 +235,9 @@ def _map(array: pa.Array) -> pa.Array:
 
 def _struct(array: pa.Array) -> pa.Array:
     if not array.type.num_fields:
-        return nulls_of(array, pa.repeat(literal("{}"), len(array)))
+        return only(pa.repeat(literal("{}"), len(array)), present(array))
     values = [to_json(child) for child in array.flatten()]
-    return nulls_of(array, json_objects([field.name for field in array.type], values))
+    return only(json_objects(array.type.names, values), present(array))
 
 
 _SPELLINGS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]]] = [

@@ -89,13 +89,6 @@ def amend(array: pa.Array, mask: pa.Array, change: Callable[[pa.Array], pa.Array
     )
 
 
-def nulls_of(original: pa.Array, array: pa.Array) -> pa.Array:
-    """Make `array` NULL wherever `original` is."""
-    if not original.null_count:
-        return array
-    return pc.if_else(pc.is_valid(original), array, pa.nulls(1, array.type)[0])
-
-
 def records(columns: list[pa.Array], delimiter: str, terminator: str) -> memoryview:
     """Lay out columns without NULLs as delimited records."""
     last = concat(columns[-1], "", separator=terminator)

@@ -189,3 +189,13 @@ def test_a_partition_column_may_be_a_view(tmp_path):
     table = pa.table({"n": [1, 2], "k": pa.array(["a", "b"], pa.string_view())})
     from_table(table).write_parquet(tmp_path / "out", partition_by="k")
     assert etl.read_parquet(tmp_path / "out").to_arrow() == table
+
+
+def test_a_write_loads_no_reader_of_another_format(tmp_path):
+    put(tmp_path / "in.csv", "a,b\n1,x\n")
+    script = (
+        "import etl, sys; etl.read_csv('in.csv').write_text('out');"
+        "print(*(m for m in sys.modules if m.startswith('etl.formats.') and m.endswith('reader')))"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert sorted(loaded.split()) == ["etl.formats.csv.reader", "etl.formats.reader"]

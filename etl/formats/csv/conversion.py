@@ -13,7 +13,7 @@ from etl.formats.csv import dates, numbers
 from etl.formats.csv.options import CsvOptions
 from etl.values.json_values import parse_any
 from etl.values.parsing import parse_usual
-from etl.values.spelling import is_text
+from etl.values.spelling import is_number, is_text
 from etl.values.strings import all_match, null_if
 
 BOOLEANS = "(?i:true|false)"
@@ -63,7 +63,7 @@ class Conversion:
 
     def mark(self, locale: Locale) -> str | None:
         """Return the decimal mark of the simplest numbers, or None if that depends on the rest."""
-        if self.given or not _is_number(self.type) or pa.types.is_integer(self.type):
+        if self.given or not is_number(self.type) or pa.types.is_integer(self.type):
             return locale.options.decimal or "."
         return numbers.MARKS.get(self.spelling) if self.spelling in locale.notations else None
 
@@ -74,7 +74,7 @@ class Conversion:
             return values
         if is_text(kind):
             return values.cast(kind)
-        if not (_is_number(kind) or types.is_temporal(kind) or types.is_boolean(kind)):
+        if not (is_number(kind) or types.is_temporal(kind) or types.is_boolean(kind)):
             return exactly(values, kind)
         convert = _as_given if self.given else _as_inferred
         untidy = locale.options.null == ("",) or locale.options.written
@@ -86,10 +86,10 @@ class Conversion:
 def number_text(values: pa.Array, notation: str, locale: Locale) -> pa.Array | None:
     """Respell numbers in a notation, as far as this file may use it."""
     if numbers.GROUPED.get(notation, notation) in locale.notations:
-        return numbers.plain(values, notation)
+        return numbers.normalised(values, notation)
     # What reads the same as with decimal points may share a column with another file's numbers.
-    pointed = numbers.plain(values, "point")
-    text = None if pointed is None else numbers.plain(values, notation)
+    pointed = numbers.normalised(values, "point")
+    text = None if pointed is None else numbers.normalised(values, notation)
     return text if text is not None and text.equals(pointed) else None
 
 
@@ -119,11 +119,11 @@ def _as_given(values: pa.Array, conversion: Conversion, locale: Locale) -> pa.Ar
         if (done := (exactly if locale.options.written else parse_usual)(values, kind)) is not None:
             return done
         return exactly(dates.iso(values, locale.orders[0], locale.options.earliest_year), kind)
-    if not _is_number(kind):
+    if not is_number(kind):
         return exactly(values, kind)
     if locale.options.decimal != "," and (done := exactly(values, kind)) is not None:
         return done
-    return exactly(numbers.lenient(values, locale.notations[-1]), kind)
+    return exactly(numbers.normalised_if_clear(values, locale.notations[-1]), kind)
 
 
 def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
@@ -134,11 +134,6 @@ def exactly(values: pa.Array | None, kind: pa.DataType) -> pa.Array | None:
         return parse_any(values, kind)
     except ValueError:
         return None
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    types = pa.types
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
 def options_for(value: str, locale: Locale) -> dict[str, Any]:

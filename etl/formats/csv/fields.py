@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from etl.formats.csv.plain import Grid
 from etl.formats.csv.records import BadRecord, Block, Scan
 from etl.formats.csv.structure import Structure
 from etl.formats.csv.syntax import LF
@@ -66,20 +65,13 @@ def parse(
     if not (block.irregular or structure.trailing) and is_utf8(data):
         grid = block.grid if list(null) == [""] else None
         if grid and grid.width == width and not (structure.skip_empty and grid.has_empty_row()):
-            return _from_grid(grid, structure, columns, hints), None
+            arrays = [grid.column(structure.places[n], *hints.get(n, ())) for n in columns]
+            return pa.Table.from_arrays(arrays, list(columns)), None
         if not (structure.skip_empty and structure.syntax.delimiter * (width - 1) in data):
             with suppress(pa.ArrowInvalid):
                 return _read(data, structure, null, columns), None
     triaged = triage(block, structure)
     return _read(triaged.clean(), structure, null, columns), triaged
-
-
-def _from_grid(
-    grid: Grid, structure: Structure, columns: Sequence[str], hints: TypeHints
-) -> pa.Table:
-    places = {name: index for index, name in enumerate(structure.names)}
-    arrays = [grid.column(places[name], *hints.get(name, ())) for name in columns]
-    return pa.Table.from_arrays(arrays, list(columns))
 
 
 def triage(block: Block, structure: Structure) -> Triage:
@@ -88,9 +80,8 @@ def triage(block: Block, structure: Structure) -> Triage:
     starts, stops = scan.records
     delimiters = scan.unquoted(structure.syntax.delimiter[0])
     counts = np.searchsorted(delimiters, stops) - np.searchsorted(delimiters, starts) + 1
-    width = len(structure.names) + structure.trailing
     bare = stops - starts == counts - 1
-    ragged = counts != width
+    ragged = counts != structure.width
     if structure.trailing:
         ragged |= ~np.isin(stops - 1, delimiters)
     empty = bare & (counts > 1) & structure.skip_empty
@@ -130,7 +121,7 @@ def joined_rows(block: Block, structure: Structure) -> int:
         places = np.flatnonzero(scan.bytes == byte)
         return places.searchsorted(stops) - places.searchsorted(starts)
 
-    breaks, width = in_each_record(LF), len(structure.names) + structure.trailing
+    breaks, width = in_each_record(LF), structure.width
     return int(breaks[in_each_record(syntax.delimiter[0]) == (breaks + 1) * (width - 1)].sum())
 
 
@@ -180,9 +171,7 @@ def _read(
     if syntax.escape:
         data, markers = _mark_nulls(data, structure, markers), [bytes([_NULL])]
     data = b"-\n" + data  # Arrow would take U+FEFF at the front of its input for no part of it.
-    width = len(structure.names) + structure.trailing
-    place = {name: str(index) for index, name in enumerate(structure.names)}
-    chosen = [place[name] for name in columns]
+    chosen = [str(structure.places[name]) for name in columns]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         # One block, because Arrow drops the LF of a quoted CRLF that straddles two.
@@ -190,13 +179,13 @@ def _read(
             use_threads=False,
             skip_rows=1,
             block_size=len(data) + 1,
-            column_names=list(map(str, range(width))),
+            column_names=list(map(str, range(structure.width))),
         ),
         pyarrow.csv.ParseOptions(
             delimiter=syntax.delimiter.decode(),
             quote_char=syntax.quote.decode() or False,
             escape_char=syntax.escape.decode() or False,
-            ignore_empty_lines=width > 1,
+            ignore_empty_lines=structure.width > 1,
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
@@ -217,7 +206,7 @@ def _mark_nulls(data: bytes, structure: Structure, markers: Sequence[bytes]) -> 
     raw = np.frombuffer(data, np.uint8)
     delimiters = scan.unquoted(syntax.delimiter[0])
     starts, stops = scan.records
-    if len(structure.names) + structure.trailing > 1:
+    if structure.width > 1:
         starts, stops = starts[starts < stops], stops[starts < stops]
     starts = np.sort(np.concatenate([starts, delimiters + 1]), kind="stable")
     stops = np.sort(np.concatenate([stops, delimiters]), kind="stable")
@@ -229,10 +218,7 @@ def _mark_nulls(data: bytes, structure: Structure, markers: Sequence[bytes]) -> 
         return found
 
     # Sqoop encloses its marker like any value.
-    spellings = {
-        *markers,
-        *(syntax.quote + each + syntax.quote for each in markers if each),
-    }
+    spellings = {*markers, *(syntax.quote + each + syntax.quote for each in markers if each)}
     nulls = np.concatenate([np.empty(0, np.int64), *map(fields_equal, spellings)])
     emptied = np.union1d(nulls, fields_equal(syntax.escape + b" ")) if structure.unload else nulls
     kept = ~_within(len(raw), starts[emptied], stops[emptied])

@@ -2,7 +2,8 @@
 
 Every trait below is one that all values of a column share, so the evidence of two batches merges
 by intersection. A type that a sample gives, and that every later value fits, is therefore the type
-that the whole input gives. The few columns for which fitting is not enough are called open.
+that the whole input gives. Fitting is not enough only for a column that is in doubt or has
+no value yet, so reads go on gathering evidence on those.
 """
 
 from collections.abc import Iterable, Mapping
@@ -34,11 +35,8 @@ class Evidence:
     def __and__(self, other: "Evidence") -> "Evidence":
         if self.traits is None or other.traits is None:
             return other if self.traits is None else self
-        whole, scale = (
-            max(self.whole_digits, other.whole_digits),
-            max(self.scale, other.scale),
-        )
-        return Evidence(self.traits & other.traits, whole, scale)
+        whole = max(self.whole_digits, other.whole_digits)
+        return Evidence(self.traits & other.traits, whole, max(self.scale, other.scale))
 
     @property
     def is_text(self) -> bool:
@@ -46,11 +44,7 @@ class Evidence:
         return self.traits == frozenset()
 
     def to_json(self) -> Any:
-        return [
-            None if self.traits is None else sorted(self.traits),
-            self.whole_digits,
-            self.scale,
-        ]
+        return [None if self.traits is None else sorted(self.traits), self.whole_digits, self.scale]
 
     @classmethod
     def from_json(cls, saved: Any) -> "Evidence":

@@ -78,12 +78,12 @@ def without_currency(values: pa.Array, symbol: str) -> pa.Array:
     return values
 
 
-def plain(values: pa.Array, notation: str) -> pa.Array | None:
+def normalised(values: pa.Array, notation: str) -> pa.Array | None:
     """Respell numbers as Arrow reads them. Return None unless all are in the notation.
 
     Text such as "1-2", which no cast accepts, may pass.
     """
-    simple = _simple(values)
+    simple = _is_simple(values)
     if simple and (MARKS.get(notation) == "." or not _holds(values, ".")):
         return values
     if notation == "point or comma":
@@ -96,7 +96,7 @@ def plain(values: pa.Array, notation: str) -> pa.Array | None:
     return _respell(values, notation)
 
 
-def lenient(values: pa.Array, notation: str) -> pa.Array | None:
+def normalised_if_clear(values: pa.Array, notation: str) -> pa.Array | None:
     """Respell the values that are beyond doubt in a notation, for a column of a given type."""
     known = matches(values, NOTATIONS[notation])
     if notation == "point or comma":
@@ -126,10 +126,10 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
 
 def is_bare(values: pa.Array) -> bool:
     """Whether the values hold only digits and signs, and so read the same in every notation."""
-    return _simple(values) and not _holds(values, ".")
+    return _is_simple(values) and not _holds(values, ".")
 
 
-def _simple(values: pa.Array) -> bool:
+def _is_simple(values: pa.Array) -> bool:
     """Whether the values hold only digits, signs and points, and pass if Arrow can cast them."""
     offsets, text = offsets_and_bytes(values)
     if not len(text):

@@ -48,9 +48,9 @@ class Grid:
         if not lines:
             return None
         fields = int(bounds[: fields + 1].searchsorted(np.int32(size - 1)))
-        width, spare = divmod(fields, lines)
+        width, remainder = divmod(fields, lines)
         ends = bounds[width : fields + 1 : width]
-        if spare or (_bytes_at(data, ends) != LF).any():
+        if remainder or (_bytes_at(data, ends) != LF).any():
             return None
         rows = lines if room >= size else int(ends.searchsorted(room - 1)) + 1
         return Grid(data[: ends[rows - 1] + 1], syntax, width, bounds[: rows * width + 1])

@@ -20,7 +20,7 @@ from etl.formats.csv.rows import Rows, read_rows
 from etl.formats.csv.spans import FirstFile, Span, Spans
 from etl.formats.csv.structure import Expected, Structure
 from etl.formats.csv.survey import RecordStarts, Summary, survey
-from etl.formats.reader import Known, MakeReader, PlanTasks, Reader, Selection
+from etl.formats.reader import Files, Known, MakeReader, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
 from etl.values.schema import no_columns, require_columns
@@ -55,7 +55,7 @@ class CsvReader(Reader):
     def splittable(self, file: FileSplit) -> bool:
         return super().splittable(file) and self.options.encoding == "utf-8"
 
-    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+    def inspect(self, files: Files, known: Known) -> Self:
         columns, given = self.request.columns, {each.name: each for each in known.types}
         asked = [*given, *(() if known.complete else columns)]
         names = tuple(name for name in dict.fromkeys(asked) if name not in known.in_folders)
@@ -83,9 +83,7 @@ class CsvReader(Reader):
             found = replace(found, guess=found.guess | Guess.RECORDS)
         return found._decided()
 
-    def settle(
-        self, files: Sequence[FileSplit], plan: PlanTasks, parallel_map: ParallelMap
-    ) -> Self:
+    def settle(self, files: Files, plan: PlanTasks, parallel_map: ParallelMap) -> Self:
         undecided = self._undecided()
         tasks = [task for task in plan() if undecided or not task[0].whole]
         found, starts = survey(tasks, self._summarise, self._spans.locate, parallel_map)
@@ -94,7 +92,7 @@ class CsvReader(Reader):
 
     def read(self, split: FileSplit, selection: Selection) -> Iterator[pa.Table]:
         names = self._to_read(self.wanted(selection).names)
-        evidence = {name: Evidence() for name in names if self._is_open(name)}
+        evidence = {name: Evidence() for name in names if self._is_unsettled(name)}
         fixed = {name: each for name, each in self.conversions.items() if name not in evidence}
         # This file may store a partition column that the first file does not.
         names += self.in_folders.intersection(selection.schema.names).difference(names)
@@ -164,7 +162,7 @@ class CsvReader(Reader):
             names |= dict.fromkeys(self.conversions)
         return list(names)
 
-    def _is_open(self, name: str) -> bool:
+    def _is_unsettled(self, name: str) -> bool:
         """Whether later values could fit a column's guessed conversion and yet change it."""
         if Guess.TYPES not in self.guess or name not in self.conversions:
             return False
@@ -228,7 +226,7 @@ class CsvReader(Reader):
             "suggested. Name its type in schema=."
         )
 
-    def _sampled(self, files: Sequence[FileSplit], inferred: list[str]) -> Self:
+    def _sampled(self, files: Files, inferred: list[str]) -> Self:
         """Gather evidence from the first rows. It is a guess if there are others."""
         evidence, seen = dict.fromkeys(inferred, Evidence()), 0
         advice: dict[str, str | None] = {}

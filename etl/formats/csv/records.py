@@ -227,10 +227,10 @@ def align(window: bytes, syntax: Syntax) -> bytes:
     """Guess how bytes from the middle of a file would end if they began with a record.
 
     The guess is nearly always right: scanning from a wrong state falls into step at the first
-    quoted field that ends in a letter, and where none does, it meets stray quotes.
+    quoted field that ends in a letter, and where none does, it meets misplaced quotes.
     """
     lines = window[window.find(b"\n") + 1 :]
-    early_closes = len(Scan(lines, syntax).early_closes)
-    if early_closes and len(Scan(syntax.quote + lines, syntax).early_closes) < early_closes:
+    misplaced = len(Scan(lines, syntax).early_closes)
+    if misplaced and len(Scan(syntax.quote + lines, syntax).early_closes) < misplaced:
         return syntax.quote + lines
     return lines

@@ -20,10 +20,10 @@ from etl.formats.csv.footer import (
 from etl.formats.csv.options import CsvOptions
 from etl.formats.csv.records import BadRecord, Block, align, blocks, require_few_fields, too_long
 from etl.formats.csv.structure import DELIMITERS, Expected, Structure, sniff
-from etl.formats.decoding import Encoded
+from etl.formats.decoding import TextFile
 from etl.formats.options import FileOptions
 from etl.formats.splits import FileSplit
-from etl.formats.stream import chunks, portions
+from etl.formats.stream import chunks, limit_decoded_size
 
 HEAD = 64 << 10
 LOOK_BACK = 64 << 10
@@ -80,7 +80,7 @@ class Spans:
                 stream.seek(first)
                 pieces = chunks(stream, split.end - first)
             syntax, footer = structure.syntax, self.options.skip_footer
-            pieces = portions(pieces, b"\r\n", syntax.delimiter, split.path)
+            pieces = limit_decoded_size(pieces, b"\r\n", syntax.delimiter, split.path)
             stop = first + most if most else None if split.stop is None else split.stop + 1
             records = blocks(pieces, syntax, first, None if footer else stop, limit)
             rows = cut_footer(records, syntax, footer, stop) if footer else records
@@ -141,7 +141,9 @@ class Spans:
         # This package writes no mark, so whatever its files begin with is a value.
         path, encoding = split.path, self.options.encoding
         file = (
-            Encoded(path, encoding, 0) if self.options.written else Encoded.of(path, head, encoding)
+            TextFile(path, encoding, 0)
+            if self.options.written
+            else TextFile.of(path, head, encoding)
         )
         if file.encoding == "utf-8":
             rest = chunks(stream, None if split.stop is None else max(split.end - HEAD, 0))
@@ -153,12 +155,8 @@ class Spans:
         """Read enough of a file to know its structure. There is none if it has no rows at all."""
         limit = self.file_options.max_record_size
         head, ended = b"", False
-        for size in (
-            HEAD,
-            _LONG_HEAD,
-            *(each for each in _LONGER if each < limit),
-            _LONG_HEAD + limit,
-        ):
+        longer = (size for size in _LONGER if size < limit)
+        for size in (HEAD, _LONG_HEAD, *longer, _LONG_HEAD + limit):
             held, count = [head], len(head)
             while count < size and not ended:
                 piece = next(pieces, None)
@@ -180,15 +178,13 @@ class Spans:
         raise too_long(0, limit)
 
     def _like_first_file(self, head: bytes, start: int) -> Structure | None:
-        if self.first_file is None or not head.startswith(
-            heading := self.first_file.heading, start
-        ):
+        """Return the first file's structure, if this one begins with the same text."""
+        first = self.first_file
+        if first is None or not head.startswith(heading := first.heading, start):
             return None
-        structure = replace(self.first_file.structure, body=start + len(heading))
+        structure = replace(first.structure, body=(body := start + len(heading)))
         if structure.header:
-            whole = (
-                heading.endswith(b"\n") or head[structure.body : structure.body + 1] not in b"\n"
-            )
+            whole = heading.endswith(b"\n") or head[body : body + 1] not in b"\n"
             return structure if whole and heading.endswith((b"\n", b"\r")) else None
         other_ends = structure.syntax.lf_only and b"\r" in head
         return None if self.options.skip_rows or other_ends else structure

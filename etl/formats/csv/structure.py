@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import dropwhile, zip_longest
 
 from etl.formats.csv import head as heads
@@ -53,6 +54,15 @@ class Structure:
     skip_empty: bool = False
     title_rows: int = 0
     subheader_rows: int = 0
+
+    @property
+    def width(self) -> int:
+        """How many fields a row has, with the empty one after a `trailing` delimiter."""
+        return len(self.names) + self.trailing
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
 
 
 def sniff(
@@ -126,9 +136,8 @@ def _as_unload(
     names, trailing = _without_header(rows, bare, expected)
     if not trailing:
         return None
-    return Structure(
-        bare, names, rows[0].start, False, True, unload=True, title_rows=rows[0].number
-    )
+    top = rows[0]
+    return Structure(bare, names, top.start, False, True, unload=True, title_rows=top.number)
 
 
 def _without_header(

@@ -48,7 +48,7 @@ def survey(
         tasks, size = tasks[size:], size * _WAVE_GROWTH
         splits += chain.from_iterable(wave)
         found += chain.from_iterable(run([[(split, None) for split in task] for task in wave]))
-        # Each round puts right at least the first wrong guess, and nearly always all of them.
+        # Each round corrects at least the first wrong guess, and nearly always all of them.
         while wrong := _correct_starts(splits, found, starts, locate):
             again = run([[(splits[index], first)] for index, first in wrong.items()])
             for index, (summary,) in zip(wrong, again, strict=True):

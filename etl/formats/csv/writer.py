@@ -1,6 +1,5 @@
 """RFC 4180 CSV in which only NULL is an unquoted empty field."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -49,11 +48,11 @@ class Csv(Style):
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.records(columns, self.delimiter, "\n")
 
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.csv.reader import exact_reader
 
-        header = self.header or [name for name in schema.names if name not in partition_by]
-        return ReadBack(exact_reader(header, self.delimiter, '"', None, [self.null]), schema)
+        reader = exact_reader(self.header or names, self.delimiter, '"', None, [self.null])
+        return ReadBack(reader, schema)
 
     def _quoted(self, text: pa.Array, free: bool, alone: bool) -> pa.Array:
         """Quote where needed. Only `free` text can be empty or have spaces at its ends."""

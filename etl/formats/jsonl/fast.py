@@ -1,6 +1,6 @@
 """Read a batch of lines with Arrow's parser, wherever that is sure to give the exact result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from etl.formats.jsonl.shape import EXACT_IN_FLOAT
 from etl.formats.records import Records
 from etl.values import parsing
-from etl.values.arrays import from_offsets, number, to_arrow
+from etl.values.arrays import from_offsets, number, to_arrow, whole
+from etl.values.nested import leaf_arrays, leaf_types, map_fields, map_leaves
+from etl.values.spelling import is_bare_in_json
 
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _MAY_UNDERFLOW = {
@@ -49,7 +51,7 @@ def read_fast(
             return None
         if guessed and not _floats_exact(records, table):
             return None
-        columns = [_restore(table[f.name].combine_chunks(), f.type) for f in schema]
+        columns = [_restore(whole(table[f.name]), f.type) for f in schema]
     except (ValueError, pa.ArrowException):
         return None
     return pa.Table.from_arrays(columns, schema=schema)
@@ -68,41 +70,28 @@ def _parse(records: Records, wire: pa.DataType, other_keys: bool) -> pa.Table:
 
 
 def _retype(kind: pa.DataType, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct(field.with_type(_retype(field.type, leaf)) for field in kind)
-    if pa.types.is_list(kind):
-        return pa.list_(kind.value_field.with_type(_retype(kind.value_type, leaf)))
-    return leaf(kind)
+    return map_fields(pa.field("", kind), lambda field: field.with_type(leaf(field.type))).type
 
 
 def _wire_type(kind: pa.DataType) -> pa.DataType:
     """Keep a type that JSON spells without quotes, or that Arrow may refuse. Others are text."""
-    types = pa.types
-    bare = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null)
-    return kind if types.is_nested(kind) or any(is_a(kind) for is_a in bare) else pa.string()
+    return kind if is_bare_in_json(kind) or pa.types.is_null(kind) else pa.string()
 
 
 def _restore(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """Convert the values that were read as text."""
     if array.type == kind:
         return array
-    if pa.types.is_struct(kind):
-        children = [_restore(array.field(field.name), field.type) for field in kind]
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=array.is_null())
-    if pa.types.is_list(kind):
-        items = _restore(array.values, kind.value_type)
-        return pa.ListArray.from_arrays(array.offsets, items, type=kind, mask=array.is_null())
-    return parsing.parse(array, kind)
+    kinds = iter(leaf_types(kind))
+
+    def parsed(leaf: pa.Array) -> pa.Array:
+        return leaf if leaf.type == (wanted := next(kinds)) else parsing.parse(leaf, wanted)
+
+    return map_leaves(array, parsed)
 
 
-def _leaves(arrays: list[pa.Array]) -> Iterator[pa.Array]:
-    for array in arrays:
-        if pa.types.is_struct(array.type):
-            yield from _leaves(array.flatten())
-        elif pa.types.is_list(array.type):
-            yield from _leaves([pc.list_flatten(array)])
-        else:
-            yield array
+def _leaves(table: pa.Table) -> list[pa.Array]:
+    return [leaf for column in table.columns for leaf in leaf_arrays(whole(column))]
 
 
 def _decimals_fit(records: Records, table: pa.Table, wire: pa.DataType) -> bool:
@@ -111,7 +100,7 @@ def _decimals_fit(records: Records, table: pa.Table, wire: pa.DataType) -> bool:
     if rough == wire:
         return True
     again = _parse(records, rough, other_keys=True)
-    for exact, floats in zip(_leaves(table.columns), _leaves(again.columns), strict=True):
+    for exact, floats in zip(_leaves(table), _leaves(again), strict=True):
         if pa.types.is_decimal(kind := exact.type):
             largest = pc.max(pc.abs(floats)).as_py() or 0
             if largest >= 10.0 ** (kind.precision - kind.scale):
@@ -122,7 +111,7 @@ def _decimals_fit(records: Records, table: pa.Table, wire: pa.DataType) -> bool:
 def _floats_in_range(lines: pa.Array, table: pa.Table, guessed: bool) -> bool:
     """Arrow reads a number that is too large for its float as infinite, and a tiny one as zero."""
     with_zeros = set()
-    for leaf in _leaves(table.columns):
+    for leaf in _leaves(table):
         checked_elsewhere = guessed and pa.types.is_float64(leaf.type)
         if pa.types.is_floating(leaf.type) and not checked_elsewhere:
             if leaf.type not in _MAY_UNDERFLOW or pc.any(pc.is_inf(leaf)).as_py():
@@ -134,7 +123,7 @@ def _floats_in_range(lines: pa.Array, table: pa.Table, guessed: bool) -> bool:
 
 def _floats_exact(records: Records, table: pa.Table) -> bool:
     """Whether no float in the table comes from a number that a float would change."""
-    columns = [leaf for leaf in _leaves(table.columns) if pa.types.is_float64(leaf.type)]
+    columns = [leaf for leaf in _leaves(table) if pa.types.is_float64(leaf.type)]
     if not columns or not len(texts := _long_numbers(records.span())):
         return True
     floats = texts.cast(pa.float64())

@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from etl.attempt import Attempt, Rejected
 from etl.errors import EtlError, WrongGuessError
-from etl.formats.delimiters import findable
+from etl.formats.delimiters import can_find_undecoded
 from etl.formats.jsonl.exact import Line, convert_lines, parse_lines
 from etl.formats.jsonl.fast import read_fast
 from etl.formats.jsonl.shape import Shape, by_key
 from etl.formats.jsonl.sizing import BatchCutter, is_sparse, largest_split
-from etl.formats.reader import NO_COLUMNS, Known, PlanTasks, Reader, Selection
+from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
 from etl.formats.records import Records, read_records
 from etl.formats.splits import FileSplit
 from etl.formats.stream import bad_record
@@ -52,9 +52,9 @@ class JsonlReader(Reader):
         return [self.encoding]
 
     def splittable(self, file: FileSplit) -> bool:
-        return super().splittable(file) and findable(None, self.encoding)
+        return super().splittable(file) and can_find_undecoded(None, self.encoding)
 
-    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+    def inspect(self, files: Files, known: Known) -> Self:
         written, asked = known.written_as is not None, self.request.given
         if known.complete:
             # Records from elsewhere may have the partition columns too.
@@ -68,7 +68,7 @@ class JsonlReader(Reader):
         with Attempt().active():
             for index, file in enumerate(files):
                 for piece in chain.from_iterable(map(_sample_first, self._batches(file))):
-                    # Sparse lines are cheap to look at, and dear to read on a wrong guess.
+                    # Sparse lines are cheap to look at, and costly to read on a wrong guess.
                     sample = _SPARSE_SAMPLE_BYTES if found.largest_split else _SAMPLE_BYTES
                     enough = 2 * seen >= sample or index >= _SAMPLE_FILES
                     if enough and shapes and named <= shapes.keys():
@@ -80,9 +80,7 @@ class JsonlReader(Reader):
             require_columns(known.types.names, shapes)
         return found
 
-    def settle(
-        self, files: Sequence[FileSplit], plan: PlanTasks, parallel_map: ParallelMap
-    ) -> Self:
+    def settle(self, files: Files, plan: PlanTasks, parallel_map: ParallelMap) -> Self:
         shapes: dict[str, Shape] = {}
         for found in parallel_map(self._observe_all, plan()):
             for name, shape in found.items():

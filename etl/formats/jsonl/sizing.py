@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from etl.errors import EtlError
 from etl.formats.records import Records
 from etl.values.batches import BATCH_BYTES, BATCH_ROWS, row_bytes, slot_bytes
+from etl.values.nested import children
 
 _MOST_BYTES = 4 * BATCH_BYTES  # Only very wide rows reach it, and each column costs time per batch.
 _SPLIT_BYTES = 256 << 20
@@ -70,7 +71,7 @@ def largest_split(schema: pa.Schema, line_bytes: float) -> int | None:
 def _item_bytes(kinds: Iterable[pa.DataType]) -> Iterator[int]:
     """Yield the size of an item of each list and map, at any depth."""
     for kind in kinds:
-        inner = [kind.field(index).type for index in range(kind.num_fields)]
+        inner = [child.type for child in children(kind)]
         if not pa.types.is_struct(kind):
             yield from map(slot_bytes, inner)
         yield from _item_bytes(inner)

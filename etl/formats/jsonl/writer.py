@@ -1,6 +1,5 @@
 """JSON Lines: one object a line, with every key on every line."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -24,7 +23,7 @@ class Jsonl(Style):
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         return strings.content(json_objects(names, columns, end="\n"))
 
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.jsonl.reader import JsonlReader
 
         return ReadBack(JsonlReader, schema)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from etl.errors import EtlError
+from etl.values.arrays import present
+from etl.values.times import UTC, from_ticks, ticks_per_day, to_ticks
 
 CALENDAR_KEYS = (b"org.apache.spark.", b"writer.date.")
 """How the keys begin by which a footer tells its calendar."""
@@ -16,8 +17,7 @@ CALENDAR_KEYS = (b"org.apache.spark.", b"writer.date.")
 _FIRST_GREGORIAN_DAY = -141_427  # 1582-10-15
 _DAY_OF_1900 = -25_567
 _JULIAN_MARCH_OF_YEAR_0 = -719_470
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
+_UTC = (*UTC, "GMT", "Etc/GMT", "Z")
 _WAY_OUT = (
     "Leave the column out with columns=, or have Spark write the file again with "
     "spark.sql.parquet.datetimeRebaseModeInWrite and int96RebaseModeInWrite set to CORRECTED."
@@ -64,9 +64,9 @@ class Calendar:
     def rebase(self, name: str, values: pa.Array) -> pa.Array:
         """Return the dates or timestamps that are spelled as the writer spelled these."""
         is_date = pa.types.is_date32(values.type)
-        per_day = 1 if is_date else 86_400 * _TICKS_PER_SECOND[values.type.unit]
-        numbers = values.view(pa.int32() if is_date else pa.int64())
-        earliest = pc.min(numbers).as_py() or 0
+        per_day, valid = ticks_per_day(values.type), present(values)
+        ticks = to_ticks(values).astype(np.int64) * valid
+        earliest = int(ticks.min(initial=0))
         # Java's old and new classes also disagree on the zones' offsets before 1900.
         if not is_date and self.zone not in _UTC and earliest < _DAY_OF_1900 * per_day:
             zone = f"the time zone {self.zone}" if self.zone else "a time zone that is not recorded"
@@ -76,12 +76,10 @@ class Calendar:
             )
         if earliest >= _FIRST_GREGORIAN_DAY * per_day:
             return values
-        ticks = numbers.fill_null(0).to_numpy().astype(np.int64)
         days = ticks // per_day
         old = days < _FIRST_GREGORIAN_DAY
         ticks[old] += (_same_spelling(name, days[old]) - days[old]) * per_day
-        nulls = values.is_null().to_numpy(zero_copy_only=False)
-        return pa.array(ticks, mask=nulls).cast(numbers.type).view(values.type)
+        return from_ticks(ticks, valid, values.type)
 
 
 def _same_spelling(name: str, days: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -20,7 +20,7 @@ from etl.formats.parquet.leaf_columns import LeafColumns
 from etl.formats.parquet.names import align, as_text
 from etl.values.arrays import to_arrow
 from etl.values.batches import row_bytes
-from etl.values.nested import leaf_arrays, leaves, map_fields, map_leaves
+from etl.values.nested import leaf_arrays, map_fields, map_leaves, stored_leaves
 from etl.values.octets import utf8
 from etl.values.spelling import is_binary, is_text
 
@@ -28,10 +28,13 @@ _UNNAMED_INDEX = "__index_level_0__"
 
 
 class ParquetFile:
-    """An open file, with what its footer says beyond the columns' types."""
+    """An open file, with what its footer says beyond the columns' types.
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
+    The types that are wanted for the `guessed` columns come from only some of the input's files.
+    """
+
+    def __init__(self, stream: BinaryIO, guessed: Container[str] = ()) -> None:
+        self._stream, self._guessed = stream, guessed
         self._parquet = open_parquet(stream)
         self.metadata = self._parquet.metadata
         self.bytes_read = 0
@@ -42,7 +45,7 @@ class ParquetFile:
             raise EtlError("two columns have the same name. Write it again with distinct names.")
         self._stored = annotated(stored, self.metadata)
         # By position, because Arrow would take the name "a.b" for a field of the struct "a" too.
-        kinds = list(map(leaves, stored.types))
+        kinds = list(map(stored_leaves, stored.types))
         ends = list(accumulate(map(len, kinds)))
         self._leaves = list(map(range, [0, *ends], ends))
         self._kinds = list(chain.from_iterable(kinds))
@@ -68,16 +71,9 @@ class ParquetFile:
         }
 
     def read(
-        self,
-        groups: Sequence[int],
-        known: Iterable[pa.Field],
-        wanted: pa.Schema,
-        guessed: Container[str] = (),
+        self, groups: Sequence[int], known: Iterable[pa.Field], wanted: pa.Schema
     ) -> Iterator[pa.Table]:
-        """Yield those of the wanted columns that the file has, spelled as the known ones are.
-
-        The wanted types of the `guessed` columns come from only some of the input's files.
-        """
+        """Yield those of the wanted columns that the file has, spelled as the known ones are."""
         targets = {field.name: field for field in wanted}
         fields = align([*self._stored, *self._index_fields], known)
         index = [field.name for field in fields[len(self._stored) :] if field.name in targets]
@@ -105,16 +101,12 @@ class ParquetFile:
         for group in groups:
             facts, row = self.metadata.row_group(group), starts[group]
             self.bytes_read += sum(facts.column(i).total_compressed_size for i in columns)
-            in_nanoseconds = {
-                i: self._nanoseconds(group, i) for i in self._int96.intersection(columns)
-            }
+            reread = {i: self._nanoseconds(group, i) for i in self._int96.intersection(columns)}
             for batch in reader.batches(group):
                 batch = _viewed(batch, stored)
                 _require_utf8(batch, targets)
                 for position, each, target in special:
-                    array = self._times(
-                        batch.column(position), each, in_nanoseconds, target, guessed
-                    )
+                    array = self._times(batch.column(position), each, reread, target)
                     batch = batch.set_column(position, target.name, from_maps(array, target.type))
                 for name in index:
                     labels = self._index[1][row : row + len(batch)]
@@ -148,32 +140,27 @@ class ParquetFile:
         return LeafColumns(parquet, group, [column])
 
     def _times(
-        self,
-        array: pa.Array,
-        columns: range,
-        in_nanoseconds: dict[int, LeafColumns],
-        wanted: pa.Field,
-        guessed: Container[str],
+        self, array: pa.Array, columns: range, reread: dict[int, LeafColumns], wanted: pa.Field
     ) -> pa.Array:
         """Correct the leaves that are INT96, or in the legacy calendar."""
         remaining = iter(columns)
 
         def correct(leaf: pa.Array) -> pa.Array:
-            column, *_ = [next(remaining) for _ in leaves(leaf.type)]
+            column, *_ = [next(remaining) for _ in stored_leaves(leaf.type)]
             values = leaf
             if column in self._legacy:
                 values = self._calendar.rebase(wanted.name, leaf)
-            if column not in in_nanoseconds:
+            if column not in reread:
                 return values
-            (nanoseconds,) = leaf_arrays(in_nanoseconds[column].read(len(array)).column(0))
+            (nanoseconds,) = leaf_arrays(reread[column].read(len(array)).column(0))
             extra = int96.lost_nanoseconds(leaf, nanoseconds)
-            return int96.exact(values, extra, wanted, wanted.name in guessed)
+            return int96.exact(values, extra, wanted, wanted.name in self._guessed)
 
         return map_leaves(array, correct)
 
 
 def _needs_empty_structs(stored: pa.Field, wanted: pa.Field) -> bool:
-    return stored.type != wanted.type and EMPTY_STRUCT in leaves(wanted.type)
+    return stored.type != wanted.type and EMPTY_STRUCT in stored_leaves(wanted.type)
 
 
 def _viewed(batch: pa.RecordBatch, aligned: pa.Schema) -> pa.RecordBatch:
@@ -191,7 +178,7 @@ def _require_utf8(batch: pa.RecordBatch, wanted: Mapping[str, pa.Field]) -> None
         batch.validate(full=True)
         return
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
-        kinds = leaves(wanted[name].type)
+        kinds = stored_leaves(wanted[name].type)
         as_bytes = any(map(is_binary, kinds)) and not any(map(is_text, kinds))
         if not as_bytes and not all(map(_is_valid, leaf_arrays(array))):
             raise EtlError(

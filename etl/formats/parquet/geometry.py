@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl.errors import EtlError
-from etl.values.nested import children, leaves, map_fields
+from etl.values.nested import children, map_fields, stored_leaves
 
 _NAME = b"ARROW:extension:name"
 _DETAILS = b"ARROW:extension:metadata"
@@ -33,7 +33,7 @@ def annotated(schema: pa.Schema, metadata: pq.FileMetaData) -> list[pa.Field]:
     columns = iter(metadata.schema)
 
     def mark(field: pa.Field) -> pa.Field:
-        logical, *_ = [next(columns).logical_type for _ in leaves(field.type)]
+        logical, *_ = [next(columns).logical_type for _ in stored_leaves(field.type)]
         if not str(logical).startswith(("Geometry", "Geography")):
             return field
         facts = json.loads(logical.to_json())

@@ -138,7 +138,7 @@ def _rows_in(budget: int, row_size: float) -> int:
 
 
 def small_tables(batch: pa.RecordBatch) -> Iterator[pa.Table]:
-    """Halve a batch that came out larger than those before it foretold."""
+    """Halve a batch that came out larger than the earlier ones suggested."""
     runs = in_halves(batch, lambda rows: _decoded_bytes(rows) <= 2 * BATCH_BYTES or None)
     return (pa.Table.from_batches([rows]) for rows, _ in runs)
 

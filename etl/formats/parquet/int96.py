@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, WrongGuessError
-from etl.values.nested import leaves
+from etl.values.nested import stored_leaves
 from etl.values.spelling import is_text
 
 
@@ -20,7 +20,7 @@ def lost_nanoseconds(microseconds: pa.Array, nanoseconds: pa.Array) -> pa.Array:
 
 def exact(microseconds: pa.Array, extra: pa.Array, wanted: pa.Field, guessed: bool) -> pa.Array:
     """Put the two parts together as the wanted column can hold them, or raise."""
-    kinds, name = leaves(wanted.type), wanted.name
+    kinds, name = stored_leaves(wanted.type), wanted.name
     as_text = f'schema={{"{name}": pa.string()}}'
     if any(getattr(kind, "unit", None) == "ns" for kind in kinds):
         try:

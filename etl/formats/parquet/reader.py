@@ -1,6 +1,6 @@
 """Read Parquet. A row group belongs to the split that holds its middle byte."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,7 +14,7 @@ from etl.formats.parquet.geometry import geometries
 from etl.formats.parquet.groups import group_middles
 from etl.formats.parquet.names import align
 from etl.formats.parquet.pruning import matching_groups
-from etl.formats.reader import NO_COLUMNS, Known, PlanTasks, Reader, Selection
+from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
 from etl.values.schema import conform, require_columns, widen
@@ -40,7 +40,7 @@ class ParquetReader(Reader):
     def codec(self, split: FileSplit) -> None:
         """Parquet compresses its own pages, whatever the file is called."""
 
-    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+    def inspect(self, files: Files, known: Known) -> Self:
         spellings = (*known.in_folders, *self.request.columns, *known.types.names)
         found = replace(self, schema=known.types, given=known.types, spellings=spellings)
         if known.complete:
@@ -54,9 +54,7 @@ class ParquetReader(Reader):
             require_columns(known.types.names, found.stored.names)
         return found
 
-    def settle(
-        self, files: Sequence[FileSplit], plan: PlanTasks, parallel_map: ParallelMap
-    ) -> Self:
+    def settle(self, files: Files, plan: PlanTasks, parallel_map: ParallelMap) -> Self:
         found, size = replace(self, guess=Guess.NOTHING), _FOOTERS_PER_TASK
         tasks = [files[at : at + size] for at in range(0, len(files), size)]
         for stored in parallel_map(found._join_footers, tasks):
@@ -81,7 +79,6 @@ class ParquetReader(Reader):
                 return
         schema, known, own = selection.schema, self._known(self.schema), set(self.schema.names)
         in_folders = {name for name, _ in split.partition}
-        guessed = own.difference(self.given.names) if self.guess else ()
         with self._parquet(split) as parquet:
             if self.guess:
                 self._require_guess_holds(split, parquet)
@@ -89,7 +86,7 @@ class ParquetReader(Reader):
             groups = [group for group, at in middles if split.start <= at < split.end]
             if selection.filter is not None:
                 groups = matching_groups(parquet, known, groups, schema, selection.filter)
-            for table in parquet.read(groups, known, schema, guessed):
+            for table in parquet.read(groups, known, schema):
                 # What the file lacks is NULL, unless a folder has it.
                 names = {*table.column_names, *(own - in_folders)}
                 wanted = pa.schema(field for field in schema if field.name in names)
@@ -98,9 +95,10 @@ class ParquetReader(Reader):
 
     @contextmanager
     def _parquet(self, split: FileSplit) -> Iterator[ParquetFile]:
+        guessed = set(self.schema.names).difference(self.given.names) if self.guess else ()
         with self.open(split) as stream:
             try:
-                yield ParquetFile(stream)
+                yield ParquetFile(stream, guessed)
             except (pa.ArrowException, OSError) as error:
                 raise EtlError(
                     f"{split.path} is not Parquet, or is cut off or damaged: {error}"
@@ -110,7 +108,7 @@ class ParquetReader(Reader):
                     raise
                 raise type(error)(f"{split.path}: {error}") from None
 
-    def _join_footers(self, files: Sequence[FileSplit]) -> pa.Schema:
+    def _join_footers(self, files: Files) -> pa.Schema:
         stored = self.stored
         for file in files:
             if file.size:

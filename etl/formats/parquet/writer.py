@@ -25,21 +25,15 @@ _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
 class Parquet(Format):
     """Parquet with the Arrow schema stored in its footer."""
 
+    suffix = ".parquet"
     stores_schema = True
+    gather_bytes = 16 << 20  # Each write is a row group.
 
     compression: str | None = "snappy"
 
     def __post_init__(self) -> None:
         if self.compression not in (None, *_CODECS):
             raise UsageError(unknown("Parquet compression", str(self.compression), _CODECS))
-
-    @property
-    def suffix(self) -> str:
-        return ".parquet"
-
-    @property
-    def gather_bytes(self) -> int:
-        return 16 << 20  # Each write is a row group.
 
     def record(self) -> dict[str, Any]:
         return {"name": "parquet", "compression": self.compression}
@@ -87,7 +81,7 @@ class Parquet(Format):
             for table in gathered(filter(len, tables()), self.gather_bytes):
                 write(table)
 
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.parquet.reader import ParquetReader
 
         return ReadBack(ParquetReader, None)

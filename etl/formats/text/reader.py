@@ -1,6 +1,6 @@
 """Plain text, one row for each line or delimited record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -8,8 +8,8 @@ from typing import Any, Self
 import pyarrow as pa
 
 from etl.errors import UsageError
-from etl.formats.delimiters import findable
-from etl.formats.reader import Known, Reader, Selection
+from etl.formats.delimiters import can_find_undecoded
+from etl.formats.reader import Files, Known, Reader, Selection
 from etl.formats.records import Records, read_records
 from etl.formats.splits import FileSplit
 from etl.values.arrays import to_arrow
@@ -30,7 +30,7 @@ class TextReader(Reader):
     def identity(self) -> list[Any]:
         return [[self.encoding, self.delimiter, self.with_offset, self.with_path]]
 
-    def inspect(self, files: Sequence[FileSplit], known: Known) -> Self:
+    def inspect(self, files: Files, known: Known) -> Self:
         fields = [pa.field("line", pa.string(), nullable=False)]
         if self.with_offset:
             fields.append(pa.field("offset", pa.int64(), nullable=False))
@@ -39,7 +39,7 @@ class TextReader(Reader):
         return replace(self, schema=pa.schema(fields))
 
     def splittable(self, file: FileSplit) -> bool:
-        return super().splittable(file) and findable(self.delimiter, self.encoding)
+        return super().splittable(file) and can_find_undecoded(self.delimiter, self.encoding)
 
     def read(self, split: FileSplit, selection: Selection) -> Iterator[pa.Table]:
         options = self.request.options

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -138,19 +137,12 @@ class SqoopText(Style):
         other_ends = self.lines_terminated_by != "\n"
         return super().unreadable_option() or ("line terminator" if other_ends else None)
 
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.csv.reader import exact_reader
 
-        names = [name for name in schema.names if name not in partition_by]
         reader = exact_reader(names, self.fields_terminated_by, self._quote, self.escaped_by, [])
         texts = pa.schema((f.name, pa.string()) if f.name in names else f for f in schema)
-        return ReadBack(reader, texts, partial(self._restore, schema, names))
-
-    def _restore(self, schema: pa.Schema, names: list[str], table: pa.Table) -> pa.Table:
-        columns = [
-            self._parse(f, table[f.name]) if f.name in names else table[f.name] for f in schema
-        ]
-        return pa.Table.from_arrays(columns, schema=schema)
+        return ReadBack(reader, texts, self._parse)
 
     def _parse(self, field: pa.Field, column: pa.ChunkedArray) -> pa.Array:
         """Undo `column`, once the quotes and escapes are gone."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,20 +66,15 @@ class Text(Style):
     def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign:
         return count_fields(store, parts, self.delimiter, "\n", escaped=bool(self.escape))
 
-    def read_back(self, schema: pa.Schema, partition_by: Sequence[str]) -> ReadBack:
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.csv.reader import exact_reader
 
-        names = [name for name in schema.names if name not in partition_by]
         delimiter = self.delimiter if len(names) > 1 or self.escape else _NO_DELIMITER
         reader = exact_reader(names, delimiter, None, self.escape, [self.null])
         nullable = pa.schema(field.with_nullable(True) for field in schema)
-        return ReadBack(reader, nullable, partial(self._restore, schema))
+        return ReadBack(reader, nullable, self._restore)
 
-    def _restore(self, schema: pa.Schema, table: pa.Table) -> pa.Table:
+    def _restore(self, field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray:
         """In a column that cannot be NULL, the marker for NULL is a value like any other."""
-        marker = strings.literal(self.null)
-        columns = [
-            column.fill_null(marker) if column.null_count and not field.nullable else column
-            for field, column in zip(schema, table.select(schema.names).columns, strict=True)
-        ]
-        return pa.Table.from_arrays(columns, schema=schema)
+        marked = column.null_count and not field.nullable
+        return column.fill_null(strings.literal(self.null)) if marked else column

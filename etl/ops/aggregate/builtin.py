@@ -8,6 +8,7 @@ from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import comparable, factorize
 from etl.values.arrays import Vector, to_arrow, to_integers, to_numpy
+from etl.values.spelling import is_number
 
 
 def _size(groups: Groups, values: pa.Array) -> pa.Array:
@@ -50,8 +51,7 @@ def _sum_type(kind: pa.DataType) -> pa.DataType:
 
 def _require_numbers(values: pa.Array) -> pa.Array:
     kind = values.type
-    fractional = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    if not (fractional or _is_whole(kind) or pa.types.is_null(kind)):
+    if not (is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)):
         raise pa.ArrowTypeError(f"{kind} is not a number")
     return values
 
@@ -143,9 +143,8 @@ def _std(*moments: pa.Array) -> pa.Array:
 
 
 def _truths(values: pa.Array) -> pa.Array:
-    return (values if _is_whole(values.type) else _floats(_require_numbers(values))).cast(
-        pa.bool_()
-    )
+    numbers = values if _is_whole(values.type) else _floats(_require_numbers(values))
+    return numbers.cast(pa.bool_())
 
 
 def _any(groups: Groups, values: pa.Array) -> pa.Array:

@@ -7,7 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.values.arrays import Vector, bitmap, offsets_of, to_arrow, to_flags, to_numpy, whole
+from etl.values.arrays import (
+    Vector,
+    bitmap,
+    list_offsets,
+    offsets_of,
+    present,
+    to_arrow,
+    to_numpy,
+    whole,
+)
 
 _ROOM_FOR_SUMS = 18  # digits, so 10^18 rows
 
@@ -133,8 +142,7 @@ class Groups:
 
     def flatten(self, lists: pa.Array) -> tuple["Groups", pa.Array]:
         """Return the items of a list in each row, and the groups that they are in."""
-        lengths = to_numpy(pc.list_value_length(lists).cast(pa.int64()), np.int64)
-        ids = np.repeat(self.ids, lengths * to_flags(lists.is_valid()))
+        ids = np.repeat(self.ids, np.diff(list_offsets(lists)))
         return Groups(ids, self.length), lists.flatten()
 
     def reduce(
@@ -161,8 +169,8 @@ class Groups:
         """Return the values that are not NULL, and the groups that they are in."""
         if not values.null_count:
             return self, values
-        valid = values.is_valid()
-        return Groups(self.ids[to_flags(valid)], self.length), values.filter(valid)
+        valid = present(values)
+        return Groups(self.ids[valid], self.length), values.filter(to_arrow(valid))
 
     def order(self) -> Vector:
         """Return the row numbers group by group, each group's in order."""
@@ -189,7 +197,7 @@ def _as_int64(values: pa.Array) -> Vector | None:
 
 
 def _require_room(rough: Vector, kind: pa.DataType, what: str) -> None:
-    """Arrow wraps in silence, so rough results in floats have to vouch for the exact ones."""
+    """Arrow overflows without an error, so check the range on the same results in floats."""
     if pa.types.is_decimal(kind):
         limit = 10.0 ** (kind.precision - kind.scale)
     else:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.numbering import Numbering, can_number
 from etl.ops.aggregate.sorting import group_rows
-from etl.values.arrays import Vector, is_bytes, to_arrow, to_flags, to_integers, to_numpy, whole
+from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers, to_numpy, whole
 from etl.values.spelling import without_views
 
 _SAMPLE = 4096
@@ -41,7 +41,7 @@ def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     with np.errstate(invalid="ignore"):
         floats = to_numpy(array, f"f{array.type.byte_width}") + 0.0  # turns -0.0 into 0.0
     floats[np.isnan(floats)] = np.nan
-    return to_arrow(floats, to_flags(array.is_valid()))
+    return to_arrow(floats, present(array))
 
 
 def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:

@@ -1,6 +1,6 @@
 """Texts as small numbers, which group several times faster.
 
-This uses the package's one compiled kernel. An install without a C compiler lacks it, and then
+This uses a compiled kernel. An install without a C compiler lacks it, and then
 groups text with Arrow's own hash table.
 """
 
@@ -11,7 +11,7 @@ import secrets
 import numpy as np
 import pyarrow as pa
 
-from etl.values.arrays import Vector, from_offsets, is_bytes, offsets_and_bytes, to_arrow, to_flags
+from etl.values.arrays import Vector, from_offsets, is_bytes, offsets_and_bytes, present, to_arrow
 
 _NAME = "etl.ops.aggregate._numbering"
 KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else None
@@ -48,7 +48,7 @@ class Numbering:
         """Return each value's number, as int32. NULL stays NULL."""
         offsets, content = offsets_and_bytes(values)
         numbers = self._number(offsets.astype(np.int64, copy=False), content)
-        return to_arrow(numbers, to_flags(values.is_valid()) if values.null_count else None)
+        return to_arrow(numbers, present(values) if values.null_count else None)
 
     def _start(self, slots: int, nbytes: int) -> None:
         self._slots = np.zeros((slots, 2), np.uint64)

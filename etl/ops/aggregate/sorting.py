@@ -1,4 +1,4 @@
-"""Group by sorting hashes. For many distinct keys that is kinder to the cache than a table."""
+"""Group by sorting hashes. For many distinct keys that misses the cache less than a table."""
 
 import numpy as np
 

@@ -79,7 +79,7 @@ def _run_function(
 
 
 def _require_same_kinds(step: FunctionStep, sampled: pa.Schema, later: pa.Schema) -> None:
-    """Nobody asked for a sample's types, so "007" must not become 7, nor a decimal a float."""
+    """Types from a sample were not asked for, so they must not turn "007" into 7, for one."""
     unasked = set(sampled.names) - set(step.types.names)
     for field in (each for each in later if each.name in unasked):
         first, then = sampled.field(field.name).type, field.type

@@ -21,6 +21,7 @@ from etl.errors import EtlError
 from etl.values.arrays import Vector, bitmap, offsets_of, present, to_arrow
 from etl.values.casting import build_lists, cast
 from etl.values.misfits import MisfitError
+from etl.values.nested import children
 from etl.values.numbers import ANY_INTEGER
 from etl.values.schema import is_alike, widen_type
 from etl.values.spelling import is_list, without_views
@@ -101,12 +102,9 @@ def _suits(type_: pa.DataType, array: pa.Array) -> bool:
     if own != type_ and pa.types.is_floating(own) and pa.types.is_floating(type_):
         back = array.cast(type_).cast(own)
         return not pc.and_not(pc.not_equal(back, array), pc.is_nan(array)).true_count
-    # Members have had their own turn, and one that is all NULL must stay free to take any type.
-    return is_alike(own, type_) and _member_types(own) == _member_types(type_)
-
-
-def _member_types(type_: pa.DataType) -> list[pa.DataType]:
-    return [type_.field(index).type for index in range(type_.num_fields)]
+    # Members were converted already, and one that is all NULL must stay free to take any type.
+    ours, theirs = ([member.type for member in children(each)] for each in (own, type_))
+    return is_alike(own, type_) and ours == theirs
 
 
 def _mixed(
@@ -227,12 +225,12 @@ def _structs(
     if not all(isinstance(name, str) for name in names):
         raise MisfitError("a dict has a key that is not text, and so needs a map type")
     known = {} if type_ is None else {field.name: field.type for field in type_}
-    children = [
+    members = [
         from_python([row.get(name) for row in rows], known.get(name), required and name in known)
         for name in names
     ]
-    struct = pa.struct(zip(names, (child.type for child in children), strict=True))
-    return pa.Array.from_buffers(struct, len(rows), [bitmap(valid)], children=children)
+    struct = pa.struct(zip(names, (each.type for each in members), strict=True))
+    return pa.Array.from_buffers(struct, len(rows), [bitmap(valid)], children=members)
 
 
 def _maps(

@@ -1,4 +1,4 @@
-"""What running has shown of the schemas that users' functions give.
+"""The schemas of users' functions, as their outputs so far show them.
 
 No function is called on a sample. Each task takes the schema from the batches that it gets; the
 engine then merges what the tasks saw, and runs again those that saw less than the whole.
@@ -38,7 +38,7 @@ class Inference:
                 self.learn(step, other.seen[step.token])
 
     def adopt_guesses(self, other: "Inference") -> None:
-        """Settle for a task's guess about a step that gave no row in any task."""
+        """Use a task's guessed schema for a step that gave no row in any task."""
         for token, schema in other.guessed.items():
             if len(schema):
                 self.seen.setdefault(token, schema)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from etl.values.arrays import present
-from etl.values.casting import split_lists
-from etl.values.schema import leaf_types
+from etl.values.arrays import list_offsets, present
+from etl.values.nested import leaf_types
 from etl.values.spelling import entries, is_list, plain
 from etl.values.times import to_ticks
 
@@ -34,8 +33,8 @@ def to_python(array: pa.Array) -> list[Any]:
         members = zip(*map(to_python, array.flatten()), strict=True)
         rows = [dict(zip(type_.names, row, strict=True)) for row in members]
     elif is_list(type_) or types.is_map(type_):
-        offsets, flat = split_lists(entries(array) if types.is_map(type_) else array)
-        items = to_python(flat)
+        lists = entries(array) if types.is_map(type_) else array
+        offsets, items = list_offsets(lists), to_python(lists.flatten())
         if types.is_map(type_):
             items = [tuple(entry.values()) for entry in items]
         rows = [items[start:end] for start, end in itertools.pairwise(offsets.tolist())]

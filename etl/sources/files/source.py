@@ -89,7 +89,7 @@ class FileSource(GuessingSource[FileSplit]):
         found = self._inspected()
         fields = {field.name: field for field in (*found.partitions, *found.reader.schema)}
         for field in found.partitions:
-            # The files may have the column too, but have no say if it is typed or all NULL there.
+            # If the files hold the column too, their type wins unless one is given or it is null.
             if field.name in self._request.given.names or pa.types.is_null(fields[field.name].type):
                 fields[field.name] = field
         return pa.schema(fields[name] for name in self._needed or found.order if name in fields)

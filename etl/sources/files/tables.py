@@ -24,7 +24,7 @@ _ACID_FILE = r"bucket_\d{5}.*|\d{6}_\d+.*|_orc_acid_version|_metadata_acid"
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFolder:
     """A table's format, such as "Delta", and its folder."""
 
     format: str
@@ -53,36 +53,36 @@ class TableFinder:
 
     def __init__(self, store: Store, listings: Mapping[str, Sequence[Status]]) -> None:
         self._store, self._listings = store, listings
-        self._found: dict[str, Table | None] = {}
+        self._found: dict[str, TableFolder | None] = {}
 
-    def enclosing(self, folder: str) -> Table | None:
+    def enclosing(self, folder: str) -> TableFolder | None:
         """Return the table in this folder or above it, following links. It need not exist."""
         return self._search(self._store.identify(folder)[1], self._listings.get(folder))
 
-    def _search(self, folder: str, entries: Sequence[Status] | None) -> Table | None:
+    def _search(self, folder: str, entries: Sequence[Status] | None) -> TableFolder | None:
         if folder not in self._found:
             table, parent = self._at(folder, entries), dirname(folder)
             if table is None and parent != folder:
                 table = self._search(parent, self._listings.get(parent))
                 log_of, _ = _LOGS.get(basename(folder), ("", None))
-                if table == Table(log_of, parent):
+                if table == TableFolder(log_of, parent):
                     table = None  # The log itself holds no rows, and may be read as it is.
             self._found[folder] = table
         return self._found[folder]
 
-    def _at(self, folder: str, entries: Iterable[Status] | None) -> Table | None:
+    def _at(self, folder: str, entries: Iterable[Status] | None) -> TableFolder | None:
         store = self._store
         if entries is None:
             entries = filter(None, (store.stat(join(folder, name)) for name in _LOGS))
         try:
             if _is_acid(store, folder):
-                return Table(_ACID, dirname(folder))
+                return TableFolder(_ACID, dirname(folder))
             name = table_format(store, entries)
         except TransientError:
             raise
         except EtlError:
             return None  # A user's access often ends above their own folder.
-        return Table(name, folder) if name else None
+        return TableFolder(name, folder) if name else None
 
 
 def _is_acid(store: Store, folder: str) -> bool:

@@ -164,6 +164,7 @@ def test_a_whole_schema_skips_inference_and_other_keys(tmp_path):
         ('"2024-01-01 00:00:00.5"', pa.timestamp("s")),
         ('"1:00:00.5"', pa.duration("s")),
         (1, pa.list_(pa.int8())),
+        ("[1e50, 1]", pa.list_(pa.float32(), 2)),
     ],
 )
 def test_a_value_that_a_given_type_would_change_is_an_error(tmp_path, value, kind):
