@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import NoReturn, Self
 from urllib.parse import quote, quote_plus, unquote
 
 import sqlalchemy as sa
@@ -33,7 +33,7 @@ class Address:
     search_path: str | None = None
     """The schemas in which to look for a name that has none."""
     followed: tuple[tuple[str, str], ...] = ()
-    """Other settings that were taken out of the URL, for the flavour to follow."""
+    """Other settings of the URL that the flavour follows, as its folder has parsed them."""
     notes: tuple[str, ...] = ()
     """What a plan should say of settings that are not followed."""
 
@@ -124,6 +124,14 @@ class Address:
             word = rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
             text = re.sub(word, "***", text) if len(form) < 8 else text.replace(form, "***")
         return text
+
+
+def raise_alone(error: Exception) -> NoReturn:
+    """Raise an error with no chain to the one being handled, which may hold a password."""
+    try:
+        raise error from None
+    finally:
+        error.__context__ = None
 
 
 def without_secrets(part: str) -> str:

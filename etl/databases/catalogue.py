@@ -12,6 +12,8 @@ from etl.databases.model import Column, Relation, Select, Size
 from etl.databases.syntax import Syntax
 from etl.errors import UsageError, unknown
 
+Result = sa.CursorResult[*tuple[Any, ...]]
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -20,9 +22,7 @@ class Catalogue:
     sql: Syntax
     connection: sa.Connection
 
-    def run(
-        self, statement: str, parameters: tuple[Any, ...] = ()
-    ) -> sa.CursorResult[*tuple[Any, ...]]:
+    def run(self, statement: str, parameters: tuple[Any, ...] = ()) -> Result:
         """Run a statement."""
         return self.connection.exec_driver_sql(statement, parameters or None)
 
@@ -77,7 +77,7 @@ class Catalogue:
         with self.select_nothing(source) as result:
             return reflection.described(result.cursor.description)
 
-    def select_nothing(self, source: str, columns: str = "*") -> sa.CursorResult[*tuple[Any, ...]]:
+    def select_nothing(self, source: str, columns: str = "*") -> Result:
         """Run a statement that gives no rows."""
         return self.run(self.sql.render(Select(source, (columns,), where=("1 = 0",))))
 

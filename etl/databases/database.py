@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from etl import attempt
-from etl.databases.address import Address
+from etl.databases.address import Address, raise_alone
 from etl.databases.catalogue import Catalogue
 from etl.databases.flavour import Flavour
 from etl.databases.jdbc import address as jdbc
@@ -105,17 +105,13 @@ class Database:
 
     @contextmanager
     def errors(self, connecting: bool = False) -> Iterator[None]:
-        """Replace a driver's exception, which may hold the password, leaving no chain to it."""
+        """Replace a driver's exception with an `EtlError` that holds no secret."""
         try:
             yield
         except (EtlError, MemoryError):
             raise
         except Exception as error:
-            translated = self._translate(error, connecting)
-            try:
-                raise translated from None
-            finally:
-                translated.__context__ = None
+            raise_alone(self._translate(error, connecting))
 
     def _translate(self, error: Exception, connecting: bool) -> EtlError:
         if isinstance(error, ImportError | sa.exc.NoSuchModuleError):
@@ -143,8 +139,9 @@ def database_for(
         address = Address.parse(url.url if isinstance(url, sa.Engine) else url, user, password)
         address = replace(address, jars=jdbc.jar_paths(jars), driver=driver)
     database = Database(Flavour(address), Transport(address))
-    if folder := FOLDERS.get(address.scheme, "jdbc" if over_jdbc else None):
-        database = importlib.import_module(f"etl.databases.{folder}.urls").database(address)
+    if (folder := FOLDERS.get(address.scheme)) or over_jdbc:
+        module = f"{folder}.urls" if folder else "jdbc.standard"
+        database = importlib.import_module(f"etl.databases.{module}").database(address)
     if (jars or driver) and not (over_jdbc or isinstance(database.address, jdbc.JdbcAddress)):
         raise UsageError('jars and driver go with a JDBC URL, which starts with "jdbc:".')
     return database

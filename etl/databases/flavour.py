@@ -69,6 +69,6 @@ class Flavour:
         """Refuse the values of a column that `read` had the server mark, or make them NULL."""
         return texts
 
-    def parse(self, text: pa.Array, type_: pa.DataType) -> pa.Array:
+    def parse(self, texts: pa.Array, type_: pa.DataType) -> pa.Array:
         """Parse the server's text, with NULL for what the type cannot hold."""
-        return values.parse_text(text, type_)
+        return values.parse_text(texts, type_)

@@ -39,11 +39,11 @@ class Column:
 
 @dataclass(frozen=True)
 class Index:
-    """An index that serves range scans. `kind` is its name in a plan, such as "primary key"."""
+    """An index that serves range scans."""
 
     columns: tuple[str, ...]
     unique: bool
-    kind: str
+    primary: bool = False
 
 
 @dataclass(frozen=True)

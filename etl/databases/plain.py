@@ -1,5 +1,6 @@
 """The plain reader: a streaming cursor, and Python values turned into Arrow arrays."""
 
+import datetime
 import itertools
 import json
 import operator
@@ -18,6 +19,17 @@ BATCH_BYTES = 4 << 20
 # Rows are weighed in small lots, since the next ones may be far larger than the last.
 _LOT = 32
 _BYTES_PER_VALUE = 40
+
+_CLASSES = {
+    int: pa.types.is_integer,
+    float: pa.types.is_floating,
+    bool: pa.types.is_boolean,
+    Decimal: pa.types.is_decimal,
+    datetime.date: pa.types.is_date,
+    datetime.time: pa.types.is_time,
+    datetime.datetime: pa.types.is_timestamp,
+    datetime.timedelta: pa.types.is_duration,
+}
 
 Rows = Sequence[Sequence[Any]]
 
@@ -54,7 +66,8 @@ def to_array(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
         return pa.array(values if classes <= {bytes} else list(map(_bytes, values)), type_)
     if classes <= {str}:
         return _strings(values)
-    if {each.__name__ for each in classes} == {_class_name(type_)} and _zones_fit(values, type_):
+    suited = {each for each, suits in _CLASSES.items() if suits(type_)}
+    if classes == suited and _zones_fit(values, type_):
         try:
             return pa.array(values, type_)
         except (pa.ArrowInvalid, OverflowError):
@@ -74,22 +87,6 @@ def _zones_fit(values: Sequence[Any], type_: pa.DataType) -> bool:
     if not (pa.types.is_time(type_) or (pa.types.is_timestamp(type_) and not type_.tz)):
         return True
     return not any(map(operator.attrgetter("tzinfo"), filter(None, values)))
-
-
-def _class_name(type_: pa.DataType) -> str | None:
-    for test, name in (
-        (pa.types.is_integer, "int"),
-        (pa.types.is_floating, "float"),
-        (pa.types.is_boolean, "bool"),
-        (pa.types.is_decimal, "Decimal"),
-        (pa.types.is_date, "date"),
-        (pa.types.is_time, "time"),
-        (pa.types.is_timestamp, "datetime"),
-        (pa.types.is_duration, "timedelta"),
-    ):
-        if test(type_):
-            return name
-    return None
 
 
 def _bytes(value: Any) -> bytes | None:

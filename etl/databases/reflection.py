@@ -84,19 +84,13 @@ def table(connection: sa.Connection, schema: str | None, name: str, sql: str) ->
     if name in inspector.get_view_names(schema):
         return Relation(sql, columns, definition=inspector.get_view_definition(name, schema))
     primary = inspector.get_pk_constraint(name, schema)["constrained_columns"]
-    indexes = [Index(tuple(primary), True, "primary key")] if primary else []
+    indexes = [Index(tuple(primary), unique=True, primary=True)] if primary else []
     for each in inspector.get_indexes(name, schema):
         names = tuple(filter(None, each["column_names"]))
         partial = any(key.endswith("_where") for key in each.get("dialect_options", {}))
         if len(names) == len(each["column_names"]) and not partial:
-            indexes.append(index(names, bool(each["unique"])))
+            indexes.append(Index(names, bool(each["unique"])))
     return Relation(sql, columns, tuple(indexes))
-
-
-def index(columns: Sequence[str], unique: bool, primary: bool = False) -> Index:
-    """Make an index with the usual name for its kind."""
-    kind = "primary key" if primary else "unique index" if unique else "index"
-    return Index(tuple(columns), unique, kind)
 
 
 def declared(name: str, type_: sa.types.TypeEngine[Any], nullable: bool) -> Column:

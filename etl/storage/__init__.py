@@ -8,7 +8,7 @@ from typing import Any
 
 from etl.errors import UsageError
 from etl.storage.base import Block, MissingPathError, PathExistsError, Status, Store, WritableStore
-from etl.storage.hdfs.settings import default_fs, find_cluster, home_folder
+from etl.storage.hdfs.settings import default_fs, find_name_service, home_folder
 from etl.storage.local import LocalStore
 
 __all__ = [
@@ -78,8 +78,8 @@ def resolve(
         from etl.storage.hdfs.store import HdfsStore
 
         path = posixpath.normpath("/" + path.lstrip("/"))
-        cluster, path = find_cluster(scheme, host, path, storage_options or {})
-        return HdfsStore(cluster), path
+        service, path = find_name_service(scheme, host, path, storage_options or {})
+        return HdfsStore(service), path
     from etl.storage.remote import find_remote
 
     return find_remote(scheme, host, path, storage_options or {})

@@ -88,8 +88,8 @@ class RemoteStore(Store):
             cannot = f"Cannot {verb} {self.url(path)}:"
             if isinstance(error, FileNotFoundError):
                 raise MissingPathError(f"{cannot} no such file or folder.") from None
-            passing = isinstance(error, OSError) and not isinstance(error, PermissionError)
-            kind = TransientError if passing else EtlError
+            transient = isinstance(error, OSError) and not isinstance(error, PermissionError)
+            kind = TransientError if transient else EtlError
             raise kind(f"{cannot} {self._masked(str(error) or type(error).__name__)}") from None
 
     def _locate(self, path: str) -> tuple[Any, str]:

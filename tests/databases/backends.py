@@ -22,8 +22,9 @@ class Backend:
 
     `url(request)` gives the URL to read from, and may use fixtures or skip. `runner(url)` is a
     context manager for a function that runs one statement; by default it goes through SQLAlchemy.
-    `types` renames the standard types that the suite uses, and maps those it lacks to None.
-    `lacks` names the features that it does not have, as `Database.needs` asks for them.
+    `types` renames the standard types that the suite uses.
+    `lacks` maps each type or feature that it does not have, as `Database.needs` asks for them, to
+    the exception with which a test that needs it fails.
     `database` is a subclass of `Database`, for differences beyond these.
     """
 
@@ -31,8 +32,8 @@ class Backend:
     url: Callable[[pytest.FixtureRequest], str]
     options: Callable[[pytest.FixtureRequest], dict] = lambda request: {}
     runner: Callable | None = None
-    types: dict[str, str | None] = field(default_factory=dict)
-    lacks: frozenset[str] = frozenset()
+    types: dict[str, str] = field(default_factory=dict)
+    lacks: dict[str, type[Exception]] = field(default_factory=dict)
     quote: str = '"'
     typed_literals: bool = True
     database: type | None = None
@@ -64,13 +65,14 @@ class Database:
         return "mysql" if name == "mariadb" else name
 
     def needs(self, feature):
-        if feature in self.backend.lacks:
-            pytest.skip(f"{self.backend.name} has no {feature}")
+        """Expect the test to fail, in the way that the backend names, if it lacks a feature."""
+        if raises := self.backend.lacks.get(feature):
+            reason = f"{self.backend.name} has no {feature}"
+            self.request.applymarker(pytest.mark.xfail(reason=reason, raises=raises, strict=True))
 
     def type(self, standard):
-        if (own := self.backend.types.get(standard, standard)) is None:
-            pytest.skip(f"{self.backend.name} has no {standard}")
-        return own
+        self.needs(standard)
+        return self.backend.types.get(standard, standard)
 
     def quote(self, name):
         mark = self.backend.quote
@@ -152,6 +154,7 @@ def open_database(backend, request):
     url = backend.url(request)
     with (backend.runner or sqlalchemy_runner)(url) as run:
         database = (backend.database or Database)(backend, url, backend.options(request), run)
+        database.request = request
         try:
             yield database
         finally:
@@ -175,7 +178,7 @@ MARIADB = Backend(
     "mariadb",
     lambda request: request.getfixturevalue("mysql_url"),
     types={"TIMESTAMP": "DATETIME(6)", "TIME": "TIME(6)"},
-    lacks=frozenset({"times of day"}),
+    lacks={"times of day": AssertionError},
     quote="`",
 )
 POSTGRES18 = Backend("postgres18", lambda request: request.getfixturevalue("postgres18_url"))
@@ -183,12 +186,16 @@ MYSQL8 = replace(
     MARIADB,
     name="mysql8",
     url=lambda request: request.getfixturevalue("mysql8_url"),
-    types=MARIADB.types | {"UUID": None},
+    lacks=MARIADB.lacks | {"UUID": sa.exc.ProgrammingError},
 )
 SQLITE = Backend(
     "sqlite",
     _file_url("sqlite"),
-    lacks=frozenset({"schemas", "exact decimals"}),
+    lacks={
+        "schemas": sa.exc.OperationalError,
+        "stored functions": sa.exc.OperationalError,
+        "exact decimals": AssertionError,
+    },
     typed_literals=False,
 )
 # It has no folder here, so it goes through the general flavour and the plain reader.
@@ -196,7 +203,7 @@ DUCKDB = Backend(
     "duckdb",
     _file_url("duckdb"),
     runner=_duckdb_runner,
-    lacks=frozenset({"index catalogue", "filter push-down"}),
+    lacks={"index catalogue": AssertionError, "filter push-down": AssertionError},
 )
 
 BACKENDS = [POSTGRES, POSTGRES18, MARIADB, MYSQL8, SQLITE, DUCKDB]

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 import etl
 from tests.databases.backends import rows_of
-from tests.databases.incremental.jobs import KEYED, KEYLESS, Job, job_on, numbered
 from tests.databases.jdbc.backends import jdbc_url
+from tests.sources.incremental.jobs import KEYED, KEYLESS, Job, job_on, numbered
 
 
 def advises(words):

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 import etl
 from tests.databases import backends
 from tests.databases.backends import rows_of
-from tests.databases.incremental.jobs import files_in
 from tests.databases.jdbc import jars
 from tests.released import make
+from tests.sources.incremental.jobs import files_in
 from tests.support import from_table
 
 BACKENDS = {
@@ -139,4 +139,13 @@ def test_over_jdbc_the_same_table_in_another_database_is_refused(load, request):
             assert load.run() == 0
     load.insert(6, 15)
     assert load.run() == 1
+    load.check()
+
+
+@pytest.mark.parametrize("load", ["postgres-jdbc"], indirect=True)
+def test_a_load_with_the_clients_tokens_goes_on_through_the_native_driver(load):
+    load.insert(6, 15)
+    assert load.run() == 1
+    load.insert(7, 16)
+    assert load.run(load.db.url, jars=None) == 1
     load.check()

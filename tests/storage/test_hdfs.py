@@ -1,5 +1,6 @@
 """What is particular to HDFS: users, settings, block locations, and servers that fail."""
 
+import inspect
 import random
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hdfs_native import Client, WriteOptions
 
 import etl
 from etl.errors import EtlError, TransientError, UsageError
@@ -94,15 +96,15 @@ def test_a_url_without_a_host_is_on_the_default_filesystem(configure, monkeypatc
     assert (default_fs(), home_folder()) == ("hdfs://nn", "/user/ada")
     store, path = resolve("hdfs:///a//b/../c/")
     assert store.url(path) == "hdfs://nn:8020/a/c"
-    assert "hunter2" not in str(store.cluster.settings)
+    assert "hunter2" not in str(store.service.settings)
 
 
 @pytest.mark.parametrize("dead", ["silent", "refusing"])
 def test_a_name_service_finds_its_live_namenode(hdfs_dir, configure, dead, request):
     direct, root = resolve(hdfs_dir)
     put(direct, f"{root}/a")
-    (web,) = direct.cluster.web_addresses()
-    settings = name_service(request.getfixturevalue(dead), direct.cluster.address)
+    (web,) = direct.service.web_addresses()
+    settings = name_service(request.getfixturevalue(dead), direct.service.address)
     settings["dfs.namenode.http-address.prod.nn0"] = request.getfixturevalue("refusing")
     settings["dfs.namenode.http-address.prod.nn1"] = web.removeprefix("http://")
     configure(settings)
@@ -242,7 +244,7 @@ def test_without_webhdfs_there_is_a_note_and_no_error(hdfs_dir, configure, refus
 def test_the_address_that_the_note_asks_for_brings_locality(hdfs_dir, configure):
     store, path = resolve(f"{hdfs_dir}/file")
     put(store, path)
-    (address,) = store.cluster.web_addresses()
+    (address,) = store.service.web_addresses()
     configure({})
     assert 'storage_options={"webhdfs"' in resolve(hdfs_dir)[0].locality_note
     assert etl.read_text(f"{hdfs_dir}/file", storage_options={"webhdfs": address}).plan()[0].hosts
@@ -277,7 +279,7 @@ def test_a_file_that_was_never_synced_does_not_pass_for_an_empty_one(hdfs_dir, h
     put(store, f"{folder}/empty", b"")
     with hdfs_client.create(f"{folder}/log") as file:
         file.write(line * 50_000)
-        wait_until(lambda: webhdfs.has_open_block(store.cluster, f"{folder}/log"))
+        wait_until(lambda: webhdfs.has_open_block(store.service, f"{folder}/log"))
         assert store.stat(f"{folder}/log").size == 0
         with pytest.raises(EtlError, match="still being written"):
             read(hdfs_dir).count()
@@ -288,7 +290,7 @@ def test_parquet_that_was_never_synced_is_not_passed_over(hdfs_dir, hdfs_client)
     store, folder = resolve(hdfs_dir)
     with hdfs_client.create(f"{folder}/open.parquet") as file:
         file.write(b"PAR1" * 100_000)
-        wait_until(lambda: webhdfs.has_open_block(store.cluster, f"{folder}/open.parquet"))
+        wait_until(lambda: webhdfs.has_open_block(store.service, f"{folder}/open.parquet"))
         with pytest.raises(EtlError, match="still being written"):
             etl.read_parquet(hdfs_dir).count()
 
@@ -323,3 +325,24 @@ def test_a_key_store_that_is_no_kms_does_not_stop_plain_files(hdfs_dir, configur
     store, path = resolve(f"{hdfs_dir}/plain")
     put(store, path, b"text")
     assert get(store, path) == b"text"
+
+
+def test_hdfs_native_still_takes_its_user_only_from_the_environment():
+    """Once it takes one as an argument, etl/storage/hdfs/user.py can go."""
+    assert not [name for name in inspect.signature(Client).parameters if "user" in name]
+
+
+def test_the_environment_is_left_alone_for_the_default_user(hdfs_dir, monkeypatch):
+    store, root = resolve(hdfs_dir)
+    changed = []
+    monkeypatch.setattr("os.putenv", lambda name, _: changed.append(name))
+    store.mkdir(f"{root}/folder")
+    assert changed == []
+
+
+def test_hdfs_native_still_has_its_inner_writer(hdfs_dir, hdfs_client):
+    path = f"{resolve(hdfs_dir)[1]}/file"
+    file = hdfs_client.inner.create(path, WriteOptions())
+    file.write(b"abc")
+    file.close()
+    assert hdfs_client.get_file_info(path).length == 3

@@ -30,7 +30,7 @@ def out(hdfs, tmp_path, monkeypatch):
     monkeypatch.setenv("HADOOP_CONF_DIR", str(hdfs.conf))
     monkeypatch.setenv("KRB5_CONFIG", str(hdfs.realm.configuration))
     monkeypatch.setenv("KRB5CCNAME", str(tmp_path / "tickets"))
-    monkeypatch.setattr(connection._process, "connections", {})
+    monkeypatch.setattr(connection, "_connections", {})
     monkeypatch.setattr(webhdfs, "_failures", {})
     return f"{hdfs.url}/{uuid.uuid4().hex}"
 
@@ -94,7 +94,7 @@ def test_a_keytab_outlives_its_first_ticket(hdfs, out):
     login = {"storage_options": new_user(hdfs, life="4s")}
     etl.read(Numbers()).write_text(out, **login)
     time.sleep(4)  # The ticket's life.
-    connection._process.connections.clear()
+    connection._connections.clear()
     assert etl.read_text(out, **login).count() == 30
 
 

@@ -1,7 +1,7 @@
 """The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for reading.
 
 SQLAlchemy has no public way to move a row limit or to decide on quotes, so this uses private names
-as its own dialects do. pyproject.toml caps its version, and the tests hold the SQL that results.
+as its own dialects do. pyproject.toml caps its version, and a test holds the SQL that results.
 """
 
 import importlib
@@ -112,41 +112,21 @@ class InformixDialect(DefaultDialect):
     def initialize(self, connection: sa.Connection) -> None:
         pass
 
-    def _tables(
-        self, connection: sa.Connection, schema: str | None, name: str | None = None
-    ) -> tuple[SystemTables, list[Table]]:
-        database, owner = syntax.split_schema(schema)
-        system = SystemTables(connection, database)
-        return system, [each for each in system.tables(name) if owner in (None, each.owner)]
-
-    def _table(
-        self, connection: sa.Connection, name: str, schema: str | None
-    ) -> tuple[SystemTables, Table]:
-        system, found = self._tables(connection, schema, name)
-        if len(found) > 1:
-            found = [each for each in found if each.owner == system.user()]
-        if not found or not (table := system.base(found[0])):
-            raise sa.exc.NoSuchTableError(name)
-        return system, table
-
-    def _names(self, connection: sa.Connection, schema: str | None, kinds: str) -> list[str]:
-        _, found = self._tables(connection, schema)
-        return sorted(each.name for each in found if each.kind in kinds and not each.system)
-
     def get_schema_names(self, connection: sa.Connection, **kw: Any) -> list[str]:
-        return sorted({each.owner for each in SystemTables(connection).tables()})
+        return SystemTables(connection).owners()
 
     def get_table_names(self, connection: Any, schema: str | None = None, **kw: Any) -> list[str]:
-        return self._names(connection, schema, "TE")
+        return _names(connection, schema, "TE")
 
     def get_view_names(self, connection: Any, schema: str | None = None, **kw: Any) -> list[str]:
-        return self._names(connection, schema, "V")
+        return _names(connection, schema, "V")
 
     def has_table(self, connection: Any, table_name: str, schema: Any = None, **kw: Any) -> bool:
-        return bool(self._tables(connection, schema, table_name)[1])
+        system, owner = SystemTables.of(connection, schema)
+        return bool(system.find(owner, table_name))
 
     def get_columns(self, connection: Any, table_name: str, schema: Any = None, **kw: Any) -> Any:
-        system, table = self._table(connection, table_name, schema)
+        system, table = _table(connection, table_name, schema)
         return [
             {"name": each.name, "type": _type(each), "nullable": each.nullable, "default": None}
             for each in system.columns(table).values()
@@ -155,9 +135,9 @@ class InformixDialect(DefaultDialect):
     def get_pk_constraint(
         self, connection: Any, table_name: str, schema: Any = None, **kw: Any
     ) -> Any:
-        system, table = self._table(connection, table_name, schema)
+        system, table = _table(connection, table_name, schema)
         indexes = system.indexes(table, system.columns(table))
-        key = next((each.columns for each in indexes if each.kind == "primary key"), ())
+        key = next((each.columns for each in indexes if each.primary), ())
         return {"name": None, "constrained_columns": list(key)}
 
     def get_foreign_keys(
@@ -167,6 +147,18 @@ class InformixDialect(DefaultDialect):
         return []
 
     get_indexes = get_foreign_keys
+
+
+def _names(connection: sa.Connection, schema: str | None, kinds: str) -> list[str]:
+    system, owner = SystemTables.of(connection, schema)
+    return sorted(t.name for t in system.tables(owner) if t.kind in kinds and not t.system)
+
+
+def _table(connection: sa.Connection, name: str, schema: str | None) -> tuple[SystemTables, Table]:
+    system, owner = SystemTables.of(connection, schema)
+    if len(found := system.find(owner, name)) != 1 or not (table := system.base(found[0])):
+        raise sa.exc.NoSuchTableError(name)
+    return system, table
 
 
 def _type(column: InformixColumn) -> sa.types.TypeEngine[Any]:
@@ -223,7 +215,7 @@ class OdbcDialect(InformixDialect):
     def create_connect_args(self, url: sa.URL) -> Any:
         self.delimident = settings.is_delimited(url)
         # An unlogged database has no transactions, so it refuses to turn autocommit off.
-        return [settings.odbc_string(url)], {"autocommit": True}
+        return [settings.odbc_string(url)], {"autocommit": True, "timeout": CONNECT_SECONDS}
 
     def on_connect(self) -> Callable[[Any], None]:
         def use_utf8(connection: Any) -> None:

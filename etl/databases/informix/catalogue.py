@@ -1,6 +1,5 @@
 """Find and describe Informix's tables, which may have an owner and be in another database."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -21,12 +20,11 @@ class InformixCatalogue(Catalogue):
     sql: syntax.InformixSyntax
 
     def schemas(self) -> list[str]:
-        return sorted({each.owner for each in SystemTables(self.connection).tables()})
+        return SystemTables(self.connection).owners()
 
     def tables(self, schema: str | None) -> list[str]:
-        database, owner = syntax.split_schema(schema)
-        found = SystemTables(self.connection, database).tables()
-        return sorted({each.name for each in _owned(found, owner) if not each.system})
+        system, owner = SystemTables.of(self.connection, schema)
+        return sorted({each.name for each in system.tables(owner) if not each.system})
 
     def locate(self, table: str) -> tuple[str | None, str]:
         readings = syntax.readings(table)
@@ -47,15 +45,9 @@ class InformixCatalogue(Catalogue):
         raise UsageError(f"{self.sql.address}: {unknown('table', table, known)}")
 
     def _find(self, system: SystemTables, owner: str | None, name: str) -> Table | None:
-        found = _owned(system.tables(name), owner)
-        found = [each for each in found if each.name == name] or found
-        if len(found) > 1:
-            # Only in an ANSI database can several owners have a table of one name.
+        if len(found := system.find(owner, name)) > 1:
             owners = ", ".join(sorted(f"{each.owner}.{each.name}" for each in found))
-            if not (found := _owned(found, system.user())):
-                raise UsageError(
-                    f'{self.sql.address} has several tables "{name}". Choose: {owners}.'
-                )
+            raise UsageError(f'{self.sql.address} has several tables "{name}". Choose: {owners}.')
         return found[0] if found else None
 
     def _needs_no_owner(self, prefix: str, name: str) -> bool:
@@ -69,8 +61,7 @@ class InformixCatalogue(Catalogue):
         return True
 
     def _base(self, schema: str | None, name: str) -> tuple[SystemTables, Table | None]:
-        database, owner = syntax.split_schema(schema)
-        system = SystemTables(self.connection, database)
+        system, owner = SystemTables.of(self.connection, schema)
         found = self._find(system, owner, name)
         return system, found and system.base(found)
 
@@ -125,8 +116,3 @@ def _column(field: Field) -> Column:
     if field.kind == "decimal":
         declared = types.number("decimal", field.precision, field.scale)
     return types.column(field.name, declared, True, field.precision)
-
-
-def _owned(tables: Sequence[Table], owner: str | None) -> list[Table]:
-    found = owner and reflection.match(owner, (each.owner for each in tables))
-    return [each for each in tables if not owner or each.owner == found]

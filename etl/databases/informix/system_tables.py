@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 
@@ -62,16 +62,29 @@ class SystemTables:
     connection: sa.Connection
     database: str | None = None
 
+    @classmethod
+    def of(cls, connection: sa.Connection, schema: str | None) -> tuple[Self, str | None]:
+        """Return those of a schema's database, and the schema's owner."""
+        database, owner = syntax.split_schema(schema)
+        return cls(connection, database), owner
+
     def _ask(self, template: str, tabid: int = 0, more: str = "") -> Sequence[Any]:
         at = f"{self.database}:'informix'" if self.database else "'informix'"
         return self.connection.exec_driver_sql(template.format(at=at, tabid=tabid) + more).all()
 
-    def tables(self, name: str | None = None) -> list[Table]:
-        """List the tables, views and synonyms: all, or those with this name or its lower case."""
-        if name is None:
-            return self._tables("")
+    def tables(self, owner: str | None = None) -> list[Table]:
+        """List the tables, views and synonyms of one owner, or of all."""
+        return _owned(self._tables(""), owner)
+
+    def owners(self) -> list[str]:
+        return sorted({each.owner for each in self.tables()})
+
+    def find(self, owner: str | None, name: str) -> list[Table]:
+        """List the tables that a name may mean. Only an ANSI database can have several."""
         spellings = filter(None, map(syntax.constant, dict.fromkeys([name, name.lower(), ""])))
-        return self._tables(f" AND tabname IN ({', '.join(spellings)})")
+        found = _owned(self._tables(f" AND tabname IN ({', '.join(spellings)})"), owner)
+        found = [each for each in found if each.name == name] or found
+        return (_owned(found, self._user()) or found) if len(found) > 1 else found
 
     def _tables(self, condition: str) -> list[Table]:
         found = []
@@ -110,17 +123,22 @@ class SystemTables:
             numbers = [abs(part) for part in parts if part]
             if numbers and all(number in columns for number in numbers):
                 names = [columns[number].name for number in numbers]
-                found.append(reflection.index(names, kind == "U", bool(primary)))
-        return sorted(found, key=lambda index: (index.kind != "primary key", len(index.columns)))
+                found.append(Index(tuple(names), kind == "U", bool(primary)))
+        return sorted(found, key=lambda index: (not index.primary, len(index.columns)))
 
     def definition(self, view: Table) -> str:
         """Return the text of a view, which is kept in pieces of a fixed length."""
         return "".join(piece for (piece,) in self._ask(_VIEW, view.tabid)).strip() or "a view"
 
-    def user(self) -> str:
+    def _user(self) -> str:
         """Return the name that the session runs under."""
         ((name,),) = self._ask("SELECT USER FROM {at}.systables WHERE tabid = 1")
         return str(name).rstrip()
+
+
+def _owned(tables: Sequence[Table], owner: str | None) -> list[Table]:
+    found = owner and reflection.match(owner, (each.owner for each in tables))
+    return [each for each in tables if not owner or each.owner == found]
 
 
 def error_code(error: BaseException) -> int:

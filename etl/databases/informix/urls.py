@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-import sqlalchemy as sa
 
 from etl.databases.address import Address
 from etl.databases.database import Database
@@ -13,21 +10,14 @@ from etl.databases.informix.alchemy import InformixDialect, JdbcCursor
 from etl.databases.informix.flavour import Informix
 from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.transport import Jdbc
-from etl.databases.transport import CONNECT_SECONDS, Transport
-
-
-class Odbc(Transport):
-    """pyodbc, on the ODBC driver of IBM's Client SDK."""
-
-    def connect_args(self, url: sa.URL) -> dict[str, Any]:
-        return {"timeout": CONNECT_SECONDS}
+from etl.databases.transport import Transport
 
 
 def database(address: Address) -> Database:
     """Choose JDBC, unless the URL names another driver."""
     if not isinstance(address, JdbcAddress):
         if address.url.drivername not in ("informix", "informix+jdbc"):
-            return Database(Informix(address), Odbc(address))
+            return Database(Informix(address), Transport(address))
         address = settings.jdbc_address(address.url, address.jars, address.driver)
     address = replace(address, maven="com.ibm.informix:jdbc")
     compiler = partial(InformixDialect, settings.is_delimited(address.url))

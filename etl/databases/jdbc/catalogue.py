@@ -91,13 +91,13 @@ class JdbcCatalogue(Catalogue):
         with suppress(Error):
             if key := self._ask("getPrimaryKeys", where, 4, 5):
                 names = [name for name, _ in sorted(key, key=lambda part: int(part[1]))]
-                found.append(reflection.index(names, unique=True, primary=True))
+                found.append(Index(tuple(names), unique=True, primary=True))
             # Rows come in the order of each index's columns. One without a name holds statistics.
             parts = self._ask("getIndexInfo", (*where, False, True), 4, 6, 9, 13)
             for (repeats, name), group in itertools.groupby(parts, key=lambda part: part[:2]):
                 _, _, columns, conditions = zip(*group, strict=True)
                 if name and not any(conditions) and all(columns != each.columns for each in found):
-                    found.append(reflection.index(columns, repeats.lower() in ("0", "f", "false")))
+                    found.append(Index(columns, repeats.lower() in ("0", "f", "false")))
         return found
 
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from etl.databases.address import raise_alone
 from etl.databases.jdbc import jvm
 from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.jvm import java
@@ -56,20 +57,6 @@ _BY_STATE = {"42": ProgrammingError, "0A": NotSupportedError}
 def is_disconnect(error: BaseException) -> bool:
     """Tell whether an error ended the connection."""
     return isinstance(error, Error) and error.sqlstate.startswith("08")
-
-
-@contextmanager
-def _java_errors(address: JdbcAddress) -> Iterator[None]:
-    """Replace a Java exception, which neither pickles nor hides the password."""
-    failures = java("java.lang.Throwable")
-    try:
-        yield
-    except failures as thrown:
-        error = _translate(thrown, address)
-        try:
-            raise error from None
-        finally:
-            error.__context__ = None
 
 
 def _translate(thrown: Any, address: JdbcAddress) -> Error:
@@ -255,9 +242,14 @@ class Connection:
             self.java.setAutoCommit(False)
             self._transactions = True
 
-    def errors(self) -> Any:
-        """Return a context in which Java's exceptions become `Error`."""
-        return _java_errors(self.address)
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Replace a Java exception, which neither pickles nor hides the password."""
+        failures = java("java.lang.Throwable")
+        try:
+            yield
+        except failures as thrown:
+            raise_alone(_translate(thrown, self.address))
 
     def cursor(self) -> Cursor:
         """Make a cursor."""

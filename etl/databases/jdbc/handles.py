@@ -127,9 +127,9 @@ class Scope:
 
     def repeat(self, test: Expression, body: Expression) -> Expression:
         """Return `while (test) body`."""
-        return _handles().whileLoop(None, _hot(test), _hot(body))
+        return _handles().whileLoop(None, _compiled_whole(test), _compiled_whole(body))
 
 
-def _hot(handle: Any) -> Any:
+def _compiled_whole(handle: Any) -> Any:
     # The JVM compiles a handle into one piece only if it is often called through an invoker.
     return _handles().exactInvoker(handle.type()).bindTo(handle)

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -40,80 +40,52 @@ def _moment(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 class Kind:
     """`python` makes a value of the text. `arrow` is None where the precision decides."""
 
+    codes: tuple[int, ...]
+    """Those of java.sql.Types."""
     getter: Getter
     python: Callable[[Any], Any]
     arrow: pa.DataType | None
 
 
 _TEXT = Getter()
+_BOOLEAN = Getter("getBoolean", ("java.lang.String.valueOf(boolean)",))
+# As a double, a float is the very number that the database compares a literal with.
+_FLOAT = Getter("getFloat", ("java.lang.String.valueOf(double)",))
+_DOUBLE = replace(_FLOAT, method="getDouble")
+_DECIMAL = Getter("getBigDecimal", ("java.math.BigDecimal.toPlainString()",))
+_DATE = Getter("getDate", ("java.sql.Date.toString()",), "java.time.LocalDate.toString()")
+# java.sql.Time would drop the fraction of a second.
+_TIME = Getter(modern="java.time.LocalTime.toString()")
+_TIMESTAMP = Getter(
+    "getTimestamp", ("java.sql.Timestamp.toLocalDateTime()",), "java.time.LocalDateTime.toString()"
+)
+_INSTANT = Getter(
+    "getTimestamp", ("java.sql.Timestamp.toInstant()",), "java.time.OffsetDateTime.toInstant()"
+)
+_DATETIME = _moment(datetime.datetime.fromisoformat)
+
+# Oracle adds the codes 100, 101, -101 and -102, and SQL Server -155.
 KINDS = {
-    "text": Kind(_TEXT, str, pa.string()),
-    "binary": Kind(Getter("getBytes"), bytes, pa.binary()),
-    "smallint": Kind(_TEXT, int, pa.int16()),
-    "integer": Kind(_TEXT, int, pa.int32()),
-    "bigint": Kind(_TEXT, int, pa.int64()),
-    "boolean": Kind(
-        Getter("getBoolean", ("java.lang.String.valueOf(boolean)",)),
-        lambda text: text[0] in "t1",
-        pa.bool_(),
-    ),
-    # As a double, a float is the very number that the database compares a literal with.
-    "real": Kind(Getter("getFloat", ("java.lang.String.valueOf(double)",)), float, pa.float32()),
-    "double": Kind(Getter("getDouble", ("java.lang.String.valueOf(double)",)), float, pa.float64()),
-    "decimal": Kind(
-        Getter("getBigDecimal", ("java.math.BigDecimal.toPlainString()",)), Decimal, None
-    ),
-    "date": Kind(
-        Getter("getDate", ("java.sql.Date.toString()",), "java.time.LocalDate.toString()"),
-        datetime.date.fromisoformat,
-        pa.date32(),
-    ),
-    # java.sql.Time would drop the fraction of a second.
-    "time": Kind(
-        Getter(modern="java.time.LocalTime.toString()"),
-        _moment(datetime.time.fromisoformat),
-        pa.time64("us"),
-    ),
-    "timestamp": Kind(
-        Getter(
-            "getTimestamp",
-            ("java.sql.Timestamp.toLocalDateTime()",),
-            "java.time.LocalDateTime.toString()",
-        ),
-        _moment(datetime.datetime.fromisoformat),
-        pa.timestamp("us"),
-    ),
-    "instant": Kind(
-        Getter(
-            "getTimestamp",
-            ("java.sql.Timestamp.toInstant()",),
-            "java.time.OffsetDateTime.toInstant()",
-        ),
-        _moment(datetime.datetime.fromisoformat),
-        pa.timestamp("us", "UTC"),
-    ),
+    "text": Kind((), _TEXT, str, pa.string()),
+    "binary": Kind((-2, -3, -4, 2004), Getter("getBytes"), bytes, pa.binary()),
+    "smallint": Kind((-6, 5), _TEXT, int, pa.int16()),
+    "integer": Kind((4,), _TEXT, int, pa.int32()),
+    "bigint": Kind((-5,), _TEXT, int, pa.int64()),
+    "boolean": Kind((16,), _BOOLEAN, lambda text: text[0] in "t1", pa.bool_()),
+    "real": Kind((7, 100), _FLOAT, float, pa.float32()),
+    "double": Kind((6, 8, 101), _DOUBLE, float, pa.float64()),
+    "decimal": Kind((2, 3), _DECIMAL, Decimal, None),
+    "date": Kind((91,), _DATE, datetime.date.fromisoformat, pa.date32()),
+    "time": Kind((92,), _TIME, _moment(datetime.time.fromisoformat), pa.time64("us")),
+    "timestamp": Kind((93,), _TIMESTAMP, _DATETIME, pa.timestamp("us")),
+    "instant": Kind((2014, -101, -102, -155), _INSTANT, _DATETIME, pa.timestamp("us", "UTC")),
 }
 
 GETTERS: Mapping[str, Getter] = {name: kind.getter for name, kind in KINDS.items()}
 SERVER_TEXT: Mapping[str, Getter] = dict.fromkeys(KINDS, _TEXT) | {"binary": GETTERS["binary"]}
 """For drivers whose `getString` hands over what the server sent, which loses nothing."""
 
-# The codes of java.sql.Types. Oracle adds 100, 101, -101 and -102, and SQL Server -155.
-_CODES = {
-    "binary": (-2, -3, -4, 2004),
-    "smallint": (-6, 5),
-    "integer": (4,),
-    "bigint": (-5,),
-    "boolean": (16,),
-    "real": (7, 100),
-    "double": (6, 8, 101),
-    "decimal": (2, 3),
-    "date": (91,),
-    "time": (92,),
-    "timestamp": (93,),
-    "instant": (2014, -101, -102, -155),
-}
-_BY_CODE = {code: kind for kind, codes in _CODES.items() for code in codes}
+_BY_CODE = {code: name for name, kind in KINDS.items() for code in kind.codes}
 _BIT = -7
 # CHAR, VARCHAR, NCHAR and NVARCHAR. Large objects cannot be sorted.
 _SORTABLE_TEXT = (1, 12, -15, -9)

@@ -10,10 +10,13 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from etl.databases.database import Database
 from etl.databases.flavour import Flavour
 from etl.databases.jdbc import dbapi
+from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.catalogue import JdbcCatalogue
 from etl.databases.jdbc.kinds import Nanoseconds
+from etl.databases.jdbc.transport import Jdbc
 from etl.databases.model import Column, Select
 from etl.databases.syntax import Syntax, enclose, float_literal
 from etl.databases.transport import raw
@@ -38,6 +41,16 @@ _QUIRKS = {
     **dict.fromkeys(("sqlserver", "jtds"), _MICROSOFT),
     **dict.fromkeys(("redshift", "vertica", "clickhouse", "netezza", "sap"), _Quirks("LIMIT")),
     **dict.fromkeys(("hive2", "impala", "spark", "databricks"), _Quirks("LIMIT", "`")),
+}
+# The Maven coordinates of the usual driver for each scheme.
+_MAVEN = {
+    "db2": "com.ibm.db2:jcc",
+    "derby": "org.apache.derby:derby, derbyclient, derbyshared and derbytools",
+    "h2": "com.h2database:h2",
+    "hive2": "org.apache.hive:hive-jdbc",
+    "hsqldb": "org.hsqldb:hsqldb",
+    "oracle": "com.oracle.database.jdbc:ojdbc11",
+    "sqlserver": "com.microsoft.sqlserver:mssql-jdbc",
 }
 
 
@@ -82,9 +95,8 @@ class StandardSyntax(Syntax):
 
     def sort_terms(self, column: Column) -> Sequence[str]:
         name, tie_break = self.quote(column.name), self._quirks.tie_break
-        return (
-            [name, tie_break.format(name)] if tie_break and column.type == pa.string() else [name]
-        )
+        is_text = column.type == pa.string()
+        return [name, tie_break.format(name)] if tie_break and is_text else [name]
 
 
 class Standard(Flavour):
@@ -100,3 +112,9 @@ class Standard(Flavour):
         with suppress(dbapi.Error), raw(connection).errors():
             if link.getTransactionIsolation() == _READ_UNCOMMITTED:
                 link.setTransactionIsolation(_READ_COMMITTED)
+
+
+def database(address: JdbcAddress) -> Database:
+    """Pair the standard flavour with the URL's driver."""
+    address = replace(address, maven=_MAVEN.get(address.scheme, ""))
+    return Database(Standard(address), Jdbc(address))

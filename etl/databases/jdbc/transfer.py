@@ -20,7 +20,7 @@ from etl.databases.jdbc.handles import Expression, Scope, run
 from etl.databases.jdbc.jvm import java
 from etl.databases.jdbc.kinds import Getter
 from etl.databases.plain import BATCH_BYTES
-from etl.values.arrays import from_offsets, offsets_and_bytes, to_arrow
+from etl.values.arrays import from_offsets, offsets_and_bytes, offsets_of, to_arrow
 
 _BOX = "java.util.concurrent.atomic.AtomicReference"
 _FLAG = "java.util.concurrent.atomic.AtomicBoolean"
@@ -69,12 +69,6 @@ class Result:
         ]
 
 
-def _bounds(lengths: Any) -> Any:
-    bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(np.maximum(lengths, 0), out=bounds[1:])
-    return bounds
-
-
 def _strings(text: Any, lengths: Any) -> pa.Array:
     """Cut a Java string into values. Java counts lengths in UTF-16 units, and Arrow in bytes."""
     utf8 = java("java.nio.charset.StandardCharsets").UTF_8
@@ -86,7 +80,7 @@ def _strings(text: Any, lengths: Any) -> pa.Array:
         # Java writes half a surrogate pair as "?". Kept as bad UTF-8, it is reported later.
         units = bytes(memoryview(text.toCharArray()))
         data = units.decode("utf-16-le", "surrogatepass").encode("utf-8", "surrogatepass")
-    bounds = _bounds(lengths)
+    bounds = offsets_of(lengths.clip(0))
     if len(data) != bounds[-1]:
         chars = np.frombuffer(data + b"\0", np.uint8)
         starts = chars & 0xC0 != 0x80
@@ -99,7 +93,7 @@ def _strings(text: Any, lengths: Any) -> pa.Array:
 def _bytes(column: pa.Array, lengths: Any) -> pa.Array:
     """Undo the passage of bytes as one character each."""
     raw = str(offsets_and_bytes(column)[1].data, "utf-8").encode("latin-1")
-    return from_offsets(pa.binary(), _bounds(lengths), raw, lengths >= 0)
+    return from_offsets(pa.binary(), offsets_of(lengths.clip(0)), raw, lengths >= 0)
 
 
 @functools.cache

@@ -80,7 +80,7 @@ class MySqlCatalogue(Catalogue):
         indexes: list[Index] = []
         for (index, repeats), group in itertools.groupby(parts, key=lambda part: part[:2]):
             names = [column if usable else "" for _, _, column, usable in group]
-            indexes.append(reflection.index(names, not int(repeats), index == "PRIMARY"))
+            indexes.append(Index(tuple(names), not int(repeats), index == "PRIMARY"))
         return replace(relation, indexes=tuple(indexes), outside_snapshot=engine != "InnoDB")
 
     def _readable(self, relation: Relation) -> Relation:

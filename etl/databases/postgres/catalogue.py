@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from etl.databases import reflection
 from etl.databases.catalogue import Catalogue
-from etl.databases.model import Column, Relation, Size
+from etl.databases.model import Column, Index, Relation, Size
 from etl.databases.postgres import expansion, inheritance
 from etl.databases.postgres.syntax import text
 from etl.errors import TransientError
@@ -150,7 +150,7 @@ class PostgresCatalogue(Catalogue):
         withheld = ", ".join(name for name, *_, granted in found if not granted)
         notes = (f"This user may not read these columns: {withheld}.",) if withheld else ()
         indexes = tuple(
-            reflection.index(names, unique and enforced, primary)
+            Index(tuple(names), unique and enforced, primary)
             for names, unique, primary in self._ask(_INDEXES, sql)
         )
         # Before version 14 a range of ctid is a scan of the whole table.

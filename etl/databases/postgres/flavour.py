@@ -1,15 +1,35 @@
-"""PostgreSQL's snapshots, locks and errors."""
+"""PostgreSQL's transactions, snapshots, locks and errors."""
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases.flavour import Flavour
 from etl.databases.model import Batches
-from etl.databases.postgres import arrays, session
+from etl.databases.postgres import arrays
 from etl.databases.postgres.catalogue import PostgresCatalogue, require_unchanged
-from etl.databases.postgres.syntax import PostgresSyntax
+from etl.databases.postgres.syntax import PostgresSyntax, text
 from etl.databases.transport import Reading, Transport
 from etl.errors import EtlError
+
+_FIXED = {
+    "DateStyle": "ISO",
+    "IntervalStyle": "iso_8601",
+    "TimeZone": "UTC",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "standard_conforming_strings": "on",
+    # With a limit, a GIN index returns a random part of the rows that match.
+    "gin_fuzzy_search_limit": "0",
+    # The connection that holds the snapshot is idle while the pages run.
+    "idle_in_transaction_session_timeout": "0",
+    # A page that queues behind DDL, which queues behind the snapshot's holder, would wait for ever.
+    "lock_timeout": "30s",
+    # The pages are the parallelism. These also keep rows in the same order from run to run.
+    "max_parallel_workers_per_gather": "0",
+    "synchronize_seqscans": "off",
+}
+# A role's limits are meant for short statements. One in the URL is meant for this job, and stays.
+_TIME_LIMITS = ("statement_timeout", "transaction_timeout")
 
 # Conflict or deadlock, no free connection, lock time-out, server shutting down.
 _TRANSIENT_STATES = ("40", "53300", "55P03", "57P")
@@ -65,7 +85,24 @@ class Postgres(Flavour):
                     f"Run the job again, on the address of a single server. {_STANDBY}"
                 ) from None
         connection.info["joined_snapshot"] = bool(snapshot)
-        run(session.statement(self.address, self.row_security))
+        run(self._settings())
+
+    def _settings(self) -> str:
+        """Write the statement that makes the settings.
+
+        Each is local to the transaction, so that nothing lingers on a pooler's connection.
+        """
+        # When it is off, a statement fails where a policy would otherwise hide rows.
+        settings = {**_FIXED, "row_security": "on" if self.row_security else "off"}
+        if self.address.search_path:
+            settings["search_path"] = self.address.search_path
+        calls = [f"set_config('{name}', {text(value)}, true)" for name, value in settings.items()]
+        # Only version 17 and later have transaction_timeout.
+        for name in _TIME_LIMITS:
+            if name not in dict(self.address.followed):
+                is_set = f"current_setting('{name}', true) <> '0'"
+                calls.append(f"CASE WHEN {is_set} THEN set_config('{name}', '0', true) END")
+        return f"SELECT {', '.join(calls)}"
 
     def hold(self, connection: sa.Connection, source: str) -> None:
         connection.exec_driver_sql(f"SELECT 1 FROM {source} LIMIT 0").all()
@@ -94,8 +131,9 @@ class Postgres(Flavour):
             self.hold(reading.connection, reading.rows.source)
         return transport.read(reading)
 
-    def parse(self, text: pa.Array, type_: pa.DataType) -> pa.Array:
-        return arrays.parse(text, type_) if pa.types.is_list(type_) else super().parse(text, type_)
+    def parse(self, texts: pa.Array, type_: pa.DataType) -> pa.Array:
+        is_array = pa.types.is_list(type_)
+        return arrays.parse(texts, type_) if is_array else super().parse(texts, type_)
 
 
 def sqlstate(error: BaseException) -> str:

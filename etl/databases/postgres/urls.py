@@ -1,5 +1,6 @@
 """From a PostgreSQL URL to its transport."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,12 +11,12 @@ from etl.databases.database import Database
 from etl.databases.jdbc import native
 from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.transport import Jdbc
-from etl.databases.postgres import session
 from etl.databases.postgres.copy import Copy
 from etl.databases.postgres.encoding import EncodedCopy
 from etl.databases.postgres.flavour import Postgres
 from etl.databases.postgres.jdbc import PostgresCursor
 
+_OPTION = re.compile(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 _AS_UTF8 = ("utf8", "unicode", "auto", "sql_ascii")
 
 # libpq's name for each setting of the JDBC driver that it has too.
@@ -47,7 +48,7 @@ _TARGETS = {
 
 def database(address: Address) -> Database:
     """Choose JDBC if its driver's jars are given, and else a native driver."""
-    address = session.take_settings(address)
+    address = _take_settings(address)
     if isinstance(address, JdbcAddress):
         if address.jars:
             address = replace(address, maven="org.postgresql:postgresql", has_native_url=True)
@@ -57,6 +58,28 @@ def database(address: Address) -> Database:
     address = replace(address, url=address.url.set(drivername=f"postgresql{plus}{driver}"))
     encoding = (address.setting("client_encoding") or "utf8").lower().replace("-", "")
     return Database(Postgres(address), (Copy if encoding in _AS_UTF8 else EncodedCopy)(address))
+
+
+def _take_settings(address: Address) -> Address:
+    """Move the search path out of the URL, since a pooler refuses it at login."""
+    given = address.setting("options") or ""
+    options = _options(given)
+    path = address.setting("currentSchema") or options.get("search_path")
+    rest = _OPTION.sub(lambda found: "" if "search_path" in _options(found[0]) else found[0], given)
+    address = address.without("currentschema")
+    if rest != given:
+        address = address.without("options")
+        address = address.with_setting("options", rest.strip()) if rest.strip() else address
+    address = address.noting_zone(options.get("timezone"))
+    return replace(address, search_path=path, followed=tuple(options.items()))
+
+
+def _options(options: str) -> dict[str, str]:
+    """Parse the server's command-line switches, as the URL's `options` gives them."""
+    return {
+        name.lower().replace("-", "_"): re.sub(r"\\(.)", r"\1", value)
+        for name, value in _OPTION.findall(options)
+    }
 
 
 def _native(address: JdbcAddress) -> Address:

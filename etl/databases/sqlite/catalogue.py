@@ -103,12 +103,12 @@ def _table(connection: sa.Connection, schema: str, name: str, sql: str) -> Relat
         if primary:
             has_rowid = parts[-1].cid == -1
         if all(names := [part.name for part in parts if part.key]):
-            indexes.append(reflection.index(names, unique, primary))
+            indexes.append(Index(tuple(names), unique, primary))
     key = [place for place, each in enumerate(info) if each.pk]
-    if key and not any(index.kind == "primary key" for index in indexes):
+    if key and not any(index.primary for index in indexes):
         # A primary key without an index of its own is the rowid under another name.
         columns[key[0]] = replace(columns[key[0]], nullable=False)
-        indexes.insert(0, reflection.index([columns[key[0]].name], unique=True, primary=True))
+        indexes.insert(0, Index((columns[key[0]].name,), unique=True, primary=True))
     taken = {column.name.lower() for column in columns}
     free = [each for each in ("rowid", "_rowid_", "oid") if has_rowid and each not in taken]
     address = Column(free[0], pa.int64(), nullable=False, bound="{0}") if free else None

@@ -55,27 +55,27 @@ class Audit:
     hasher: RowHasher
     slices: Sequence[Slice] = (None,)
 
-    def sliced(self, lead: str, rows: int) -> "Audit":
-        """Cut evenly between the ends of `lead`, an indexed integer."""
+    def sliced(self, key: str, rows: int) -> "Audit":
+        """Cut evenly between the ends of `key`, an indexed integer column."""
         count = max(min(_USUAL_SLICES, rows // _FEWEST_ROWS), rows // _MOST_ROWS)
         if count < 2:
             return self
         relation = self.source.layout.relation.sql
-        ends = [Select(relation, (f"{end}({lead})",)) for end in ("MIN", "MAX")]
+        ends = [Select(relation, (f"{end}({key})",)) for end in ("MIN", "MAX")]
         low, high = self.source.ask(lambda scan: [int(scan.run(end)[0][0] or 0) for end in ends])
         cuts = sorted({low + (high - low) * i // count for i in range(1, count)})
-        between = (f"{lead} >= {a} AND {lead} < {b}" for a, b in itertools.pairwise(cuts))
-        slices = [f"{lead} < {cuts[0]}", *between, f"{lead} >= {cuts[-1]}"]
-        return replace(self, slices=[*slices, self.source.database.sql.is_null(lead)])
+        between = (f"{key} >= {a} AND {key} < {b}" for a, b in itertools.pairwise(cuts))
+        slices = [f"{key} < {cuts[0]}", *between, f"{key} >= {cuts[-1]}"]
+        return replace(self, slices=[*slices, self.source.database.sql.is_null(key)])
 
-    def total(self, above: str, lead: str | None) -> tuple[int, int | None]:
-        """Return the sum of the tokens that are not `above` the mark, and the others' least `lead`.
+    def total(self, above: str, key: str | None) -> tuple[int, int | None]:
+        """Return the sum of the tokens that are not `above` the mark, and the others' least `key`.
 
-        Without a `lead`, or for a NULL, that is 0. It is None if no row is above the mark.
+        Without a `key`, or for a NULL, that is 0. It is None if no row is above the mark.
         """
         columns = (
             f"SUM(CASE WHEN {above} THEN 0 ELSE {self.hasher.sql} END)",
-            f"MIN(CASE WHEN {above} THEN COALESCE({lead or 0}, 0) END)",
+            f"MIN(CASE WHEN {above} THEN COALESCE({key or 0}, 0) END)",
         )
         rows = self._ask(
             lambda rows: self.source.database.sql.render(replace(rows, columns=columns))

@@ -22,7 +22,7 @@ from etl.sources.incremental.cursor import Cursor, Mark
 from etl.sources.incremental.ledger import Ledger
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.tokens import RowHasher
-from etl.sources.incremental.wrapper import Wrapper
+from etl.sources.incremental.wrapper import SqlWrapper
 from etl.sources.sql.source import SqlSource
 
 _LATE_PER_SPLIT = 1_000_000
@@ -38,7 +38,7 @@ class Split(Page):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SqlIncrement(Wrapper[Split], Increment[Split]):
+class SqlIncrement(SqlWrapper[Split], Increment[Split]):
     """The rows of one run: those that are late among the `earlier`, and then the `fresh`.
 
     With `must_save`, the state is saved even if the job reads no row.
@@ -56,7 +56,7 @@ class SqlIncrement(Wrapper[Split], Increment[Split]):
     must_save: bool
 
     def __getstate__(self) -> dict[str, Any]:
-        # What was imported before stays with the client.
+        # Tasks need neither the earlier states nor the survey, which may be large.
         destination = replace(self.ledger.destination, bookmarks=())
         return {**vars(self), "survey": None, "ledger": Ledger(destination, {})}
 

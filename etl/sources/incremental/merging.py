@@ -9,17 +9,17 @@ from etl.sources.incremental.table import Table
 from etl.sources.sql.source import SqlSource
 
 
-def changes(table: Table, source: SqlSource, lineage: Lineage) -> Changes:
+def changes(table: Table, lineage: Lineage) -> Changes:
     """Decide how old versions leave the output, and which row of a key wins."""
     key, cursor = lineage.source_key, table.cursor.column.name
     current = table.is_key(key)
     if not lineage.drops:
         # An update keeps a computed key if it is made of columns that identify the row.
-        steady = lineage.inputs <= {*table.key, *key}
-        replaced = current or steady
-        current |= steady and table.is_key([*key, *lineage.inputs])
+        key_is_stable = lineage.inputs <= {*table.key, *key}
+        replaced = current or key_is_stable
+        current |= key_is_stable and table.is_key([*key, *lineage.inputs])
         found = Changes(lineage, cursor, current, "replaced" if replaced else "untraced")
-    elif lineage.traceable and (current or _is_unique(source, key)):
+    elif lineage.traceable and (current or _is_unique(table.source, key)):
         found = Changes(lineage, cursor, True, "traced")
     else:
         found = Changes(lineage, cursor, current and not lineage.rekeys, "untraced")

@@ -31,7 +31,7 @@ def take(source: SqlSource, counter: str, names: Sequence[str], hasher: RowHashe
     )
     if not lowest or (bound := sql.constant(lowest[-1][0])) is None:
         return {}
-    layout = source.layout.select([name for name in names if name not in hasher.recipe])
+    layout = source.layout.select([name for name in names if name not in hasher.column_kinds])
     fields = [field for field in layout.schema if not pa.types.is_nested(field.type)]
     source = replace(source, looked_up=hasher.added_to(layout), null_invalid=True)
     page = Page("", 0, condition=f"{name} <= {bound}", limit=_ROWS)

@@ -19,7 +19,7 @@ from etl.sources.incremental.options import Options
 from etl.sources.incremental.start import Start
 from etl.sources.incremental.state import Identity
 from etl.sources.incremental.table import Table
-from etl.sources.incremental.wrapper import Wrapper
+from etl.sources.incremental.wrapper import SqlWrapper
 from etl.sources.sql.layout import find
 from etl.sources.sql.source import SqlSource
 
@@ -30,7 +30,7 @@ def incremental_source(source: SqlSource, options: Options) -> Source[Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class IncrementalSource(Wrapper[Page], Incremental[Page]):
+class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
     """Without a `destination`, this is every row that `last_value` lets through."""
 
     source: SqlSource
@@ -90,9 +90,9 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
         else:
             with self.table.source.push_down(self.columns, None).session() as source:
                 source = replace(source, paging=self._paging(source))
-                table = self.table.within(source)
-                start = Start(table, source, self._identity, self.options, self.destination)
-                yield start.increment(self.describe())
+                table, label = self.table.within(source), self.describe()
+                start = Start(table, source, self._identity, self.options, self.destination, label)
+                yield start.increment()
 
     @cached_property
     def _identity(self) -> Identity:
@@ -104,7 +104,12 @@ class IncrementalSource(Wrapper[Page], Incremental[Page]):
         if relation.definition and not (paging.sized or paging.split_by):
             return paging
         named = {find(relation, name).name for name in paging.split_by}
-        steady = named and named <= set(key) and paging.method != "offset"
-        if source.snapshot or steady or not key or not all(relation.column(n).bound for n in key):
+        within_key = named and named <= set(key) and paging.method != "offset"
+        if (
+            source.snapshot
+            or within_key
+            or not key
+            or not all(relation.column(n).bound for n in key)
+        ):
             return paging
         return replace(paging, method="auto", split_by=key)

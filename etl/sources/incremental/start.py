@@ -3,16 +3,15 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import pyarrow as pa
-
+from etl.databases.reflection import is_exact_number
 from etl.errors import EtlError
 from etl.incremental import Changes, Destination
 from etl.source import to_record
 from etl.sources.incremental import ledger, merging, sample, state, survey
+from etl.sources.incremental.combining import combine
 from etl.sources.incremental.increment import SqlIncrement
 from etl.sources.incremental.ledger import Ledger
 from etl.sources.incremental.options import AFRESH, Lookback, Options
-from etl.sources.incremental.pooling import pool
 from etl.sources.incremental.state import Identity, State
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.table import Table
@@ -29,77 +28,68 @@ class Start:
     identity: Identity
     options: Options
     destination: Destination
+    label: str
 
-    def increment(self, label: str) -> SqlIncrement:
+    def increment(self) -> SqlIncrement:
         """Find the rows that the run has to read."""
         lineage, lookback = self.destination.lineage, self.options.lookback
         states = self._states
-        changes = merging.changes(self.table, self.source, lineage) if lineage else None
+        changes = merging.changes(self.table, lineage) if lineage else None
         if not states:
-            return self._from_beginning(label, None, changes)
+            return self._from_beginning(None, changes)
         saved = states[0]
         if changes and (changes.lineage.afresh or not all(map(self._sees_all_changes, states))):
-            return self._from_beginning(label, saved, replace(changes, updated=True))
-        pooling = len(states) > 1 or (saved.pooled and saved.selection != self.identity.selection)
-        if pooling:
-            saved = pool(self.table, self.source, self.identity, states, self.destination)
-            lookback = None  # it would be measured from another filter's mark
+            return self._from_beginning(saved, replace(changes, updated=True))
+        other_filter = saved.combined and saved.selection != self.identity.selection
+        if combining := len(states) > 1 or other_filter:
+            saved = combine(self.table, self.identity, states, self.destination)
+            lookback = None  # It would be measured from another filter's mark.
         if self._was_refilled(saved):
             if changes:
-                return self._from_beginning(label, saved, replace(changes, updated=True))
+                return self._from_beginning(saved, replace(changes, updated=True))
             if self.identity.restarts(saved):
-                return self._from_beginning(label, None, None)
+                return self._from_beginning(None, None)
             raise self._refilled()
 
-        hasher = self.table.hasher_of(saved, self.destination.url)
         rows, imported = self._window(saved, lookback), Ledger(self.destination, saved.ledger)
         bounded = self.identity.floor is not None or lookback is not None
-        found, fresh = survey.later(self.table, rows, saved, hasher, imported, bounded)
+        found = survey.later(self.table, rows, saved, imported, bounded)
         if changes:
-            # The sums know nothing of the rows beyond a lookback, or of pooled ones.
-            updated = found.has_lost_rows or lookback is not None or pooling
+            # The sums know nothing of the rows beyond a lookback, or of combined ones.
+            updated = found.has_lost_rows or lookback is not None or combining
             changes = replace(changes, updated=updated)
             if updated and changes.old_versions == "untraced":
-                return self._from_beginning(label, saved, changes)
+                return self._from_beginning(saved, changes)
             # A row above the mark beats its old version anyway, unless another filter took that.
-            if found.findings.late or saved.pooled or not changes.lineage.alone:
+            if found.findings.late or saved.combined or not changes.lineage.alone:
                 changes = merging.with_uniqueness(changes, rows)
             changes = replace(changes, complete=False)
-        return self._made(label, rows, fresh, hasher, found, changes)
+        return self._increment(found, changes)
 
     @cached_property
     def _states(self) -> list[State]:
         return state.load(self.destination, self.identity)
 
     def _hasher(self, whole: bool) -> RowHasher:
-        """Hash where the earlier runs did, or the saved sample would match no row."""
+        """Keep the method of the earlier runs, or their sample would match no row."""
         return self.table.hasher(whole, self._states[0].method if self._states else None)
 
-    def _from_beginning(
-        self, label: str, saved: State | None, changes: Changes | None
-    ) -> SqlIncrement:
+    def _from_beginning(self, saved: State | None, changes: Changes | None) -> SqlIncrement:
         """Read every row, for a new ledger. Of a `saved` state only the floor still holds."""
         # A merge can take a row twice, so it may as well notice every change.
         whole = bool(changes) or not self.table.key
         hasher, identity = self._hasher(whole), self.identity
-        start = (saved.start, saved.firm) if saved else (identity.floor, self.destination.has_rows)
-        blank = State(identity.origin, hasher.method, hasher.recipe, whole, *start)
+        floor = saved.start if saved else identity.floor
+        binds = saved.start_binds if saved else self.destination.has_rows
+        blank = State(identity.origin, hasher.method, hasher.column_kinds, whole, floor, binds)
         blank = replace(blank, checksums=ledger.no_checksums())
         rows = self._window(blank, None)
-        found, fresh = survey.first(self.table, rows, blank, hasher, bool(changes))
+        found = survey.first(self.table, rows, blank, hasher, bool(changes))
         if changes and self.destination.has_rows:
             changes = merging.with_uniqueness(changes, rows)
-        return self._made(label, rows, fresh, hasher, found, changes)
+        return self._increment(found, changes)
 
-    def _made(
-        self,
-        label: str,
-        rows: SqlSource,
-        fresh: SqlSource,
-        hasher: RowHasher,
-        found: Survey,
-        changes: Changes | None,
-    ) -> SqlIncrement:
+    def _increment(self, found: Survey, changes: Changes | None) -> SqlIncrement:
         before, identity, cursor = found.state, self.identity, self.table.cursor
         renewed = replace(
             before,
@@ -109,44 +99,45 @@ class Start:
             sample=sample.updated(before.sample, self._sample),
         )
         return SqlIncrement(
-            earlier=rows.narrowed(cursor.up_to(before.mark)),
-            fresh=fresh,
+            earlier=found.rows.narrowed(cursor.up_to(before.mark)),
+            fresh=found.fresh,
             cursor=cursor,
-            hasher=hasher,
+            hasher=found.hasher,
             ledger=Ledger(self.destination, before.ledger),
-            label=label,
+            label=self.label,
             options=to_record(self.options),
             survey=replace(found, state=renewed),
             changes=changes,
-            must_save=found.is_first or identity.is_vague(before),
+            must_save=found.is_first or identity.lacks_database_name(before),
         )
 
     def _window(self, saved: State, lookback: Lookback | None) -> SqlSource:
         """Return the rows that the floors and the lookback let through."""
         cursor, floor = self.table.cursor, self.identity.floor
-        floors = dict.fromkeys([floor, saved.start if saved.firm or not floor else None])
+        floors = dict.fromkeys([floor, saved.start if saved.start_binds or not floor else None])
         window = [cursor.or_null(cursor.over(each)) for each in floors if each]
         window += () if lookback is None else cursor.within(lookback, saved.mark)
         return self.source.narrowed(*window)
 
     def _sees_all_changes(self, saved: State) -> bool:
         """Whether a state's tokens cover every column that is read."""
-        return saved.whole and set(self._steady) <= saved.recipe.keys()
+        return saved.whole and set(self._hashed_columns) <= saved.column_kinds.keys()
 
     @property
-    def _steady(self) -> list[str]:
-        return [name for name in self.table.steady if name in self.source.schema.names]
+    def _hashed_columns(self) -> list[str]:
+        return [name for name in self.table.repeatable_columns if name in self.source.schema.names]
 
     @cached_property
     def _sample(self) -> sample.Sample:
-        """The table's first rows, where a restart of its numbering could go unnoticed."""
+        """The table's first rows, where a restart of its numbering could go unmerge_sees_it."""
         table, relation = self.table, self.source.layout.relation
         # Without a lookback, a merge sees the new rows as changed ones.
-        noticed = self.destination.lineage and self.options.lookback is None
-        counters = [name for name in table.key if _is_number(relation.column(name).type)]
-        if noticed or not counters or not _is_number(table.cursor.column.type):
+        merge_sees_it = self.destination.lineage and self.options.lookback is None
+        counters = [name for name in table.key if is_exact_number(relation.column(name).type)]
+        if merge_sees_it or not counters or not is_exact_number(table.cursor.column.type):
             return {}
-        return sample.take(self.source, counters[0], self._steady, self._hasher(whole=False))
+        hasher = self._hasher(whole=False)
+        return sample.take(self.source, counters[0], self._hashed_columns, hasher)
 
     def _was_refilled(self, saved: State) -> bool:
         if not sample.are_other_rows(saved.sample, self._sample):
@@ -168,7 +159,3 @@ class Start:
             f'last_value= to go on from there: one below the lowest "{cursor}" adds all its rows, '
             f"and the highest that was imported passes over a mere update. Or {AFRESH}."
         )
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))

@@ -16,6 +16,7 @@ from etl.sources.incremental.sample import Sample
 from etl.sources.sql.source import SqlSource
 
 VERSION = 2
+_STORED_AS = {"column_kinds": "recipe", "start_binds": "firm", "combined": "pooled"}
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,16 @@ class State:
     ----------
     origin
         The database, the table or query, and the cursor.
-    method, recipe
+    method, column_kinds
         How tokens are computed. If `whole`, they cover the row, and otherwise its key and cursor.
-    start
-        The floor of the first run. It is `firm` if the output had rows from elsewhere by then.
+    start, start_binds
+        The floor of the first run. With `start_binds` it holds even under a lower last_value,
+        since the output had rows from elsewhere by then.
     last_value
         What the latest run was given.
     selection
         A digest of the filter and the columns that the latest run was given.
-    pooled
+    combined
         Whether the ledger also has rows that other filters took. Those may be above `mark`.
     sample
         A few rows, by which a table that was emptied and filled again is known.
@@ -46,21 +48,22 @@ class State:
 
     origin: dict[str, str]
     method: str
-    recipe: dict[str, str]
+    column_kinds: dict[str, str]
     whole: bool
     start: Floor | None
-    firm: bool
+    start_binds: bool
     last_value: str | None = None
     mark: Mark | None = None
     rows: int = 0
     checksums: str = field(default="", repr=False)
     ledger: dict[str, int] = field(default_factory=dict, repr=False)
     selection: str | None = None
-    pooled: bool = False
+    combined: bool = False
     sample: Sample = field(default_factory=dict, repr=False)
 
     def bookmark(self) -> Bookmark:
-        return Bookmark({"version": VERSION, **dataclasses.asdict(self)}, tuple(self.ledger))
+        record = {_STORED_AS.get(name, name): v for name, v in dataclasses.asdict(self).items()}
+        return Bookmark({"version": VERSION, **record}, tuple(self.ledger))
 
 
 @dataclass(frozen=True)
@@ -95,28 +98,28 @@ class Identity:
         return self.floor.text if self.floor else None
 
     def restarts(self, state: State) -> bool:
-        """Whether there is a new starting point. The same last_value is a standing argument."""
+        """Whether last_value is new. A job that passes the same one each time is not restarting."""
         return self.last_value not in (None, state.last_value)
 
-    def is_vague(self, state: State) -> bool:
+    def lacks_database_name(self, state: State) -> bool:
         """Whether a state of version 1 names the database too vaguely to tell it from others."""
         named = state.origin["database"]
         return (
             not state.selection and self.database_in_version_1 == named != self.origin["database"]
         )
 
-    def clarified(self, state: State, last_sources: Sequence[str]) -> State:
-        """Name a vague state's database, if the last job read a table of this name elsewhere."""
+    def with_database_name(self, state: State, last_sources: Sequence[str]) -> State:
+        """Name a state's database, if the last job read a table of this name elsewhere."""
         pattern = f"{re.escape(self.label)} in (.*), incremental by .*"
         places = [found[1] for each in last_sources if (found := re.fullmatch(pattern, each))]
-        if not self.is_vague(state) or not places or self.address in places:
+        if not self.lacks_database_name(state) or not places or self.address in places:
             return state
         return replace(state, origin={**state.origin, "database": places[0]})
 
     def differences(self, state: State) -> list[str]:
         """Name the aspects of a state's origin that are not this source's."""
         origin = dict(self.origin)
-        if self.is_vague(state):
+        if self.lacks_database_name(state):
             del origin["database"]
         return [aspect for aspect, now in origin.items() if state.origin[aspect] != now]
 
@@ -127,7 +130,7 @@ class Identity:
             return Likeness.NONE
         if self.differences(state):
             return Likeness.NONE
-        if self.is_vague(state):  # Such states must not be pooled, so their order decides.
+        if self.lacks_database_name(state):  # Such states must not be combined, so go by order.
             return Likeness.SAME_ROWS
         if state.selection != self.selection:
             return Likeness.SAME_INPUT
@@ -142,7 +145,7 @@ def load(destination: Destination, identity: Identity) -> list[State]:
     """Return the states to go on from, or none to start. Raise if either could repeat rows."""
     url, origin = destination.url, identity.origin
     states = [_decode(each.state, url) for each in destination.bookmarks]
-    states = [identity.clarified(each, destination.last_sources) for each in states]
+    states = [identity.with_database_name(each, destination.last_sources) for each in states]
     if not states:
         if destination.has_rows and not (identity.floor or destination.lineage):
             raise EtlError(
@@ -171,8 +174,8 @@ def _decode(record: dict[str, Any], url: str) -> State:
             f"version {VERSION}. Upgrade dask-etl."
         )
     try:
-        names = [each.name for each in dataclasses.fields(State)]
-        values = {name: record[name] for name in names if name in record}
+        names = {_STORED_AS.get(f.name, f.name): f.name for f in dataclasses.fields(State)}
+        values = {name: record[stored] for stored, name in names.items() if stored in record}
         start, mark = values.pop("start"), values.pop("mark")
         return State(**values, start=start and Floor(**start), mark=mark and Mark(**mark))
     except (KeyError, TypeError) as error:

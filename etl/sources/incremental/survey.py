@@ -19,6 +19,10 @@ class Survey:
     """What a run starts from, and what it has to read. `mark` is the highest cursor for that."""
 
     state: State
+    hasher: RowHasher
+    rows: SqlSource
+    fresh: SqlSource
+    """Those of the rows that are above the state's mark."""
     is_first: bool
     findings: Findings
     has_fresh: bool
@@ -31,52 +35,43 @@ class Survey:
         return bool((ledger.checksums(self.findings.known) != expected)[differ].any())
 
 
-def first(
-    table: Table, source: SqlSource, state: State, hasher: RowHasher, merging: bool
-) -> tuple[Survey, SqlSource]:
-    """Survey a run that starts a new ledger, and return the source of its rows too."""
-    cursor, findings = table.cursor, Findings.none()
-    if state.start and not merging:
+def first(table: Table, source: SqlSource, state: State, hasher: RowHasher, merges: bool) -> Survey:
+    """Survey a run that starts a new ledger."""
+    cursor, findings, fresh = table.cursor, Findings.none(), source
+    if state.start and not merges:
         # The rows that have no cursor yet are among those that last_value leaves behind.
-        unplaced = Audit(source.narrowed(cursor.is_null), hasher).tokens(EVERY_RANGE)
-        findings = replace(findings, known=ledger.joined(unplaced))
-        source = source.narrowed(cursor.above(None))
-    return Survey(state, True, findings, True, source.ask(cursor.highest)), source
+        skipped = Audit(source.narrowed(cursor.is_null), hasher).tokens(EVERY_RANGE)
+        findings = replace(findings, known=ledger.joined(skipped))
+        fresh = source.narrowed(cursor.above(None))
+    return Survey(state, hasher, source, fresh, True, findings, True, fresh.ask(cursor.highest))
 
 
-def later(
-    table: Table,
-    source: SqlSource,
-    state: State,
-    hasher: RowHasher,
-    imported: Ledger,
-    bounded: bool,
-) -> tuple[Survey, SqlSource]:
-    """Survey a later run, and return the source of its rows above the mark too.
+def later(table: Table, source: SqlSource, state: State, imported: Ledger, bounded: bool) -> Survey:
+    """Survey a later run.
 
     It is `bounded` if a floor or a lookback limits which late rows the next run can see.
     """
-    cursor, lead, destination = table.cursor, table.lead, imported.destination
+    cursor, key, destination = table.cursor, table.indexed_key, imported.destination
+    hasher = table.hasher_of(state, destination.url)
     above, expected = cursor.above(state.mark), ledger.from_text(state.checksums)
     audit = Audit(source, hasher)
-    audit = audit.sliced(lead, state.rows) if lead else audit
+    audit = audit.sliced(key, state.rows) if key else audit
     below = replace(audit, source=source.narrowed(cursor.up_to(state.mark)))
     fresh, has_fresh, differ = source.narrowed(above), True, EVERY_RANGE
     if hasher.sql:
-        total, least = audit.total(above, lead)
+        total, least = audit.total(above, key)
         differ = ~differ if total == int(expected.sum()) else below.checksums() != expected
-        if not bounded:  # A row that this rules out came just now, and the next run finds it.
+        if not bounded:  # The next run finds a row that arrives after this sum.
             has_fresh = least is not None
-            if lead and has_fresh:  # Without an index on the cursor, this saves further scans.
-                fresh = fresh.narrowed(
-                    f"({lead} >= {least} OR {source.database.sql.is_null(lead)})"
-                )
+            if key and has_fresh:  # Without an index on the cursor, this saves further scans.
+                fresh = fresh.narrowed(f"({key} >= {least} OR {cursor.sql.is_null(key)})")
     findings = below.compare(imported, differ)
     if findings.late and not destination.lineage and (state.whole or findings.repeated):
         raise _ambiguous(table, state, findings, destination.url)
 
     highest = fresh.ask(cursor.highest) if has_fresh else None
-    return Survey(state, False, findings, bool(highest), highest or state.mark), fresh
+    mark = highest or state.mark
+    return Survey(state, hasher, source, fresh, False, findings, bool(highest), mark)
 
 
 def _ambiguous(table: Table, state: State, findings: Findings, url: str) -> EtlError:

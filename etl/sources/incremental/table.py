@@ -37,7 +37,7 @@ class Table:
         return cls(source, Cursor(source.database.sql, column), key)
 
     @property
-    def lead(self) -> str | None:
+    def indexed_key(self) -> str | None:
         """The quoted first column of the key, if it is an integer by which an index finds rows."""
         relation = self.source.layout.relation
         for index in relation.indexes:
@@ -53,11 +53,13 @@ class Table:
         return any(key and set(key) <= set(names) for key in keys)
 
     @property
-    def steady(self) -> list[str]:
+    def repeatable_columns(self) -> list[str]:
         """The user's columns, less the times of a query that reads the clock on each run."""
         layout = self.source.layout
-        ticking = CLOCK.search(layout.relation.definition)
-        return [c.name for c in layout.columns if not (ticking and pa.types.is_temporal(c.type))]
+        reads_clock = CLOCK.search(layout.relation.definition)
+        return [
+            c.name for c in layout.columns if not (reads_clock and pa.types.is_temporal(c.type))
+        ]
 
     def within(self, session: SqlSource) -> "Table":
         """Return this table as it is reached through a job's session."""
@@ -65,20 +67,22 @@ class Table:
 
     def hasher(self, whole: bool, method: str | None) -> RowHasher:
         """Choose the columns of a new ledger: the key and the cursor, or the `whole` row."""
-        names = dict.fromkeys([*self.key, self.cursor.column.name, *(self.steady if whole else ())])
+        names = dict.fromkeys(
+            [*self.key, self.cursor.column.name, *(self.repeatable_columns if whole else ())]
+        )
         return RowHasher.of(self.source.database.sql, _layout_of(self.source, list(names)), method)
 
     def hasher_of(self, state: State, url: str) -> RowHasher:
         """Return the hasher of a ledger, or raise if it would now give other tokens."""
         present = {column.name for column in self.source.layout.relation.columns}
-        names = [name for name in state.recipe if name in present]
+        names = [name for name in state.column_kinds if name in present]
         hasher = RowHasher.of(
             self.source.database.sql, _layout_of(self.source, names), state.method
         )
         changes = [
-            f'the column "{name}" was {kind}, and is {hasher.recipe.get(name, "gone")}'
-            for name, kind in state.recipe.items()
-            if hasher.recipe.get(name) != kind
+            f'the column "{name}" was {kind}, and is {hasher.column_kinds.get(name, "gone")}'
+            for name, kind in state.column_kinds.items()
+            if hasher.column_kinds.get(name) != kind
         ]
         if changes or hasher.method != state.method:
             raise EtlError(
@@ -91,13 +95,10 @@ class Table:
 
 def _unique_key(relation: Relation) -> tuple[str, ...]:
     """Return the primary key, or else a unique index, if possible one without NULLs."""
-
-    def rank(names: Sequence[str]) -> bool:
-        return any(relation.column(name).nullable for name in names)
-
-    primary = (index.columns for index in relation.indexes if index.kind == "primary key")
-    unique = [index.columns for index in relation.indexes if index.unique]
-    return next(filter(unique.__contains__, primary), min(unique, key=rank, default=()))
+    unique = [index for index in relation.indexes if index.unique]
+    nullable = {column.name for column in relation.columns if column.nullable}
+    unique.sort(key=lambda index: (not index.primary, not nullable.isdisjoint(index.columns)))
+    return unique[0].columns if unique else ()
 
 
 def _layout_of(source: SqlSource, names: Sequence[str]) -> Layout:

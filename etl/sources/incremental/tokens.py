@@ -45,7 +45,7 @@ class RowHasher:
         return self.server.sql if self.server else None
 
     @property
-    def recipe(self) -> dict[str, str]:
+    def column_kinds(self) -> dict[str, str]:
         """Each column with its kind. While these stay the same, so does a row's token."""
         integer = pa.types.is_integer
         return {f.name: "integer" if integer(f.type) else str(f.type) for f in self.fields}

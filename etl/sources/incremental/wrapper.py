@@ -9,7 +9,7 @@ from etl.source import S, Source
 from etl.sources.sql.source import SqlSource
 
 
-class Wrapper(Source[S]):
+class SqlWrapper(Source[S]):
     """Answers as `rows` does."""
 
     @property

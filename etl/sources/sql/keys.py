@@ -57,8 +57,8 @@ def _from_index(scan: Scan, index: Index) -> Key:
     columns = map(scan.relation.column, index.columns)
     usable = tuple(itertools.takewhile(lambda column: column.bound, columns))
     whole = len(usable) == len(index.columns)
-    article = "the" if index.kind == "primary key" else "an" if index.kind[0] in "aeio" else "a"
-    reason = f"it {'is' if whole else 'leads'} {article} {index.kind}"
+    kind = "the primary key" if index.primary else "a unique index" if index.unique else "an index"
+    reason = f"it {'is' if whole else 'leads'} {kind}"
     return Key(usable, reason, indexed=True, unique=index.unique and whole)
 
 

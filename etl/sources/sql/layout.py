@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from etl.databases import reflection
 from etl.databases.catalogue import Catalogue
-from etl.databases.model import Column, Relation, Select
+from etl.databases.model import Column, Index, Relation, Select
 from etl.databases.syntax import Syntax
 from etl.errors import UsageError, unknown
 
 # Some databases name a column after the text of its expression, literals and all.
-_SALTED = re.compile(r"""(?is)(md5|sha\w*|hash\w*|hmac|crypt|crc32|digest)\s*\(.*['"]""")
+_HASH_WITH_LITERAL = re.compile(r"""(?is)(md5|sha\w*|hash\w*|hmac|crypt|crc32|digest)\s*\(.*['"]""")
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def look_up(catalogue: Catalogue, request: Request) -> Layout:
     else:
         relation = catalogue.describe_table(*catalogue.locate(request.label))
     for number, column in enumerate(relation.columns, 1):
-        if request.query and _SALTED.search(column.name):
+        if request.query and _HASH_WITH_LITERAL.search(column.name):
             raise UsageError(
                 f"Column {number} of the query is named after its expression, so its salt or key "
                 "would be saved with the output. Give it a name with AS."
@@ -118,7 +118,7 @@ def _usable(relation: Relation) -> Relation:
     indexes = []
     for index in relation.indexes:
         if leading := tuple(itertools.takewhile(readable.__contains__, index.columns)):
-            indexes.append(index if leading == index.columns else reflection.index(leading, False))
+            indexes.append(index if leading == index.columns else Index(leading, False))
     return replace(relation, indexes=tuple(indexes))
 
 

@@ -135,12 +135,12 @@ def _by_range(scan: Scan, paging: Paging, checked_later: bool) -> tuple[list[Pag
         return [Page("", rows)], ["One page, because no column has a type that ranges can use."]
 
     # Between the integers of a table, no collation or conversion can lose a row.
-    plain = not scan.relation.definition and all(
+    by_integers = not scan.relation.definition and all(
         pa.types.is_integer(column.type) for column in cut.key.columns
     )
-    pages = [replace(page, checked=paging.asked or not plain) for page in _ranges(scan, cut)]
-    doubtful = not (scan.countable or (plain and checked_later))
-    if len(pages) > 1 and pages[0].checked and doubtful:
+    pages = [replace(page, checked=paging.asked or not by_integers) for page in _ranges(scan, cut)]
+    check_now = not (scan.countable or (by_integers and checked_later))
+    if len(pages) > 1 and pages[0].checked and check_now:
         counts = tally.take(scan, pages)
         if counts and not counts.adds_up:
             return [Page("", counts.total)], [

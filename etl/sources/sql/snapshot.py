@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
@@ -61,12 +61,11 @@ class Snapshot:
         self._require_open()
         if not self._name:
             return source
-        options = {each.name: getattr(source, each.name) for each in fields(source)}
         request = source.request
         if request.table and (share := self._share_of(request.table)):
             where = f"({request.where}\n) AND {share}" if request.where else share
             request = replace(request, where=where)
-        return _Shared(**{**options, "request": request, "snapshot": self._name})
+        return replace(source, request=request, snapshot=self._name)
 
     def _share_of(self, table: str) -> str | None:
         if isinstance(table, _Listed):
@@ -78,24 +77,6 @@ class Snapshot:
     def _require_open(self) -> None:
         if self._holder and self._holder.closed:
             raise UsageError("This snapshot has ended. Use it inside its `with` block.")
-
-
-class _Shared(SqlSource):
-    """Plans on a connection of its own, since a failed statement would end the snapshot's."""
-
-    @contextmanager
-    def session(self) -> Iterator[SqlSource]:
-        assert self.snapshot
-        with self.database.opened(self.snapshot) as connection:
-            source = self.within(connection, self.snapshot)
-            if self.max_connections > 1:
-                yield source
-                return
-        yield replace(self, looked_up=source.layout, promise=source.consistency)
-
-    @property
-    def max_tasks(self) -> int:
-        return max(1, self.max_connections - 1)
 
 
 def _distinct_tables(

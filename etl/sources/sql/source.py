@@ -50,10 +50,11 @@ class SqlSource(Source[Page]):
     looked_up: Layout | None = None
     snapshot: str | None = None
     holder: Scan | None = None
+    """The connection that holds the snapshot or, if `locked`, the table's lock."""
     pool: ConnectionPool | None = None
     in_session: bool = False
     locked: bool = False
-    promise: str | None = None
+    fixed_consistency: str | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Connections stay with the client.
@@ -134,6 +135,9 @@ class SqlSource(Source[Page]):
 
     @contextmanager
     def session(self) -> Iterator["SqlSource"]:
+        if self.snapshot and not self.in_session:
+            yield from self._in_shared_snapshot()
+            return
         source, flavour = self._copy(in_session=True), self.database.flavour
         if self.snapshot or not (flavour.snapshots or flavour.locks):
             yield source
@@ -144,13 +148,22 @@ class SqlSource(Source[Page]):
             unheld = flavour.locks and attempt.on_cluster.get()
             if unheld or not self.paging.sized or self.paging.splits == 1:
                 promise = SNAPSHOT if flavour.snapshots else None
-                yield replace(source, paging=Paging(splits=1), promise=promise)
+                yield replace(source, paging=Paging(splits=1), fixed_consistency=promise)
                 return
             if flavour.snapshots:
                 yield source
                 return
         with source._hold() as held:
             yield held
+
+    def _in_shared_snapshot(self) -> Iterator["SqlSource"]:
+        """Plan on a connection of this job's own, as a failed statement would end the snapshot."""
+        with self.database.opened(self.snapshot) as connection:
+            source = self._within(connection, self.snapshot)
+            if self.max_connections > 1:
+                yield source
+                return
+        yield replace(self, looked_up=source.layout, fixed_consistency=source.consistency)
 
     @contextmanager
     def _hold(self) -> Iterator["SqlSource"]:
@@ -170,17 +183,17 @@ class SqlSource(Source[Page]):
     def _snapshot(self, stack: ExitStack) -> "SqlSource":
         if not (held := hold_snapshot(self.database, stack)):
             return self
-        source = self.within(*held)
+        source = self._within(*held)
         pool = stack.enter_context(closing(ConnectionPool(self.database, source._open)))
         return replace(source, pool=pool)
 
     def _lock(self, stack: ExitStack) -> "SqlSource":
         connection = stack.enter_context(self.database.opened())
-        source = replace(self.within(connection, None), locked=True)
+        source = replace(self._within(connection, None), locked=True)
         pool = ConnectionPool(self.database, source._open, connection, self.max_connections == 1)
         return replace(source, pool=stack.enter_context(closing(pool)))
 
-    def within(self, connection: sa.Connection, snapshot: str | None) -> "SqlSource":
+    def _within(self, connection: sa.Connection, snapshot: str | None) -> "SqlSource":
         """Return this source as it reads while `connection` holds its table, and any snapshot."""
         layout = self.looked_up or self._look_up(connection)
         hold = partial(self.database.flavour.hold, connection, layout.relation.sql)
@@ -195,8 +208,8 @@ class SqlSource(Source[Page]):
     @property
     def consistency(self) -> str:
         relation = self.layout.relation
-        if promise := relation.consistency or self.promise:
-            return promise
+        if fixed := relation.consistency or self.fixed_consistency:
+            return fixed
         if self.snapshot and not (relation.outside_snapshot and self.paging.asked):
             return SNAPSHOT
         return NO_PROMISE if self.paging.method == "offset" else KEY_RANGES
@@ -261,9 +274,9 @@ class SqlSource(Source[Page]):
         if self.locked:
             self._require_lock()
         countable = self.holder and self.holder.countable
-        if self.promise or not (countable or splits[0].checked):
+        if self.fixed_consistency or not (countable or splits[0].checked):
             return
-        expected = self.ask(partial(tally.disputed, pages=splits, read=findings))
+        expected = self.ask(partial(tally.unexplained_count, pages=splits, read=findings))
         if expected is not None:
             raise EtlError(
                 f"{self.describe()} holds {expected:,} rows by the server's count, but its pages "
@@ -297,7 +310,7 @@ class SqlSource(Source[Page]):
             )
         # The finished pages saw an earlier state of the table than the others will.
         promise = KEY_RANGES if pages[0].kind in ("key", "whole") else NO_PROMISE
-        return self._copy(promise=promise), pages
+        return self._copy(fixed_consistency=promise), pages
 
 
 def hold_snapshot(database: Database, stack: ExitStack) -> tuple[sa.Connection, str] | None:

@@ -42,7 +42,7 @@ def take(scan: Scan, pages: Sequence[Page]) -> Tally | None:
     return tally if _count(scan, pages) == tally else None
 
 
-def disputed(scan: Scan, pages: Sequence[Page], read: Sequence[int]) -> int | None:
+def unexplained_count(scan: Scan, pages: Sequence[Page], read: Sequence[int]) -> int | None:
     """Return the server's count if the rows that were `read` differ by more than writes explain."""
     if sum(read) == scan.total:
         return None
@@ -54,7 +54,7 @@ def disputed(scan: Scan, pages: Sequence[Page], read: Sequence[int]) -> int | No
         return tally.total
     if tally.total != scan.total:
         return None
-    # No write has shown itself. So the page that is furthest off is counted and read again, both
+    # The counts show no write. So the page that is furthest off is counted and read again, both
     # at one moment.
     if not scan.database.flavour.freeze(scan.connection, scan.relation):
         return None

@@ -7,7 +7,7 @@ from hdfs_native import AclEntry
 
 from etl.storage.access import Access, Grant
 from etl.storage.hdfs import webhdfs
-from etl.storage.hdfs.settings import Cluster
+from etl.storage.hdfs.settings import NameService
 
 _Action = Literal["---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx"]
 _BITS: tuple[_Action, ...] = get_args(_Action)
@@ -33,20 +33,20 @@ def acl_entries(access: Access) -> list[AclEntry]:
     ]
 
 
-def copy_storage_policy(cluster: Cluster, source: str, target: str) -> None:
+def copy_storage_policy(service: NameService, source: str, target: str) -> None:
     """Give `target` the policy that holds for `source`, if WebHDFS answers."""
 
     def policy(path: str) -> str | None:
-        answer = webhdfs.request(cluster, path, "GETSTORAGEPOLICY")
+        answer = webhdfs.request(service, path, "GETSTORAGEPOLICY")
         return answer["BlockStoragePolicy"]["name"] if answer else None
 
     if (wanted := policy(source)) and wanted != policy(target):
-        webhdfs.request(cluster, target, "SETSTORAGEPOLICY", "PUT", storagepolicy=wanted)
+        webhdfs.request(service, target, "SETSTORAGEPOLICY", "PUT", storagepolicy=wanted)
 
 
-def copy_extended_attributes(cluster: Cluster, source: str, target: str) -> None:
+def copy_extended_attributes(service: NameService, source: str, target: str) -> None:
     """Give a new file the attributes of another that this user can see, if WebHDFS answers."""
-    answer = webhdfs.request(cluster, source, "GETXATTRS", encoding="hex")
+    answer = webhdfs.request(service, source, "GETXATTRS", encoding="hex")
     for each in answer["XAttrs"] if answer else ():
         pair = {"xattr.name": each["name"], "xattr.value": each["value"] or ""}
-        webhdfs.request(cluster, target, "SETXATTR", "PUT", flag="CREATE", **pair)
+        webhdfs.request(service, target, "SETXATTR", "PUT", flag="CREATE", **pair)

@@ -4,10 +4,10 @@ import re
 
 from etl.errors import EtlError, TransientError
 from etl.storage.base import MissingPathError, PathExistsError
-from etl.storage.hdfs.settings import Cluster
+from etl.storage.hdfs.settings import NameService
 
 _REMOTE = re.compile(r'\w*RPCError\("[\w.]*?(?P<kind>[\w$]+)", "(?P<text>.*?)(\\n|"\)$)', re.DOTALL)
-_PASSING = {
+_TRANSIENT = {
     "NotReplicatedYetException",
     "ObserverRetryOnActiveException",
     "RetriableException",
@@ -17,7 +17,7 @@ _PASSING = {
 _DATANODE_FAULTS = ("DataTransferError", "ChecksumError", "OperationFailed", "ErasureCodingError")
 
 
-def translate(error: BaseException, doing: str, cluster: Cluster) -> EtlError:
+def translate(error: BaseException, doing: str, service: NameService) -> EtlError:
     """Turn whatever a call raised into an error that says what it was `doing`."""
     remote = _REMOTE.match(str(error))
     kind, text = (remote["kind"], remote["text"]) if remote else ("", str(error))
@@ -38,16 +38,16 @@ def translate(error: BaseException, doing: str, cluster: Cluster) -> EtlError:
     ):
         why = text.rpartition(', "')[2].removesuffix('")')  # What comes before is status codes.
         return EtlError(
-            f"{cannot} the NameNode wants a Kerberos login ({why}). {_how_to_log_in(cluster)}"
+            f"{cannot} the NameNode wants a Kerberos login ({why}). {_how_to_log_in(service)}"
         )
     if kind == "AccessControlException":
-        become = f'Set HADOOP_USER_NAME to act as another user than "{cluster.user}"'
-        if cluster.kerberos:
+        become = f'Set HADOOP_USER_NAME to act as another user than "{service.user}"'
+        if service.kerberos:
             become = "Log in to Kerberos as a user who may"
         return EtlError(f"{cannot} {text}. {become}, or choose another path.")
     if kind == "InvalidPathException" or isinstance(error, UnicodeError):
         return EtlError(f'{cannot} a name on HDFS must be UTF-8, and cannot hold ":".')
-    if kind in _PASSING or (kind == "IOException" and "datanode" in text.lower()):
+    if kind in _TRANSIENT or (kind == "IOException" and "datanode" in text.lower()):
         return TransientError(f"{cannot} {text}.")
     if text.startswith(_DATANODE_FAULTS):
         # What follows the first colon is a dump of every DataNode's state.
@@ -61,11 +61,11 @@ class PanicError(Exception):
     """The client's Rust code gave up, as it does when a connection ends at a bad moment."""
 
 
-def _how_to_log_in(cluster: Cluster) -> str:
-    if keytab := cluster.get("kerberos_keytab"):
-        principal = cluster.get("kerberos_principal")
+def _how_to_log_in(service: NameService) -> str:
+    if keytab := service.get("kerberos_keytab"):
+        principal = service.get("kerberos_principal")
         return f"Check with `klist -k {keytab}`, on each machine, that it has {principal}'s key."
-    if cluster.kerberos:
+    if service.kerberos:
         return "Run kinit, on each machine."
     return "Run kinit, and set HADOOP_CONF_DIR to the cluster's configuration."
 

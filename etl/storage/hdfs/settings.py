@@ -1,4 +1,4 @@
-"""What Hadoop's configuration, the environment and `storage_options` say about a cluster."""
+"""What Hadoop's configuration, the environment and `storage_options` say about an HDFS."""
 
 import os
 import pwd
@@ -29,7 +29,7 @@ _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?", 
 
 
 @dataclass(frozen=True)
-class Cluster:
+class NameService:
     """How to reach one HDFS. It is settled on the client, so workers need no Hadoop files.
 
     `address` is a NameNode's "host:port", or the name of a highly available name service.
@@ -51,7 +51,7 @@ class Cluster:
         return re.findall(r"[^,\s]+", self.get(f"dfs.ha.namenodes.{self.address}"))
 
     def identity(self) -> str:
-        """Return a name that all spellings of this cluster's address share."""
+        """Return a name that all spellings of this HDFS's address share."""
         if self.namenodes():
             return self.address
         for name, value in self.settings:
@@ -61,7 +61,7 @@ class Cluster:
         return _numeric(self.address)
 
     def web_addresses(self) -> list[str]:
-        """Return the URLs at which this cluster's NameNodes serve WebHDFS, where known."""
+        """Return the URLs at which this HDFS's NameNodes serve WebHDFS, where known."""
         if given := self.get("webhdfs"):
             return [each if "://" in each else f"http://{each}" for each in given.split(",")]
         secure = self.get("dfs.http.policy") == "HTTPS_ONLY"
@@ -94,10 +94,10 @@ class Cluster:
         return widest & ~int(umask, 8)
 
 
-def find_cluster(
+def find_name_service(
     scheme: str, authority: str, path: str, options: Mapping[str, Any]
-) -> tuple[Cluster, str]:
-    """Return the cluster that an hdfs:// or viewfs:// URL leads to, and the path on it."""
+) -> tuple[NameService, str]:
+    """Return the HDFS that an hdfs:// or viewfs:// URL leads to, and the path on it."""
     settings = _settings(options)
     login, _, address = authority.rpartition("@")
     if not address:
@@ -115,7 +115,7 @@ def find_cluster(
             *_split(settings.get(f"dfs.namenode.rpc-address.{address}", address))
         )
     user = settings.pop("user", "") or login.partition(":")[0] or current_user()
-    return Cluster(address, user, tuple(sorted(settings.items()))), path
+    return NameService(address, user, tuple(sorted(settings.items()))), path
 
 
 def default_fs() -> str | None:

@@ -3,7 +3,7 @@
 import base64
 from importlib.util import find_spec
 
-from etl.storage.hdfs.settings import Cluster
+from etl.storage.hdfs.settings import NameService
 
 INSTALL = 'Run: pip install gssapi (the extra "dask-etl[kerberos]" includes it).'
 
@@ -12,21 +12,21 @@ def available() -> bool:
     return find_spec("gssapi") is not None
 
 
-def authorization(cluster: Cluster, host: str) -> str:
+def authorization(service: NameService, host: str) -> str:
     """Return the Authorization header for one request, from the login that RPC uses too."""
     if not available():
         raise PermissionError("a Kerberos login there needs the package gssapi")
     import gssapi
 
     store: dict[bytes | str, bytes | str] = {}
-    if keytab := cluster.get("kerberos_keytab"):
+    if keytab := service.get("kerberos_keytab"):
         # A cache of its own leaves the user's tickets alone.
-        store = {"client_keytab": keytab, "ccache": f"MEMORY:{cluster.get('kerberos_principal')}"}
-    if cache := cluster.get("kerberos_cache"):
+        store = {"client_keytab": keytab, "ccache": f"MEMORY:{service.get('kerberos_principal')}"}
+    if cache := service.get("kerberos_cache"):
         store["ccache"] = cache
     try:
         credentials = None
-        if principal := cluster.get("kerberos_principal"):
+        if principal := service.get("kerberos_principal"):
             name = gssapi.Name(principal, gssapi.NameType.user)
             credentials = gssapi.Credentials(name=name, usage="initiate", store=store or None)
         server = gssapi.Name(f"HTTP@{host}", gssapi.NameType.hostbased_service)

@@ -14,8 +14,9 @@ from hdfs_native import Client, FileStatus
 from etl.errors import EtlError, TransientError
 from etl.storage.access import Access
 from etl.storage.base import Block, MissingPathError, PathExistsError, Status, WritableStore
+from etl.storage.hdfs import attributes, webhdfs
 from etl.storage.hdfs.connection import DATANODE_SECONDS, connection, in_background
-from etl.storage.hdfs.settings import Cluster
+from etl.storage.hdfs.settings import NameService
 from etl.storage.hdfs.writer import WRITE_SIZE, Writer
 from etl.storage.ranges import open_ranges
 
@@ -29,13 +30,13 @@ T = TypeVar("T")
 class HdfsStore(WritableStore):
     """One HDFS, used as one user."""
 
-    cluster: Cluster
+    service: NameService
 
     def url(self, path: str) -> str:
-        return f"hdfs://{self.cluster.address}{path}"
+        return f"hdfs://{self.service.address}{path}"
 
     def identify(self, path: str) -> tuple[str, str]:
-        return f"hdfs://{self.cluster.identity()}", path
+        return f"hdfs://{self.service.identity()}", path
 
     def stat(self, path: str) -> Status | None:
         try:
@@ -69,7 +70,7 @@ class HdfsStore(WritableStore):
 
         def fetch(start: int, length: int) -> bytes:
             reading = in_background(lambda: file.read_range(start, length))
-            return connection(self.cluster).finish(f"read {url}", reading, DATANODE_SECONDS)
+            return connection(self.service).finish(f"read {url}", reading, DATANODE_SECONDS)
 
         return open_ranges(url, len(file), fetch)
 
@@ -77,28 +78,22 @@ class HdfsStore(WritableStore):
         """Whether a file goes on past its length, as it does when its writer only flushes."""
         if status.blocksize and status.length % status.blocksize:
             return False  # The NameNode counts some bytes in the last block.
-        from etl.storage.hdfs import webhdfs
-
-        return webhdfs.has_open_block(self.cluster, path)
+        return webhdfs.has_open_block(self.service, path)
 
     def blocks(self, status: Status) -> list[Block]:
-        from etl.storage.hdfs import webhdfs  # Spares a job that only writes the HTTP modules.
-
-        return webhdfs.blocks(self.cluster, status.path) if status.size else []
+        return webhdfs.blocks(self.service, status.path) if status.size else []
 
     @property
     def locality_note(self) -> str | None:
-        from etl.storage.hdfs import webhdfs
-
-        return webhdfs.note(self.cluster)
+        return webhdfs.note(self.service)
 
     def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
-        writer = Writer(connection(self.cluster), path, self.url(path), inherit_from)
+        writer = Writer(connection(self.service), path, self.url(path), inherit_from)
         return io.BufferedWriter(writer, WRITE_SIZE)
 
     def mkdir(self, path: str) -> None:
         if path != "/":
-            mode = self.cluster.permission(0o777)
+            mode = self.service.permission(0o777)
             self._call("make the folder", path, lambda c: c.mkdirs(path, mode, create_parent=False))
 
     def rename(self, source: str, target: str) -> None:
@@ -117,11 +112,11 @@ class HdfsStore(WritableStore):
                 self._call("delete", path, lambda client: client.delete(path, recursive=False))
 
     def access(self, path: str) -> Access:
-        from etl.storage.hdfs.attributes import grants
-
         found = self._call("look at", path, lambda client: client.get_file_info(path))
         try:
-            acl = grants(self._call("look at", path, lambda c: c.get_acl_status(path)).entries)
+            acl = attributes.grants(
+                self._call("look at", path, lambda c: c.get_acl_status(path)).entries
+            )
         except EtlError as error:
             if "dfs.namenode.acls.enabled" not in str(error):
                 raise
@@ -129,12 +124,10 @@ class HdfsStore(WritableStore):
         return Access(found.owner, found.group, found.permission & 0o1777, acl)
 
     def set_access(self, path: str, access: Access) -> None:
-        from etl.storage.hdfs.attributes import acl_entries
-
         change = partial(self._call, "set the permissions of", path)
         now = self.access(path)
         if access.acl or now.acl:
-            change(lambda client: client.set_acl(path, acl_entries(access)))
+            change(lambda client: client.set_acl(path, attributes.acl_entries(access)))
         change(lambda client: client.set_permission(path, access.mode))
         if access.group != now.group:
             _if_allowed(lambda: change(lambda client: client.set_owner(path, group=access.group)))
@@ -142,15 +135,11 @@ class HdfsStore(WritableStore):
             _if_allowed(lambda: change(lambda client: client.set_owner(path, owner=access.owner)))
 
     def copy_attributes(self, source: str, target: str) -> None:
-        from etl.storage.hdfs import attributes
-
-        attributes.copy_storage_policy(self.cluster, source, target)
-        attributes.copy_extended_attributes(self.cluster, source, target)
+        attributes.copy_storage_policy(self.service, source, target)
+        attributes.copy_extended_attributes(self.service, source, target)
 
     def place_like(self, folder: str, model: str) -> None:
-        from etl.storage.hdfs.attributes import copy_storage_policy
-
-        copying = in_background(lambda: copy_storage_policy(self.cluster, model, folder))
+        copying = in_background(lambda: attributes.copy_storage_policy(self.service, model, folder))
         wait([copying], POLICY_SECONDS)
 
     def hindrance(self, folder: str) -> str | None:
@@ -172,7 +161,7 @@ class HdfsStore(WritableStore):
         self._call(verb, target, lambda client: client.rename(source, target, overwrite))
 
     def _call(self, verb: str, path: str, action: Callable[[Client], T]) -> T:
-        return connection(self.cluster).call(f"{verb} {self.url(path)}", action)
+        return connection(self.service).call(f"{verb} {self.url(path)}", action)
 
 
 def _if_allowed(action: Callable[[], T]) -> T | None:

@@ -1,4 +1,4 @@
-"""What hdfs-native keeps to itself, such as block locations, from the NameNode's web port."""
+"""What hdfs-native does not tell, such as block locations, from the NameNode's web port."""
 
 import json
 import time
@@ -12,65 +12,65 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from etl.storage.base import Block
 from etl.storage.hdfs import spnego
-from etl.storage.hdfs.settings import Cluster
+from etl.storage.hdfs.settings import NameService
 
 SECONDS = 3.0
-REST_SECONDS = 60.0  # A plan of many files must not wait for each at an address that is down.
+SKIP_SECONDS = 60.0  # A plan of many files must not wait for each at an address that is down.
 
 _OPTION = 'storage_options={"webhdfs": "http://NAMENODE:9870"}'
 _failures: dict[str, tuple[float, str]] = {}
 
 
 def request(
-    cluster: Cluster, path: str, operation: str, method: str = "GET", **arguments: str
+    service: NameService, path: str, operation: str, method: str = "GET", **arguments: str
 ) -> Any:
     """Return the answer to one request, or None if WebHDFS is unknown, down or refuses it."""
     query = {"op": operation, **arguments}
-    if not cluster.kerberos:
-        query["user.name"] = cluster.user
-    for address in cluster.web_addresses():
+    if not service.kerberos:
+        query["user.name"] = service.user
+    for address in service.web_addresses():
         if _failure(address):
             continue
         url = f"{address.rstrip('/')}/webhdfs/v1{quote(path)}?{urlencode(query)}"
         try:
-            answer = _send(cluster, url, method)
+            answer = _send(service, url, method)
             refusal = answer.get("RemoteException")
             if not refusal or refusal["exception"] != "StandbyException":
                 return None if refusal else answer
         except (OSError, HTTPException, ValueError, LookupError, AttributeError) as error:
             why = str(getattr(error, "reason", error)) or type(error).__name__
-            _failures[address] = time.monotonic() + REST_SECONDS, why
+            _failures[address] = time.monotonic() + SKIP_SECONDS, why
     return None
 
 
-def blocks(cluster: Cluster, path: str) -> list[Block]:
+def blocks(service: NameService, path: str) -> list[Block]:
     """Return a file's blocks, or none. Locality is a hint, so nothing here fails a job."""
     with suppress(LookupError, TypeError):  # Something else answers at that address.
-        if answer := request(cluster, path, "GETFILEBLOCKLOCATIONS"):
+        if answer := request(service, path, "GETFILEBLOCKLOCATIONS"):
             found = answer["BlockLocations"]["BlockLocation"]
             return [Block(each["offset"], each["length"], tuple(each["hosts"])) for each in found]
         # Servers before Hadoop 2.10 and 3.1 know only this older request.
-        if answer := request(cluster, path, "GET_BLOCK_LOCATIONS"):
+        if answer := request(service, path, "GET_BLOCK_LOCATIONS"):
             return list(map(_located_block, answer["LocatedBlocks"]["locatedBlocks"]))
     return []
 
 
-def has_open_block(cluster: Cluster, path: str) -> bool:
+def has_open_block(service: NameService, path: str) -> bool:
     """Whether the NameNode says that a file's last block is still being written."""
     with suppress(LookupError, TypeError):  # There is no answer, or it is not a NameNode's.
-        found = request(cluster, path, "GET_BLOCK_LOCATIONS")["LocatedBlocks"]
+        found = request(service, path, "GET_BLOCK_LOCATIONS")["LocatedBlocks"]
         return bool(found["isUnderConstruction"] and not found["isLastBlockComplete"])
     return False
 
 
-def note(cluster: Cluster) -> str | None:
-    addresses = cluster.web_addresses()
+def note(service: NameService) -> str | None:
+    addresses = service.web_addresses()
     if not addresses:
         return (
-            f"No locality: the WebHDFS address of {cluster.address} is not known. Pass {_OPTION}, "
+            f"No locality: the WebHDFS address of {service.address} is not known. Pass {_OPTION}, "
             "or set HADOOP_CONF_DIR to a configuration that names this NameNode."
         )
-    if cluster.kerberos and not spnego.available():
+    if service.kerberos and not spnego.available():
         return f"No locality: WebHDFS wants a Kerberos login. {spnego.INSTALL}"
     if all(map(_failure, addresses)):
         shown = addresses[0].rpartition("@")[2]
@@ -91,11 +91,11 @@ def _located_block(found: Any) -> Block:
     return Block(found["startOffset"], found["block"]["numBytes"], hosts)
 
 
-def _send(cluster: Cluster, url: str, method: str) -> Any:
+def _send(service: NameService, url: str, method: str) -> Any:
     """Return the JSON of an answer, or of the NameNode's own refusal."""
     message = urllib.request.Request(url, method=method)
-    if cluster.kerberos:
-        login = spnego.authorization(cluster, urlsplit(url).hostname or "")
+    if service.kerberos:
+        login = spnego.authorization(service, urlsplit(url).hostname or "")
         message.add_unredirected_header("Authorization", login)
     try:
         with _opener().open(message, timeout=SECONDS) as response:

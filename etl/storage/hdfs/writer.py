@@ -15,7 +15,7 @@ from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection, in_backgro
 
 WRITE_SIZE = 2**20
 REPLAY_SIZE = 4 * 2**20
-FRESH_STARTS = 20
+MOST_RESTARTS = 20
 CLOSE_PAUSES = (0.015, 0.015, 0.03, 0.06, 0.12)
 
 
@@ -52,16 +52,17 @@ class Writer(io.RawIOBase):
             super().close()
 
     def _create(self, overwrite: bool) -> None:
-        cluster = self._connection.cluster
+        service = self._connection.service
         options = WriteOptions(
-            block_size=cluster.number("dfs.blocksize"),
-            replication=cluster.number("dfs.replication"),
-            permission=cluster.permission(0o666),
+            block_size=service.number("dfs.blocksize"),
+            replication=service.number("dfs.replication"),
+            permission=service.permission(0o666),
             overwrite=overwrite,
             create_parent=False,
         )
         # Not the asynchronous client, which deadlocks with the GIL held when a NameNode hangs up.
         # The inner writer, since the outer one would try to close again when it is collected.
+        # `inner` is not documented, so pyproject.toml caps the version.
         first = passing_path(self._inherit_from) if self._inherit_from else self._path
         call = partial(self._connection.call, self._doing)
         file = call(lambda client: client.inner.create(first, options))
@@ -79,18 +80,18 @@ class Writer(io.RawIOBase):
             # A new error each time: a buffer's close would chain one object to itself.
             raise type(self._fault)(str(self._fault))
         try:
-            self._persist(step)
+            self._retry(step)
         except EtlError as error:
             self._fault = error
             raise
 
-    def _persist(self, step: Callable[[], object]) -> None:
+    def _retry(self, step: Callable[[], object]) -> None:
         """Take a step, and while the file is short, start it again if a DataNode fails.
 
         A NameNode offers a lost DataNode for minutes, and the client does not ask for another.
         """
         replay: list[Callable[[], object]] = []
-        for starts_left in reversed(range(FRESH_STARTS)):
+        for starts_left in reversed(range(MOST_RESTARTS)):
             try:
                 for each in (*replay, step):
                     self._connection.run(self._doing, each, DATANODE_SECONDS)
@@ -102,7 +103,7 @@ class Writer(io.RawIOBase):
             replay = [partial(self._file.write, piece) for piece in self._sent]
 
     def _complete(self) -> None:
-        """Close the file, without the client's nap.
+        """Close the file, without the client's half-second sleep.
 
         If the NameNode hears of the close before a DataNode has reported the last block, it says
         "not yet", and the client sleeps for half a second. The report is there within moments, and

@@ -10,6 +10,8 @@ import re
 from contextlib import contextmanager
 from dataclasses import replace
 
+import etl
+from etl.databases.jdbc import dbapi
 from tests.databases.backends import Backend, Database
 from tests.databases.informix import server
 from tests.databases.jdbc import jars
@@ -78,11 +80,12 @@ STAND_IN = Backend(
         "TIMESTAMP": "DATETIME YEAR TO FRACTION(5)",
         "TIME": "DATETIME HOUR TO FRACTION(5)",
         "VARCHAR(400)": "LVARCHAR(800)",
-        "DECIMAL(38,18)": None,
-        "UUID": None,
-        "TEXT": None,
     },
-    lacks=frozenset({"LIMIT", "schemas", "order in a subquery"}),
+    lacks={
+        "LIMIT": etl.EtlError,
+        "order in a subquery": AssertionError,
+        **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID"], dbapi.Error),
+    },
     database=InformixDatabase,
 )
 _REAL_SERVER = replace(
@@ -91,5 +94,7 @@ _REAL_SERVER = replace(
     url=lambda request: REAL,
     options=lambda request: {"jars": jars.needed(request, jars.IBM)},
     runner=_real_runner,
+    # A TEXT takes no literal.
+    lacks=STAND_IN.lacks | {"TEXT": dbapi.Error},
 )
 INFORMIX = _REAL_SERVER if REAL else STAND_IN

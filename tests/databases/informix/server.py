@@ -65,11 +65,15 @@ _ITEM = r"""(?:"[^"]*"|\([^()]*\)|[^,"(])+"""
 def _encode(declared):
     """Return a type's coltype, collength and extended_id, and H2's type."""
     base = re.match(r"\w+", declared)[0]
+    if base not in _TYPES:
+        raise dbapi.Error(f"Type ({base}) not found.")
     code, stored = _TYPES[base]
     numbers = [int(each) for each in re.findall(r"(?<=[(,]) ?\d+", declared)]
     length = numbers[0] if numbers else 4
     if base in ("decimal", "money"):
         precision, scale = [*numbers, 255][:2]
+        if precision > 32:
+            raise dbapi.Error("A decimal has at most 32 digits.")
         length = precision * 256 + scale
         stored = "DECFLOAT({0})" if scale == 255 else stored
     elif fields := re.match(r"\w+ (\w+)(?:\((\d)\))? to (\w+)(?:\((\d)\))?", declared):
@@ -131,7 +135,9 @@ class Server:
         """Run CREATE or DROP, as Informix writes them."""
         self.h2(f'SET SCHEMA "{database}:{owner}"')
         pattern = rf"(CREATE|DROP) (TABLE|VIEW|SYNONYM|(?:UNIQUE )?INDEX) ({_NAME}) ?(.*)"
-        verb, kind, name, rest = re.fullmatch(pattern, sql, re.DOTALL).groups()
+        if not (parts := re.fullmatch(pattern, sql, re.DOTALL)):
+            raise dbapi.Error("A syntax error has occurred.")
+        verb, kind, name, rest = parts.groups()
         if verb == "DROP":
             self.h2(sql)
             tabid, _ = self._tables.pop((database, owner, _unquote(name)))

@@ -108,8 +108,7 @@ DERBY = Backend(
     lambda request: jars.needed(request, *jars.DERBY) and derby_url(),
     options=lambda request: {"jars": jars.paths(*jars.DERBY)},
     runner=lambda url: jdbc_runner(url, jars=jars.paths(*jars.DERBY)),
-    types={"DECIMAL(38,18)": None, "UUID": None, "TEXT": None},
-    lacks=frozenset({"LIMIT"}),
+    lacks={"LIMIT": etl.EtlError, **dict.fromkeys(["DECIMAL(38,18)", "UUID", "TEXT"], dbapi.Error)},
     database=_DerbyDatabase,
 )
 POSTGRES = _through_jdbc(backends.POSTGRES, "postgresql", "postgresql")

@@ -17,7 +17,7 @@ from etl.databases.jdbc import address, dbapi
 from tests.databases import backends
 from tests.databases.backends import rows_of
 from tests.databases.jdbc import jars
-from tests.databases.jdbc.backends import DERBY, POSTGRES, jdbc_runner, jdbc_url
+from tests.databases.jdbc.backends import DERBY, MARIADB, POSTGRES, jdbc_runner, jdbc_url
 
 PASSWORD = "p@ss?w#rd"
 
@@ -157,3 +157,36 @@ def test_uncommitted_rows_are_not_read_where_a_driver_would_by_default(h2):
         with jdbc_runner(dirty, jars=jar) as peek:
             assert peek("SELECT n FROM t") == [(1,)]
         assert etl.read_sql(dirty, "t", jars=jar).to_arrow().num_rows == 0
+
+
+CALLERS_JVM = """
+import sys, jpype, etl
+from etl.databases.jdbc import address, dbapi
+
+jpype.startJVM("-Duser.timezone=America/New_York")
+url, jars = "jdbc:h2:mem:own", sys.argv[1:]
+link = dbapi.connect(address.parse(url, jars=jars))
+link.cursor().execute("CREATE TABLE t AS SELECT 1 n, TIMESTAMP '2024-03-10 02:30:00' moment")
+print(etl.read_sql(url, "t", jars=jars, columns=["n"]).count())
+zones = jpype.JClass("java.util.TimeZone")
+try:
+    etl.read_sql(url, "t", jars=jars).to_arrow()
+except etl.EtlError as error:
+    print("-Duser.timezone=UTC" in str(error), zones.getDefault().getID())
+zones.setDefault(zones.getTimeZone("UTC"))
+print(etl.read_sql(url, "t", jars=jars).to_arrow()["MOMENT"][0].as_py().time())
+"""
+
+
+def test_the_callers_jvm_keeps_its_zone_and_shifts_no_time(request):
+    command = [sys.executable, "-c", CALLERS_JVM, *jars.needed(request, "h2")]
+    printed = subprocess.check_output(command, text=True, timeout=120).split()
+    assert printed == ["1", "True", "America/New_York", "02:30:00"]
+
+
+@pytest.mark.parametrize("backend", [POSTGRES, MARIADB], ids=lambda backend: backend.name)
+def test_a_backslash_in_a_sqlalchemy_filter_means_itself(request, backend):
+    with backends.open_database(backend, request) as db:
+        table = db.table("v VARCHAR(9)", [("a\\b%",), ("a\\\\b%",)])
+        found = db.read(table, where=sa.column("v", sa.String) == "a\\b%").to_arrow()
+    assert rows_of(found) == [("a\\b%",)]

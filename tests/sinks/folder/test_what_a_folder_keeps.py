@@ -196,7 +196,7 @@ def test_a_file_and_a_folder_that_change_places_let_in_the_same_people(any_dir):
 @pytest.fixture
 def web(hdfs_url):
     """Ask WebHDFS, as the superuser and without the code under test."""
-    cluster = resolve(hdfs_url)[0].cluster
+    cluster = resolve(hdfs_url)[0].service
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def ask(url, query):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import etl
 from tests.databases.backends import rows_of
-from tests.databases.incremental.jobs import KEYLESS, files_in, job_on
+from tests.sources.incremental.jobs import KEYLESS, files_in, job_on
 from tests.support import content, from_table, put
 
 

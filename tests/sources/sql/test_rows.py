@@ -71,7 +71,7 @@ def test_skewed_keys_give_even_pages(db):
 @pytest.mark.parametrize("indexed", [False, True], ids=["scanned", "indexed"])
 @pytest.mark.parametrize("type_", KEYS)
 def test_any_type_can_be_the_key(db, type_, indexed):
-    if type_.startswith("DECIMAL"):
+    if type_.startswith("DECIMAL") and not indexed:  # In the index, n tells rounded keys apart.
         db.needs("exact decimals")
     keys = [*KEYS[type_], None, *KEYS[type_][:3], None]
     table = db.table(

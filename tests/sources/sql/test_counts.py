@@ -103,9 +103,8 @@ def test_a_query_that_filters_by_the_clock_cannot_be_counted(postgres, small_pag
 def test_a_volatile_view_gives_the_rows_of_one_run(without_snapshots, cause, options):
     server = without_snapshots
     value = "FLOOR(RAND() * 1e9)" if server.family == "mysql" else "random()"
-    if cause == "function" and server.family == "sqlite":
-        pytest.skip("SQLite stores no functions")
     if cause == "function":
+        server.needs("stored functions")
         value = server.create("FUNCTION", f"() RETURNS int NO SQL RETURN {value}") + "()"
     table = server.table("n INTEGER", [(n,) for n in range(80)])
     inner = server.create("VIEW", f"AS SELECT {value} AS k, n FROM {table}")

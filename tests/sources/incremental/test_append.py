@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from tests.databases.incremental.jobs import KEYED, KEYLESS, Job, files_in, job_on, numbered
+from tests.sources.incremental.jobs import KEYED, KEYLESS, Job, files_in, job_on, numbered
 from tests.support import put
 
 

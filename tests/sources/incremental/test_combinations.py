@@ -12,7 +12,7 @@ import pytest
 import etl
 from etl.sinks.folder.journal import Journal
 from tests.databases.backends import rows_of
-from tests.databases.incremental.jobs import files_in, job_on
+from tests.sources.incremental.jobs import files_in, job_on
 from tests.support import from_table
 
 COLUMNS = "id INTEGER PRIMARY KEY, stamp INTEGER, lines INTEGER"

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
-from tests.databases.incremental.jobs import KEYED, KEYLESS, Job, files_in, job_on, numbered
+from tests.sources.incremental.jobs import KEYED, KEYLESS, Job, files_in, job_on, numbered
 from tests.support import from_table
 
 LOW, HIGH = "id <= 3", "id > 3"

@@ -6,7 +6,7 @@ import pytest
 
 import etl
 from tests.databases.backends import rows_of
-from tests.databases.incremental.jobs import KEYLESS, files_in, job_on, numbered
+from tests.sources.incremental.jobs import KEYLESS, files_in, job_on, numbered
 from tests.support import from_table
 
 ACTIVE = pc.field("note") != "inactive"

@@ -3,7 +3,7 @@
 import pytest
 
 import etl
-from tests.databases.incremental.jobs import Job, files_in, job_on, numbered
+from tests.sources.incremental.jobs import Job, files_in, job_on, numbered
 
 REFILLED = "emptied and its numbering restarted"
 

@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from tests.databases.incremental.jobs import job_on, numbered
 from tests.sinks.folder.test_every_step import die, interfering
+from tests.sources.incremental.jobs import job_on, numbered
 from tests.support import wait_until
 
 
