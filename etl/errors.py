@@ -1,7 +1,7 @@
 """The errors that the package raises. Each takes one message, so all survive pickling."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class EtlError(Exception):
@@ -84,3 +84,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     if not names:
         return message
     return f"{message} Choose from: {', '.join(names[:20])}{', ...' if names[20:] else '.'}"
+
+
+def require_known(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    """Raise for the first of the names that is no such option or choice."""
+    for name in names:
+        if name not in known:
+            raise UsageError(unknown(kind, str(name), known))

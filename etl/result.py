@@ -56,7 +56,7 @@ class Result(Shown):
     bytes: int
     files: list[str]
     counters: Counter[str]
-    seconds: float
+    seconds: float = 0.0
     consistency: str | None = None
     rejected: str | None = None
     last_value: Any = None

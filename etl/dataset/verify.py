@@ -2,15 +2,13 @@
 
 import functools
 import os
-import time
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from etl.engine.run.connect import current_executor
 from etl.engine.run.runner import Runner
 from etl.result import Result
-from etl.sinks.folder import verify as checks
+from etl.sinks.folder.verify import verify_folder
 from etl.storage import resolve
 
 
@@ -35,19 +33,5 @@ def verify(
     >>> etl.verify("copy").rows
     3
     """
-    started = time.time()
     store, folder = resolve(path, storage_options)
-    record = checks.load(store, folder)
-    faults, unread = checks.compare_listing(store, folder, record)
-    compare = functools.partial(checks.compare_bytes, store, folder)
-    faults += filter(None, Runner(current_executor()).map("verify", compare, unread))
-    checks.raise_for(store, folder, faults)
-    return Result(
-        path=store.url(folder),
-        rows=sum(entry.rows or 0 for entry in record.files),
-        bytes=sum(entry.bytes for entry in record.files),
-        files=[store.url(f"{folder}/{entry.path}") for entry in record.files],
-        counters=Counter(),
-        seconds=time.time() - started,
-        consistency=record.job["consistency"],
-    )
+    return verify_folder(store, folder, functools.partial(Runner(current_executor()).map, "verify"))

@@ -2,8 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from etl.errors import UsageError
 from etl.formats.csv.writer import Csv
@@ -15,10 +14,9 @@ from etl.formats.text.writer import Text
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.target import Mode, Target
+from etl.sinks.folder.target import Target, WriteArguments
 
 Path = str | os.PathLike[str]
-Names = str | Sequence[str] | None
 
 _CODEC_ALIASES = {"gz": "gzip", "bzip2": "bz2", "zst": "zstd", "none": None, "uncompressed": None}
 
@@ -34,18 +32,12 @@ class Writes(ABC):
         self,
         path: Path,
         *,
-        mode: Mode = "error",
-        single_file: bool = False,
-        parts: int | None = None,
-        partition_by: Names = None,
         compression: str | None = None,
-        key: Names = None,
-        resume: bool = False,
-        storage_options: Mapping[str, Any] | None = None,
         delimiter: str = "\t",
         null: str = "\\N",
         escape: str | None = None,
         style: SqoopText | None = None,
+        **options: Unpack[WriteArguments],
     ) -> Result:
         r"""Write values as they are, between tabs, as Hadoop does.
 
@@ -91,24 +83,17 @@ class Writes(ABC):
         text = Text(delimiter, null, escape)
         if style is not None and (not isinstance(style, SqoopText) or text != Text()):
             raise UsageError("style= takes an etl.SqoopText, without delimiter, null or escape.")
-        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self.write(FolderSink(target, _lines(style or text, compression, target)))
+        return self.write(_as_lines(path, style or text, compression, options))
 
     def write_csv(
         self,
         path: Path,
         *,
-        mode: Mode = "error",
-        single_file: bool = False,
-        parts: int | None = None,
-        partition_by: Names = None,
         compression: str | None = None,
-        key: Names = None,
-        resume: bool = False,
-        storage_options: Mapping[str, Any] | None = None,
         delimiter: str = ",",
         header: bool = True,
         null: str = "",
+        **options: Unpack[WriteArguments],
     ) -> Result:
         r"""Write CSV in which NULL is an empty field and the empty string is "".
 
@@ -130,23 +115,10 @@ class Writes(ABC):
         >>> open("short.csv").read()
         'region,qty\nnorth,2\nsouth,1\nnorth,3\n'
         """
-        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self.write(
-            FolderSink(target, _lines(Csv(delimiter, header, null), compression, target))
-        )
+        return self.write(_as_lines(path, Csv(delimiter, header, null), compression, options))
 
     def write_jsonl(
-        self,
-        path: Path,
-        *,
-        mode: Mode = "error",
-        single_file: bool = False,
-        parts: int | None = None,
-        partition_by: Names = None,
-        compression: str | None = None,
-        key: Names = None,
-        resume: bool = False,
-        storage_options: Mapping[str, Any] | None = None,
+        self, path: Path, *, compression: str | None = None, **options: Unpack[WriteArguments]
     ) -> Result:
         r"""Write one JSON object a line. Numbers keep every digit.
 
@@ -162,21 +134,10 @@ class Writes(ABC):
         >>> open("sales.jsonl").readline()
         '{"region":"north","qty":2}\n'
         """
-        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self.write(FolderSink(target, _lines(Jsonl(), compression, target)))
+        return self.write(_as_lines(path, Jsonl(), compression, options))
 
     def write_parquet(
-        self,
-        path: Path,
-        *,
-        mode: Mode = "error",
-        single_file: bool = False,
-        parts: int | None = None,
-        partition_by: Names = None,
-        compression: str | None = "snappy",
-        key: Names = None,
-        resume: bool = False,
-        storage_options: Mapping[str, Any] | None = None,
+        self, path: Path, *, compression: str | None = "snappy", **options: Unpack[WriteArguments]
     ) -> Result:
         """Write Parquet, which keeps the types as well as the values.
 
@@ -193,36 +154,7 @@ class Writes(ABC):
         >>> result.rows, len(result.files)
         (3, 2)
         """
-        target = _target(path, mode, single_file, parts, partition_by, key, resume, storage_options)
-        return self.write(FolderSink(target, Parquet(_codec(compression))))
-
-
-def _target(
-    path: Path,
-    mode: Mode,
-    single_file: bool,
-    parts: int | None,
-    partition_by: Names,
-    key: Names,
-    resume: bool,
-    storage_options: Mapping[str, Any] | None,
-) -> Target:
-    if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"The output must be a path or URL, not a {type(path).__name__}.")
-    return Target(
-        os.fspath(path),
-        mode=mode,
-        single_file=single_file,
-        parts=parts,
-        partition_by=_names(partition_by),
-        key=_names(key),
-        resume=resume,
-        storage_options=storage_options,
-    )
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
+        return self.write(FolderSink(Target.of(path, Parquet(_codec(compression)), options)))
 
 
 def _codec(compression: str | None) -> str | None:
@@ -230,15 +162,18 @@ def _codec(compression: str | None) -> str | None:
     return _CODEC_ALIASES.get(name, name)
 
 
-def _lines(style: Style, compression: str | None, target: Target) -> Lines:
+def _as_lines(
+    path: Path, style: Style, compression: str | None, options: WriteArguments
+) -> FolderSink:
     """Choose the codec. Readers go by a file's name, so the two must agree."""
-    lines = Lines(style, _codec(compression))
-    if not target.single_file:
-        return lines
-    named = next((c for c, ending in ENDINGS.items() if target.path.lower().endswith(ending)), None)
-    if compression is not None and named and named != lines.compression:
-        raise UsageError(
-            f"The file's name ends in {ENDINGS[named]}, but compression={compression!r}. "
-            "Change one of them."
-        )
-    return Lines(style, named or lines.compression)
+    codec = _codec(compression)
+    if options.get("single_file") and isinstance(path, str | os.PathLike):
+        name = os.fspath(path).lower()
+        named = next((each for each, ending in ENDINGS.items() if name.endswith(ending)), None)
+        if compression is not None and named and named != codec:
+            raise UsageError(
+                f"The file's name ends in {ENDINGS[named]}, but compression={compression!r}. "
+                "Change one of them."
+            )
+        codec = named or codec
+    return FolderSink(Target.of(path, Lines(style, codec), options))

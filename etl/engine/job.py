@@ -29,9 +29,8 @@ _log = logging.getLogger("etl")
 class Job:
     """A query whose sources are open, with the runner for its stages."""
 
-    def __init__(self, query: Query, runner: Runner) -> None:
-        self.query = query
-        self.runner = runner
+    def __init__(self, query: Query, executor: Executor) -> None:
+        self.query, self.executor, self.runner = query, executor, Runner(executor)
 
     @cached_property
     def plans(self) -> list[Any]:
@@ -39,7 +38,7 @@ class Job:
         plans = []
         for scan in self.query.node.scans:
             plans.append(scan.splits)
-            self.runner.check_workers(scan.source.probe)
+            self.executor.check_workers(scan.source.probe)
         return plans
 
     @cached_property
@@ -94,8 +93,7 @@ class Job:
 def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterator[Job]:
     """Hold the sources' sessions while a job runs. One that reads a few rows needs none."""
     query.schema()
-    runner = Runner(executor)
-    with clean_up_on_sigterm(), runner.cleanup as stack:
+    with clean_up_on_sigterm(), contextlib.ExitStack() as stack:
         stack.callback(on_cluster.reset, on_cluster.set(executor.client is not None))
         opened = query.with_sources(lambda s: stack.enter_context(s.session()) if whole else s)
-        yield Job(opened, runner)
+        yield Job(opened, executor)

@@ -124,7 +124,6 @@ class _Write:
             bytes=counters[BYTES_WRITTEN],
             files=[],
             counters=counters,
-            seconds=0.0,
             consistency=self._job.consistency,
             last_value=values[0] if len(values) == 1 else values or None,
             tasks=self._job.timeline(),
@@ -141,7 +140,7 @@ class _Write:
         return [receipt.rejects for _, _, receipt in self._job.runner.finished if receipt.rejects]
 
     def check_workers(self, probe: Callable[[], object]) -> None:
-        self._job.runner.check_workers(probe)
+        self._executor.check_workers(probe)
 
     def map(self, name: str, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         return self._job.runner.map(name, function, items)

@@ -32,6 +32,11 @@ def require_columns(names: Iterable[str], known: Iterable[str]) -> None:
             raise MissingColumnError(unknown("column", name, columns))
 
 
+def as_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Take an argument that names one column, several or none."""
+    return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
 def as_schema(schema: SchemaLike) -> pa.Schema:
     """Turn a `schema=` argument into a schema of the columns that it names."""
     try:

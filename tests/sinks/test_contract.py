@@ -90,13 +90,12 @@ def test_a_task_that_ran_twice_counts_once(out, tmp_path):
     assert (result.rows, counted) == (30, [30, 1])
 
 
-def test_a_job_that_ran_on_a_wrong_guess_counts_once(out, tmp_path, monkeypatch):
-    monkeypatch.setattr("etl.formats.csv.source.SAMPLE_BYTES", 16)
-    numbers = [*range(200), 0.5]
+def test_a_job_that_ran_on_a_wrong_guess_counts_once(out, tmp_path):
+    numbers = [*range(60_000), 0.5]
     (tmp_path / "in.csv").write_text("".join(f"{n}\n" for n in ["n", *numbers]))
-    dataset = etl.read_csv(tmp_path / "in.csv", split_size=200)
+    dataset = etl.read_csv(tmp_path / "in.csv", split_size=100_000)
     assert "int64" in repr(dataset)
-    assert out.add(dataset).rows == 201
+    assert out.add(dataset).rows == 60_001
     assert out.numbers() == numbers
 
 

@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from dask.delayed import Delayed
-from dask.task_spec import Task as Node
-from dask.task_spec import TaskRef
 from distributed import Client, Future, KilledWorker, as_completed
 
 from etl.engine.run import stopping
-from etl.engine.run.executor import Call, OnDone
+from etl.engine.run.executor import Call, OnDone, graph_before
 from etl.engine.run.locality import addresses
 from etl.engine.run.partition import Cap
 from etl.errors import EtlError
@@ -59,7 +56,7 @@ class DaskCluster:
         queues: dict[Cap | None, deque[int]] = {}
         in_graph = []
         for index, call in enumerate(calls):
-            if any(isinstance(need, Delayed) for need in call.needs):
+            if call.delayed:
                 in_graph.append(index)
             else:
                 queues.setdefault(call.cap, deque()).append(index)
@@ -71,7 +68,8 @@ class DaskCluster:
 
         try:
             with _explained():
-                for index, future in zip(in_graph, self._compute(calls, in_graph), strict=True):
+                futures = self._compute([calls[index] for index in in_graph])
+                for index, future in zip(in_graph, futures, strict=True):
                     watch(index, future)
                 for cap, queue in queues.items():
                     for _ in range(min(len(queue), cap.size if cap else _IN_FLIGHT)):
@@ -100,16 +98,10 @@ class DaskCluster:
             allow_other_workers=bool(call.hosts),
         )
 
-    def _compute(self, calls: Sequence[Call], indexes: Sequence[int]) -> Any:
+    def _compute(self, calls: Sequence[Call]) -> Any:
         """Submit calls that build on delayed objects as one graph, in which they share tasks."""
-        graph: dict[Any, Any] = {}
-        for call in (calls[index] for index in indexes):
-            for need in call.needs:
-                if need.key not in graph:
-                    graph.update(need.__dask_graph__())
-            graph[call.key] = Node(call.key, call.function, *(TaskRef(n.key) for n in call.needs))
-        keys = [calls[index].key for index in indexes]
-        return self.client.get(graph, keys, sync=False) if keys else []
+        own = {call.key: call.as_task(call.key, call.function) for call in calls}
+        return self.client.get(graph_before(calls) | own, list(own), sync=False) if own else []
 
     def check_workers(self, probe: Callable[[], object]) -> None:
         with _explained():

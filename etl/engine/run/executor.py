@@ -1,8 +1,11 @@
 """What the runner asks of an executor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from dask.delayed import Delayed
+from dask.task_spec import Task, TaskRef
 
 from etl.engine.run.partition import Cap
 
@@ -19,6 +22,23 @@ class Call:
     needs: tuple[Any, ...] = ()
     hosts: tuple[str, ...] = ()
     cap: Cap | None = None
+
+    @property
+    def delayed(self) -> list[Delayed]:
+        """Those of the `needs` that have yet to be computed."""
+        return [need for need in self.needs if isinstance(need, Delayed)]
+
+    def as_task(self, key: str, function: Callable[..., Any]) -> Task:
+        return Task(key, function, *(TaskRef(need.key) for need in self.delayed))
+
+
+def graph_before(calls: Iterable[Call]) -> dict[Any, Any]:
+    """Join the graphs that the calls need. `dask.compute` would take quadratic time for that."""
+    graph: dict[Any, Any] = {}
+    for need in (need for call in calls for need in call.delayed):
+        if need.key not in graph:
+            graph.update(need.__dask_graph__())
+    return graph
 
 
 class Executor(Protocol):

@@ -12,13 +12,15 @@ from etl.write_job import CreateFile
 
 @dataclass
 class RejectFile:
-    """One task's rejected records. The file is made only if there are any."""
+    """One task's rejected records. The file is made only if there are any, and a way to."""
 
-    create: CreateFile
+    create: CreateFile | None
     name: str | None = None
     _stream: BinaryIO | None = None
 
     def add(self, rejected: Rejected) -> None:
+        if self.create is None:
+            return
         if self._stream is None:
             self.name = f"rejected-{uuid.uuid4().hex}"
             self._stream = self.create(self.name)

@@ -1,10 +1,9 @@
 """Run the stages of one job, and keep their receipts."""
 
-import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +23,16 @@ from etl.write_job import CreateFile
 OnReceipt = Callable[[int, Receipt], None]
 
 
+@dataclass(frozen=True)
+class _Stage:
+    """With `keep`, Dask holds each task's payload. It is not `whole` if more will follow."""
+
+    name: str
+    partitions: Sequence[Partition]
+    keep: bool = False
+    whole: bool = True
+
+
 class Runner:
     """Runs stages, each a list of partitions and a consumer that is fused into their tasks.
 
@@ -31,8 +40,6 @@ class Runner:
 
     Attributes
     ----------
-    cleanup
-        Unwound when the job ends, however it ends.
     finished
         Each partition that has run, with its stage's name and the one receipt that counts.
     checks
@@ -44,7 +51,6 @@ class Runner:
     def __init__(self, executor: Executor | None) -> None:
         self.executor = executor
         self.job = uuid.uuid4().hex[:16]
-        self.cleanup = contextlib.ExitStack()
         self.finished: list[tuple[str, Partition, Receipt]] = []
         self.checks: list[Callable[[Runner], object]] = []
         self.create_rejects: CreateFile | None = None
@@ -75,9 +81,8 @@ class Runner:
         Unless the partitions are the `whole` stage, a receipt may be left `deferred`.
         """
         consumer = functools.partial(_without_payload, consume)
-        return self._stage(name, partitions, consumer, False, dict(done or {}), on_receipt, whole)[
-            1
-        ]
+        stage = _Stage(name, partitions, whole=whole)
+        return self._run(stage, consumer, dict(done or {}), on_receipt)[1]
 
     def keep(
         self, name: str, partitions: Sequence[Partition], consume: Consumer
@@ -90,7 +95,7 @@ class Runner:
         """
         if self.lazy:
             return [self.delay(name, partition, consume) for partition in partitions], []
-        return self._stage(name, partitions, consume, True, {}, None, True)
+        return self._run(_Stage(name, partitions, keep=True), consume, {}, None)
 
     def delay(
         self, name: str, partition: Partition, consume: Consumer, *, payload_only: bool = False
@@ -98,7 +103,7 @@ class Runner:
         """Return a partition's task as a delayed (payload, receipt), or as the payload alone."""
         task = Task(self.job, replace(partition, needs=()), consume, Inference())
         function = functools.partial(_payload_of, task) if payload_only else task
-        key = self._key(f"{partition.name}-{name}")
+        key = self._key(partition, name)
         result: Delayed = delayed(function, name=key, traverse=False)(
             *partition.needs, dask_key_name=key
         )
@@ -112,107 +117,88 @@ class Runner:
             for i, item in enumerate(items)
         }
         receipts: dict[int, Receipt] = {}
-        self._execute(name, partitions, tasks, False, receipts.__setitem__)
+        self._execute(_Stage(name, partitions), tasks, receipts.__setitem__)
         return [receipts[i].value for i in range(len(partitions))]
 
     def schema_after(self, step: FunctionStep) -> pa.Schema | None:
         """Return what a step has given in the stages so far."""
         return self._known.seen.get(step.token)
 
-    def check_workers(self, probe: Callable[[], object]) -> None:
-        """Raise one error now if `probe` raises `EtlError` on any worker."""
-        if self.executor:
-            self.executor.check_workers(probe)
-
-    def _stage(
+    def _run(
         self,
-        name: str,
-        partitions: Sequence[Partition],
+        stage: _Stage,
         consume: Consumer,
-        keep: bool,
         receipts: dict[int, Receipt],
         on_receipt: OnReceipt | None,
-        whole: bool,
     ) -> tuple[list[Any], list[Receipt]]:
+        """Run the tasks that lack a receipt, and again those that saw too narrow a schema."""
+
         def note(index: int, receipt: Receipt) -> None:
             receipts[index] = receipt
             if on_receipt and not receipt.deferred:
                 on_receipt(index, receipt)
 
+        indexes = range(len(stage.partitions))
         handles: dict[int, Any] = {}
-        pending = [i for i in range(len(partitions)) if i not in receipts]
-        may_defer = True
+        pending, may_defer = [i for i in indexes if i not in receipts], True
         while True:
-            tasks = {i: self._task(partitions[i], consume, keep, may_defer) for i in pending}
-            handles |= self._execute(name, partitions, tasks, keep, note)
-            pending = self._outdated(partitions, receipts, whole)
-            if whole and not pending:  # A task that still defers has failed, so let it raise.
-                pending, may_defer = [i for i in sorted(receipts) if receipts[i].deferred], False
+            tasks = {i: self._task(stage, i, consume, may_defer) for i in pending}
+            handles |= self._execute(stage, tasks, note)
+            pending = self._outdated(stage, receipts)
+            if stage.whole and not pending:  # A task that still defers has failed, so let it raise.
+                pending, may_defer = [i for i in indexes if receipts[i].deferred], False
             if not pending:
                 break
-        ordered = [receipts[i] for i in range(len(partitions))]
         self.finished += [
-            (name, replace(partition, needs=()), receipt)
-            for partition, receipt in zip(partitions, ordered, strict=True)
+            (stage.name, replace(stage.partitions[i], needs=()), receipts[i]) for i in indexes
         ]
-        return [handles.get(i) for i in range(len(partitions))], ordered
+        return [handles.get(i) for i in indexes], [receipts[i] for i in indexes]
 
-    def _task(self, partition: Partition, consume: Consumer, keep: bool, may_defer: bool) -> Task:
+    def _task(self, stage: _Stage, index: int, consume: Consumer, may_defer: bool) -> Task:
+        partition = stage.partitions[index]
         # A cluster's executor holds the cap itself, but for kept results that Dask recomputes.
-        cap = None if self.client and not keep else partition.cap
+        cap = None if self.client and not stage.keep else partition.cap
         known = self._known.about(function_steps(partition.steps))
         lean = replace(partition, needs=(), cap=cap)
         return Task(self.job, lean, consume, known, self.create_rejects, may_defer)
 
-    def _outdated(
-        self, partitions: Sequence[Partition], receipts: Mapping[int, Receipt], whole: bool
-    ) -> list[int]:
+    def _outdated(self, stage: _Stage, receipts: Mapping[int, Receipt]) -> list[int]:
         """List the tasks whose functions gave a narrower schema than the whole job's."""
-        order = sorted(receipts)
-        for i in order:
-            self._known.absorb(function_steps(partitions[i].steps), receipts[i].inference)
-        if whole and all(
-            receipt.inference.agrees_with(self._known) for receipt in receipts.values()
-        ):
-            for i in order:
-                self._known.adopt_guesses(receipts[i].inference)
-        return [i for i in order if not receipts[i].inference.agrees_with(self._known)]
+        seen = {i: receipts[i].inference for i in sorted(receipts)}
+        for i, inference in seen.items():
+            self._known.absorb(function_steps(stage.partitions[i].steps), inference)
+        if stage.whole and all(each.agrees_with(self._known) for each in seen.values()):
+            for inference in seen.values():
+                self._known.adopt_guesses(inference)
+        return [i for i, inference in seen.items() if not inference.agrees_with(self._known)]
 
     @clean_up_on_sigterm()
-    def _execute(
-        self,
-        name: str,
-        partitions: Sequence[Partition],
-        tasks: Mapping[int, Task],
-        keep: bool,
-        note: OnReceipt,
-    ) -> dict[int, Any]:
+    def _execute(self, stage: _Stage, tasks: Mapping[int, Task], note: OnReceipt) -> dict[int, Any]:
         assert self.executor
-        order = sorted(tasks, key=lambda i: -partitions[i].weight)
-        calls = []
-        for i in order:
-            partition = partitions[i]
-            key = self._key(
-                partition.name if partition.name == name else f"{partition.name}-{name}"
-            )
-            calls.append(Call(key, tasks[i], partition.needs, partition.hosts, partition.cap))
-        bar = ProgressBar(sum(partitions[i].weight or 1 for i in order))
+        order = sorted(tasks, key=lambda i: -stage.partitions[i].weight)
+        partitions = [stage.partitions[i] for i in order]
+        calls = [
+            Call(self._key(each, stage.name), tasks[i], each.needs, each.hosts, each.cap)
+            for i, each in zip(order, partitions, strict=True)
+        ]
+        bar = ProgressBar(sum(each.weight or 1 for each in partitions))
 
         def on_done(position: int, receipt: Receipt) -> None:
             note(order[position], receipt)
             rows = receipt.counters.get(MAP_INPUT_RECORDS, receipt.rows)
-            bar.advance(partitions[order[position]].weight or 1, rows)
+            bar.advance(partitions[position].weight or 1, rows)
 
-        with bar.shown(name, functools.partial(self.executor.rows_in_flight, self.job)):
+        with bar.shown(stage.name, functools.partial(self.executor.rows_in_flight, self.job)):
             try:
-                handles = self.executor.run(calls, on_done, keep=keep)
+                handles = self.executor.run(calls, on_done, keep=stage.keep)
             except BaseException:
                 self.executor.stop(self.job)
                 raise
-        return dict(zip(order, handles, strict=True)) if keep else {}
+        return dict(zip(order, handles, strict=True)) if stage.keep else {}
 
-    def _key(self, name: str) -> str:
+    def _key(self, partition: Partition, stage: str) -> str:
         self._keys += 1
+        name = stage if partition.name == stage else f"{partition.name}-{stage}"
         return f"{name}-{self._keys}-{self.job}"
 
 

@@ -1,9 +1,9 @@
 """What runs on a worker: read one partition, apply its steps, hand the rows on, and retry."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from etl.engine.run.heap import reusing_memory
 from etl.engine.run.locality import is_local
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.rejects import RejectFile
-from etl.errors import EtlError, TransientError
+from etl.errors import EtlError, TransientError, WrongGuessError
 from etl.ops.steps.chain import SchemaWidenedError, Step, run_steps
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
@@ -84,21 +84,18 @@ class Task:
     def _attempt(self, needs: Sequence[Any], inference: Inference) -> tuple[Any, Receipt]:
         inference.guessed.clear()
         receipt = Receipt(inference=inference)
-        rejects = RejectFile(self.create_rejects) if self.create_rejects else None
-        on_reject = rejects.add if rejects else None
-        attempt = Attempt(receipt.counters, receipt.findings, receipt.attachments, on_reject)
+        rejects = RejectFile(self.create_rejects)
+        attempt = Attempt(receipt.counters, receipt.findings, receipt.attachments, rejects.add)
         try:
-            with contextlib.ExitStack() as stack:
-                if rejects:
-                    stack.callback(rejects.close)
-                tables = stack.enter_context(
-                    self._rows(attempt, self.partition.steps, needs, inference)
-                )
-                payload, receipt.value = self.consume(_tallied(tables, receipt))
-        except (SchemaWidenedError, TransientError, stopping.StoppedError):
+            with (
+                closing(rejects),
+                self._rows(attempt, self.partition.steps, needs, inference) as rows,
+            ):
+                payload, receipt.value = self.consume(_tallied(rows, receipt))
+        except (SchemaWidenedError, TransientError, WrongGuessError, stopping.StoppedError):
             raise
         except Exception:
-            steps = self._up_to_unsure_step(inference)
+            steps = self._up_to_untyped_step(inference)
             if not steps:
                 raise
             # The fault may come from a column that has been all NULL so far. Read on to its type.
@@ -106,16 +103,16 @@ class Task:
                 for _ in tables:
                     pass
             return None, Receipt(inference=inference, deferred=True)
-        receipt.rejects = rejects.name if rejects else None
+        receipt.rejects = rejects.name
         return payload, receipt
 
-    def _up_to_unsure_step(self, inference: Inference) -> Sequence[Step]:
+    def _up_to_untyped_step(self, inference: Inference) -> Sequence[Step]:
         for i, step in enumerate(self.partition.steps if self.may_defer else ()):
             if isinstance(step, FunctionStep) and inference.is_unsure_of(step):
                 return self.partition.steps[: i + 1]
         return ()
 
-    @contextlib.contextmanager
+    @contextmanager
     def _rows(
         self, attempt: Attempt, steps: Sequence[Step], needs: Sequence[Any], inference: Inference
     ) -> Iterator[Iterator[pa.Table]]:

@@ -8,11 +8,9 @@ import dask.config
 import dask.local
 import dask.threaded
 from dask.delayed import Delayed
-from dask.task_spec import Task as Node
-from dask.task_spec import TaskRef
 
 from etl.engine.run import stopping
-from etl.engine.run.executor import Call, OnDone
+from etl.engine.run.executor import Call, OnDone, graph_before
 
 
 class Threads:
@@ -35,17 +33,11 @@ class Threads:
 
             return call
 
-        # One plain graph: `dask.compute` takes quadratic time in the number of delayed objects.
-        graph: dict[Any, Any] = {}
-        keys = []
+        graph, keys = graph_before(calls), []
         for index, call in enumerate(calls):
-            delayed = [need for need in call.needs if isinstance(need, Delayed)]
-            for need in delayed:
-                if need.key not in graph:
-                    graph.update(need.__dask_graph__())
             # Of tasks that are equal to Dask, the greatest key starts first.
             keys.append(key := f"{len(calls) - index:09d}-{call.key}")
-            graph[key] = Node(key, reporting(index), *(TaskRef(need.key) for need in delayed))
+            graph[key] = call.as_task(key, reporting(index))
         get = dask.local.get_sync if _synchronous() else dask.threaded.get
         return list(get(graph, keys))
 

@@ -2,64 +2,35 @@
 
 import functools
 import itertools
-import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from etl.formats.base import Format
 from etl.sinks.folder.partitioning import file_schema
-from etl.sinks.folder.parts import Piece, join_pieces, write_pieces
-from etl.storage.base import WritableStore
+from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.write_job import WriteJob
 
 
-@dataclass(frozen=True)
-class PieceWriter:
-    """Writes files into `folder`. `output` is the folder from which they inherit, if it exists."""
-
-    format: Format
-    store: WritableStore
-    folder: str
-    output: str | None
-    partition_by: tuple[str, ...]
-
-    def write(self, tables: Iterator[pa.Table], *, joined: bool) -> list[Piece]:
-        stem = uuid.uuid4().hex  # Each try has its own files, and only the receipt's are published.
-        return write_pieces(
-            tables,
-            self.format,
-            self.store,
-            self.folder,
-            stem,
-            partition_by=self.partition_by,
-            joined=joined,
-            output=self.output,
-        )
-
-    def join(
-        self, job: WriteJob, pieces: list[Piece], count: int, schema: pa.Schema
-    ) -> list[Piece]:
-        """Concatenate, on workers, into `count` files (in each Hive folder, at most so many)."""
-        if self.partition_by and not pieces:
-            return []  # A function that gave no rows has never shown its partition columns.
-        by_folder = defaultdict(list)
-        for piece in pieces:
-            by_folder[piece.folder].append(piece)
-        groups = [
-            group
-            for each in by_folder.values()
-            for group in _balanced(each, count)
-            if group or not self.partition_by
-        ]
-        joining = functools.partial(self._join, file_schema(schema, self.partition_by))
-        return job.map("join", joining, groups)
-
-    def _join(self, schema: pa.Schema, pieces: Sequence[Piece]) -> Piece:
-        stem = uuid.uuid4().hex
-        return join_pieces(pieces, self.format, self.store, self.folder, stem, schema, self.output)
+def join(
+    job: WriteJob, writer: PieceWriter, pieces: list[Piece], count: int, schema: pa.Schema
+) -> list[Piece]:
+    """Concatenate, on workers, into `count` files (in each Hive folder, at most so many)."""
+    if writer.partition_by and not pieces:
+        return []  # A function that gave no rows has never shown its partition columns.
+    by_folder = defaultdict(list)
+    for piece in pieces:
+        by_folder[piece.folder].append(piece)
+    groups = [
+        group
+        for each in by_folder.values()
+        for group in _balanced(each, count)
+        if group or not writer.partition_by
+    ]
+    return job.map(
+        "join", functools.partial(writer.join, file_schema(schema, writer.partition_by)), groups
+    )
 
 
 def _balanced(pieces: Sequence[Piece], count: int) -> list[list[Piece]]:

@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from etl.counters import RESUMED_TASKS
-from etl.formats.base import Format
+from etl.result import Result
 from etl.sinks.folder.contents import UNREPORTED
 from etl.sinks.folder.target import Target
 from etl.source import digest
-from etl.storage.base import WritableStore
 from etl.storage.manifest import FileEntry
 from etl.write_job import Checkpoints
 
@@ -34,16 +33,32 @@ class Outcome:
         files = [dataclasses.asdict(entry) for entry in self.files]
         return json.dumps(vars(self) | {"files": files}).encode()
 
+    def result(self, target: Target) -> Result:
+        url, files = target.store.url, self.files
+        return Result(
+            path=target.url,
+            rows=sum(entry.rows or 0 for entry in files),
+            bytes=sum(entry.bytes for entry in files),
+            files=[url(target.path + ("" if target.single_file else f"/{e.path}")) for e in files],
+            counters=self.counters,
+            consistency=self.consistency,
+            rejected=self.rejected and url(self.rejected),
+        )
+
 
 class CommitNote:
     """The note of one job. It has no `name` if the job is better run again than recognised."""
 
-    def __init__(
-        self, store: WritableStore, path: str, target: Target, format: Format, job: Checkpoints
-    ) -> None:
-        self._store, self._path, self._job = store, path, job
+    def __init__(self, target: Target, job: Checkpoints) -> None:
+        self._store, self._path, self._job = target.store, target.path, job
         self.name: str | None = None
-        output = [format.record(), target.mode, target.parts, target.partition_by, target.key]
+        output = [
+            target.format.record(),
+            target.mode,
+            target.parts,
+            target.partition_by,
+            target.key,
+        ]
         needless = target.single_file or _is_repeatable(job, target)
         self._recipe = None if needless else [job.digest, output]
 

@@ -1,74 +1,22 @@
-"""Look at what is already at a target, and decide whether a job may replace or extend it."""
+"""The output that an append or a merge builds on, and whether new rows fit it."""
 
-import contextlib
-import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from etl.errors import EtlError, SchemaMismatchError
-from etl.formats.base import Foreign, Format
+from etl.formats.base import Foreign
 from etl.formats.registry import format_of_part
 from etl.incremental import Bookmark
 from etl.sinks.folder.contents import Contents
 from etl.sinks.folder.target import Target
 from etl.storage import manifest
-from etl.storage.base import Status, Store
+from etl.storage.base import Status
 from etl.storage.manifest import FileEntry, Manifest
 from etl.values.schema import conform, empty_table, is_alike, widen_type
 
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
-_SAMPLE_BYTES = 64 << 10
-
-
-def check_mode(store: Store, path: str, target: Target) -> Status | None:
-    """Raise if the mode does not allow for what is at the path. Return what is there."""
-    status = store.stat(path)
-    url = store.url(path)
-    if status and target.mode == "error":
-        adding = status.is_dir and not target.single_file
-        more = ', or mode="append" if these rows are not in it yet' if adding else ""
-        raise EtlError(
-            f'{url} exists already. Choose another path, or pass mode="overwrite" to replace '
-            f"it{more}."
-        )
-    if status and not status.is_dir and target.mode != "overwrite":
-        raise EtlError(
-            f'{url} is a file, and mode="{target.mode}" needs an output folder. '
-            "Write to another path."
-        )
-    return status
-
-
-def check_not_input(store: Store, path: str, inputs: Iterable[tuple[str, str]]) -> None:
-    """Raise if overwriting the path would delete an input."""
-    system, real = store.identify(path)
-    for input_system, input_path in inputs:
-        if input_system == system and f"{input_path}/".startswith(f"{real}/"):
-            how = "is" if input_path == real else f"holds {store.url(input_path)}, which is"
-            raise EtlError(
-                f"Will not overwrite {store.url(path)}: it {how} an input of this job. "
-                "Write to another path."
-            )
-
-
-def check_replaceable(store: Store, path: str, found: Contents, *, single_file: bool) -> None:
-    """Raise if an overwrite would have to delete a hidden file that no job wrote."""
-    theirs = list(found.others) if single_file else []
-    if manifest.NAME in found.summaries:
-        with store.open(f"{path}/{manifest.NAME}") as stream:
-            start = stream.read(_SAMPLE_BYTES)
-        with contextlib.suppress(ValueError):  # One of ours may be damaged, or long.
-            record = json.loads(start)
-            if not (isinstance(record, dict) and {"version", "job"} <= record.keys()):
-                theirs.append(manifest.NAME)
-    if theirs:
-        raise EtlError(
-            f'Will not overwrite {store.url(path)}: it holds "{theirs[0]}", which no job wrote '
-            "and which would be lost. Choose another path, or move that out of the way."
-        )
 
 
 @dataclass(frozen=True)
@@ -147,16 +95,14 @@ def _holds(old: pa.DataType, new: pa.DataType) -> bool:
         return False
 
 
-def find_base(
-    store: Store, folder: str, contents: Contents, format: Format, partition_by: tuple[str, ...]
-) -> Base:
+def find_base(target: Target, contents: Contents) -> Base:
     """Describe an output to build on. Raise if these parts would not match its own."""
-    url, found = store.url(folder), contents.parts
-    record = manifest.load(store, folder)
+    url, found, format = target.url, contents.parts, target.format
+    record = manifest.load(target.store, target.path)
     widths: frozenset[int] = frozenset()
     if record:
         schema, files = record.schema, record.files
-        ours = format.record() | {"partition_by": list(partition_by)}
+        ours = format.record() | {"partition_by": list(target.partition_by)}
         theirs = record.format | {"partition_by": list(record.partition_by)}
         for option in ours | theirs:
             if ours.get(option) != theirs.get(option) and option != "compression":
@@ -166,7 +112,7 @@ def find_base(
                     f"is {ours.get(option)!r}. Write it as before, or to another path."
                 )
     else:
-        foreign = _foreign(store, url, found, format, partition_by)
+        foreign = _foreign(target, found)
         schema, widths = foreign.schema, foreign.widths
         files = tuple(FileEntry(name, None, each.size, None) for name, each in found.items())
     names = [*found, *(entry.path for entry in files), *contents.history]
@@ -187,18 +133,17 @@ def check_whole(base: Base, contents: Contents) -> None:
         )
 
 
-def _foreign(
-    store: Store, url: str, found: dict[str, Status], format: Format, partition_by: tuple[str, ...]
-) -> Foreign:
+def _foreign(target: Target, found: dict[str, Status]) -> Foreign:
     """Learn what can be learnt of another tool's output."""
     if not found:
         return Foreign()
-    name = next(iter(found))
-    alike = format_of_part(name) == format.record()["name"] and not partition_by and "/" not in name
-    if alike and (foreign := format.inspect_foreign(store, list(found.values()))):
+    name, format = next(iter(found)), target.format
+    flat = not target.partition_by and "/" not in name
+    alike = flat and format_of_part(name) == format.record()["name"]
+    if alike and (foreign := format.inspect_foreign(target.store, list(found.values()))):
         return foreign
     raise EtlError(
-        f'Cannot add to {url}: another tool wrote "{name}", and there is no telling whether '
+        f'Cannot add to {target.url}: another tool wrote "{name}", and there is no telling whether '
         "new parts would match it. Only text can be added to such text, and Parquet to such "
         "Parquet, without partitions. Convert the output first, with `etl convert`."
     )

@@ -1,17 +1,22 @@
 """Before any row is written: may this job change what is at the target, and will it stay safe?"""
 
+import contextlib
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from etl.errors import EtlError
-from etl.formats.base import Format
-from etl.sinks.folder import commit, contents, existing, permissions
-from etl.sinks.folder.contents import Contents
-from etl.sinks.folder.existing import Base
+from etl.sinks.folder import commit, permissions
+from etl.sinks.folder.contents import Contents, survey
+from etl.sinks.folder.existing import Base, check_whole, find_base
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
+from etl.storage import manifest
 from etl.storage.base import Status, WritableStore
 from etl.storage.staging import PIECES
 from etl.write_job import WriteJob
+
+_SAMPLE_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -23,33 +28,76 @@ class Found:
     base: Base | None = None
 
 
-def check_target(
-    store: WritableStore, path: str, target: Target, format: Format, job: WriteJob
-) -> Found:
+def check_mode(target: Target) -> Status | None:
+    """Raise if the mode does not allow for what is at the path. Return what is there."""
+    status, url = target.store.stat(target.path), target.url
+    if status and target.mode == "error":
+        adding = status.is_dir and not target.single_file
+        more = ', or mode="append" if these rows are not in it yet' if adding else ""
+        raise EtlError(
+            f'{url} exists already. Choose another path, or pass mode="overwrite" to replace '
+            f"it{more}."
+        )
+    if status and not status.is_dir and target.mode != "overwrite":
+        raise EtlError(
+            f'{url} is a file, and mode="{target.mode}" needs an output folder. '
+            "Write to another path."
+        )
+    return status
+
+
+def _check_not_input(target: Target, inputs: Iterable[tuple[str, str]]) -> None:
+    """Raise if overwriting the path would delete an input."""
+    system, real = target.store.identify(target.path)
+    for input_system, input_path in inputs:
+        if input_system == system and f"{input_path}/".startswith(f"{real}/"):
+            how = "is" if input_path == real else f"holds {target.store.url(input_path)}, which is"
+            raise EtlError(
+                f"Will not overwrite {target.url}: it {how} an input of this job. "
+                "Write to another path."
+            )
+
+
+def check_replaceable(target: Target, found: Contents) -> None:
+    """Raise if an overwrite would have to delete a hidden file that no job wrote."""
+    theirs = list(found.others) if target.single_file else []
+    if manifest.NAME in found.summaries:
+        with target.store.open(f"{target.path}/{manifest.NAME}") as stream:
+            start = stream.read(_SAMPLE_BYTES)
+        with contextlib.suppress(ValueError):  # One of ours may be damaged, or long.
+            record = json.loads(start)
+            if not (isinstance(record, dict) and {"version", "job"} <= record.keys()):
+                theirs.append(manifest.NAME)
+    if theirs:
+        raise EtlError(
+            f'Will not overwrite {target.url}: it holds "{theirs[0]}", which no job wrote '
+            "and which would be lost. Choose another path, or move that out of the way."
+        )
+
+
+def check_target(target: Target, job: WriteJob) -> Found:
     """Raise unless the job may write."""
-    status = existing.check_mode(store, path, target)
+    status = check_mode(target)
     if status is None:
         return Found()
     if target.mode == "overwrite":
-        inputs = (each for source in job.sources for each in source.inputs())
-        existing.check_not_input(store, path, inputs)
-        return Found(status, contents.survey(store, path)) if status.is_dir else Found(status)
-    found = contents.survey(store, path, appending=True)
-    base = existing.find_base(store, path, found, format, target.partition_by)
+        _check_not_input(target, (each for source in job.sources for each in source.inputs()))
+        return Found(status, survey(target.store, target.path) if status.is_dir else Contents())
+    found = survey(target.store, target.path, appending=True)
+    base = find_base(target, found)
     if target.mode == "merge":
-        existing.check_whole(base, found)
+        check_whole(base, found)
     return Found(status, found, base.for_functions() if job.schema is None else base)
 
 
 def prepare_to_change(staging: Staging, target: Target, status: Status, found: Contents) -> None:
     """Make sure that nothing of a target that exists will be lost or laid open."""
-    store, path = staging.store, staging.target
     permissions.guard_staging(staging, status, found.folders)
     changed = () if target.mode == "append" else found.folders
     commit.rehearse(staging, status, changed, single_file=target.single_file)
     if target.mode == "overwrite":
-        existing.check_replaceable(store, path, found, single_file=target.single_file)
-    store.place_like(staging.path(PIECES), path)
+        check_replaceable(target, found)
+    target.store.place_like(staging.path(PIECES), target.path)
 
 
 def check_visible(store: WritableStore, folder: str, path: str) -> None:

@@ -70,13 +70,13 @@ class Saved:
     tasks: list[dict[str, Any]]
 
 
-def find(store: WritableStore, path: str, target: Target, folders: Sequence[str]) -> Saved | None:
+def find_saved(target: Target, folders: Sequence[str]) -> Saved | None:
     """Return what the latest of these runs saved, unless nothing of it is left to finish."""
-    saved = next(filter(None, (_load(store, each) for each in reversed(folders))), None)
-    if saved and saved.header["id"] == _last_job(store, path):
+    saved = next(filter(None, (_load(target.store, each) for each in reversed(folders))), None)
+    if saved and saved.header["id"] == _last_job(target):
         if target.mode == "append" and "leaves_note" not in saved.header:
             raise EtlError(
-                f"Cannot resume: an earlier release published a job to {store.url(path)} and was "
+                f"Cannot resume: an earlier release published a job to {target.url} and was "
                 "cut off as it cleared up. If this is that job, its rows are all there. If it is "
                 "another, run it once without resume=True."
             )
@@ -84,9 +84,9 @@ def find(store: WritableStore, path: str, target: Target, folders: Sequence[str]
     return saved if saved and saved.tasks else None
 
 
-def _last_job(store: WritableStore, path: str) -> str | None:
+def _last_job(target: Target) -> str | None:
     try:
-        record = manifest.load(store, path)
+        record = manifest.load(target.store, target.path)
     except TransientError:
         raise
     except EtlError:  # A damaged manifest, which an overwrite replaces.

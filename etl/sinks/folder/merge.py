@@ -7,14 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.errors import EtlError
-from etl.formats.base import Format
+from etl.errors import EtlError, UsageError
 from etl.incremental import Changes, Watermark
 from etl.ops.aggregate import Grouping, group_starts
 from etl.ops.merge import KIND, ROWS_INSERTED, ROWS_REMOVED, ROWS_REPLACED, Kind, Newest, untraced
-from etl.sinks.folder.assemble import PieceWriter
+from etl.sinks.folder import assemble
 from etl.sinks.folder.merge_inputs import EarlierRows, NewRows, ReadKeys
-from etl.sinks.folder.parts import Piece
+from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.sinks.folder.publish import Staged
 from etl.sinks.folder.target import Target
 from etl.source import Source
@@ -25,13 +24,15 @@ from etl.write_job import WriteJob
 _COUNTERS = (ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED)
 
 
-def check(format: Format, key: Sequence[str], schema: pa.Schema | None) -> None:
+def check(target: Target, schema: pa.Schema | None) -> None:
     """Raise for what can be seen to be wrong before any row is read."""
-    from etl.sinks.folder import readback  # it loads every reader, which other writes do without
-
-    readback.check_readable(format)
+    if option := target.format.unreadable_option():
+        raise UsageError(
+            f"A merge reads its output back, and cannot with this {option}. "
+            "Use ASCII separators and end lines with LF, or write Parquet."
+        )
     if schema is not None:
-        Grouping.gathering(key).output_schema(schema)
+        Grouping.gathering(target.key).output_schema(schema)
 
 
 def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
@@ -41,7 +42,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     if _changes_keys(job, new, _changes(staged.watermarks)):
         staged = replace(staged, watermarks=[_as_rekeyed(each) for each in staged.watermarks])
     staged.counters.update(dict.fromkeys(_COUNTERS, 0))
-    inputs, rule = _plan(staged, new, target, writer.format)
+    inputs, rule = _plan(staged, new, target)
     if not (new.plan() or rule.traced_by or (rule.renews_all and len(inputs) > 1)):
         if staged.base:
             return staged
@@ -55,16 +56,12 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     staged.counters.update({name: counted[name] for name in _COUNTERS})
     pieces = [piece for receipt in receipts for piece in receipt]
     if target.joined:
-        pieces = writer.join(job, pieces, target.parts or 1, schema)
+        pieces = assemble.join(job, writer, pieces, target.parts or 1, schema)
     return replace(staged, pieces=pieces, letter="r", rewrites=True)
 
 
-def _plan(
-    staged: Staged, new: NewRows, target: Target, format: Format
-) -> tuple[list[Source[Any]], Newest]:
+def _plan(staged: Staged, new: NewRows, target: Target) -> tuple[list[Source[Any]], Newest]:
     """Return the rows that compete for each key, oldest first, and the rule that picks one."""
-    from etl.sinks.folder import readback
-
     base, schema, key = staged.base, staged.schema, target.key
     changes = _changes(staged.watermarks)
     rule = _rule(base.url if base else "", key, changes)
@@ -72,7 +69,7 @@ def _plan(
         return [new], rule
     if rule.renews_all and not all(each.complete for each in changes):
         raise untraced(base.url, key)
-    earlier = EarlierRows(*readback.reader(target, format, schema), schema, key, base)
+    earlier = EarlierRows.of(target, base, schema)
     if (read := ReadKeys.of(new, changes)).pieces and set(key) <= set(schema.names):
         return [earlier, read, new], replace(rule, traced_by=read.names)
     return [earlier, new], rule

@@ -6,9 +6,10 @@ that may have changed since its receipt was taken.
 
 import itertools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ import pyarrow as pa
 
 from etl import attempt
 from etl.errors import EtlError
+from etl.formats.base import ReadBack
+from etl.formats.options import FileArguments
 from etl.formats.splits import FileSplit
 from etl.incremental import Changes
 from etl.ops.merge import KIND, Kind
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.parts import Piece
+from etl.sinks.folder.target import Target
 from etl.source import Guess, GuessingSource, ParallelMap, Source
 from etl.sources.files.source import FileSource
 from etl.storage.base import WritableStore
@@ -54,9 +58,9 @@ def _keyed(table: pa.Table, key: Sequence[str], what: str) -> pa.Table:
     return table
 
 
-def _with_kind(schema: pa.Schema) -> pa.Schema:
+def _with_kind(fields: Iterable[pa.Field]) -> pa.Schema:
     """Return the schema in the shuffle, where a row that is only a key has NULL elsewhere."""
-    return pa.schema([*(each.with_nullable(True) for each in schema), (KIND, pa.int8())])
+    return pa.schema([*(each.with_nullable(True) for each in fields), (KIND, pa.int8())])
 
 
 def _marked(table: pa.Table, kind: Kind) -> pa.Table:
@@ -81,9 +85,7 @@ class NewRows(Source[Piece]):
 
     @property
     def schema(self) -> pa.Schema:
-        return _with_kind(
-            pa.schema(map(self.columns.field, self.only)) if self.only else self.columns
-        )
+        return _with_kind(map(self.columns.field, self.only or self.columns.names))
 
     def describe(self) -> str:
         return "the new rows"
@@ -94,9 +96,7 @@ class NewRows(Source[Piece]):
     def read(self, split: Piece) -> Iterator[pa.Table]:
         with self.store.open(f"{self.folder}/{split.name}") as stream:
             for batch in pa.ipc.open_stream(stream):
-                table = pa.Table.from_batches([batch])
-                if self.only:
-                    table = table.select(self.only)
+                table = pa.Table.from_batches([batch.select(self.only) if self.only else batch])
                 yield conform(_marked(table, self.kind), self.schema)
 
 
@@ -130,6 +130,14 @@ class EarlierRows(GuessingSource[FileSplit]):
     base: Base
 
     name = "earlier"
+
+    @classmethod
+    def of(cls, target: Target, base: Base, schema: pa.Schema) -> "EarlierRows":
+        names = [name for name in schema.names if name not in target.partition_by]
+        how = target.format.read_back(schema, names)
+        arguments = FileArguments(storage_options=target.storage_options, max_record_size="1GiB")
+        files = FileSource(how.make_reader, target.spelling, arguments, schema=how.schema)
+        return cls(files, partial(_restore, how, schema, names), schema, target.key, base)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "base": replace(self.base, files=(), record=None)}
@@ -184,3 +192,10 @@ class EarlierRows(GuessingSource[FileSplit]):
                 f"Cannot merge into {self.base.url}: {sum(written):,} rows were written to it, "
                 f"but {read:,} read back. Nothing was changed. Check it with `etl verify`."
             )
+
+
+def _restore(how: ReadBack, schema: pa.Schema, names: list[str], table: pa.Table) -> pa.Table:
+    if how.restore is None:
+        return conform(table, schema)
+    columns = [how.restore(f, table[f.name]) if f.name in names else table[f.name] for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)

@@ -3,6 +3,7 @@
 import io
 import itertools
 import posixpath
+import uuid
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -31,98 +32,95 @@ class Piece:
     checksum: str
 
 
-def write_pieces(
-    tables: Iterator[pa.Table],
-    format: Format,
-    store: WritableStore,
-    folder: str,
-    stem: str,
-    *,
-    partition_by: Sequence[str],
-    joined: bool,
-    output: str | None = None,
-) -> list[Piece]:
-    """Write tables, of which there is at least one, as the files `folder/<stem>-<k>`.
+@dataclass(frozen=True)
+class PieceWriter:
+    """Writes pieces into `folder`. `output` is the folder that they will move to, if that exists.
 
-    Without `partition_by` there is one piece. With it, a partition may have several, in row order.
-    With `joined`, the pieces are fit only for `join_pieces`. `output` is the folder that
-    they will move to, if that exists.
+    Each try of a task has files of its own, and only those in its receipt are published.
     """
-    # A function that gave no rows may not have shown its columns, and a partition needs rows.
-    first = next((table for table in tables if table.num_rows or not partition_by), None)
-    if first is None:
-        return []
-    schema = file_schema(first.schema, partition_by)
-    tables = itertools.chain(iter([first]), tables)
-    del first
-    tallies: list[_Tally] = []
+
+    format: Format
+    store: WritableStore
+    folder: str
+    partition_by: tuple[str, ...] = ()
+    output: str | None = None
+
+    def write(self, tables: Iterator[pa.Table], *, joined: bool) -> list[Piece]:
+        """Write tables, of which there is at least one. With `joined`, only `join` can use them.
+
+        Without `partition_by` there is one piece. With it, a folder may have several, in row order.
+        """
+        format, partition_by = self.format, self.partition_by
+        # A function that gave no rows may not have shown its columns, and a partition needs rows.
+        first = next((table for table in tables if table.num_rows or not partition_by), None)
+        if first is None:
+            return []
+        schema = file_schema(first.schema, partition_by)
+        tables = itertools.chain(iter([first]), tables)
+        del first
+        tallies: list[_Tally] = []
+
+        @contextmanager
+        def piece(partition: str) -> Iterator[Write]:
+            def write(table: pa.Table) -> None:
+                tally.rows += table.num_rows
+                write_table(table)
+
+            with self._create(partition) as tally:
+                tallies.append(tally)
+                with format.writer(cast(BinaryIO, tally), schema, joined=joined) as write_table:
+                    yield write
+
+        with ExitStack() as stack:
+            if not partition_by:
+                write = stack.enter_context(piece(""))
+                for table in gathered(filter(len, tables), format.gather_bytes):
+                    write(table)
+                    del table  # Or it would stay in memory while the next is gathered.
+            else:
+                writers: dict[str, tuple[ExitStack, Write]] = {}
+                stack.callback(lambda: _close_all([closer for closer, _ in writers.values()]))
+                for table in gathered(filter(len, tables), _PARTITION_BYTES):
+                    for partition, rows in partitions(table, partition_by):
+                        if partition not in writers:
+                            # Closing the newest keeps the others open when folders take turns.
+                            if len(writers) == _OPEN_FILES:
+                                writers.popitem()[1][0].close()
+                            closer = ExitStack()
+                            writers[partition] = closer, closer.enter_context(piece(partition))
+                        writers[partition][1](rows)
+        return [tally.piece() for tally in tallies]
+
+    def join(self, schema: pa.Schema, pieces: Sequence[Piece]) -> Piece:
+        """Concatenate pieces of one partition, in order, into a new one."""
+
+        def sources() -> Generator[BinaryIO, None, None]:
+            for piece in pieces:
+                if piece.rows:
+                    with self.store.open(f"{self.folder}/{piece.name}") as source:
+                        yield source
+
+        with (
+            self._create(pieces[0].folder if pieces else "") as tally,
+            closing(sources()) as opened,
+        ):
+            tally.rows = sum(piece.rows for piece in pieces)
+            self.format.join(opened, cast(BinaryIO, tally), schema)
+        return tally.piece()
 
     @contextmanager
-    def piece(partition: str) -> Iterator[Write]:
-        def write(table: pa.Table) -> None:
-            tally.rows += table.num_rows
-            write_table(table)
+    def _create(self, partition: str) -> Iterator["_Tally"]:
+        name = uuid.uuid4().hex
+        with self.store.create(f"{self.folder}/{name}", self._home(partition)) as stream:
+            yield _Tally(stream, name, partition)
 
-        name = f"{stem}-{len(tallies)}"
-        with store.create(f"{folder}/{name}", _home(store, output, partition)) as stream:
-            tallies.append(tally := _Tally(stream, name, partition))
-            with format.writer(cast(BinaryIO, tally), schema, joined=joined) as write_table:
-                yield write
-
-    with ExitStack() as stack:
-        if not partition_by:
-            write = stack.enter_context(piece(""))
-            for table in gathered(filter(len, tables), format.gather_bytes):
-                write(table)
-                del table  # or it would stay in memory while the next is gathered
-        else:
-            writers: dict[str, tuple[ExitStack, Write]] = {}
-            stack.callback(lambda: _close_all([closer for closer, _ in writers.values()]))
-            for table in gathered(filter(len, tables), _PARTITION_BYTES):
-                for partition, rows in partitions(table, partition_by):
-                    if partition not in writers:
-                        # Closing the newest keeps the others open when partitions come in turns.
-                        if len(writers) == _OPEN_FILES:
-                            writers.popitem()[1][0].close()
-                        closer = ExitStack()
-                        writers[partition] = closer, closer.enter_context(piece(partition))
-                    writers[partition][1](rows)
-    return [tally.piece() for tally in tallies]
-
-
-def join_pieces(
-    pieces: Sequence[Piece],
-    format: Format,
-    store: WritableStore,
-    folder: str,
-    stem: str,
-    schema: pa.Schema,
-    output: str | None = None,
-) -> Piece:
-    """Concatenate pieces of one partition, in order, into the new file `folder/<stem>-0`."""
-
-    def sources() -> Generator[BinaryIO, None, None]:
-        for piece in pieces:
-            if piece.rows:
-                with store.open(f"{folder}/{piece.name}") as source:
-                    yield source
-
-    name, partition = f"{stem}-0", pieces[0].folder if pieces else ""
-    home = _home(store, output, partition)
-    with store.create(f"{folder}/{name}", home) as stream, closing(sources()) as opened:
-        tally = _Tally(stream, name, partition)
-        tally.rows = sum(piece.rows for piece in pieces)
-        format.join(opened, cast(BinaryIO, tally), schema)
-    return tally.piece()
-
-
-def _home(store: WritableStore, output: str | None, partition: str) -> str | None:
-    """Return the folder from which a part inherits: its partition's, or the nearest above it."""
-    while output and partition:
-        if store.stat(f"{output}/{partition}"):
-            return f"{output}/{partition}"
-        partition = posixpath.dirname(partition)
-    return output
+    def _home(self, partition: str) -> str | None:
+        """Return the folder from which a part inherits: its partition's, or the nearest above."""
+        while self.output and partition:
+            if self.store.stat(home := f"{self.output}/{partition}"):
+                return home
+            partition = posixpath.dirname(partition)
+        return self.output
 
 
 def checksum(stream: BinaryIO) -> str:

@@ -10,13 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from etl.counters import BYTES_WRITTEN, RESUMED_TASKS
-from etl.formats.base import Format
 from etl.incremental import Watermark, advanced, files_of
 from etl.result import Result
-from etl.sinks.folder import assemble, commit, existing, permissions
+from etl.sinks.folder import assemble, commit, permissions
 from etl.sinks.folder.commit_note import Outcome
 from etl.sinks.folder.contents import SUCCESS, survey
-from etl.sinks.folder.existing import Base
+from etl.sinks.folder.existing import Base, check_whole
+from etl.sinks.folder.guards import check_mode, check_replaceable
 from etl.sinks.folder.parts import Piece
 from etl.sinks.folder.rejects import gather_rejects, rejects_path
 from etl.sinks.folder.staging import Staging
@@ -46,15 +46,13 @@ class Staged:
     rewrites: bool = False
 
 
-def publish(
-    staging: Staging, target: Target, format: Format, staged: Staged, note: str | None
-) -> Result:
+def publish(staging: Staging, target: Target, staged: Staged, note: str | None) -> Result:
     """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
     job, base, summary = staged.job, staged.base, staged.job.result()
     extended = None if staged.rewrites else base
     pieces = [piece for piece in staged.pieces if piece.rows or extended is None]
     first = extended.next_number if extended else 0
-    names = assemble.part_names(pieces, staged.letter, first, format, staged.header["id"])
+    names = assemble.part_names(pieces, staged.letter, first, target.format, staged.header["id"])
     files = tuple(FileEntry(names[p.name], p.rows, p.bytes, p.checksum) for p in pieces)
     counters = staged.counters.copy()
     counters[BYTES_WRITTEN] = sum(piece.bytes for piece in pieces)
@@ -68,22 +66,18 @@ def publish(
         "files": len(files),
     }
     record = Manifest(
-        format.record(),
+        target.format.record(),
         staged.schema,
         target.partition_by,
         (extended.files if extended else ()) + files,
         about,
         advanced(base.bookmarks if base else (), staged.watermarks),
     )
-    store = staging.store
-    status = existing.check_mode(store, staging.target, target)
+    status = check_mode(target)
     replaced = status if target.mode == "overwrite" else None
-    output = staging.target if status and status.is_dir and not target.single_file else None
-    rejects = gather_rejects(store, staging.path(PIECES), job.rejects(), output)
-    number = base.next_number if base else 0
-    rejected = rejects and rejects_path(
-        staging.target, single_file=target.single_file, number=number
-    )
+    output = target.path if status and status.is_dir and not target.single_file else None
+    rejects = gather_rejects(staging, job.rejects(), output)
+    rejected = rejects and rejects_path(target, base.next_number if base else 0)
     tasks = len(summary.tasks) + counters[RESUMED_TASKS]
     outcome = Outcome(files, counters, summary.consistency, rejected, tasks)
     if target.single_file:
@@ -97,17 +91,15 @@ def publish(
             small |= {note: outcome.encode()} if note else {}
             names |= commit.stage_files(staging, small, output)
             _commit_folder(staging, replaced, staged, names, record)
-    return replace(result(staging, target, outcome), last_value=summary.last_value)
+    return replace(outcome.result(target), last_value=summary.last_value)
 
 
 def _commit_file(
     staging: Staging, target: Target, replaced: Status | None, piece: str, *, rejects: str | None
 ) -> None:
-    store, beside = staging.store, rejects_path(staging.target, single_file=True)
+    store, beside = target.store, rejects_path(target)
     if replaced and replaced.is_dir:
-        existing.check_replaceable(
-            store, replaced.path, survey(store, replaced.path), single_file=True
-        )
+        check_replaceable(target, survey(store, target.path))
     if rejects:
         staged = staging.path(f"{PIECES}/{rejects}")
         if replaced:
@@ -136,24 +128,9 @@ def _commit_folder(
     if base is None:
         removed = found.outdated((), names.values())
     elif staged.rewrites:
-        existing.check_whole(base, found)
+        check_whole(base, found)
         kept = {*found.history, *(f"{BOOKMARKS}/{name}" for name in needed & present)}
         removed = found.outdated(kept, names.values())
     else:
         removed = found.outdated_by_append()
     commit.update_folder(staging, names, found, removed)
-
-
-def result(staging: Staging, target: Target, outcome: Outcome) -> Result:
-    """Describe what a job published."""
-    url, path, files = staging.store.url, staging.target, outcome.files
-    return Result(
-        path=url(path),
-        rows=sum(entry.rows or 0 for entry in files),
-        bytes=sum(entry.bytes for entry in files),
-        files=[url(path if target.single_file else f"{path}/{entry.path}") for entry in files],
-        counters=outcome.counters,
-        seconds=0.0,
-        consistency=outcome.consistency,
-        rejected=outcome.rejected and url(outcome.rejected),
-    )

@@ -8,17 +8,15 @@ from collections.abc import Sequence
 
 from etl.errors import EtlError
 from etl.sinks.folder.staging import Staging
-from etl.storage.base import WritableStore
+from etl.sinks.folder.target import Target
 from etl.storage.staging import PIECES
 
 
-def gather_rejects(
-    store: WritableStore, folder: str, names: Sequence[str], output: str | None
-) -> str | None:
+def gather_rejects(staging: Staging, names: Sequence[str], output: str | None) -> str | None:
     """Concatenate the tasks' files of rejected records, and return the new piece's name."""
     if not names:
         return None
-    name = f"rejected-{uuid.uuid4().hex}"
+    store, folder, name = staging.store, staging.path(PIECES), f"rejected-{uuid.uuid4().hex}"
     with store.create(f"{folder}/{name}", output) as sink:
         for each in names:
             with store.open(f"{folder}/{each}") as stream:
@@ -26,10 +24,10 @@ def gather_rejects(
     return name
 
 
-def rejects_path(target: str, *, single_file: bool, number: int = 0) -> str:
-    if not single_file:
-        return f"{target}/_rejected-{number:05d}.jsonl"
-    parent, name = posixpath.split(target)
+def rejects_path(target: Target, number: int = 0) -> str:
+    if not target.single_file:
+        return f"{target.path}/_rejected-{number:05d}.jsonl"
+    parent, name = posixpath.split(target.path)
     return posixpath.join(parent, f"_{name}.rejected.jsonl")
 
 

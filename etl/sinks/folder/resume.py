@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from etl.errors import cannot_resume
-from etl.formats.base import Format
 from etl.sinks.folder.journal import Journal, Saved
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
@@ -19,21 +18,20 @@ class Resume:
     """`saved` is the earlier run that is to be finished, until this one has taken it over."""
 
     target: Target
-    format: Format
     saved: Saved | None = None
     _journal: Journal | None = None
 
     def plan(self, job: Checkpoints) -> dict[str, Any]:
         """Plan the job, or give it the saved plan. Return the journal's header."""
-        target = self.target
-        output = [self.format.record(), target.joined, target.partition_by, target.mode, target.key]
+        target, format = self.target, self.target.format.record()
+        output = to_record([format, target.joined, target.partition_by, target.mode, target.key])
         if self.saved:
-            if to_record(output) != self.saved.header["fingerprint"]["output"]:
+            if output != self.saved.header["fingerprint"]["output"]:
                 raise cannot_resume("the output options have")
             job.restore(self.saved.header, self.saved.tasks)
             return self.saved.header
         header = job.header()
-        header["fingerprint"]["output"] = to_record(output)
+        header["fingerprint"]["output"] = output
         return header | {"id": uuid.uuid4().hex, "leaves_note": True}
 
     def start_staging(self, staging: Staging) -> None:

@@ -10,24 +10,23 @@ import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS
 from etl.errors import EtlError, UsageError
-from etl.formats.base import Format
 from etl.incremental import Destination
 from etl.ops.merge import ROWS_INSERTED
 from etl.result import Result
 from etl.sink import Sink
-from etl.sinks.folder import contents, existing, guards, journal, merge, publish
-from etl.sinks.folder.assemble import PieceWriter
+from etl.sinks.folder import assemble, guards, merge, publish
 from etl.sinks.folder.commit_note import CommitNote
+from etl.sinks.folder.contents import check_outside_tables
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.fence import Fence
+from etl.sinks.folder.journal import find_saved
 from etl.sinks.folder.merge_inputs import stage_new_rows
 from etl.sinks.folder.partitioning import file_schema
-from etl.sinks.folder.parts import Piece
+from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.sinks.folder.publish import Staged
 from etl.sinks.folder.rejects import all_rejected
 from etl.sinks.folder.resume import Resume
 from etl.sinks.folder.target import Target
-from etl.storage import resolve_writable
 from etl.storage.base import WritableStore
 from etl.storage.manifest import BOOKMARKS
 from etl.storage.staging import PIECES
@@ -39,19 +38,15 @@ _WritePieces = Callable[[Iterator[pa.Table]], list[Piece]]
 class FolderSink(Sink[list[Piece]]):
     """One write of a folder of parts, or of a single file."""
 
-    def __init__(self, target: Target, format: Format) -> None:
-        self._target, self._format = target, format
-        self._store, path = resolve_writable(target.path, target.storage_options)
-        # With the real path, a link to the output stays a link and all spellings meet one fence.
-        self._path = self._store.identify(path)[1]
-        self._fence = Fence(self._store, self._path)
-        self._resume = Resume(target, format)
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._fence, self._resume = Fence(target.store, target.path), Resume(target)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_write": self._write, "_store": self._store, "_path": self._path}
+        return {"_target": self._target, "_write": self._write}
 
     def describe(self) -> str:
-        return self._store.url(self._path)
+        return self._target.url
 
     @contextmanager
     def session(self, job: WriteJob) -> Iterator[Result | None]:
@@ -66,23 +61,22 @@ class FolderSink(Sink[list[Piece]]):
 
     def _look_back(self) -> Result | None:
         """Check the mode. To resume, find what an earlier run left, or what it has published."""
-        store, path, target, fence = self._store, self._path, self._target, self._fence
-        check_mode = functools.partial(existing.check_mode, store, path, target)
-        if not target.resume:
-            check_mode()
-        self._note = note = CommitNote(store, path, target, self._format, self._job.checkpoints)
+        target, fence = self._target, self._fence
+        self._note = note = CommitNote(target, self._job.checkpoints)
         if target.resume:
-            fence.claim_unless_refused(lambda: note.any_is_there() or check_mode())
+            fence.claim_unless_refused(lambda: note.any_is_there() or guards.check_mode(target))
+        else:
+            guards.check_mode(target)
         if target.mode != "error":
-            contents.check_outside_tables(store, path)
+            check_outside_tables(target.store, target.path)
         if not target.resume:
             return None
         if outcome := note.load():
             fence.claim().start()
-            return publish.result(fence.claim(), target, outcome)
-        check_mode()
+            return outcome.result(target)
+        guards.check_mode(target)
         if self._job.checkpoints.resumable:
-            self._resume.saved = journal.find(store, path, target, fence.claim().earlier)
+            self._resume.saved = find_saved(target, fence.claim().earlier)
         return None
 
     def destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
@@ -92,7 +86,7 @@ class FolderSink(Sink[list[Piece]]):
         return self._destination(f"{(self._resume.saved or staging).folder}/{PIECES}")
 
     def _destination(self, pieces: str) -> Destination:
-        store, path, base = self._store, self._path, self._check_target().base
+        store, path, base = self._target.store, self._target.path, self._check_target().base
         last_job = base.record.job if base and base.record else {"sources": [], "counters": {}}
         return Destination(
             url=self.describe(),
@@ -107,7 +101,7 @@ class FolderSink(Sink[list[Piece]]):
         )
 
     def begin(self, job: WriteJob) -> None:
-        store, path, target = self._store, self._path, self._target
+        store, path, target = self._target.store, self._target.path, self._target
         self._check_schema()
         self._header = self._resume.plan(job.checkpoints)
         self._note.name_after_plans()
@@ -116,17 +110,15 @@ class FolderSink(Sink[list[Piece]]):
         self._resume.start_staging(staging)
         if found.status:
             guards.prepare_to_change(staging, target, found.status, found.contents)
-        if (
-            self._note.name in found.contents.history
-        ):  # The same job runs again, so that run is over.
-            self._note.remove()
+        if self._note.name in found.contents.history:
+            self._note.remove()  # The same job runs once more, so that run is over.
         job.check_workers(functools.partial(guards.check_visible, store, staging.folder, path))
         self._resume.open_journal(job.checkpoints, staging, self._header)
 
         pieces = staging.path(PIECES)
         job.save_rejects(functools.partial(_create, store, pieces, None))
         output = path if found.status and found.status.is_dir and not target.single_file else None
-        self._writer = PieceWriter(self._format, store, pieces, output, target.partition_by)
+        self._writer = PieceWriter(target.format, store, pieces, target.partition_by, output)
         self._base = found.base
         tasks, self._reduces = job.last_stage()
         self._joined = target.joined and (tasks > 1 or not target.single_file) and not target.key
@@ -159,13 +151,13 @@ class FolderSink(Sink[list[Piece]]):
             except UsageError:
                 self._resume.give_up()
                 raise
-        return publish.publish(staging, target, self._format, staged, self._note.name)
+        return publish.publish(staging, target, staged, self._note.name)
 
     def _staged(self, pieces: list[Piece]) -> Staged:
         job, base, counters = self._job, self._base, self._job.result().counters
         schema = job.schema if base is None or base.schema is None else base.schema
         if self._joined:
-            pieces = self._writer.join(job, pieces, self._target.parts or 1, schema)
+            pieces = assemble.join(job, self._writer, pieces, self._target.parts or 1, schema)
         if base and job.watermarks and not self._target.key and not counters[MAP_INPUT_RECORDS]:
             pieces = []  # No row was read, though a groupby without keys makes a row of nothing.
         # An empty output's schema may be a function's guess, so the first rows replace its parts.
@@ -199,12 +191,12 @@ class FolderSink(Sink[list[Piece]]):
 
     def _check_schema(self) -> None:
         if (schema := self._job.schema) is not None:
-            self._format.check(file_schema(schema, self._target.partition_by))
+            self._target.format.check(file_schema(schema, self._target.partition_by))
         if self._target.key:
-            merge.check(self._format, self._target.key, schema)
+            merge.check(self._target, schema)
 
     def _check_target(self) -> guards.Found:
-        return guards.check_target(self._store, self._path, self._target, self._format, self._job)
+        return guards.check_target(self._target, self._job)
 
 
 def _fitted(base: Base, write: _WritePieces, tables: Iterator[pa.Table]) -> list[Piece]:

@@ -1,19 +1,43 @@
 """Where a job writes, and how: the options that every format shares."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
-from etl.errors import UsageError, unknown
+from etl.errors import UsageError, require_known
+from etl.formats.base import Format
+from etl.storage import resolve_writable
+from etl.storage.base import WritableStore
+from etl.values.schema import as_names
 
 Mode = Literal["error", "overwrite", "append", "merge"]
 
 
+class WriteArguments(TypedDict, total=False):
+    """The keyword arguments of every file writer."""
+
+    mode: Mode
+    single_file: bool
+    parts: int | None
+    partition_by: str | Sequence[str] | None
+    key: str | Sequence[str] | None
+    resume: bool
+    storage_options: Mapping[str, Any] | None
+
+
 @dataclass(frozen=True)
 class Target:
-    """The checked arguments of a write."""
+    """The checked arguments of a write.
 
-    path: str = field(repr=False)
+    `path` is the real one, so that a link to the output stays a link and all spellings meet one
+    fence. `spelling` is the user's.
+    """
+
+    store: WritableStore
+    path: str
+    spelling: str = field(repr=False)
+    format: Format
     mode: Mode = "error"
     single_file: bool = False
     parts: int | None = None
@@ -22,11 +46,22 @@ class Target:
     resume: bool = False
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        if not self.path:
+    @classmethod
+    def of(
+        cls, path: str | os.PathLike[str], format: Format, arguments: WriteArguments
+    ) -> "Target":
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"The output must be a path or URL, not a {type(path).__name__}.")
+        if not (spelling := os.fspath(path)):
             raise UsageError("The output path is empty. Name a folder to write.")
-        if self.mode not in get_args(Mode):
-            raise UsageError(unknown("mode", str(self.mode), get_args(Mode)))
+        require_known("option", arguments, WriteArguments.__annotations__)
+        given: dict[str, Any] = dict(arguments)
+        given |= {option: as_names(given.get(option)) for option in ("partition_by", "key")}
+        store, name = resolve_writable(spelling, given.get("storage_options"))
+        return cls(store, store.identify(name)[1], spelling, format, **given)
+
+    def __post_init__(self) -> None:
+        require_known("mode", [self.mode], get_args(Mode))
         if self.parts is not None and (not isinstance(self.parts, int) or self.parts < 1):
             raise UsageError(f"parts= must be a whole number from 1, not {self.parts!r}.")
         if self.single_file and (self.partition_by or self.parts not in (None, 1)):
@@ -35,6 +70,10 @@ class Target:
             raise UsageError(f'mode="{self.mode}" needs a folder: leave out single_file.')
         if (self.mode == "merge") != bool(self.key):
             raise UsageError('mode="merge" and key= go together: the key says which rows match.')
+
+    @property
+    def url(self) -> str:
+        return self.store.url(self.path)
 
     @property
     def joined(self) -> bool:

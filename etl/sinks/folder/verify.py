@@ -1,10 +1,15 @@
 """Check an output against its manifest."""
 
+import functools
+import time
+from collections import Counter
 from collections.abc import Iterator
 
 from etl.errors import EtlError
+from etl.result import Result
 from etl.sinks.folder.contents import SUCCESS, is_hidden
 from etl.sinks.folder.parts import checksum
+from etl.source import ParallelMap
 from etl.storage import manifest
 from etl.storage.base import Store
 from etl.storage.manifest import FileEntry, Manifest
@@ -13,7 +18,30 @@ from etl.storage.staging import explain_missing
 _SHOWN = 20
 
 
-def load(store: Store, path: str) -> Manifest:
+def verify_folder(store: Store, path: str, parallel_map: ParallelMap) -> Result:
+    """Raise unless every part is as the manifest says, and there are no others."""
+    started, record = time.time(), _load(store, path)
+    faults, unread = _compare_listing(store, path, record)
+    faults += filter(None, parallel_map(functools.partial(_compare_bytes, store, path), unread))
+    if faults:
+        lines = faults[:_SHOWN] + [f"and {len(faults) - _SHOWN:,} more"] * (len(faults) > _SHOWN)
+        listed = "".join(f"\n  {line}" for line in lines)
+        raise EtlError(
+            f"{store.url(path)} does not match its manifest:{listed}\n"
+            "Restore those files, or write the output again."
+        )
+    return Result(
+        path=store.url(path),
+        rows=sum(entry.rows or 0 for entry in record.files),
+        bytes=sum(entry.bytes for entry in record.files),
+        files=[store.url(f"{path}/{entry.path}") for entry in record.files],
+        counters=Counter(),
+        seconds=time.time() - started,
+        consistency=record.job["consistency"],
+    )
+
+
+def _load(store: Store, path: str) -> Manifest:
     """Return an output's manifest, or say why there is none."""
     url = store.url(path)
     status = store.stat(path)
@@ -28,7 +56,9 @@ def load(store: Store, path: str) -> Manifest:
     return record
 
 
-def compare_listing(store: Store, path: str, record: Manifest) -> tuple[list[str], list[FileEntry]]:
+def _compare_listing(
+    store: Store, path: str, record: Manifest
+) -> tuple[list[str], list[FileEntry]]:
     """Return the faults that a listing shows, and the parts whose bytes remain to be checked."""
     sizes = dict(_sizes(store, path))
     faults = [] if store.stat(f"{path}/{SUCCESS}") else [f"{SUCCESS} is missing"]
@@ -56,18 +86,8 @@ def _sizes(store: Store, folder: str, prefix: str = "") -> Iterator[tuple[str, i
             yield prefix + status.name, status.size
 
 
-def compare_bytes(store: Store, path: str, entry: FileEntry) -> str | None:
+def _compare_bytes(store: Store, path: str, entry: FileEntry) -> str | None:
     """Read one part, and return its fault if it has one."""
     with store.open(f"{path}/{entry.path}") as stream:
         same = checksum(stream) == entry.checksum
     return None if same else f"{entry.path} is altered: its checksum differs"
-
-
-def raise_for(store: Store, path: str, faults: list[str]) -> None:
-    if faults:
-        lines = faults[:_SHOWN] + [f"and {len(faults) - _SHOWN:,} more"] * (len(faults) > _SHOWN)
-        listed = "".join(f"\n  {line}" for line in lines)
-        raise EtlError(
-            f"{store.url(path)} does not match its manifest:{listed}\n"
-            "Restore those files, or write the output again."
-        )

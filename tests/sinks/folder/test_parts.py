@@ -39,10 +39,9 @@ def store():
 
 @pytest.fixture
 def write(store, tmp_path):
-    def write(tables, format=None, stem="a", partition_by=(), joined=False):
-        options = {"partition_by": partition_by, "joined": joined}
-        format = format or Lines(Text())
-        return parts.write_pieces(iter(tables), format, store, str(tmp_path), stem, **options)
+    def write(tables, format=None, partition_by=(), joined=False):
+        writer = parts.PieceWriter(format or Lines(Text()), store, str(tmp_path), partition_by)
+        return writer.write(iter(tables), joined=joined)
 
     return write
 
@@ -59,16 +58,13 @@ def test_a_piece_describes_its_file(write, tmp_path, format):
 def test_no_rows_give_one_piece_but_no_partition(write):
     empty = pa.table({"k": [1], "a": [1]})[:0]
     assert [piece.rows for piece in write([empty])] == [0]
-    assert write([empty], stem="b", partition_by=["k"]) == []
+    assert write([empty], partition_by=["k"]) == []
 
 
 def test_joined_csv_has_one_header(write, store, tmp_path):
     table, format = pa.table({"a": [1, 2]}), Lines(Csv())
-    pieces = [
-        write([rows], format, stem, joined=True)[0]
-        for stem, rows in [("x", table), ("y", table[1:])]
-    ]
-    joined = parts.join_pieces(pieces, format, store, str(tmp_path), "j", table.schema)
+    pieces = [write([rows], format, joined=True)[0] for rows in (table, table[1:])]
+    joined = parts.PieceWriter(format, store, str(tmp_path)).join(table.schema, pieces)
     assert ((tmp_path / joined.name).read_text(), joined.rows) == ("a\n1\n2\n2\n", 3)
 
 
