@@ -8,8 +8,8 @@ from typing import BinaryIO
 from etl.errors import EtlError
 from etl.storage.access import Access
 
-PASSING = ".etl-new-"
-"""How the name starts of an empty file or folder that is made in one place and moved at once."""
+TEMPORARY_PREFIX = ".etl-new-"
+"""Starts the name of an empty file or folder that is made in one place and moved at once."""
 
 
 class MissingPathError(EtlError):
@@ -129,14 +129,14 @@ class WritableStore(Store):
     def copy_attributes(self, source: str, target: str) -> None:
         """Give a new file the extended attributes and storage policy of the one it replaces."""
 
-    def place_like(self, folder: str, model: str) -> None:
+    def inherit_storage_policy(self, folder: str, model: str) -> None:
         """Have new files in `folder` stored on the kind of disk that `model` asks for."""
 
-    def hindrance(self, folder: str) -> str | None:
+    def why_unmovable(self, folder: str) -> str | None:
         """Say why a folder's files could not be moved away and back, and what to do about it."""
         return None
 
 
-def passing_path(folder: str) -> str:
+def temporary_path(folder: str) -> str:
     """Return a new, hidden path in a folder, for something that is moved on at once."""
-    return f"{folder}/{PASSING}{uuid.uuid4().hex}"
+    return f"{folder}/{TEMPORARY_PREFIX}{uuid.uuid4().hex}"

@@ -14,7 +14,13 @@ from typing import Any, BinaryIO
 from etl.errors import EtlError
 from etl.storage import posix_acl
 from etl.storage.access import Access
-from etl.storage.base import MissingPathError, PathExistsError, Status, WritableStore, passing_path
+from etl.storage.base import (
+    MissingPathError,
+    PathExistsError,
+    Status,
+    WritableStore,
+    temporary_path,
+)
 
 BLOCK_SIZE = 32 * 2**20  # What Hadoop's local filesystem reports.
 
@@ -59,7 +65,7 @@ class LocalStore(WritableStore):
             return io.BufferedReader(_File(path, "r"))
 
     def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
-        first = passing_path(inherit_from) if inherit_from else path
+        first = temporary_path(inherit_from) if inherit_from else path
         with _faults("create", first):
             file = _File(first, "x")
         if inherit_from:

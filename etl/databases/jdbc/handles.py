@@ -119,7 +119,7 @@ class Scope:
         test = _handles().explicitCastArguments(test, signature)
         return _handles().guardWithTest(test, then.asType(otherwise.type()), otherwise)
 
-    def attempt(self, first: Expression, second: Expression) -> Expression:
+    def try_catch(self, first: Expression, second: Expression) -> Expression:
         """Return the value of `first`, or if that throws, of `second`."""
         failure = _class("java.lang.Throwable")
         handler = _handles().dropArguments(second.asType(first.type()), 0, failure)

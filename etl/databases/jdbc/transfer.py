@@ -155,7 +155,7 @@ def _value(scope: Scope, getter: Getter, place: int) -> Expression:
     # A driver that refuses once is not asked again, since each refusal costs an exception.
     legacy = scope.variables()[-1]
     give_up = scope.call(f"{_FLAG}.set(boolean)", legacy, scope.constant(True))
-    either = scope.attempt(modern, scope.after(give_up, value))
+    either = scope.try_catch(modern, scope.after(give_up, value))
     return scope.choose(scope.call(f"{_FLAG}.get()", legacy), value, either)
 
 

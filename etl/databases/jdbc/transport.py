@@ -72,7 +72,7 @@ class Jdbc(Transport):
 
     def is_exact(self, value: Any) -> bool:
         # A shifted bound could pass the next one, and pages would overlap.
-        return not old_calendar.is_doubtful(value)
+        return not old_calendar.may_be_shifted(value)
 
     def read(self, reading: Reading) -> Batches:
         reading = reading.unparsed() if self.cursors.rewrites_text else reading
@@ -82,7 +82,7 @@ class Jdbc(Transport):
             try:
                 unchecked = cursor.calendar_places()
                 for arrays in cursor.batches():
-                    for place in [p for p in unchecked if old_calendar.has_doubt(arrays[p])]:
+                    for place in [p for p in unchecked if old_calendar.reaches_gap(arrays[p])]:
                         self._require_unshifted(reading, place, cursor.fields[place])
                         unchecked.remove(place)
                     yield arrays
@@ -92,14 +92,14 @@ class Jdbc(Transport):
                     raw(reading.connection).cancel()
 
     def _require_unshifted(self, reading: Reading, place: int, described: Field) -> None:
-        """Ask for the last value before the doubtful days. If it comes as one, it is shifted."""
+        """Ask for the last value before 15 October 1582. If a later one comes, it is shifted."""
         link, sql, column = raw(reading.connection), reading.sql, reading.columns[place]
         name, running = sql.quote(column.name), link.running
         where = (*reading.rows.where, sql.compare(column, "<", old_calendar.first_day(described)))
         last = sql.render(Select(reading.rows.source, (f"MAX({name})",), where))
         latest = reading.connection.exec_driver_sql(last).scalar()
         link.running = running
-        if old_calendar.is_doubtful(latest):
+        if old_calendar.may_be_shifted(latest):
             raise EtlError(
                 f'{self.address}, column "{column.name}": it holds a day from 5 to 14 October '
                 "1582, which this driver turns into one ten days later. Read it as text, with "

@@ -115,13 +115,13 @@ class _Receiver(io.RawIOBase):
 
     def __init__(self) -> None:
         self.chunks: queue.Queue[bytes | BaseException | None] = queue.Queue(maxsize=1)
-        self.wanted = True
+        self.is_wanted = True
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        if self.wanted:
+        if self.is_wanted:
             self.chunks.put(bytes(data))
         return len(data)
 
@@ -150,7 +150,7 @@ def _chunks(
             raise item
     finally:
         if isinstance(item, bytes):
-            receiver.wanted = False
+            receiver.is_wanted = False
             with suppress(Exception):  # A dead connection has nothing to cancel.
                 cancel()
             while isinstance(receiver.chunks.get(), bytes):

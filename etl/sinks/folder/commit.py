@@ -11,7 +11,7 @@ from etl.errors import EtlError, TransientError
 from etl.sinks.folder import permissions
 from etl.sinks.folder.contents import Contents
 from etl.sinks.folder.staging import UNDO, Staging, folders_of
-from etl.storage.base import MissingPathError, Status, WritableStore, passing_path
+from etl.storage.base import MissingPathError, Status, WritableStore, temporary_path
 from etl.storage.staging import EARLIER, FOLDER, NEW, PIECES, REMOVED, REPLACED
 
 _RENAMES_AT_ONCE = 8  # each waits for a NameNode's disk
@@ -46,24 +46,24 @@ def rehearse(
         paths = [existing.path, *(f"{existing.path}/{name}" for name in folders)]
         _for_each(lambda path: _check_movable(staging, path), paths)
     if single_file or not existing.is_dir:
-        store.mkdir(trial := passing_path(staging.path(PIECES)))
+        store.mkdir(trial := temporary_path(staging.path(PIECES)))
         permissions.take_over(store, existing, trial, is_dir=True)
         store.delete_if_empty(trial)
 
 
 def _check_movable(staging: Staging, folder: str) -> None:
-    store, trial = staging.store, passing_path(folder)
+    store, trial = staging.store, temporary_path(folder)
 
     def refuse(reason: str) -> EtlError:
         return EtlError(f"Will not change {store.url(folder)}: {reason}")
 
     if store.identify(folder)[1] != folder:
         raise refuse("it is a link to a folder elsewhere. Remove the link, or choose another path.")
-    if reason := store.hindrance(folder):
+    if reason := store.why_unmovable(folder):
         raise refuse(reason)
     store.mkdir(trial)
     try:
-        store.rename(trial, passing_path(staging.path(PIECES)))
+        store.rename(trial, temporary_path(staging.path(PIECES)))
     except EtlError as error:
         store.delete(trial)
         if isinstance(error, TransientError | MissingPathError):

@@ -10,7 +10,7 @@ from etl.errors import EtlError
 from etl.sinks.folder.staging import folders_of
 from etl.sources.files.tables import TableFinder, table_format
 from etl.storage import manifest
-from etl.storage.base import PASSING, Status, Store
+from etl.storage.base import TEMPORARY_PREFIX, Status, Store
 
 SUCCESS = "_SUCCESS"
 UNREPORTED = ".etl-unreported-"
@@ -65,7 +65,7 @@ class Contents:
     def outdated_by_append(self) -> list[str]:
         """List what an append takes out. A reader that trusts `_metadata` would miss new parts."""
         names = (SUCCESS, manifest.NAME, "_metadata", "._metadata.crc")
-        return [name for name in self.summaries if name in names or PASSING in name]
+        return [name for name in self.summaries if name in names or TEMPORARY_PREFIX in name]
 
 
 def is_hidden(name: str) -> bool:
@@ -121,7 +121,7 @@ def _sort(
 def _kind_of_hidden(name: str, found: Contents) -> list[str]:
     # Hadoop's local filesystem keeps the checksum of `x` in `.x.crc`.
     checked = name[1:].removesuffix(".crc") if re.fullmatch(r"\..+\.crc", name) else name
-    if checked in _SUMMARIES or _PART.fullmatch(checked) or name.startswith(PASSING):
+    if checked in _SUMMARIES or _PART.fullmatch(checked) or name.startswith(TEMPORARY_PREFIX):
         return found.summaries
     return found.history if _HISTORY.fullmatch(name) else found.others
 

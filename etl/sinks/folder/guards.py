@@ -97,7 +97,7 @@ def prepare_to_change(staging: Staging, target: Target, status: Status, found: C
     commit.rehearse(staging, status, changed, single_file=target.single_file)
     if target.mode == "overwrite":
         check_replaceable(target, found)
-    target.store.place_like(staging.path(PIECES), target.path)
+    target.store.inherit_storage_policy(staging.path(PIECES), target.path)
 
 
 def check_visible(store: WritableStore, folder: str, path: str) -> None:

@@ -42,7 +42,7 @@ def combine(
         value = mark and cursor.value(mark.text)
         return ("", 0) if mark is None else (type(value).__name__, value)
 
-    # Rows above the mark are taken unchecked, so it is the lowest that no imported row is above.
+    # Rows above the mark are read unchecked, so take the lowest with no imported row above it.
     for mark in sorted({each.mark for each in states}, key=order):
         above = Audit(source.narrowed(cursor.above(mark)), hasher).tokens(EVERY_RANGE)
         if not imported.count(np.unique(ledger.joined(above))).any():

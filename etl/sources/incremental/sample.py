@@ -1,7 +1,7 @@
 """Notice a table that was emptied and filled again, with its numbering restarted.
 
 Its new rows have the keys and cursors of imported ones, and so their tokens. Only their other
-values tell, so the state keeps a short hash of each value in the table's first few rows.
+values differ, so the state keeps a short hash of each value in the table's first few rows.
 """
 
 import zlib
@@ -55,19 +55,19 @@ def updated(before: Sample, now: Sample) -> Sample:
     return {token: before[token] for token in gone} | now
 
 
-def are_other_rows(before: Sample, now: Sample) -> bool:
+def all_rows_changed(before: Sample, now: Sample) -> bool:
     """Whether every row that is in both has other values now."""
     tokens = before.keys() & now.keys()
     return bool(tokens) and all(_changed(before[token], now[token]) for token in tokens)
 
 
 def is_mostly_changed(before: Sample, now: Sample) -> bool:
-    """Whether as many columns changed as still tell the rows apart, which few updates do."""
+    """Whether the changed columns are no fewer than the varied ones that are unchanged."""
     tokens = before.keys() & now.keys()
     changed = {name for token in tokens for name in _changed(before[token], now[token])}
     others = {name for token in tokens for name in before[token].keys() & now[token]} - changed
-    telling = [name for name in others if len({row.get(name) for row in before.values()}) > 1]
-    return len(changed) >= len(telling)
+    varied = [name for name in others if len({row.get(name) for row in before.values()}) > 1]
+    return len(changed) >= len(varied)
 
 
 def _changed(before: dict[str, int], now: dict[str, int]) -> set[str]:

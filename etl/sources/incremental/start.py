@@ -140,7 +140,7 @@ class Start:
         return sample.take(self.source, counters[0], self._hashed_columns, hasher)
 
     def _was_refilled(self, saved: State) -> bool:
-        if not sample.are_other_rows(saved.sample, self._sample):
+        if not sample.all_rows_changed(saved.sample, self._sample):
             return False
         cursor = self.table.cursor
         numbered = cursor.column.name in self.table.key

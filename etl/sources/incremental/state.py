@@ -43,7 +43,7 @@ class State:
     combined
         Whether the ledger also has rows that other filters took. Those may be above `mark`.
     sample
-        A few rows, by which a table that was emptied and filled again is known.
+        A few rows, which show whether the table was emptied and filled again.
     """
 
     origin: dict[str, str]

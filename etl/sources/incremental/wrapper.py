@@ -1,4 +1,4 @@
-"""A source that stands in front of a SQL source."""
+"""A source that delegates to a SQL source."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from etl.sources.sql.source import SqlSource
 
 
 class SqlWrapper(Source[S]):
-    """Answers as `rows` does."""
+    """Has the schema, the limits and the consistency of `rows`."""
 
     @property
     @abstractmethod

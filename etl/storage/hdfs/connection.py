@@ -126,7 +126,7 @@ def _open(service: NameService, turn: int) -> Client:
 
 
 @atexit.register
-def _let_calls_end() -> None:
+def _wait_for_calls() -> None:
     """A call that returns from Rust while Python is shutting down would abort the process."""
     deadline = time.monotonic() + EXIT_SECONDS
     for thread in threading.enumerate():

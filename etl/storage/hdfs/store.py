@@ -138,11 +138,11 @@ class HdfsStore(WritableStore):
         attributes.copy_storage_policy(self.service, source, target)
         attributes.copy_extended_attributes(self.service, source, target)
 
-    def place_like(self, folder: str, model: str) -> None:
+    def inherit_storage_policy(self, folder: str, model: str) -> None:
         copying = in_background(lambda: attributes.copy_storage_policy(self.service, model, folder))
         wait([copying], POLICY_SECONDS)
 
-    def hindrance(self, folder: str) -> str | None:
+    def why_unmovable(self, folder: str) -> str | None:
         # HDFS answers with an error for a folder that cannot have snapshots.
         if _if_allowed(lambda: self.listdir(f"{folder}/.snapshot")):
             return (

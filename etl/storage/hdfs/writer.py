@@ -10,7 +10,7 @@ from typing import Any
 from hdfs_native import Client, WriteOptions
 
 from etl.errors import EtlError, TransientError
-from etl.storage.base import passing_path
+from etl.storage.base import temporary_path
 from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection, in_background
 
 WRITE_SIZE = 2**20
@@ -63,7 +63,7 @@ class Writer(io.RawIOBase):
         # Not the asynchronous client, which deadlocks with the GIL held when a NameNode hangs up.
         # The inner writer, since the outer one would try to close again when it is collected.
         # `inner` is not documented, so pyproject.toml caps the version.
-        first = passing_path(self._inherit_from) if self._inherit_from else self._path
+        first = temporary_path(self._inherit_from) if self._inherit_from else self._path
         call = partial(self._connection.call, self._doing)
         file = call(lambda client: client.inner.create(first, options))
         if self._inherit_from:

@@ -84,7 +84,7 @@ STAND_IN = Backend(
     lacks={
         "LIMIT": etl.EtlError,
         "order in a subquery": AssertionError,
-        **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID"], dbapi.Error),
+        **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID", "TEXT"], dbapi.Error),
     },
     database=InformixDatabase,
 )
@@ -94,7 +94,5 @@ _REAL_SERVER = replace(
     url=lambda request: REAL,
     options=lambda request: {"jars": jars.needed(request, jars.IBM)},
     runner=_real_runner,
-    # A TEXT takes no literal.
-    lacks=STAND_IN.lacks | {"TEXT": dbapi.Error},
 )
 INFORMIX = _REAL_SERVER if REAL else STAND_IN
