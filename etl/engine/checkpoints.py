@@ -10,6 +10,7 @@ from etl.engine.plan import identity
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import Scan
 from etl.engine.run.partition import Receipt
+from etl.engine.run.runner import OnReceipt
 from etl.errors import WrongGuessError, cannot_resume
 from etl.ops.steps.chain import function_steps
 from etl.ops.steps.inference import Inference
@@ -31,12 +32,12 @@ class JobCheckpoints:
     def __init__(self, query: Query) -> None:
         self._query = query
         self._job: Job | None = None
-        self._save: Callable[[dict[str, Any]], None] | None = None
+        self.on_receipt: OnReceipt | None = None
         self.done: dict[int, Receipt] = {}
 
     def start(self, job: Job) -> None:
         """Follow a run of the query, whose sources are now open."""
-        self._job, self._save, self.done = job, None, {}
+        self._job, self.on_receipt, self.done = job, None, {}
 
     @property
     def job(self) -> Job:
@@ -79,7 +80,7 @@ class JobCheckpoints:
         query = self.job.query
         return {
             "fingerprint": self._fingerprint() if self.resumable else {},
-            "plans": [to_record(list(splits)) for splits in self.job.plans],
+            "plans": [to_record(list(scan.splits)) for scan in query.node.scans],
             "guessing": bool(query.guess),
             "tasks": [list(map(len, scan.source.pack(scan.splits))) for scan in query.node.scans],
         }
@@ -89,29 +90,9 @@ class JobCheckpoints:
         return identity.of_sources(self.job.query) | {"steps": self._steps}
 
     def on_task(self, save: Callable[[dict[str, Any]], None]) -> None:
-        self._save = save if self.resumable else None
-
-    def finished(self, index: int, receipt: Receipt) -> None:
-        """Describe a task to whoever has asked for that."""
-        if not self._save:
-            return
-        tokens = self._tokens(index)
-        seen, guessed = (
-            {i: encode_schema(schemas[token]) for i, token in enumerate(tokens) if token in schemas}
-            for schemas in (receipt.inference.seen, receipt.inference.guessed)
-        )
-        task = {
-            "index": index,
-            "receipt": receipt.value,
-            "rows": receipt.rows,
-            "schema": encode_schema(receipt.schema),
-            "counters": receipt.counters,
-            "findings": receipt.findings,
-            "seen": seen,
-            "guessed": guessed,
-            "rejects": receipt.rejects,
-        }
-        self._save(task)
+        job = self.job  # A task of a first try may end late, when the second has begun.
+        if self.resumable:
+            self.on_receipt = lambda index, receipt: save(_describe(job, index, receipt))
 
     def restore(self, header: Mapping[str, Any], tasks: Sequence[Mapping[str, Any]]) -> None:
         job, now = self.job, self._fingerprint()
@@ -131,24 +112,45 @@ class JobCheckpoints:
             return Scan(*scan.source.resume(plan, done))
 
         job.query = job.query.with_scans(resumed)
-        self.done = {task["index"]: self._receipt(task) for task in tasks}
+        self.done = {task["index"]: _receipt(job, task) for task in tasks}
 
-    def _receipt(self, task: Mapping[str, Any]) -> Receipt:
-        tokens = self._tokens(task["index"])
-        seen, guessed = (
-            {tokens[int(i)]: decode_schema(text) for i, text in task[kind].items()}
-            for kind in ("seen", "guessed")
-        )
-        return Receipt(
-            value=task["receipt"],
-            rows=task["rows"],
-            schema=decode_schema(task["schema"]),
-            counters=Counter(task["counters"]),
-            findings=task["findings"],
-            inference=Inference(seen, guessed),
-            rejects=task["rejects"],
-        )
 
-    def _tokens(self, index: int) -> list[str]:
-        """List a task's function steps. Tokens differ between runs, so positions are saved."""
-        return [step.token for step in function_steps(self.job.partitions[index].steps)]
+def _describe(job: Job, index: int, receipt: Receipt) -> dict[str, Any]:
+    tokens = _tokens(job, index)
+    seen, guessed = (
+        {i: encode_schema(schemas[token]) for i, token in enumerate(tokens) if token in schemas}
+        for schemas in (receipt.inference.seen, receipt.inference.guessed)
+    )
+    return {
+        "index": index,
+        "receipt": receipt.value,
+        "rows": receipt.rows,
+        "schema": encode_schema(receipt.schema),
+        "counters": receipt.counters,
+        "findings": receipt.findings,
+        "seen": seen,
+        "guessed": guessed,
+        "rejects": receipt.rejects,
+    }
+
+
+def _receipt(job: Job, task: Mapping[str, Any]) -> Receipt:
+    tokens = _tokens(job, task["index"])
+    seen, guessed = (
+        {tokens[int(i)]: decode_schema(text) for i, text in task[kind].items()}
+        for kind in ("seen", "guessed")
+    )
+    return Receipt(
+        value=task["receipt"],
+        rows=task["rows"],
+        schema=decode_schema(task["schema"]),
+        counters=Counter(task["counters"]),
+        findings=task["findings"],
+        inference=Inference(seen, guessed),
+        rejects=task["rejects"],
+    )
+
+
+def _tokens(job: Job, index: int) -> list[str]:
+    """List a task's function steps. Tokens differ between runs, so positions are saved."""
+    return [step.token for step in function_steps(job.partitions()[index].steps)]

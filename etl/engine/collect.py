@@ -17,7 +17,7 @@ from etl.engine.plan.query import Query
 from etl.engine.run.connect import current_executor
 from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Receipt
-from etl.engine.run.runner import Runner
+from etl.engine.run.runner import Consume, Runner
 from etl.ops.steps.frames import to_frame
 from etl.ops.steps.functions import FunctionStep, Unify
 from etl.values.schema import is_vague
@@ -26,16 +26,14 @@ _log = logging.getLogger("etl")
 
 
 def to_arrow(query: Query) -> pa.Table:
-    return pa.concat_tables(r.value for r in _run_whole(query, "collect", _joined, None))
+    return pa.concat_tables(r.value for r in _run_whole(query, "collect", pa.concat_tables, None))
 
 
 def count(query: Query) -> int:
     return sum(receipt.rows for receipt in _run_whole(query, "count", _drain, set()))
 
 
-def _run_whole(
-    query: Query, name: str, consume: Callable[[Iterator[pa.Table]], Any], wanted: set[str] | None
-) -> list[Receipt]:
+def _run_whole(query: Query, name: str, consume: Consume, wanted: set[str] | None) -> list[Receipt]:
     executor = current_executor()
 
     def run(query: Query) -> list[Receipt]:
@@ -60,12 +58,12 @@ def head(query: Query, n: int) -> pa.Table:
 def _first_rows(
     query: Query,
     executor: Executor,
-    consume: Callable[[Iterator[pa.Table]], pa.Table],
+    consume: Consume,
     enough: Callable[[pa.Table], bool],
 ) -> pa.Table:
     """Run the first partition, then twice as many each time, until their rows are enough."""
     with open_job(query, executor, whole=not query.map_only) as job:
-        partitions = job.partitions
+        partitions = job.partitions()
         if not any(each.scan_id for each in partitions):  # a groupby has read every source whole
             job.check()
         receipts: list[Receipt] = []
@@ -109,33 +107,23 @@ def _pin_steps(query: Query, executor: Executor) -> Query:
 
 
 def to_delayed(query: Query) -> list[Delayed]:
-    return _delay(query, _as_table)[0]
+    return _delay(query, pa.concat_tables)[0]
 
 
 def to_dask(query: Query) -> Any:
     return as_dask(*_delay(query, _as_frame))
 
 
-def _delay(
-    query: Query, consume: Callable[[Iterator[pa.Table]], tuple[Any, None]]
-) -> tuple[list[Delayed], pa.Schema]:
+def _delay(query: Query, consume: Consume) -> tuple[list[Delayed], pa.Schema]:
     pinned, schema = pin(query, current_executor())
     runner = Runner(None)
     partitions = pinned.pushed_down().partitions(runner)
     stage = INCREMENTAL_STAGE if query.node.is_incremental else "table"
-    return [runner.delay(stage, each, consume, payload_only=True) for each in partitions], schema
+    return [runner.delay(stage, each, consume) for each in partitions], schema
 
 
-def _joined(tables: Iterator[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables)
-
-
-def _as_table(tables: Iterator[pa.Table]) -> tuple[pa.Table, None]:
-    return _joined(tables), None
-
-
-def _as_frame(tables: Iterator[pa.Table]) -> tuple[Any, None]:
-    return to_frame(_joined(tables)), None
+def _as_frame(tables: Iterator[pa.Table]) -> Any:
+    return to_frame(pa.concat_tables(tables))
 
 
 def _drain(tables: Iterator[pa.Table]) -> None:

@@ -3,11 +3,7 @@
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from typing import Any
-
-import pyarrow as pa
+from collections.abc import Iterator, Mapping
 
 from etl.attempt import on_cluster
 from etl.counters import (
@@ -19,7 +15,7 @@ from etl.counters import (
 from etl.engine.plan.query import Query
 from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Partition, Receipt
-from etl.engine.run.runner import OnReceipt, Runner
+from etl.engine.run.runner import Consume, OnReceipt, Runner
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.result import TaskRun
 
@@ -29,34 +25,30 @@ _log = logging.getLogger("etl")
 class Job:
     """A query whose sources are open, with the runner for its stages."""
 
-    def __init__(self, query: Query, executor: Executor) -> None:
-        self.query, self.executor, self.runner = query, executor, Runner(executor)
+    def __init__(self, query: Query, runner: Runner) -> None:
+        self.query = query
+        self.runner = runner
+        self._partitions: list[Partition] | None = None
 
-    @cached_property
-    def plans(self) -> list[Any]:
-        """The splits of each source, which the workers have been found able to read."""
-        plans = []
-        for scan in self.query.node.scans:
-            plans.append(scan.splits)
-            self.executor.check_workers(scan.source.probe)
-        return plans
-
-    @cached_property
     def partitions(self) -> list[Partition]:
-        """The partitions of the last stage. Asking for them runs the stages before it."""
-        _ = self.plans
-        return self.query.partitions(self.runner)
+        """Return the partitions of the last stage. The first call runs the stages before it."""
+        if self._partitions is None:
+            for scan in self.query.node.scans:
+                _ = scan.splits  # A source that cannot be planned fails before any stage runs.
+            self._partitions = self.query.partitions(self.runner)
+        return self._partitions
 
     def run(
         self,
         name: str,
-        consume: Callable[[Iterator[pa.Table]], Any],
+        consume: Consume,
         done: Mapping[int, Receipt] | None = None,
         on_receipt: OnReceipt | None = None,
     ) -> list[Receipt]:
         """Run every stage. `consume` takes the rows of each task of the last one."""
-        receipts = self.runner.run(name, self.partitions, consume, done=done, on_receipt=on_receipt)
-        del self.partitions  # They hold on to all that was shuffled.
+        partitions = self.partitions()
+        receipts = self.runner.run(name, partitions, consume, done=done, on_receipt=on_receipt)
+        self._partitions = None  # They hold on to all that was shuffled.
         self.check()
         if not self.runner.create_rejects and (skipped := self.counters(name)[REJECTED_RECORDS]):
             _log.warning("Skipped %s bad records. A write to a folder saves them there.", skipped)
@@ -96,4 +88,6 @@ def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterato
     with clean_up_on_sigterm(), contextlib.ExitStack() as stack:
         stack.callback(on_cluster.reset, on_cluster.set(executor.client is not None))
         opened = query.with_sources(lambda s: stack.enter_context(s.session()) if whole else s)
-        yield Job(opened, executor)
+        for source in opened.sources:
+            executor.check_workers(source.probe)
+        yield Job(opened, Runner(executor))

@@ -50,6 +50,7 @@ class _Write:
 
     _job: Job
     _receipts: list[Receipt]
+    _has_begun = False
 
     def __init__(self, query: Query, sink: Sink[Any]) -> None:
         self._query, self._sink = query, sink
@@ -60,13 +61,13 @@ class _Write:
         self.attachments: Mapping[str, bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Let a sink keep its job, and still be sent to the workers."""
-        return _nothing, ()
+        """Unpickle as None, so that a sink can keep its job and still be sent to the workers."""
+        return type(None), ()
 
     def run(self) -> Result:
         self._executor = current_executor()
-        run_on_guess(self._query, self._executor, self._stage_rows)
         with self._aborting():
+            run_on_guess(self._query, self._executor, self._stage_rows)
             own = self._sink.commit([receipt.value for receipt in self._receipts])
         result = own if isinstance(own, Result) else self.result()
         return replace(result, tasks=self._job.timeline() + self._later_tasks)
@@ -76,14 +77,15 @@ class _Write:
         if query.node.is_incremental:
             follow = functools.partial(bookmarks.follow, query)
             query = follow(self._sink.destination(self, follow))
-        with open_job(query, self._executor) as job, self._aborting():
+        with self._aborting(), open_job(query, self._executor) as job:
             self._job, self._query, checkpoints = job, job.query, self.checkpoints
             checkpoints.start(job)
+            self._has_begun = True
             self._sink.begin(self)
             if self._executor.client:
                 require_picklable(self._sink)
             consume = functools.partial(write_all, self._sink)
-            self._receipts = job.run(_STAGE, consume, checkpoints.done, checkpoints.finished)
+            self._receipts = job.run(_STAGE, consume, checkpoints.done, checkpoints.on_receipt)
             self._query, self.schema = job.query, self._receipts[0].schema
             if query.node.is_incremental:
                 self._take_watermarks()
@@ -101,8 +103,10 @@ class _Write:
         try:
             yield
         except BaseException as error:
+            has_begun, self._has_begun = self._has_begun, False
             try:
-                self._sink.abort()
+                if has_begun:
+                    self._sink.abort()
             except Exception as second:
                 error.add_note(f"Then {self._sink.describe()} failed to abort: {second!r}")
             raise
@@ -130,7 +134,7 @@ class _Write:
         )
 
     def last_stage(self) -> tuple[int, bool]:
-        partitions = self._job.partitions
+        partitions = self._job.partitions()
         return len(partitions), all(each.reduces for each in partitions)
 
     def save_rejects(self, create: CreateFile) -> None:
@@ -157,7 +161,3 @@ class _Write:
             receipts = job.run(_STAGE, function)
         self._later_tasks += job.timeline()
         return [receipt.value for receipt in receipts], job.counters(_STAGE)
-
-
-def _nothing() -> None:
-    return None

@@ -147,6 +147,14 @@ def test_one_groupby_feeds_another(anywhere):
     assert len(again.head(1)) == 1
 
 
+def test_a_map_function_may_run_a_job_of_its_own():
+    def look_up(table):
+        with dask.config.set(scheduler="sync"):
+            return table.slice(0, numbers(1, rows=2).count())
+
+    assert numbers(1).map_batches(look_up).groupby("k").agg().count() == 2
+
+
 def test_no_rows_give_no_groups(anywhere):
     nothing = numbers(3).flat_map(lambda row: [])
     assert collected(nothing, 3).to_arrow().to_pydict() == {"k": [], "all": [], "total": []}

@@ -50,6 +50,18 @@ def test_each_begin_ends_in_one_commit_or_one_abort(tmp_path):
     assert sink.calls == [first, "abort", second, ("commit", [pa.string()], [200_001])]
 
 
+def test_a_sink_is_aborted_if_a_source_fails_as_it_closes():
+    class Leaky(Numbers):
+        @contextlib.contextmanager
+        def session(self):
+            yield self
+            raise OSError("cannot close")
+
+    with pytest.raises(OSError, match="cannot close"):
+        etl.read(Leaky(1)).write(sink := Logged())
+    assert sink.calls[1:] == ["abort"]
+
+
 def test_a_sink_can_ask_for_another_try():
     class Busy(Logged):
         def write(self, batches):

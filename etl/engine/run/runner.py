@@ -20,6 +20,8 @@ from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
 from etl.write_job import CreateFile
 
+Consume = Callable[[Iterator[pa.Table]], Any]
+"""Takes a partition's rows, and returns the value for its receipt."""
 OnReceipt = Callable[[int, Receipt], None]
 
 
@@ -70,7 +72,7 @@ class Runner:
         self,
         name: str,
         partitions: Sequence[Partition],
-        consume: Callable[[Iterator[pa.Table]], Any],
+        consume: Consume,
         *,
         done: Mapping[int, Receipt] | None = None,
         on_receipt: OnReceipt | None = None,
@@ -94,15 +96,16 @@ class Runner:
         itself on threads, and a delayed object when lazy, where there are no receipts yet.
         """
         if self.lazy:
-            return [self.delay(name, partition, consume) for partition in partitions], []
+            return [self.delay(name, each, consume, keep=True) for each in partitions], []
         return self._run(_Stage(name, partitions, keep=True), consume, {}, None)
 
     def delay(
-        self, name: str, partition: Partition, consume: Consumer, *, payload_only: bool = False
+        self, name: str, partition: Partition, consume: Consume, *, keep: bool = False
     ) -> Delayed:
-        """Return a partition's task as a delayed (payload, receipt), or as the payload alone."""
-        task = Task(self.job, replace(partition, needs=()), consume, Inference())
-        function = functools.partial(_payload_of, task) if payload_only else task
+        """Return a partition's task as a delayed value, or with `keep` as a handle."""
+        consumer = consume if keep else functools.partial(_without_payload, consume)
+        task = Task(self.job, replace(partition, needs=()), consumer, Inference())
+        function = task if keep else functools.partial(_value_of, task)
         key = self._key(partition, name)
         result: Delayed = delayed(function, name=key, traverse=False)(
             *partition.needs, dask_key_name=key
@@ -202,14 +205,12 @@ class Runner:
         return f"{name}-{self._keys}-{self.job}"
 
 
-def _without_payload(
-    consume: Callable[[Iterator[pa.Table]], Any], tables: Iterator[pa.Table]
-) -> tuple[None, Any]:
+def _without_payload(consume: Consume, tables: Iterator[pa.Table]) -> tuple[None, Any]:
     return None, consume(tables)
 
 
-def _payload_of(task: Task, *needs: Any) -> Any:
-    return task(*needs)[0]
+def _value_of(task: Task, *needs: Any) -> Any:
+    return task(*needs)[1].value
 
 
 def _call(function: Callable[[Any], Any], item: Any, _: Iterator[pa.Table]) -> tuple[None, Any]:

@@ -4,46 +4,16 @@ A commit adds a hidden note to the output, named after all that makes the job wh
 that note is the job's very last step, so it is there for just as long as the job may be run again.
 """
 
-import dataclasses
 import json
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from etl.counters import RESUMED_TASKS
 from etl.result import Result
 from etl.sinks.folder.contents import UNREPORTED
 from etl.sinks.folder.target import Target
 from etl.source import digest
-from etl.storage.manifest import FileEntry
 from etl.write_job import Checkpoints
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a job published. `rejected` is the path of its rejected records."""
-
-    files: Sequence[FileEntry]
-    counters: Counter[str]
-    consistency: str | None
-    rejected: str | None
-    tasks: int
-
-    def encode(self) -> bytes:
-        files = [dataclasses.asdict(entry) for entry in self.files]
-        return json.dumps(vars(self) | {"files": files}).encode()
-
-    def result(self, target: Target) -> Result:
-        url, files = target.store.url, self.files
-        return Result(
-            path=target.url,
-            rows=sum(entry.rows or 0 for entry in files),
-            bytes=sum(entry.bytes for entry in files),
-            files=[url(target.path + ("" if target.single_file else f"/{e.path}")) for e in files],
-            counters=self.counters,
-            consistency=self.consistency,
-            rejected=self.rejected and url(self.rejected),
-        )
 
 
 class CommitNote:
@@ -52,15 +22,9 @@ class CommitNote:
     def __init__(self, target: Target, job: Checkpoints) -> None:
         self._store, self._path, self._job = target.store, target.path, job
         self.name: str | None = None
-        output = [
-            target.format.record(),
-            target.mode,
-            target.parts,
-            target.partition_by,
-            target.key,
-        ]
+        output = [target.mode, target.parts, target.partition_by, target.key]
         needless = target.single_file or _is_repeatable(job, target)
-        self._recipe = None if needless else [job.digest, output]
+        self._recipe = None if needless else [job.digest, target.format.record(), output]
 
     def name_after_plans(self) -> None:
         """Files that have changed make another job. A table does not, as it always changes."""
@@ -73,7 +37,14 @@ class CommitNote:
         entries = self._store.listdir(self._path) if status and status.is_dir else ()
         return any(entry.name.startswith(UNREPORTED) for entry in entries)
 
-    def load(self) -> Outcome | None:
+    def as_file(self, result: Result) -> dict[str, bytes]:
+        """Return the note by its name, if there is to be one: the result for a resume."""
+        counters = result.counters.copy()
+        counters[RESUMED_TASKS] += len(result.tasks)
+        saved = vars(replace(result, counters=counters, tasks=[], last_value=None))
+        return {self.name: json.dumps(saved).encode()} if self.name else {}
+
+    def load(self) -> Result | None:
         """Return what this very job published, if it then died before it could say so."""
         if self._recipe is None or not self.any_is_there():
             return None
@@ -82,9 +53,7 @@ class CommitNote:
             return None
         with self._store.open(note) as stream:
             saved = json.load(stream)
-        files = [FileEntry(**entry) for entry in saved["files"]]
-        counters = Counter(saved["counters"] | {RESUMED_TASKS: saved["tasks"]})
-        return Outcome(**saved | {"files": files, "counters": counters})
+        return Result(**saved | {"counters": Counter(saved["counters"])})
 
     def remove(self) -> None:
         if self.name:

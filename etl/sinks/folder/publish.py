@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.counters import BYTES_WRITTEN, RESUMED_TASKS
+from etl.counters import BYTES_WRITTEN
 from etl.incremental import Watermark, advanced, files_of
 from etl.result import Result
 from etl.sinks.folder import assemble, commit, permissions
-from etl.sinks.folder.commit_note import Outcome
+from etl.sinks.folder.commit_note import CommitNote
 from etl.sinks.folder.contents import SUCCESS, survey
 from etl.sinks.folder.existing import Base, check_whole
 from etl.sinks.folder.guards import check_mode, check_replaceable
@@ -46,7 +46,7 @@ class Staged:
     rewrites: bool = False
 
 
-def publish(staging: Staging, target: Target, staged: Staged, note: str | None) -> Result:
+def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) -> Result:
     """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
     job, base, summary = staged.job, staged.base, staged.job.result()
     extended = None if staged.rewrites else base
@@ -54,7 +54,7 @@ def publish(staging: Staging, target: Target, staged: Staged, note: str | None) 
     first = extended.next_number if extended else 0
     names = assemble.part_names(pieces, staged.letter, first, target.format, staged.header["id"])
     files = tuple(FileEntry(names[p.name], p.rows, p.bytes, p.checksum) for p in pieces)
-    counters = staged.counters.copy()
+    counters = staged.counters
     counters[BYTES_WRITTEN] = sum(piece.bytes for piece in pieces)
     about = {
         "id": staged.header["id"],
@@ -78,8 +78,15 @@ def publish(staging: Staging, target: Target, staged: Staged, note: str | None) 
     output = target.path if status and status.is_dir and not target.single_file else None
     rejects = gather_rejects(staging, job.rejects(), output)
     rejected = rejects and rejects_path(target, base.next_number if base else 0)
-    tasks = len(summary.tasks) + counters[RESUMED_TASKS]
-    outcome = Outcome(files, counters, summary.consistency, rejected, tasks)
+    paths = [target.path] if target.single_file else [f"{target.path}/{e.path}" for e in files]
+    result = replace(
+        summary,
+        rows=sum(piece.rows for piece in pieces),
+        bytes=counters[BYTES_WRITTEN],
+        files=list(map(target.store.url, paths)),
+        counters=counters,
+        rejected=rejected and target.store.url(rejected),
+    )
     if target.single_file:
         _commit_file(staging, target, replaced, *names, rejects=rejects)
     else:
@@ -87,11 +94,10 @@ def publish(staging: Staging, target: Target, staged: Staged, note: str | None) 
             names[rejects] = posixpath.basename(rejected)
         before = base.bookmarks if base else ()
         if names or not extended or record.bookmarks != before:
-            small = {manifest.NAME: record.encode(), SUCCESS: b""}
-            small |= {note: outcome.encode()} if note else {}
+            small = {manifest.NAME: record.encode(), SUCCESS: b"", **note.as_file(result)}
             names |= commit.stage_files(staging, small, output)
             _commit_folder(staging, replaced, staged, names, record)
-    return replace(outcome.result(target), last_value=summary.last_value)
+    return result
 
 
 def _commit_file(

@@ -62,18 +62,18 @@ class FolderSink(Sink[list[Piece]]):
     def _look_back(self) -> Result | None:
         """Check the mode. To resume, find what an earlier run left, or what it has published."""
         target, fence = self._target, self._fence
+        if not target.resume:
+            guards.check_mode(target)
         self._note = note = CommitNote(target, self._job.checkpoints)
         if target.resume:
             fence.claim_unless_refused(lambda: note.any_is_there() or guards.check_mode(target))
-        else:
-            guards.check_mode(target)
         if target.mode != "error":
             check_outside_tables(target.store, target.path)
         if not target.resume:
             return None
-        if outcome := note.load():
+        if earlier := note.load():
             fence.claim().start()
-            return outcome.result(target)
+            return earlier
         guards.check_mode(target)
         if self._job.checkpoints.resumable:
             self._resume.saved = find_saved(target, fence.claim().earlier)
@@ -151,7 +151,7 @@ class FolderSink(Sink[list[Piece]]):
             except UsageError:
                 self._resume.give_up()
                 raise
-        return publish.publish(staging, target, staged, self._note.name)
+        return publish.publish(staging, target, staged, self._note)
 
     def _staged(self, pieces: list[Piece]) -> Staged:
         job, base, counters = self._job, self._base, self._job.result().counters

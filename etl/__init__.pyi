@@ -1,0 +1,29 @@
+# The public names. `__init__.py` reads this list, and so do type checkers.
+
+from .counters import counter as counter
+from .dataset import Dataset as Dataset
+from .dataset import GroupBy as GroupBy
+from .dataset.readers.csv import read_csv as read_csv
+from .dataset.readers.files import read_jsonl as read_jsonl
+from .dataset.readers.files import read_parquet as read_parquet
+from .dataset.readers.files import read_text as read_text
+from .dataset.readers.others import concat as concat
+from .dataset.readers.others import from_dask as from_dask
+from .dataset.readers.others import read as read
+from .dataset.readers.sql import read_sql as read_sql
+from .dataset.verify import verify as verify
+from .dataset.wordcount import wordcount as wordcount
+from .engine.run.connect import connect as connect
+from .errors import EtlError as EtlError
+from .errors import TransientError as TransientError
+from .errors import UsageError as UsageError
+from .formats.text.sqoop import SqoopText as SqoopText
+from .ops.aggregate import Aggregation as Aggregation
+from .plan import Plan as Plan
+from .result import Result as Result
+from .sink import Sink as Sink
+from .sink import StatefulSink as StatefulSink
+from .source import Source as Source
+from .sources.sql.snapshot import snapshot as snapshot
+
+__version__: str
