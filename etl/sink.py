@@ -54,7 +54,8 @@ class Sink(ABC, Generic[R]):
     def begin(self, job: WriteJob) -> None:
         """Get ready for the tasks. Either `commit` succeeds afterwards, or `abort` is called.
 
-        If types that were inferred from a sample prove wrong, the job aborts and begins again.
+        `job`, an `etl.write_job.WriteJob`, may be kept for the commit. If types that were inferred
+        from a sample prove wrong, the job aborts and begins again.
         """
 
     def abort(self) -> None:
@@ -65,11 +66,11 @@ class Sink(ABC, Generic[R]):
         return type(self).__name__
 
     @contextmanager
-    def session(self, job: WriteJob) -> Iterator[Result | None]:
-        """Hold what the whole write needs, such as a lock. Yield a result if it is done already."""
+    def around_write(self, job: WriteJob) -> Iterator[Result | None]:
+        """A `@contextmanager` to hold a lock, say. It yields a result if the job is done."""
         yield None
 
-    def destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
+    def as_destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
         """Tell incremental sources what the sink remembers. `check` raises if they would refuse it.
 
         The commit must then store `job.watermarks` with the rows. `StatefulSink` does both for you.
@@ -103,7 +104,7 @@ class StatefulSink(Sink[R]):
 
     @abstractmethod
     def load_state(self) -> bytes | None:
-        """Return the state that the last commit stored, if any. It is asked for before `begin`."""
+        """Before `begin`: return the last commit's state, or None if the sink has no rows yet."""
 
     @abstractmethod
     def commit(self, receipts: list[R], state: bytes = b"") -> Result | None:

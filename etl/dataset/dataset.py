@@ -24,8 +24,8 @@ from etl.ops.steps.functions import MapGroups
 from etl.plan import Plan
 from etl.result import Result
 from etl.shown import Shown
-from etl.sink import Sink, StatefulSink
-from etl.sinks.state_keeper import StateKeeper
+from etl.sink import Sink
+from etl.sinks import own
 from etl.source import Source
 from etl.values.schema import SchemaLike
 
@@ -70,12 +70,7 @@ class Dataset(Transforms, Writes, Shown):
         >>> result = etl.read_text("poem.txt", split_size=16).write(Lengths())
         [1, 2]
         """
-        if not isinstance(sink, Sink):
-            raise UsageError(
-                f"write takes an instance of a subclass of etl.Sink, not {type(sink).__name__}. "
-                "For files there are write_text, write_csv, write_jsonl and write_parquet."
-            )
-        return write(self._afresh(), StateKeeper(sink) if isinstance(sink, StatefulSink) else sink)
+        return write(self._afresh(), own.checked(sink))
 
     @functools.cached_property
     def schema(self) -> pa.Schema:

@@ -18,12 +18,14 @@ _LEFT = 150
 
 
 def result_card(result: Result) -> Card:
-    line = f"{size(result.bytes)} in {plural(len(result.files), 'file')}, {result.seconds:.2f} s"
+    written = f"{size(result.bytes)} in {plural(len(result.files), 'file')}, "
+    line = f"{written if result.files else ''}{result.seconds:.2f} s"
     if result.seconds:
         # What was read tells the speed of a job that keeps few of its rows.
         rows = result.counters.get(MAP_INPUT_RECORDS) or result.rows
         moved = result.counters.get(BYTES_READ) or result.bytes
-        line += f" ({rows / result.seconds:,.0f} rows/s, {size(moved / result.seconds)}/s)"
+        byte_rate = f", {size(moved / result.seconds)}/s" if moved else ""
+        line += f" ({rows / result.seconds:,.0f} rows/s{byte_rate})"
     lines = [line, *input_notes(result.counters)]
     if result.consistency:
         lines.append(f"Consistency: {result.consistency}")

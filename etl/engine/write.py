@@ -38,7 +38,7 @@ _STAGE = "write"
 def write(query: Query, sink: Sink[Any]) -> Result:
     """Publish all of a query's rows, or none."""
     started, job = time.time(), _Write(query, sink)
-    with sink.session(job) as earlier:
+    with sink.around_write(job) as earlier:
         result = earlier if isinstance(earlier, Result) else job.run()
     for source in job.sources:
         source.committed()
@@ -54,6 +54,7 @@ class _Write:
 
     def __init__(self, query: Query, sink: Sink[Any]) -> None:
         self._query, self._sink = query, sink
+        self._name = sink.describe()  # Asked now, as it must not fail after the commit.
         self._later_tasks: list[TaskRun] = []
         self.checkpoints = JobCheckpoints(query)
         self.schema: pa.Schema | None = None
@@ -76,14 +77,14 @@ class _Write:
         self._query, self.schema = query, query.schema()
         if query.node.is_incremental:
             follow = functools.partial(bookmarks.follow, query)
-            query = follow(self._sink.destination(self, follow))
+            query = follow(self._sink.as_destination(self, follow))
         with self._aborting(), open_job(query, self._executor) as job:
             self._job, self._query, checkpoints = job, job.query, self.checkpoints
             checkpoints.start(job)
             self._has_begun = True
             self._sink.begin(self)
             if self._executor.client:
-                require_picklable(self._sink)
+                require_picklable(self._sink, self._name)
             consume = functools.partial(write_all, self._sink)
             self._receipts = job.run(_STAGE, consume, checkpoints.done, checkpoints.on_receipt)
             self._query, self.schema = job.query, self._receipts[0].schema
@@ -108,7 +109,7 @@ class _Write:
                 if has_begun:
                     self._sink.abort()
             except Exception as second:
-                error.add_note(f"Then {self._sink.describe()} failed to abort: {second!r}")
+                error.add_note(f"Then {self._name} failed to abort: {second!r}")
             raise
 
     # What `WriteJob` promises.
@@ -123,7 +124,7 @@ class _Write:
             counters[RESUMED_TASKS] = len(self.checkpoints.done)
         values = tuple(each.last_value for each in self.watermarks)
         return Result(
-            path=self._sink.describe(),
+            path=self._name,
             rows=sum(receipt.rows for receipt in self._receipts),
             bytes=counters[BYTES_WRITTEN],
             files=[],

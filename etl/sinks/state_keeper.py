@@ -10,7 +10,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -42,11 +42,21 @@ class StateKeeper(Sink[R]):
     def describe(self) -> str:
         return self._sink.describe()
 
-    def session(self, job: WriteJob) -> AbstractContextManager[Result | None]:  # type: ignore[override]
+    @contextmanager
+    def around_write(self, job: WriteJob) -> Iterator[Result | None]:
         self._job = job
-        return self._sink.session(job)
+        try:
+            with self._sink.around_write(job) as earlier:
+                yield earlier
+        except EtlError as error:
+            if "mode=" in str(error):  # Incremental sources word their advice for a folder.
+                error.add_note(
+                    "Your own sink has no mode= and cannot merge. To import afresh, empty it and "
+                    "have its `load_state` return None."
+                )
+            raise
 
-    def destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
+    def as_destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
         state = self._loaded()
         return Destination(
             url=self.describe(),
@@ -104,7 +114,7 @@ class _State:
 
     @classmethod
     def decode(cls, content: bytes | None, sink: str) -> "_State":
-        if content is None or content == b"":
+        if content is None:
             return cls()
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:

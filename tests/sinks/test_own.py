@@ -118,6 +118,55 @@ def test_a_sink_that_cannot_reach_the_workers_is_told_why(client):
     assert sink.calls[1:] == ["abort"]
 
 
+def test_so_is_one_whose_receipt_cannot_come_back(client):
+    class Locking(Logged):
+        def write(self, batches):
+            return super().write(batches), threading.Lock()
+
+    with pytest.raises(etl.UsageError, match="receipt of Locking cannot be pickled"):
+        etl.read(Numbers(1)).write(Locking())
+
+
+async def _awaiting(self, receipts):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("commit", lambda self, receipts: (yield)),
+        ("commit", _awaiting),
+        ("write", lambda self, batches: (yield from batches)),
+        ("begin", lambda self: None),
+        ("abort", "text"),
+    ],
+)
+def test_a_method_that_would_not_run_is_refused_before_the_job(name, method):
+    sink = type("Slip", (Logged,), {name: method})()
+    with pytest.raises(etl.UsageError, match=rf"Define Slip\.{name} as `def {name}\(self"):
+        etl.read(Numbers(1)).write(sink)
+    assert sink.calls == []
+
+
+def test_common_attribute_names_are_free_and_a_faulty_name_fails_first():
+    sink = Logged()
+    sink.session = sink.destination = sink.name = sink.schema = object()
+    assert etl.read(Numbers(1)).write(sink).rows == 10
+    sink.calls, sink.describe = [], lambda: sink.typo
+    with pytest.raises(AttributeError, match="typo"):
+        etl.read(Numbers(1)).write(sink)
+    assert sink.calls == []
+
+
+def test_the_advice_to_import_afresh_is_put_in_a_sinks_terms(orders, tmp_path):
+    etl.read(Numbers(1)).write(sink := SqliteSink(tmp_path))
+    with pytest.raises(etl.EtlError, match="have its `load_state` return None"):
+        orders.write(sink)
+    with sink.connect() as database:
+        database.executescript("DELETE FROM t; DELETE FROM s")
+    assert orders.write(sink).rows == 1
+
+
 def test_skipped_records_are_counted_and_reported(tmp_path, caplog):
     (tmp_path / "in.jsonl").write_text('{"n": 1}\n{"n"\n')
     result = etl.read_jsonl(tmp_path / "in.jsonl", on_error="skip").write(Logged())
@@ -131,7 +180,9 @@ def test_a_sink_without_state_refuses_an_incremental_read(orders):
     assert sink.calls == []
 
 
-@pytest.mark.parametrize("damage", [lambda state: state[:-30], str, lambda state: (state,)])
+@pytest.mark.parametrize(
+    "damage", [lambda state: state[:-30], lambda state: b"", str, lambda state: (state,)]
+)
 def test_a_damaged_state_is_refused(orders, tmp_path, monkeypatch, damage):
     orders.write(sink := SqliteSink(tmp_path))
     state = damage(sink.load_state())

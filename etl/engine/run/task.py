@@ -73,7 +73,9 @@ class Task:
                 continue
             except TransientError as error:
                 if retries == len(BACKOFF):
-                    raise EtlError(f"{error} Gave up after {retries + 1} tries.") from None
+                    raise EtlError(
+                        f"{str(error).rstrip('.')}. Gave up after {retries + 1} tries."
+                    ) from None
                 stopping.check(self.job, wait=BACKOFF[retries])
                 retries += 1
             else:

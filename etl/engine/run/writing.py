@@ -1,23 +1,23 @@
 """Hand a task's rows to a sink, and make sure that its receipt stands for all of them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import cloudpickle
 import pyarrow as pa
 
+from etl.engine.run.caps import current_worker
 from etl.errors import UsageError
 from etl.sink import R, Sink
 
 
-def require_picklable(sink: Sink[Any]) -> None:
-    """Say why a sink cannot be sent to the workers, which Dask would bury in a long report."""
+def require_picklable(thing: object, name: str) -> None:
+    """Say why a sink or a receipt cannot be sent, which Dask would bury in a long report."""
     try:
-        cloudpickle.dumps(sink)
+        cloudpickle.dumps(thing)
     except Exception as error:
         raise UsageError(
-            f"{sink.describe()} cannot be pickled for the cluster's workers: {error}. Open files "
-            "and connections inside its methods, or leave them out in its `__getstate__`."
+            f"{name} cannot be pickled, as a cluster needs: {error}. Keep files and connections "
+            "inside the sink's methods, or leave them out in its `__getstate__`."
         ) from None
 
 
@@ -43,4 +43,6 @@ def write_all(sink: Sink[R], tables: Iterator[pa.Table]) -> R:
             f"The `write` of {sink.describe()} returned before it had taken every batch, so rows "
             "would be lost. Go through all the batches, and then return the receipt."
         )
+    if current_worker():
+        require_picklable(receipt, f"The receipt of {sink.describe()}")
     return receipt

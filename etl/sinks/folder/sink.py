@@ -49,7 +49,7 @@ class FolderSink(Sink[list[Piece]]):
         return self._target.url
 
     @contextmanager
-    def session(self, job: WriteJob) -> Iterator[Result | None]:
+    def around_write(self, job: WriteJob) -> Iterator[Result | None]:
         self._job = job
         try:
             with self._fence.explained():
@@ -79,7 +79,7 @@ class FolderSink(Sink[list[Piece]]):
             self._resume.saved = find_saved(target, fence.claim().earlier)
         return None
 
-    def destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
+    def as_destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
         """Read the bookmarks behind the fence, so that no other job moves them."""
         self._check_schema()
         staging = self._fence.claim_unless_refused(lambda: check(self._destination("")))
@@ -169,7 +169,7 @@ class FolderSink(Sink[list[Piece]]):
         )
 
     def abort(self) -> None:
-        """What is staged may serve a resume, so the session decides whether it goes."""
+        """What is staged may serve a resume, so `around_write` decides whether it goes."""
         self._resume.close_journal()
 
     def _clear_up(self) -> None:
