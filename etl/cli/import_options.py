@@ -120,7 +120,8 @@ def login(flags: Flags) -> dict[str, Any]:
 
 def qualify(path: str) -> str:
     """Return a full URL. As in Sqoop, a path without a scheme lies in Hadoop's fs.defaultFS."""
-    from etl.storage import default_fs, home_folder, resolve
+    from etl.storage import resolve
+    from etl.storage.hdfs.settings import default_fs, home_folder
 
     if not path:
         raise UsageError("A path is empty. Is a shell variable not set?")

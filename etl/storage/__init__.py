@@ -7,23 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from etl.errors import UsageError
-from etl.storage.base import Block, MissingPathError, PathExistsError, Status, Store, WritableStore
-from etl.storage.hdfs.settings import default_fs, find_name_service, home_folder
+from etl.storage.base import Store, WritableStore
+from etl.storage.hdfs.settings import find_name_service
 from etl.storage.local import LocalStore
-
-__all__ = [
-    "Block",
-    "LocalStore",
-    "MissingPathError",
-    "PathExistsError",
-    "Status",
-    "Store",
-    "WritableStore",
-    "default_fs",
-    "home_folder",
-    "resolve",
-    "resolve_writable",
-]
 
 # Hadoop also prints its own URLs with one slash, as in "file:/tmp/in".
 _URL = re.compile(

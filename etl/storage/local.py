@@ -40,15 +40,13 @@ class LocalStore(WritableStore):
         return "file", os.path.realpath(path)
 
     def stat(self, path: str) -> Status | None:
-        try:
-            with _faults("look at", path):
-                found = os.stat(path)
-        except MissingPathError:
-            return None
-        if stat.S_ISFIFO(found.st_mode) or stat.S_ISCHR(found.st_mode):
-            # Its size is 0, so it would pass for an empty file.
-            raise EtlError(f"{path} is a pipe or a device. Name a file or a folder.")
-        return _status(path, found)
+        with suppress(MissingPathError), _faults("look at", path):
+            found = os.stat(path)
+            if stat.S_ISFIFO(found.st_mode) or stat.S_ISCHR(found.st_mode):
+                # Its size is 0, so it would pass for an empty file.
+                raise EtlError(f"{path} is a pipe or a device. Name a file or a folder.")
+            return _status(path, found)
+        return None
 
     def listdir(self, path: str) -> list[Status]:
         statuses = []

@@ -3,7 +3,7 @@
 import pickle
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, BinaryIO
@@ -40,12 +40,10 @@ class RemoteStore(Store):
         return self.url(""), path
 
     def stat(self, path: str) -> Status | None:
-        try:
-            with self._faults("look at", path):
-                filesystem, inner = self._locate(path)
-                return self._status(path, filesystem.info(inner))
-        except MissingPathError:
-            return None
+        with suppress(MissingPathError), self._faults("look at", path):
+            filesystem, inner = self._locate(path)
+            return self._status(path, filesystem.info(inner))
+        return None
 
     def listdir(self, path: str) -> list[Status]:
         if self.scheme in _WEB:
@@ -81,10 +79,8 @@ class RemoteStore(Store):
         except Exception as raised:  # Each filesystem raises its own library's errors.
             error: BaseException = raised
             # fsspec reports every failure of a web request as a missing file.
-            if self.scheme in _WEB and raised.__cause__:
-                error = (
-                    raised if getattr(raised.__cause__, "status", 0) == 404 else raised.__cause__
-                )
+            if self.scheme in _WEB and getattr(raised.__cause__, "status", 0) != 404:
+                error = raised.__cause__ or raised
             cannot = f"Cannot {verb} {self.url(path)}:"
             if isinstance(error, FileNotFoundError):
                 raise MissingPathError(f"{cannot} no such file or folder.") from None

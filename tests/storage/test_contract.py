@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from etl.errors import EtlError
-from etl.storage import MissingPathError, PathExistsError, resolve_writable
+from etl.storage import resolve_writable
+from etl.storage.base import MissingPathError, PathExistsError
 
 ODD_NAMES = [
     "a#1",

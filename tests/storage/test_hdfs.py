@@ -12,8 +12,10 @@ from hdfs_native import Client, WriteOptions
 
 import etl
 from etl.errors import EtlError, TransientError, UsageError
-from etl.storage import MissingPathError, default_fs, home_folder, resolve
+from etl.storage import resolve
+from etl.storage.base import MissingPathError
 from etl.storage.hdfs import webhdfs
+from etl.storage.hdfs.settings import default_fs, home_folder
 from tests.services import java
 from tests.services.hdfs import DATANODE_HOSTS, Hdfs, write_configuration
 from tests.storage.test_contract import ODD_NAMES, get, put

@@ -14,7 +14,9 @@ import pytest
 
 import etl
 from etl.errors import EtlError, UsageError
-from etl.storage import LocalStore, MissingPathError, resolve, resolve_writable
+from etl.storage import resolve, resolve_writable
+from etl.storage.base import MissingPathError
+from etl.storage.local import LocalStore
 
 
 @pytest.mark.parametrize(

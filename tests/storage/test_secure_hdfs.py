@@ -9,7 +9,7 @@ import pytest
 
 import etl
 from etl import EtlError, UsageError
-from etl.storage.hdfs import connection, spnego, webhdfs
+from etl.storage.hdfs import connection, webhdfs
 from tests.services import java, kerberos
 from tests.services.dask_processes import DaskProcesses
 from tests.services.secure_hdfs import SecureHdfs
@@ -115,7 +115,7 @@ def test_block_locations_come_through_a_kerberos_login(hdfs, out, way, require, 
     monkeypatch.setattr(webhdfs, "SECONDS", 60)  # A NameNode's first answer is slow.
     plan = etl.read_text(out, **login).plan()
     assert {split.hosts for split in plan} == {("127.0.0.1",)}, plan.notes
-    monkeypatch.setattr(spnego, "available", lambda: False)
+    monkeypatch.setattr(webhdfs, "_has_gssapi", lambda: False)
     assert "kerberos" in etl.read_text(out, **login).plan().notes[0]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementInclude, ElementTree
 
-from etl.errors import EtlError, UsageError, unknown
+from etl.errors import EtlError, UsageError, require_known
 
 RPC_PORT = 8020
 KERBEROS_OPTIONS = ("kerberos_principal", "kerberos_keytab", "kerberos_cache")
@@ -144,9 +144,7 @@ def login_name() -> str:
 
 def _settings(options: Mapping[str, Any]) -> dict[str, str]:
     given = {name: str(value) for name, value in options.items() if value is not None}
-    for name in given:
-        if "." not in name and name not in _OPTIONS:
-            raise UsageError(unknown("HDFS storage option", name, _OPTIONS))
+    require_known("HDFS storage option", (name for name in given if "." not in name), _OPTIONS)
     if "kerberos_principal" not in given and (names := given.keys() & KERBEROS_OPTIONS):
         raise UsageError(
             f"The storage option {min(names)} needs kerberos_principal too, such as "

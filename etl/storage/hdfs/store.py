@@ -1,20 +1,20 @@
 """HDFS through hdfs-native's `Client`. Its fsspec layer would cut paths at "#", "?" and ";"."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Literal, TypeVar, get_args
 
-from hdfs_native import Client, FileStatus
+from hdfs_native import AclEntry, Client, FileStatus
 
 from etl.errors import EtlError, TransientError
-from etl.storage.access import Access
+from etl.storage.access import Access, Grant
 from etl.storage.base import Block, MissingPathError, PathExistsError, Status, WritableStore
-from etl.storage.hdfs import attributes, webhdfs
+from etl.storage.hdfs import webhdfs
 from etl.storage.hdfs.connection import DATANODE_SECONDS, connection, in_background
 from etl.storage.hdfs.settings import NameService
 from etl.storage.hdfs.writer import WRITE_SIZE, Writer
@@ -24,6 +24,8 @@ LISTING_PAGE = 1000  # What a NameNode sends at a time, so the time limit holds 
 POLICY_SECONDS = 0.5  # How long a job waits for WebHDFS before it starts to write.
 
 T = TypeVar("T")
+_Action = Literal["---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx"]
+_BITS: tuple[_Action, ...] = get_args(_Action)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,9 @@ class HdfsStore(WritableStore):
         return f"hdfs://{self.service.identity()}", path
 
     def stat(self, path: str) -> Status | None:
-        try:
+        with suppress(MissingPathError):
             return _status(path, self._call("look at", path, lambda c: c.get_file_info(path)))
-        except MissingPathError:
-            return None
+        return None
 
     def listdir(self, path: str) -> list[Status]:
         entries = self._call("list", path, lambda client: client.list_status(path))
@@ -114,9 +115,7 @@ class HdfsStore(WritableStore):
     def access(self, path: str) -> Access:
         found = self._call("look at", path, lambda client: client.get_file_info(path))
         try:
-            acl = attributes.grants(
-                self._call("look at", path, lambda c: c.get_acl_status(path)).entries
-            )
+            acl = _grants(self._call("look at", path, lambda c: c.get_acl_status(path)).entries)
         except EtlError as error:
             if "dfs.namenode.acls.enabled" not in str(error):
                 raise
@@ -127,7 +126,7 @@ class HdfsStore(WritableStore):
         change = partial(self._call, "set the permissions of", path)
         now = self.access(path)
         if access.acl or now.acl:
-            change(lambda client: client.set_acl(path, attributes.acl_entries(access)))
+            change(lambda client: client.set_acl(path, _acl_entries(access)))
         change(lambda client: client.set_permission(path, access.mode))
         if access.group != now.group:
             _if_allowed(lambda: change(lambda client: client.set_owner(path, group=access.group)))
@@ -135,11 +134,11 @@ class HdfsStore(WritableStore):
             _if_allowed(lambda: change(lambda client: client.set_owner(path, owner=access.owner)))
 
     def copy_attributes(self, source: str, target: str) -> None:
-        attributes.copy_storage_policy(self.service, source, target)
-        attributes.copy_extended_attributes(self.service, source, target)
+        webhdfs.copy_storage_policy(self.service, source, target)
+        webhdfs.copy_extended_attributes(self.service, source, target)
 
     def inherit_storage_policy(self, folder: str, model: str) -> None:
-        copying = in_background(lambda: attributes.copy_storage_policy(self.service, model, folder))
+        copying = in_background(lambda: webhdfs.copy_storage_policy(self.service, model, folder))
         wait([copying], POLICY_SECONDS)
 
     def why_unmovable(self, folder: str) -> str | None:
@@ -177,3 +176,23 @@ def _if_allowed(action: Callable[[], T]) -> T | None:
 def _status(path: str, found: FileStatus) -> Status:
     version = f"{found.modification_time}-{found.length}"
     return Status(path, found.isdir, found.length, version, found.blocksize or 0)
+
+
+def _grants(entries: Iterable[AclEntry]) -> tuple[Grant, ...]:
+    """Return the access entries of an ACL status, which leaves out those that the mode shows."""
+    return tuple(
+        Grant("user" if each.type == "user" else "group", each.name, _BITS.index(each.permissions))
+        for each in entries
+        if each.scope == "access"
+    )
+
+
+def _acl_entries(access: Access) -> list[AclEntry]:
+    """Return a whole access ACL. Setting it leaves a folder's default ACL as it is."""
+    owner, group, others = (_BITS[access.mode >> shift & 0o7] for shift in (6, 3, 0))
+    return [
+        AclEntry("user", "access", owner),
+        AclEntry("mask" if access.acl else "group", "access", group),
+        AclEntry("other", "access", others),
+        *(AclEntry(kind, "access", _BITS[bits], name) for kind, name, bits in access.acl),
+    ]

@@ -11,7 +11,7 @@ from etl.formats.lines import Lines
 from etl.formats.parquet.writer import Parquet
 from etl.formats.text.writer import Text
 from etl.sinks.folder import parts
-from etl.storage import LocalStore
+from etl.storage.local import LocalStore
 
 
 class Watched:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.storage import LocalStore
+from etl.storage.local import LocalStore
 from tests.support import Numbers, listing, numbers_in
 
 

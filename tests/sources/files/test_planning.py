@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from etl.errors import EtlError, UsageError
 from etl.formats.options import parse_size
-from etl.storage import MissingPathError, resolve, staging
+from etl.storage import resolve, staging
+from etl.storage.base import MissingPathError
 from tests.formats.reading import put, read_all, text_source
 
 
