@@ -77,9 +77,9 @@ class Catalogue:
         with self.select_nothing(source) as result:
             return reflection.described(result.cursor.description)
 
-    def select_nothing(self, source: str, columns: str = "*") -> Result:
+    def select_nothing(self, source: str) -> Result:
         """Run a statement that gives no rows."""
-        return self.run(self.sql.render(Select(source, (columns,), where=("1 = 0",))))
+        return self.run(self.sql.render(Select(source, ("*",), where=("1 = 0",))))
 
     def examine(self, relation: Relation, where: Sequence[str]) -> Relation:
         """Add to a relation whatever could make two runs of it, under these filters, differ."""

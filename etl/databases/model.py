@@ -90,6 +90,10 @@ class Select:
     offset: int = 0
     limit: int | None = None
 
+    def narrowed(self, condition: str) -> "Select":
+        """Return the statement with one more condition."""
+        return replace(self, where=(*self.where, condition))
+
     def standard_sql(self) -> str:
         """Write it with LIMIT and OFFSET, on one line."""
         sql = f"SELECT {', '.join(self.columns)} FROM {self.source}"
@@ -144,8 +148,8 @@ class Page:
 
     def of(self, rows: Select) -> Select:
         """Return the statement for this page of `rows`."""
-        where = (*rows.where, self.condition) if self.condition else rows.where
-        return replace(rows, where=where, order=self.order, offset=self.offset, limit=self.limit)
+        rows = rows.narrowed(self.condition) if self.condition else rows
+        return replace(rows, order=self.order, offset=self.offset, limit=self.limit)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases.model import Batches, Column
-
-BATCH_BYTES = 4 << 20
-"""About how much every reader yields at a time."""
+from etl.values.batches import BATCH_BYTES
 
 # Rows are weighed in small lots, since the next ones may be far larger than the last.
 _LOT = 32

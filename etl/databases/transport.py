@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -138,3 +139,25 @@ def _engine(transport: Transport) -> sa.Engine:
 def raw(connection: sa.Connection) -> Any:
     """Return the driver's own connection, beneath SQLAlchemy's."""
     return connection.connection.dbapi_connection
+
+
+def error_code(error: BaseException) -> int:
+    """Return the number that the server gave an error, through any driver, or 0."""
+    cause = getattr(error, "orig", None) or error
+    code = getattr(cause, "code", None) or next(iter(cause.args), None)
+    if isinstance(code, int):
+        return code
+    found = re.search(r"\((-\d+)\)", str(cause))  # ODBC puts it at the end of the message.
+    return int(found[1]) if found else 0
+
+
+def is_refused(connection: sa.Connection, statement: str, *codes: int) -> bool:
+    """Run a statement, and tell whether it fails with one of these codes. Others are raised."""
+    try:
+        if (result := connection.exec_driver_sql(statement)).returns_rows:
+            result.all()
+    except sa.exc.DBAPIError as error:
+        if error_code(error) not in codes:
+            raise
+        return True
+    return False

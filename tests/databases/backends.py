@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 import etl
 from etl.databases.jdbc.transport import Jdbc
-from etl.databases.mysql.transport import Wire
+from etl.databases.mysql.wire import Wire
 from etl.databases.postgres.copy import Copy
 from etl.databases.sqlite.transport import Sqlite3
 from etl.databases.transport import Transport

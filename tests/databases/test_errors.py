@@ -115,7 +115,7 @@ def test_an_unreachable_database_is_named(scheme, closed_port):
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mysql"])
 def test_a_server_that_never_answers_is_given_up(scheme, monkeypatch):
-    for module in ("postgres.copy", "mysql.transport"):
+    for module in ("postgres.copy", "mysql.wire"):
         monkeypatch.setattr(f"etl.databases.{module}.CONNECT_SECONDS", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"{scheme}://me@127.0.0.1:{silent.getsockname()[1]}/db"

@@ -10,7 +10,7 @@ import pytest
 import etl
 from etl.databases import plain, values
 from etl.databases.mysql import wire
-from etl.databases.mysql.transport import Wire
+from etl.databases.mysql.wire import Wire
 from etl.databases.transport import Transport
 from tests.databases import backends
 from tests.databases.backends import Sql

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
-from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
 from etl.databases.informix import settings, syntax
@@ -18,6 +17,7 @@ from etl.databases.informix.system_tables import SystemTables, Table
 from etl.databases.informix.types import InformixColumn
 from etl.databases.jdbc import dbapi
 from etl.databases.jdbc.kinds import GETTERS, Getter
+from etl.databases.jdbc.transport import OverJdbc
 from etl.databases.syntax import enclose
 from etl.databases.transport import CONNECT_SECONDS
 
@@ -93,24 +93,19 @@ class _Preparer(IdentifierPreparer):
         return database + colon + enclose(owner)
 
 
-class InformixDialect(DefaultDialect):
-    """SQL and reflection, whatever the driver. A schema is "owner" or "database:owner"."""
+class InformixDialect(OverJdbc):
+    """SQL and reflection, by default over JDBC. A schema is "owner" or "database:owner"."""
 
     name = "informix"
     statement_compiler = _Compiler
     preparer = _Preparer
-    default_paramstyle = "qmark"
     supports_statement_cache = True
     supports_native_boolean = True
-    supports_native_decimal = True
     max_identifier_length = 128
 
     def __init__(self, delimident: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.delimident = delimident
-
-    def initialize(self, connection: sa.Connection) -> None:
-        pass
 
     def get_schema_names(self, connection: sa.Connection, **kw: Any) -> list[str]:
         return SystemTables(connection).owners()
@@ -122,8 +117,7 @@ class InformixDialect(DefaultDialect):
         return _names(connection, schema, "V")
 
     def has_table(self, connection: Any, table_name: str, schema: Any = None, **kw: Any) -> bool:
-        system, owner = SystemTables.of(connection, schema)
-        return bool(system.find(owner, table_name))
+        return bool(SystemTables.of(connection, schema).find(table_name))
 
     def get_columns(self, connection: Any, table_name: str, schema: Any = None, **kw: Any) -> Any:
         system, table = _table(connection, table_name, schema)
@@ -150,13 +144,13 @@ class InformixDialect(DefaultDialect):
 
 
 def _names(connection: sa.Connection, schema: str | None, kinds: str) -> list[str]:
-    system, owner = SystemTables.of(connection, schema)
-    return sorted(t.name for t in system.tables(owner) if t.kind in kinds and not t.system)
+    tables = SystemTables.of(connection, schema).tables()
+    return sorted(each.name for each in tables if each.kind in kinds and not each.system)
 
 
 def _table(connection: sa.Connection, name: str, schema: str | None) -> tuple[SystemTables, Table]:
-    system, owner = SystemTables.of(connection, schema)
-    if len(found := system.find(owner, name)) != 1 or not (table := system.base(found[0])):
+    system = SystemTables.of(connection, schema)
+    if len(found := system.find(name)) != 1 or not (table := system.base(found[0])):
         raise sa.exc.NoSuchTableError(name)
     return system, table
 
@@ -187,15 +181,7 @@ class JdbcCursor(dbapi.Cursor):
 class JdbcDialect(InformixDialect):
     """informix://user:password@host:9088/database?INFORMIXSERVER=name&jars=/path/to/jdbc.jar"""
 
-    driver = "jdbc"
     supports_statement_cache = True
-
-    @classmethod
-    def import_dbapi(cls) -> Any:
-        return dbapi
-
-    def is_disconnect(self, e: Any, connection: Any, cursor: Any) -> bool:
-        return connection is not None and dbapi.is_disconnect(e)
 
     def create_connect_args(self, url: sa.URL) -> Any:
         self.delimident = settings.is_delimited(url)

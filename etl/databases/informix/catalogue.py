@@ -1,16 +1,16 @@
 """Find and describe Informix's tables, which may have an owner and be in another database."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-
-import sqlalchemy as sa
 
 from etl.databases import reflection
 from etl.databases.catalogue import Catalogue
 from etl.databases.informix import syntax, types
-from etl.databases.informix.system_tables import SystemTables, Table, error_code
+from etl.databases.informix.system_tables import SystemTables, Table
 from etl.databases.jdbc.dbapi import Cursor
 from etl.databases.jdbc.kinds import Field
-from etl.databases.model import Column, Relation, Size
+from etl.databases.model import Column, Relation, Select, Size
+from etl.databases.transport import is_refused
 from etl.errors import UsageError, unknown
 
 _NO_TABLE = -206
@@ -23,14 +23,13 @@ class InformixCatalogue(Catalogue):
         return SystemTables(self.connection).owners()
 
     def tables(self, schema: str | None) -> list[str]:
-        system, owner = SystemTables.of(self.connection, schema)
-        return sorted({each.name for each in system.tables(owner) if not each.system})
+        tables = SystemTables.of(self.connection, schema).tables()
+        return sorted({each.name for each in tables if not each.system})
 
     def locate(self, table: str) -> tuple[str | None, str]:
         readings = syntax.readings(table)
         for database, owner, name in readings:
-            system = SystemTables(self.connection, database)
-            if found := self._find(system, owner, name):
+            if found := self._find(SystemTables(self.connection, database, owner), name):
                 prefix = f"{database}:" if database else ""
                 if not owner and self._needs_no_owner(prefix, found.name):
                     return prefix or None, found.name
@@ -44,25 +43,20 @@ class InformixCatalogue(Catalogue):
         ]
         raise UsageError(f"{self.sql.address}: {unknown('table', table, known)}")
 
-    def _find(self, system: SystemTables, owner: str | None, name: str) -> Table | None:
-        if len(found := system.find(owner, name)) > 1:
+    def _find(self, system: SystemTables, name: str) -> Table | None:
+        if len(found := system.find(name)) > 1:
             owners = ", ".join(sorted(f"{each.owner}.{each.name}" for each in found))
             raise UsageError(f'{self.sql.address} has several tables "{name}". Choose: {owners}.')
         return found[0] if found else None
 
     def _needs_no_owner(self, prefix: str, name: str) -> bool:
         """In an ANSI database a bare name means the user's own table."""
-        try:
-            self.select_nothing(self.sql.qualify(prefix, name), "1").all()
-        except sa.exc.DBAPIError as error:
-            if error_code(error) != _NO_TABLE:
-                raise
-            return False
-        return True
+        nothing = Select(self.sql.qualify(prefix, name), ("1",), limit=0)
+        return not is_refused(self.connection, self.sql.render(nothing), _NO_TABLE)
 
     def _base(self, schema: str | None, name: str) -> tuple[SystemTables, Table | None]:
-        system, owner = SystemTables.of(self.connection, schema)
-        found = self._find(system, owner, name)
+        system = SystemTables.of(self.connection, schema)
+        found = self._find(system, name)
         return system, found and system.base(found)
 
     def describe_table(self, schema: str | None, name: str) -> Relation:
@@ -83,11 +77,7 @@ class InformixCatalogue(Catalogue):
             else replace(column, bound=None)
             for column in relation.columns
         )
-        relation = replace(relation, sql=sql, columns=tuple(usable), name=(schema, name))
-        return self._with_isolation(relation)
-
-    def describe_query(self, query: str) -> Relation:
-        return self._with_isolation(super().describe_query(query))
+        return replace(relation, sql=sql, columns=tuple(usable), name=(schema, name))
 
     def size(self, relation: Relation) -> Size:
         table = self._base(*relation.name)[1]
@@ -100,7 +90,7 @@ class InformixCatalogue(Catalogue):
                 return tuple(map(_column, cursor.fields))
             return reflection.described(result.cursor.description)
 
-    def _with_isolation(self, relation: Relation) -> Relation:
+    def examine(self, relation: Relation, where: Sequence[str]) -> Relation:
         """Say so if reads are dirty. A statement reaches only databases that are logged alike."""
         if not self.connection.info.get("unlogged"):
             return relation

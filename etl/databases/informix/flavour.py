@@ -1,17 +1,13 @@
 """Informix's sessions and errors."""
 
-from contextlib import closing
-from dataclasses import replace
-
 import sqlalchemy as sa
 
 from etl.databases.flavour import Flavour
-from etl.databases.informix import opaque, settings, types
+from etl.databases.informix import opaque, settings
 from etl.databases.informix.catalogue import InformixCatalogue
 from etl.databases.informix.syntax import InformixSyntax
-from etl.databases.informix.system_tables import error_code
 from etl.databases.model import Batches
-from etl.databases.transport import Reading, Transport
+from etl.databases.transport import Reading, Transport, error_code, is_refused
 from etl.errors import EtlError
 
 LOCK_SECONDS = 30
@@ -39,13 +35,10 @@ class Informix(Flavour):
     def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
         run = connection.exec_driver_sql
         run(f"SET LOCK MODE TO WAIT {LOCK_SECONDS}")
-        try:
-            # By default an ANSI database would lock every row that a page reads.
-            run("SET ISOLATION TO COMMITTED READ LAST COMMITTED")
-        except sa.exc.DBAPIError as error:
-            if error_code(error) != _NO_TRANSACTIONS:  # An unlogged database has only one level.
-                raise
-            connection.info["unlogged"] = True
+        # By default an ANSI database would lock every row that a page reads.
+        isolation = "SET ISOLATION TO COMMITTED READ LAST COMMITTED"
+        # An unlogged database has only one level.
+        connection.info["unlogged"] = is_refused(connection, isolation, _NO_TRANSACTIONS)
         probe = "SELECT \"tabid\" FROM 'informix'.systables WHERE tabid = 1"
         if settings.is_delimited(self.address.url) and run(probe).scalar() != 1:
             raise EtlError(
@@ -60,7 +53,4 @@ class Informix(Flavour):
         return error_code(error) in _TRANSIENT or super().is_transient(error)
 
     def read(self, reading: Reading, transport: Transport) -> Batches:
-        casts = opaque.Casts(reading.columns)
-        with closing(transport.read(replace(reading, columns=casts.selected()))) as batches:
-            for arrays in batches:
-                yield list(map(types.finish, casts.whole(arrays), reading.columns))
+        return opaque.read(reading, transport)

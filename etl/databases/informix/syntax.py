@@ -61,7 +61,7 @@ class InformixSyntax(Syntax):
 
     def render(self, select: Select) -> str:
         if select.limit == 0:  # FIRST 0 is an error.
-            select = replace(select, where=(*select.where, "1 = 0"), limit=None)
+            select = select.narrowed("1 = 0")
         skip = f" SKIP {select.offset}" if select.offset else ""
         first = f" FIRST {select.limit}" if select.limit else ""
         sql = replace(select, offset=0, limit=None).standard_sql()
@@ -73,7 +73,7 @@ class InformixSyntax(Syntax):
     def sort_terms(self, column: Column) -> Sequence[str]:
         name = self.quote(column.name)
         base = column.base if isinstance(column, types.InformixColumn) else ""
-        if base in ("text", "byte", "clob", "blob"):
+        if base in types.LARGE_OBJECTS:
             raise UsageError(
                 "Offset pages need a unique key, or else an order on every column, and "
                 f"{name} is a {base.upper()}, which has none. Leave paging out."

@@ -1,6 +1,5 @@
 """Tables, columns, indexes and sizes from Informix's system catalogue."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -57,32 +56,35 @@ class Table:
 
 @dataclass(frozen=True)
 class SystemTables:
-    """Those of the connection's database, or of another, as "name" or "name@server"."""
+    """Those of the connection's database, or of another, as "name" or "name@server".
+
+    With an `owner`, only that owner's tables are listed and found.
+    """
 
     connection: sa.Connection
     database: str | None = None
+    owner: str | None = None
 
     @classmethod
-    def of(cls, connection: sa.Connection, schema: str | None) -> tuple[Self, str | None]:
-        """Return those of a schema's database, and the schema's owner."""
-        database, owner = syntax.split_schema(schema)
-        return cls(connection, database), owner
+    def of(cls, connection: sa.Connection, schema: str | None) -> Self:
+        """Return those of a schema's database and owner."""
+        return cls(connection, *syntax.split_schema(schema))
 
     def _ask(self, template: str, tabid: int = 0, more: str = "") -> Sequence[Any]:
         at = f"{self.database}:'informix'" if self.database else "'informix'"
         return self.connection.exec_driver_sql(template.format(at=at, tabid=tabid) + more).all()
 
-    def tables(self, owner: str | None = None) -> list[Table]:
-        """List the tables, views and synonyms of one owner, or of all."""
-        return _owned(self._tables(""), owner)
+    def tables(self) -> list[Table]:
+        """List the tables, views and synonyms."""
+        return _owned(self._tables(""), self.owner)
 
     def owners(self) -> list[str]:
         return sorted({each.owner for each in self.tables()})
 
-    def find(self, owner: str | None, name: str) -> list[Table]:
+    def find(self, name: str) -> list[Table]:
         """List the tables that a name may mean. Only an ANSI database can have several."""
         spellings = filter(None, map(syntax.constant, dict.fromkeys([name, name.lower(), ""])))
-        found = _owned(self._tables(f" AND tabname IN ({', '.join(spellings)})"), owner)
+        found = _owned(self._tables(f" AND tabname IN ({', '.join(spellings)})"), self.owner)
         found = [each for each in found if each.name == name] or found
         return (_owned(found, self._user()) or found) if len(found) > 1 else found
 
@@ -139,11 +141,3 @@ class SystemTables:
 def _owned(tables: Sequence[Table], owner: str | None) -> list[Table]:
     found = owner and reflection.match(owner, (each.owner for each in tables))
     return [each for each in tables if not owner or each.owner == found]
-
-
-def error_code(error: BaseException) -> int:
-    """Return the number that Informix gave an error, or 0."""
-    cause = getattr(error, "orig", error)
-    # ODBC puts it at the end of the message.
-    found = re.search(r"\((-\d+)\)", str(cause))
-    return int(getattr(cause, "code", 0) or (found[1] if found else 0))

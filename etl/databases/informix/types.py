@@ -1,7 +1,7 @@
 """Informix's types: their codes in the catalogue, and how each is read into Arrow."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -70,7 +70,7 @@ _OTHERS = {
 }
 # Drivers fill in the fields that such a value lacks, which turns "02-29" into 1 March.
 _AS_TEXT = "CAST({0} AS VARCHAR(40))"
-_LARGE_OBJECTS = ("text", "clob", "byte", "blob")
+LARGE_OBJECTS = ("text", "clob", "byte", "blob")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class InformixColumn(Column):
         if self.base in _STRINGS:
             return self.length + 4
         # A large object leaves a handle in the row. No number or time is wider than a decimal.
-        return 76 if self.base in _LARGE_OBJECTS else 44 if self.fetch == _AS_TEXT else 20
+        return 76 if self.base in LARGE_OBJECTS else 44 if self.fetch == _AS_TEXT else 20
 
     @property
     def base(self) -> str:
@@ -124,36 +124,26 @@ def number(name: str, precision: int, scale: int) -> str:
 
 def column(name: str, declared: str, nullable: bool, length: int = 0) -> InformixColumn:
     """Describe a column of a declared type."""
-    base = re.split(r"[ (]", declared)[0]
-    type_, fetch, bound = _KEYS.get(base), "{0}", "{0}" if base in _KEYS else None
-    opaque = False
+    as_text = InformixColumn(name, pa.string(), nullable, declared=declared, length=length)
+    base = as_text.base
+    type_ = _KEYS.get(base)
     if base in ("decimal", "money"):
         # No fixed scale holds a floating decimal, so it becomes text.
         digits = [*map(int, re.findall(r"\d+", declared)), None, None]
-        type_, bound = reflection.decimal(digits[0], digits[1]), "{0}"
-    elif base in ("datetime", "interval") and (fields := _QUALIFIER.match(declared)):
+        type_ = reflection.decimal(digits[0], digits[1])
+    if type_ is not None:
+        comparable = reflection.is_exact_number(type_)
+        return replace(as_text, type=type_, bound="{0}", comparable=comparable)
+    if base in ("datetime", "interval") and (fields := _QUALIFIER.match(declared)):
         type_ = (_datetime if base == "datetime" else _interval)(fields)
         whole = pa.types.is_date(type_) or pa.types.is_timestamp(type_)
         fetch = "{0}" if whole else _AS_TEXT
         bound = fetch if whole or pa.types.is_time(type_) else None
-    elif base in _OTHERS:
-        type_ = _OTHERS[base]
-    elif type_ is None:
-        # Rows, collections and opaque types have a text form, which the server writes.
-        type_, opaque = pa.string(), True
-        fetch = "CAST({0} AS JSON)" if base == "bson" else "{0}"
-    comparable = base != "interval" and reflection.is_exact_number(type_)
-    return InformixColumn(
-        name,
-        type_,
-        nullable,
-        fetch,
-        bound,
-        comparable,
-        declared=declared,
-        length=length,
-        opaque=opaque,
-    )
+        return replace(as_text, type=type_, fetch=fetch, bound=bound)
+    if base in _OTHERS:
+        return replace(as_text, type=_OTHERS[base])
+    # Rows, collections and opaque types have a text form, which the server writes.
+    return replace(as_text, fetch="CAST({0} AS JSON)" if base == "bson" else "{0}", opaque=True)
 
 
 def _datetime(fields: re.Match[str]) -> pa.DataType:

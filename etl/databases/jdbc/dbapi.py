@@ -19,7 +19,7 @@ from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.jvm import java
 from etl.databases.jdbc.kinds import GETTERS, KINDS, SERVER_TEXT, Field, Getter
 from etl.databases.jdbc.transfer import Result
-from etl.databases.plain import BATCH_BYTES
+from etl.values.batches import BATCH_BYTES
 
 apilevel = "2.0"
 threadsafety = 1

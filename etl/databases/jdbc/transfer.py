@@ -19,8 +19,8 @@ import pyarrow as pa
 from etl.databases.jdbc.handles import Expression, Scope, run
 from etl.databases.jdbc.jvm import java
 from etl.databases.jdbc.kinds import Getter
-from etl.databases.plain import BATCH_BYTES
 from etl.values.arrays import from_offsets, offsets_and_bytes, offsets_of, to_arrow
+from etl.values.batches import BATCH_BYTES
 
 _BOX = "java.util.concurrent.atomic.AtomicReference"
 _FLAG = "java.util.concurrent.atomic.AtomicBoolean"

@@ -1,23 +1,29 @@
 """Connections, errors and the reader of every database that is reached through JDBC."""
 
+import datetime
 import functools
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow.compute as pc
 import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
 
-from etl.databases.jdbc import dbapi, jvm, old_calendar
+from etl.databases.jdbc import dbapi, jvm
 from etl.databases.jdbc.address import JdbcAddress
-from etl.databases.jdbc.kinds import Field
+from etl.databases.jdbc.kinds import Field, Nanoseconds
 from etl.databases.model import Batches, Select
 from etl.databases.transport import Reading, Transport, raw
 from etl.errors import EtlError
 
 # The server could not be reached, or turned the login down. Trying again would not help.
 _REFUSED = ("08001", "08004")
+
+# Java's old calendar lacks 5 to 14 October 1582, and turns each into the day ten days later.
+# Many drivers use it, some even behind `java.time`. So a day from 15 to 24 October may be shifted.
+_GAP_MONTH, _FIRST_SHIFTED, _AFTER_SHIFTED = "1582-10-", "1582-10-15", "1582-10-25"
 
 
 class OverJdbc(DefaultDialect):
@@ -72,7 +78,7 @@ class Jdbc(Transport):
 
     def is_exact(self, value: Any) -> bool:
         # A shifted bound could pass the next one, and pages would overlap.
-        return not old_calendar.may_be_shifted(value)
+        return not _may_be_shifted(value)
 
     def read(self, reading: Reading) -> Batches:
         reading = reading.unparsed() if self.cursors.rewrites_text else reading
@@ -82,9 +88,10 @@ class Jdbc(Transport):
             try:
                 unchecked = cursor.calendar_places()
                 for arrays in cursor.batches():
-                    for place in [p for p in unchecked if old_calendar.reaches_gap(arrays[p])]:
-                        self._require_unshifted(reading, place, cursor.fields[place])
-                        unchecked.remove(place)
+                    for place in list(unchecked):
+                        if pc.starts_with(arrays[place], _GAP_MONTH).true_count:
+                            self._require_unshifted(reading, place, cursor.fields[place])
+                            unchecked.remove(place)
                     yield arrays
             finally:
                 if not cursor.result.finished:
@@ -95,16 +102,24 @@ class Jdbc(Transport):
         """Ask for the last value before 15 October 1582. If a later one comes, it is shifted."""
         link, sql, column = raw(reading.connection), reading.sql, reading.columns[place]
         name, running = sql.quote(column.name), link.running
-        where = (*reading.rows.where, sql.compare(column, "<", old_calendar.first_day(described)))
+        kind = datetime.date if described.kind == "date" else datetime.datetime
+        where = (*reading.rows.where, sql.compare(column, "<", kind.fromisoformat(_FIRST_SHIFTED)))
         last = sql.render(Select(reading.rows.source, (f"MAX({name})",), where))
         latest = reading.connection.exec_driver_sql(last).scalar()
         link.running = running
-        if old_calendar.may_be_shifted(latest):
+        if _may_be_shifted(latest):
             raise EtlError(
                 f'{self.address}, column "{column.name}": it holds a day from 5 to 14 October '
                 "1582, which this driver turns into one ten days later. Read it as text, with "
                 f"CAST({name} AS VARCHAR(40)) in a query, or leave those rows out with where=."
             )
+
+
+def _may_be_shifted(value: object) -> bool:
+    """Tell whether a value, as the database API gives it, may have been shifted."""
+    if isinstance(value, Nanoseconds):
+        return _FIRST_SHIFTED <= value.text < _AFTER_SHIFTED
+    return isinstance(value, datetime.date) and _FIRST_SHIFTED <= value.isoformat() < _AFTER_SHIFTED
 
 
 @functools.lru_cache(maxsize=32)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from etl.databases import reflection
 from etl.databases.catalogue import Catalogue
 from etl.databases.model import Column, Index, Relation, Select, Size
 from etl.databases.mysql import charsets, expansion, pymysql_internals
 from etl.databases.sql_text import is_ordered
+from etl.databases.transport import error_code, is_refused
 
 # The protocol's type codes and flags. Result headers describe tables, views and queries alike.
 _INTEGER_BITS = {1: 8, 2: 16, 9: 32, 3: 32, 8: 64}
@@ -45,12 +45,6 @@ _SCHEMA = "table_schema = COALESCE(%s, DATABASE())"
 _TABLE = f"{_SCHEMA} AND table_name = %s"
 _DENIED = (1142, 1143)
 MIXED_COLLATIONS = (1267, 1270, 1271)
-
-
-def code(error: BaseException) -> Any:
-    """Return the number that the server gave an error, through any driver."""
-    cause = getattr(error, "orig", error)
-    return getattr(cause, "code", None) or next(iter(cause.args), None)
 
 
 class MySqlCatalogue(Catalogue):
@@ -94,7 +88,7 @@ class MySqlCatalogue(Catalogue):
         try:
             found = self.header(relation.sql)
         except Exception as error:
-            if code(error) not in _DENIED or not granted:
+            if error_code(error) not in _DENIED or not granted:
                 raise
             note = "This user may read only some of the table's columns."
             found, relation = (), replace(relation, notes=(note,))
@@ -132,15 +126,12 @@ class MySqlCatalogue(Catalogue):
         if not names:
             return []
         tests = " OR ".join(f"{self.sql.quote(name)} < 'a'" for name in names)
-        try:
-            self.run(f"SELECT 1 FROM {source} WHERE {tests} LIMIT 0").all()
-        except sa.exc.DBAPIError as error:
-            if code(error) not in MIXED_COLLATIONS:
-                raise
-            if len(names) == 1:
-                return list(names)
-            return [name for name in names if self._without_collation(source, [name])]
-        return []
+        comparing = f"SELECT 1 FROM {source} WHERE {tests} LIMIT 0"
+        if not is_refused(self.connection, comparing, *MIXED_COLLATIONS):
+            return []
+        if len(names) == 1:
+            return list(names)
+        return [name for name in names if self._without_collation(source, [name])]
 
     def examine(self, relation: Relation, where: Sequence[str]) -> Relation:
         return expansion.examine(self.connection, relation, where)

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from etl.databases.flavour import Flavour
 from etl.databases.model import Batches, Column, Relation, Select
 from etl.databases.mysql import charsets
-from etl.databases.mysql.catalogue import MIXED_COLLATIONS, MySqlCatalogue, code
+from etl.databases.mysql.catalogue import MIXED_COLLATIONS, MySqlCatalogue
 from etl.databases.mysql.syntax import MySqlSyntax
-from etl.databases.transport import Reading, Transport
+from etl.databases.transport import Reading, Transport, error_code, is_refused
 from etl.errors import TransientError
 
 _SETTINGS = (
@@ -58,15 +58,12 @@ class MySql(Flavour):
         # At this level a long transaction keeps no old rows from being purged.
         _start(connection, "READ COMMITTED")
         run(f"SET lock_wait_timeout = {seconds}")
-        try:
-            run(replace(rows, columns=("1",), limit=0).standard_sql()).all()
-        except sa.exc.DBAPIError as error:
-            if code(error) != _LOCK_TIMEOUT:
-                raise
+        locking = replace(rows, columns=("1",), limit=0).standard_sql()
+        if is_refused(connection, locking, _LOCK_TIMEOUT):
             raise TransientError(
                 f"Cannot read from {self.address}: another session has locked the table, or is "
                 "waiting to rename, truncate or alter it. Run the job again once that is done."
-            ) from None
+            )
         run("SET lock_wait_timeout = DEFAULT")
 
     def freeze(self, connection: sa.Connection, relation: Relation) -> bool:
@@ -74,11 +71,11 @@ class MySql(Flavour):
         return not relation.outside_snapshot
 
     def is_transient(self, error: BaseException) -> bool:
-        return code(error) in _TRANSIENT
+        return error_code(error) in _TRANSIENT
 
     def is_incomparable(self, error: BaseException) -> bool:
         # A bound in a union's character set is pushed into a branch that has another.
-        return code(error) in MIXED_COLLATIONS
+        return error_code(error) in MIXED_COLLATIONS
 
     def read(self, reading: Reading, transport: Transport) -> Batches:
         columns = [charsets.guarded(each) if each.charset else each for each in reading.columns]
@@ -87,7 +84,7 @@ class MySql(Flavour):
                 try:
                     first = list(itertools.islice(batches, 1))
                 except Exception as error:
-                    if code(error) != _OUT_OF_SORT_MEMORY or larger is None:
+                    if error_code(error) != _OUT_OF_SORT_MEMORY or larger is None:
                         raise
                 else:
                     while first:

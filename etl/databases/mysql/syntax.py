@@ -41,7 +41,7 @@ class MySqlSyntax(Syntax):
         return [*([name] if column.bound else []), f"SHA2({name}, 256)"]
 
     def sample(self, rows: Select, fraction: float, size: Size, pages: int) -> Select | None:
-        return replace(rows, where=(*rows.where, f"RAND(0) < {fraction:.12f}"))
+        return rows.narrowed(f"RAND(0) < {fraction:.12f}")
 
     def row_hash(self, columns: Sequence[Column]) -> ServerHash:
         def term(column: Column) -> str:

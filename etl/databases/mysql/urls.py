@@ -13,7 +13,7 @@ from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.jdbc.transport import Jdbc
 from etl.databases.mysql.flavour import MySql
 from etl.databases.mysql.jdbc import MySqlCursor
-from etl.databases.mysql.transport import Wire
+from etl.databases.mysql.wire import Wire
 from etl.errors import UsageError
 
 _MAVEN = {"mariadb": "org.mariadb.jdbc:mariadb-java-client", "mysql": "com.mysql:mysql-connector-j"}

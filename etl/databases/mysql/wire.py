@@ -1,4 +1,4 @@
-"""MySQL's fast reader: PyMySQL logs in and sends the query, and NumPy takes the rows apart.
+"""MySQL through its Python drivers. PyMySQL sends the query, and NumPy takes the rows apart.
 
 A row is a packet: three bytes of length, a sequence number, and then each value as its length and
 its text. One value of every row in a batch is located at a time.
@@ -6,19 +6,18 @@ its text. One value of every row in a batch is located at a time.
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 
 from etl.databases.model import Batches, Column
-from etl.databases.mysql.pymysql_internals import take_over_result
-from etl.databases.plain import BATCH_BYTES
-from etl.values.arrays import from_offsets, to_arrow
-
-Positions = npt.NDArray[np.int64]
+from etl.databases.mysql import pymysql_internals
+from etl.databases.transport import CONNECT_SECONDS, Reading, Transport, raw
+from etl.values.arrays import Positions, from_offsets, to_arrow
+from etl.values.batches import BATCH_BYTES
 
 _RECEIVE_BYTES = 1 << 20
 _LONGEST_PACKET = 0xFFFFFF
@@ -28,6 +27,61 @@ _LENGTH_BYTES = {0xFC: 2, 0xFD: 3, 0xFE: 8}
 _HEADER = struct.Struct("<I")
 
 
+class Wire(Transport):
+    """Takes PyMySQL's packets apart itself, and uses the plain reader with any other driver."""
+
+    drivers: ClassVar = {"pymysql": "pymysql", "mysqldb": "MySQLdb"}
+    packages: ClassVar = {"MySQLdb": "mysqlclient"}
+    extra = "mysql"
+
+    def create_engine(self) -> sa.Engine:
+        engine = super().create_engine()
+        if engine.dialect.driver != "pymysql":
+            return engine
+        kind = pymysql_internals.sharing_tls(engine.dialect.loaded_dbapi.connections.Connection)
+
+        def connect(_: Any, __: Any, args: Any, options: dict[str, Any]) -> Any:
+            connection = kind(*args, **options)
+            if "read_timeout" not in self.address.url.query:
+                pymysql_internals.lift_read_timeout(connection)
+            return connection
+
+        sa.event.listen(engine, "do_connect", connect)
+        return engine
+
+    def connect_args(self, url: sa.URL) -> dict[str, Any]:
+        timeout = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
+        if url.get_driver_name() == "pymysql" and "read_timeout" not in url.query:
+            # PyMySQL's connect_timeout ends before the greeting. This one ends with the login.
+            timeout["read_timeout"] = CONNECT_SECONDS
+        # PyMySQL would send a password in Latin-1, where every other client uses UTF-8.
+        as_bytes = url.get_driver_name() == "pymysql" and url.password
+        login = {"password": str(url.password).encode()} if as_bytes else {}
+        return {"charset": "utf8mb4", **timeout, **login}
+
+    def close(self, connection: sa.Connection) -> None:
+        is_open = not (connection.closed or connection.invalidated)
+        if is_open and connection.dialect.driver == "pymysql":
+            pymysql_internals.forget_result(raw(connection))
+        super().close(connection)
+
+    def cancel(self, connection: sa.Connection) -> None:
+        # The protocol has no other way to stop a statement than from a second connection.
+        with self.engine.connect() as other:
+            other.exec_driver_sql(f"KILL QUERY {int(raw(connection).thread_id())}")
+
+    def explain(self, error: BaseException) -> str:
+        match error.args:
+            case (int(code), str(message)):
+                return f"{message} (error {code})"
+        return super().explain(error)
+
+    def read(self, reading: Reading) -> Batches:
+        if reading.connection.dialect.driver != "pymysql":
+            return super().read(reading)
+        return read(raw(reading.connection), reading.statement, reading.columns)
+
+
 class ServerError(Exception):
     """An error in place of a row. Like a driver's, its arguments are a code and a message."""
 
@@ -35,7 +89,7 @@ class ServerError(Exception):
 def read(connection: Any, sql: str, columns: Sequence[Column]) -> Batches:
     """Run a statement on a PyMySQL connection, which is of no more use afterwards."""
     connection.query(sql, unbuffered=True)
-    for data, starts in _rows(take_over_result(connection)):
+    for data, starts in _rows(pymysql_internals.take_over_result(connection)):
         arrays = _values(data, starts, len(columns))
         yield [
             array if pa.types.is_binary(column.type) else array.view(pa.string())

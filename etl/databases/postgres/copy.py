@@ -14,12 +14,13 @@ import pyarrow.csv
 import sqlalchemy as sa
 
 from etl.databases.model import Batches, Column
-from etl.databases.plain import BATCH_BYTES
 from etl.databases.postgres.flavour import sqlstate
 from etl.databases.transport import CONNECT_SECONDS, Reading, Transport, raw
 from etl.errors import EtlError
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.syntax import Syntax
+from etl.values.arrays import whole
+from etl.values.batches import BATCH_BYTES
 
 _WITH_COPY = ("psycopg2", "psycopg")
 
@@ -107,7 +108,7 @@ def _parse(chunk: bytes, columns: Sequence[Column]) -> list[pa.Array]:
         check_utf8=False,
     )
     table = pyarrow.csv.read_csv(pa.BufferReader(chunk), reading, _PARSE, converting)
-    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    return list(map(whole, table.columns))
 
 
 class _Receiver(io.RawIOBase):

@@ -30,17 +30,11 @@ class PostgresCursor(dbapi.Cursor):
         "prepareThreshold": "0",
     }
 
-    def execute(self, sql: str, parameters: Any = ()) -> None:
-        super().execute(sql, parameters)
-        self._oids = [
-            int(self._statement.getResultSet().getColumnOID(place + 1)) & 0xFFFFFFFF
-            for place in range(len(self.fields))
-        ]
-
     def describe(self, place: int, field: Field) -> tuple[Any, ...]:
         """Give a type by its number, as PostgreSQL's other drivers do."""
         name, _, *rest = super().describe(place, field)
-        return name, self._oids[place - 1], *rest
+        oid = int(self._statement.getResultSet().getColumnOID(place)) & 0xFFFFFFFF
+        return name, oid, *rest
 
     def python(self, field: Field, text: pa.Array) -> list[Any]:
         if field.code == _ARRAY:

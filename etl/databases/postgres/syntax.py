@@ -37,7 +37,7 @@ class PostgresSyntax(Syntax):
         if blocks < 0.25 and not rows.where:
             source = f"{rows.source} TABLESAMPLE SYSTEM ({100 * blocks:.9f}) REPEATABLE (0)"
             rows, fraction = replace(rows, source=source), fraction / blocks
-        return replace(rows, where=(*rows.where, f"random() < {fraction:.12f}"))
+        return rows.narrowed(f"random() < {fraction:.12f}")
 
     def address_bounds(self, size: Size, pages: int) -> list[Bound] | None:
         if size.blocks < 4 * pages:

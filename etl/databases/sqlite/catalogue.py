@@ -51,10 +51,8 @@ class SqliteCatalogue(Catalogue):
         """Scan for a value that its column's type cannot hold, and if there is one, for all."""
         names = [self.sql.quote(column.name) for column in columns]
         tests = [_fits(name, c.type) for name, c in zip(names, columns, strict=True)]
-        misfit = replace(
-            rows, columns=("1",), where=(*rows.where, f"({' AND '.join(tests)}) IS NOT 1"), limit=1
-        )
-        if not self.run(self.sql.render(misfit)).first():
+        misfit = rows.narrowed(f"({' AND '.join(tests)}) IS NOT 1")
+        if not self.run(self.sql.render(replace(misfit, columns=("1",), limit=1))).first():
             return [replace(c, type=pa.string()) if c.type == pa.null() else c for c in columns]
         survey = [f"max({test} IS NOT 1)" for test in tests]
         survey += [f"group_concat(DISTINCT {_storage_class(name)})" for name in names]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -39,9 +38,7 @@ class SqliteSyntax(Syntax):
         return [name]
 
     def sample(self, rows: Select, fraction: float, size: Size, pages: int) -> Select | None:
-        return replace(
-            rows, where=(*rows.where, f"(random() & {2**40 - 1}) < {fraction * 2**40:.0f}")
-        )
+        return rows.narrowed(f"(random() & {2**40 - 1}) < {fraction * 2**40:.0f}")
 
 
 class Sqlite(Flavour):
