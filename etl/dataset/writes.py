@@ -2,14 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
+from dataclasses import asdict, replace
 from typing import Any, Unpack
 
-from etl.errors import UsageError
+from etl.errors import UsageError, require_known
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
-from etl.formats.lines import ENDINGS, Lines, Style
+from etl.formats.lines import ENDINGS
 from etl.formats.parquet.writer import Parquet
-from etl.formats.text.sqoop import SqoopText
+from etl.formats.text.sqoop import Sqoop, SqoopText
 from etl.formats.text.writer import Text
 from etl.result import Result
 from etl.sink import Sink
@@ -83,7 +84,8 @@ class Writes(ABC):
         text = Text(delimiter, null, escape)
         if style is not None and (not isinstance(style, SqoopText) or text != Text()):
             raise UsageError("style= takes an etl.SqoopText, without delimiter, null or escape.")
-        return self.write(_as_lines(path, style or text, compression, options))
+        format = Sqoop(**asdict(style)) if style else text
+        return self.write(_as_lines(path, format, compression, options))
 
     def write_csv(
         self,
@@ -163,7 +165,7 @@ def _codec(compression: str | None) -> str | None:
 
 
 def _as_lines(
-    path: Path, style: Style, compression: str | None, options: WriteArguments
+    path: Path, format: Text | Sqoop | Csv | Jsonl, compression: str | None, options: WriteArguments
 ) -> FolderSink:
     """Choose the codec. Readers go by a file's name, so the two must agree."""
     codec = _codec(compression)
@@ -176,4 +178,6 @@ def _as_lines(
                 "Change one of them."
             )
         codec = named or codec
-    return FolderSink(Target.of(path, Lines(style, codec), options))
+    if codec is not None:
+        require_known("compression", [codec], ENDINGS)
+    return FolderSink(Target.of(path, replace(format, compression=codec), options))

@@ -33,8 +33,45 @@ class Foreign:
     widths: frozenset[int] = frozenset()
 
 
-class Readable(ABC):
-    """What an append or a merge needs to know of the files that an output already has."""
+class Format(ABC):
+    """A file format. Each is a frozen dataclass of the options that affect the bytes."""
+
+    name: ClassVar[str]
+    hadoop_names: ClassVar[bool] = False
+    """Whether parts have exactly Hadoop's names, without the job's id."""
+    stores_schema: ClassVar[bool] = False
+    """Whether each file says what its columns are."""
+    gather_bytes: ClassVar[int] = 0
+    """How much Arrow data to collect for each write."""
+
+    @property
+    @abstractmethod
+    def suffix(self) -> str:
+        """The ending of a part's name, such as ".csv.gz"."""
+
+    def record(self) -> dict[str, Any]:
+        """Return the format's "name" and its options, as JSON values."""
+        return {"name": self.name, **vars(self)}
+
+    def check(self, schema: pa.Schema) -> None:
+        """Raise `UsageError` unless there are columns, with distinct names, that can be written."""
+        if not schema.names:
+            raise UsageError("There are no columns to write.")
+        name, count = Counter(schema.names).most_common(1)[0]
+        if count > 1:
+            raise UsageError(f'{count} columns are named "{name}". Give each its own name.')
+
+    @abstractmethod
+    def writer(
+        self, sink: BinaryIO, schema: pa.Schema, *, joined: bool
+    ) -> AbstractContextManager[Write]:
+        """Write one file. With `joined`, only `join` will read it."""
+
+    @abstractmethod
+    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        """Write one file with the rows of files that were written with `joined`, in order."""
+
+    # What an append or a merge needs to know of the files that an output already has.
 
     @abstractmethod
     def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
@@ -50,49 +87,3 @@ class Readable(ABC):
     def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign | None:
         """Look at another tool's files. Return None if new parts cannot be matched to them."""
         return None
-
-
-class Format(Readable):
-    """A file format with its options. Each is frozen and picklable."""
-
-    stores_schema: ClassVar[bool] = False
-    """Whether each file says what its columns are."""
-    gather_bytes: ClassVar[int] = 0
-    """How much Arrow data to collect for each write."""
-
-    @property
-    @abstractmethod
-    def suffix(self) -> str:
-        """The ending of a part's name, such as ".csv.gz"."""
-
-    @property
-    def hadoop_names(self) -> bool:
-        """Whether parts have exactly Hadoop's names, without the job's id."""
-        return False
-
-    @abstractmethod
-    def record(self) -> dict[str, Any]:
-        """Return the format's "name", and every option that affects the bytes, as JSON values."""
-
-    @abstractmethod
-    def check(self, schema: pa.Schema) -> None:
-        """Raise `UsageError` if a column cannot be written."""
-
-    @abstractmethod
-    def writer(
-        self, sink: BinaryIO, schema: pa.Schema, *, joined: bool
-    ) -> AbstractContextManager[Write]:
-        """Write one file. With `joined`, only `join` will read it."""
-
-    @abstractmethod
-    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
-        """Write one file with the rows of files that were written with `joined`, in order."""
-
-
-def require_names(schema: pa.Schema) -> None:
-    """Raise unless there are columns, and a reader could tell them apart."""
-    if not schema.names:
-        raise UsageError("There are no columns to write.")
-    name, count = Counter(schema.names).most_common(1)[0]
-    if count > 1:
-        raise UsageError(f'{count} columns are named "{name}". Give each its own name.')

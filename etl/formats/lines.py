@@ -1,22 +1,19 @@
-"""Files of one record after another, which a style spells and a codec may compress."""
+"""Files of one record after another, which a codec may compress."""
 
 import bz2
-import dataclasses
 import gzip
 import lzma
 import shutil
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO, ClassVar
 
 import pyarrow as pa
 
-from etl.errors import EtlError, UsageError, unknown
-from etl.formats.base import Foreign, Format, Readable, ReadBack, Write, require_names
-from etl.storage.base import Status, Store
+from etl.errors import EtlError, UsageError
+from etl.formats.base import Format, Write
 from etl.values.spelling import UnwritableError
 
 ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
@@ -34,11 +31,10 @@ _RENDER_BYTES = 1 << 20
 _RENDER_ROWS = 1 << 15
 
 
-@dataclass(frozen=True)
-class Style(Readable):
-    """How rows are spelt."""
+class Lines(Format):
+    """Text, CSV or JSON Lines. Every codec here allows streams to be concatenated."""
 
-    name: ClassVar[str]
+    compression: str | None
     ending: ClassVar[str] = ""
     separators: ClassVar[tuple[str, ...]] = ()
     """The options that hold a delimiter, a quote or an escape, which readers take only in ASCII."""
@@ -58,35 +54,12 @@ class Style(Readable):
     def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
         """Lay out spelt columns as records."""
 
-    def record(self) -> dict[str, Any]:
-        """Return the name and options, for the manifest."""
-        return {"name": self.name, **dataclasses.asdict(self)}
-
-
-@dataclass(frozen=True)
-class Lines(Format):
-    """Text, CSV or JSON Lines. Every codec here allows streams to be concatenated."""
-
-    style: Style
-    compression: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.compression not in _COMPRESSORS:
-            raise UsageError(unknown("compression", str(self.compression), ENDINGS))
-
     @property
     def suffix(self) -> str:
-        return self.style.ending + ENDINGS.get(self.compression or "", "")
-
-    @property
-    def hadoop_names(self) -> bool:
-        return not self.style.ending
-
-    def record(self) -> dict[str, Any]:
-        return {**self.style.record(), "compression": self.compression}
+        return self.ending + ENDINGS.get(self.compression or "", "")
 
     def check(self, schema: pa.Schema) -> None:
-        require_names(schema)
+        super().check(schema)
         for field in schema:
             self._column(pa.nulls(1, field.type), field, len(schema) == 1, UsageError)
 
@@ -98,14 +71,14 @@ class Lines(Format):
                     self._column(array, field, len(schema) == 1, EtlError)
                     for array, field in zip(batch.columns, schema, strict=True)
                 ]
-                stream.write(self.style.records(columns, schema.names))
+                stream.write(self.records(columns, schema.names))
 
         with _COMPRESSORS[self.compression](sink) as stream:
-            stream.write(b"" if joined else self.style.heading(schema))
+            stream.write(b"" if joined else self.heading(schema))
             yield write
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
-        if self.style.heading(schema):
+        if self.heading(schema):
             with self.writer(sink, schema, joined=False):
                 pass
         for source in sources:
@@ -114,23 +87,14 @@ class Lines(Format):
             with self.writer(sink, schema, joined=True):
                 pass
 
-    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
-        return self.style.read_back(schema, names)
-
-    def unreadable_option(self) -> str | None:
-        return self.style.unreadable_option()
-
-    def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign | None:
-        return self.style.inspect_foreign(store, parts)
-
     def _column(
         self, array: pa.Array, field: pa.Field, alone: bool, error: type[EtlError]
     ) -> pa.Array:
         try:
-            return self.style.column(array, field, alone)
+            return self.column(array, field, alone)
         except UnwritableError as reason:
             raise error(
-                f'Cannot write column "{field.name}" as {self.style.name}: {reason}. '
+                f'Cannot write column "{field.name}" as {self.name}: {reason}. '
                 "Convert the column or leave it out."
             ) from None
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from etl.errors import UsageError
 from etl.formats.base import ReadBack
-from etl.formats.lines import Style, require_character
+from etl.formats.lines import Lines, require_character
 from etl.values import strings
 from etl.values.spelling import is_binary, is_text, plain, to_text
 
@@ -18,7 +18,7 @@ _OTHER_DELIMITERS = ",;|\t\x01"
 
 
 @dataclass(frozen=True)
-class Csv(Style):
+class Csv(Lines):
     """CSV that quotes a value only where some reader would otherwise change it."""
 
     name = "csv"
@@ -28,6 +28,7 @@ class Csv(Style):
     delimiter: str = ","
     header: bool = True
     null: str = ""
+    compression: str | None = None
 
     def __post_init__(self) -> None:
         require_character("delimiter", self.delimiter, '\r\n"')

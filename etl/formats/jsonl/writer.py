@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from etl.formats.base import ReadBack
-from etl.formats.lines import Style
+from etl.formats.lines import Lines
 from etl.values import strings
 from etl.values.spelling import json_objects, to_json
 
 
 @dataclass(frozen=True)
-class Jsonl(Style):
+class Jsonl(Lines):
     """Compact UTF-8 JSON."""
 
     name = "jsonl"
     ending = ".jsonl"
+
+    compression: str | None = None
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
         return to_json(array)

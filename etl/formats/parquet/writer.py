@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl.errors import EtlError, UsageError, unknown
-from etl.formats.base import Foreign, Format, ReadBack, Write, require_names
+from etl.errors import EtlError, UsageError, require_known
+from etl.formats.base import Foreign, Format, ReadBack, Write
 from etl.formats.parquet import empty_structs, geometry
 from etl.formats.parquet.calendars import CALENDAR_KEYS
 from etl.formats.parquet.file import ParquetFile
@@ -25,6 +25,7 @@ _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
 class Parquet(Format):
     """Parquet with the Arrow schema stored in its footer."""
 
+    name = "parquet"
     suffix = ".parquet"
     stores_schema = True
     gather_bytes = 16 << 20  # Each write is a row group.
@@ -32,14 +33,11 @@ class Parquet(Format):
     compression: str | None = "snappy"
 
     def __post_init__(self) -> None:
-        if self.compression not in (None, *_CODECS):
-            raise UsageError(unknown("Parquet compression", str(self.compression), _CODECS))
-
-    def record(self) -> dict[str, Any]:
-        return {"name": "parquet", "compression": self.compression}
+        if self.compression is not None:
+            require_known("Parquet compression", [self.compression], _CODECS)
 
     def check(self, schema: pa.Schema) -> None:
-        require_names(schema)
+        super().check(schema)
         for field in schema:
             try:
                 self._open(pa.MockOutputStream(), _stored_schema(pa.schema([field]))).close()

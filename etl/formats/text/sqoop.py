@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
 from etl.formats.base import Foreign, ReadBack
-from etl.formats.lines import Style, excerpt, require_character
+from etl.formats.lines import Lines, excerpt, require_character
 from etl.formats.text.foreign import count_fields
 from etl.storage.base import Status, Store
 from etl.values import strings
@@ -26,7 +25,7 @@ _HIVE_DELIMITERS = r"[\n\r\x01]"
 
 
 @dataclass(frozen=True)
-class SqoopText(Style):
+class SqoopText:
     r"""Sqoop's way to write text, for `write_text(style=...)`. The options are Sqoop's flags.
 
     A value that Sqoop would write so that it cannot be read back is an error.
@@ -54,9 +53,6 @@ class SqoopText(Style):
     >>> open("orders.txt").read()
     '"1"|"north"|"1"\n'
     """
-
-    name = "text"
-    separators = ("fields_terminated_by", "escaped_by", "enclosed_by", "optionally_enclosed_by")
 
     fields_terminated_by: str = ","
     lines_terminated_by: str = "\n"
@@ -90,8 +86,17 @@ class SqoopText(Style):
     def _terminators(self) -> str:
         return self.fields_terminated_by + self.lines_terminated_by
 
-    def record(self) -> dict[str, Any]:
-        return {**super().record(), "style": "sqoop"}
+
+@dataclass(frozen=True)
+class Sqoop(SqoopText, Lines):
+    """The format that a `SqoopText` describes."""
+
+    name = "text"
+    hadoop_names = True
+    separators = ("fields_terminated_by", "escaped_by", "enclosed_by", "optionally_enclosed_by")
+
+    style: str = "sqoop"
+    compression: str | None = None
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
         array = plain(array)
@@ -204,8 +209,8 @@ class SqoopText(Style):
     @property
     def _lossless(self) -> str:
         """The flags of other formats. `--as-csvfile` goes with no flag of this style."""
-        plain_style = SqoopText(hive_delims_replacement=self.hive_delims_replacement)
-        return "--as-csvfile or " * (self == plain_style) + "--as-parquetfile"
+        plain_style = replace(self, hive_delims_replacement=None, compression=None) == Sqoop()
+        return "--as-csvfile or " * plain_style + "--as-parquetfile"
 
 
 def _java_text(array: pa.Array) -> pa.Array:

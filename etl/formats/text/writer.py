@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
 from etl.formats.base import Foreign, ReadBack
-from etl.formats.lines import Style, excerpt, require_character
+from etl.formats.lines import Lines, excerpt, require_character
 from etl.formats.text.foreign import count_fields
 from etl.storage.base import Status, Store
 from etl.values import strings
@@ -19,15 +19,17 @@ _NO_DELIMITER = "\x1f"
 
 
 @dataclass(frozen=True)
-class Text(Style):
+class Text(Lines):
     """Delimited text that refuses any value which would not read back."""
 
     name = "text"
+    hadoop_names = True
     separators = ("delimiter", "escape")
 
     delimiter: str = "\t"
     null: str = "\\N"
     escape: str | None = None
+    compression: str | None = None
 
     def __post_init__(self) -> None:
         require_character("delimiter", self.delimiter, "\r\n")

@@ -7,7 +7,6 @@ import pytest
 
 from etl.errors import EtlError
 from etl.formats.csv.writer import Csv
-from etl.formats.lines import Lines
 from etl.formats.parquet.writer import Parquet
 from etl.formats.text.writer import Text
 from etl.sinks.folder import parts
@@ -40,13 +39,13 @@ def store():
 @pytest.fixture
 def write(store, tmp_path):
     def write(tables, format=None, partition_by=(), joined=False):
-        writer = parts.PieceWriter(format or Lines(Text()), store, str(tmp_path), partition_by)
+        writer = parts.PieceWriter(format or Text(), store, str(tmp_path), partition_by)
         return writer.write(iter(tables), joined=joined)
 
     return write
 
 
-@pytest.mark.parametrize("format", [Lines(Csv()), Lines(Text(), "zstd"), Parquet()], ids=repr)
+@pytest.mark.parametrize("format", [Csv(), Text(compression="zstd"), Parquet()], ids=repr)
 def test_a_piece_describes_its_file(write, tmp_path, format):
     (piece,) = write([pa.table({"a": [1, 2]}), pa.table({"a": [3]})], format)
     data = (tmp_path / piece.name).read_bytes()
@@ -62,7 +61,7 @@ def test_no_rows_give_one_piece_but_no_partition(write):
 
 
 def test_joined_csv_has_one_header(write, store, tmp_path):
-    table, format = pa.table({"a": [1, 2]}), Lines(Csv())
+    table, format = pa.table({"a": [1, 2]}), Csv()
     pieces = [write([rows], format, joined=True)[0] for rows in (table, table[1:])]
     joined = parts.PieceWriter(format, store, str(tmp_path)).join(table.schema, pieces)
     assert ((tmp_path / joined.name).read_text(), joined.rows) == ("a\n1\n2\n2\n", 3)
@@ -121,7 +120,7 @@ def test_a_partition_that_would_not_read_back_is_refused(write, columns, by, mes
 
 
 @pytest.mark.parametrize("partition_by", [[], ["k"]])
-@pytest.mark.parametrize("format", [Lines(Text(), "gzip"), Parquet()], ids=repr)
+@pytest.mark.parametrize("format", [Text(compression="gzip"), Parquet()], ids=repr)
 def test_a_failure_closes_every_file(write, store, monkeypatch, format, partition_by):
     def tables():
         yield pa.table({"k": [1, 2], "n": [1, 2]})
