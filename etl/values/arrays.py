@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Vector = NDArray[Any]
 Positions = NDArray[np.int64]
+_LARGE = (pa.large_string(), pa.large_binary())
 
 
 def to_arrow(values: Vector, valid: Vector | None = None) -> pa.Array:
@@ -65,18 +66,14 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def is_bytes(kind: pa.DataType) -> bool:
     """Tell whether values of this type are runs of bytes between offsets."""
-    return kind in (pa.string(), pa.binary()) or _is_large(kind)
-
-
-def _is_large(kind: pa.DataType) -> bool:
-    return kind in (pa.large_string(), pa.large_binary())
+    return kind in (pa.string(), pa.binary(), *_LARGE)
 
 
 def offsets_and_bytes(array: pa.Array) -> tuple[Vector, Vector]:
     """View text or binary values as their bytes, end to end, and the offsets into those."""
     if not len(array):
         return np.zeros(1, np.int32), np.empty(0, np.uint8)
-    dtype = np.dtype(np.int64 if _is_large(array.type) else np.int32)
+    dtype = np.dtype(np.int64 if array.type in _LARGE else np.int32)
     _, bounds, data = array.buffers()
     offsets = np.frombuffer(bounds, dtype, len(array) + 1, array.offset * dtype.itemsize)
     content = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
@@ -87,7 +84,7 @@ def from_offsets(
     kind: pa.DataType, offsets: Vector, content: Any, valid: Vector | None = None
 ) -> pa.Array:
     """Undo `offsets_and_bytes`, with NULL where `valid` is false. Text is not checked."""
-    bounds = np.ascontiguousarray(offsets, np.int64 if _is_large(kind) else np.int32)
+    bounds = np.ascontiguousarray(offsets, np.int64 if kind in _LARGE else np.int32)
     buffers = [bitmap(valid), pa.py_buffer(bounds), pa.py_buffer(content)]
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
 

@@ -10,7 +10,7 @@ from etl.values import numbers, octets, times
 from etl.values.arrays import Vector, only, present, to_arrow, to_numpy
 from etl.values.misfits import MisfitError
 from etl.values.parsing import parse_or_null
-from etl.values.spelling import UnwritableError, is_binary, is_number, is_text, to_text
+from etl.values.spelling import UnwritableError, is_binary, is_moment, is_number, is_text, to_text
 from etl.values.strings import try_arrow
 
 
@@ -31,16 +31,12 @@ def cast_leaves(values: pa.Array, type_: pa.DataType) -> pa.Array:
         return type_.wrap_array(stored) if type_ == pa.uuid() else stored
     if all(is_number(each) or types.is_boolean(each) for each in (own, type_)):
         return _number(values, type_)
-    if _is_moment(own) and _is_moment(type_):
+    if is_moment(own) and is_moment(type_):
         _require_same_clock(own, type_)
         return _rescale(values, type_)
     if all(types.is_time(each) or types.is_duration(each) for each in (own, type_)):
         return _rescale(values, type_)
     raise MisfitError(f"{own} does not fit {type_}")
-
-
-def _is_moment(type_: pa.DataType) -> bool:
-    return bool(pa.types.is_date(type_) or pa.types.is_timestamp(type_))
 
 
 def _text(values: pa.Array) -> pa.Array:

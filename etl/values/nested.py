@@ -4,6 +4,13 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
+LIST_LAYOUTS = {
+    pa.ListType: pa.list_,
+    pa.LargeListType: pa.large_list,
+    pa.ListViewType: pa.list_view,
+    pa.LargeListViewType: pa.large_list_view,
+}
+
 
 def children(kind: pa.DataType) -> list[pa.Field]:
     """List a struct's fields, a list's item, or a map's struct of key and value."""
@@ -29,12 +36,7 @@ def with_children(kind: pa.DataType, fields: Sequence[pa.Field]) -> pa.DataType:
         return pa.map_(*fields[0].type, keys_sorted=kind.keys_sorted)
     if pa.types.is_fixed_size_list(kind):
         return pa.list_(fields[0], kind.list_size)
-    make = {
-        pa.ListType: pa.list_,
-        pa.LargeListType: pa.large_list,
-        pa.ListViewType: pa.list_view,
-        pa.LargeListViewType: pa.large_list_view,
-    }.get(type(kind))
+    make = LIST_LAYOUTS.get(type(kind))
     return make(fields[0]) if make else kind
 
 

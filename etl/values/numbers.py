@@ -40,6 +40,12 @@ def has_letters(text: pa.Array) -> bool:
     return bool(found and (not text.null_count or has_letters(text.drop_null())))
 
 
+def significant_digits(text: pa.Array) -> pa.Array:
+    """Keep the digits from the first that is not 0 to the last. NaN and infinity have none."""
+    digits = pc.replace_substring(pc.replace_substring_regex(text, "[eE].*", ""), ".", "")
+    return pc.ascii_trim(digits, "0+-NAIFnaifty")
+
+
 def usual_integers(text: pa.Array, type_: pa.DataType) -> pa.Array | None:
     # Arrow would read "0x10" as 16, and "0xFF" as an int8 of -1.
     return None if has_letters(text) else try_arrow(text, type_)

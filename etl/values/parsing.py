@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from etl.values import numbers, octets, times
 from etl.values.arrays import is_true, to_arrow
 from etl.values.misfits import MisfitError, require_all
-from etl.values.spelling import is_binary, is_text
+from etl.values.spelling import is_binary, is_moment, is_text
 from etl.values.strings import texts
 from etl.values.wrappers import is_wrapper, wrap
 
@@ -33,7 +33,7 @@ def parse_or_null(text: pa.Array, type_: pa.DataType) -> pa.Array:
         return pa.nulls(len(text), type_)
     if (parsed := parse_usual(text, type_)) is not None:
         return parsed
-    for applies, read in _ANY_SPELLING:
+    for applies, _, read in _PARSERS:
         if applies(type_):
             return read(text, type_)
     raise MisfitError(f"text cannot be read as {type_}")
@@ -44,7 +44,8 @@ def parse_usual(text: pa.Array, type_: pa.DataType) -> pa.Array | None:
 
     This is quick to fail, and strict enough to guess a type by: "1.0" is no integer here.
     """
-    return next((read(text, type_) for applies, read in _USUAL_SPELLING if applies(type_)), None)
+    read = next((usual for applies, usual, _ in _PARSERS if applies(type_)), None)
+    return read(text, type_) if read else None
 
 
 def _booleans(text: pa.Array, _: pa.DataType) -> pa.Array:
@@ -53,26 +54,17 @@ def _booleans(text: pa.Array, _: pa.DataType) -> pa.Array:
     return to_arrow(true, true | false)
 
 
-_Test = Callable[[pa.DataType], bool]
-_USUAL_SPELLING: list[tuple[_Test, Callable[[pa.Array, pa.DataType], pa.Array | None]]] = [
-    (pa.types.is_integer, numbers.usual_integers),
-    (pa.types.is_floating, numbers.usual_floats),
-    (pa.types.is_decimal, numbers.usual_decimals),
-    (pa.types.is_date, times.usual_moments),
-    (pa.types.is_timestamp, times.usual_moments),
-    (pa.types.is_time, times.usual_times),
-    (pa.types.is_duration, times.usual_times),
-]
-_ANY_SPELLING: list[tuple[_Test, Callable[[pa.Array, pa.DataType], pa.Array]]] = [
-    (is_text, lambda text, type_: text.cast(type_)),
-    (pa.types.is_boolean, _booleans),
-    (pa.types.is_integer, numbers.integers),
-    (pa.types.is_floating, numbers.floats),
-    (pa.types.is_decimal, numbers.decimals),
-    (pa.types.is_date, times.moments),
-    (pa.types.is_timestamp, times.moments),
-    (pa.types.is_time, times.times),
-    (pa.types.is_duration, times.durations),
-    (is_binary, lambda text, type_: octets.sized(octets.from_base64(text), type_)),
-    (pa.uuid().equals, lambda text, _: octets.uuids(text)),
+_Parse = Callable[[pa.Array, pa.DataType], pa.Array | None]
+# The types, the parser of their usual spelling, and that of any spelling.
+_PARSERS: list[tuple[Callable[[pa.DataType], bool], _Parse | None, _Parse]] = [
+    (pa.types.is_integer, numbers.usual_integers, numbers.integers),
+    (pa.types.is_floating, numbers.usual_floats, numbers.floats),
+    (pa.types.is_decimal, numbers.usual_decimals, numbers.decimals),
+    (is_moment, times.usual_moments, times.moments),
+    (pa.types.is_time, times.usual_times, times.times),
+    (pa.types.is_duration, times.usual_times, times.durations),
+    (is_text, None, lambda text, type_: text.cast(type_)),
+    (pa.types.is_boolean, None, _booleans),
+    (is_binary, None, lambda text, type_: octets.sized(octets.from_base64(text), type_)),
+    (pa.uuid().equals, None, lambda text, _: octets.uuids(text)),
 ]

@@ -21,6 +21,8 @@ from etl.values.arrays import (
     to_arrow,
     to_numpy,
 )
+from etl.values.nested import LIST_LAYOUTS, children, with_children
+from etl.values.numbers import decimal_type
 from etl.values.strings import amend, concat, fill, literal
 
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -53,6 +55,11 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
 
+def is_moment(kind: pa.DataType) -> bool:
+    """Whether values are dates or timestamps."""
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
+
+
 def is_bare_in_json(kind: pa.DataType) -> bool:
     """Whether JSON spells values without quotes."""
     return is_number(kind) or bool(pa.types.is_boolean(kind) or pa.types.is_nested(kind))
@@ -60,21 +67,15 @@ def is_bare_in_json(kind: pa.DataType) -> bool:
 
 def is_list(kind: pa.DataType) -> bool:
     """Whether values are lists, in any of Arrow's layouts. A map is not one."""
-    types = pa.types
-    views = types.is_list_view(kind) or types.is_large_list_view(kind)
-    sized = types.is_fixed_size_list(kind)
-    return bool(types.is_list(kind) or types.is_large_list(kind) or sized or views)
+    return type(kind) in LIST_LAYOUTS or bool(pa.types.is_fixed_size_list(kind))
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
     """Return a type without the views and run-end encodings for which Arrow lacks kernels."""
     if pa.types.is_run_end_encoded(kind):
         return without_views(kind.value_type)
-    if pa.types.is_struct(kind):
-        return pa.struct(field.with_type(without_views(field.type)) for field in kind)
-    if pa.types.is_map(kind):
-        key, item = (f.with_type(without_views(f.type)) for f in (kind.key_field, kind.item_field))
-        return pa.map_(key, item, kind.keys_sorted)
+    if pa.types.is_struct(kind) or pa.types.is_map(kind):
+        return with_children(kind, [f.with_type(without_views(f.type)) for f in children(kind)])
     if is_list(kind):
         items = without_views(kind.value_type)
         view = pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind)
@@ -160,8 +161,7 @@ def _decimal(array: pa.Array) -> pa.Array:
     scale = array.type.scale
     if 0 <= scale <= 6:  # Arrow turns to exponents outside this range.
         return _cast(array)
-    unscaled = getattr(pa, f"decimal{array.type.bit_width}")(array.type.precision, 0)
-    text = _cast(array.view(unscaled))
+    text = _cast(array.view(decimal_type(array.type.bit_width, array.type.precision, 0)))
     if scale < 0:
         return amend(text, pc.not_equal(text, literal("0")), lambda v: concat(v, "0" * -scale))
     digits = pc.ascii_lpad(pc.ascii_ltrim(text, "-"), scale + 1, "0")
@@ -247,8 +247,7 @@ _SPELLINGS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Ar
     (pa.types.is_null, _cast),
     (pa.types.is_floating, _float),
     (pa.types.is_decimal, _decimal),
-    (pa.types.is_timestamp, _moment),
-    (pa.types.is_date, _moment),
+    (is_moment, _moment),
     (pa.types.is_time, _moment),
     (pa.types.is_duration, _duration),
     (is_binary, _base64),

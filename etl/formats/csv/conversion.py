@@ -13,7 +13,7 @@ from etl.formats.csv import dates, numbers
 from etl.formats.csv.options import CsvOptions
 from etl.values.json_values import parse_any
 from etl.values.parsing import parse_usual
-from etl.values.spelling import is_number, is_text
+from etl.values.spelling import is_moment, is_number, is_text
 from etl.values.strings import all_match, null_if
 
 BOOLEANS = "(?i:true|false)"
@@ -114,8 +114,7 @@ def _as_inferred(values: pa.Array, conversion: Conversion, locale: Locale) -> pa
 
 
 def _as_given(values: pa.Array, conversion: Conversion, locale: Locale) -> pa.Array | None:
-    kind, types = conversion.type, pa.types
-    if types.is_date(kind) or types.is_timestamp(kind):
+    if is_moment(kind := conversion.type):
         if (done := (exactly if locale.options.written else parse_usual)(values, kind)) is not None:
             return done
         return exactly(dates.iso(values, locale.orders[0], locale.options.earliest_year), kind)

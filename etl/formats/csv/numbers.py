@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from etl.values.arrays import byte_lengths, offsets_and_bytes, to_numpy
-from etl.values.numbers import has_letters
+from etl.values.numbers import has_letters, significant_digits
 from etl.values.parsing import parse_usual
 from etl.values.strings import all_match, matches
 
@@ -17,6 +17,7 @@ _FLOAT_DIGITS = 15  # Any number this long comes back from a float64 unchanged.
 _SPACES = " \u00a0\u202f'"
 _WHOLE = r"(?:0|[1-9]\d*)"
 _EXPONENT = r"[eE][-+]?\d{1,3}"
+_IDENTIFIER = r"-?\d{19,}"
 _SPECIAL = r"[-+]?(?:NaN|nan|NAN|[Ii]nf(?:inity)?|INF)"
 
 
@@ -160,20 +161,15 @@ def to_floats(text: pa.Array) -> pa.Array | None:
     floats = parse_usual(text, pa.float64())
     if floats is None or _is_short(text):
         return floats
-    if _has_long_digit_string(text):
+    if matches(text, _IDENTIFIER).true_count:
         return None
     printed = floats.cast(pa.string())
     differ = pc.not_equal(text, printed)
     text, printed = text.filter(differ), printed.filter(differ)
-    changed = text.filter(pc.not_equal(_significant(text), _significant(printed)))
+    changed = text.filter(pc.not_equal(significant_digits(text), significant_digits(printed)))
     if not all_match(changed, ".*[eE].*"):
         return None
     return floats if all(map(_is_printed_float, changed.to_pylist())) else None
-
-
-def _significant(text: pa.Array) -> pa.Array:
-    digits = pc.replace_substring(pc.replace_substring_regex(text, "[eE].*", ""), ".", "")
-    return pc.ascii_trim(digits, "0+-NAIFnaifty")
 
 
 def _is_printed_float(text: str) -> bool:
@@ -191,13 +187,9 @@ def _holds(text: pa.Array, character: str) -> bool:
     return ord(character) in offsets_and_bytes(text)[1]
 
 
-def _has_long_digit_string(text: pa.Array) -> bool:
-    return bool(matches(text, r"-?\d{19,}").true_count)
-
-
 def fits_decimal(text: pa.Array) -> bool:
     """Whether plain numbers are finite, and none is a digit string as long as an identifier."""
-    return _is_short(text) or not matches(text, rf"-?\d{{19,}}|{_SPECIAL}").true_count
+    return _is_short(text) or not matches(text, f"{_IDENTIFIER}|{_SPECIAL}").true_count
 
 
 def digits(text: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -13,6 +13,7 @@ from etl.formats.records import Records
 from etl.values import parsing
 from etl.values.arrays import from_offsets, number, to_arrow, whole
 from etl.values.nested import leaf_arrays, leaf_types, map_fields, map_leaves
+from etl.values.numbers import significant_digits
 from etl.values.spelling import is_bare_in_json
 
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
@@ -131,15 +132,12 @@ def _floats_exact(records: Records, table: pa.Table) -> bool:
     integers = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
     large = pc.greater_equal(pc.abs(floats), number(float(EXACT_IN_FLOAT)))
     respelled = pc.and_not(pc.not_equal(texts, shortest), integers)
-    changed = pc.not_equal(_digits(texts.filter(respelled)), _digits(shortest.filter(respelled)))
+    written, printed = texts.filter(respelled), shortest.filter(respelled)
+    changed = pc.not_equal(significant_digits(written), significant_digits(printed))
     suspects = pa.concat_arrays(
         [floats.filter(pc.and_(integers, large)), floats.filter(respelled).filter(changed)]
     )
     return not any(pc.any(pc.is_in(column, suspects)).as_py() for column in columns)
-
-
-def _digits(texts: pa.Array) -> pa.Array:
-    return pc.ascii_trim(pc.replace_substring_regex(texts, r"[eE].*|[-.]", ""), "0")
 
 
 def _long_numbers(data: memoryview) -> pa.Array:

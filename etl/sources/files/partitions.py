@@ -18,7 +18,7 @@ from etl.values.casting import take
 from etl.values.expressions import may_pass
 from etl.values.parsing import parse, parse_or_null, parse_usual
 from etl.values.schema import conform
-from etl.values.spelling import plain
+from etl.values.spelling import is_moment, plain
 from etl.values.strings import texts
 
 # What DuckDB, Iceberg and pandas have called the folder of NULL, in files that keep the column.
@@ -138,7 +138,7 @@ def _contradictions(values: pa.Array, text: str | None) -> pa.Array:
 
 def _is_coarser(values: pa.Array, text: str) -> bool:
     """Whether a folder such as day=2024-01-31 stands for a span that holds all these times."""
-    if not len(values) or not (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
+    if not len(values) or not is_moment(values.type):
         return False
     spelled = values.cast(pa.string())
     return len(text) < len(spelled[0].as_py()) and pc.all(pc.starts_with(spelled, text)).as_py()
