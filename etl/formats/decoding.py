@@ -1,13 +1,40 @@
 """Turn a file's bytes into text. No other module knows of byte order marks."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import webencodings
 
 from etl.errors import EtlError, UsageError
-from etl.formats.signatures import refuse_binary
+
+HEAD_SIZE = 1 << 10
+"""How many of a file's first bytes `TextFile.of` needs."""
+
+_CONVERT = "Convert it to CSV or Parquet first."
+_SAVE = "Save the sheet as CSV first."
+# The binary formats that get read as text by mistake.
+_SIGNATURES = {
+    rb"PK\x03\x04.*(?:\[Content_Types\]\.xml|_rels/|docProps/|xl/)": ("an xlsx workbook", _SAVE),
+    rb"PK\x03\x04.*opendocument\.spreadsheet": ("an ods workbook", _SAVE),
+    rb"PK\x03\x04": ("a zip archive or an xlsx workbook", "Unpack it, or save the sheet as CSV."),
+    rb"\xd0\xcf\x11\xe0": ("an xls workbook", _SAVE),
+    rb"Obj\x01": ("an Avro file", _CONVERT),
+    rb"ORC": ("an ORC file", _CONVERT),
+    rb"SEQ[\x01-\x06]": ("a Hadoop SequenceFile", _CONVERT),
+    rb"RCF\x01": ("a Hive RCFile", _CONVERT),
+    rb"ARROW1": ("an Arrow (Feather) file", _CONVERT),
+    rb"PAR1": ("a Parquet file", "Use etl.read_parquet."),
+    rb"SQLite format 3": ("a SQLite database", "Use etl.read_sql."),
+    rb"\x1f\x8b\x08": ("gzip", 'End the name in .gz, or pass compression="gzip".'),
+    rb"BZh\d1AY": ("bzip2", 'End the name in .bz2, or pass compression="bzip2".'),
+    rb"\x28\xb5\x2f\xfd": ("zstd", 'End the name in .zst, or pass compression="zstd".'),
+    rb"\xfd7zXZ": ("xz", 'End the name in .xz, or pass compression="xz".'),
+}
+# A header may well begin with "ORCID" or "PAR1", but it holds no such bytes. Hive's delimiters
+# are \x01 to \x03.
+_CONTROL = re.compile(rb"[\x00\x04-\x08\x0e-\x19]")
 
 
 def check_encoding(encoding: str) -> str:
@@ -39,7 +66,7 @@ class TextFile:
     @classmethod
     def of(cls, path: str, head: bytes, encoding: str) -> "TextFile":
         """Describe the file that begins with `head`, and is in `encoding` unless it is marked."""
-        refuse_binary(path, head)
+        _refuse_binary(path, head)
         # The web has no UTF-32, so the library would take this mark for UTF-16's and a NUL.
         if not head.startswith(codecs.BOM_UTF32_LE):
             encoding = decode(head[:4], encoding, "ignore")[1]
@@ -67,6 +94,16 @@ class TextFile:
             raise EtlError(f"{self.path}, byte {offset}: {reason}") from None
         except UnicodeError:
             raise _no_byte_order(self.path, self.encoding) from None
+
+
+def _refuse_binary(path: str, head: bytes) -> None:
+    """Raise if a file's first bytes are those of a known format that is not text."""
+    head = head[:HEAD_SIZE]
+    if not _CONTROL.search(head):
+        return
+    for signature, (name, advice) in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            raise EtlError(f"{path} is not text: it looks like {name}. {advice}")
 
 
 def _no_byte_order(path: str, encoding: str) -> EtlError:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, TypedDict, get_args
 
-from etl.errors import UsageError, unknown
+from etl.errors import UsageError, require_known
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Size = int | str
@@ -49,10 +49,7 @@ class FileOptions:
     @classmethod
     def of(cls, arguments: FileArguments) -> "FileOptions":
         """Check a reader's keyword arguments and fill in the defaults."""
-        known = FileArguments.__annotations__
-        for name in arguments:
-            if name not in known:
-                raise UsageError(unknown("option", name, known))
+        require_known("option", arguments, FileArguments.__annotations__)
         given: Mapping[str, Any] = {"max_record_size": "64MiB", **arguments}
         exact, smallest, largest = (
             None if given.get(name) is None else parse_size(given[name], name)
@@ -61,10 +58,9 @@ class FileOptions:
         if exact and (smallest or largest):
             raise UsageError("split_size sets min_split_size and max_split_size: leave them out.")
         compression, on_error = given.get("compression", "infer"), given.get("on_error", "raise")
-        if compression is not None and compression not in get_args(Compression):
-            raise UsageError(unknown("compression", str(compression), get_args(Compression)))
-        if on_error not in get_args(OnError):
-            raise UsageError(unknown("on_error choice", str(on_error), get_args(OnError)))
+        if compression is not None:
+            require_known("compression", [compression], get_args(Compression))
+        require_known("on_error choice", [on_error], get_args(OnError))
         return cls(
             min_split_size=exact or smallest or 1,
             max_split_size=exact or largest,

@@ -12,10 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.attempt import Rejected
-from etl.formats.decoding import KEEP_INVALID, TextFile, undecodable
+from etl.formats.decoding import HEAD_SIZE, KEEP_INVALID, TextFile, undecodable
 from etl.formats.delimiters import Delimiter, can_find_undecoded
 from etl.formats.options import FileOptions
-from etl.formats.signatures import HEAD_SIZE
 from etl.formats.splits import FileSplit
 from etl.formats.stream import bad_record, chunks, limit_decoded_size, too_long
 from etl.values.arrays import Positions, from_offsets, to_arrow

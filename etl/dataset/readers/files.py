@@ -5,7 +5,7 @@ from functools import partial
 from typing import Unpack, cast
 
 from etl.dataset import Dataset
-from etl.errors import UsageError, unknown
+from etl.errors import require_known
 from etl.formats.decoding import check_encoding
 from etl.formats.jsonl.reader import JsonlReader
 from etl.formats.options import FileArguments, Paths, SplitArguments
@@ -124,6 +124,5 @@ def read_parquet(
     >>> north.select("item").to_arrow().to_pydict()
     {'item': ['pen', 'pad']}
     """
-    for name in options.keys() - SplitArguments.__annotations__:
-        raise UsageError(unknown("option", name, SplitArguments.__annotations__))
+    require_known("option", options, SplitArguments.__annotations__)
     return Dataset(FileSource(ParquetReader, paths, cast(FileArguments, options), columns, schema))

@@ -52,28 +52,24 @@ def on_types(conversions: Mapping[str, Conversion], guess: Guess) -> Iterator[st
     if conversions:
         types = ", ".join(f"{name} {each.type}" for name, each in conversions.items())
         yield f"Inferred{' from a sample, provisional' if Guess.TYPES in guess else ''}: {types}."
-    yield from filter(None, map(_on_conversion, conversions, conversions.values()))
-
-
-def _on_conversion(name: str, conversion: Conversion) -> str | None:
-    column = f'Column "{name}"'
-    if conversion.doubt == DAY_OR_MONTH:
-        return (
-            f"{column} stays text: day and month cannot be told apart. "
-            "Pass dayfirst=True or dayfirst=False."
-        )
-    if conversion.doubt and conversion.spelling is None:
-        return (
-            f"{column} stays text: its marks may or may not separate thousands. "
-            'Pass decimal="." or decimal=",".'
-        )
-    if conversion.spelling in numbers.GROUPED:
-        return f"{column} has marks between thousands."
-    if conversion.spelling in ("comma", "point or comma"):
-        return f"{column} has decimal commas."
-    if conversion.spelling in ("day first", "month first"):
-        return f"{column} has dates with the {conversion.spelling}."
-    return None
+    for name, conversion in conversions.items():
+        column = f'Column "{name}"'
+        if conversion.doubt == DAY_OR_MONTH:
+            yield (
+                f"{column} stays text: day and month cannot be told apart. "
+                "Pass dayfirst=True or dayfirst=False."
+            )
+        elif conversion.doubt and conversion.spelling is None:
+            yield (
+                f"{column} stays text: its marks may or may not separate thousands. "
+                'Pass decimal="." or decimal=",".'
+            )
+        elif conversion.spelling in numbers.GROUPED:
+            yield f"{column} has marks between thousands."
+        elif conversion.spelling in ("comma", "point or comma"):
+            yield f"{column} has decimal commas."
+        elif conversion.spelling in ("day first", "month first"):
+            yield f"{column} has dates with the {conversion.spelling}."
 
 
 def on_text(name: str, values: pa.Array, locale: Locale) -> str | None:

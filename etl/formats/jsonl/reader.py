@@ -17,7 +17,7 @@ from etl.formats.delimiters import can_find_undecoded
 from etl.formats.jsonl.exact import Line, convert_lines, parse_lines
 from etl.formats.jsonl.fast import read_fast
 from etl.formats.jsonl.shape import Shape, by_key
-from etl.formats.jsonl.sizing import BatchCutter, is_sparse, largest_split
+from etl.formats.jsonl.sizing import cut_batch, is_sparse, largest_split
 from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
 from etl.formats.records import Records, read_records
 from etl.formats.splits import FileSplit
@@ -97,7 +97,8 @@ class JsonlReader(Reader):
         nested = {each.name for each in parsed if each.type.num_fields}
         error = WrongGuessError if guessed and nested.difference(self.given.names) else EtlError
         options, on_bad = self.request.options, partial(self._bad, split)
-        cut = partial(BatchCutter(parsed, options.max_record_size, error).cut, path=split.path)
+        limit = options.max_record_size
+        cut = partial(cut_batch, schema=parsed, path=split.path, max_record_size=limit, error=error)
         # Every error passes through `open`, which reports a changed file in its place.
         with self.open(split) as stream:
             batches = read_records(stream, split, options, self.encoding)
@@ -149,8 +150,8 @@ class JsonlReader(Reader):
         schema, given = self._with_shapes(shapes).schema, set(self.given.names)
         # Python's work follows the text, and Arrow's the rows times the columns.
         sparse = is_sparse(schema, _PYTHON_SLOWER * len(records.span()) / len(records))
-        cutter = BatchCutter(schema, self.request.options.max_record_size)
-        for piece in cutter.cut(records, split.path):
+        limit = self.request.options.max_record_size
+        for piece in cut_batch(records, schema, split.path, limit, EtlError):
             table = None if sparse else read_fast(piece, schema, other_keys=False, guessed=True)
             if table is not None and shapes.keys() >= given:
                 for name in shapes.keys() - given:

@@ -18,42 +18,34 @@ _ALWAYS_READ = 64 << 20
 _SMALL_ITEM = 32  # bytes. The shortest item, `{},`, then grows no more than tenfold.
 
 
-class BatchCutter:
-    """Estimates the memory of lines that are read as a schema, apart from their text.
+def cut_batch(
+    records: Records, schema: pa.Schema, path: str, max_record_size: int, error: type[EtlError]
+) -> Iterator[Records]:
+    """Yield the lines in order, in batches that are never empty.
 
-    It raises `error` for a line that would take more than the limit.
+    It estimates their memory as `schema`, apart from their text, and raises `error` for a line
+    that would take more than the limit.
     """
-
-    def __init__(
-        self, schema: pa.Schema, max_record_size: int, error: type[EtlError] = EtlError
-    ) -> None:
-        self._error = error
-        self._limit = max(max_record_size, _ALWAYS_READ)
-        items = list(_item_bytes(field.type for field in schema))
-        self._row = row_bytes(schema)
-        self._item = max(items, default=0)
-        self._first_items = sum(items)
-
-    def cut(self, records: Records, path: str) -> Iterator[Records]:
-        """Yield the lines in order, in batches that are never empty."""
-        sizes = np.full(len(records), self._row)
-        if self._item > _SMALL_ITEM:
-            sizes += self._first_items + self._item * _later_items(records)
-        if sizes[largest := sizes.argmax()] > self._limit:
-            raise self._error(
-                f"{path}, byte {records.offsets[largest]}: the record's lists of objects would "
-                f"take {sizes[largest]:,} bytes, as each object gets every key of the others. The "
-                f"limit is {self._limit:,}. Read that column as JSON text, with pa.string() in "
-                "schema=, or raise max_record_size."
-            )
-        ends = np.cumsum(sizes)
-        start = 0
-        while start < len(records):
-            budget = _MOST_BYTES + (ends[start - 1] if start else 0)
-            fitting = int(np.searchsorted(ends, budget, side="right"))
-            stop = min(max(fitting, start + 1), start + BATCH_ROWS)
-            yield records.pick(slice(start, stop))
-            start = stop
+    limit = max(max_record_size, _ALWAYS_READ)
+    items = list(_item_bytes(schema.types))
+    sizes = np.full(len(records), row_bytes(schema))
+    if (item := max(items, default=0)) > _SMALL_ITEM:
+        sizes += sum(items) + item * _later_items(records)
+    if sizes[largest := sizes.argmax()] > limit:
+        raise error(
+            f"{path}, byte {records.offsets[largest]}: the record's lists of objects would "
+            f"take {sizes[largest]:,} bytes, as each object gets every key of the others. The "
+            f"limit is {limit:,}. Read that column as JSON text, with pa.string() in "
+            "schema=, or raise max_record_size."
+        )
+    ends = np.cumsum(sizes)
+    start = 0
+    while start < len(records):
+        budget = _MOST_BYTES + (ends[start - 1] if start else 0)
+        fitting = int(np.searchsorted(ends, budget, side="right"))
+        stop = min(max(fitting, start + 1), start + BATCH_ROWS)
+        yield records.pick(slice(start, stop))
+        start = stop
 
 
 def is_sparse(schema: pa.Schema, line_bytes: float) -> bool:
