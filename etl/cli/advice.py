@@ -61,14 +61,15 @@ class AdvisingCommand(click.Command):
 
 def as_flags(message: str, ctx: click.Context) -> list[str]:
     """Say which of the command's flags stand for the arguments that a message names."""
-    pairs, elsewhere = [], []
+    pairs, elsewhere, single = [], [], _single_import(ctx)
     for found in ARGUMENT.finditer(message):
         if flags := flags_for(found, ctx.command):
             pairs.append(f"{found[0]} is {flags}{_in_place_of(flags, ctx)}")
-        elif (single := _single_import(ctx)) and (flags := flags_for(found, single)):
+        elif single and (flags := flags_for(found, single)):
             elsewhere.append(f"{found[0]} is {flags}")
     lines = [f"On the command line, {'; '.join(dict.fromkeys(pairs))}."] if pairs else []
-    if elsewhere or _names_other_flags(message, ctx):
+    lacking = flags_of(single) - flags_of(ctx.command) if single else set()
+    if elsewhere or lacking.intersection(re.findall(r"--[a-z-]+", message)):
         where = f", where {'; '.join(dict.fromkeys(elsewhere))}" if elsewhere else ""
         lines.append(
             "To give one table flags of its own, leave it out with --exclude-tables and import it "
@@ -123,9 +124,3 @@ def _single_import(ctx: click.Context) -> click.Command | None:
     if ctx.command.name == "import-all-tables" and isinstance(group, click.Group):
         return group.commands["import"]
     return None
-
-
-def _names_other_flags(message: str, ctx: click.Context) -> bool:
-    single = _single_import(ctx)
-    others = flags_of(single) - flags_of(ctx.command) if single else set()
-    return not others.isdisjoint(re.findall(r"--[a-z-]+", message))

@@ -40,8 +40,8 @@ def _by_column(
     return dict(pairs) or None
 
 
-type_option = click.option(
-    "--type",
+type_option = click.Option(
+    ["--type"],
     metavar="COLUMN=TYPE",
     multiple=True,
     type=_column_type,

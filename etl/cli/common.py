@@ -2,48 +2,53 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
 from etl.cli.advice import as_flags
+from etl.cli.sqoop_syntax import character
+from etl.plan import Plan
+from etl.result import Result
 
-if TYPE_CHECKING:
-    from etl import Result
+_REPORTED = ("path", "rows", "bytes", "files", "seconds", "consistency", "rejected", "counters")
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Report as one JSON object.")
-scheduler_option = click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, not on local threads."
+def switch(*names: str, help: str) -> click.Option:
+    """Make a flag without a value. Like the others, it is None unless it is given."""
+    return click.Option(names, is_flag=True, default=None, help=help)
+
+
+def option(*names: str, of: str, help: str, **settings: Any) -> click.Option:
+    return click.Option(names, metavar=of, help=help, **settings)
+
+
+def choice(name: str, choices: list[str], help: str) -> click.Option:
+    return click.Option([name], type=click.Choice(choices), help=help)
+
+
+def count(*names: str, help: str, least: int = 1) -> click.Option:
+    return option(*names, of="N", type=click.IntRange(least), help=help)
+
+
+def one_character(name: str, help: str) -> click.Option:
+    return option(name, of="CHAR", type=character, help=help)
+
+
+json_option = click.Option(["--json", "as_json"], is_flag=True, help="Report as one JSON object.")
+scheduler_option = option(
+    "--scheduler", of="ADDRESS", help="Run on this Dask cluster, not on local threads."
 )
-
-
-def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Combine click options, in the order in which help lists them."""
-
-    def decorate(command: F) -> F:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-sql_value_options = options(
-    click.option(
+sql_value_options = [
+    choice(
         "--on-invalid",
-        type=click.Choice(["error", "null"]),
-        help="For a database's value that its type cannot hold, such as 0000-00-00 (error).",
+        ["error", "null"],
+        "For a database's value that its type cannot hold, such as 0000-00-00 (error).",
     ),
-    click.option(
-        "--row-security",
-        is_flag=True,
-        default=None,
-        help="Read only the rows that PostgreSQL's policies show to this user.",
+    switch(
+        "--row-security", help="Read only the rows that PostgreSQL's policies show to this user."
     ),
-)
+]
 
 
 def given(**arguments: Any) -> dict[str, Any]:
@@ -66,21 +71,13 @@ def echo_json(value: Any) -> None:
     click.echo(json.dumps(value, default=str))
 
 
-def result_record(result: "Result") -> dict[str, Any]:
+def result_record(result: Result) -> dict[str, Any]:
     """Return what --json says of a finished job."""
-    return {
-        "path": result.path,
-        "rows": result.rows,
-        "bytes": result.bytes,
-        "files": list(result.files),
-        "seconds": round(result.seconds, 3),
-        "consistency": result.consistency,
-        "rejected": result.rejected,
-        "counters": dict(result.counters),
-    }
+    record = {name: getattr(result, name) for name in _REPORTED}
+    return record | {"seconds": round(result.seconds, 3)}
 
 
-def report(result: "Result", as_json: bool) -> None:
+def report(result: Result, as_json: bool) -> None:
     """Print the closing summary of a job."""
     if as_json:
         echo_json(result_record(result))
@@ -88,17 +85,16 @@ def report(result: "Result", as_json: bool) -> None:
         click.echo(result)
 
 
-def echo_plan(plan: Sequence[Any], err: bool = False) -> None:
+def echo_plan(plan: Plan[Any], err: bool = False) -> None:
     """Print a plan, and the flags that stand for the arguments that its notes name."""
-    notes = " ".join(getattr(plan, "notes", ()))
-    for shown in (plan, *as_flags(notes, click.get_current_context())):
+    for shown in (plan, *as_flags(" ".join(plan.notes), click.get_current_context())):
         click.echo(shown, err=err)
 
 
-def plan_record(plan: Sequence[Any]) -> dict[str, Any]:
+def plan_record(plan: Plan[Any]) -> dict[str, Any]:
     """Return what --json says of a plan."""
     splits = [dataclasses.asdict(split) for split in plan]
     for split in splits:
         if outline := split.pop("outline", None):  # The user's own SQL may hold a secret.
             split["sql"] = outline
-    return {"splits": splits, "notes": list(getattr(plan, "notes", ()))}
+    return {"splits": splits, "notes": list(plan.notes)}

@@ -16,13 +16,13 @@ from etl.errors import EtlError
 
 _PAGE = 50_000
 _WORDS = "the a row of each table is read once and every value stays exact in one split or page"
+_rows_option = click.Option(
+    ["--rows"], type=click.IntRange(1), default=1_000_000, help="Table size (a million)."
+)
 
 
-@click.command()
+@click.command(params=[_rows_option, scheduler_option, json_option])
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
-@click.option("--rows", type=click.IntRange(1), default=1_000_000, help="Table size (a million).")
-@scheduler_option
-@json_option
 def demo(folder: Path | None, rows: int, scheduler: str | None, as_json: bool) -> None:
     """Run a table import and WordCount, on SQLite and the local disk.
 

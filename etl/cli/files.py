@@ -7,49 +7,49 @@ import click
 import etl
 from etl.cli.advice import AdvisingCommand
 from etl.cli.common import (
+    choice,
     comma_list,
+    count,
     echo_json,
     echo_plan,
     given,
     json_option,
-    options,
+    one_character,
+    option,
     plan_record,
     report,
     scheduler_option,
+    switch,
 )
-from etl.cli.inputs import (
-    FORMAT,
-    endings,
-    input_options,
-    read,
-    reader_arguments,
-    text_options,
-)
-from etl.cli.sqoop_syntax import character
+from etl.cli.inputs import endings, input_options, read, reader_arguments, text_options
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 
-_output_options = options(
-    click.argument("output", metavar="OUT"),
-    click.option(
-        "--mode", type=click.Choice(["error", "overwrite", "append"]), help="If OUT exists (error)."
-    ),
-    click.option("--overwrite", is_flag=True, help="Short for --mode overwrite."),
-    click.option(
-        "--single-file/--folder", default=None, help="Write exactly the file OUT, or not."
-    ),
-    click.option("--compression", metavar="CODEC", help="Such as gzip or zstd."),
-    click.option("--resume", is_flag=True, help="Finish a run that was cut off."),
+_OUTPUT = [
+    click.Argument(["output"], metavar="OUT"),
+    choice("--mode", ["error", "overwrite", "append"], "If OUT exists (error)."),
+    switch("--overwrite", help="Short for --mode overwrite."),
+    switch("--single-file/--folder", help="Write exactly the file OUT, or not."),
+    option("--compression", of="CODEC", help="Such as gzip or zstd."),
+    switch("--resume", help="Finish a run that was cut off."),
     scheduler_option,
     json_option,
-)
+]
+_WORDCOUNT = [
+    click.Argument(["inputs"], nargs=-1, required=True, metavar="IN..."),
+    count("--partitions", help="Output parts (1)."),
+]
+_CONVERT = [
+    choice("--to", list(FORMATS), "The output's format, if its name won't tell (parquet)."),
+    count("--parts", help="Concatenate into N files."),
+    option("--partition-by", of="A,B", help="Columns that become Hive folders."),
+    one_character("--out-delimiter", "Text or CSV output."),
+    option("--out-null", of="TEXT", help="Text or CSV output: stands for NULL."),
+    one_character("--out-escape", "Text output: the escape."),
+]
 
 
-@click.command(cls=AdvisingCommand)
-@click.argument("inputs", nargs=-1, required=True, metavar="IN...")
-@click.option("--partitions", metavar="N", type=click.IntRange(1), help="Output parts (1).")
-@text_options
-@_output_options
+@click.command(cls=AdvisingCommand, params=[*_WORDCOUNT, *text_options, *_OUTPUT])
 def wordcount(
     inputs: tuple[str, ...], output: str, scheduler: str | None, as_json: bool, **settings: Any
 ) -> None:
@@ -68,15 +68,7 @@ def wordcount(
     report(result, as_json)
 
 
-@click.command(cls=AdvisingCommand)
-@input_options
-@click.option("--to", type=FORMAT, help="The output's format, if its name won't tell (parquet).")
-@click.option("--parts", metavar="N", type=click.IntRange(1), help="Concatenate into N files.")
-@click.option("--partition-by", metavar="A,B", help="Columns that become Hive folders.")
-@click.option("--out-delimiter", metavar="CHAR", type=character, help="Text or CSV output.")
-@click.option("--out-null", metavar="TEXT", help="Text or CSV output: stands for NULL.")
-@click.option("--out-escape", metavar="CHAR", type=character, help="Text output: the escape.")
-@_output_options
+@click.command(cls=AdvisingCommand, params=[*input_options, *_CONVERT, *_OUTPUT])
 def convert(
     output: str,
     to: str | None,
@@ -121,9 +113,7 @@ def convert(
     report(result, as_json)
 
 
-@click.command(cls=AdvisingCommand)
-@input_options
-@json_option
+@click.command(cls=AdvisingCommand, params=[*input_options, json_option])
 def plan(as_json: bool, **settings: Any) -> None:
     """Show how files or a table would be split.
 
@@ -139,10 +129,8 @@ def plan(as_json: bool, **settings: Any) -> None:
         echo_plan(splits)
 
 
-@click.command(cls=AdvisingCommand)
+@click.command(cls=AdvisingCommand, params=[scheduler_option, json_option])
 @click.argument("path")
-@scheduler_option
-@json_option
 def verify(path: str, scheduler: str | None, as_json: bool) -> None:
     """Check an output against its manifest: every file, size and checksum.
 

@@ -2,15 +2,12 @@
 
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl import Dataset, SqoopText
 from etl.errors import UsageError
-
-if TYPE_CHECKING:
-    from etl import Dataset, SqoopText
 
 _TYPES = {
     pa.bool_(): "BOOLEAN",
@@ -34,7 +31,7 @@ _SIGNED = {
 _NEVER_A_VALUE = ("null", "NULL", "\\N", "")
 
 
-def with_hive_types(dataset: "Dataset") -> "Dataset":
+def with_hive_types(dataset: Dataset) -> Dataset:
     """Widen unsigned columns to the types that the statement declares."""
     casts = {
         field.name: pc.field(field.name).cast(_SIGNED[field.type])
@@ -44,9 +41,7 @@ def with_hive_types(dataset: "Dataset") -> "Dataset":
     return dataset.with_columns(**casts) if casts else dataset
 
 
-def create_table(
-    name: list[str], schema: pa.Schema, style: "SqoopText | None", location: str
-) -> str:
+def create_table(name: list[str], schema: pa.Schema, style: SqoopText | None, location: str) -> str:
     """Return the statement for text in `style`, or for Parquet if there is none."""
     folded = [column.lower() for column in schema.names]
     for column in schema.names:
@@ -59,7 +54,7 @@ def create_table(
     return "\n".join(lines) + ";"
 
 
-def _text_clauses(style: "SqoopText", place: str) -> list[str]:
+def _text_clauses(style: SqoopText, place: str) -> list[str]:
     if style.enclosed_by or style.optionally_enclosed_by:
         raise _misread("enclosed fields", "Use --escaped-by '\\\\' instead, or --as-parquetfile")
     if style.lines_terminated_by != "\n":
@@ -77,7 +72,7 @@ def _text_clauses(style: "SqoopText", place: str) -> list[str]:
     return [fields, "STORED AS TEXTFILE", place, marker]
 
 
-def _column_type(field: pa.Field, style: "SqoopText | None") -> str:
+def _column_type(field: pa.Field, style: SqoopText | None) -> str:
     declared = _hive_type(field.type)
     if style is None:
         if declared is None:

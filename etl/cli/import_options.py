@@ -11,7 +11,6 @@ from etl.cli.common import comma_list, given, note
 from etl.errors import UsageError
 
 if TYPE_CHECKING:
-    from etl import SqoopText
     from etl.sinks.folder.target import Mode
 
 _MYSQL_DELIMITERS = {
@@ -51,8 +50,7 @@ class Flags:
     values: dict[str, Any]
 
     def __getitem__(self, name: str) -> Any:
-        value = self.values.get(name)
-        return None if value is False else value
+        return self.values.get(name)
 
     def among(self, *names: str) -> list[str]:
         """Return those of the flags that are set, as they are typed."""
@@ -170,7 +168,7 @@ def compression(flags: Flags) -> dict[str, Any]:
     return {"compression": name}
 
 
-def text_style(flags: Flags) -> "SqoopText | None":
+def text_style(flags: Flags) -> "etl.SqoopText | None":
     """Return Sqoop's text options, or None if the output is not Sqoop's text."""
     if other := flags.among("as_parquetfile", "as_csvfile"):
         for flag in flags.among("hive_drop_import_delims", "hive_delims_replacement"):

@@ -18,12 +18,10 @@ if TYPE_CHECKING:
     from etl.sources.sql.snapshot import Snapshot
 
 _MAPPERS = 4
+_EXCLUDE = click.Option(["--exclude-tables"], metavar="A,B", help="Tables to leave out.")
 
 
-@click.command("import", cls=SqoopCommand)
-@connection_flags
-@table_flags
-@output_flags
+@click.command("import", cls=SqoopCommand, params=[*connection_flags, *table_flags, *output_flags])
 def import_table(**values: Any) -> None:
     """Import a table or a query, with Sqoop's flags.
 
@@ -71,10 +69,9 @@ def import_table(**values: Any) -> None:
         echo_json(record)
 
 
-@click.command("import-all-tables", cls=SqoopCommand)
-@connection_flags
-@click.option("--exclude-tables", metavar="A,B", help="Tables to leave out.")
-@output_flags
+@click.command(
+    "import-all-tables", cls=SqoopCommand, params=[*connection_flags, _EXCLUDE, *output_flags]
+)
 def import_all_tables(**values: Any) -> None:
     """Import every table, each into a folder of its name.
 

@@ -1,17 +1,25 @@
 """Every flag of Sqoop 1.4.7's import tools: taken, accepted with a note, or refused."""
 
 import re
-from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
 
 import click
 
 from etl.cli import hive_import
 from etl.cli.advice import AdvisingCommand
 from etl.cli.column_types import type_option
-from etl.cli.common import json_option, note, options, scheduler_option, sql_value_options
-from etl.cli.sqoop_syntax import canonical, character, java_string, sql_literal
+from etl.cli.common import (
+    choice,
+    count,
+    json_option,
+    note,
+    one_character,
+    option,
+    scheduler_option,
+    sql_value_options,
+    switch,
+)
+from etl.cli.sqoop_syntax import canonical, java_string, sql_literal
 
 # A name that ends in "=" takes a value.
 _NOTED = {
@@ -139,82 +147,68 @@ def _span(text: str) -> int | timedelta:
     return timedelta(**{unit: int(match[2])}) if unit else int(match[1])
 
 
-def _switch(*names: str, help: str) -> Callable[[Any], Any]:
-    return click.option(*names, is_flag=True, help=help)
+connection_flags = [
+    option("--connect", of="URL", required=True, help="A JDBC or SQLAlchemy URL."),
+    option("--username", of="NAME", help="The database user."),
+    option("--password", of="TEXT", help="The password. Other users can see it in `ps`."),
+    switch("-P", "ask_password", help="Ask for the password."),
+    option("--password-file", of="PATH", help="Read the password from a local or HDFS file."),
+    option("--driver", of="CLASS", help="The JDBC driver."),
+    option("-libjars", "libjars", of="JARS", help="The driver's jars, separated by commas."),
+    option("--schema", of="NAME", help="The schema of the tables, as after Sqoop's `--`."),
+    option("--options-file", of="PATH", expose_value=False, help="More arguments, one a line."),
+]
 
-
-def _value(*names: str, of: str, help: str, **settings: Any) -> Callable[[Any], Any]:
-    return click.option(*names, metavar=of, help=help, **settings)
-
-
-def _character(name: str, help: str) -> Callable[[Any], Any]:
-    return _value(name, of="CHAR", type=character, help=help)
-
-
-connection_flags = options(
-    _value("--connect", of="URL", required=True, help="A JDBC or SQLAlchemy URL."),
-    _value("--username", of="NAME", help="The database user."),
-    _value("--password", of="TEXT", help="The password. Other users can see it in `ps`."),
-    _switch("-P", "ask_password", help="Ask for the password."),
-    _value("--password-file", of="PATH", help="Read the password from a local or HDFS file."),
-    _value("--driver", of="CLASS", help="The JDBC driver."),
-    _value("-libjars", "libjars", of="JARS", help="The driver's jars, separated by commas."),
-    _value("--schema", of="NAME", help="The schema of the tables, as after Sqoop's `--`."),
-    _value("--options-file", of="PATH", expose_value=False, help="More arguments, one a line."),
-)
-
-table_flags = options(
-    _value("--table", of="NAME", help="The table or view."),
-    _value("--columns", of="A,B", help="The columns, in order."),
-    _value("--where", of="SQL", help="A condition on the rows."),
-    _value("-e", "--query", of="SQL", help="A SELECT, with or without $CONDITIONS."),
-    _value("--split-by", of="COLUMN", help="The column to split on. By default, the key."),
-    _value("--boundary-query", of="SQL", help="Gives the lowest and highest split value to read."),
-    _value("--target-dir", of="PATH", help="The output folder."),
-    click.option(
-        "--incremental",
-        type=click.Choice(["append", "lastmodified"]),
-        help="Take only what is new since the last run.",
+table_flags = [
+    option("--table", of="NAME", help="The table or view."),
+    option("--columns", of="A,B", help="The columns, in order."),
+    option("--where", of="SQL", help="A condition on the rows."),
+    option("-e", "--query", of="SQL", help="A SELECT, with or without $CONDITIONS."),
+    option("--split-by", of="COLUMN", help="The column to split on. By default, the key."),
+    option("--boundary-query", of="SQL", help="Gives the lowest and highest split value to read."),
+    option("--target-dir", of="PATH", help="The output folder."),
+    choice(
+        "--incremental", ["append", "lastmodified"], "Take only what is new since the last run."
     ),
-    _value("--check-column", of="COLUMN", help="The column that tells new rows."),
-    _value(
+    option("--check-column", of="COLUMN", help="The column that tells new rows."),
+    option(
         "--last-value", of="VALUE", type=sql_literal, help="Never read rows from before this value."
     ),
-    _value("--merge-key", of="COLUMN", help="Replace the older row that has the same key."),
-    _value("--unique-key", of="A,B", help="What identifies a row, if the source has no key."),
-    _value("--lookback", of="SPAN", type=_span, help="How far back to seek late rows: 1000, 7d."),
-    _value("--hive-table", of="NAME", help="The table that --hive-ddl makes."),
-)
+    option("--merge-key", of="COLUMN", help="Replace the older row that has the same key."),
+    option("--unique-key", of="A,B", help="What identifies a row, if the source has no key."),
+    option("--lookback", of="SPAN", type=_span, help="How far back to seek late rows: 1000, 7d."),
+    option("--hive-table", of="NAME", help="The table that --hive-ddl makes."),
+]
 
-output_flags = options(
-    _value("--warehouse-dir", of="PATH", help="The parent of a folder named after the table."),
-    _switch("--delete-target-dir", help="Replace the output, once the new one is complete."),
-    _switch("--append", help="Add parts to an existing folder."),
-    _value("-m", "--num-mappers", of="N", type=click.IntRange(1), help="Splits (4)."),
-    _switch("--autoreset-to-one-mapper", help="Not needed: a table without a key is split too."),
-    _value("--fetch-size", of="ROWS", type=int, help="Rows to fetch at a time."),
+output_flags = [
+    option("--warehouse-dir", of="PATH", help="The parent of a folder named after the table."),
+    switch("--delete-target-dir", help="Replace the output, once the new one is complete."),
+    switch("--append", help="Add parts to an existing folder."),
+    count("-m", "--num-mappers", help="Splits (4)."),
+    switch("--autoreset-to-one-mapper", help="Not needed: a table without a key is split too."),
+    option("--fetch-size", of="ROWS", type=int, help="Rows to fetch at a time."),
     type_option,
-    sql_value_options,
-    _switch("--as-textfile", help="Sqoop's delimited text (the default)."),
-    _switch("--as-parquetfile", help="Parquet, with exact types."),
-    _switch("--as-csvfile", help="CSV with a header, which holds any text."),
-    _switch("-z", "--compress", help="Compress text with gzip."),
-    _value("--compression-codec", of="NAME", help="A codec's name, or its Hadoop class."),
-    _character("--fields-terminated-by", "Between fields (a comma)."),
-    _character("--lines-terminated-by", "After each row (a line feed)."),
-    _character("--enclosed-by", "Around every field."),
-    _character("--optionally-enclosed-by", "Around fields that hold a terminator."),
-    _character("--escaped-by", "Before special characters."),
-    _switch("--mysql-delimiters", help="Escape by backslash, and optionally enclose by '."),
-    _value("--null-string", of="TEXT", type=java_string, help="NULL in text columns (null)."),
-    _value("--null-non-string", of="TEXT", type=java_string, help="NULL in other columns (null)."),
-    _switch("--hive-drop-import-delims", help="Drop LF, CR and 0x01 from text columns."),
-    _value("--hive-delims-replacement", of="TEXT", type=java_string, help="Or replace them."),
-    _switch("--hive-ddl", help="Print the CREATE EXTERNAL TABLE that reads the output."),
-    _value("--hive-database", of="NAME", help="The database that --hive-ddl names."),
-    _switch("--validate", help="Afterwards, check the row count and the files' checksums."),
-    _switch("--dry-run", help="Print the plan, and write nothing."),
-    _value(
+    *sql_value_options,
+    switch("--as-textfile", help="Sqoop's delimited text (the default)."),
+    switch("--as-parquetfile", help="Parquet, with exact types."),
+    switch("--as-csvfile", help="CSV with a header, which holds any text."),
+    switch("-z", "--compress", help="Compress text with gzip."),
+    option("--compression-codec", of="NAME", help="A codec's name, or its Hadoop class."),
+    one_character("--fields-terminated-by", "Between fields (a comma)."),
+    one_character("--lines-terminated-by", "After each row (a line feed)."),
+    one_character("--enclosed-by", "Around every field."),
+    one_character("--optionally-enclosed-by", "Around fields that hold a terminator."),
+    one_character("--escaped-by", "Before special characters."),
+    switch("--mysql-delimiters", help="Escape by backslash, and optionally enclose by '."),
+    option("--null-string", of="TEXT", type=java_string, help="NULL in text columns (null)."),
+    option("--null-non-string", of="TEXT", type=java_string, help="NULL in other columns (null)."),
+    switch("--hive-drop-import-delims", help="Drop LF, CR and 0x01 from text columns."),
+    option("--hive-delims-replacement", of="TEXT", type=java_string, help="Or replace them."),
+    switch("--hive-ddl", help="Print the CREATE EXTERNAL TABLE that reads the output."),
+    option("--hive-database", of="NAME", help="The database that --hive-ddl names."),
+    switch("--validate", help="Afterwards, check the row count and the files' checksums."),
+    switch("--dry-run", help="Print the plan, and write nothing."),
+    option(
         "-D",
         "storage_options",
         of="KEY=VALUE",
@@ -224,4 +218,4 @@ output_flags = options(
     ),
     scheduler_option,
     json_option,
-)
+]
