@@ -170,10 +170,6 @@ def _join_distinct(groups: Groups, lists: pa.Array) -> pa.Array:
     return _distinct(*groups.flatten(lists))
 
 
-def _lengths(lists: pa.Array) -> pa.Array:
-    return pc.list_value_length(lists)
-
-
 def _same(kind: pa.DataType) -> pa.DataType:
     return kind
 
@@ -196,6 +192,6 @@ BUILT_IN = {
         Aggregation("any", _any, _any),
         Aggregation("all", _all, _all),
         Aggregation("list", Groups.lists, _join_lists, result_type=pa.list_),
-        Aggregation("nunique", _distinct, _join_distinct, _lengths),
+        Aggregation("nunique", _distinct, _join_distinct, pc.list_value_length),
     )
 }

@@ -31,66 +31,37 @@ def _weight(table: pa.Table) -> int:
     return int(table.nbytes) + _TABLE_BYTES
 
 
-@dataclass
-class Pile:
-    """Tables that wait, in order, until there are enough of them."""
-
-    tables: list[pa.Table] = field(default_factory=list)
-    size: int = 0
-
-    def add(self, table: pa.Table) -> None:
-        self.tables.append(table)
-        self.size += _weight(table)
-
-    def take(self) -> pa.Table:
-        tables, self.tables, self.size = self.tables, [], 0
-        return concat(tables)
-
-
 def windows(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Join small tables into few."""
     return gathered(tables, WINDOW_BYTES, _weight, concat)
 
 
-@dataclass
-class Merger:
-    """Merges tables of states. A merge waits until the pile has doubled, so the work is linear."""
+def is_large(state_bytes: int) -> bool:
+    """Whether states, or the keys that are held for them, are to be handed on."""
+    return state_bytes > RUN_BYTES // 2
 
-    merge: Callable[[pa.Table], pa.Table]
-    pile: Pile = field(default_factory=Pile)
+
+@dataclass
+class Pile:
+    """Tables that wait, in order, to become one.
+
+    States come with a `merge`, which waits until the pile has doubled, so the work is linear.
+    """
+
+    merge: Callable[[pa.Table], pa.Table] | None
+    tables: list[pa.Table] = field(default_factory=list)
+    size: int = 0
     merged_size: int = 0
 
-    def add(self, states: pa.Table) -> None:
-        """Take a table in which no key occurs twice."""
-        self.pile.add(states)
-        if self.pile.size > max(RUN_BYTES, 2 * self.merged_size):
-            self.pile.add(self.take())
-            self.merged_size = self.pile.size
+    def add(self, table: pa.Table) -> None:
+        """Take rows, or states in which no key occurs twice."""
+        self.tables.append(table)
+        self.size += _weight(table)
+        if self.merge and self.size > max(RUN_BYTES, 2 * self.merged_size):
+            self.tables = [self.take()]
+            self.size = self.merged_size = _weight(self.tables[0])
 
     def take(self) -> pa.Table:
-        self.merged_size = 0
-        several = len(self.pile.tables) > 1
-        return self.merge(self.pile.take()) if several else self.pile.take()
-
-
-@dataclass
-class Combiner:
-    """Turns rows into states, a window at a time."""
-
-    chunk: Callable[[pa.Table], pa.Table]
-    merger: Merger
-    window: Pile = field(default_factory=Pile)
-
-    def add(self, rows: pa.Table) -> None:
-        self.window.add(rows)
-        if self.window.size >= WINDOW_BYTES:
-            self.merger.add(self.chunk(self.window.take()))
-
-    def is_full(self, key_bytes: int) -> bool:
-        """Whether to hand the states on, given the bytes of keys that are held elsewhere."""
-        return max(self.merger.merged_size, key_bytes) > RUN_BYTES // 2
-
-    def take(self) -> pa.Table:
-        if self.window.tables:
-            self.merger.add(self.chunk(self.window.take()))
-        return self.merger.take()
+        several, table = len(self.tables) > 1, concat(self.tables)
+        self.tables, self.size, self.merged_size = [], 0, 0
+        return self.merge(table) if self.merge and several else table

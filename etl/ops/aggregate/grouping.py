@@ -7,24 +7,18 @@ from itertools import chain, pairwise
 import numpy as np
 import pyarrow as pa
 
-from etl.counters import (
-    COMBINE_OUTPUT_RECORDS,
-    MAP_OUTPUT_RECORDS,
-    REDUCE_INPUT_GROUPS,
-    counter,
-)
-from etl.errors import ColumnTypeError, UsageError, unknown
+from etl.counters import COMBINE_OUTPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_INPUT_GROUPS, counter
+from etl.errors import ColumnTypeError, UsageError, require_known
 from etl.ops.aggregate.aggregation import Aggregation
 from etl.ops.aggregate.builtin import BUILT_IN
-from etl.ops.aggregate.combiner import Merger, Pile, windows
+from etl.ops.aggregate.combiner import Pile, windows
 from etl.ops.aggregate.hashing import sketch
 from etl.ops.aggregate.keys import comparable, group_starts, key_order, plain_type
 from etl.ops.aggregate.states import Measure, Reducer
 from etl.ops.run import Run
 from etl.values.arrays import Vector
+from etl.values.batches import BATCH_BYTES
 from etl.values.schema import conform, empty_table, require_columns, widen
-
-_BATCH_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -127,7 +121,7 @@ class Grouping:
     def join(self, runs: Iterable[Run]) -> Run:
         """Make one run of one or more, which come in source order."""
         source = guess = pa.schema([])
-        pile = Pile() if self.measures is None else Merger(self._reducer.merge)
+        pile = Pile(None if self.measures is None else self._reducer.merge)
         for run in runs:
             if run.table is None:
                 guess = guess if len(guess) else run.source
@@ -207,7 +201,7 @@ def _admitted(tables: Iterable[pa.Table], source: pa.Schema) -> Iterator[pa.Tabl
 
 
 def _batch_rows(table: pa.Table) -> int:
-    return max(1, _BATCH_BYTES * len(table) // max(int(table.nbytes), 1))
+    return max(1, BATCH_BYTES * len(table) // max(int(table.nbytes), 1))
 
 
 def _measure(name: str, spec: tuple[str, str | Aggregation]) -> Measure:
@@ -215,8 +209,7 @@ def _measure(name: str, spec: tuple[str, str | Aggregation]) -> Measure:
         case [str(column), Aggregation() as aggregation]:
             return Measure(name, column, aggregation)
         case [str(column), str(function)]:
-            if function not in BUILT_IN:
-                raise UsageError(unknown("aggregation", function, BUILT_IN))
+            require_known("aggregation", [function], BUILT_IN)
             return Measure(name, column, BUILT_IN[function])
     raise UsageError(
         f'{name}= takes a column and an aggregation, as in {name}=("qty", "sum"), not {spec!r}. '

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from etl.ops.aggregate.keys import comparable
-from etl.values.arrays import Vector, is_bytes, offsets_and_bytes, to_flags, to_numpy
+from etl.values.arrays import Vector, is_bytes, offsets_and_bytes, present, to_flags, to_numpy
+from etl.values.times import TICKS_PER_SECOND, to_ticks
 
 _BLOCK = 1 << 16
 _SKETCH = 256
 _PRIME = 2**31 - 1
 _INVERSE_OF_31 = pow(31, -1, 1 << 32)
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
@@ -23,7 +23,7 @@ def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
     for column in columns:
         # NULL hashes to 0 in every type, that of a column with nothing but NULLs too.
         if column.null_count < len(column):
-            hashes = _hash(column) * to_flags(column.is_valid())
+            hashes = _hash(column) * present(column)
             if len(columns) == 1 and is_bytes(column.type):
                 return np.asarray((hashes & 0x7FFFFFFF) % count, np.int64)
             mixed += hashes
@@ -57,8 +57,8 @@ def _hash(column: pa.Array) -> Vector:
     if pa.types.is_boolean(kind):
         return to_flags(column).astype(np.uint64)
     if pa.types.is_temporal(kind) and kind.byte_width <= 8:
-        ticks = to_numpy(column, f"i{kind.byte_width}").astype(np.uint64)
-        return ticks * _NANOSECONDS[getattr(kind, "unit", "ns")]
+        nanoseconds = 10**9 // TICKS_PER_SECOND[getattr(kind, "unit", "ns")]
+        return to_ticks(column).astype(np.uint64) * nanoseconds
     if pa.types.is_interval(kind):
         return to_numpy(column, np.uint64)[::2]
     return _residue(column).astype(np.uint64)

@@ -1,6 +1,6 @@
 """When two keys are the same, and which comes first. As in SQL, NULL is a key and sorts last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.numbering import Numbering, can_number
-from etl.ops.aggregate.sorting import group_rows
 from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers, to_numpy, whole
 from etl.values.spelling import without_views
 
 _SAMPLE = 4096
+_ODD = 0x9E3779B97F4A7C15
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -86,10 +86,50 @@ def _is_varied(key: pa.Array) -> bool:
 
 
 def _by_sorting(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+    """Sort hashes. For many distinct keys that misses the cache less than a table."""
     if key.null_count or is_bytes(key.type) or key.type.bit_width % 64 or not _is_varied(key):
         return None
     ids, rows = group_rows(to_numpy(key, np.uint64).reshape(len(key), -1))
     return ids, key.take(to_arrow(rows))
+
+
+def group_rows(words: Vector) -> tuple[Vector, Vector]:
+    """Number the distinct rows of a matrix. Return each row's number, and a row for each number."""
+    shift = len(words).bit_length()
+    hashes = _hash(words) >> shift << shift
+    hashes |= np.arange(len(words), dtype=np.uint64)
+    hashes.sort()
+    order = (hashes & (1 << shift) - 1).view(np.int64)
+    hashes >>= shift
+    starts = _run_starts(words.take(order, axis=0).T, len(words))
+    collided = hashes[1:][starts[1:] & (hashes[1:] == hashes[:-1])]
+    if len(collided):
+        mixed = np.flatnonzero(np.isin(hashes, collided))
+        order[mixed] = order[mixed][np.lexsort([*words[order[mixed]].T, hashes[mixed]])]
+        starts[mixed] = _run_starts(words[order[mixed]].T, len(mixed))
+    numbers = np.cumsum(starts)
+    numbers -= 1
+    ids = np.empty(len(words), np.int64)
+    ids[order] = numbers
+    return ids, order.take(np.flatnonzero(starts))
+
+
+def _hash(words: Vector) -> Vector:
+    hashes: Vector = words[:, 0] * _ODD
+    for column in words.T[1:]:
+        hashes ^= hashes >> 32
+        hashes += column
+        hashes *= _ODD
+    return hashes
+
+
+def _run_starts(columns: Iterable[Vector], length: int) -> Vector:
+    """Flag the first row, and each that differs from the one before it."""
+    differs = np.zeros(length, bool)
+    differs[:1] = True
+    for column in columns:
+        differs[1:] |= column[1:] != column[:-1]
+    return differs
 
 
 def _by_numbering(key: pa.Array) -> tuple[Vector, pa.Array] | None:
@@ -123,9 +163,5 @@ def key_order(keys: Sequence[pa.ChunkedArray], length: int, *, distinct: bool) -
 
 def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:
     """Return the row at which each group begins, in a table that is sorted by key."""
-    starts = np.zeros(len(table), bool)
-    starts[:1] = True
-    for key in keys:
-        ids = _factorize(comparable(table[key]))[0].ids
-        starts[1:] |= ids[1:] != ids[:-1]
-    return np.flatnonzero(starts)
+    ids = (_factorize(comparable(table[key]))[0].ids for key in keys)
+    return np.flatnonzero(_run_starts(ids, len(table)))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.builtin import BUILT_IN, SIZE
-from etl.ops.aggregate.combiner import Combiner, Merger
+from etl.ops.aggregate.combiner import Pile, is_large, windows
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import comparable, factorize
 from etl.ops.aggregate.numbering import Numbering, can_number
@@ -71,7 +71,8 @@ class Reducer:
     def chunk(self, rows: pa.Table) -> pa.Table:
         """Reduce rows to states."""
         if self.key_count == 1 and not self.columns and (counted := _count(rows.column(0))):
-            return self._table(counted[:1], [counted[1]] * len(self.measures))
+            key, counts = counted
+            return self._table([key], [counts] * len(self.measures), len(key))
         groups, keys = self._group(rows)
         return self._chunk(groups, keys, rows)
 
@@ -85,10 +86,11 @@ class Reducer:
 
     def _fill(self, tables: Iterator[pa.Table], numbering: Numbering | None) -> pa.Table:
         """Reduce tables until they end or, where keys seldom repeat, their states grow large."""
-        states = Combiner(self.chunk, Merger(self.merge))
-        for rows in tables:
-            states.add(_with_key(rows, numbering.numbers) if numbering else rows)
-            if states.is_full(numbering.nbytes if numbering else 0):
+        states = Pile(self.merge)
+        rows = _numbered(tables, numbering) if numbering else tables
+        for chunk in map(self.chunk, windows(rows)):
+            states.add(chunk)
+            if is_large(states.merged_size):
                 break
         return _with_key(states.take(), numbering.values.take) if numbering else states.take()
 
@@ -143,14 +145,20 @@ class Reducer:
             return Groups(np.zeros(len(table), np.int64), min(len(table), 1)), []
         return factorize([comparable(key) for key in table.columns[: self.key_count]])
 
-    def _table(
-        self, keys: Sequence[pa.Array], states: Sequence[States], length: int | None = None
-    ) -> pa.Table:
+    def _table(self, keys: Sequence[pa.Array], states: Sequence[States], length: int) -> pa.Table:
         columns = {f"key {number}": key for number, key in enumerate(keys)}
         for i, (measure, own) in enumerate(zip(self.measures, states, strict=True)):
             for j, state in enumerate(own if isinstance(own, tuple) else [own]):
-                columns[f"{i}.{j}"] = state if length is None else _checked(measure, state, length)
+                columns[f"{i}.{j}"] = _checked(measure, state, length)
         return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _numbered(tables: Iterator[pa.Table], numbering: Numbering) -> Iterator[pa.Table]:
+    """Put numbers in the place of the keys, until the distinct keys grow large."""
+    for rows in tables:
+        yield _with_key(rows, numbering.numbers)
+        if is_large(numbering.nbytes):
+            return
 
 
 def _with_key(table: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:

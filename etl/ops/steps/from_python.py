@@ -139,11 +139,9 @@ def _alike(
         return _nested(values, kind, classes, type_, required)
     try:
         array = pa.array(values)
-    except (OverflowError, pa.ArrowInvalid) as error:
-        if kind is not int:
-            raise MisfitError(str(error)) from None
-        return _large_integers(values, type_ if required else None)
-    except (ValueError, TypeError) as error:
+    except (OverflowError, ValueError, TypeError) as error:
+        if kind is int and isinstance(error, OverflowError | pa.ArrowInvalid):
+            return _large_integers(values, type_ if required else None)
         raise MisfitError(str(error)) from None
     if kind is Decimal and array.type.precision <= 38:
         # This leaves room, or each longer number would widen the column again.

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
-from etl.ops.aggregate import keys, numbering, sorting
+from etl.ops.aggregate import keys, numbering
 from tests.support import Tables
 
 
@@ -20,10 +20,10 @@ def check(column):
 @pytest.mark.parametrize("hash_bits", [0, 2, 64])
 @given(numbers=st.lists(st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1)))
 def test_grouping_by_sorting_survives_colliding_hashes(hash_bits, numbers):
-    full = sorting._hash
+    full = keys._hash
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keys, "_is_varied", lambda key: True)
-        patch.setattr(sorting, "_hash", lambda words: full(words) & 2**64 - 2 ** (64 - hash_bits))
+        patch.setattr(keys, "_hash", lambda words: full(words) & 2**64 - 2 ** (64 - hash_bits))
         check(pa.array(numbers * 3, pa.int64()))
         check(pa.array(numbers * 3, pa.decimal128(38, 10)))
 
