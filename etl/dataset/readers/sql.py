@@ -11,13 +11,13 @@ from etl.databases.jdbc.address import Jars
 from etl.databases.model import Paging
 from etl.databases.sql_text import strip_terminator
 from etl.dataset import Dataset
-from etl.errors import UsageError, unknown
+from etl.errors import UsageError, require_known
 from etl.sources.incremental.options import Lookback, Options
-from etl.sources.incremental.source import incremental_source
+from etl.sources.incremental.source import IncrementalSource
 from etl.sources.sql.layout import Request
 from etl.sources.sql.snapshot import Snapshot
 from etl.sources.sql.source import DEFAULT_CONNECTIONS, SqlSource
-from etl.values.schema import SchemaLike, as_schema
+from etl.values.schema import SchemaLike, as_names, as_schema
 
 
 def read_sql(
@@ -115,8 +115,7 @@ def read_sql(
         raise UsageError("The second argument names a table. Pass a statement as query=.")
     if rows_per_split is not None and splits is not None:
         raise UsageError("Pass either rows_per_split or splits, and not both.")
-    if paging not in (methods := ("auto", "range", "offset")):
-        raise UsageError(unknown("paging", str(paging), methods))
+    require_known("paging", [paging], ("auto", "range", "offset"))
     if on_invalid not in ("error", "null"):
         raise UsageError(
             'on_invalid takes "error" or "null". To keep a column as text, pass '
@@ -137,10 +136,10 @@ def read_sql(
     request = Request(
         table=table,
         query=_sql(database, "query", query),
-        columns=_names(columns) or None,
+        columns=as_names(columns) or None,
         where=_sql(database, "where", where),
         schema=None if schema is None else as_schema(schema),
-        split_by=_names(split_by),
+        split_by=as_names(split_by),
         bounds=bounds,
     )
     sizes = _positive("rows_per_split", rows_per_split), _positive("splits", splits)
@@ -153,12 +152,8 @@ def read_sql(
         null_invalid=on_invalid == "null",
     )
     source = url.share(source) if isinstance(url, Snapshot) else source
-    options = Options(incremental, last_value, include_last, lookback, _names(key))
-    return Dataset(incremental_source(source, options))
-
-
-def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:
-    return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+    options = Options(incremental, last_value, include_last, lookback, as_names(key))
+    return Dataset(source if incremental is None else IncrementalSource(source, options))
 
 
 def _positive(name: str, value: Any) -> int | None:

@@ -7,7 +7,7 @@ range of tokens, and the tokens of the ranges that differ.
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from etl.sources.incremental.client_hash import Tokens
 from etl.sources.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined
 from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
-
-T = TypeVar("T")
 
 Slice = str | None
 """A condition on the key that picks one statement's share of the table."""
@@ -110,7 +108,7 @@ class Audit:
             batches = source.read(Page("", 0, condition=condition))
             return joined(map(self.hasher.take, batches))
 
-        return self._each(fetch)
+        return in_threads(fetch, self.slices, source.max_tasks)
 
     def compare(self, ledger: Ledger, differ: Flags) -> Findings:
         """Look up in the ledger each row of the ranges that differ."""
@@ -137,10 +135,7 @@ class Audit:
             with source.connect() as connection, source.database.interruptible(connection):
                 return connection.exec_driver_sql(sql).fetchall()
 
-        return [row for rows in self._each(run) for row in rows]
-
-    def _each(self, function: Callable[[Slice], T]) -> list[T]:
-        return in_threads(function, self.slices, self.source.max_tasks)
+        return [row for rows in in_threads(run, self.slices, source.max_tasks) for row in rows]
 
 
 def _range_sql(token: str) -> str:

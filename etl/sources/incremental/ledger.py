@@ -12,6 +12,7 @@ from etl.errors import EtlError
 from etl.incremental import Destination
 from etl.sources.incremental.client_hash import Tokens
 from etl.sources.incremental.options import AFRESH
+from etl.values.batches import gathered
 
 RANGE_BITS = 10
 RANGES = 1 << RANGE_BITS
@@ -89,11 +90,7 @@ class Ledger:
     def compacted(self, dropped: Flags) -> dict[str, int]:
         """Write the ledger anew in few files, without some ranges, and return their entries."""
         files: dict[str, int] = {}
-        held: list[Tokens] = []
-        size = 0
-        for tokens in self:
-            held.append(tokens[~dropped[range_of(tokens)]])
-            if (size := size + len(held[-1])) >= _TOKENS_PER_FILE:
-                files |= self.save(joined(held))
-                held, size = [], 0
-        return files | self.save(joined(held))
+        kept = (tokens[~dropped[range_of(tokens)]] for tokens in self)
+        for tokens in gathered(kept, _TOKENS_PER_FILE, len, joined):
+            files |= self.save(tokens)
+        return files

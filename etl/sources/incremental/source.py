@@ -24,11 +24,6 @@ from etl.sources.sql.layout import find
 from etl.sources.sql.source import SqlSource
 
 
-def incremental_source(source: SqlSource, options: Options) -> Source[Any]:
-    """Return the source itself, unless the options name a cursor."""
-    return source if options.cursor is None else IncrementalSource(source, options)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
     """Without a `destination`, this is every row that `last_value` lets through."""
@@ -105,11 +100,7 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
             return paging
         named = {find(relation, name).name for name in paging.split_by}
         within_key = named and named <= set(key) and paging.method != "offset"
-        if (
-            source.snapshot
-            or within_key
-            or not key
-            or not all(relation.column(n).bound for n in key)
-        ):
+        has_ranges = key and all(relation.column(name).bound for name in key)
+        if source.snapshot or within_key or not has_ranges:
             return paging
         return replace(paging, method="auto", split_by=key)

@@ -1,16 +1,21 @@
 """Decide where a run starts: at the output's state, or at the beginning of the table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from etl.databases.model import Select
 from etl.databases.reflection import is_exact_number
 from etl.errors import EtlError
-from etl.incremental import Changes, Destination
+from etl.incremental import Changes, Destination, Lineage
 from etl.source import to_record
-from etl.sources.incremental import ledger, merging, sample, state, survey
-from etl.sources.incremental.combining import combine
+from etl.sources.incremental import ledger, sample, state, survey
+from etl.sources.incremental.audit import Audit
+from etl.sources.incremental.cursor import Mark
 from etl.sources.incremental.increment import SqlIncrement
-from etl.sources.incremental.ledger import Ledger
+from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sources.incremental.options import AFRESH, Lookback, Options
 from etl.sources.incremental.state import Identity, State
 from etl.sources.incremental.survey import Survey
@@ -34,7 +39,7 @@ class Start:
         """Find the rows that the run has to read."""
         lineage, lookback = self.destination.lineage, self.options.lookback
         states = self._states
-        changes = merging.changes(self.table, lineage) if lineage else None
+        changes = _changes(self.table, lineage) if lineage else None
         if not states:
             return self._from_beginning(None, changes)
         saved = states[0]
@@ -42,7 +47,7 @@ class Start:
             return self._from_beginning(saved, replace(changes, updated=True))
         other_filter = saved.combined and saved.selection != self.identity.selection
         if combining := len(states) > 1 or other_filter:
-            saved = combine(self.table, self.identity, states, self.destination)
+            saved = self._combined(states)
             lookback = None  # It would be measured from another filter's mark.
         if self._was_refilled(saved):
             if changes:
@@ -62,7 +67,7 @@ class Start:
                 return self._from_beginning(saved, changes)
             # A row above the mark beats its old version anyway, unless another filter took that.
             if found.findings.late or saved.combined or not changes.lineage.alone:
-                changes = merging.with_uniqueness(changes, rows)
+                changes = _with_uniqueness(changes, rows)
             changes = replace(changes, complete=False)
         return self._increment(found, changes)
 
@@ -73,6 +78,40 @@ class Start:
     def _hasher(self, whole: bool) -> RowHasher:
         """Keep the method of the earlier runs, or their sample would match no row."""
         return self.table.hasher(whole, self._states[0].method if self._states else None)
+
+    def _combined(self, states: list[State]) -> State:
+        """Join the states that other filters left. A row counts as imported if any has it."""
+        table, source, output = self.table, self.table.source, self.destination
+        # Whole-row tokens of other columns stand for other output rows, so leave those states out.
+        if all(each.whole for each in states):
+            column_kinds = table.hasher(True, states[0].method).column_kinds
+            states = [each for each in states if each.column_kinds == column_kinds] or states
+        first = max(states, key=lambda each: each.last_value == self.identity.last_value)
+        hashing = first.method, first.column_kinds
+        if any((each.method, each.column_kinds) != hashing for each in states):
+            raise EtlError(
+                f"Cannot tell which rows of {source.request.label} are in {output.url}: several "
+                "reads with other columns or keys wrote it, and this one matches none of them. "
+                f"Give each read its earlier where= and columns=, or {AFRESH}."
+            )
+        files = {name: total for each in states for name, total in each.ledger.items()}
+        imported, cursor = Ledger(output, files), table.cursor
+        hasher = table.hasher_of(first, output.url)
+
+        def order(mark: Mark | None) -> tuple[str, object]:
+            value = mark and cursor.value(mark.text)
+            return ("", 0) if mark is None else (type(value).__name__, value)
+
+        # Rows above the mark are read unchecked, so take the lowest with no imported row above it.
+        for mark in sorted({each.mark for each in states}, key=order):
+            above = Audit(source.narrowed(cursor.above(mark)), hasher).tokens(EVERY_RANGE)
+            if not imported.count(np.unique(ledger.joined(above))).any():
+                break
+        else:
+            mark = source.ask(cursor.highest)
+        return replace(
+            first, mark=mark, checksums=ledger.no_checksums(), ledger=files, combined=True
+        )
 
     def _from_beginning(self, saved: State | None, changes: Changes | None) -> SqlIncrement:
         """Read every row, for a new ledger. Of a `saved` state only the floor still holds."""
@@ -86,7 +125,7 @@ class Start:
         rows = self._window(blank, None)
         found = survey.first(self.table, rows, blank, hasher, bool(changes))
         if changes and self.destination.has_rows:
-            changes = merging.with_uniqueness(changes, rows)
+            changes = _with_uniqueness(changes, rows)
         return self._increment(found, changes)
 
     def _increment(self, found: Survey, changes: Changes | None) -> SqlIncrement:
@@ -129,7 +168,7 @@ class Start:
 
     @cached_property
     def _sample(self) -> sample.Sample:
-        """The table's first rows, where a restart of its numbering could go unmerge_sees_it."""
+        """The table's first rows, where a restart of its numbering could go unnoticed."""
         table, relation = self.table, self.source.layout.relation
         # Without a lookback, a merge sees the new rows as changed ones.
         merge_sees_it = self.destination.lineage and self.options.lookback is None
@@ -159,3 +198,38 @@ class Start:
             f'last_value= to go on from there: one below the lowest "{cursor}" adds all its rows, '
             f"and the highest that was imported passes over a mere update. Or {AFRESH}."
         )
+
+
+def _changes(table: Table, lineage: Lineage) -> Changes:
+    """Decide how a merge rids the output of old versions, and which row of a key wins."""
+    key, cursor = lineage.source_key, table.cursor.column.name
+    current = table.is_key(key)
+    if not lineage.drops:
+        # An update keeps a computed key if it is made of columns that identify the row.
+        key_is_stable = lineage.inputs <= {*table.key, *key}
+        replaced = current or key_is_stable
+        current |= key_is_stable and table.is_key([*key, *lineage.inputs])
+        found = Changes(lineage, cursor, current, "replaced" if replaced else "untraced")
+    elif lineage.traceable and (current or _is_unique(table.source, key)):
+        found = Changes(lineage, cursor, True, "traced")
+    else:
+        found = Changes(lineage, cursor, current and not lineage.rekeys, "untraced")
+    copies = [name for name, origin in lineage.copies.items() if origin == cursor]
+    return replace(found, cursor=copies[-1] if copies else cursor)
+
+
+def _with_uniqueness(changes: Changes, source: SqlSource) -> Changes:
+    """Ask the database whether the key is unique, if no index says so."""
+    current = changes.current or _is_unique(source, changes.lineage.source_key)
+    return replace(changes, current=current)
+
+
+def _is_unique(source: SqlSource, names: Sequence[str]) -> bool:
+    """Ask whether no two rows have the same values in some columns."""
+    if not names:
+        return False
+    sql = source.database.sql
+    quoted = tuple(map(sql.quote, dict.fromkeys(names)))
+    rows = sql.render(Select(source.layout.relation.sql, quoted, source.layout.where))
+    repeats = sql.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
+    return not source.ask(lambda scan: scan.run(Select(repeats, ("COUNT(*)",))))[0][0]

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
@@ -188,12 +188,8 @@ def _ranges(scan: Scan, cut: Cut) -> list[Page]:
     present = scan.not_null(key) if len(key) > 1 or not cut.bounds else ()
     conditions = []
     for low, high in itertools.pairwise([None, *cut.bounds, None]):
-        tests: Sequence[str] = [
-            *([scan.compare(key, ">=", low)] if low else []),
-            *([scan.compare(key, "<", high)] if high else []),
-            *present,
-        ]
-        conditions.append(" AND ".join(tests))
+        ends = [scan.compare(key, sign, end) for sign, end in ((">=", low), ("<", high)) if end]
+        conditions.append(" AND ".join([*ends, *present]))
     sizes = list(cut.sizes)
     if cut.nulls:
         conditions.append(f"({scan.has_null(key)})")

@@ -9,8 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from etl.databases.database import Database
-from etl.databases.model import Bound, Column, Relation, Select, Size
+from etl.databases.model import Bound, Column, Select, Size
 from etl.databases.syntax import Syntax
+from etl.sources.sql.layout import Layout
 
 # Each page runs a view or query anew, so these could give a row to two pages or to none. The
 # first are meant to differ between runs. The others differ only if no order settles their rows.
@@ -34,24 +35,16 @@ def _first_word(pattern: re.Pattern[str], texts: Iterable[str]) -> str | None:
 
 
 @dataclass(frozen=True)
-class Scan:
-    """A relation, its filters and its chosen columns, on an open connection."""
+class Scan(Layout):
+    """A layout on an open connection."""
 
     database: Database
     connection: sa.Connection
-    relation: Relation
-    where: tuple[str, ...]
-    columns: tuple[Column, ...]
     in_snapshot: bool
 
     @property
     def sql(self) -> Syntax:
         return self.database.sql
-
-    @property
-    def rows(self) -> Select:
-        """Every row of the job, with no columns chosen."""
-        return Select(self.relation.sql, where=self.where)
 
     def run(self, select: Select) -> Sequence[Sequence[Any]]:
         """Run a statement with a small result."""

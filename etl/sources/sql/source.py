@@ -135,50 +135,45 @@ class SqlSource(Source[Page]):
 
     @contextmanager
     def session(self) -> Iterator["SqlSource"]:
+        with ExitStack() as stack:
+            yield self._for_job(stack)
+
+    def _for_job(self, stack: ExitStack) -> "SqlSource":
+        """Return this source as a job reads it, until `stack` closes."""
         if self.snapshot and not self.in_session:
-            yield from self._in_shared_snapshot()
-            return
+            return self._in_shared_snapshot(stack)
         source, flavour = self._copy(in_session=True), self.database.flavour
         if self.snapshot or not (flavour.snapshots or flavour.locks):
-            yield source
-            return
+            return source
         if self.max_connections == 1:
             # No connection is left to hold the table, but a single statement holds it itself.
             # Pages in this process can take turns on the one that has the lock.
             unheld = flavour.locks and attempt.on_cluster.get()
             if unheld or not self.paging.sized or self.paging.splits == 1:
                 promise = SNAPSHOT if flavour.snapshots else None
-                yield replace(source, paging=Paging(splits=1), fixed_consistency=promise)
-                return
+                return replace(source, paging=Paging(splits=1), fixed_consistency=promise)
             if flavour.snapshots:
-                yield source
-                return
-        with source._hold() as held:
-            yield held
+                return source
+        return source._hold(stack)
 
-    def _in_shared_snapshot(self) -> Iterator["SqlSource"]:
+    def _in_shared_snapshot(self, stack: ExitStack) -> "SqlSource":
         """Plan on a connection of this job's own, as a failed statement would end the snapshot."""
-        with self.database.opened(self.snapshot) as connection:
-            source = self._within(connection, self.snapshot)
-            if self.max_connections > 1:
-                yield source
-                return
-        yield replace(self, looked_up=source.layout, fixed_consistency=source.consistency)
+        connection = stack.enter_context(self.database.opened(self.snapshot))
+        source = self._within(connection, self.snapshot)
+        if self.max_connections > 1:
+            return source
+        stack.close()
+        return replace(self, looked_up=source.layout, fixed_consistency=source.consistency)
 
-    @contextmanager
-    def _hold(self) -> Iterator["SqlSource"]:
-        """Yield this source with a connection that holds its snapshot or its table, and a pool."""
+    def _hold(self, stack: ExitStack) -> "SqlSource":
+        """Return this source with a connection that holds its snapshot or table, and a pool."""
         take = self._lock if self.database.flavour.locks else self._snapshot
-        for tries_left in reversed(range(_TRIES_TO_HOLD)):
-            with ExitStack() as stack:
-                try:
-                    source = take(stack)
-                except TransientError:
-                    if tries_left:
-                        continue
-                    raise
-                yield source
-                return
+        for _ in range(_TRIES_TO_HOLD - 1):
+            try:
+                return take(stack)
+            except TransientError:
+                stack.close()
+        return take(stack)
 
     def _snapshot(self, stack: ExitStack) -> "SqlSource":
         if not (held := hold_snapshot(self.database, stack)):
@@ -217,8 +212,9 @@ class SqlSource(Source[Page]):
     # Planning and reading
 
     def _scan(self, connection: sa.Connection, layout: Layout, in_snapshot: bool) -> Scan:
-        relation, where, columns = layout.relation, layout.where, layout.columns
-        return Scan(self.database, connection, relation, where, columns, in_snapshot)
+        return Scan(
+            **vars(layout), database=self.database, connection=connection, in_snapshot=in_snapshot
+        )
 
     def _open(self) -> sa.Connection:
         return self.database.open(self.snapshot, self.layout.rows if self.locked else None)
