@@ -11,9 +11,6 @@ from etl.formats.options import FileArguments, Paths
 from etl.sources.files.source import FileSource
 from etl.values.schema import SchemaLike
 
-_SHARED = ("paths", "columns", "schema", "options")
-"""The parameters that every reader has. Those of CSV go to `CsvOptions` by their names."""
-
 
 def read_csv(
     paths: Paths,
@@ -96,5 +93,21 @@ def read_csv(
     >>> sales.to_arrow().to_pylist()[0]
     {'price': Decimal('1.50')}
     """
-    csv = CsvOptions.of(**{name: value for name, value in locals().items() if name not in _SHARED})
+    csv = CsvOptions.of(
+        delimiter=delimiter,
+        header=header,
+        header_rows=header_rows,
+        skip_rows=skip_rows,
+        skip_after_header=skip_after_header,
+        skip_footer=skip_footer,
+        empty_rows=empty_rows,
+        quote=quote,
+        escape=escape,
+        null=null,
+        decimal=decimal,
+        currency=currency,
+        dayfirst=dayfirst,
+        earliest_year=earliest_year,
+        encoding=encoding,
+    )
     return Dataset(FileSource(partial(CsvReader, options=csv), paths, options, columns, schema))
