@@ -16,6 +16,10 @@ class MissingPathError(EtlError):
     """A path, or the folder that should hold it, does not exist."""
 
 
+class OpenFileError(EtlError):
+    """A file cannot be read, as its writer has not closed it."""
+
+
 class PathExistsError(EtlError):
     """A path that was to be made exists already."""
 

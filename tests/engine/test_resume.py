@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import etl
+from etl.storage import resolve
+from etl.storage.staging import staging_root
 from tests.support import Numbers, journalled, listing, numbers_in, put, wait_until
 
 
@@ -34,6 +36,18 @@ def fail_at_split_3(source, write):
         write()
     (source.control / "fail-3").unlink()
     assert source.take_reads() == [0, 1, 2, 3]
+
+
+def test_a_journal_file_that_a_killed_client_left_open_is_ignored(source, hdfs_dir, hdfs_client):
+    out = f"{hdfs_dir}/out"
+    fail_at_split_3(source, lambda: etl.read(source).write_text(out))
+    store, path = resolve(out)
+    (run,) = store.listdir(staging_root(path))
+    file = hdfs_client.create(f"{run.path}/journal/{'9' * 20}.json")
+    file.write(b'{"header": null, "rece')
+    file.hsync()
+    etl.read(source).write_text(out, resume=True)
+    assert (source.take_reads(), numbers_in(out)) == ([3, 4], source.numbers)
 
 
 def counting(table):

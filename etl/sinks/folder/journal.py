@@ -15,7 +15,7 @@ from etl.sinks.folder.commit import put
 from etl.sinks.folder.parts import Piece
 from etl.sinks.folder.target import Target
 from etl.storage import manifest
-from etl.storage.base import WritableStore
+from etl.storage.base import OpenFileError, WritableStore
 from etl.storage.staging import JOURNAL, PIECES
 
 _VERSION = 1
@@ -101,7 +101,8 @@ def _load(store: WritableStore, folder: str) -> Saved | None:
     header = None
     entries: dict[int, dict[str, Any]] = {}
     for status in store.listdir(f"{folder}/{JOURNAL}"):
-        with store.open(status.path) as stream, contextlib.suppress(ValueError):  # it may be cut
+        # A client that was killed may have left its last file cut, or open.
+        with contextlib.suppress(ValueError, OpenFileError), store.open(status.path) as stream:
             segment = json.load(stream)
             header = header or segment["header"]
             entries |= {entry["index"]: entry for entry in segment["receipts"]}

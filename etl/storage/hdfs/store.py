@@ -13,7 +13,14 @@ from hdfs_native import AclEntry, Client, FileStatus
 
 from etl.errors import EtlError, TransientError
 from etl.storage.access import Access, Grant
-from etl.storage.base import Block, MissingPathError, PathExistsError, Status, WritableStore
+from etl.storage.base import (
+    Block,
+    MissingPathError,
+    OpenFileError,
+    PathExistsError,
+    Status,
+    WritableStore,
+)
 from etl.storage.hdfs import webhdfs
 from etl.storage.hdfs.connection import DATANODE_SECONDS, connection, in_background
 from etl.storage.hdfs.settings import NameService
@@ -64,7 +71,7 @@ class HdfsStore(WritableStore):
         file = self._call("read", path, lambda client: client.read(path))
         # The client would leave out the last block.
         if len(file) < status.length or self._has_uncounted_block(path, status):
-            raise EtlError(
+            raise OpenFileError(
                 f"Cannot read {url}: it is still being written. Leave it out or wait; if its "
                 "writer is gone, close it with `hdfs debug recoverLease -path`."
             )
