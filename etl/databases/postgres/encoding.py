@@ -27,7 +27,7 @@ _CODECS = {r"^win(?:dows)?(\d+)$": r"cp\1", "^koi8([ru])$": r"koi8_\1", "^sjis$"
 
 
 class EncodedCopy(copy.Copy):
-    """For a URL with `client_encoding` in its URL.
+    """For a URL that sets `client_encoding`.
 
     Any database but a SQL_ASCII one knows its own encoding, and is read in UTF-8, which holds all.
     """

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from etl.formats.base import Foreign
 from etl.formats.compression import DAMAGE, codec_of, decompress
+from etl.formats.lines import ENDINGS
 from etl.storage.base import Status, Store
 
-_READABLE = (*"0123456789", ".gz", ".bz2", ".zst", ".xz", ".deflate")
+_READABLE = (*"0123456789", *ENDINGS.values(), ".deflate")
 _SAMPLE_BYTES = 64 << 10
 
 

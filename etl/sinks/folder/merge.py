@@ -41,7 +41,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     new = NewRows(writer.store, writer.folder, staged.pieces, schema)
     if _changes_keys(job, new, _changes(staged.watermarks)):
         staged = replace(staged, watermarks=[_as_rekeyed(each) for each in staged.watermarks])
-    staged.counters.update(dict.fromkeys(_COUNTERS, 0))
+    staged.summary.counters.update(dict.fromkeys(_COUNTERS, 0))
     inputs, rule = _plan(staged, new, target)
     if not (new.plan() or rule.traced_by or (rule.renews_all and len(inputs) > 1)):
         if staged.base:
@@ -53,7 +53,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     receipts, counted = job.reduce(inputs, rule.traced_by or target.key, reducer)
     if not new.plan() and not any(counted[name] for name in _COUNTERS):
         return staged
-    staged.counters.update({name: counted[name] for name in _COUNTERS})
+    staged.summary.counters.update({name: counted[name] for name in _COUNTERS})
     pieces = [piece for receipt in receipts for piece in receipt]
     if target.joined:
         pieces = assemble.join(job, writer, pieces, target.parts or 1, schema)

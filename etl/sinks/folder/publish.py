@@ -1,7 +1,6 @@
 """Turn a job's staged pieces into the output: name them, describe them, and commit."""
 
 import posixpath
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -32,7 +31,7 @@ from etl.write_job import WriteJob
 class Staged:
     """A job whose rows are all in the staging folder.
 
-    If it `rewrites` its base, its pieces hold the rows of that too.
+    `summary` is what its tasks did. If it `rewrites` its base, its pieces hold those rows too.
     """
 
     job: WriteJob
@@ -41,20 +40,21 @@ class Staged:
     schema: pa.Schema
     pieces: list[Piece]
     letter: str
-    counters: Counter[str]
+    summary: Result
     watermarks: Sequence[Watermark]
     rewrites: bool = False
 
 
 def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) -> Result:
     """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
-    job, base, summary = staged.job, staged.base, staged.job.result()
+    job, base, summary = staged.job, staged.base, staged.summary
+    before = base.bookmarks if base else ()
     extended = None if staged.rewrites else base
     pieces = [piece for piece in staged.pieces if piece.rows or extended is None]
     first = extended.next_number if extended else 0
     names = assemble.part_names(pieces, staged.letter, first, target.format, staged.header["id"])
     files = tuple(FileEntry(names[p.name], p.rows, p.bytes, p.checksum) for p in pieces)
-    counters = staged.counters
+    counters = summary.counters
     counters[BYTES_WRITTEN] = sum(piece.bytes for piece in pieces)
     about = {
         "id": staged.header["id"],
@@ -71,11 +71,11 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
         target.partition_by,
         (extended.files if extended else ()) + files,
         about,
-        advanced(base.bookmarks if base else (), staged.watermarks),
+        advanced(before, staged.watermarks),
     )
     status = check_mode(target)
     replaced = status if target.mode == "overwrite" else None
-    output = target.path if status and status.is_dir and not target.single_file else None
+    output = target.existing_folder(status)
     rejects = gather_rejects(staging, job.rejects(), output)
     rejected = rejects and rejects_path(target, base.next_number if base else 0)
     paths = [target.path] if target.single_file else [f"{target.path}/{e.path}" for e in files]
@@ -84,7 +84,6 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
         rows=sum(piece.rows for piece in pieces),
         bytes=counters[BYTES_WRITTEN],
         files=list(map(target.store.url, paths)),
-        counters=counters,
         rejected=rejected and target.store.url(rejected),
     )
     if target.single_file:
@@ -92,7 +91,6 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
     else:
         if rejects and rejected:
             names[rejects] = posixpath.basename(rejected)
-        before = base.bookmarks if base else ()
         if names or not extended or record.bookmarks != before:
             small = {manifest.NAME: record.encode(), SUCCESS: b"", **note.as_file(result)}
             names |= commit.stage_files(staging, small, output)

@@ -117,7 +117,7 @@ class FolderSink(Sink[list[Piece]]):
 
         pieces = staging.path(PIECES)
         job.save_rejects(functools.partial(_create, store, pieces, None))
-        output = path if found.status and found.status.is_dir and not target.single_file else None
+        output = target.existing_folder(found.status)
         self._writer = PieceWriter(target.format, store, pieces, target.partition_by, output)
         self._base = found.base
         tasks, self._reduces = job.last_stage()
@@ -142,7 +142,8 @@ class FolderSink(Sink[list[Piece]]):
         staging, target = self._fence.claim(), self._target
         staged = self._staged([piece for receipt in receipts for piece in receipt])
         rejects = self._job.rejects()
-        if target.mode == "overwrite" and rejects and not staged.counters[MAP_INPUT_RECORDS]:
+        rows_read = staged.summary.counters[MAP_INPUT_RECORDS]
+        if target.mode == "overwrite" and rejects and not rows_read:
             self._resume.give_up()
             raise all_rejected(staging, rejects[0])
         if target.key:
@@ -154,18 +155,19 @@ class FolderSink(Sink[list[Piece]]):
         return publish.publish(staging, target, staged, self._note)
 
     def _staged(self, pieces: list[Piece]) -> Staged:
-        job, base, counters = self._job, self._base, self._job.result().counters
+        job, base, summary = self._job, self._base, self._job.result()
         schema = job.schema if base is None or base.schema is None else base.schema
         if self._joined:
             pieces = assemble.join(job, self._writer, pieces, self._target.parts or 1, schema)
-        if base and job.watermarks and not self._target.key and not counters[MAP_INPUT_RECORDS]:
+        rows_read = summary.counters[MAP_INPUT_RECORDS]
+        if base and job.watermarks and not self._target.key and not rows_read:
             pieces = []  # No row was read, though a groupby without keys makes a row of nothing.
         # An empty output's schema may be a function's guess, so the first rows replace its parts.
         rewrites = bool(base and base.schema is None and base.record and not base.has_rows)
         rewrites &= any(piece.rows for piece in pieces)
         letter = "r" if self._reduces else "m"
         return Staged(
-            job, self._header, base, schema, pieces, letter, counters, job.watermarks, rewrites
+            job, self._header, base, schema, pieces, letter, summary, job.watermarks, rewrites
         )
 
     def abort(self) -> None:

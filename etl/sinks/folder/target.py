@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, get_args
 from etl.errors import UsageError, require_known
 from etl.formats.base import Format
 from etl.storage import resolve_writable
-from etl.storage.base import WritableStore
+from etl.storage.base import Status, WritableStore
 from etl.values.schema import as_names
 
 Mode = Literal["error", "overwrite", "append", "merge"]
@@ -79,3 +79,7 @@ class Target:
     def joined(self) -> bool:
         """Whether the tasks' files are concatenated before they are published."""
         return self.single_file or self.parts is not None
+
+    def existing_folder(self, status: Status | None) -> str | None:
+        """Return the path if it is a folder already, from which new files will inherit."""
+        return self.path if status and status.is_dir and not self.single_file else None
