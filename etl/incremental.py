@@ -10,6 +10,16 @@ import pyarrow as pa
 
 from etl.source import S, Source
 
+Deletes = Literal["keep", "remove", "flag"]
+
+
+@dataclass(frozen=True)
+class Merge:
+    """The options of a merge. The key of one that the first release made is unknown, and empty."""
+
+    key: tuple[str, ...]
+    deletes: Deletes = "keep"
+
 
 @dataclass(frozen=True)
 class Bookmark:
@@ -83,13 +93,13 @@ class Destination:
 
     Attributes
     ----------
-    mode, key
+    mode, merge
         Those of the write.
     bookmarks
         A sink gives all that it has, and the engine shows each source its own. One without any sees
         those of the same input, and without those, the ones that no source of the job claims.
-    last_sources, was_merged
-        The descriptions of what the last job read, and whether that was a merge.
+    last_sources, last_merge
+        The descriptions of what the last job read, and its options if it was a merge.
     open, create
         Read a file of a bookmark, on the client. Make one for the next bookmark, on any worker.
     lineage
@@ -103,8 +113,8 @@ class Destination:
     last_sources: tuple[str, ...]
     open: Callable[[str], BinaryIO]
     create: Callable[[str], BinaryIO]
-    key: tuple[str, ...] = ()
-    was_merged: bool = False
+    merge: Merge | None = None
+    last_merge: Merge | None = None
     lineage: Lineage | None = None
 
 
@@ -154,11 +164,17 @@ REKEYS = "rekeys"
 """In a bookmark's state, the key of a merge that a function has been seen to change."""
 
 
-def advanced(earlier: Sequence[Bookmark], watermarks: Sequence[Watermark]) -> tuple[Bookmark, ...]:
-    """Return a sink's next bookmarks. One that no source moved stays as it is."""
+def advanced(
+    earlier: Sequence[Bookmark], watermarks: Sequence[Watermark], merge: Merge | None = None
+) -> tuple[Bookmark, ...]:
+    """Return a sink's next bookmarks.
+
+    One that no source moved stays as it is, unless the `merge` deletes the rows of other sources.
+    """
     replaced = [old for each in watermarks if each.bookmark for old in each.replaces]
     needed = [old for each in watermarks if not each.bookmark for old in each.replaces]
-    kept = (old for old in earlier if old in needed or old not in replaced)
+    deletes = merge and merge.deletes != "keep"
+    kept = (old for old in earlier if old in needed or not (deletes or old in replaced))
     new = (each.bookmark.noting(REKEYS, _changed_key(each)) for each in watermarks if each.bookmark)
     return (*kept, *new)
 

@@ -58,6 +58,14 @@ class Sink(ABC, Generic[R]):
         from a sample prove wrong, the job aborts and begins again.
         """
 
+    def before_commit(self, receipts: list[R]) -> Result | None:
+        """Do the part of the commit that is slow or may be refused, and publish nothing yet.
+
+        A job of many tables gets them all this far before it commits any. A result that this
+        returns tells what the commit would do.
+        """
+        return None
+
     def abort(self) -> None:
         """Drop what was staged, after a failure in `begin`, in a task or in `commit`."""
 

@@ -28,12 +28,12 @@ _STEPS = "steps"  # In a bookmark's state, a digest of the steps that followed i
 def follow(query: Query, destination: Destination) -> Query:
     """Narrow each incremental source to the rows that the destination lacks."""
     _check(query, destination.mode)
-    saved, key = destination.bookmarks, destination.key
+    saved, key = destination.bookmarks, destination.merge and destination.merge.key
     merging: Sequence[Lineage] = ()
     if key:
         rekeys = any(each.state.get(REKEYS) == list(key) for each in saved)
         merging = lineages(
-            query, key, merged=destination.was_merged, rekeys=rekeys, shared=len(saved) > 1
+            query, key, merged=bool(destination.last_merge), rekeys=rekeys, shared=len(saved) > 1
         )
     shares = itertools.zip_longest(_match(query, saved), merging)
 

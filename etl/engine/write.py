@@ -69,7 +69,9 @@ class _Write:
         self._executor = current_executor()
         with self._aborting():
             run_on_guess(self._query, self._executor, self._stage_rows)
-            own = self._sink.commit([receipt.value for receipt in self._receipts])
+            receipts = [receipt.value for receipt in self._receipts]
+            self._sink.before_commit(receipts)
+            own = self._sink.commit(receipts)
         result = own if isinstance(own, Result) else self.result()
         return replace(result, tasks=self._job.timeline() + self._later_tasks)
 

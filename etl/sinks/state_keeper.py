@@ -75,6 +75,9 @@ class StateKeeper(Sink[R]):
     def write(self, batches: Iterator[pa.Table]) -> R:
         return self._sink.write(batches)
 
+    def before_commit(self, receipts: list[R]) -> Result | None:
+        return self._sink.before_commit(receipts)
+
     def commit(self, receipts: list[R]) -> Result | None:
         job, before = self._job, self._loaded()
         bookmarks = advanced(before.bookmarks, job.watermarks)

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.incremental import Bookmark
+from etl.incremental import Bookmark, Merge
 from etl.storage.base import Store
 from etl.values.schema import decode_schema, encode_schema
 
@@ -33,7 +33,8 @@ class Manifest:
     """An output's format, schema and parts, and the last job that wrote to it.
 
     `schema` includes the `partition_by` columns, which the files themselves leave out.
-    `bookmarks` has one for each incremental source that has written there.
+    `bookmarks` has one for each incremental source that has written there. `merge` is set while
+    the rows are as a merge left them, one for each key.
     """
 
     format: dict[str, Any]
@@ -42,6 +43,7 @@ class Manifest:
     files: tuple[FileEntry, ...]
     job: dict[str, Any]
     bookmarks: tuple[Bookmark, ...] = ()
+    merge: Merge | None = None
 
     def encode(self) -> bytes:
         record = {
@@ -53,6 +55,7 @@ class Manifest:
             "files": [dataclasses.asdict(entry) for entry in self.files],
             "job": self.job,
             "bookmarks": [dataclasses.asdict(each) for each in self.bookmarks],
+            "merge": self.merge and dataclasses.asdict(self.merge),
         }
         return json.dumps(record).encode()
 
@@ -81,9 +84,17 @@ def load(store: Store, folder: str) -> Manifest | None:
                 Bookmark(each["state"], tuple(each["files"]))
                 for each in record.get("bookmarks", ())
             ),
+            merge=_merge(record),
         )
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise EtlError(
             f"{store.url(path)} is damaged or is another tool's file ({error!r}). "
             "Restore it, or remove it to use the parts without it."
         ) from None
+
+
+def _merge(record: dict[str, Any]) -> Merge | None:
+    if "merge" not in record:  # The first release shows a merge only by its counters.
+        return Merge(()) if "ROWS_INSERTED" in record["job"]["counters"] else None
+    merge = record["merge"]
+    return Merge(tuple(merge["key"]), merge["deletes"]) if merge else None

@@ -13,7 +13,14 @@ from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.write_job import WriteJob
 
 
-def join(
+def finish(
+    job: WriteJob, writer: PieceWriter, pieces: list[Piece], parts: int | None, schema: pa.Schema
+) -> list[Piece]:
+    """Return the pieces to publish. With `parts`, the tasks' pieces were written to be joined."""
+    return pieces if parts is None else _join(job, writer, pieces, parts, schema)
+
+
+def _join(
     job: WriteJob, writer: PieceWriter, pieces: list[Piece], count: int, schema: pa.Schema
 ) -> list[Piece]:
     """Concatenate, on workers, into `count` files (in each Hive folder, at most so many)."""

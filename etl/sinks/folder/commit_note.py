@@ -22,7 +22,13 @@ class CommitNote:
     def __init__(self, target: Target, job: Checkpoints) -> None:
         self._store, self._path, self._job = target.store, target.path, job
         self.name: str | None = None
-        output = [target.mode, target.parts, target.partition_by, target.key]
+        output = [
+            target.mode,
+            target.parts,
+            target.partition_by,
+            target.key,
+            *target.change_options,
+        ]
         needless = target.single_file or _is_repeatable(job, target)
         self._recipe = None if needless else [job.digest, target.format.record(), output]
 

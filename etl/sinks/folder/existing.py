@@ -41,6 +41,10 @@ class Base:
         return any(entry.bytes if entry.rows is None else entry.rows for entry in self.files)
 
     @property
+    def paths(self) -> frozenset[str]:
+        return frozenset(entry.path for entry in self.files)
+
+    @property
     def bookmarks(self) -> tuple[Bookmark, ...]:
         return self.record.bookmarks if self.record else ()
 

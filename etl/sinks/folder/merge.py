@@ -14,7 +14,7 @@ from etl.ops.merge import KIND, ROWS_INSERTED, ROWS_REMOVED, ROWS_REPLACED, Kind
 from etl.sinks.folder import assemble
 from etl.sinks.folder.merge_inputs import EarlierRows, NewRows, ReadKeys
 from etl.sinks.folder.parts import Piece, PieceWriter
-from etl.sinks.folder.publish import Staged
+from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.target import Target
 from etl.source import Source
 from etl.values.arrays import to_integers, whole
@@ -46,6 +46,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     if not (new.plan() or rule.traced_by or (rule.renews_all and len(inputs) > 1)):
         if staged.base:
             return staged
+        staged = replace(staged, merge=target.merge)
         return replace(staged, pieces=writer.write(iter([empty_table(schema)]), joined=False))
 
     write = functools.partial(writer.write, joined=target.joined)
@@ -55,9 +56,9 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
         return staged
     staged.summary.counters.update({name: counted[name] for name in _COUNTERS})
     pieces = [piece for receipt in receipts for piece in receipt]
-    if target.joined:
-        pieces = assemble.join(job, writer, pieces, target.parts or 1, schema)
-    return replace(staged, pieces=pieces, letter="r", rewrites=True)
+    pieces = assemble.finish(job, writer, pieces, target.parts, schema)
+    removed = staged.base.paths if staged.base else frozenset()
+    return replace(staged, pieces=pieces, letter="r", removed=removed, merge=target.merge)
 
 
 def _plan(staged: Staged, new: NewRows, target: Target) -> tuple[list[Source[Any]], Newest]:

@@ -1,55 +1,33 @@
 """Turn a job's staged pieces into the output: name them, describe them, and commit."""
 
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
-
-import pyarrow as pa
 
 from etl.counters import BYTES_WRITTEN
-from etl.incremental import Watermark, advanced, files_of
+from etl.incremental import advanced, files_of
 from etl.result import Result
-from etl.sinks.folder import assemble, commit, permissions
+from etl.sinks.folder import assemble, commit, history, permissions
 from etl.sinks.folder.commit_note import CommitNote
 from etl.sinks.folder.contents import SUCCESS, survey
 from etl.sinks.folder.existing import Base, check_whole
 from etl.sinks.folder.guards import check_mode, check_replaceable
-from etl.sinks.folder.parts import Piece
 from etl.sinks.folder.rejects import gather_rejects, rejects_path
+from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
 from etl.storage import manifest
 from etl.storage.base import Status
 from etl.storage.manifest import BOOKMARKS, FileEntry, Manifest
 from etl.storage.staging import PIECES
-from etl.write_job import WriteJob
-
-
-@dataclass(frozen=True)
-class Staged:
-    """A job whose rows are all in the staging folder.
-
-    `summary` is what its tasks did. If it `rewrites` its base, its pieces hold those rows too.
-    """
-
-    job: WriteJob
-    header: dict[str, Any]
-    base: Base | None
-    schema: pa.Schema
-    pieces: list[Piece]
-    letter: str
-    summary: Result
-    watermarks: Sequence[Watermark]
-    rewrites: bool = False
 
 
 def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) -> Result:
     """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
     job, base, summary = staged.job, staged.base, staged.summary
     before = base.bookmarks if base else ()
-    extended = None if staged.rewrites else base
+    kept = tuple(each for each in base.files if each.path not in staged.removed) if base else ()
+    extended = base if kept or not staged.removed else None
     pieces = [piece for piece in staged.pieces if piece.rows or extended is None]
     first = extended.next_number if extended else 0
     names = assemble.part_names(pieces, staged.letter, first, target.format, staged.header["id"])
@@ -69,9 +47,10 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
         target.format.record(),
         staged.schema,
         target.partition_by,
-        (extended.files if extended else ()) + files,
+        kept + files,
         about,
-        advanced(before, staged.watermarks),
+        advanced(before, staged.watermarks, staged.merge),
+        staged.merge,
     )
     status = check_mode(target)
     replaced = status if target.mode == "overwrite" else None
@@ -91,11 +70,21 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
     else:
         if rejects and rejected:
             names[rejects] = posixpath.basename(rejected)
-        if names or not extended or record.bookmarks != before:
+        if names or staged.removed or not extended or _remembers_more(record, extended):
+            record = history.with_run(record, target, staged, result)
             small = {manifest.NAME: record.encode(), SUCCESS: b"", **note.as_file(result)}
             names |= commit.stage_files(staging, small, output)
             _commit_folder(staging, replaced, staged, names, record)
     return result
+
+
+def _remembers_more(record: Manifest, base: Base) -> bool:
+    """Whether a job that changes no part has still something to tell the next one."""
+    earlier = base.record
+    if earlier is None:
+        return bool(record.bookmarks)
+    merged_anew = record.merge is not None and record.merge != earlier.merge
+    return record.bookmarks != earlier.bookmarks or record.schema != earlier.schema or merged_anew
 
 
 def _commit_file(
@@ -131,9 +120,10 @@ def _commit_folder(
     found = survey(staging.store, staging.target, appending=base is not None)
     if base is None:
         removed = found.outdated((), names.values())
-    elif staged.rewrites:
+    elif staged.removed or staged.merge:
         check_whole(base, found)
         kept = {*found.history, *(f"{BOOKMARKS}/{name}" for name in needed & present)}
+        kept |= base.paths - staged.removed
         removed = found.outdated(kept, names.values())
     else:
         removed = found.outdated_by_append()

@@ -25,6 +25,7 @@ class Resume:
         """Plan the job, or give it the saved plan. Return the journal's header."""
         target, format = self.target, self.target.format.record()
         output = to_record([format, target.joined, target.partition_by, target.mode, target.key])
+        output += target.change_options
         if self.saved:
             if output != self.saved.header["fingerprint"]["output"]:
                 raise cannot_resume("the output options have")

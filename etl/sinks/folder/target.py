@@ -7,11 +7,13 @@ from typing import Any, Literal, TypedDict, get_args
 
 from etl.errors import UsageError, require_known
 from etl.formats.base import Format
+from etl.incremental import Deletes, Merge
 from etl.storage import resolve_writable
 from etl.storage.base import Status, WritableStore
 from etl.values.schema import as_names
 
 Mode = Literal["error", "overwrite", "append", "merge"]
+SchemaChange = Literal["error", "evolve"]
 
 
 class WriteArguments(TypedDict, total=False):
@@ -22,6 +24,9 @@ class WriteArguments(TypedDict, total=False):
     parts: int | None
     partition_by: str | Sequence[str] | None
     key: str | Sequence[str] | None
+    deletes: Deletes
+    max_deletes: float | None
+    schema_change: SchemaChange
     resume: bool
     storage_options: Mapping[str, Any] | None
 
@@ -31,7 +36,7 @@ class Target:
     """The checked arguments of a write.
 
     `path` is the real one, so that a link to the output stays a link and all spellings meet one
-    fence. `spelling` is the user's.
+    fence. `spelling` is the user's. A `trial` is staged to see what it would do, and never commits.
     """
 
     store: WritableStore
@@ -43,7 +48,11 @@ class Target:
     parts: int | None = None
     partition_by: tuple[str, ...] = ()
     key: tuple[str, ...] = ()
+    deletes: Deletes = "keep"
+    max_deletes: float | None = None
+    schema_change: SchemaChange = "error"
     resume: bool = False
+    trial: bool = False
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
     @classmethod
@@ -70,6 +79,39 @@ class Target:
             raise UsageError(f'mode="{self.mode}" needs a folder: leave out single_file.')
         if (self.mode == "merge") != bool(self.key):
             raise UsageError('mode="merge" and key= go together: the key says which rows match.')
+        self._check_changes()
+
+    def _check_changes(self) -> None:
+        require_known("deletes", [self.deletes], get_args(Deletes))
+        require_known("schema_change", [self.schema_change], get_args(SchemaChange))
+        if self.deletes != "keep" and not self.key:
+            raise UsageError(
+                f'deletes="{self.deletes}" needs mode="merge" and key=, by which it finds the rows '
+                "that are gone."
+            )
+        if (share := self.max_deletes) is not None:
+            if self.deletes == "keep":
+                raise UsageError('max_deletes= goes with deletes="remove" or deletes="flag".')
+            if not (isinstance(share, int | float) and 0 <= share <= 1):
+                raise UsageError(
+                    f"max_deletes= is a share of the output's rows, from 0 to 1, not {share!r}."
+                )
+        if self.schema_change == "evolve" and self.mode in ("error", "overwrite"):
+            raise UsageError(
+                f'schema_change="evolve" is for a write that keeps earlier rows, and mode='
+                f'"{self.mode}" keeps none. Leave it out, or choose another mode.'
+            )
+
+    @property
+    def merge(self) -> Merge | None:
+        return Merge(self.key, self.deletes) if self.key else None
+
+    @property
+    def change_options(self) -> list[str]:
+        """Those of the options about deletes and schemas that are set, to tell jobs apart."""
+        return [
+            each for each in (self.deletes, self.schema_change) if each not in ("keep", "error")
+        ]
 
     @property
     def url(self) -> str:

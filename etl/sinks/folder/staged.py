@@ -1,0 +1,41 @@
+"""A job whose rows are all in the staging folder, and what its commit is to do with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from etl.incremental import Merge, Watermark
+from etl.result import Result
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.parts import Piece
+from etl.write_job import WriteJob
+
+
+@dataclass(frozen=True)
+class Staged:
+    """What is to be published.
+
+    Attributes
+    ----------
+    schema
+        That of the whole output, once this is in it.
+    summary
+        What the job's tasks did.
+    removed
+        The parts of `base` that go, since the pieces hold what stays of their rows.
+    merge
+        The merge that made the pieces, if it was one.
+    """
+
+    job: WriteJob
+    header: dict[str, Any]
+    base: Base | None
+    schema: pa.Schema
+    pieces: list[Piece]
+    letter: str
+    summary: Result
+    watermarks: Sequence[Watermark]
+    removed: frozenset[str] = frozenset()
+    merge: Merge | None = None
