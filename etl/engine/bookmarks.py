@@ -48,6 +48,12 @@ def follow(query: Query, destination: Destination) -> Query:
 
 def _check(query: Query, mode: str) -> None:
     """Refuse the jobs whose second run could not give the right rows."""
+    if mode == "overwrite_partitions":
+        raise UsageError(
+            "Cannot overwrite partitions from an incremental read: its new rows alone would "
+            "replace whole partitions. Leave out incremental=, and choose the rows of those "
+            "partitions with where= or a filter."
+        )
     if mode not in ("append", "merge"):
         return
     leaves = query.leaves

@@ -1,6 +1,7 @@
 """From a job's rows to the pieces that can be published, by way of any merge or rewrite."""
 
 import functools
+import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -70,6 +71,10 @@ class Preparation:
         guessed = base and base.schema is None and base.record and not base.has_rows
         if base and guessed and any(piece.rows for piece in pieces):
             staged = replace(staged, removed=base.paths)
+        elif base and target.mode not in ("append", "merge"):
+            folders = {piece.folder for piece in pieces}
+            replaced = (path for path in base.paths if posixpath.dirname(path) in folders)
+            staged = replace(staged, removed=frozenset(replaced))
         return merge.merge(staged, target, self.writer) if target.key else staged
 
 
