@@ -16,10 +16,12 @@ class Fence:
 
     store: WritableStore
     path: str
+    trial: bool = False
     _staging: Staging | None = None
 
     def claim(self) -> Staging:
-        self._staging = self._staging or Staging.claim(self.store, self.path)
+        make = Staging.for_trial if self.trial else Staging.claim
+        self._staging = self._staging or make(self.store, self.path)
         return self._staging
 
     def claim_unless_refused(self, check: Callable[[], object]) -> Staging:

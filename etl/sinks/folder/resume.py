@@ -42,6 +42,8 @@ class Resume:
         staging.start(self.saved.folder if self.saved else None)
 
     def open_journal(self, job: Checkpoints, staging: Staging, header: dict[str, Any]) -> None:
+        if self.target.trial:
+            return
         self._journal = Journal(staging.store, staging.folder, None if self.saved else header)
         self.saved = None
         job.on_task(self._journal.add)

@@ -33,7 +33,7 @@ class FolderSink(Sink[list[Piece]]):
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._fence, self._resume = Fence(target.store, target.path), Resume(target)
+        self._fence, self._resume = Fence(target.store, target.path, target.trial), Resume(target)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_target": self._target, "_write": self._write}
@@ -50,7 +50,10 @@ class FolderSink(Sink[list[Piece]]):
         except BaseException:
             self._fence.abandon(keep_staging=self._resume.is_possible)
             raise
-        self._clear_up()
+        if self._target.trial:
+            self._fence.abandon(keep_staging=False)
+        else:
+            self._clear_up()
 
     def _look_back(self) -> Result | None:
         """Check the mode. To resume, find what an earlier run left, or what it has published."""
@@ -104,7 +107,7 @@ class FolderSink(Sink[list[Piece]]):
         self._resume.start_staging(staging)
         if found.status:
             guards.prepare_to_change(staging, target, found.status, found.contents)
-        if self._note.name in found.contents.history:
+        if self._note.name in found.contents.history and not target.trial:
             self._note.remove()  # The same job runs once more, so that run is over.
         job.check_workers(functools.partial(guards.check_visible, store, staging.folder, path))
         self._resume.open_journal(job.checkpoints, staging, self._header)
@@ -134,6 +137,7 @@ class FolderSink(Sink[list[Piece]]):
         return self._staged.summary
 
     def commit(self, receipts: list[list[Piece]]) -> Result:
+        assert not self._target.trial, "a trial is abandoned before its commit"
         return publish.publish(self._fence.claim(), self._target, self._staged, self._note)
 
     def abort(self) -> None:

@@ -58,6 +58,13 @@ class Staging:
             raise
         return staging
 
+    @classmethod
+    def for_trial(cls, store: WritableStore, target: str) -> "Staging":
+        """Make a folder that comes before every run's, and so fences out none."""
+        staging = cls(store, target, f"{staging_root(target)}/{0:012d}-{uuid.uuid4().hex[:16]}")
+        staging._make_parents(staging.folder)
+        return staging
+
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
 
