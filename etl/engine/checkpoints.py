@@ -113,6 +113,7 @@ class JobCheckpoints:
 
         job.query = job.query.with_scans(resumed)
         self.done = {task["index"]: _receipt(job, task) for task in tasks}
+        job.runner.log.resumed(len(self.done))
 
 
 def _describe(job: Job, index: int, receipt: Receipt) -> dict[str, Any]:

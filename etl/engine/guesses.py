@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from etl.engine.job_log import JobLog
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import size_of
 from etl.engine.run.executor import Executor
@@ -30,26 +31,34 @@ _REFUSALS = {
 
 
 def run_on_guess(
-    query: Query, executor: Executor, run: Callable[[Query], T], wanted: set[str] | None = None
+    query: Query,
+    executor: Executor,
+    run: Callable[[Query], T],
+    wanted: set[str] | None = None,
+    *,
+    log: JobLog | None = None,
 ) -> T:
     """Call `run` on the query with `wanted` pushed down, and again only after a wrong guess."""
+    log = log or JobLog()
     try:
         query = query.pushed_down(wanted)
         return run(query)
-    except WrongGuessError:
-        settled = settle(query, executor)
+    except WrongGuessError as error:
+        log.guessed_wrong(error)
+        settled = settle(query, executor, log)
     except sum(_REFUSALS.values(), ()) as refusal:
         if not _is_worth_settling(query, refusal):
             raise
-        settled = settle(query, executor)
+        log.guessed_wrong(refusal)
+        settled = settle(query, executor, log)
         if [each.schema for each in settled.sources] == [each.schema for each in query.sources]:
             raise
     return run(settled.pushed_down(wanted))
 
 
-def settle(query: Query, executor: Executor) -> Query:
+def settle(query: Query, executor: Executor, log: JobLog | None = None) -> Query:
     """Replace each source that guesses by one that has seen its whole input."""
-    parallel_map = functools.partial(Runner(executor).map, "inspect")
+    parallel_map = functools.partial(Runner(executor, log).map, "inspect")
 
     def settled(source: Source[Any]) -> Source[Any]:
         if isinstance(source, GuessingSource) and source.guess:

@@ -1,7 +1,6 @@
 """One run of a query: open its sources, run its stages, and sum up what their tasks report."""
 
 import contextlib
-import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -12,14 +11,14 @@ from etl.counters import (
     REDUCE_OUTPUT_RECORDS,
     REJECTED_RECORDS,
 )
+from etl.engine.job_log import JobLog
 from etl.engine.plan.query import Query
 from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Consume, OnReceipt, Runner
 from etl.engine.run.termination import clean_up_on_sigterm
+from etl.log import logger
 from etl.result import TaskRun
-
-_log = logging.getLogger("etl")
 
 
 class Job:
@@ -33,8 +32,9 @@ class Job:
     def partitions(self) -> list[Partition]:
         """Return the partitions of the last stage. The first call runs the stages before it."""
         if self._partitions is None:
+            # A source that cannot be planned fails here, before any stage runs.
             for scan in self.query.node.scans:
-                _ = scan.splits  # A source that cannot be planned fails before any stage runs.
+                self.runner.log.planned(scan.source, scan.splits)
             self._partitions = self.query.partitions(self.runner)
         return self._partitions
 
@@ -51,7 +51,7 @@ class Job:
         self._partitions = None  # They hold on to all that was shuffled.
         self.check()
         if not self.runner.create_rejects and (skipped := self.counters(name)[REJECTED_RECORDS]):
-            _log.warning("Skipped %s bad records. A write to a folder saves them there.", skipped)
+            logger.warning("Skipped %s bad records. A write to a folder saves them there.", skipped)
         return receipts
 
     def check(self) -> None:
@@ -82,7 +82,9 @@ class Job:
 
 
 @contextlib.contextmanager
-def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterator[Job]:
+def open_job(
+    query: Query, executor: Executor, *, whole: bool = True, log: JobLog | None = None
+) -> Iterator[Job]:
     """Hold the sources' sessions while a job runs. One that reads a few rows needs none."""
     query.schema()
     with clean_up_on_sigterm(), contextlib.ExitStack() as stack:
@@ -90,4 +92,4 @@ def open_job(query: Query, executor: Executor, *, whole: bool = True) -> Iterato
         opened = query.with_sources(lambda s: stack.enter_context(s.session()) if whole else s)
         for source in opened.sources:
             executor.check_workers(source.probe)
-        yield Job(opened, Runner(executor))
+        yield Job(opened, Runner(executor, log))

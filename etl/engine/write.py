@@ -16,6 +16,7 @@ from etl.engine import bookmarks
 from etl.engine.checkpoints import JobCheckpoints
 from etl.engine.guesses import run_on_guess, settle
 from etl.engine.job import Job, open_job
+from etl.engine.job_log import JobLog
 from etl.engine.plan.concat import Concat
 from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
@@ -38,8 +39,12 @@ _STAGE = "write"
 def write(query: Query, sink: Sink[Any]) -> Result:
     """Publish all of a query's rows, or none."""
     started, job = time.time(), _Write(query, sink)
-    with sink.around_write(job) as earlier:
+    job.log.started(job.sources)
+    with job.log.on_failure(), sink.around_write(job) as earlier:
+        if isinstance(earlier, Result):
+            job.log.found_published()
         result = earlier if isinstance(earlier, Result) else job.run()
+    job.log.committed(replace(result, seconds=time.time() - started))
     for source in job.sources:
         source.committed()
     return replace(result, seconds=time.time() - started)
@@ -55,6 +60,7 @@ class _Write:
     def __init__(self, query: Query, sink: Sink[Any]) -> None:
         self._query, self._sink = query, sink
         self._name = sink.describe()  # Asked now, as it must not fail after the commit.
+        self.log = JobLog(self._name)
         self._later_tasks: list[TaskRun] = []
         self.checkpoints = JobCheckpoints(query)
         self.schema: pa.Schema | None = None
@@ -68,7 +74,7 @@ class _Write:
     def run(self) -> Result:
         self._executor = current_executor()
         with self._aborting():
-            run_on_guess(self._query, self._executor, self._stage_rows)
+            run_on_guess(self._query, self._executor, self._stage_rows, log=self.log)
             receipts = [receipt.value for receipt in self._receipts]
             self._sink.before_commit(receipts)
             own = self._sink.commit(receipts)
@@ -80,7 +86,7 @@ class _Write:
         if query.node.is_incremental:
             follow = functools.partial(bookmarks.follow, query)
             query = follow(self._sink.as_destination(self, follow))
-        with self._aborting(), open_job(query, self._executor) as job:
+        with self._aborting(), open_job(query, self._executor, log=self.log) as job:
             self._job, self._query, checkpoints = job, job.query, self.checkpoints
             checkpoints.start(job)
             self._has_begun = True
@@ -160,7 +166,7 @@ class _Write:
     ) -> tuple[list[T], Counter[str]]:
         rows = Query(Concat(inputs=tuple(Query(Scan(source)) for source in sources)))
         query = Query(Grouped(Grouping.gathering(key), inputs=(rows,)))
-        with open_job(settle(query, self._executor), self._executor) as job:
+        with open_job(settle(query, self._executor), self._executor, log=self.log) as job:
             receipts = job.run(_STAGE, function)
         self._later_tasks += job.timeline()
         return [receipt.value for receipt in receipts], job.counters(_STAGE)

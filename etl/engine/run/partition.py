@@ -59,6 +59,7 @@ class Receipt:
 
     `rows` and `schema` describe what left the last step. A `deferred` task failed after a function
     had shown it too few values to tell a column's type. It runs again on what other tasks saw.
+    `faults` say why a cluster's task was tried again, for the client's log.
     """
 
     value: Any = None
@@ -70,6 +71,7 @@ class Receipt:
     inference: Inference = field(default_factory=Inference)
     rejects: str | None = None
     deferred: bool = False
+    faults: list[str] = field(default_factory=list)
     worker: str = ""
     start: float = 0.0
     stop: float = 0.0

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 from etl.counters import MAP_INPUT_RECORDS
+from etl.engine.job_log import JobLog
 from etl.engine.run.executor import Call, Executor
 from etl.engine.run.partition import Partition, Receipt, label_of
 from etl.engine.run.progress_bar import ProgressBar
@@ -50,7 +51,8 @@ class Runner:
         Makes the files in which tasks save skipped records.
     """
 
-    def __init__(self, executor: Executor | None) -> None:
+    def __init__(self, executor: Executor | None, log: JobLog | None = None) -> None:
+        self.log = log or JobLog()
         self.executor = executor
         self.job = uuid.uuid4().hex[:16]
         self.finished: list[tuple[str, Partition, Receipt]] = []
@@ -116,8 +118,8 @@ class Runner:
         """Call a function on each item, in parallel and with retries. Nothing is counted."""
         partitions = [Partition(name, label_of(item), tuple) for item in items]
         tasks = {
-            i: Task(self.job, partitions[i], functools.partial(_call, function, item), Inference())
-            for i, item in enumerate(items)
+            i: Task(self.job, partitions[i], call, Inference(), log=self.log)
+            for i, call in enumerate(functools.partial(_call, function, item) for item in items)
         }
         receipts: dict[int, Receipt] = {}
         self._execute(_Stage(name, partitions), tasks, receipts.__setitem__)
@@ -163,7 +165,7 @@ class Runner:
         cap = None if self.client and not stage.keep else partition.cap
         known = self._known.about(function_steps(partition.steps))
         lean = replace(partition, needs=(), cap=cap)
-        return Task(self.job, lean, consume, known, self.create_rejects, may_defer)
+        return Task(self.job, lean, consume, known, self.create_rejects, may_defer, self.log)
 
     def _outdated(self, stage: _Stage, receipts: Mapping[int, Receipt]) -> list[int]:
         """List the tasks whose functions gave a narrower schema than the whole job's."""
@@ -188,10 +190,12 @@ class Runner:
 
         def on_done(position: int, receipt: Receipt) -> None:
             note(order[position], receipt)
+            self.log.task_done(stage.name, partitions[position].label, receipt)
             rows = receipt.counters.get(MAP_INPUT_RECORDS, receipt.rows)
             bar.advance(partitions[position].weight or 1, rows)
 
-        with bar.shown(stage.name, functools.partial(self.executor.rows_in_flight, self.job)):
+        in_flight = functools.partial(self.executor.rows_in_flight, self.job)
+        with self.log.stage(stage.name, len(calls)), bar.shown(stage.name, in_flight):
             try:
                 handles = self.executor.run(calls, on_done, keep=stage.keep)
             except BaseException:

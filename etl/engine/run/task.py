@@ -4,13 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
 from etl.attempt import Attempt
 from etl.counters import DATA_LOCAL_MAPS, REMOTE_MAPS, TASK_RETRIES
+from etl.engine.job_log import JobLog, reason_of
 from etl.engine.run import stopping
 from etl.engine.run.caps import current_worker, place_under
 from etl.engine.run.heap import reusing_memory
@@ -43,6 +44,7 @@ class Task:
     known: Inference
     create_rejects: CreateFile | None = None
     may_defer: bool = False
+    log: JobLog = field(default_factory=JobLog)
 
     def __repr__(self) -> str:
         return f"<{self.partition.name}: {self.partition.label}>"
@@ -65,7 +67,7 @@ class Task:
 
     def _with_retries(self, needs: Sequence[Any]) -> tuple[Any, Receipt]:
         inference = Inference(dict(self.known.seen))
-        retries = 0
+        retries, faults = 0, []
         while True:
             try:
                 payload, receipt = self._attempt(needs, inference)
@@ -76,11 +78,17 @@ class Task:
                     raise EtlError(
                         f"{str(error).rstrip('.')}. Gave up after {retries + 1} tries."
                     ) from None
+                stopping.check(self.job)  # The fault may be the cancelling of a query.
+                if current_worker():
+                    faults.append(reason_of(error))
+                else:
+                    self.log.retried(self.partition.label, retries + 1, reason_of(error))
                 stopping.check(self.job, wait=BACKOFF[retries])
                 retries += 1
             else:
                 if retries:
                     receipt.counters[TASK_RETRIES] += retries
+                receipt.faults = faults
                 return payload, receipt
 
     def _attempt(self, needs: Sequence[Any], inference: Inference) -> tuple[Any, Receipt]:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 TERMINATED = 128 + signal.SIGTERM
@@ -28,10 +28,13 @@ def clean_up_on_sigterm() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def sigterm_as_interrupt() -> Iterator[threading.Event]:
+def sigterm_as_interrupt(
+    last_words: Callable[[], object] | None = None,
+) -> Iterator[threading.Event]:
     """Raise `Terminated` in the block on SIGTERM. The event says whether that has happened.
 
     A program that handles or ignores the signal itself is left alone, as is an inner block.
+    `last_words` is called, from another thread, if the process must end before the block has.
     """
     received = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
@@ -39,7 +42,7 @@ def sigterm_as_interrupt() -> Iterator[threading.Event]:
         yield received
         return
 
-    with _deadline():
+    with _deadline(last_words):
         handler = _Handler(received)
         signal.signal(signal.SIGTERM, handler)
         try:
@@ -61,7 +64,7 @@ class _Handler:
 
 
 @contextlib.contextmanager
-def _deadline() -> Iterator[None]:
+def _deadline(last_words: Callable[[], object] | None) -> Iterator[None]:
     """End the process if the block outlasts SIGTERM for too long.
 
     Python runs no handler while a driver waits in C, but it writes the signal's number to the
@@ -75,6 +78,10 @@ def _deadline() -> Iterator[None]:
         with open(reader, "rb", buffering=0) as numbers:
             while number := numbers.read(1):
                 if number[0] == signal.SIGTERM and not ended.wait(_GRACE):
+                    if last_words:  # A full pipe may block them, so they get only a moment.
+                        speaker = threading.Thread(target=last_words, daemon=True)
+                        speaker.start()
+                        speaker.join(1)
                     os._exit(TERMINATED)
 
     threading.Thread(target=watch, name="etl-sigterm", daemon=True).start()
