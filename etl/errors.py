@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable
+from typing import Any
 
 
 class EtlError(Exception):
@@ -61,6 +62,16 @@ class SchemaMismatchError(EtlError):
 
 class WrongGuessError(EtlError):
     """The input may not be as its sample suggested. The job looks at all of it, and runs again."""
+
+
+def add_details(error: BaseException, **details: Any) -> None:
+    """Have any exception carry JSON values, which --json prints beside its message."""
+    vars(error)["_etl_details"] = details_of(error) | details
+
+
+def details_of(error: BaseException) -> dict[str, Any]:
+    """Return what `add_details` has added."""
+    return dict(vars(error).get("_etl_details", {}))
 
 
 def cannot_resume(what_has: str) -> EtlError:

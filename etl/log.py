@@ -1,9 +1,10 @@
 """Records for the standard logger "etl". The library adds no handler to it."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from etl.redaction import without_passwords
+from etl.redaction import without_passwords, without_statements
 
 logger = logging.getLogger("etl")
 
@@ -14,13 +15,16 @@ def event(name: str, message: str, /, *, level: int = logging.INFO, **facts: Any
     Python prints a record above INFO even where nobody has asked for a log.
     """
     if logger.isEnabledFor(level):
-        extra = {"event": name, "facts": _cleaned(facts)}
+        extra = {"event": name, "facts": cleaned(facts)}
         logger.log(level, "%s", without_passwords(message), extra=extra, stacklevel=2)
 
 
-def _cleaned(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _cleaned(each) for name, each in value.items()}
+def cleaned(value: Any, words: Sequence[str] = ()) -> Any:
+    """Take the secrets out of each text in a JSON value. `words` are the command line's."""
+    if isinstance(value, Mapping):
+        return {name: cleaned(each, words) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_cleaned(each) for each in value]
-    return without_passwords(value) if isinstance(value, str) else value
+        return [cleaned(each, words) for each in value]
+    if isinstance(value, str):
+        return without_passwords(without_passwords(without_statements(value), words))
+    return value

@@ -4,41 +4,38 @@ from typing import Any
 
 import click
 
+from etl.cli.common import REPORTING
 from etl.cli.demo import demo
+from etl.cli.failure import reported
 from etl.cli.files import convert, plan, verify, wordcount
 from etl.cli.imports import import_all_tables, import_table
-from etl.cli.redaction import unquoted_usage_errors, without_passwords
+from etl.cli.reporting import log_options, reporting_of
 from etl.cli.sqoop_syntax import expand_options_files
-from etl.engine.run.termination import TERMINATED, Terminated, sigterm_as_interrupt
-from etl.errors import EtlError, UsageError
-
-INTERRUPTED = 130
-_WORDS = "etl.words"
 
 
 class _Commands(click.Group):
-    """Turns every expected end of a command into a message and an exit code."""
+    """Gives every command the flags for its log, and reports how it fails."""
+
+    def __init__(self, *args: Any, commands: list[click.Command], **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.params += log_options
+        for command in commands:
+            self.add_command(command)
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        cmd.params = [*cmd.params, *log_options]
+        super().add_command(cmd, name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Sqoop's options file may hold the command's name too.
-        ctx.meta[_WORDS] = words = expand_options_files(args)
-        with unquoted_usage_errors():
-            return super().parse_args(ctx, list(words))
+        with reported(reporting_of(args, self)):
+            words = expand_options_files(args)  # Sqoop's file may hold the command's name too.
+        ctx.meta[REPORTING] = reporting_of(words, self)
+        with reported(ctx.meta[REPORTING]):
+            return super().parse_args(ctx, words)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with sigterm_as_interrupt(), unquoted_usage_errors():
-                return super().invoke(ctx)
-        except EtlError as error:
-            message = "\n".join([str(error), *getattr(error, "__notes__", [])])
-            click.echo(f"Error: {without_passwords(message, ctx.meta[_WORDS])}", err=True)
-            ctx.exit(2 if isinstance(error, UsageError) else 1)
-        except Terminated:
-            click.echo("\nTerminated.", err=True)
-            ctx.exit(TERMINATED)
-        except (KeyboardInterrupt, click.Abort):
-            click.echo("\nInterrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+        with reported(ctx.meta[REPORTING]):
+            return super().invoke(ctx)
 
 
 @click.group(

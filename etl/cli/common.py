@@ -6,11 +6,14 @@ from typing import Any
 
 import click
 
+from etl import log
 from etl.cli.advice import as_flags
 from etl.cli.sqoop_syntax import character
 from etl.plan import Plan
 from etl.result import Result
 
+REPORTING = "etl.reporting"
+"""The key of the command line's `Reporting` in the `meta` of click's context."""
 _REPORTED = ("path", "rows", "bytes", "files", "seconds", "consistency", "rejected", "counters")
 
 
@@ -63,7 +66,11 @@ def comma_list(text: str | None) -> list[str] | None:
 
 def note(message: str) -> None:
     """Tell the user something that is no part of the result."""
-    click.echo(f"Note: {message}", err=True)
+    context = click.get_current_context(silent=True)
+    if context and context.meta[REPORTING].json_log:
+        log.event("note", message)
+    else:
+        click.echo(f"Note: {message}", err=True)
 
 
 def echo_json(value: Any) -> None:

@@ -3,13 +3,14 @@
 import contextlib
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-_PASSWORDS = re.compile(
-    r"(?i):(?P<login>(?!//)[^:]+)@|(?:password|passwd|pwd|secret|token)\w*=(?P<setting>[^&;]+)"
-)
+from etl.redaction import passwords_in
+
+_SECRET_VALUE = re.compile(r"(?:^|\0)-+(?:password|storage-option[=\0][^=\0]*)[=\0]([^\0]+)")
+_LITERAL = re.compile(r"'([^']+)'")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -51,9 +52,10 @@ def _reworded(error: click.UsageError) -> str | None:
     return None
 
 
-def without_passwords(message: str, args: Iterable[str]) -> str:
-    """Blank out the password of a URL that was mistyped, or given in place of a path."""
-    for found in (found for word in args for found in _PASSWORDS.finditer(word)):
-        password = found["login"] or found["setting"]
-        message = message.replace(found[0], found[0].replace(password, "***"))
+def without_secrets(message: str, words: Sequence[str]) -> str:
+    """In another program's message, blank out each password, key and SQL literal that was typed."""
+    secrets = {password for _, password in passwords_in(words)}
+    secrets.update(_SECRET_VALUE.findall("\0".join(words)), *map(_LITERAL.findall, words))
+    for secret in sorted(secrets, key=len, reverse=True):
+        message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", message)
     return message

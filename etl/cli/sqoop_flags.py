@@ -29,7 +29,7 @@ _NOTED = {
         input-optionally-enclosed-by= input-escaped-by=
         input-null-string= input-null-non-string=""",
     "steers only MapReduce or Sqoop's own process": """
-        hadoop-mapred-home= hadoop-home= hive-home= mapreduce-job-name= skip-dist-cache verbose
+        hadoop-mapred-home= hadoop-home= hive-home= mapreduce-job-name= skip-dist-cache
         throw-on-error temporary-rootdir= jt=""",
     "is not needed: each database is read by its fastest exact path": "direct",
     "is not needed: splits hold about equal numbers of rows": "split-limit=",
@@ -80,7 +80,7 @@ _REPEATED = ("-D", "--type")
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
 _AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
-    --on-invalid --row-security --help -h --"""
+    --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 
 class SqoopCommand(AdvisingCommand):
