@@ -14,7 +14,7 @@ from etl.cli.redaction import unquoted_usage_errors
 from etl.cli.reporting import Reporting
 from etl.engine.run.termination import TERMINATED, Terminated, sigterm_as_interrupt
 from etl.errors import EtlError, UsageError, details_of
-from etl.redaction import without_passwords, without_statements
+from etl.redaction import without_passwords
 
 INTERRUPTED = 130
 
