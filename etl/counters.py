@@ -24,6 +24,7 @@ EMPTY_ROWS_SKIPPED = "EMPTY_ROWS_SKIPPED"
 FOOTER_ROWS_SKIPPED = "FOOTER_ROWS_SKIPPED"
 ROWS_JOINED_BY_QUOTES = "ROWS_JOINED_BY_QUOTES"
 
+_CHANGES = ("inserted", "replaced", "removed", "flagged")
 _PASSED_OVER = {
     TITLE_ROWS_SKIPPED: "above the table (skip_rows=)",
     SUBHEADER_ROWS_SKIPPED: "below the header (skip_after_header=)",
@@ -47,6 +48,17 @@ def counter(name: str, n: int = 1) -> None:
     1
     """
     current().counters[name] += operator.index(n)
+
+
+def changes_of(counts: Mapping[str, int]) -> dict[str, int]:
+    """Return the rows that a merge inserted, replaced, removed and flagged; for others, nothing."""
+    changes = {change: counts.get(f"ROWS_{change.upper()}") for change in _CHANGES}
+    is_merge = any(rows is not None for rows in changes.values())
+    return {change: rows or 0 for change, rows in changes.items() if is_merge}
+
+
+def changes_in_words(changes: Mapping[str, int]) -> list[str]:
+    return [f"{rows:,} {change}" for change, rows in changes.items() if rows]
 
 
 def input_notes(counts: Mapping[str, int]) -> list[str]:

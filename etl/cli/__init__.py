@@ -8,6 +8,7 @@ from etl.cli.common import REPORTING
 from etl.cli.demo import demo
 from etl.cli.failure import reported
 from etl.cli.files import convert, plan, verify, wordcount
+from etl.cli.history import history
 from etl.cli.imports import import_all_tables, import_table
 from etl.cli.reporting import log_options, reporting_of
 from etl.cli.sqoop_syntax import expand_options_files
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 @click.group(
     "etl",
     cls=_Commands,
-    commands=[demo, import_table, import_all_tables, wordcount, convert, plan, verify],
+    commands=[demo, import_table, import_all_tables, wordcount, convert, plan, verify, history],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dask-etl")

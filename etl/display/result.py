@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
-from etl.counters import BYTES_READ, MAP_INPUT_RECORDS, input_notes
+from etl.counters import BYTES_READ, MAP_INPUT_RECORDS, changes_in_words, changes_of, input_notes
 from etl.display import svg
 from etl.display.card import Card, Grid, ends, size
 from etl.errors import plural
@@ -27,6 +27,8 @@ def result_card(result: Result) -> Card:
         byte_rate = f", {size(moved / result.seconds)}/s" if moved else ""
         line += f" ({rows / result.seconds:,.0f} rows/s{byte_rate})"
     lines = [line, *input_notes(result.counters)]
+    if changes := changes_of(result.counters):
+        lines.append(f"Merged: {', '.join(changes_in_words(changes)) or 'no row changed'}")
     if result.consistency:
         lines.append(f"Consistency: {result.consistency}")
     if result.rejected:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from etl import log
+from etl.counters import changes_in_words, changes_of
 from etl.engine.run.partition import Receipt
 from etl.errors import EtlError, plural
 from etl.redaction import without_statements
@@ -80,7 +81,17 @@ class JobLog:
 
     def committed(self, result: Result) -> None:
         message = f"Committed {plural(result.rows, 'row')} in {result.seconds:.2f} s"
-        self._event("commit", message, rows=result.rows, seconds=round(result.seconds, 3))
+        changes = changes_of(result.counters)
+        self._event(
+            "commit",
+            ", ".join([message, *changes_in_words(changes)]),
+            rows=result.rows,
+            bytes=result.bytes,
+            changes=changes,
+            last_value=None if result.last_value is None else str(result.last_value),
+            counters=result.counters,
+            seconds=round(result.seconds, 3),
+        )
 
     @contextmanager
     def on_failure(self) -> Iterator[None]:

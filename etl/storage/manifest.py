@@ -10,6 +10,7 @@ import pyarrow as pa
 from etl.errors import EtlError
 from etl.incremental import Bookmark, Merge
 from etl.storage.base import Store
+from etl.storage.staging import explain_missing
 from etl.values.schema import decode_schema, encode_schema
 
 NAME = "_manifest.json"
@@ -34,7 +35,7 @@ class Manifest:
 
     `schema` includes the `partition_by` columns, which the files themselves leave out.
     `bookmarks` has one for each incremental source that has written there. `merge` is set while
-    the rows are as a merge left them, one for each key.
+    the rows are as a merge left them, one for each key. `history` has the recent runs.
     """
 
     format: dict[str, Any]
@@ -44,6 +45,7 @@ class Manifest:
     job: dict[str, Any]
     bookmarks: tuple[Bookmark, ...] = ()
     merge: Merge | None = None
+    history: tuple[Any, ...] = ()
 
     def encode(self) -> bytes:
         record = {
@@ -56,6 +58,7 @@ class Manifest:
             "job": self.job,
             "bookmarks": [dataclasses.asdict(each) for each in self.bookmarks],
             "merge": self.merge and dataclasses.asdict(self.merge),
+            "history": self.history,
         }
         return json.dumps(record).encode()
 
@@ -85,12 +88,28 @@ def load(store: Store, folder: str) -> Manifest | None:
                 for each in record.get("bookmarks", ())
             ),
             merge=_merge(record),
+            history=tuple(runs) if isinstance(runs := record.get("history"), list) else (),
         )
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise EtlError(
             f"{store.url(path)} is damaged or is another tool's file ({error!r}). "
             "Restore it, or remove it to use the parts without it."
         ) from None
+
+
+def require(store: Store, path: str, consequence: str) -> Manifest:
+    """Return an output's manifest, or say why there is none."""
+    url = store.url(path)
+    status = store.stat(path)
+    if status is None:
+        raise EtlError(f"{url} does not exist. {explain_missing(store, path) or 'Check the path.'}")
+    record = load(store, path) if status.is_dir else None
+    if record is None:
+        raise EtlError(
+            f"{url} has no {NAME}, so {consequence}. Every folder that dask-etl writes has one; "
+            "a single file has none."
+        )
+    return record
 
 
 def _merge(record: dict[str, Any]) -> Merge | None:
