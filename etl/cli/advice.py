@@ -10,7 +10,10 @@ import click
 from etl.cli.column_types import from_python
 from etl.errors import EtlError
 
-_VALUE = r"""\{"[^\n]*?": pa\.\w+\([^()\n]*\)\}|\[[^\]\n]*\]|"[^"\n]*"|True|False|None|\d+|N\b"""
+_VALUE = (
+    r"""\{"[^\n]*?": pa\.\w+\([^()\n]*\)\}|\[[^\]\n]*\]|"[^"\n]*"|True|False|None"""
+    r"|\d+(?:\.\d+)?|N\b"
+)
 # "another null=" is the writer's argument. A name with an underscore needs no "=" to be one.
 ARGUMENT = re.compile(
     rf"(?<![\w/?&;.$-])(?:(?P<name>(?:another (?=null))?[a-z_]+)=(?P<value>{_VALUE})?"
@@ -21,7 +24,8 @@ ARGUMENT = re.compile(
 _FLAGS = {
     'mode="overwrite"': ["--delete-target-dir", "--overwrite"],
     'mode="append"': ["--append", "--mode append"],
-    'mode="merge"': ["--merge-key"],
+    'mode="merge"': ["--merge-key", "--mode merge"],
+    "incremental=True": ["--incremental"],
     "header=False": ["--no-header"],
     "dayfirst=False": ["--monthfirst"],
     "dayfirst=": ["--dayfirst or --monthfirst"],
@@ -37,7 +41,7 @@ _FLAGS = {
     "select": ["--columns"],
 }
 _RENAMED = {
-    "key": ["--merge-key"],
+    "key": ["--merge-key", "--key"],
     "splits": ["--num-mappers", "--splits"],
     "jars": ["-libjars", "--jars"],
     "bounds": ["--boundary-query"],
@@ -62,7 +66,10 @@ class AdvisingCommand(click.Command):
 def as_flags(message: str, ctx: click.Context) -> list[str]:
     """Say which of the command's flags stand for the arguments that a message names."""
     pairs, elsewhere, single = [], [], _single_import(ctx)
+    sql = " ".join(str(ctx.params.get(name) or "") for name in ("query", "where"))
     for found in ARGUMENT.finditer(message):
+        if found["value"] and found[0] in sql:  # The server has quoted it, and it may be a secret.
+            continue
         if flags := flags_for(found, ctx.command):
             pairs.append(f"{found[0]} is {flags}{_in_place_of(flags, ctx)}")
         elif single and (flags := flags_for(found, single)):
@@ -80,10 +87,19 @@ def as_flags(message: str, ctx: click.Context) -> list[str]:
 
 def flags_for(argument: re.Match[str], command: click.Command) -> str | None:
     """Return what to type for a match of `ARGUMENT`, if the command has a flag for it."""
-    offered = flags_of(command)
-    return next(
-        (each for each in _spellings(argument) if re.split("[ ,]", each)[0] in offered), None
-    )
+    return next((each for each in _spellings(argument) if _is_offered(each, command)), None)
+
+
+def _is_offered(spelling: str, command: click.Command) -> bool:
+    """Commands share the names of some flags, such as --mode, but not all of their choices."""
+    flag, *values = re.split("[ ,]", spelling)
+    taken = next((each for each in command.params if flag in each.opts), None)
+    if taken and isinstance(taken.type, click.Choice):
+        if flag == "--incremental":  # Sqoop's takes a mode, and always needs a column.
+            return values[:1] == ["with"]
+        if flag == "--mode" and values:
+            return values[0] in taken.type.choices
+    return flag in flags_of(command)
 
 
 def flags_of(command: click.Command) -> set[str]:
@@ -101,6 +117,9 @@ def _spellings(argument: re.Match[str]) -> Iterator[str]:
         yield "--unique-key"
     elif name == "compression" and value.startswith('"'):  # Only readers advise a codec.
         yield "--in-compression " + value.strip('"')
+    elif name == "incremental" and not value:
+        yield "--incremental, with --check-column for a table's cursor"
+        yield "--incremental with --check-column"
     elif name == "dayfirst":
         yield "--dayfirst, and False is --monthfirst"
     else:

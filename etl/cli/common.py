@@ -81,7 +81,8 @@ def echo_json(value: Any) -> None:
 def result_record(result: Result) -> dict[str, Any]:
     """Return what --json says of a finished job."""
     record = {name: getattr(result, name) for name in _REPORTED}
-    return record | {"seconds": round(result.seconds, 3)}
+    mark = None if result.last_value is None else str(result.last_value)
+    return record | {"seconds": round(result.seconds, 3)} | given(last_value=mark)
 
 
 def report(result: Result, as_json: bool) -> None:

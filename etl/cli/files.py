@@ -21,13 +21,20 @@ from etl.cli.common import (
     scheduler_option,
     switch,
 )
-from etl.cli.inputs import endings, input_options, read, reader_arguments, text_options
+from etl.cli.inputs import (
+    endings,
+    incremental_options,
+    input_options,
+    read,
+    reader_arguments,
+    text_options,
+)
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 
+_REPLACING = ["error", "overwrite"]
 _OUTPUT = [
     click.Argument(["output"], metavar="OUT"),
-    choice("--mode", ["error", "overwrite", "append"], "If OUT exists (error)."),
     switch("--overwrite", help="Short for --mode overwrite."),
     switch("--single-file/--folder", help="Write exactly the file OUT, or not."),
     option("--compression", of="CODEC", help="Such as gzip or zstd."),
@@ -38,6 +45,7 @@ _OUTPUT = [
 _WORDCOUNT = [
     click.Argument(["inputs"], nargs=-1, required=True, metavar="IN..."),
     count("--partitions", help="Output parts (1)."),
+    choice("--mode", [*_REPLACING, "append"], "If OUT exists (error)."),
 ]
 _CONVERT = [
     choice("--to", list(FORMATS), "The output's format, if its name won't tell (parquet)."),
@@ -46,6 +54,22 @@ _CONVERT = [
     one_character("--out-delimiter", "Text or CSV output."),
     option("--out-null", of="TEXT", help="Text or CSV output: stands for NULL."),
     one_character("--out-escape", "Text output: the escape."),
+    choice(
+        "--mode", [*_REPLACING, "append", "merge", "overwrite_partitions"], "If OUT exists (error)."
+    ),
+    option("--key", of="A,B", multiple=True, help="For a merge: the columns by which rows match."),
+    choice(
+        "--deletes", ["keep", "remove", "flag"], "For a merge: rows that the input has lost (keep)."
+    ),
+    option(
+        "--max-deletes",
+        of="SHARE",
+        type=float,
+        help="The most of OUT's rows that may go, from 0 to 1 (0.5).",
+    ),
+    choice(
+        "--schema-change", ["error", "evolve"], "If the input's columns differ from OUT's (error)."
+    ),
 ]
 
 
@@ -68,12 +92,15 @@ def wordcount(
     report(result, as_json)
 
 
-@click.command(cls=AdvisingCommand, params=[*input_options, *_CONVERT, *_OUTPUT])
+@click.command(
+    cls=AdvisingCommand, params=[*input_options, *incremental_options, *_CONVERT, *_OUTPUT]
+)
 def convert(
     output: str,
     to: str | None,
     parts: int | None,
     partition_by: str | None,
+    key: tuple[str, ...],
     scheduler: str | None,
     as_json: bool,
     **settings: Any,
@@ -87,15 +114,20 @@ def convert(
       etl convert 'sales/*.csv' sales.parquet
       etl convert events.jsonl.gz hdfs://nn:8020/events --to parquet --partition-by day
       etl convert sqlite:///shop.db --table orders orders.csv.gz
+      etl convert 'inbox/*.csv' sales --incremental --mode append --with-path
+      etl convert sqlite:///shop.db --table orders orders --incremental \\
+          --mode merge --key id --deletes remove --schema-change evolve
     """
     writing = _take_write_arguments(settings)
-    writing |= given(parts=parts, partition_by=comma_list(partition_by))
+    writing |= given(
+        parts=parts, partition_by=comma_list(partition_by), key=comma_list(",".join(key) or None)
+    )
     ending, codec = endings(output)
     named = FORMATS_BY_ENDING.get(ending)
     if ending and not named and not to:
         raise UsageError(f"The ending of {output} names no format that is written. Give --to.")
     kind = to or named or "parquet"
-    needs_folder = parts or partition_by or writing.get("mode") == "append"
+    needs_folder = parts or partition_by or writing.get("mode", "error") not in _REPLACING
     writing.setdefault("single_file", bool(named) and not needs_folder)
     if codec and FORMATS[kind].compressed_inside:
         raise UsageError(
@@ -149,8 +181,16 @@ def verify(path: str, scheduler: str | None, as_json: bool) -> None:
 
 def _take_write_arguments(settings: dict[str, Any]) -> dict[str, Any]:
     """Move the writer's arguments out of `settings`."""
-    names = ("mode", "single_file", "compression", "resume")
-    arguments = given(**{name: settings.pop(name) for name in names})
+    names = (
+        "mode",
+        "single_file",
+        "compression",
+        "resume",
+        "deletes",
+        "max_deletes",
+        "schema_change",
+    )
+    arguments = given(**{name: settings.pop(name, None) for name in names})
     if settings.pop("overwrite") and arguments.setdefault("mode", "overwrite") != "overwrite":
         raise UsageError("--overwrite and --mode cannot be used together.")
     return arguments

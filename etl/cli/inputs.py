@@ -18,6 +18,7 @@ from etl.cli.common import (
     sql_value_options,
     switch,
 )
+from etl.cli.sqoop_flags import table_flags
 from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
@@ -28,6 +29,13 @@ _ARGUMENTS = {
     "type": "schema",
     "in_compression": "compression",
     "storage_option": "storage_options",
+    "check_column": "incremental",
+    "unique_key": "key",
+}
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    "null": list,
+    "storage_options": dict,
+    "key": comma_list,
 }
 
 
@@ -52,12 +60,12 @@ _DECODING = [
         "The input's codec, if its name won't tell.",
     ),
 ]
-_STORAGE = option(
+storage_option = option(
     "--storage-option",
     of="KEY=VALUE",
     multiple=True,
     type=_setting,
-    help="A setting of the input's storage.",
+    help="A setting of the storage that is read.",
 )
 _DELIMITED = [
     one_character("--delimiter", "CSV input: between fields."),
@@ -85,17 +93,28 @@ _SQL = [
     count("--splits", help="SQL: the number of splits."),
     count("--max-connections", help="SQL: the most that are open at once (5)."),
     count("--fetch-size", help="SQL: rows to fetch at a time."),
+    count("--max-rows-per-second", help="SQL: read no faster, to spare the server."),
     choice("--paging", ["auto", "range", "offset"], "SQL: pages."),
     option("--jars", of="A,B", type=comma_list, help="SQL: the JDBC driver's jars."),
     option("--driver", of="CLASS", help="SQL: the JDBC driver."),
     *sql_value_options,
 ]
-text_options = [*_SPLITTING, *_DECODING, _STORAGE]
+_WITH_PATH = switch("--with-path", help="Add the column path, with each row's file.")
+_INCREMENTAL = switch("--incremental", help="Read only the files or rows that OUT lacks.")
+_CURSOR = [
+    option("--check-column", of="COLUMN", help="With --incremental: the cursor of a table."),
+    option("--last-value", of="VALUE", help="Never read rows up to this value of the cursor."),
+    switch("--include-last", help="Do read the rows that have --last-value itself."),
+    *(each for each in table_flags if each.name in ("unique_key", "lookback")),
+]
+incremental_options = [_INCREMENTAL, *_CURSOR]
+text_options = [*_SPLITTING, *_DECODING, storage_option]
 input_options = [
     click.Argument(["inputs"], nargs=-1, metavar="IN..."),
     choice("--from", list(FORMATS), "The input's format, if its name won't tell."),
     option("--columns", of="A,B", help="The columns to read, in order."),
     type_option,
+    _WITH_PATH,
     *text_options,
     *_DELIMITED,
     *_SQL,
@@ -103,12 +122,13 @@ input_options = [
 
 # The options that an input may take, besides --columns. Each format names its groups.
 _GROUPS = {"decoding": _DECODING, "typed": [type_option], "delimited": _DELIMITED}
-_LISTING = {each.name for each in (*_SPLITTING, _STORAGE)}
+_LISTING = {each.name for each in (*_SPLITTING, storage_option)}
+_ANY_FILES = _LISTING | {_WITH_PATH.name, _INCREMENTAL.name}
 _TAKES = {
-    name: _LISTING | {each.name for group in entry.reads for each in _GROUPS[group]}
+    name: _ANY_FILES | {each.name for group in entry.reads for each in _GROUPS[group]}
     for name, entry in FORMATS.items()
 }
-_TAKES["SQL"] = {each.name for each in (*_SQL, type_option)}
+_TAKES["SQL"] = {each.name for each in (*_SQL, *incremental_options, type_option)}
 
 
 def endings(path: str) -> tuple[str, str]:
@@ -119,10 +139,13 @@ def endings(path: str) -> tuple[str, str]:
 
 def reader_arguments(settings: dict[str, Any]) -> dict[str, Any]:
     """Turn the flags that are set into a reader's arguments."""
-    arguments = {_ARGUMENTS.get(name, name): value for name, value in given(**settings).items()}
-    for name, kind in (("null", list), ("storage_options", dict)):
+    flags = given(**settings)
+    if "check_column" in flags and not flags.pop("incremental", None):
+        raise UsageError("--check-column goes with --incremental.")
+    arguments = {_ARGUMENTS.get(name, name): value for name, value in flags.items()}
+    for name, convert in _CONVERSIONS.items():
         if name in arguments:
-            arguments[name] = kind(arguments[name])
+            arguments[name] = convert(arguments[name])
     return arguments
 
 
@@ -146,12 +169,16 @@ def read(
     arguments = reader_arguments(arguments)
     if kind == "SQL":
         if len(paths) + len(arguments.keys() & {"table", "query"}) != 2:
-            raise UsageError("Name one database URL, and either --table or --query.")
+            cursor = " --incremental takes no value: name a cursor with --check-column."
+            hint = cursor if arguments.get("incremental") is True and paths[1:] else ""
+            raise UsageError(f"Name one database URL, and either --table or --query.{hint}")
         return etl.read_sql(*paths, columns=names, **arguments)
     read_files: Callable[..., etl.Dataset] = getattr(etl, f"read_{kind}")
     if "typed" in FORMATS[kind].reads:
         return read_files(paths, columns=names, **arguments)
     dataset = read_files(paths, **arguments)
+    if names and arguments.get("with_path") and "path" not in names:
+        names.append("path")
     return dataset.select(*names) if names else dataset
 
 

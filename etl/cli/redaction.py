@@ -49,6 +49,8 @@ def _reworded(error: click.UsageError) -> str | None:
             return f"{name} takes a whole number from {kind.min}."
         if kind is click.INT:
             return f"{name} takes a whole number."
+        if kind is click.FLOAT:
+            return f"{name} takes a number, such as 0.8."
     return None
 
 
