@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+
+from etl import pacing
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Attempt:
     """The counters and findings of a running task, and the means to interrupt it.
 
     `attachments` are files, by name, that travel to the client with the task's receipt.
+    `reserve` is `pacing.reserve`, in the one process that all of a job's tasks ask.
     """
 
     counters: Counter[str] = field(default_factory=Counter)
@@ -30,6 +33,13 @@ class Attempt:
     attachments: dict[str, bytes] = field(default_factory=dict)
     on_reject: Callable[[Rejected], None] | None = None
     interrupts: list[Callable[[], object]] = field(default_factory=list)
+    reserve: Callable[[str, float], float] = pacing.reserve
+
+    def interrupt(self) -> None:
+        """End the blocking calls that are under way. It is called from another thread."""
+        for interrupt in list(self.interrupts):
+            with suppress(Exception):  # What it would interrupt may just have ended.
+                interrupt()
 
     @contextmanager
     def active(self) -> Iterator["Attempt"]:

@@ -188,7 +188,8 @@ def _reading(flags: Flags) -> dict[str, Any]:
     options = {"max_connections": mappers + 1}
     if not flags["query"] or flags.among("num_mappers", "split_by"):
         options["splits"] = mappers
-    options |= given(on_invalid=flags["on_invalid"], row_security=flags["row_security"])
+    passed_on = ("on_invalid", "row_security", "max_rows_per_second")
+    options |= given(**{name: flags[name] for name in passed_on})
     # Some JDBC drivers are told to stream by a negative size.
     return options | {"fetch_size": fetch_size} if fetch_size > 0 else options
 

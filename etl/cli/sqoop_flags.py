@@ -80,6 +80,7 @@ _REPEATED = ("-D", "--type")
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
 _AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
+    --max-rows-per-second
     --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 
@@ -187,6 +188,7 @@ output_flags = [
     count("-m", "--num-mappers", help="Splits (4)."),
     switch("--autoreset-to-one-mapper", help="Not needed: a table without a key is split too."),
     option("--fetch-size", of="ROWS", type=int, help="Rows to fetch at a time."),
+    count("--max-rows-per-second", help="Read no faster than this, to spare the server."),
     type_option,
     *sql_value_options,
     switch("--as-textfile", help="Sqoop's delimited text (the default)."),

@@ -1,9 +1,10 @@
 """A flavour and a transport together, and the pair that a URL stands for."""
 
 import importlib
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,6 +13,7 @@ from etl import attempt
 from etl.databases.address import Address, raise_alone
 from etl.databases.catalogue import Catalogue
 from etl.databases.flavour import Flavour
+from etl.databases.idle import IdleConnections
 from etl.databases.jdbc import address as jdbc
 from etl.databases.model import Batches, Select
 from etl.databases.registry import FOLDERS
@@ -19,13 +21,17 @@ from etl.databases.syntax import Syntax
 from etl.databases.transport import Reading, Transport
 from etl.errors import EtlError, TransientError, UsageError
 
+# What `Connection.info` holds: the snapshot that it joined, and whether it was told to stop.
+_SNAPSHOT, _CANCELLED = "snapshot", "cancelled"
+
 
 @dataclass(frozen=True)
 class Database:
-    """One database, and the way to it. It is pickled into tasks, so it holds no connection."""
+    """One database, and the way to it. It is pickled into tasks, without any `idle` connections."""
 
     flavour: Flavour
     transport: Transport
+    idle: IdleConnections | None = field(default=None, compare=False)
 
     @property
     def address(self) -> Address:
@@ -56,14 +62,34 @@ class Database:
 
     def open(self, snapshot: str | None = None, locked: Select | None = None) -> sa.Connection:
         """Open a connection that joins a snapshot, or the lock that another holds on some rows."""
+        connection = (self.idle and self.idle.take((self.flavour, snapshot))) or self._new(snapshot)
+        if locked:
+            with self.closing_on_error(connection):
+                self.flavour.join(connection, locked)
+        return connection
+
+    def _new(self, snapshot: str | None) -> sa.Connection:
         self.probe()
         with self.errors(connecting=True):
             connection = self.transport.engine.connect().execution_options(no_parameters=True)
         with self.closing_on_error(connection):
+            connection.info[_SNAPSHOT] = snapshot
             self.flavour.begin(connection, snapshot)
-            if locked:
-                self.flavour.join(connection, locked)
+            if self.idle:
+                self.flavour.mark(connection, snapshot)
         return connection
+
+    def release(self, connection: sa.Connection) -> None:
+        """Close a connection whose work has ended well, or keep it for another job."""
+        if self.idle and not (connection.closed or connection.invalidated):
+            snapshot = connection.info[_SNAPSHOT]
+            with suppress(EtlError), self.closing_on_error(connection):
+                # A cancel may still be on its way, and would end another job's statement.
+                if _CANCELLED not in connection.info:
+                    self.flavour.reset(connection, snapshot)
+                    if self.idle.put(connection, (self.flavour, snapshot)):
+                        return
+        self.transport.close(connection)
 
     @contextmanager
     def opened(
@@ -73,8 +99,10 @@ class Database:
         connection = self.open(snapshot, locked)
         try:
             yield connection
-        finally:
+        except BaseException:
             self.transport.close(connection)
+            raise
+        self.release(connection)
 
     @contextmanager
     def connect(
@@ -94,14 +122,25 @@ class Database:
             self.transport.close(connection)
             raise
 
-    def interruptible(self, connection: sa.Connection) -> AbstractContextManager[None]:
+    @contextmanager
+    def interruptible(self, connection: sa.Connection) -> Iterator[None]:
         """Have the connection's statement cancelled if the job stops during a block."""
+        lock, info, is_over = threading.Lock(), connection.info, False
 
         def cancel() -> None:
+            with lock:
+                if is_over:
+                    return
+                info[_CANCELLED] = True
             with self.errors():
                 self.transport.cancel(connection)
 
-        return attempt.interruptible(cancel)
+        try:
+            with attempt.interruptible(cancel):
+                yield
+        finally:
+            with lock:
+                is_over = True
 
     @contextmanager
     def errors(self, connecting: bool = False) -> Iterator[None]:

@@ -34,6 +34,14 @@ class Flavour:
     def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
         """Set a new connection up: read-only, in `snapshot`, with fixed formats."""
 
+    def mark(self, connection: sa.Connection, snapshot: str | None) -> None:
+        """Note the state after `begin`, for `reset`."""
+
+    def reset(self, connection: sa.Connection, snapshot: str | None) -> None:
+        """Let go of a job's locks, and leave the connection as it was at `mark`."""
+        connection.rollback()
+        self.begin(connection, snapshot)
+
     def export_snapshot(self, connection: sa.Connection) -> str | None:
         """Return a name by which other connections can see what this one sees, if there is one."""
         return None

@@ -12,7 +12,6 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases.model import Batches, Column
-from etl.values.batches import BATCH_BYTES
 
 # Rows are weighed in small lots, since the next ones may be far larger than the last.
 _LOT = 32
@@ -33,21 +32,25 @@ Rows = Sequence[Sequence[Any]]
 
 
 def read(
-    connection: sa.Connection, sql: str, columns: Sequence[Column], fetch_size: int | None
+    connection: sa.Connection,
+    sql: str,
+    columns: Sequence[Column],
+    fetch_size: int | None,
+    batch_bytes: int,
 ) -> Batches:
     """Run a statement and yield its rows as arrays."""
     options = {"stream_results": True, "max_row_buffer": fetch_size or 100}
     result = connection.exec_driver_sql(sql, execution_options=options)
-    while rows := gather(result.fetchmany, fetch_size or _LOT):
+    while rows := gather(result.fetchmany, batch_bytes, fetch_size or _LOT):
         by_column = zip(*rows, strict=True)
         yield [to_array(values, c.type) for values, c in zip(by_column, columns, strict=True)]
 
 
-def gather(fetch: Callable[[int], Rows], lot: int = _LOT) -> Rows:
+def gather(fetch: Callable[[int], Rows], batch_bytes: int, lot: int = _LOT) -> Rows:
     """Fetch about one batch of rows."""
     rows: list[Sequence[Any]] = []
     weight = 0
-    while weight < BATCH_BYTES and (more := fetch(lot)):
+    while weight < batch_bytes and (more := fetch(lot)):
         rows += more
         weight += sum(map(operator.length_hint, itertools.chain.from_iterable(more)))
         weight += _BYTES_PER_VALUE * len(more) * len(more[0])

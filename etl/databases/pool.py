@@ -51,12 +51,12 @@ class ConnectionPool:
             self.close()
 
     def close(self) -> None:
-        """Close the idle connections, and from now on each that comes back."""
+        """Release the idle connections, and from now on each that comes back."""
         with self._lock:
             self._closed = True
             idle, self._idle = self._idle, []
         for connection in idle:
-            self._database.transport.close(connection)
+            self._database.release(connection)
 
     def _take(self) -> sa.Connection | None:
         """Return an idle connection or a new one, or None if it is to be the holder."""

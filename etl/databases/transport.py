@@ -13,6 +13,7 @@ from etl.databases import plain
 from etl.databases.address import Address
 from etl.databases.model import Batches, Column, Select
 from etl.databases.syntax import Syntax
+from etl.values.batches import BATCH_BYTES
 
 CONNECT_SECONDS = 10
 
@@ -26,6 +27,7 @@ class Reading:
     rows: Select
     columns: Sequence[Column]
     fetch_size: int | None = None
+    batch_bytes: int = BATCH_BYTES
 
     @property
     def statement(self) -> str:
@@ -128,7 +130,7 @@ class Transport:
         """
         reading = reading.unparsed()
         sql, columns = reading.statement, reading.columns
-        return plain.read(reading.connection, sql, columns, reading.fetch_size)
+        return plain.read(reading.connection, sql, columns, reading.fetch_size, reading.batch_bytes)
 
 
 @functools.lru_cache(maxsize=32)

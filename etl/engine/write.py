@@ -4,8 +4,8 @@ import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -22,6 +22,7 @@ from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import Scan
 from etl.engine.run.connect import current_executor
+from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Receipt
 from etl.engine.run.writing import require_picklable, write_all
 from etl.incremental import Watermark
@@ -38,16 +39,58 @@ _STAGE = "write"
 
 def write(query: Query, sink: Sink[Any]) -> Result:
     """Publish all of a query's rows, or none."""
-    started, job = time.time(), _Write(query, sink)
+    with staged(query, sink) as job:
+        result = job.commit()
+    return replace(result, seconds=job.seconds)
+
+
+@contextmanager
+def staged(
+    query: Query, sink: Sink[Any], executor: Executor | None = None
+) -> Iterator["StagedWrite"]:
+    """Do all of a write but its commit, which the block may call, at any time and on any thread.
+
+    A block that ends in any other way abandons the write. The sink hears of that as of a failure,
+    so it may keep the staged work for a resume.
+    """
+    job = _Write(query, sink, executor)
     job.log.started(job.sources)
-    with job.log.on_failure(), sink.around_write(job) as earlier:
-        if isinstance(earlier, Result):
-            job.log.found_published()
-        result = earlier if isinstance(earlier, Result) else job.run()
-    job.log.committed(replace(result, seconds=time.time() - started))
-    for source in job.sources:
-        source.committed()
-    return replace(result, seconds=time.time() - started)
+    with job.log.on_failure(), suppress(_AbandonedError), sink.around_write(job) as earlier:
+        held = StagedWrite(job, earlier if isinstance(earlier, Result) else None)
+        with job.aborting():
+            if held.result:
+                job.log.found_published()
+            else:
+                held.preview = job.stage()
+            yield held
+            if held.result is None:
+                raise _AbandonedError
+    if held.result:
+        job.log.committed(replace(held.result, seconds=held.seconds))
+        for source in job.sources:
+            source.committed()
+
+
+class _AbandonedError(Exception):
+    """Tells a sink that its staged rows are not to be committed."""
+
+
+@dataclass
+class StagedWrite:
+    """A write that lacks only its commit. It has a `result` once any run has committed it."""
+
+    _job: "_Write"
+    result: Result | None
+    preview: Result | None = None
+    """What the commit would do."""
+
+    @property
+    def seconds(self) -> float:
+        return time.time() - self._job.started
+
+    def commit(self) -> Result:
+        self.result = self.result or self._job.commit()
+        return self.result
 
 
 class _Write:
@@ -55,10 +98,12 @@ class _Write:
 
     _job: Job
     _receipts: list[Receipt]
+    _values: list[Any]
     _has_begun = False
 
-    def __init__(self, query: Query, sink: Sink[Any]) -> None:
-        self._query, self._sink = query, sink
+    def __init__(self, query: Query, sink: Sink[Any], executor: Executor | None) -> None:
+        self.started = time.time()
+        self._query, self._sink, self._given_executor = query, sink, executor
         self._name = sink.describe()  # Asked now, as it must not fail after the commit.
         self.log = JobLog(self._name)
         self._later_tasks: list[TaskRun] = []
@@ -71,13 +116,18 @@ class _Write:
         """Unpickle as None, so that a sink can keep its job and still be sent to the workers."""
         return type(None), ()
 
-    def run(self) -> Result:
-        self._executor = current_executor()
-        with self._aborting():
-            run_on_guess(self._query, self._executor, self._stage_rows, log=self.log)
-            receipts = [receipt.value for receipt in self._receipts]
-            self._sink.before_commit(receipts)
-            own = self._sink.commit(receipts)
+    def stage(self) -> Result:
+        self._executor = self._given_executor or current_executor()
+        run_on_guess(self._query, self._executor, self._stage_rows, log=self.log)
+        self._values = [receipt.value for receipt in self._receipts]
+        return self._summed_up(self._sink.before_commit(self._values))
+
+    def commit(self) -> Result:
+        own = self._sink.commit(self._values)
+        self._has_begun = False  # Nothing is left to abort.
+        return self._summed_up(own)
+
+    def _summed_up(self, own: Result | None) -> Result:
         result = own if isinstance(own, Result) else self.result()
         return replace(result, tasks=self._job.timeline() + self._later_tasks)
 
@@ -86,7 +136,7 @@ class _Write:
         if query.node.is_incremental:
             follow = functools.partial(bookmarks.follow, query)
             query = follow(self._sink.as_destination(self, follow))
-        with self._aborting(), open_job(query, self._executor, log=self.log) as job:
+        with self.aborting(), open_job(query, self._executor, log=self.log) as job:
             self._job, self._query, checkpoints = job, job.query, self.checkpoints
             checkpoints.start(job)
             self._has_begun = True
@@ -108,7 +158,7 @@ class _Write:
         self.attachments = attempt.attachments
 
     @contextmanager
-    def _aborting(self) -> Iterator[None]:
+    def aborting(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
-from etl.databases import plain
+from etl.values.batches import BATCH_BYTES
 from tests.databases.backends import Sql, read_both_ways
 
 UTC = dt.UTC
@@ -105,8 +105,7 @@ def test_text_that_looks_like_null_stays_distinct_in_files(db, kind, tmp_path):
 
 
 def test_any_text_reads_back(db, monkeypatch):
-    for module in ("plain", "postgres.copy", "mysql.wire"):
-        monkeypatch.setattr(f"etl.databases.{module}.BATCH_BYTES", 64)
+    monkeypatch.setattr("etl.sources.sql.throttle.batch_bytes", lambda limits: 64)
     table = db.table("n INTEGER NOT NULL PRIMARY KEY, v VARCHAR(400)")
     texts = st.text('a"\\,\r\n\t é\ufeff', max_size=6) | st.text("xÿ", min_size=100, max_size=300)
 
@@ -147,7 +146,7 @@ def test_batches_stay_small_when_values_grow(db):
 
     dataset = db.read(table, splits=1)
     assert dataset.map_batches(weigh, schema=dataset.schema).count() == 2301
-    assert max(sizes) < 2 * plain.BATCH_BYTES < sum(sizes)
+    assert max(sizes) < 2 * BATCH_BYTES < sum(sizes)
 
 
 def test_schema_overrides_types(db):

@@ -137,7 +137,7 @@ class Cursor:
         dated = (p for p, field in enumerate(self.fields) if field.kind in ("date", "timestamp"))
         return [] if self.getters is SERVER_TEXT else list(dated)
 
-    def batches(self) -> Generator[list[pa.Array], None, None]:
+    def batches(self, size: int = BATCH_BYTES) -> Generator[list[pa.Array], None, None]:
         """Yield the rows, as an array of text or bytes for each column."""
         if self.calendar_places():
             jvm.require_fixed_zone()
@@ -150,7 +150,7 @@ class Cursor:
                 arrays = result.batch(getters, rows)
             if not (count := len(arrays[0])):
                 return
-            rows = BATCH_BYTES * count // (1 + sum(array.nbytes for array in arrays)) + 1
+            rows = size * count // (1 + sum(array.nbytes for array in arrays)) + 1
             if adapts and not result.finished:
                 fetch = min(rows, 16 * fetch, _MOST_FETCHED)
                 rows = rows if fetch == _MOST_FETCHED else fetch

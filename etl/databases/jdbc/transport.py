@@ -87,7 +87,7 @@ class Jdbc(Transport):
             cursor.execute(reading.statement)
             try:
                 unchecked = cursor.calendar_places()
-                for arrays in cursor.batches():
+                for arrays in cursor.batches(reading.batch_bytes):
                     for place in list(unchecked):
                         if pc.starts_with(arrays[place], _GAP_MONTH).true_count:
                             self._require_unshifted(reading, place, cursor.fields[place])

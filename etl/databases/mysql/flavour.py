@@ -24,6 +24,8 @@ _SETTINGS = (
     " /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */",
 )
 
+_ISOLATION = "isolation"  # In `Connection.info`, a level that a job has set.
+
 # How long the holder of a table waits for its lock, and how long a page does.
 HOLD_SECONDS, JOIN_SECONDS = 30, 1
 _LOCK_TIMEOUT, _OUT_OF_SORT_MEMORY = 1205, 1038
@@ -45,6 +47,11 @@ class MySql(Flavour):
     def begin(self, connection: sa.Connection, snapshot: str | None) -> None:
         for statement in _SETTINGS:
             connection.exec_driver_sql(statement)
+
+    def reset(self, connection: sa.Connection, snapshot: str | None) -> None:
+        connection.exec_driver_sql("ROLLBACK")
+        if connection.info.pop(_ISOLATION, None):
+            self.begin(connection, snapshot)
 
     def hold(self, connection: sa.Connection, source: str) -> None:
         self._lock(connection, Select(source), HOLD_SECONDS)
@@ -98,6 +105,7 @@ class MySql(Flavour):
 
 
 def _start(connection: sa.Connection, isolation: str) -> None:
+    connection.info[_ISOLATION] = isolation
     connection.exec_driver_sql(f"SET SESSION TRANSACTION ISOLATION LEVEL {isolation}")
     # Without these very words, MariaDB lets go of a MyISAM table after each statement.
     connection.exec_driver_sql("START TRANSACTION READ ONLY")

@@ -5,7 +5,7 @@ its text. One value of every row in a batch is located at a time.
 """
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from etl.databases.model import Batches, Column
+from etl.databases.model import Batches
 from etl.databases.mysql import pymysql_internals
 from etl.databases.transport import CONNECT_SECONDS, Reading, Transport, raw
 from etl.values.arrays import Positions, from_offsets, to_arrow
-from etl.values.batches import BATCH_BYTES
 
 _RECEIVE_BYTES = 1 << 20
 _LONGEST_PACKET = 0xFFFFFF
@@ -79,17 +78,18 @@ class Wire(Transport):
     def read(self, reading: Reading) -> Batches:
         if reading.connection.dialect.driver != "pymysql":
             return super().read(reading)
-        return read(raw(reading.connection), reading.statement, reading.columns)
+        return read(reading)
 
 
 class ServerError(Exception):
     """An error in place of a row. Like a driver's, its arguments are a code and a message."""
 
 
-def read(connection: Any, sql: str, columns: Sequence[Column]) -> Batches:
-    """Run a statement on a PyMySQL connection, which is of no more use afterwards."""
-    connection.query(sql, unbuffered=True)
-    for data, starts in _rows(pymysql_internals.take_over_result(connection)):
+def read(reading: Reading) -> Batches:
+    """Run a statement on a PyMySQL connection, which is of no more use if rows are left unread."""
+    connection, columns = raw(reading.connection), reading.columns
+    connection.query(reading.statement, unbuffered=True)
+    for data, starts in _rows(pymysql_internals.take_over_result(connection), reading.batch_bytes):
         arrays = _values(data, starts, len(columns))
         yield [
             array if pa.types.is_binary(column.type) else array.view(pa.string())
@@ -97,7 +97,9 @@ def read(connection: Any, sql: str, columns: Sequence[Column]) -> Batches:
         ]
 
 
-def _rows(receive: Callable[[int], bytes]) -> Iterator[tuple[bytearray, Positions]]:
+def _rows(
+    receive: Callable[[int], bytes], size: int
+) -> Iterator[tuple[bytearray, Positions]]:
     """Yield buffers of whole rows, with the position of each row's first value."""
     data = bytearray()
     starts: list[int] = []
@@ -109,12 +111,12 @@ def _rows(receive: Callable[[int], bytes]) -> Iterator[tuple[bytearray, Position
             place = joined
             continue
         finished = _drop_final(data, starts, place)
-        if starts and (finished or place >= BATCH_BYTES):
+        if starts and (finished or place >= size):
             yield data, np.array(starts, np.int64)
             data, starts, place = data[place:], [], 0
         if finished:
             return
-        if not (received := receive(_RECEIVE_BYTES)):
+        if not (received := receive(min(size, _RECEIVE_BYTES))):
             raise ConnectionError("The server closed the connection before the last row.")
         data += received
 

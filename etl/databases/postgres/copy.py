@@ -20,7 +20,6 @@ from etl.errors import EtlError
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.syntax import Syntax
 from etl.values.arrays import whole
-from etl.values.batches import BATCH_BYTES
 
 _WITH_COPY = ("psycopg2", "psycopg")
 
@@ -64,11 +63,12 @@ class Copy(Transport):
     def read(self, reading: Reading) -> Batches:
         if reading.connection.dialect.driver not in _WITH_COPY:
             return super().read(reading)
-        return read(reading.connection, reading.statement, reading.columns)
+        return read(reading, reading.statement)
 
 
-def read(connection: sa.Connection, sql: str, columns: Sequence[Column]) -> Batches:
+def read(reading: Reading, sql: str) -> Batches:
     """Run a statement inside COPY, and yield its rows as arrays."""
+    connection, columns = reading.connection, reading.columns
     cursor = raw(connection).cursor()
     statement = f"COPY ({sql}) TO STDOUT (FORMAT csv, ENCODING 'UTF8')"
 
@@ -80,7 +80,7 @@ def read(connection: sa.Connection, sql: str, columns: Sequence[Column]) -> Batc
                 file.writelines(rows)
 
     count = 0
-    with closing(_chunks(copy, raw(connection).cancel)) as chunks:
+    with closing(_chunks(copy, raw(connection).cancel, reading.batch_bytes)) as chunks:
         for chunk in chunks:
             arrays = _parse(chunk, columns)
             count += len(arrays[0])
@@ -128,14 +128,14 @@ class _Receiver(io.RawIOBase):
 
 
 def _chunks(
-    copy: Callable[[IO[bytes]], None], cancel: Callable[[], None]
+    copy: Callable[[IO[bytes]], None], cancel: Callable[[], None], size: int
 ) -> Generator[bytes, None, None]:
     """Run COPY in a thread, because the driver pushes rows and the caller pulls them."""
     receiver = _Receiver()
 
     def pump() -> None:
         try:
-            with io.BufferedWriter(receiver, BATCH_BYTES) as file:
+            with io.BufferedWriter(receiver, size) as file:
                 copy(file)
             receiver.chunks.put(None)
         except BaseException as error:

@@ -103,7 +103,7 @@ class EncodedCopy(copy.Copy):
             return super().read(reading)
         converted = [replace(each, fetch=self._as_utf8(each)) for each in reading.columns]
         sql = self._to_wire(replace(reading, columns=converted).statement)
-        return copy.read(reading.connection, sql, reading.columns)
+        return copy.read(reading, sql)
 
     def _as_utf8(self, column: Column) -> str:
         """Have the server convert a column's text, so that COPY carries UTF-8 as usual."""

@@ -87,6 +87,16 @@ class Postgres(Flavour):
         connection.info["joined_snapshot"] = bool(snapshot)
         run(self._settings())
 
+    def mark(self, connection: sa.Connection, snapshot: str | None) -> None:
+        if snapshot:
+            connection.exec_driver_sql("SAVEPOINT etl_idle")
+
+    def reset(self, connection: sa.Connection, snapshot: str | None) -> None:
+        if snapshot:
+            connection.exec_driver_sql("ROLLBACK TO SAVEPOINT etl_idle")
+        else:
+            super().reset(connection, snapshot)
+
     def _settings(self) -> str:
         """Write the statement that makes the settings.
 

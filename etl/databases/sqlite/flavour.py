@@ -11,6 +11,7 @@ from etl.databases.flavour import Flavour
 from etl.databases.model import Column, Relation, Select, Size
 from etl.databases.sqlite.catalogue import SqliteCatalogue
 from etl.databases.syntax import Syntax, enclose
+from etl.databases.transport import raw
 
 
 class SqliteSyntax(Syntax):
@@ -45,6 +46,9 @@ class Sqlite(Flavour):
     syntax = SqliteSyntax
     catalogue = SqliteCatalogue
     statement_snapshots = True
+
+    def reset(self, connection: sa.Connection, snapshot: str | None) -> None:
+        raw(connection).rollback()
 
     def freeze(self, connection: sa.Connection, relation: Relation) -> bool:
         connection.exec_driver_sql("BEGIN")

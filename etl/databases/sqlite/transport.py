@@ -15,7 +15,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases import plain
-from etl.databases.model import Batches, Column
+from etl.databases.model import Batches
 from etl.databases.transport import Reading, Transport, raw
 from etl.errors import EtlError
 from etl.values.arrays import from_offsets, offsets_of, to_arrow
@@ -68,14 +68,15 @@ class Sqlite3(Transport):
         # An open cursor keeps its lock on the file even after the connection is closed.
         with closing(raw(reading.connection).cursor()) as cursor:
             cursor.execute(reading.statement)
-            while batch := _next_batch(cursor, reading.columns):
+            while batch := _next_batch(cursor, reading):
                 yield batch
 
 
-def _next_batch(cursor: Any, columns: Sequence[Column]) -> list[pa.Array]:
+def _next_batch(cursor: Any, reading: Reading) -> list[pa.Array]:
+    columns = reading.columns
     my_turn = _TURN.acquire(timeout=_LONGEST_TURN)
     try:
-        by_column = zip(*plain.gather(cursor.fetchmany), strict=True)
+        by_column = zip(*plain.gather(cursor.fetchmany, reading.batch_bytes), strict=True)
         return [_array(values, c.type) for values, c in zip(by_column, columns, strict=False)]
     finally:
         if my_turn:

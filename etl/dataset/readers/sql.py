@@ -17,6 +17,7 @@ from etl.sources.incremental.source import IncrementalSource
 from etl.sources.sql.layout import Request
 from etl.sources.sql.snapshot import Snapshot
 from etl.sources.sql.source import DEFAULT_CONNECTIONS, SqlSource
+from etl.sources.sql.throttle import rate_limits
 from etl.values.schema import SchemaLike, as_names, as_schema
 
 
@@ -33,6 +34,7 @@ def read_sql(
     splits: int | None = None,
     paging: Literal["auto", "range", "offset"] = "auto",
     max_connections: int | None = None,
+    max_rows_per_second: float | None = None,
     schema: SchemaLike | None = None,
     incremental: str | None = None,
     last_value: Any = None,
@@ -73,6 +75,8 @@ def read_sql(
         ``"range"`` and ``"auto"`` cut by key. ``"offset"`` counts the rows and skips to each page.
     max_connections
         The most connections that the job has open at once, across the cluster. By default, 5.
+    max_rows_per_second
+        The most rows that the job reads in a second, over all its connections, to spare the server.
     schema
         Arrow types for some or all columns, in place of those from the catalogue.
     incremental
@@ -150,6 +154,7 @@ def read_sql(
         max_connections=_positive("max_connections", max_connections) or DEFAULT_CONNECTIONS,
         fetch_size=_positive("fetch_size", fetch_size),
         null_invalid=on_invalid == "null",
+        limits=rate_limits(max_rows_per_second),
     )
     source = url.share(source) if isinstance(url, Snapshot) else source
     options = Options(incremental, last_value, include_last, lookback, as_names(key))

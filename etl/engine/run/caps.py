@@ -1,4 +1,4 @@
-"""Hold a task back while too many others read the same database."""
+"""Hold a task back while too many others read the same database, or read it too fast."""
 
 import sys
 import threading
@@ -6,6 +6,7 @@ import weakref
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from etl import pacing
 from etl.engine.run.partition import Cap
 
 _lock = threading.Lock()
@@ -33,3 +34,10 @@ def place_under(cap: Cap | None) -> AbstractContextManager[Any]:
         return shared
     with _lock:
         return _semaphores.setdefault(cap, threading.Semaphore(cap.size))
+
+
+def reserve_for_task(name: str, seconds: float) -> float:
+    """Book time under a rate limit: with the scheduler on a cluster, and else in this process."""
+    if worker := current_worker():
+        return float(worker.client.run_on_scheduler(pacing.reserve, name, seconds))
+    return pacing.reserve(name, seconds)

@@ -10,6 +10,7 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
+from etl import pacing
 from etl.engine.run import stopping
 from etl.engine.run.executor import Call, OnDone, graph_before
 from etl.engine.run.locality import addresses
@@ -115,6 +116,9 @@ class DaskCluster:
             rows = self.client.run(stopping.rows_in_flight, job, on_error="ignore")
             return sum(rows.values())
         return 0
+
+    def reserve(self, name: str, seconds: float) -> float:
+        return float(self.client.run_on_scheduler(pacing.reserve, name, seconds))
 
     def stop(self, job: str) -> None:
         with contextlib.suppress(Exception):  # the cluster may be what failed

@@ -57,5 +57,8 @@ class Executor(Protocol):
     def rows_in_flight(self, job: str) -> int:
         """Count the rows that the job's running tasks have read."""
 
+    def reserve(self, name: str, seconds: float) -> float:
+        """Book time under a rate limit where the tasks do, for a read on the client."""
+
     def stop(self, job: str) -> None:
         """End the job's running tasks."""

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
+from etl.attempt import interruptible
 from etl.counters import MAP_INPUT_RECORDS
 from etl.engine.job_log import JobLog
 from etl.engine.run.executor import Call, Executor
@@ -196,10 +197,12 @@ class Runner:
 
         in_flight = functools.partial(self.executor.rows_in_flight, self.job)
         with self.log.stage(stage.name, len(calls)), bar.shown(stage.name, in_flight):
+            stop = functools.partial(self.executor.stop, self.job)
             try:
-                handles = self.executor.run(calls, on_done, keep=stage.keep)
+                with interruptible(stop):  # No signal reaches a job that runs in a thread.
+                    handles = self.executor.run(calls, on_done, keep=stage.keep)
             except BaseException:
-                self.executor.stop(self.job)
+                stop()
                 raise
         return dict(zip(order, handles, strict=True)) if stage.keep else {}
 

@@ -55,10 +55,9 @@ def stop(job: str) -> None:
     """Interrupt the job's tasks in this process, and give them a moment to let go."""
     with _changed:
         _stopped.add(job)
-        interrupts = [each for attempt in _running.get(job, ()) for each in attempt.interrupts]
+        attempts = list(_running.get(job, ()))
         _changed.notify_all()
-    for interrupt in interrupts:
-        with contextlib.suppress(Exception):  # what it would interrupt may just have ended
-            interrupt()
+    for attempt in attempts:
+        attempt.interrupt()
     with _changed:
         _changed.wait_for(lambda: job not in _running, _PATIENCE)

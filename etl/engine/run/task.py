@@ -13,7 +13,7 @@ from etl.attempt import Attempt
 from etl.counters import DATA_LOCAL_MAPS, REMOTE_MAPS, TASK_RETRIES
 from etl.engine.job_log import JobLog, reason_of
 from etl.engine.run import stopping
-from etl.engine.run.caps import current_worker, place_under
+from etl.engine.run.caps import current_worker, place_under, reserve_for_task
 from etl.engine.run.heap import reusing_memory
 from etl.engine.run.locality import is_local
 from etl.engine.run.partition import Partition, Receipt
@@ -96,6 +96,7 @@ class Task:
         receipt = Receipt(inference=inference)
         rejects = RejectFile(self.create_rejects)
         attempt = Attempt(receipt.counters, receipt.findings, receipt.attachments, rejects.add)
+        attempt.reserve = reserve_for_task
         try:
             with (
                 closing(rejects),
@@ -109,7 +110,7 @@ class Task:
             if not steps:
                 raise
             # The fault may come from a column that has been all NULL so far. Read on to its type.
-            with self._rows(Attempt(), steps, needs, inference) as tables:
+            with self._rows(Attempt(reserve=reserve_for_task), steps, needs, inference) as tables:
                 for _ in tables:
                     pass
             return None, Receipt(inference=inference, deferred=True)

@@ -9,6 +9,7 @@ import dask.local
 import dask.threaded
 from dask.delayed import Delayed
 
+from etl import pacing
 from etl.engine.run import stopping
 from etl.engine.run.executor import Call, OnDone, graph_before
 
@@ -38,7 +39,9 @@ class Threads:
             # Of tasks that are equal to Dask, the greatest key starts first.
             keys.append(key := f"{len(calls) - index:09d}-{call.key}")
             graph[key] = call.as_task(key, reporting(index))
-        get = dask.local.get_sync if _synchronous() else dask.threaded.get
+        # The main thread only waits, so that Ctrl-C reaches it. Another can do a lone task itself.
+        alone = len(graph) == 1 and threading.current_thread() is not threading.main_thread()
+        get = dask.local.get_sync if alone or _synchronous() else dask.threaded.get
         return list(get(graph, keys))
 
     def check_workers(self, probe: Callable[[], object]) -> None:
@@ -46,6 +49,9 @@ class Threads:
 
     def rows_in_flight(self, job: str) -> int:
         return stopping.rows_in_flight(job)
+
+    def reserve(self, name: str, seconds: float) -> float:
+        return pacing.reserve(name, seconds)
 
     def stop(self, job: str) -> None:
         stopping.stop(job)

@@ -19,9 +19,10 @@ from etl.databases.model import Column, Page, Paging, Select
 from etl.databases.pool import ConnectionPool
 from etl.databases.transport import Reading
 from etl.errors import EtlError, TransientError
+from etl.pacing import RateLimit
 from etl.plan import Plan
 from etl.source import Source, to_record
-from etl.sources.sql import planning, predicates, tally
+from etl.sources.sql import planning, predicates, tally, throttle
 from etl.sources.sql.layout import Layout, Request, look_up
 from etl.sources.sql.scan import Scan
 from etl.storage import resolve
@@ -46,6 +47,7 @@ class SqlSource(Source[Page]):
     max_connections: int = DEFAULT_CONNECTIONS
     fetch_size: int | None = None
     null_invalid: bool = False
+    limits: tuple[RateLimit, ...] = ()
     # The rest is set by the methods that return a changed copy.
     looked_up: Layout | None = None
     snapshot: str | None = None
@@ -230,7 +232,7 @@ class SqlSource(Source[Page]):
         layout = self.layout
         with ExitStack() as stack:
             scan = self.holder or self._scan(
-                stack.enter_context(self.database.connect()), layout, in_snapshot=False
+                stack.enter_context(self.database.connect(self.snapshot)), layout, in_snapshot=False
             )
             return cancellable(self.database, scan.connection, partial(question, scan))
 
@@ -249,13 +251,19 @@ class SqlSource(Source[Page]):
     def read(self, split: Page) -> Iterator[pa.RecordBatch]:
         database, layout = self.database, self.layout
         rows, count = split.of(layout.rows), 0
-        with self.connect() as connection, database.interruptible(connection):
-            reading = Reading(connection, database.sql, rows, layout.columns, self.fetch_size)
+        sizes = self.fetch_size, throttle.batch_bytes(self.limits)
+        with (
+            self.connect() as connection,
+            database.interruptible(connection),
+            throttle.throttled(self.limits) as wait_for,
+        ):
+            reading = Reading(connection, database.sql, rows, layout.columns, *sizes)
             with closing(database.read(reading)) as batches:
                 for arrays in batches:
                     converted = list(map(self._convert, arrays, layout.columns, layout.schema))
                     count += len(converted[0])
                     yield pa.RecordBatch.from_arrays(converted, schema=layout.schema)
+                    wait_for(len(converted[0]))
         attempt.report(count)
 
     def _convert(self, array: pa.Array, column: Column, wanted: pa.Field) -> pa.Array:

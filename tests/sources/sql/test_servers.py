@@ -198,7 +198,7 @@ def test_a_dropped_connection_is_a_passing_fault(server):
 @pytest.mark.timeout(50)
 def test_an_interrupt_cancels_the_statement(server):
     with Attempt().active() as attempt, pytest.raises(etl.EtlError, match=r"cancel|interrupted"):
-        while_running(server, *sleeper(server), lambda _: attempt.interrupts[0]())
+        while_running(server, *sleeper(server), lambda _: attempt.interrupt())
 
 
 @pytest.mark.timeout(50)
