@@ -1,5 +1,6 @@
 """A command's log on standard error, as lines of text or of JSON."""
 
+import io
 import json
 import logging
 import os
@@ -20,16 +21,17 @@ from etl.redaction import without_excerpts, without_passwords, without_statement
 @contextmanager
 def logging_for(reporting: Reporting) -> Iterator[None]:
     """Write the log that a command line asks for, while a block runs."""
-    if not (reporting.verbosity or reporting.json_log):
+    if not (reporting.verbosity or reporting.json_log) or sys.stderr is None:
         yield
         return
     with ExitStack() as stack:
+        stream = stack.enter_context(_own_stderr())
         handler: logging.Handler
         if reporting.json_log:
-            handler = _JsonHandler(reporting.words, *stack.enter_context(_diverted_stderr()))
+            handler = _JsonHandler(reporting.words, stream, stack.enter_context(_diverted_stderr()))
             stack.callback(handler.pass_on_strays)
         else:
-            handler = _TextHandler(reporting.words, sys.stderr)
+            handler = _TextHandler(reporting.words, stream)
         # On the root, it also keeps `distributed` from adding a handler of its own.
         logging.root.addHandler(handler)
         stack.callback(logging.root.removeHandler, handler)
@@ -93,20 +95,28 @@ class _JsonHandler(_TextHandler):
 
 
 @contextmanager
-def _diverted_stderr() -> Iterator[tuple[TextIO, Callable[[], str]]]:
-    """Yield standard error, and a function that takes what anyone else has since written to it.
+def _own_stderr() -> Iterator[TextIO]:
+    """Yield a stream to standard error whose unwritten rest cannot change the exit code."""
+    if sys.stderr is not sys.__stderr__:
+        yield sys.stderr
+        return
+    with open(os.dup(2), "wb", buffering=0) as raw:
+        yield io.TextIOWrapper(raw, errors="backslashreplace", write_through=True)
+
+
+@contextmanager
+def _diverted_stderr() -> Iterator[Callable[[], str]]:
+    """Yield a function that takes what others have written to standard error since its last call.
 
     The JVM and the HDFS client write to the descriptor itself. They get a file in its place,
     because a pipe would block one that holds the GIL. The progress bar then sees no terminal.
     """
     with ExitStack() as stack:
-        stream: TextIO = sys.stderr
         position = 0
         spool = stack.enter_context(tempfile.TemporaryFile("a+", 1, "utf-8", errors="replace"))
-        stream.flush()
-        if stream is sys.__stderr__:
-            stream = stack.enter_context(open(os.dup(2), "w", encoding="utf-8"))
-            stack.callback(os.dup2, stream.fileno(), 2)
+        if sys.stderr is sys.__stderr__:
+            stack.callback(os.close, saved := os.dup(2))
+            stack.callback(os.dup2, saved, 2)
             os.dup2(spool.fileno(), 2)
         stack.enter_context(redirect_stderr(spool))
 
@@ -116,7 +126,7 @@ def _diverted_stderr() -> Iterator[tuple[TextIO, Callable[[], str]]]:
             data, position = os.pread(spool.fileno(), size - position, position), size
             return data.decode(errors="replace")
 
-        yield stream, take
+        yield take
 
 
 def describe(error: BaseException, words: Sequence[str]) -> str:

@@ -242,3 +242,13 @@ def test_a_job_on_a_cluster_logs_only_json(cluster, tmp_path):
         check=True,
     )
     assert {each["worker"][:6] for each in records(result) if "worker" in each} == {"tcp://"}
+
+
+@pytest.mark.parametrize(
+    "flags", ["-v 2>/dev/full", "--log-format json 2>/dev/full", "--log-format json 2>&-"]
+)
+def test_a_log_that_cannot_be_written_fails_no_job(tmp_path, flags):
+    (tmp_path / "in.txt").write_text("a\n")
+    line = f"{shlex.quote(sys.executable)} -m etl convert in.txt out.txt {flags}"
+    subprocess.run(line, shell=True, cwd=tmp_path, check=True)
+    assert (tmp_path / "out.txt").read_text() == "a\n"
