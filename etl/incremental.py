@@ -139,6 +139,8 @@ class Changes:
         Whether rows that were imported earlier may have changed.
     complete
         Whether every row was read.
+    listed
+        If rows may have been deleted, files like `key_files` with the keys of all that remain.
     """
 
     lineage: Lineage
@@ -148,6 +150,7 @@ class Changes:
     updated: bool = False
     complete: bool = True
     key_files: tuple[str, ...] = ()
+    listed: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,7 @@ def test_a_merge_into_sqoops_text_gets_the_null_marker_that_wrote_it():
 
     os.mkdir("out")
     with open("out/part-m-00000", "w") as file:
-        file.write("1,NULL\n")
+        file.write("1,NULL\n2,4\n")
     with advises("null markers that it was written with"):
         merge("null")
     merge("NULL")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from etl.errors import EtlError, SchemaMismatchError
+from etl.errors import EtlError
 from etl.formats.base import Foreign
 from etl.formats.registry import format_of_part
 from etl.incremental import Bookmark
@@ -14,7 +14,6 @@ from etl.sinks.folder.target import Target
 from etl.storage import manifest
 from etl.storage.base import Status
 from etl.storage.manifest import FileEntry, Manifest
-from etl.values.schema import conform, empty_table, is_alike, widen_type
 
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
 
@@ -48,55 +47,14 @@ class Base:
     def bookmarks(self) -> tuple[Bookmark, ...]:
         return self.record.bookmarks if self.record else ()
 
+    def differs_from(self, schema: pa.Schema) -> bool:
+        """Whether the parts would have to be written again to have a schema."""
+        return self.schema is not None and not self.schema.equals(schema)
+
     def for_functions(self) -> "Base":
         """An empty output's schema may be a function's guess, so the next write replaces it."""
         proven = (self.typed and self.has_rows) or any(entry.rows for entry in self.files)
         return replace(self, schema=self.schema if proven else None, guessing=True)
-
-    def fit(self, table: pa.Table) -> pa.Table:
-        """Give new rows the output's schema, if that holds them unchanged."""
-        # A single column is whole lines, which may hold any delimiters.
-        if self.widths and table.num_rows and table.num_columns not in {1, *self.widths}:
-            raise EtlError(
-                f"Cannot add to {self.url}: the new rows have {table.num_columns} columns, and "
-                f"by this write's delimiter its lines have {min(self.widths)}. Write the same "
-                "columns, with the same delimiter= or style=, as the tool that made it."
-            )
-        if self.schema is None or table.schema.equals(self.schema):
-            return table
-        if not table.num_rows and self.guessing:
-            return empty_table(self.schema)
-        for name in sorted(set(table.column_names) ^ set(self.schema.names)):
-            if name in self.schema.names:
-                raise self._misfit(f'The new rows lack column "{name}". Read it too')
-            raise self._misfit(f'The output lacks column "{name}". Leave it out with columns=')
-        for field in self.schema:
-            new = table.schema.field(field.name).type
-            # A function's types follow from its values, which the cast below checks one by one.
-            if not (_holds(field.type, new) or (self.guessing and is_alike(field.type, new))):
-                raise self._misfit(
-                    f'Column "{field.name}" is {field.type} there, and {new} in the new rows. '
-                    "Give it the output's type with schema="
-                )
-        try:
-            return conform(table, self.schema)
-        except EtlError as error:
-            raise EtlError(
-                f"Cannot add to {self.url}. {error} The output keeps the types of its first rows. "
-                "Name a type that holds every value with schema=, and write to another path."
-            ) from None
-
-    def _misfit(self, fault_and_remedy: str) -> EtlError:
-        return SchemaMismatchError(
-            f"Cannot add to {self.url}. {fault_and_remedy}, or write to another path."
-        )
-
-
-def _holds(old: pa.DataType, new: pa.DataType) -> bool:
-    try:
-        return bool(widen_type("", old, new) == old)
-    except EtlError:
-        return False
 
 
 def find_base(target: Target, contents: Contents) -> Base:

@@ -1,133 +1,174 @@
-"""Merge new rows into an output's own by key, through a shuffle, so neither need fit in memory."""
+"""Merge new rows into an output by key, and rewrite only the parts that change.
+
+The keys of both sides go through a shuffle, so neither need fit in memory. Its reducers say which
+rows go, and each file that has such a row is then written again without them.
+"""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from etl.errors import EtlError, UsageError
-from etl.incremental import Changes, Watermark
-from etl.ops.aggregate import Grouping, group_starts
-from etl.ops.merge import KIND, ROWS_INSERTED, ROWS_REMOVED, ROWS_REPLACED, Kind, Newest, untraced
-from etl.sinks.folder import assemble
-from etl.sinks.folder.merge_inputs import EarlierRows, NewRows, ReadKeys
-from etl.sinks.folder.parts import Piece, PieceWriter
+from etl.errors import UsageError
+from etl.incremental import Merge
+from etl.ops.aggregate import Grouping
+from etl.ops.aggregate.keys import comparable
+from etl.ops.merge import (
+    DELETED,
+    KEYS_BEFORE,
+    KEYS_GONE,
+    ROWS_FLAGGED,
+    ROWS_INSERTED,
+    ROWS_REMOVED,
+    ROWS_REPLACED,
+    Kind,
+    Newest,
+    untraced,
+)
+from etl.sinks.folder import merge_lineage, rewrite, verdicts
+from etl.sinks.folder.merge_inputs import Input, Keys, Stream
+from etl.sinks.folder.parts import PieceWriter
 from etl.sinks.folder.staged import Staged
+from etl.sinks.folder.stored import Part, parts_of, require_readable
 from etl.sinks.folder.target import Target
-from etl.source import Source
-from etl.values.arrays import to_integers, whole
-from etl.values.schema import conform, empty_table, widen
-from etl.write_job import WriteJob
+from etl.sinks.folder.verdicts import Judged
 
-_COUNTERS = (ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED)
+USUAL_MAX_DELETES = 0.5
+
+_FEWEST_ROWS = 1 << 17  # Smaller files that are written anyway are joined.
+_MOST_ROWS = 1 << 20  # A later merge has to write a whole part again for one changed row.
+_FEW_KEYS = 200_000
+_FEW_BYTES = 64 << 20
 
 
 def check(target: Target, schema: pa.Schema | None) -> None:
     """Raise for what can be seen to be wrong before any row is read."""
-    if option := target.format.unreadable_option():
-        raise UsageError(
-            f"A merge reads its output back, and cannot with this {option}. "
-            "Use ASCII separators and end lines with LF, or write Parquet."
-        )
+    require_readable(target.format, "A merge")
     if schema is not None:
         Grouping.gathering(target.key).output_schema(schema)
 
 
 def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
-    """Rewrite the output with the staged rows, unless that would change nothing."""
-    job, schema = staged.job, staged.schema
-    new = NewRows(writer.store, writer.folder, staged.pieces, schema)
-    if _changes_keys(job, new, _changes(staged.watermarks)):
-        staged = replace(staged, watermarks=[_as_rekeyed(each) for each in staged.watermarks])
-    staged.summary.counters.update(dict.fromkeys(_COUNTERS, 0))
-    inputs, rule = _plan(staged, new, target)
-    if not (new.plan() or rule.traced_by or (rule.renews_all and len(inputs) > 1)):
-        if staged.base:
-            return staged
-        staged = replace(staged, merge=target.merge)
-        return replace(staged, pieces=writer.write(iter([empty_table(schema)]), joined=False))
-
-    write = functools.partial(writer.write, joined=target.joined)
-    reducer = functools.partial(_write_newest, rule, schema, write)
-    receipts, counted = job.reduce(inputs, rule.traced_by or target.key, reducer)
-    if not new.plan() and not any(counted[name] for name in _COUNTERS):
-        return staged
-    staged.summary.counters.update({name: counted[name] for name in _COUNTERS})
-    pieces = [piece for receipt in receipts for piece in receipt]
-    pieces = assemble.finish(job, writer, pieces, target.parts, schema)
-    removed = staged.base.paths if staged.base else frozenset()
-    return replace(staged, pieces=pieces, letter="r", removed=removed, merge=target.merge)
-
-
-def _plan(staged: Staged, new: NewRows, target: Target) -> tuple[list[Source[Any]], Newest]:
-    """Return the rows that compete for each key, oldest first, and the rule that picks one."""
-    base, schema, key = staged.base, staged.schema, target.key
-    changes = _changes(staged.watermarks)
-    rule = _rule(base.url if base else "", key, changes)
-    if not (base and base.has_rows):
-        return [new], rule
-    if rule.renews_all and not all(each.complete for each in changes):
-        raise untraced(base.url, key)
-    earlier = EarlierRows.of(target, base, schema)
-    if (read := ReadKeys.of(new, changes)).pieces and set(key) <= set(schema.names):
-        return [earlier, read, new], replace(rule, traced_by=read.names)
-    return [earlier, new], rule
-
-
-def _write_newest(
-    rule: Newest,
-    schema: pa.Schema,
-    write: Callable[[Iterator[pa.Table]], list[Piece]],
-    tables: Iterator[pa.Table],
-) -> list[Piece]:
-    return write(
-        conform(rule(each), schema) if len(each) else empty_table(schema) for each in tables
+    """Return the pieces that take the place of the staged rows and of the parts that change."""
+    job, base, schema = staged.job, staged.base, staged.schema
+    new = [
+        Stream(writer.store, f"{writer.folder}/{p.name}", p.bytes, p.rows) for p in staged.pieces
+    ]
+    new = [each for each in new if each.rows]
+    staged = merge_lineage.with_rekeying_noted(staged, writer, new)
+    read, listed = merge_lineage.noted_keys(staged, writer)
+    rule = _rule(staged, target, traced=bool(read or listed))
+    counters = staged.summary.counters
+    names = [ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED] + [ROWS_FLAGGED] * (
+        target.deletes == "flag"
     )
+    counters.update(dict.fromkeys(names, 0))
+
+    evolves = bool(base and base.differs_from(schema))
+    shakes_out = base and base.has_rows and (read or rule.sweeps or rule.renews_all)
+    if base and not (new or shakes_out or evolves):
+        is_sound = not base.has_rows or _has_unique_keys(staged, rule.merge)
+        return replace(staged, pieces=[], merge=rule.merge if is_sound else None)
+
+    parts = parts_of(job, target, base, schema)
+    files: list[Sequence[Part | Stream]] = [parts, listed, read, new]
+    pairs = ((kind, file) for kind, each in zip(Kind, files, strict=True) for file in each)
+    inputs = [Input(number, *pair) for number, pair in enumerate(pairs)]
+    saved, counted = _judge(staged, inputs, rule, writer) if parts or new else ({}, Counter())
+    _check_deletes(target, counted)
+    counters.update({name: counted[name] for name in names})
+
+    judged = [Judged(each, saved.get(each.number, ()), writer.store, schema) for each in inputs]
+    arriving = [each for each in judged if each.input.kind == Kind.NEW and each.rows]
+    earlier = judged[: len(parts)]
+    changes = arriving or evolves or any(each.saved for each in earlier)
+    staged = replace(staged, pieces=[], letter="r", merge=rule.merge)
+    if base and not changes:
+        return staged
+    touched = [each for each in earlier if each.saved or evolves or target.parts]
+    kept = {part.entry.path for part in parts} - {parts[e.input.number].entry.path for e in touched}
+    staying = [each for each in (*touched, *arriving) if each.rows != 0]
+    groups = rewrite.packed(staying, _FEWEST_ROWS, lambda each: each.rows or _FEWEST_ROWS)
+    rewriter = rewrite.Rewriter(writer, schema, target.parts, _MOST_ROWS, target.key)
+    pieces = rewriter.run(job, groups)
+    if not kept:
+        pieces = rewriter.at_least_one(pieces)
+    return replace(staged, pieces=pieces, removed=base.paths - kept if base else frozenset())
 
 
-def _changes(watermarks: Sequence[Watermark]) -> list[Changes]:
-    return [each.changes for each in watermarks if each.changes]
-
-
-def _rule(url: str, key: tuple[str, ...], changes: Sequence[Changes]) -> Newest:
-    cursors = {each.cursor for each in changes}
+def _rule(staged: Staged, target: Target, *, traced: bool) -> Newest:
+    changes, base = merge_lineage.changes(staged), staged.base
+    cursors, options = {each.cursor for each in changes}, Merge(target.key, target.deletes)
+    is_complete = all(each.changes and each.changes.complete for each in staged.watermarks)
+    lists = any(each.listed is not None for each in changes)
+    sweeps = target.deletes != "keep" and (is_complete or lists)
+    renews_all = any(each.old_versions == "untraced" and each.updated for each in changes)
+    if renews_all and not is_complete and base and base.has_rows:
+        raise untraced(base.url, target.key)
+    # A row that an incremental source picked has changed, so it inherits nothing.
+    given = [*staged.job.schema.names, DELETED] if staged.job.schema else staged.schema.names
+    dropped = [name for name in staged.schema.names if is_complete and name not in given]
     return Newest(
-        url,
-        key,
+        target.url,
+        options,
         cursor=cursors.pop() if len(cursors) == 1 else None,
         current=all(each.current for each in changes),
-        renews_all=any(each.old_versions == "untraced" and each.updated for each in changes),
+        traced_by=changes[0].lineage.known_key if traced else (),
+        sweeps=sweeps,
+        renews_all=renews_all and not sweeps,
+        inherited=tuple(dropped),
     )
 
 
-def _changes_keys(job: WriteJob, new: NewRows, changes: Sequence[Changes]) -> bool:
-    """Tell whether a function gave a row a key that no row had when it was read."""
-    read = ReadKeys.of(new, changes)
-    if not (read.pieces and new.plan() and any(each.lineage.opaque for each in changes)):
-        return False
-    with new.store.open(f"{new.folder}/{read.pieces[0].name}") as stream:
-        before = pa.ipc.open_stream(stream).schema
-    try:
-        widen(new.columns, before)
-    except EtlError:  # the key has become another kind of value
-        return True
-    keys = [replace(each, only=read.names) for each in (read, new)]
-    return any(job.reduce(keys, read.names, functools.partial(_has_unread_key, read.names))[0])
+def _has_unique_keys(staged: Staged, merge: Merge) -> bool:
+    last = staged.base and staged.base.record and staged.base.record.merge
+    return bool(last and set(last.key) == set(merge.key))
 
 
-def _has_unread_key(key: Sequence[str], tables: Iterator[pa.Table]) -> bool:
-    """Look for a group that starts with a new row, since a key that was read would come first."""
-    firsts = (
-        to_integers(whole(each[KIND]))[group_starts(each, key)] for each in tables if len(each)
+def _judge(
+    staged: Staged, inputs: list[Input], rule: Newest, writer: PieceWriter
+) -> tuple[dict[int, list[verdicts.Saved]], Counter[str]]:
+    """Shuffle the keys, and return the verdicts on each input and what the reducers counted."""
+    base, schema, key = staged.base, staged.schema, rule.merge.key
+    stored = base.schema.names if base and base.schema else ()
+    last = base and base.record and base.record.merge
+    cursor = [str(rule.cursor)] if rule.cursor in schema.names else []
+    common = [name for name in stored if name not in (*rule.inherited, DELETED)]
+    keys = Keys(
+        inputs,
+        schema,
+        key,
+        shuffled=list(dict.fromkeys([*key, *cursor, *rule.inherited])),
+        compared=common if rule.inherited else (),
+        heeds_flags="flag" in (rule.merge.deletes, last and last.deletes) and DELETED in stored,
     )
-    return any((kinds == Kind.NEW).any() for kinds in firsts)
+    grouped_by = rule.traced_by or key
+    if _has_unique_keys(staged, rule.merge) and not (rule.sweeps or rule.renews_all):
+        keys = replace(keys, wanted=_wanted(keys, grouped_by))
+    reducer = functools.partial(verdicts.save, writer.store, writer.folder, rule)
+    receipts, counted = staged.job.reduce([keys], grouped_by, reducer)
+    return verdicts.by_input(receipts), counted
 
 
-def _as_rekeyed(watermark: Watermark) -> Watermark:
-    changes = watermark.changes
-    assert changes
-    lineage = replace(changes.lineage, rekeys=True)
-    changes = replace(changes, lineage=lineage, old_versions="untraced", key_files=())
-    return replace(watermark, changes=changes)
+def _wanted(keys: Keys, names: Sequence[str]) -> dict[str, pa.Array]:
+    """Return the values of the keys that have come, if they are few enough to send to each task."""
+    come = [each for each in keys.files if each.kind != Kind.EARLIER]
+    if not come or sum(each.length for each in come) > _FEW_BYTES:
+        return {}
+    table = pa.concat_tables(table for each in come for table in keys.read(each))
+    values = {name: pc.unique(comparable(table[name])) for name in names}
+    return {name: each for name, each in values.items() if len(each) <= _FEW_KEYS}
+
+
+def _check_deletes(target: Target, counted: Counter[str]) -> None:
+    gone, before = counted[KEYS_GONE], counted[KEYS_BEFORE]
+    share = USUAL_MAX_DELETES if target.max_deletes is None else target.max_deletes
+    if target.deletes != "keep" and gone > share * before:
+        raise UsageError(
+            f"Will not {target.deletes} {gone:,} of the {before:,} rows in {target.url}, which is "
+            f"over {share * 100:g}%. Nothing was changed. If they are really gone from the source, "
+            "run the job once with max_deletes=1."
+        )

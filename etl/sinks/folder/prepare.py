@@ -11,10 +11,13 @@ import pyarrow as pa
 from etl.counters import MAP_INPUT_RECORDS
 from etl.sinks.folder import assemble, merge
 from etl.sinks.folder.existing import Base
+from etl.sinks.folder.fitting import Fitting
 from etl.sinks.folder.merge_inputs import stage_new_rows
 from etl.sinks.folder.partitioning import file_schema
 from etl.sinks.folder.parts import Piece, PieceWriter
+from etl.sinks.folder.rewrite import Rewriter
 from etl.sinks.folder.staged import Staged
+from etl.sinks.folder.stored import parts_of, require_readable
 from etl.sinks.folder.target import Target
 from etl.write_job import WriteJob
 
@@ -27,6 +30,8 @@ def check_schema(target: Target, schema: pa.Schema | None) -> None:
         target.format.check(file_schema(schema, target.partition_by))
     if target.key:
         merge.check(target, schema)
+    if target.schema_change == "evolve":
+        require_readable(target.format, 'schema_change="evolve"')
 
 
 @dataclass(frozen=True)
@@ -45,38 +50,48 @@ class Preparation:
         target = self.target
         return target.joined and (self.tasks > 1 or not target.single_file) and not target.key
 
+    @functools.cached_property
+    def _fitting(self) -> Fitting:
+        return Fitting.of(self.target, self.base)
+
     def task_writer(self) -> WritePieces:
-        """Return what each task does with its rows."""
+        """Return what each task does with its rows. Raise if they are known not to fit."""
         writer, key = self.writer, self.target.key
         write: WritePieces = functools.partial(writer.write, joined=self._joined)
         if key:
             write = functools.partial(stage_new_rows, writer.store, writer.folder, key)
-        if self.base:
-            shape = replace(self.base, files=(), record=None)  # Tasks need no more of it.
-            write = functools.partial(_fitted, shape, write)
-        return write
+        if self.job.schema is not None:
+            self._fitting.schema_for(self.job.schema)
+        return functools.partial(_fitted, self._fitting, write) if self.base or key else write
 
     def finish(self, header: dict[str, Any], pieces: list[Piece]) -> Staged:
         """Do all that remains between the tasks and the commit."""
         job, base, target, summary = self.job, self.base, self.target, self.job.result()
-        schema = job.schema if base is None or base.schema is None else base.schema
-        if not target.key:
-            parts = (target.parts or 1) if self._joined else None
-            pieces = assemble.finish(job, self.writer, pieces, parts, schema)
-        if base and job.watermarks and not target.key and not summary.counters[MAP_INPUT_RECORDS]:
-            pieces = []  # No row was read, though a groupby without keys makes a row of nothing.
+        schema = self._fitting.schema_for(job.schema, has_rows=bool(summary.rows))
         letter = "r" if self.reduces else "m"
         staged = Staged(job, header, base, schema, pieces, letter, summary, job.watermarks)
-        # An empty output's schema may be a function's guess, so the first rows replace its parts.
-        guessed = base and base.schema is None and base.record and not base.has_rows
-        if base and guessed and any(piece.rows for piece in pieces):
-            staged = replace(staged, removed=base.paths)
-        elif base and target.mode not in ("append", "merge"):
-            folders = {piece.folder for piece in pieces}
-            replaced = (path for path in base.paths if posixpath.dirname(path) in folders)
-            staged = replace(staged, removed=frozenset(replaced))
-        return merge.merge(staged, target, self.writer) if target.key else staged
+        if target.key:
+            return merge.merge(staged, target, self.writer)
+        parts = (target.parts or 1) if self._joined else None
+        staged = replace(staged, pieces=assemble.finish(job, self.writer, pieces, parts, schema))
+        return self._beside(base, staged) if base else staged
+
+    def _beside(self, base: Base, staged: Staged) -> Staged:
+        """Say which earlier parts go, and give those that stay any new schema."""
+        pieces = [piece for piece in staged.pieces if piece.rows]
+        if staged.watermarks and not staged.summary.counters[MAP_INPUT_RECORDS]:
+            pieces = []  # No row was read, though a groupby without keys makes a row of nothing.
+        replaced = set() if self.target.mode == "append" else {piece.folder for piece in pieces}
+        removed = frozenset(path for path in base.paths if posixpath.dirname(path) in replaced)
+        if base.differs_from(staged.schema):
+            rewriter = Rewriter(self.writer, staged.schema)
+            parts = parts_of(self.job, self.target, base, staged.schema)
+            earlier = rewriter.run(self.job, [[p] for p in parts if p.entry.path not in removed])
+            pieces, removed = rewriter.at_least_one(earlier + pieces), base.paths
+        elif pieces and base.schema is None and base.record and not base.has_rows:
+            removed = base.paths  # An empty output's schema may be a function's guess.
+        return replace(staged, pieces=pieces, removed=removed)
 
 
-def _fitted(base: Base, write: WritePieces, tables: Iterator[pa.Table]) -> list[Piece]:
-    return write(map(base.fit, tables))
+def _fitted(fitting: Fitting, write: WritePieces, tables: Iterator[pa.Table]) -> list[Piece]:
+    return write(map(fitting.fit, tables))

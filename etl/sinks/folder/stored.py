@@ -1,0 +1,108 @@
+"""Read an output's own parts back, each whole and always in the same order."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from etl.errors import EtlError, UsageError
+from etl.formats.base import Format, ReadBack
+from etl.formats.options import FileArguments
+from etl.formats.splits import FileSplit
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.target import Target
+from etl.source import Guess
+from etl.sources.files.source import FileSource
+from etl.storage.manifest import FileEntry
+from etl.values.schema import conform
+from etl.write_job import WriteJob
+
+_UNSPLIT = 1 << 60  # bytes
+
+
+def require_readable(format: Format, what: str) -> None:
+    """Raise if files of a format cannot be read back, as `what` needs."""
+    if option := format.unreadable_option():
+        raise UsageError(
+            f"{what} reads its output back, and cannot with this {option}. "
+            "Use ASCII separators and end lines with LF, or write Parquet."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A part that has rows. `schema` is the output's, and `in_folders` its partition columns."""
+
+    entry: FileEntry
+    split: FileSplit
+    files: FileSource
+    how: ReadBack
+    schema: pa.Schema
+    in_folders: tuple[str, ...]
+
+    @property
+    def rows(self) -> int | None:
+        return self.entry.rows
+
+    @property
+    def length(self) -> int:
+        return self.entry.bytes
+
+    def __str__(self) -> str:
+        return self.split.path
+
+    def read(self, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Yield the rows, or those of the named columns that the output has."""
+        schema = pa.schema(each for each in self.schema if names is None or each.name in names)
+        rows = 0
+        for table in self.files.push_down(names and schema.names, None).read(self.split):
+            rows += table.num_rows
+            try:
+                restored = self._restored(table, schema)
+            except EtlError as error:
+                raise EtlError(f"Cannot read {self} back. {error}") from None
+            yield restored
+        if self.rows not in (None, rows):
+            raise EtlError(
+                f"{self.rows:,} rows were written to {self}, but {rows:,} read back. Nothing was "
+                "changed. Check the output with `etl verify`."
+            )
+
+    def _restored(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
+        if (restore := self.how.restore) is None:
+            return conform(table, schema)
+        columns = [
+            table[f.name] if f.name in self.in_folders else restore(f, table[f.name])
+            for f in schema
+        ]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+
+def parts_of(job: WriteJob, target: Target, base: Base | None, schema: pa.Schema) -> list[Part]:
+    """List the parts that have rows, oldest first. `schema` stands in for an unknown one."""
+    if not (base and base.has_rows):
+        return []
+    schema = schema if base.schema is None else base.schema
+    names = [name for name in schema.names if name not in target.partition_by]
+    how = target.format.read_back(schema, names)
+    arguments = FileArguments(
+        storage_options=target.storage_options, max_record_size="1GiB", split_size=_UNSPLIT
+    )
+    with FileSource(
+        how.make_reader, target.spelling, arguments, schema=how.schema
+    ).session() as files:
+        if files.guess & ~Guess.RECORDS:
+            files = files.settle(functools.partial(job.map, "inspect"))
+        depth = len(target.partition_by) + 1
+        splits = {"/".join(split.key.split("/")[-depth:]): split for split in files.plan()}
+    parts = []
+    for entry in base.files:
+        if entry.bytes if entry.rows is None else entry.rows:
+            if (split := splits.get(entry.path)) is None or split.size != entry.bytes:
+                raise EtlError(
+                    f"Will not rewrite {base.url}: {entry.path} is missing or has changed since "
+                    "its last job. Nothing was changed. Check the output with `etl verify`."
+                )
+            parts.append(Part(entry, split, files, how, schema, target.partition_by))
+    return parts
