@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
+from etl.dataset.new_files import asked_first
 from etl.dataset.transforms import Transforms, column_names, schema_arguments
 from etl.dataset.writes import Writes
 from etl.engine import collect
@@ -70,7 +71,8 @@ class Dataset(Transforms, Writes, Shown):
         >>> result = etl.read_text("poem.txt", split_size=16).write(Lengths())
         [1, 2]
         """
-        return write(self._afresh(), own.checked(sink))
+        query = self._afresh()
+        return write(query, asked_first(own.checked(sink), query))
 
     @functools.cached_property
     def schema(self) -> pa.Schema:

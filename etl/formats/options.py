@@ -12,6 +12,7 @@ from etl.errors import UsageError, require_known
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Size = int | str
 OnError = Literal["raise", "skip"]
+OnChange = Literal["error", "skip", "reload"]
 Compression = Literal["infer", "gzip", "bzip2", "zstd", "xz"]
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b)?|b)?\s*", re.IGNORECASE)
@@ -25,6 +26,10 @@ class SplitArguments(TypedDict, total=False):
     max_split_size: Size | None
     recursive: bool
     storage_options: Mapping[str, Any] | None
+    with_path: bool | str
+    incremental: bool
+    on_change: OnChange
+    loaded: Paths | None
 
 
 class FileArguments(SplitArguments, total=False):
@@ -37,7 +42,7 @@ class FileArguments(SplitArguments, total=False):
 
 @dataclass(frozen=True)
 class FileOptions:
-    """The checked form of `FileArguments`, without `storage_options`, which may hold secrets."""
+    """The checked form of those `FileArguments` that a format's reader needs."""
 
     min_split_size: int
     max_split_size: int | None

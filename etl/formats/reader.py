@@ -15,6 +15,7 @@ from etl.formats.splits import FileSplit, split_ranges
 from etl.formats.stream import open_file
 from etl.source import Guess, ParallelMap
 from etl.storage.base import Store
+from etl.values.schema import is_vague
 
 NO_COLUMNS = pa.schema([])
 Files = Sequence[FileSplit]
@@ -34,6 +35,14 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """What the files that an incremental load has taken showed: a reader's `schema` and `memo`."""
+
+    schema: pa.Schema = NO_COLUMNS
+    memo: Any = None
+
+
+@dataclass(frozen=True)
 class Known:
     """What need not be inferred.
 
@@ -47,12 +56,15 @@ class Known:
         The partition columns, which the files may hold too.
     written_as
         The manifest's record of the format, if the files are one of this package's outputs.
+    earlier
+        Inference starts from it, so that new files get the types they would have among the rest.
     """
 
     types: pa.Schema
     complete: bool
     in_folders: Sequence[str]
     written_as: Mapping[str, Any] | None
+    earlier: Earlier
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,15 @@ class Reader(ABC):
     def identity(self) -> list[Any]:
         """List the format's own options that affect rows, as JSON values."""
         return [None]
+
+    def memo(self) -> Any:
+        """Return what inference has found beyond the `schema`, as JSON values, for `Earlier`."""
+        return None
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether there were too few values to tell the columns or their types."""
+        return is_vague(self.schema)
 
     def splittable(self, file: FileSplit) -> bool:
         """Whether a file can be read from the middle."""

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Literal, Unpack
 
 from etl.dataset import Dataset
+from etl.dataset.readers.any_format import read_files
 from etl.formats.csv.options import CsvOptions
 from etl.formats.csv.reader import CsvReader
 from etl.formats.options import FileArguments, Paths
-from etl.sources.files.source import FileSource
 from etl.values.schema import SchemaLike
 
 
@@ -80,7 +80,8 @@ def read_csv(
         The encoding of files that have no byte order mark.
     **options
         `split_size`, `min_split_size`, `max_split_size`, `recursive`, `storage_options`,
-        `compression`, `on_error` and `max_record_size`, as for `read_text`.
+        `compression`, `on_error`, `max_record_size`, `with_path`, `incremental`, `on_change` and
+        `loaded`, as for `read_text`.
 
     Examples
     --------
@@ -110,4 +111,4 @@ def read_csv(
         earliest_year=earliest_year,
         encoding=encoding,
     )
-    return Dataset(FileSource(partial(CsvReader, options=csv), paths, options, columns, schema))
+    return read_files(partial(CsvReader, options=csv), paths, options, columns, schema)

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Unpack, cast
 
 from etl.dataset import Dataset
+from etl.dataset.readers.any_format import read_files
 from etl.errors import require_known
 from etl.formats.decoding import check_encoding
 from etl.formats.jsonl.reader import JsonlReader
 from etl.formats.options import FileArguments, Paths, SplitArguments
 from etl.formats.parquet.reader import ParquetReader
 from etl.formats.text.reader import TextReader, check_delimiter
-from etl.sources.files.source import FileSource
 from etl.values.schema import SchemaLike
 
 
@@ -21,7 +21,6 @@ def read_text(
     encoding: str = "utf-8",
     delimiter: str | None = None,
     with_offset: bool = False,
-    with_path: bool = False,
     **options: Unpack[FileArguments],
 ) -> Dataset:
     """Read text files into one column, `line`, as Hadoop's TextInputFormat does.
@@ -34,8 +33,16 @@ def read_text(
         The encoding of files that have no byte order mark: any that Python knows.
     delimiter
         What ends a record. By default LF, CRLF or CR.
-    with_offset, with_path
-        Add the column `offset` (the record's first byte in its file) or `path`.
+    with_offset
+        Add the column `offset`, the record's first byte in its file.
+    with_path
+        Add the column `path`, or one of the given name, which says what file a row came from.
+    incremental
+        In a write, read only the files that the output lacks.
+    on_change
+        For a file that has changed since it was loaded: "error", "skip" or "reload".
+    loaded
+        For a first incremental write to an output that has rows, the files that they came from.
     split_size, min_split_size, max_split_size
         Bytes, or text such as "128MiB". By default a split is one block of the file.
     recursive
@@ -60,9 +67,8 @@ def read_text(
         encoding=encoding,
         delimiter=check_delimiter(delimiter, encoding),
         with_offset=with_offset,
-        with_path=with_path,
     )
-    return Dataset(FileSource(reader, paths, options))
+    return read_files(reader, paths, options)
 
 
 def read_jsonl(
@@ -95,7 +101,7 @@ def read_jsonl(
     [{'id': 1, 'tags': None}, {'id': 2, 'tags': ['new']}]
     """
     reader = partial(JsonlReader, encoding=check_encoding(encoding))
-    return Dataset(FileSource(reader, paths, options, columns, schema))
+    return read_files(reader, paths, options, columns, schema)
 
 
 def read_parquet(
@@ -116,6 +122,8 @@ def read_parquet(
         the files' schemas are joined.
     paths, split_size, min_split_size, max_split_size, recursive, storage_options
         As for `read_text`.
+    with_path, incremental, on_change, loaded
+        As for `read_text`.
 
     Examples
     --------
@@ -125,4 +133,4 @@ def read_parquet(
     {'item': ['pen', 'pad']}
     """
     require_known("option", options, SplitArguments.__annotations__)
-    return Dataset(FileSource(ParquetReader, paths, cast(FileArguments, options), columns, schema))
+    return read_files(ParquetReader, paths, cast(FileArguments, options), columns, schema)

@@ -52,6 +52,18 @@ class CsvReader(Reader):
         starts = [[*split, first] for split, first in sorted(self.starts.items())]
         return [list(astuple(self.options)), types, starts]
 
+    def memo(self) -> Any:
+        # A column that was loaded as text stays text, even if that was for want of values.
+        text = {n: Evidence(frozenset()) for n, c in self.conversions.items() if is_text(c.type)}
+        return {
+            "header": self.first_file and self.first_file.structure.header,
+            "evidence": {name: each.to_json() for name, each in {**self.evidence, **text}.items()},
+        }
+
+    @property
+    def is_vague(self) -> bool:
+        return not self.first_file or any(each.traits is None for each in self.evidence.values())
+
     def splittable(self, file: FileSplit) -> bool:
         return super().splittable(file) and self.options.encoding == "utf-8"
 
@@ -61,11 +73,19 @@ class CsvReader(Reader):
         names = tuple(name for name in dict.fromkeys(asked) if name not in known.in_folders)
         found = replace(self, written_as=known.written_as, given=given)
         opener = replace(found._spans, expected=Expected(names, known.complete))
+        before, memo = known.earlier.schema, known.earlier.memo
+        if memo and not known.complete:
+            expected = Expected(tuple(dict.fromkeys([*before.names, *names])))
+            header = memo["header"] if opener.options.header is None else opener.options.header
+            options = replace(opener.options, header=header)
+            opener = replace(opener, options=options, expected=expected)
         first = next(
             filter(None, (opener.as_first_file(file, SAMPLE_BYTES) for file in files)), None
         )
         if first is None:
-            fields = (given.get(n, pa.field(n, pa.string())) for n in self.options.names or names)
+            types = {each.name: each for each in before} | given
+            names = self.options.names or opener.expected.names
+            fields = (types.get(name, pa.field(name, pa.string())) for name in names)
             return replace(self, schema=pa.schema(fields))
 
         header = first.structure.names
@@ -78,7 +98,11 @@ class CsvReader(Reader):
         inferred = [n for n in header if n not in given and (not columns or n in columns)]
         found = replace(found, first_file=first, in_folders=frozenset(known.in_folders))
         if inferred:
-            found = found._sampled(files, inferred)
+            saved = memo["evidence"] if memo else {}
+            so_far = {
+                n: Evidence.from_json(saved[n]) if n in saved else Evidence() for n in inferred
+            }
+            found = found._sampled(files, so_far)
         if any(file.size > spans.LOOK_BACK and self.splittable(file) for file in files):
             found = replace(found, guess=found.guess | Guess.RECORDS)
         return found._decided()
@@ -226,11 +250,11 @@ class CsvReader(Reader):
             "suggested. Name its type in schema=."
         )
 
-    def _sampled(self, files: Files, inferred: list[str]) -> Self:
-        """Gather evidence from the first rows. It is a guess if there are others."""
-        evidence, seen = dict.fromkeys(inferred, Evidence()), 0
+    def _sampled(self, files: Files, evidence: dict[str, Evidence]) -> Self:
+        """Add the evidence of the first rows. It is a guess if there are others."""
+        seen = 0
         advice: dict[str, str | None] = {}
-        names = self._to_read(inferred)
+        names = self._to_read(list(evidence))
         for file in files[:_SAMPLE_FILES]:
             if seen >= SAMPLE_BYTES:
                 break

@@ -62,8 +62,8 @@ class JsonlReader(Reader):
             schema = pa.schema([*known.types, *(key.with_nullable(True) for key in keys)])
             return replace(self, schema=schema, trusted=written and not asked)
         named = {*self.request.columns, *known.types.names}.difference(known.in_folders)
-        shapes: dict[str, Shape] = {}
-        found, seen, lines = replace(self, schema=known.types, given=known.types), 0, 0
+        shapes = {each.name: Shape.of(each.type) for each in known.earlier.schema}
+        found, seen, lines = replace(self, given=known.types)._with_shapes(shapes), 0, 0
         # The sample is a prefix of the input, so that its keys come in their final order.
         with Attempt().active():
             for index, file in enumerate(files):

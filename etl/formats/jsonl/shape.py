@@ -33,6 +33,21 @@ class Shape:
     scale: int = 0
     children: dict[str | None, "Shape"] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, kind: pa.DataType) -> "Shape":
+        """Return the least shape that has a type, or an empty one if inference never gives it."""
+        if pa.types.is_struct(kind):
+            return cls({"object"}, children={each.name: cls.of(each.type) for each in kind})
+        if pa.types.is_list(kind):
+            return cls({"list"}, children={None: cls.of(kind.value_type)})
+        if pa.types.is_decimal(kind):
+            whole = 0 if pa.types.is_decimal128(kind) else _DECIMALS[0][0] + 1 - kind.scale
+            return cls({"number"}, {"fraction", "lossy"}, whole, kind.scale)
+        if kind == pa.float64():
+            return cls({"number"}, {"fraction"})
+        plain = {pa.bool_(): "bool", pa.string(): "text", pa.int64(): "number"}
+        return cls({plain[kind]} if kind in plain else set())
+
     def child(self, key: str | None) -> "Shape":
         """The shape under a key, or that of a list's items for None."""
         return self.children.setdefault(key, Shape())

@@ -45,6 +45,7 @@ class ParquetReader(Reader):
         found = replace(self, schema=known.types, given=known.types, spellings=spellings)
         if known.complete:
             return found
+        found = found._with_stored(known.earlier.schema)
         named = set(spellings).difference(known.in_folders)
         for file in files:
             if found.stored and named <= set(found.stored.names):

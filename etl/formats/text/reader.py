@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
@@ -13,7 +12,6 @@ from etl.formats.reader import Files, Known, Reader, Selection
 from etl.formats.records import Records, read_records
 from etl.formats.splits import FileSplit
 from etl.values.arrays import to_arrow
-from etl.values.strings import literal
 
 
 @dataclass(frozen=True)
@@ -25,17 +23,14 @@ class TextReader(Reader):
     encoding: str
     delimiter: str | None
     with_offset: bool
-    with_path: bool
 
     def identity(self) -> list[Any]:
-        return [[self.encoding, self.delimiter, self.with_offset, self.with_path]]
+        return [[self.encoding, self.delimiter, self.with_offset]]
 
     def inspect(self, files: Files, known: Known) -> Self:
         fields = [pa.field("line", pa.string(), nullable=False)]
         if self.with_offset:
             fields.append(pa.field("offset", pa.int64(), nullable=False))
-        if self.with_path:
-            fields.append(pa.field("path", pa.string(), nullable=False))
         return replace(self, schema=pa.schema(fields))
 
     def splittable(self, file: FileSplit) -> bool:
@@ -45,14 +40,12 @@ class TextReader(Reader):
         options = self.request.options
         with self.open(split) as stream:
             batches = read_records(stream, split, options, self.encoding, self.delimiter)
-            yield from map(partial(self._table, split.path), batches)
+            yield from map(self._table, batches)
 
-    def _table(self, path: str, batch: Records) -> pa.Table:
+    def _table(self, batch: Records) -> pa.Table:
         columns = [batch.strings()]
         if self.with_offset:
             columns.append(to_arrow(batch.offsets))
-        if self.with_path:
-            columns.append(pa.repeat(literal(path), len(batch)))
         return pa.Table.from_arrays(columns, schema=self.schema)
 
 

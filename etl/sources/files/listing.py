@@ -1,17 +1,22 @@
 """Turn files, folders and globs into the list of files that a job reads."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import dirname, join
+from typing import Any
 
-from etl.errors import EtlError
+from etl.errors import EtlError, UsageError
+from etl.formats.options import Paths
 from etl.sources.files.globs import alternatives, compile_name, is_glob
 from etl.sources.files.tables import TableFinder
+from etl.storage import resolve
 from etl.storage.base import MissingPathError, Status, Store
 from etl.storage.staging import explain_missing
 
 PARTITION_FOLDER = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+NAME_FILES = "Name at least one file, folder or glob to read, as text or a Path."
 _ANY_DEPTH = "**"
 
 Places = tuple[tuple[str, str], ...]
@@ -31,14 +36,34 @@ class InputFile:
         return self.status.path[len(self.root) :].lstrip("/")
 
 
-def list_files(inputs: Sequence[tuple[Store, str]], recursive: bool) -> list[InputFile]:
+def resolve_all(paths: Paths, storage_options: Mapping[str, Any] | None) -> list[tuple[Store, str]]:
+    """Find the store of each of the paths that an argument names."""
+    names = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    if not all(isinstance(name, str | os.PathLike) and os.fspath(name) for name in names):
+        raise UsageError(NAME_FILES)
+    return [resolve(os.fspath(name), storage_options) for name in names]
+
+
+def root_of(store: Store, glob: str) -> str:
+    """Return the folder above all that a glob may match."""
+    root = dirname(glob)
+    while is_glob(root) and not store.stat(root):
+        root = dirname(root)
+    return root
+
+
+def list_files(
+    inputs: Sequence[tuple[Store, str]],
+    recursive: bool,
+    may_be_missing: Callable[[Store, str], bool] = lambda store, path: False,
+) -> list[InputFile]:
     """List the files of each input in turn, sorted by name. Report all missing inputs at once."""
     listers = {store: _Lister(store, recursive) for store, _ in inputs}
     files: list[InputFile] = []
     missing = []
     for store, path in inputs:
         found = listers[store].files(path)
-        if found is None:
+        if found is None and not may_be_missing(store, path):
             missing.append(_describe_missing(store, path))
         files += found or ()
     if missing:
@@ -72,9 +97,7 @@ class _Lister:
         """Return the folder above all matches, and the matches."""
         if not is_glob(path):
             return path, []
-        root = dirname(path)
-        while is_glob(root) and not self._store.stat(root):
-            root = dirname(root)
+        root = root_of(self._store, path)
         top = self._store.stat(root)
         if top is None:
             return root, []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache, reduce
+from itertools import compress
 from operator import and_
 from posixpath import dirname
 from urllib.parse import unquote
@@ -19,7 +20,7 @@ from etl.values.expressions import may_pass
 from etl.values.parsing import parse, parse_or_null, parse_usual
 from etl.values.schema import conform
 from etl.values.spelling import is_moment, plain
-from etl.values.strings import texts
+from etl.values.strings import literal, texts
 
 # What DuckDB, Iceberg and pandas have called the folder of NULL, in files that keep the column.
 _OTHER_NULLS = ("NULL", "null", "None", "nan", "<NA>")
@@ -49,22 +50,27 @@ def parse_partitions(files: Iterable[InputFile]) -> Iterator[Partition]:
     return (partition(dirname(file.relative)) for file in files)
 
 
-def partition_schema(partitions: Iterable[Partition], known: pa.Schema) -> pa.Schema:
-    """Type each partition column as `known` does, or else by all of its values."""
+def partition_schema(
+    partitions: Iterable[Partition], known: pa.Schema, earlier: pa.Schema
+) -> pa.Schema:
+    """Type each partition column as `known` does, or else by its values and its `earlier` type."""
     values: dict[str, set[str]] = {}
     for partition in dict.fromkeys(partitions):
         for name, value in partition:
             values.setdefault(name, set()).update([] if value is None else [value])
+    types = {field.name: field.type for field in earlier}
     return pa.schema(
-        known.field(name) if name in known.names else pa.field(name, _infer(list(each)))
+        known.field(name) if name in known.names else (name, _infer(list(each), types.get(name)))
         for name, each in values.items()
     )
 
 
-def _infer(values: list[str]) -> pa.DataType:
+def _infer(values: list[str], earlier: pa.DataType | None) -> pa.DataType:
     """Choose a type only if it gives every folder name back, so that month=01 stays text."""
+    if not values:
+        return earlier or pa.string()
     names = texts(values)
-    for candidate in (pa.int64(), pa.date32()) if values else ():
+    for candidate in (each for each in (pa.int64(), pa.date32()) if earlier in (None, each)):
         parsed = parse_usual(names, candidate)
         if parsed is not None and parsed.cast(pa.string()).equals(names):
             return candidate
@@ -81,6 +87,14 @@ def matching_files(
     facts = [reduce(and_, (_fact(file, key) for key in keys)) for file in examples.values()]
     kept = dict(zip(examples, may_pass(filter, facts, schema), strict=True))
     return [file for file in files if kept[file.partition]]
+
+
+def matching_paths(
+    files: list[FileSplit], schema: pa.Schema, column: str, filter: pc.Expression
+) -> list[FileSplit]:
+    """Keep the files whose paths, which a column holds, may pass a filter."""
+    facts = [pc.field(column) == literal(file.path) for file in files]
+    return list(compress(files, may_pass(filter, facts, schema)))
 
 
 def _fact(file: FileSplit, key: pa.Field) -> pc.Expression:

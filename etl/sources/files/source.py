@@ -2,8 +2,7 @@
 
 import copy
 import hashlib
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -15,21 +14,23 @@ import pyarrow.compute as pc
 from etl.counters import BYTES_READ, counter
 from etl.errors import EtlError, UsageError, WrongGuessError
 from etl.formats.options import FileArguments, FileOptions, Paths
-from etl.formats.reader import Known, MakeReader, Reader, Request, Selection
+from etl.formats.reader import NO_COLUMNS, Earlier, Known, MakeReader, Reader, Request, Selection
 from etl.formats.splits import FileSplit, Partition, hosts_at, pack_small
 from etl.plan import Plan
 from etl.source import Guess, GuessingSource, ParallelMap
-from etl.sources.files.listing import InputFile, list_files
+from etl.sources.files.listing import NAME_FILES, InputFile, list_files, resolve_all
 from etl.sources.files.partitions import (
     matching_files,
+    matching_paths,
     parse_partitions,
     partition_column,
     partition_schema,
 )
 from etl.sources.files.written import find_manifest
-from etl.storage import resolve
 from etl.storage.base import Block, Store
+from etl.values.expression_tree import columns_in
 from etl.values.schema import SchemaLike, as_schema, require_columns
+from etl.values.strings import literal
 
 _MOST_LOOKUPS = 1000
 _WORTH_A_LOOKUP = 1 << 20
@@ -48,6 +49,10 @@ class _Inspection:
 class FileSource(GuessingSource[FileSplit]):
     """The files that `paths` name, read by the reader of their format."""
 
+    # What an incremental load knows of the files that it no longer reads.
+    _earlier = Earlier()
+    _earlier_partitions = NO_COLUMNS
+
     def __init__(
         self,
         make_reader: MakeReader,
@@ -57,21 +62,18 @@ class FileSource(GuessingSource[FileSplit]):
         schema: SchemaLike | None = None,
     ) -> None:
         options = FileOptions.of(arguments)
-        names = (
-            list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-        )
-        if not names or not all(isinstance(n, str | os.PathLike) and os.fspath(n) for n in names):
-            raise UsageError("Name at least one file, folder or glob to read, as text or a Path.")
-        self._inputs = [resolve(os.fspath(n), arguments.get("storage_options")) for n in names]
+        self._inputs = inputs = resolve_all(paths, arguments.get("storage_options"))
+        if not inputs:
+            raise UsageError(NAME_FILES)
         stores = tuple(dict.fromkeys(store for store, _ in self._inputs))
         store, path = self._inputs[0]
-        self._label = store.url(path) + (f" and {len(names) - 1} more" if names[1:] else "")
+        self._label = store.url(path) + (f" and {len(inputs) - 1} more" if inputs[1:] else "")
         chosen = [columns] if isinstance(columns, str) else list(columns or ())
         if columns is not None and not 0 < len(chosen) == len(set(chosen)):
             raise UsageError("columns= must name at least one column, and each only once.")
-        self._request = Request(
-            stores, options, chosen, as_schema({} if schema is None else schema)
-        )
+        self._columns, self._path_column = chosen, _path_column(arguments.get("with_path", False))
+        own = [name for name in chosen if name != self._path_column]
+        self._request = Request(stores, options, own, as_schema({} if schema is None else schema))
         self._given_all = isinstance(schema, pa.Schema)
         self._reader = make_reader(self._request)
         self._needed: Sequence[str] | None = None
@@ -92,12 +94,14 @@ class FileSource(GuessingSource[FileSplit]):
             # If the files hold the column too, their type wins unless one is given or it is null.
             if field.name in self._request.given.names or pa.types.is_null(fields[field.name].type):
                 fields[field.name] = field
+        if self._path_column:
+            fields[self._path_column] = pa.field(self._path_column, pa.string(), nullable=False)
         return pa.schema(fields[name] for name in self._needed or found.order if name in fields)
 
     @property
     def guess(self) -> Guess:
         guess = self._inspected().reader.guess
-        return guess & ~Guess.COLUMNS if self._request.columns else guess
+        return guess & ~Guess.COLUMNS if self._columns else guess
 
     def describe(self) -> str:
         return f"{self.name} {self._label}"
@@ -105,7 +109,7 @@ class FileSource(GuessingSource[FileSplit]):
     def identity(self) -> Any:
         request = self._request
         given = [f"{field.name}: {field.type}" for field in request.given]
-        shared = [request.columns, given, self._given_all, asdict(request.options)]
+        shared = [self._columns, self._path_column, given, self._given_all, asdict(request.options)]
         return [self.describe(), *shared, *self._inspected().reader.identity()]
 
     def refreshed(self) -> Self:
@@ -126,8 +130,13 @@ class FileSource(GuessingSource[FileSplit]):
     def push_down(self, columns: Sequence[str] | None, predicate: pc.Expression | None) -> Self:
         narrowed = copy.copy(self)
         narrowed._needed = columns or self._needed
-        narrowed._filter = predicate if self._reader.skips_data else None
+        narrowed._filter = predicate if self._skips_files else None
         return narrowed
+
+    @property
+    def _skips_files(self) -> bool:
+        """Whether a filter may rule out files. Their rows would else decide the types too."""
+        return self._reader.skips_data
 
     def inputs(self) -> Sequence[tuple[str, str]]:
         return [file.store.identify(file.status.path) for file in self._list()]
@@ -147,6 +156,8 @@ class FileSource(GuessingSource[FileSplit]):
         listed = dict(zip(everything := files, pinned._list(), strict=True))
         if self._filter is not None:
             files = matching_files(files, pinned.schema, reader.schema.names, self._filter)
+        if self._filter is not None and self._path_column and self._filters_by_path:
+            files = matching_paths(files, pinned.schema, self._path_column, self._filter)
         blocks, notes = _locate([listed[file] for file in files])
         splits, unsplit = [], 0
         for file, places in zip(files, blocks, strict=True):
@@ -170,18 +181,32 @@ class FileSource(GuessingSource[FileSplit]):
     def read(self, split: FileSplit) -> Iterator[pa.Table]:
         schema, found = self.schema, self._inspected()
         keys = set(found.partitions.names)
-        selection = Selection(schema, bool(self._request.columns or self._needed), self._filter)
+        own = pa.schema(field for field in schema if field.name != self._path_column)
+        by_rows = self._filter if found.reader.skips_data and not self._filters_by_path else None
+
+        def column(field: pa.Field, table: pa.Table) -> pa.Array:
+            if field.name == self._path_column:
+                return pa.repeat(literal(split.path), table.num_rows)
+            if field.name in keys:
+                return self._key_column(split, field, table)
+            return table[field.name]
+
+        selection = Selection(own, bool(self._columns or self._needed), by_rows)
         for table in found.reader.read(split, selection):
-            columns = [
-                self._key_column(split, field, table) if field.name in keys else table[field.name]
-                for field in schema
-            ]
+            columns = [column(field, table) for field in schema]
             yield pa.Table.from_arrays(columns, schema=schema) if columns else table.select([])
         if not found.reader.skips_data:
             counter(BYTES_READ, split.length)
 
     def check(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
         self._inspected().reader.check(findings)
+
+    @property
+    def _filters_by_path(self) -> bool:
+        if self._filter is None or not self._path_column:
+            return False
+        named = columns_in(self._filter)
+        return named is None or self._path_column in named
 
     def _key_column(self, split: FileSplit, field: pa.Field, table: pa.Table) -> pa.Array:
         try:
@@ -270,27 +295,50 @@ class FileSource(GuessingSource[FileSplit]):
         if written and not self._given_all:
             require_columns(fields, written.schema.names)
             fields = {field.name: field for field in written.schema} | fields
-        partitions = partition_schema((f.partition for f in files), pa.schema(fields.values()))
+        given, before = pa.schema(fields.values()), self._earlier_partitions
+        partitions = (
+            partition_schema((f.partition for f in files), given, before) if files else before
+        )
         outside = {*partitions.names, *(written.partition_by if written and files else ())}
         types = pa.schema(field for name, field in fields.items() if name not in outside)
         complete = self._given_all or written is not None
-        known = Known(types, complete, partitions.names, written.format if written else None)
+        written_as = written.format if written else None
+        known = Known(types, complete, partitions.names, written_as, self._earlier)
         reader = self._reader.inspect(files, known)
         if not reader.schema and not reader.guess:
             # An input without records has whichever columns are asked for.
             asked = [name for name in self._request.columns if name not in partitions.names]
-            reader = replace(reader, schema=pa.schema((name, pa.null()) for name in asked))
+            blank = self._earlier.schema or pa.schema((name, pa.null()) for name in asked)
+            reader = replace(reader, schema=blank)
         order = self._order(reader, partitions, list(fields) if complete else None)
         return _Inspection(fingerprint, reader, partitions, order)
 
     def _order(self, reader: Reader, keys: pa.Schema, first: list[str] | None) -> tuple[str, ...]:
         names = dict.fromkeys([*reader.schema.names, *keys.names])
-        if self._request.columns:
+        path = [self._path_column] if self._path_column else []
+        if path and path[0] in names and path[0] in (self._columns or names):
+            raise UsageError(
+                f'with_path adds a column "{path[0]}", and {self._label} has one of that name. '
+                'Give the new one another, as in with_path="source_file".'
+            )
+        if self._columns:
             require_columns(self._request.columns, names)
-            return tuple(self._request.columns)
-        if first and set(first) >= set(names):
-            return tuple(name for name in first if name in names)
-        return tuple(names)
+            return tuple(dict.fromkeys([*self._columns, *path]))
+        first = first or [*self._earlier.schema.names, *keys.names]
+        if set(first) >= set(names):
+            names = dict.fromkeys(name for name in first if name in names)
+        # The path follows the files' own columns, and so comes before those of the folders.
+        order, own = list(names), set(reader.schema.names)
+        at = max((i for i, name in enumerate(order, 1) if name in own), default=0)
+        return (*order[:at], *path, *order[at:])
+
+
+def _path_column(with_path: object) -> str | None:
+    if not isinstance(with_path, str):
+        return "path" if with_path else None
+    if not with_path:
+        raise UsageError("with_path= takes True, or a name for the column.")
+    return with_path
 
 
 def _locate(files: Sequence[InputFile]) -> tuple[list[list[Block]], list[str]]:

@@ -22,7 +22,7 @@ def find_manifest(
     `roots` is searched if there are no files, as in a partitioned output without rows.
     """
     folders = dict.fromkeys((file.store, dirname(file.status.path)) for file in files)
-    load = cache(_load)
+    load = cache(load_manifest)
     written, sizes, seen = None, {}, set()
     for store, folder in folders or roots:
         while (found := load(store, folder)) is None and "=" in basename(folder):
@@ -40,7 +40,8 @@ def find_manifest(
     return written
 
 
-def _load(store: Store, folder: str) -> manifest.Manifest | None:
+def load_manifest(store: Store, folder: str) -> manifest.Manifest | None:
+    """Return a folder's manifest, or None if it has none that can be read."""
     try:
         return manifest.load(store, folder)
     except TransientError:
