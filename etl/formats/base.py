@@ -71,6 +71,10 @@ class Format(ABC):
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         """Write one file with the rows of files that were written with `joined`, in order."""
 
+    def join_whole(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        """Like `join`, for files that were written without `joined`."""
+        self.join(sources, sink, schema)
+
     # What an append or a merge needs to know of the files that an output already has.
 
     @abstractmethod

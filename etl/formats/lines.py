@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from etl.errors import EtlError, UsageError
 from etl.formats.base import Format, Write
+from etl.formats.compression import codec_of, decompress
 from etl.values.spelling import UnwritableError
 
 ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
@@ -86,6 +87,18 @@ class Lines(Format):
         if not sink.tell():  # No bytes at all are not a valid archive.
             with self.writer(sink, schema, joined=True):
                 pass
+
+    def join_whole(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        if not (heading := self.heading(schema)):
+            self.join(sources, sink, schema)
+            return
+        codec = codec_of(self.suffix, "infer")
+        with _COMPRESSORS[self.compression](sink) as stream:
+            stream.write(heading)
+            for source in sources:
+                records = decompress(source, codec) if codec else source
+                records.read(len(heading))
+                shutil.copyfileobj(records, stream, 4 << 20)
 
     def _column(
         self, array: pa.Array, field: pa.Field, alone: bool, error: type[EtlError]

@@ -8,24 +8,68 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from etl.formats.base import Format
+from etl.sinks.folder.gather import gather
 from etl.sinks.folder.partitioning import file_schema
-from etl.sinks.folder.parts import Piece, PieceWriter
+from etl.sinks.folder.parts import OPEN_FILES, Piece, PieceWriter
 from etl.write_job import WriteJob
+
+_SMALL_BYTES = 4 << 20
+_JOINED_BYTES = 128 << 20
+_MOST_TASKS = 256
 
 
 def finish(
     job: WriteJob, writer: PieceWriter, pieces: list[Piece], parts: int | None, schema: pa.Schema
 ) -> list[Piece]:
     """Return the pieces to publish. With `parts`, the tasks' pieces were written to be joined."""
-    return pieces if parts is None else _join(job, writer, pieces, parts, schema)
+    if writer.partition_by and not pieces:
+        return []  # A function that gave no rows has never shown its partition columns.
+    schema = file_schema(schema, writer.partition_by)
+    pieces = gather(job, writer, pieces, schema, joined=parts is not None)
+    if parts is not None:
+        return _join(job, writer, pieces, parts, schema)
+    if len({piece.folder for piece in pieces}) > OPEN_FILES:
+        return _join_small(job, writer, pieces, schema)
+    return pieces
+
+
+def _join_small(
+    job: WriteJob, writer: PieceWriter, pieces: list[Piece], schema: pa.Schema
+) -> list[Piece]:
+    """Concatenate the small pieces that tasks which each met few partitions have left in one."""
+    groups: list[list[Piece]] = []
+    growing: dict[str, tuple[list[Piece], int]] = {}
+    for piece in pieces:
+        group, size = growing.pop(piece.folder, ([], 0))
+        if piece.bytes >= _SMALL_BYTES or not group:
+            groups.append(group := [])
+        group.append(piece)
+        if piece.bytes < _SMALL_BYTES and size + piece.bytes < _JOINED_BYTES:
+            growing[piece.folder] = group, size + piece.bytes
+    joined = iter(_concatenate(job, writer, [g for g in groups if g[1:]], schema, joined=False))
+    return [next(joined) if group[1:] else group[0] for group in groups]
+
+
+def _concatenate(
+    job: WriteJob, writer: PieceWriter, groups: list[list[Piece]], schema: pa.Schema, joined: bool
+) -> list[Piece]:
+    """Make a piece of each group, on the workers. Where there are very many, they share tasks."""
+    step = len(groups) // _MOST_TASKS + 1
+    tasks = [groups[at : at + step] for at in range(0, len(groups), step)]
+    join = functools.partial(_join_each, writer, schema, joined)
+    return list(itertools.chain.from_iterable(job.map("join", join, tasks) if tasks else ()))
+
+
+def _join_each(
+    writer: PieceWriter, schema: pa.Schema, joined: bool, groups: list[list[Piece]]
+) -> list[Piece]:
+    return [writer.join(schema, group, joined=joined) for group in groups]
 
 
 def _join(
     job: WriteJob, writer: PieceWriter, pieces: list[Piece], count: int, schema: pa.Schema
 ) -> list[Piece]:
     """Concatenate, on workers, into `count` files (in each Hive folder, at most so many)."""
-    if writer.partition_by and not pieces:
-        return []  # A function that gave no rows has never shown its partition columns.
     by_folder = defaultdict(list)
     for piece in pieces:
         by_folder[piece.folder].append(piece)
@@ -35,9 +79,7 @@ def _join(
         for group in _balanced(each, count)
         if group or not writer.partition_by
     ]
-    return job.map(
-        "join", functools.partial(writer.join, file_schema(schema, writer.partition_by)), groups
-    )
+    return _concatenate(job, writer, groups, schema, joined=True)
 
 
 def _balanced(pieces: Sequence[Piece], count: int) -> list[list[Piece]]:

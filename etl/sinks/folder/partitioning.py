@@ -12,6 +12,9 @@ from etl.values.arrays import to_arrow, to_integers
 from etl.values.schema import conform, require_columns, viewless
 from etl.values.spelling import UnwritableError, is_binary, plain, to_text
 
+Folders = dict[str, pa.Table]
+"""The rows of each partition folder, in their order."""
+
 _ESCAPES = {code: f"%{code:02X}" for code in [*range(32), *b"\"#%'*/:=?\\\x7f{[]^"]}
 _LONGEST_NAME = 255  # bytes, on HDFS and on local disks
 
@@ -38,17 +41,39 @@ def file_schema(schema: pa.Schema, partition_by: Sequence[str]) -> pa.Schema:
     return pa.schema(fields)
 
 
-def partitions(table: pa.Table, partition_by: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
-    """Yield each folder with its rows, in their order and without the partition columns."""
+def partitions(table: pa.Table, partition_by: Sequence[str]) -> Iterator[Folders]:
+    """Sort rows into their folders, without the partition columns. See `by_folder`."""
     codes, names = zip(*(_encoded(name, table[name]) for name in partition_by), strict=True)
-    order = np.lexsort(codes)
-    keys = np.stack(codes)[:, order]
+    return by_folder(table.drop_columns(list(partition_by)), codes, names)
+
+
+def by_folder(
+    rows: pa.Table, codes: Sequence[np.ndarray], names: Sequence[Sequence[str]]
+) -> Iterator[Folders]:
+    """Sort rows by their `codes`, which for each level of folders are places among its `names`.
+
+    They come all at once, unless a column's dictionaries are too many for its type of index.
+    """
+    # NumPy sorts numbers of up to 16 bits by radix, which is several times faster.
+    small = [each.astype(np.min_scalar_type(len(n))) for each, n in zip(codes, names, strict=True)]
+    order = np.lexsort(small)
+    try:
+        rows = conform(viewless(rows).take(to_arrow(order)), rows.schema)
+    except pa.ArrowInvalid:
+        if len(rows) < 2:
+            raise
+        for half in slice(len(rows) // 2), slice(len(rows) // 2, None):
+            # A slice would keep an empty chunk, and with it one more dictionary.
+            some = pa.Table.from_batches(filter(len, rows[half].to_batches()))
+            yield from by_folder(some, [each[half] for each in codes], names)
+        return
+    keys = np.stack(small)[:, order]
     starts = [0, *(np.flatnonzero(np.diff(keys).any(axis=0)) + 1).tolist()]
-    rows = table.drop_columns(list(partition_by))
-    rows = conform(viewless(rows).take(to_arrow(order)), rows.schema)
-    for start, end in zip(starts, [*starts[1:], len(order)], strict=True):
-        folder = "/".join(level[code] for level, code in zip(names, keys[:, start], strict=True))
-        yield folder, rows.slice(start, end - start)
+    levels = [map(n.__getitem__, k) for n, k in zip(names, keys[:, starts].tolist(), strict=True)]
+    folders = zip(
+        map("/".join, zip(*levels, strict=True)), starts, [*starts[1:], len(order)], strict=True
+    )
+    yield {folder: rows.slice(start, end - start) for folder, start, end in folders}
 
 
 def _encoded(name: str, column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:

@@ -1,35 +1,42 @@
 """Write one task's rows as staged files, and join staged files in order."""
 
+import functools
 import io
 import itertools
 import posixpath
 import uuid
 import zlib
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
 from etl.formats.base import Format, Write
-from etl.sinks.folder.partitioning import file_schema, partitions
+from etl.sinks.folder.partitioning import Folders, file_schema, partitions
+from etl.sinks.folder.spill import write_spill
 from etl.storage.base import WritableStore
 from etl.values.batches import gathered
 
-_OPEN_FILES = 32
-_PARTITION_BYTES = 32 << 20
+OPEN_FILES = 32
+PARTITION_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A staged file. `folder` is its Hive partition, such as "year=2024/month=1", or ""."""
+    """A staged file. `folder` is its Hive partition, such as "year=2024/month=1", or "".
+
+    A piece with `buckets`, which are offsets in it, is a spill: rows of many partitions, of which
+    `assemble.finish` makes parts.
+    """
 
     name: str
     folder: str
     rows: int
     bytes: int
     checksum: str
+    buckets: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,8 @@ class PieceWriter:
     def write(self, tables: Iterator[pa.Table], *, joined: bool) -> list[Piece]:
         """Write tables, of which there is at least one. With `joined`, only `join` can use them.
 
-        Without `partition_by` there is one piece. With it, a folder may have several, in row order.
+        Without `partition_by` there is one piece. With it, there is one for each folder. But once
+        the folders are too many to keep their files open, all further rows go to spills.
         """
         format, partition_by = self.format, self.partition_by
         # A function that gave no rows may not have shown its columns, and a partition needs rows.
@@ -58,41 +66,32 @@ class PieceWriter:
         schema = file_schema(first.schema, partition_by)
         tables = itertools.chain(iter([first]), tables)
         del first
-        tallies: list[_Tally] = []
-
-        @contextmanager
-        def piece(partition: str) -> Iterator[Write]:
-            def write(table: pa.Table) -> None:
-                tally.rows += table.num_rows
-                write_table(table)
-
-            with self._create(partition) as tally:
-                tallies.append(tally)
-                with format.writer(cast(BinaryIO, tally), schema, joined=joined) as write_table:
-                    yield write
-
-        with ExitStack() as stack:
+        with self.open_files(schema, joined=joined) as files:
             if not partition_by:
-                write = stack.enter_context(piece(""))
+                files.open("")
                 for table in gathered(filter(len, tables), format.gather_bytes):
-                    write(table)
+                    files.write("", table)
                     del table  # Or it would stay in memory while the next is gathered.
             else:
-                writers: dict[str, tuple[ExitStack, Write]] = {}
-                stack.callback(lambda: _close_all([closer for closer, _ in writers.values()]))
-                for table in gathered(filter(len, tables), _PARTITION_BYTES):
-                    for partition, rows in partitions(table, partition_by):
-                        if partition not in writers:
-                            # Closing the newest keeps the others open when folders take turns.
-                            if len(writers) == _OPEN_FILES:
-                                writers.popitem()[1][0].close()
-                            closer = ExitStack()
-                            writers[partition] = closer, closer.enter_context(piece(partition))
-                        writers[partition][1](rows)
-        return [tally.piece() for tally in tallies]
+                batches = gathered(filter(len, tables), PARTITION_BYTES)
+                spills = False
+                for folders in (each for t in batches for each in partitions(t, partition_by)):
+                    if spills := spills or files.would_be_open(folders) > OPEN_FILES:
+                        files.close()
+                        files.spill(folders, 0)
+                    else:
+                        for folder, rows in folders.items():
+                            files.write(folder, rows)
+        return files.pieces
 
-    def join(self, schema: pa.Schema, pieces: Sequence[Piece]) -> Piece:
-        """Concatenate pieces of one partition, in order, into a new one."""
+    @contextmanager
+    def open_files(self, schema: pa.Schema, *, joined: bool) -> Iterator["OpenFiles"]:
+        with ExitStack() as stack:
+            writer = functools.partial(self.format.writer, schema=schema, joined=joined)
+            yield OpenFiles(self._create, writer, stack)
+
+    def join(self, schema: pa.Schema, pieces: Sequence[Piece], *, joined: bool = True) -> Piece:
+        """Concatenate pieces of one partition, which may have been written to be `joined`."""
 
         def sources() -> Generator[BinaryIO, None, None]:
             for piece in pieces:
@@ -105,7 +104,8 @@ class PieceWriter:
             closing(sources()) as opened,
         ):
             tally.rows = sum(piece.rows for piece in pieces)
-            self.format.join(opened, cast(BinaryIO, tally), schema)
+            join = self.format.join if joined else self.format.join_whole
+            join(opened, cast(BinaryIO, tally), schema)
         return tally.piece()
 
     @contextmanager
@@ -123,6 +123,48 @@ class PieceWriter:
         return self.output
 
 
+@dataclass
+class OpenFiles:
+    """The files of one task: an open one for each folder that it writes to, and those before."""
+
+    _create: Callable[[str], AbstractContextManager["_Tally"]]
+    _writer: Callable[[BinaryIO], AbstractContextManager[Write]]
+    _stack: ExitStack
+    _open: dict[str, tuple["_Tally", Write]] = field(default_factory=dict)
+    _tallies: list["_Tally"] = field(default_factory=list)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        """Describe the files, once they are closed, in the order in which they were made."""
+        return [tally.piece() for tally in self._tallies]
+
+    def would_be_open(self, folders: Iterable[str]) -> int:
+        """Count the files that would be open after writing to some folders."""
+        return len(self._open) + sum(folder not in self._open for folder in folders)
+
+    def open(self, folder: str) -> tuple["_Tally", Write]:
+        if folder not in self._open:
+            self._tallies.append(tally := self._stack.enter_context(self._create(folder)))
+            write = self._stack.enter_context(self._writer(cast(BinaryIO, tally)))
+            self._open[folder] = tally, write
+        return self._open[folder]
+
+    def write(self, folder: str, rows: pa.Table) -> None:
+        tally, write = self.open(folder)
+        tally.rows += rows.num_rows
+        write(rows)
+
+    def spill(self, folders: Folders, depth: int) -> None:
+        with self._create("") as tally:
+            self._tallies.append(tally)
+            tally.rows = sum(map(len, folders.values()))
+            tally.buckets = write_spill(cast(BinaryIO, tally), folders, depth)
+
+    def close(self) -> None:
+        self._open.clear()
+        self._stack.close()
+
+
 def checksum(stream: BinaryIO) -> str:
     """Compute `Piece.checksum` from a file's bytes."""
     crc = 0
@@ -135,18 +177,13 @@ def _spelt(crc: int) -> str:
     return f"crc32:{crc:08x}"
 
 
-def _close_all(closers: list[ExitStack]) -> None:
-    with ExitStack() as stack:
-        for closer in closers:
-            stack.push(closer)
-
-
 class _Tally(io.RawIOBase):
     """Counts and sums what passes to a stream. Closing it leaves the stream open."""
 
     def __init__(self, stream: BinaryIO, name: str, partition: str) -> None:
         self._stream, self._name, self._partition = stream, name, partition
         self.rows = self._size = self._crc = 0
+        self.buckets: Sequence[int] = ()
 
     def writable(self) -> bool:
         return True
@@ -165,4 +202,5 @@ class _Tally(io.RawIOBase):
         """Stay open: a codec closes its stream, and `join` writes on after it."""
 
     def piece(self) -> Piece:
-        return Piece(self._name, self._partition, self.rows, self._size, _spelt(self._crc))
+        crc = _spelt(self._crc)
+        return Piece(self._name, self._partition, self.rows, self._size, crc, self.buckets)

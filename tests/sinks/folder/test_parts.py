@@ -73,22 +73,13 @@ def test_small_batches_make_few_row_groups_and_large_input_many(write, tmp_path)
     assert pq.ParquetFile(tmp_path / piece.name).num_row_groups == 3
 
 
-def test_many_partitions_keep_their_order_with_few_files_open(write, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "_PARTITION_BYTES", 1)
-    table = pa.table({"k": [n % 100 for n in range(600)], "n": range(600)})
-    found = {}
-    for piece in write([table[:250], table[250:500], table[500:]], partition_by=["k"]):
-        found.setdefault(piece.folder, []).extend((tmp_path / piece.name).read_text().split())
-    assert found == {f"k={k}": [str(n) for n in range(k, 600, 100)] for k in range(100)}
-    assert (store.most, store.now) == (32, 0)
-
-
 def test_views_and_differing_dictionaries_are_partitioned(write, tmp_path):
     kind = pa.dictionary(pa.int8(), pa.string())
-    keys = pa.chunked_array([pa.array([f"{j}-{i}" for i in range(70)], kind) for j in range(2)])
+    words = [[f"{j}-{i}" for i in range(70)] for j in range(2)]
+    keys = pa.chunked_array([pa.array(each, kind)[:10] for each in words])
     table = pa.table({"k": keys, "v": pa.array(keys.to_pylist(), pa.string_view())})
     pieces = write([table], partition_by=["k"])
-    assert len(pieces) == 140
+    assert len(pieces) == 20
     assert all(f"k={(tmp_path / p.name).read_text()}" == f"{p.folder}\n" for p in pieces)
 
 
@@ -126,7 +117,7 @@ def test_a_failure_closes_every_file(write, store, monkeypatch, format, partitio
         yield pa.table({"k": [1, 2], "n": [1, 2]})
         raise KeyError("the reader failed")
 
-    monkeypatch.setattr(parts, "_PARTITION_BYTES", 1)
+    monkeypatch.setattr(parts, "PARTITION_BYTES", 1)
     with pytest.raises(KeyError, match="the reader failed"):
         write(tables(), format, partition_by=partition_by)
     assert store.most
