@@ -55,6 +55,8 @@ class Lineage:
         Whether a function has been seen to change a key.
     afresh
         Whether the merge needs every row, and not only those that the output lacks.
+    steps_digest
+        In a merge that deletes, a digest of the steps and of the values that their functions use.
     """
 
     key: tuple[str, ...]
@@ -67,6 +69,7 @@ class Lineage:
     traceable: bool = False
     rekeys: bool = False
     afresh: bool = False
+    steps_digest: str | None = None
 
     @property
     def source_key(self) -> tuple[str, ...]:
@@ -119,6 +122,11 @@ class Destination:
     last_merge: Merge | None = None
     lineage: Lineage | None = None
     schema: pa.Schema | None = None
+
+    @property
+    def deletes(self) -> bool:
+        """Whether the write removes or flags the rows that the job's sources no longer give."""
+        return bool(self.merge and self.merge.deletes != "keep")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from etl.engine.job import Job
+from etl.engine.plan import identity
 from etl.engine.plan.lineage import Branch, branches, lineages
 from etl.engine.plan.query import Query
 from etl.errors import UsageError
@@ -35,6 +36,14 @@ def follow(query: Query, destination: Destination) -> Query:
         merging = lineages(
             query, key, merged=bool(destination.last_merge), rekeys=rekeys, shared=len(saved) > 1
         )
+    if destination.deletes:
+        # The output is to equal the job's rows, and only this same job is known to have left it so.
+        is_known = destination.last_merge == destination.merge and len(query.leaves) == 1
+        steps = identity.of_steps(query)
+        merging = [
+            replace(each, afresh=each.afresh or not is_known, steps_digest=steps)
+            for each in merging
+        ]
     shares = itertools.zip_longest(_match(query, saved), merging)
 
     def narrow(source: Source[Any]) -> Source[Any]:

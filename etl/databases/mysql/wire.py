@@ -97,9 +97,7 @@ def read(reading: Reading) -> Batches:
         ]
 
 
-def _rows(
-    receive: Callable[[int], bytes], size: int
-) -> Iterator[tuple[bytearray, Positions]]:
+def _rows(receive: Callable[[int], bytes], size: int) -> Iterator[tuple[bytearray, Positions]]:
     """Yield buffers of whole rows, with the position of each row's first value."""
     data = bytearray()
     starts: list[int] = []

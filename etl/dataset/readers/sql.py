@@ -36,7 +36,7 @@ def read_sql(
     max_connections: int | None = None,
     max_rows_per_second: float | None = None,
     schema: SchemaLike | None = None,
-    incremental: str | None = None,
+    incremental: str | bool | None = None,
     last_value: Any = None,
     include_last: bool = False,
     lookback: Lookback | None = None,
@@ -81,7 +81,8 @@ def read_sql(
         Arrow types for some or all columns, in place of those from the catalogue.
     incremental
         A column that grows with each new row, such as an id or a time of change. A write with
-        ``mode="append"`` or ``"merge"`` then takes only the rows that its output lacks.
+        ``mode="append"`` or ``"merge"`` then takes only the rows that its output lacks. With
+        True, those are found without such a column.
     last_value, include_last
         Read no row whose cursor is below this value, nor one at it unless `include_last`.
     lookback
@@ -157,8 +158,9 @@ def read_sql(
         limits=rate_limits(max_rows_per_second),
     )
     source = url.share(source) if isinstance(url, Snapshot) else source
-    options = Options(incremental, last_value, include_last, lookback, as_names(key))
-    return Dataset(source if incremental is None else IncrementalSource(source, options))
+    cursor = None if incremental is False else incremental
+    options = Options(cursor, last_value, include_last, lookback, as_names(key))
+    return Dataset(source if cursor is None else IncrementalSource(source, options))
 
 
 def _positive(name: str, value: Any) -> int | None:

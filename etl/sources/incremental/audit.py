@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from etl.databases.cancel import in_threads
 from etl.databases.model import Page, Select
 from etl.sources.incremental.client_hash import Tokens
-from etl.sources.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined
+from etl.sources.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined, range_of
+from etl.sources.incremental.listing import Listing
 from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
 
@@ -95,26 +95,28 @@ class Audit:
             sums[number] = (sums[number] + int(total)) % 2**64
         return np.array(sums, np.uint64)
 
-    def tokens(self, ranges: Flags) -> list[Tokens]:
-        """Fetch each slice's tokens in some ranges."""
+    def tokens(self, ranges: Flags, listing: Listing | None = None) -> list[Tokens]:
+        """Fetch each slice's tokens in some ranges. A `listing` gets the keys of those rows."""
         source = self.source
         if not ranges.all():
             numbers = ", ".join(map(str, np.flatnonzero(ranges)))
             source = source.narrowed(f"{_range_sql(str(self.hasher.sql))} IN ({numbers})")
-        nothing = replace(source.layout, columns=(), schema=pa.schema([]))
-        source = replace(source, looked_up=self.hasher.added_to(nothing))
+        keys = source.layout.select(
+            list(dict.fromkeys(listing.lineage.source_key)) if listing else []
+        )
+        source = replace(source, looked_up=self.hasher.added_to(keys))
 
         def fetch(condition: Slice) -> Tokens:
             batches = source.read(Page("", 0, condition=condition))
-            return joined(map(self.hasher.take, batches))
+            return joined(map(self.hasher.take, listing.noting(batches) if listing else batches))
 
         return in_threads(fetch, self.slices, source.max_tasks)
 
-    def compare(self, ledger: Ledger, differ: Flags) -> Findings:
-        """Look up in the ledger each row of the ranges that differ."""
+    def compare(self, ledger: Ledger, differ: Flags, fetched: list[Tokens] | None) -> Findings:
+        """Look up in the ledger each row of the ranges that differ, which may be `fetched`."""
         if not differ.any():
             return Findings.none()
-        listed = self.tokens(differ)
+        listed = [each[differ[range_of(each)]] for each in fetched or self.tokens(differ)]
         distinct, counts = np.unique(joined(listed), return_counts=True)
         imported = ledger.count(distinct)
         lacking = counts > imported

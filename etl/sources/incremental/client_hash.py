@@ -16,11 +16,19 @@ from etl.values.arrays import present, to_numpy
 Tokens = npt.NDArray[np.uint64]
 
 
-def hash_rows(arrays: Sequence[pa.Array]) -> Tokens:
-    """Return a token for each row of some columns."""
+def hash_rows(arrays: Sequence[pa.Array], *, revised: bool = True) -> Tokens:
+    """Return a token for each row of some columns.
+
+    Both 1 and NULL leave a hash of zero as it is, so the two would look alike, and a token of zero
+    would show in no sum. The `revised` hash moves on from zero, and changes no other token.
+    """
     tokens = np.zeros(len(arrays[0]), np.uint64)
-    for array in arrays:
-        tokens = _mix(_mix(tokens + present(array)) ^ _hash_values(array))
+    for i, array in enumerate(arrays):
+        valid = present(array)
+        tokens = _mix(_mix(tokens + valid) ^ _hash_values(array))
+        if revised:
+            stuck = (tokens == 0) & (~valid | (i > 0 or len(arrays) == 1))
+            tokens[stuck] = _mix(valid[stuck] + np.uint64(2))
     return tokens
 
 

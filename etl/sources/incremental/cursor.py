@@ -3,7 +3,7 @@
 import contextlib
 import datetime as dt
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -148,3 +148,17 @@ class Cursor:
                 return float(number)
             return int(number) if types.is_integer(kind) and number == int(number) else number
         return dt.time.fromisoformat(text) if types.is_time(kind) else text
+
+
+@dataclass(frozen=True)
+class NoCursor(Cursor):
+    """Stands for a cursor that is NULL in every row, so that all are found by their tokens."""
+
+    column: Column = field(default=Column("", pa.null(), bound=""))
+
+    @property
+    def is_null(self) -> str:
+        return "1 = 1"
+
+    def highest(self, scan: Scan) -> None:
+        return None

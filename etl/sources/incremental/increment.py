@@ -41,7 +41,8 @@ class Split(Page):
 class SqlIncrement(SqlWrapper[Split], Increment[Split]):
     """The rows of one run: those that are late among the `earlier`, and then the `fresh`.
 
-    With `must_save`, the state is saved even if the job reads no row.
+    With `must_save`, the state is saved even if the job reads no row. A run that `sweeps` has
+    every row that it does not read deleted, so it reads those that move past its mark too.
     """
 
     earlier: SqlSource
@@ -54,6 +55,7 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
     survey: Survey
     changes: Changes | None
     must_save: bool
+    sweeps: bool
 
     def __getstate__(self) -> dict[str, Any]:
         # Tasks need neither the earlier states nor the survey, which may be large.
@@ -84,7 +86,9 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
 
     def read(self, split: Split) -> Iterator[pa.RecordBatch]:
         wanted = ledger.from_text(split.late)
-        if not split.late:
+        if self.sweeps:
+            source = self.fresh
+        elif not split.late:
             source = self.fresh.narrowed(self.cursor.up_to(split.mark))
         elif self.hasher.sql and len(wanted) <= _LONGEST_LIST:
             source = self.earlier.narrowed(self.hasher.is_in(wanted))
@@ -140,9 +144,11 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
             for each in found:
                 sums += ledger.from_text(each["sums"])
                 files |= each["files"]
+            mark = splits[0].mark if splits else state.mark
             state = replace(
                 state,
-                mark=splits[0].mark if splits else state.mark,
+                mark=self.fresh.ask(self.cursor.highest) if self.sweeps else mark,
+                unsettled=bool(survey.listing) and int(sums.sum()) != survey.listed_sum,
                 rows=state.rows + rows,
                 checksums=ledger.to_text(sums),
                 ledger=files,
@@ -153,7 +159,8 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
         comparable = len({type(value) for value in values}) == 1
         last_value = max(values) if comparable else next(iter(values), None)
         key_files = tuple(each["keys"] for each in found if each.get("keys"))
-        changes = self.changes and replace(self.changes, key_files=key_files)
+        listed = survey.listing.save(self.ledger.destination) if survey.listing else None
+        changes = self.changes and replace(self.changes, key_files=key_files, listed=listed)
         return Watermark(bookmark, self.ledger.destination.bookmarks, last_value, changes)
 
     def _earlier_files(self) -> dict[str, int]:
@@ -165,7 +172,7 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
         if not self.changes:
             return dict(self.ledger.files)
         # A version that was replaced is forgotten, so that it is new if the row goes back to it.
-        return self.ledger.compacted(audited.differ) | self.ledger.save(audited.known)
+        return self.ledger.pruned(audited.differ, audited.known)
 
 
 @dataclass

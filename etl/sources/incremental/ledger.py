@@ -16,7 +16,8 @@ from etl.values.batches import gathered
 
 RANGE_BITS = 10
 RANGES = 1 << RANGE_BITS
-_TOKENS_PER_FILE = 1 << 20
+_TOKENS_PER_FILE = 1 << 19
+_FEW_TOKENS = 1 << 15
 
 Flags = npt.NDArray[np.bool_]
 
@@ -87,10 +88,32 @@ class Ledger:
             np.add.at(counts, places[distinct[places] == tokens], np.int32(1))
         return counts
 
-    def compacted(self, dropped: Flags) -> dict[str, int]:
-        """Write the ledger anew in few files, without some ranges, and return their entries."""
+    def pruned(self, differ: Flags, known: Tokens) -> dict[str, int]:
+        """Return the entries of a ledger that has only the `known` tokens in some ranges.
+
+        A large file that loses none stays as it is. The others are written anew, in few files.
+        """
+        distinct, wanted = np.unique(known, return_counts=True)
         files: dict[str, int] = {}
-        kept = (tokens[~dropped[range_of(tokens)]] for tokens in self)
-        for tokens in gathered(kept, _TOKENS_PER_FILE, len, joined):
-            files |= self.save(tokens)
+
+        def is_wanted(tokens: Tokens) -> Flags:
+            if not len(distinct):
+                return np.zeros(len(tokens), bool)
+            places = np.searchsorted(distinct, tokens).clip(max=len(distinct) - 1)
+            twins_before = np.arange(len(tokens)) - np.searchsorted(tokens, tokens)
+            found: Flags = (distinct[places] == tokens) & (twins_before < wanted[places])
+            np.subtract.at(wanted, places[found], 1)
+            return found
+
+        def changed() -> Iterator[Tokens]:
+            for (name, total), tokens in zip(self.files.items(), self, strict=True):
+                kept = ~differ[range_of(tokens)]
+                kept[~kept] = is_wanted(tokens[~kept])
+                if kept.all() and len(tokens) >= _FEW_TOKENS:
+                    files[name] = total
+                else:
+                    yield tokens[kept]
+
+        for tokens in gathered(changed(), _TOKENS_PER_FILE, len, joined):
+            files.update(self.save(tokens))
         return files

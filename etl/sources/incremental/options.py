@@ -3,7 +3,7 @@
 import datetime
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from etl.errors import UsageError
 
@@ -15,9 +15,12 @@ AFRESH = 'import afresh with mode="overwrite" and without last_value='
 
 @dataclass(frozen=True)
 class Options:
-    """The cursor column, the bounds on it, and the columns that the user says are unique."""
+    """The cursor column, the bounds on it, and the columns that the user says are unique.
 
-    cursor: str | None
+    `cursor` is True if the user names no column.
+    """
+
+    cursor: str | Literal[True] | None
     last_value: Any = None
     include_last: bool = False
     lookback: Lookback | None = None
@@ -30,8 +33,16 @@ class Options:
                     "last_value, include_last, lookback and key go with incremental=, which "
                     "names the column that grows with each new row."
                 )
+        elif self.cursor is True:
+            if self.include_last or (self.last_value, self.lookback) != (None, None):
+                raise UsageError(
+                    "last_value, include_last and lookback are bounds on a cursor. Name that "
+                    "column in incremental=, in place of True."
+                )
         elif not isinstance(self.cursor, str) or not self.cursor:
-            raise UsageError(f"incremental= takes the name of one column, not {self.cursor!r}.")
+            raise UsageError(
+                f"incremental= takes the name of one column, or True, not {self.cursor!r}."
+            )
         span = self.lookback
         if span is not None and (not isinstance(span, Lookback) or not span >= span * 0):  # type: ignore[operator]
             raise UsageError(

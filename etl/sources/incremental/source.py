@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.databases.model import Page, Paging
+from etl.errors import UsageError
 from etl.incremental import Bookmark, Destination, Incremental, Likeness
 from etl.plan import Plan
 from etl.source import Source, to_record
@@ -48,7 +49,8 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
         return self.table.source.narrowed(*floors).push_down(self.columns, None)
 
     def describe(self) -> str:
-        return f"{self.source.describe()}, incremental by {self.options.cursor}"
+        cursor = self.options.cursor
+        return f"{self.source.describe()}, incremental{'' if cursor is True else f' by {cursor}'}"
 
     def refreshed(self) -> "IncrementalSource":
         return replace(self, source=self.source.refreshed())
@@ -74,6 +76,17 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
     def follow(self, destination: Destination) -> "IncrementalSource":
         if self.options.lookback is not None:
             self.table.cursor.within(self.options.lookback, None)
+        if destination.deletes and self.floor:
+            raise UsageError(
+                "deletes= compares the output with the whole table, and last_value= forbids "
+                "reading part of it. Leave last_value= out: a merge repeats no row without it."
+            )
+        if self.options.cursor is True and destination.mode == "append" and not self.table.key:
+            raise UsageError(
+                f"{self.source.request.label} has no unique key, so nothing tells its new rows "
+                "from changed ones. Name a column that grows with each new row in incremental=, "
+                'or unique columns in key=. Or copy it whole, with mode="overwrite".'
+            )
         state.load(destination, self._identity)
         return replace(self, destination=destination)
 

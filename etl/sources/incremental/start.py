@@ -16,11 +16,12 @@ from etl.sources.incremental.audit import Audit
 from etl.sources.incremental.cursor import Mark
 from etl.sources.incremental.increment import SqlIncrement
 from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
+from etl.sources.incremental.listing import Listing
 from etl.sources.incremental.options import AFRESH, Lookback, Options
 from etl.sources.incremental.state import Identity, State
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.table import Table
-from etl.sources.incremental.tokens import RowHasher
+from etl.sources.incremental.tokens import CLIENT, UNREVISED, RowHasher
 from etl.sources.sql.source import SqlSource
 
 
@@ -37,14 +38,18 @@ class Start:
 
     def increment(self) -> SqlIncrement:
         """Find the rows that the run has to read."""
-        lineage, lookback = self.destination.lineage, self.options.lookback
-        states = self._states
-        changes = _changes(self.table, lineage) if lineage else None
+        lineage, lookback, states = self.destination.lineage, self._lookback, self._states
+        changes, deletes = (
+            _changes(self.table, lineage) if lineage else None,
+            self.destination.deletes,
+        )
         if not states:
             return self._from_beginning(None, changes)
         saved = states[0]
-        if changes and (changes.lineage.afresh or not all(map(self._sees_all_changes, states))):
-            return self._from_beginning(saved, replace(changes, updated=True))
+        if changes and not self._can_merge_from(states, changes.lineage):
+            return self._from_beginning(None if deletes else saved, replace(changes, updated=True))
+        if self.identity.restarts(saved) and self.table.change_since(saved):
+            return self._from_beginning(None, changes)
         other_filter = saved.combined and saved.selection != self.identity.selection
         if combining := len(states) > 1 or other_filter:
             saved = self._combined(states)
@@ -58,12 +63,13 @@ class Start:
 
         rows, imported = self._window(saved, lookback), Ledger(self.destination, saved.ledger)
         bounded = self.identity.floor is not None or lookback is not None
-        found = survey.later(self.table, rows, saved, imported, bounded)
+        listing = _listing(self.table, changes) if changes and deletes else None
+        found = survey.later(self.table, rows, saved, imported, bounded, listing)
         if changes:
             # The sums know nothing of the rows beyond a lookback, or of combined ones.
             updated = found.has_lost_rows or lookback is not None or combining
-            changes = replace(changes, updated=updated)
-            if updated and changes.old_versions == "untraced":
+            changes = replace(changes, updated=updated or (deletes and saved.unsettled))
+            if changes.updated and (not listing if deletes else changes.old_versions == "untraced"):
                 return self._from_beginning(saved, changes)
             # A row above the mark beats its old version anyway, unless another filter took that.
             if found.findings.late or saved.combined or not changes.lineage.alone:
@@ -73,7 +79,26 @@ class Start:
 
     @cached_property
     def _states(self) -> list[State]:
-        return state.load(self.destination, self.identity)
+        """A merge can take a row twice, so it moves on to the revised tokens at once."""
+        states, merges = state.load(self.destination, self.identity), self.destination.lineage
+        return [
+            replace(s, method=CLIENT) if merges and s.method == UNREVISED else s for s in states
+        ]
+
+    @property
+    def _lookback(self) -> Lookback | None:
+        """Deletes are looked for in the whole table, so a lookback would spare it nothing."""
+        return None if self.destination.deletes else self.options.lookback
+
+    def _can_merge_from(self, states: list[State], lineage: Lineage) -> bool:
+        """Whether the states show every row that a merge has to read."""
+        if lineage.afresh or not all(map(self._sees_all_changes, states)):
+            return False
+        if not self.destination.deletes:
+            return True
+        # Another filter or other steps may leave out a row that has not changed.
+        made_by = [(each.selection, each.steps_digest, each.start) for each in states]
+        return made_by == [(self.identity.selection, lineage.steps_digest, None)]
 
     def _hasher(self, whole: bool) -> RowHasher:
         """Keep the method of the earlier runs, or their sample would match no row."""
@@ -123,7 +148,7 @@ class Start:
         blank = State(identity.origin, hasher.method, hasher.column_kinds, whole, floor, binds)
         blank = replace(blank, checksums=ledger.no_checksums())
         rows = self._window(blank, None)
-        found = survey.first(self.table, rows, blank, hasher, bool(changes))
+        found = survey.first(self.table, rows, blank, hasher, self.destination)
         if changes and self.destination.has_rows:
             changes = _with_uniqueness(changes, rows)
         return self._increment(found, changes)
@@ -136,6 +161,7 @@ class Start:
             selection=identity.selection,
             last_value=identity.last_value,
             sample=sample.updated(before.sample, self._sample),
+            steps_digest=changes.lineage.steps_digest if changes else None,
         )
         return SqlIncrement(
             earlier=found.rows.narrowed(cursor.up_to(before.mark)),
@@ -147,7 +173,8 @@ class Start:
             options=to_record(self.options),
             survey=replace(found, state=renewed),
             changes=changes,
-            must_save=found.is_first or identity.lacks_database_name(before),
+            must_save=bool(found.is_first or found.listing) or identity.lacks_database_name(before),
+            sweeps=found.is_first and self.destination.deletes,
         )
 
     def _window(self, saved: State, lookback: Lookback | None) -> SqlSource:
@@ -159,8 +186,9 @@ class Start:
         return self.source.narrowed(*window)
 
     def _sees_all_changes(self, saved: State) -> bool:
-        """Whether a state's tokens cover every column that is read."""
-        return saved.whole and set(self._hashed_columns) <= saved.column_kinds.keys()
+        """Whether a state's tokens cover every column that is read, as the table now has it."""
+        covers = saved.whole and set(self._hashed_columns) <= saved.column_kinds.keys()
+        return covers and not self.table.change_since(saved)
 
     @property
     def _hashed_columns(self) -> list[str]:
@@ -171,7 +199,7 @@ class Start:
         """The table's first rows, where a restart of its numbering could go unnoticed."""
         table, relation = self.table, self.source.layout.relation
         # Without a lookback, a merge sees the new rows as changed ones.
-        merge_sees_it = self.destination.lineage and self.options.lookback is None
+        merge_sees_it = self.destination.lineage and self._lookback is None
         counters = [name for name in table.key if is_exact_number(relation.column(name).type)]
         if merge_sees_it or not counters or not is_exact_number(table.cursor.column.type):
             return {}
@@ -216,6 +244,13 @@ def _changes(table: Table, lineage: Lineage) -> Changes:
         found = Changes(lineage, cursor, current and not lineage.rekeys, "untraced")
     copies = [name for name, origin in lineage.copies.items() if origin == cursor]
     return replace(found, cursor=copies[-1] if copies else cursor)
+
+
+def _listing(table: Table, changes: Changes) -> Listing | None:
+    """Return a listing if the table's keys tell which of the output's rows are gone."""
+    lineage = changes.lineage
+    is_traced = lineage.traceable and changes.old_versions != "untraced"
+    return Listing(lineage) if is_traced and table.is_key(lineage.source_key) else None
 
 
 def _with_uniqueness(changes: Changes, source: SqlSource) -> Changes:

@@ -44,6 +44,11 @@ class State:
         Whether the ledger also has rows that other filters took. Those may be above `mark`.
     sample
         A few rows, which show whether the table was emptied and filled again.
+    steps_digest
+        The `Lineage.steps_digest` of the latest run.
+    unsettled
+        Whether rows changed while the latest run listed the keys. The output may then hold a row
+        whose token is not in the ledger, and whose deletion no checksum would show.
     """
 
     origin: dict[str, str]
@@ -60,6 +65,8 @@ class State:
     selection: str | None = None
     combined: bool = False
     sample: Sample = field(default_factory=dict, repr=False)
+    steps_digest: str | None = None
+    unsettled: bool = False
 
     def bookmark(self) -> Bookmark:
         record = {_STORED_AS.get(name, name): v for name, v in dataclasses.asdict(self).items()}
@@ -148,20 +155,22 @@ def load(destination: Destination, identity: Identity) -> list[State]:
     states = [identity.with_database_name(each, destination.last_sources) for each in states]
     if not states:
         if destination.has_rows and not (identity.floor or destination.lineage):
+            cursor = origin["cursor"]
+            highest = f'its highest "{cursor}"' if cursor else "the highest value of a cursor"
             raise EtlError(
                 f"{url} has rows, but no record of where an incremental import of "
                 f"{origin['table']} left off, so an append could repeat them. Pass last_value= "
-                f'with its highest "{origin["cursor"]}" there, or {AFRESH}.'
+                f"with {highest} there, or {AFRESH}."
             )
         return []
     nearest = min(states, key=lambda state: len(identity.differences(state)))
     for aspect in identity.differences(nearest):
-        if identity.restarts(nearest):
+        if identity.restarts(nearest) or (destination.deletes and aspect == "cursor"):
             return []
         raise EtlError(
-            f"{url} was imported with the {aspect} {nearest.origin[aspect]}, and this job's is "
-            f"{origin[aspect]}. Write to another path, pass a new last_value= to go on from there, "
-            f"or {AFRESH}."
+            f"{url} was imported with the {aspect} {nearest.origin[aspect] or '(none)'}, and this "
+            f"job's is {origin[aspect] or '(none)'}. Write to another path, pass a new last_value= "
+            f"to go on from there, or {AFRESH}."
         )
     return states
 

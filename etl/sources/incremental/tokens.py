@@ -16,7 +16,8 @@ from etl.sources.sql.layout import Layout
 from etl.values.arrays import to_numpy
 
 _COLUMN = "etl row token"
-_CLIENT = "client"
+CLIENT = "client 2"
+UNREVISED = "client"
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,20 @@ class RowHasher:
     fields: pa.Schema
     columns: tuple[Column, ...]
     server: ServerHash | None = None
+    revised: bool = True
 
     @classmethod
     def of(cls, sql: Syntax, layout: Layout, method: str | None = None) -> "RowHasher":
         """Hash all the columns of a layout. A ledger that the client began keeps that `method`."""
         # The server hashes its own values, whatever type they are to be read as.
         columns = tuple(layout.relation.column(column.name) for column in layout.columns)
-        if method != _CLIENT and (server := sql.row_hash(columns)):
+        if method not in (CLIENT, UNREVISED) and (server := sql.row_hash(columns)):
             return cls(pa.schema((each.name, each.type) for each in columns), columns, server)
-        return cls(layout.schema, layout.columns)
+        return cls(layout.schema, layout.columns, revised=method != UNREVISED)
 
     @property
     def method(self) -> str:
-        return self.server.method if self.server else _CLIENT
+        return self.server.method if self.server else CLIENT if self.revised else UNREVISED
 
     @property
     def sql(self) -> str | None:
@@ -65,7 +67,7 @@ class RowHasher:
     def take(self, batch: pa.RecordBatch) -> Tokens:
         """Return the token of each row."""
         if not self.server:
-            return hash_rows([batch[name] for name in self.fields.names])
+            return hash_rows([batch[name] for name in self.fields.names], revised=self.revised)
         column = batch[_COLUMN]
         if column.null_count:
             raise EtlError(f"A row is too large for the server to hash. {self.server.too_large}")

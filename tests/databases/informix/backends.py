@@ -84,7 +84,7 @@ STAND_IN = Backend(
     lacks={
         "LIMIT": etl.EtlError,
         "order in a subquery": AssertionError,
-        **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID", "TEXT"], dbapi.Error),
+        **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID", "TEXT", "ALTER TABLE"], dbapi.Error),
     },
     database=InformixDatabase,
 )

@@ -32,6 +32,14 @@ def test_an_update_that_leaves_the_cursor_or_lowers_it_arrives_too(job):
         assert job.output == job.source
 
 
+def test_an_update_from_one_to_null_in_the_first_row_arrives(sqlite, tmp_path):
+    job = job_on(sqlite, tmp_path, rows=[(1, 1, "same")])
+    job.merge()
+    job.update("stamp = NULL", "id = 1")
+    job.merge()
+    assert job.output == job.source
+
+
 def test_a_merge_with_nothing_new_changes_nothing(job):
     job.merge()
     before = files_in(job.out)

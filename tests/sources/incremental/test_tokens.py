@@ -1,6 +1,7 @@
 """Outputs store tokens, so these values hold in every release and with any version of pandas."""
 
 import datetime as dt
+import itertools
 import math
 import subprocess
 import sys
@@ -42,12 +43,21 @@ TOKENS = {
     "date": [13493321977369046583, 0],
     "timestamp": [8907925138295228340],
 }
+REVISED_NULL, REVISED_ONE = 15839785061582574730, 2185194620014831856
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_the_tokens_of_each_type_keep_their_values(kind):
-    assert hash_rows([COLUMNS[kind]]).tolist() == TOKENS[kind]
-    assert hash_rows([COLUMNS[kind][1:]]).tolist() == TOKENS[kind][1:]
+    assert hash_rows([COLUMNS[kind]], revised=False).tolist() == TOKENS[kind]
+    assert hash_rows([COLUMNS[kind][1:]], revised=False).tolist() == TOKENS[kind][1:]
+    for revised, first in zip(hash_rows([COLUMNS[kind]]).tolist(), TOKENS[kind], strict=True):
+        assert revised == first if first else revised in (REVISED_NULL, REVISED_ONE)
+
+
+def test_rows_of_ones_and_nulls_have_tokens_of_their_own():
+    rows = list(itertools.product([None, 0, 1, 2], repeat=4))
+    tokens = hash_rows([pa.array(column, pa.int64()) for column in zip(*rows, strict=True)])
+    assert len({0, *tokens.tolist()}) == len(rows) + 1
 
 
 def test_the_tokens_of_several_columns_keep_their_values():
