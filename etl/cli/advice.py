@@ -29,6 +29,7 @@ _FLAGS = {
     "header=False": ["--no-header"],
     "dayfirst=False": ["--monthfirst"],
     "dayfirst=": ["--dayfirst or --monthfirst"],
+    "loaded=[]": ["--loaded ''"],
     "quote=None": ["--quote ''"],
     "single_file=False": ["--folder"],
     "null=": ["--null, once for each text"],

@@ -36,6 +36,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "null": list,
     "storage_options": dict,
     "key": comma_list,
+    "loaded": lambda globs: list(filter(None, globs)),
 }
 
 
@@ -107,7 +108,20 @@ _CURSOR = [
     switch("--include-last", help="Do read the rows that have --last-value itself."),
     *(each for each in table_flags if each.name in ("unique_key", "lookback")),
 ]
-incremental_options = [_INCREMENTAL, *_CURSOR]
+_NEW_FILES = [
+    choice(
+        "--on-change",
+        ["error", "skip", "reload"],
+        "For a file that changed after its load (error).",
+    ),
+    option(
+        "--loaded",
+        of="GLOB",
+        multiple=True,
+        help="Files that OUT has from other jobs; '' for none.",
+    ),
+]
+incremental_options = [_INCREMENTAL, *_CURSOR, *_NEW_FILES]
 text_options = [*_SPLITTING, *_DECODING, storage_option]
 input_options = [
     click.Argument(["inputs"], nargs=-1, metavar="IN..."),
@@ -123,12 +137,12 @@ input_options = [
 # The options that an input may take, besides --columns. Each format names its groups.
 _GROUPS = {"decoding": _DECODING, "typed": [type_option], "delimited": _DELIMITED}
 _LISTING = {each.name for each in (*_SPLITTING, storage_option)}
-_ANY_FILES = _LISTING | {_WITH_PATH.name, _INCREMENTAL.name}
+_ANY_FILES = _LISTING | {each.name for each in (_WITH_PATH, _INCREMENTAL, *_NEW_FILES)}
 _TAKES = {
     name: _ANY_FILES | {each.name for group in entry.reads for each in _GROUPS[group]}
     for name, entry in FORMATS.items()
 }
-_TAKES["SQL"] = {each.name for each in (*_SQL, *incremental_options, type_option)}
+_TAKES["SQL"] = {each.name for each in (*_SQL, _INCREMENTAL, *_CURSOR, type_option)}
 
 
 def endings(path: str) -> tuple[str, str]:

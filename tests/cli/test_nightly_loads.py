@@ -68,3 +68,60 @@ def test_a_long_history_says_how_to_see_the_rest(run, convert):
 def test_flags_that_do_not_go_together_are_named(convert, line, words):
     assert words in convert(f"SHOP --table orders out {line}", code=2).stderr
     assert not Path("out").exists()
+
+
+def follow(convert, line, advice):
+    """Fail, find `advice` in the error's last line, and run again with it."""
+    assert advice in convert(line, code=range(1, 3)).stderr.splitlines()[-1]
+    return convert(f"{line} {advice}")
+
+
+def test_a_schema_evolves_when_the_advice_is_followed(run, convert):
+    Path("1.csv").write_text("id,n\n1,1\n")
+    Path("2.csv").write_text("id,n,note\n2,5000000000,new\n")
+    convert("1.csv out --type n=int32")
+    follow(convert, "2.csv out --mode append", "--schema-change evolve")
+    assert column("note") == [None, "new"]
+    last = etl.history("out")[0]
+    assert (last.columns_added, last.columns_widened) == ({"note": "string"}, {"n": "int64"})
+    assert (last.parts_removed, last.total_rows) == (1, 2)
+    assert "added note, widened n to int64" in run("history", "out").stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "content", "flags"),
+    [("csv", "n,m\n1,2\n", ""), ("jsonl", '{"n": 1}\n', ""), ("txt", "1\n", "--columns line")],
+)
+def test_only_new_files_are_loaded(convert, ending, content, flags):
+    Path("in").mkdir()
+    for day in "12":
+        Path(f"in/{day}.{ending}").write_text(content)
+        convert(f"in out --incremental --mode append --with-path {flags}")
+    assert [Path(path).stem for path in column("path")] == ["1", "2"]
+
+
+def test_the_cap_on_rows_reaches_the_reader(convert, monkeypatch):
+    seen, read_sql = [], etl.read_sql
+    monkeypatch.setattr(etl, "read_sql", lambda *a, **k: seen.append(k) or read_sql(*a, **k))
+    convert("SHOP --table orders out --max-rows-per-second 1000")
+    assert (seen[0]["max_rows_per_second"], len(column("id"))) == (1000, 8)
+
+
+@pytest.mark.parametrize(("advice", "expected"), [("skip", [1]), ("reload", [1, 22])])
+def test_a_changed_file_is_settled_as_advised(convert, advice, expected):
+    load = "in.jsonl out --incremental --mode append"
+    Path("in.jsonl").write_text('{"n": 1}\n')
+    convert(load)
+    Path("in.jsonl").write_text('{"n": 22}\n')
+    follow(convert, load, f"--on-change {advice}")
+    assert column("n") == expected
+
+
+def test_a_load_starts_on_an_output_that_has_rows(convert):
+    for n in "12":
+        Path(f"{n}.jsonl").write_text(f'{{"n": {n}}}\n')
+    convert("1.jsonl some")
+    convert("1.jsonl none")
+    follow(convert, "2.jsonl none --incremental --mode append", "--loaded ''")
+    convert("*.jsonl some --incremental --mode append --loaded 1.*")
+    assert column("n", "some") == column("n", "none") == [1, 2]

@@ -53,9 +53,10 @@ def test_a_merge_logs_its_changes(tmp_path, events, caplog):
 
 
 @pytest.mark.parametrize("place", ["threads", "client"])
-def test_a_retry_is_logged_on_the_client_with_its_reason(request, tmp_path, events, place):
+def test_a_retry_is_logged_on_the_client_with_its_reason(request, tmp_path, events, caplog, place):
     if place == "client":
         request.getfixturevalue(place)
+        caplog.set_level(logging.INFO, "etl")  # A new LocalCluster silences pytest's handler.
 
     def busy_once(table):
         if not (tmp_path / "tried").exists():
