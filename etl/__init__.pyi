@@ -3,6 +3,7 @@
 from .counters import counter as counter
 from .dataset import Dataset as Dataset
 from .dataset import GroupBy as GroupBy
+from .dataset.compact import compact as compact
 from .dataset.history import history as history
 from .dataset.readers.csv import read_csv as read_csv
 from .dataset.readers.files import read_jsonl as read_jsonl

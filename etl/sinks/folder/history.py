@@ -12,6 +12,7 @@ from etl.counters import MAP_INPUT_RECORDS, REJECTED_RECORDS, changes_of
 from etl.errors import EtlError
 from etl.result import Result
 from etl.runs import PastRun
+from etl.sinks.folder.compaction import compacted_by
 from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.target import Target
 from etl.storage import manifest
@@ -28,7 +29,7 @@ def with_run(record: Manifest, target: Target, staged: Staged, result: Result) -
     earlier = base.record if base else _replaced(target)
     run = replace(
         _last_job(record, result.rows, result.bytes, len(result.files)),
-        mode=target.mode,
+        mode="compact" if compacted_by(staged.job) else target.mode,
         parts_removed=len(staged.removed if base or not earlier else earlier.files),
         last_value=_mark(result.last_value),
     )

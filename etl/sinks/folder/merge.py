@@ -73,7 +73,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
         is_sound = not base.has_rows or _has_unique_keys(staged, rule.merge)
         return replace(staged, pieces=[], merge=rule.merge if is_sound else None)
 
-    parts = parts_of(job, target, base, schema)
+    parts = parts_of(functools.partial(job.map, "inspect"), target, base, schema)
     files: list[Sequence[Part | Stream]] = [parts, listed, read, new]
     pairs = ((kind, file) for kind, each in zip(Kind, files, strict=True) for file in each)
     inputs = [Input(number, *pair) for number, pair in enumerate(pairs)]

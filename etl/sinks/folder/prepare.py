@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS
 from etl.sinks.folder import assemble, merge
+from etl.sinks.folder.compaction import compacted_by
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.fitting import Fitting
 from etl.sinks.folder.merge_inputs import stage_new_rows
@@ -83,9 +84,13 @@ class Preparation:
             pieces = []  # No row was read, though a groupby without keys makes a row of nothing.
         replaced = set() if self.target.mode == "append" else {piece.folder for piece in pieces}
         removed = frozenset(path for path in base.paths if posixpath.dirname(path) in replaced)
-        if base.differs_from(staged.schema):
+        if small := compacted_by(self.job):
+            removed = small.replaced_in(base)
+            staged = replace(staged, merge=base.record.merge if base.record else None)
+        elif base.differs_from(staged.schema):
             rewriter = Rewriter(self.writer, staged.schema)
-            parts = parts_of(self.job, self.target, base, staged.schema)
+            inspect = functools.partial(self.job.map, "inspect")
+            parts = parts_of(inspect, self.target, base, staged.schema)
             earlier = rewriter.run(self.job, [[p] for p in parts if p.entry.path not in removed])
             pieces, removed = rewriter.at_least_one(earlier + pieces), base.paths
         elif pieces and base.schema is None and base.record and not base.has_rows:

@@ -49,7 +49,7 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
         target.partition_by,
         kept + files,
         about,
-        advanced(before, staged.watermarks, staged.merge),
+        advanced(before, staged.watermarks, target.merge),
         staged.merge,
     )
     status = check_mode(target)

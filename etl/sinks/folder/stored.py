@@ -1,6 +1,5 @@
 """Read an output's own parts back, each whole and always in the same order."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,11 +11,10 @@ from etl.formats.options import FileArguments
 from etl.formats.splits import FileSplit
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.target import Target
-from etl.source import Guess
+from etl.source import Guess, ParallelMap
 from etl.sources.files.source import FileSource
 from etl.storage.manifest import FileEntry
 from etl.values.schema import conform
-from etl.write_job import WriteJob
 
 _UNSPLIT = 1 << 60  # bytes
 
@@ -79,7 +77,9 @@ class Part:
         return pa.Table.from_arrays(columns, schema=schema)
 
 
-def parts_of(job: WriteJob, target: Target, base: Base | None, schema: pa.Schema) -> list[Part]:
+def parts_of(
+    parallel_map: ParallelMap, target: Target, base: Base | None, schema: pa.Schema
+) -> list[Part]:
     """List the parts that have rows, oldest first. `schema` stands in for an unknown one."""
     if not (base and base.has_rows):
         return []
@@ -93,7 +93,7 @@ def parts_of(job: WriteJob, target: Target, base: Base | None, schema: pa.Schema
         how.make_reader, target.spelling, arguments, schema=how.schema
     ).session() as files:
         if files.guess & ~Guess.RECORDS:
-            files = files.settle(functools.partial(job.map, "inspect"))
+            files = files.settle(parallel_map)
         depth = len(target.partition_by) + 1
         splits = {"/".join(split.key.split("/")[-depth:]): split for split in files.plan()}
     parts = []

@@ -1,0 +1,57 @@
+"""Join the small parts of an output."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from etl.dataset import Dataset
+from etl.engine.run.connect import current_executor
+from etl.engine.run.runner import Runner
+from etl.formats.options import Size, parse_size
+from etl.formats.recorded import format_of
+from etl.result import Result
+from etl.sinks.folder.compaction import SmallParts
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.sink import FolderSink
+from etl.sinks.folder.stored import parts_of, require_readable
+from etl.sinks.folder.target import Target, WriteArguments
+from etl.storage import manifest, resolve
+
+
+def compact(
+    path: str | os.PathLike[str],
+    *,
+    part_size: Size = "128MiB",
+    storage_options: Mapping[str, Any] | None = None,
+) -> Result:
+    """Join the small parts of an output folder, all or nothing. Incremental loads go on as before.
+
+    Parameters
+    ----------
+    part_size
+        About how large a joined part may be. Parts of over half that size stay as they are.
+
+    Returns
+    -------
+    Result
+        The rows, bytes and files of the joined parts.
+
+    Examples
+    --------
+    >>> for night in range(3):
+    ...     _ = etl.read_csv("sales.csv").write_parquet("sales", mode="append")
+    >>> etl.compact("sales").rows, len(etl.verify("sales").files)
+    (9, 1)
+    """
+    size = parse_size(part_size, "part_size")
+    record = manifest.require(*resolve(path, storage_options), "it cannot be compacted")
+    arguments = WriteArguments(
+        mode="append", partition_by=record.partition_by, storage_options=storage_options
+    )
+    target = Target.of(path, format_of(record.format), arguments)
+    require_readable(target.format, "Compaction")
+    base = Base(target.url, record.schema, record.files, 0, record)
+    inspect = functools.partial(Runner(current_executor()).map, "inspect")
+    parts = parts_of(inspect, target, base, record.schema)
+    return Dataset(SmallParts.of(record.schema, parts, size)).write(FolderSink(target))
