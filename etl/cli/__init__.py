@@ -7,7 +7,7 @@ import click
 from etl.cli.common import REPORTING
 from etl.cli.demo import demo
 from etl.cli.failure import reported
-from etl.cli.files import convert, plan, verify, wordcount
+from etl.cli.files import compact, convert, plan, verify, wordcount
 from etl.cli.history import history
 from etl.cli.imports import import_all_tables, import_table
 from etl.cli.reporting import log_options, reporting_of
@@ -42,7 +42,17 @@ class _Commands(click.Group):
 @click.group(
     "etl",
     cls=_Commands,
-    commands=[demo, import_table, import_all_tables, wordcount, convert, plan, verify, history],
+    commands=[
+        demo,
+        import_table,
+        import_all_tables,
+        wordcount,
+        convert,
+        plan,
+        verify,
+        history,
+        compact,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="dask-etl")

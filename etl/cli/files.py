@@ -1,4 +1,4 @@
-"""`etl wordcount`, `convert`, `plan` and `verify`."""
+"""`etl wordcount`, `convert`, `plan`, `verify` and `compact`."""
 
 from typing import Any
 
@@ -27,6 +27,7 @@ from etl.cli.inputs import (
     input_options,
     read,
     reader_arguments,
+    storage_option,
     text_options,
 )
 from etl.errors import UsageError
@@ -177,6 +178,25 @@ def verify(path: str, scheduler: str | None, as_json: bool) -> None:
     else:
         found = f"rows: {result.rows:,}, files: {len(result.files):,}, bytes: {result.bytes:,}"
         click.echo(f"{result.path} matches its manifest ({found}).")
+
+
+_PART_SIZE = option("--part-size", of="SIZE", help="About how large a joined part may be (128MiB).")
+
+
+@click.command(
+    cls=AdvisingCommand, params=[_PART_SIZE, storage_option, scheduler_option, json_option]
+)
+@click.argument("path")
+def compact(path: str, scheduler: str | None, as_json: bool, **settings: Any) -> None:
+    """Join an output's small parts. Incremental loads go on as before.
+
+    \b
+    Example:
+      etl compact hdfs://nn:8020/raw/events --part-size 256MiB
+    """
+    with etl.connect(scheduler):
+        result = etl.compact(path, **reader_arguments(settings))
+    report(result, as_json)
 
 
 def _take_write_arguments(settings: dict[str, Any]) -> dict[str, Any]:

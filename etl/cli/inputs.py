@@ -66,7 +66,7 @@ storage_option = option(
     of="KEY=VALUE",
     multiple=True,
     type=_setting,
-    help="A setting of the storage that is read.",
+    help="A setting of the input's storage.",
 )
 _DELIMITED = [
     one_character("--delimiter", "CSV input: between fields."),

@@ -1,9 +1,11 @@
 """`etl convert` keeps an output in step night after night, and `etl history` tells how."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pytest
 
 import etl
@@ -125,3 +127,32 @@ def test_a_load_starts_on_an_output_that_has_rows(convert):
     follow(convert, "2.jsonl none --incremental --mode append", "--loaded ''")
     convert("*.jsonl some --incremental --mode append --loaded 1.*")
     assert column("n", "some") == column("n", "none") == [1, 2]
+
+
+@pytest.mark.parametrize("cursor", ["", "--check-column id"])
+@pytest.mark.parametrize(("deletes", "change_name"), [("remove", "removed"), ("flag", "flagged")])
+def test_a_mirror_loses_most_of_its_rows_only_as_advised(convert, cursor, deletes, change_name):
+    load = f"SHOP --table orders out --incremental {cursor} --mode merge --key id"
+    convert(load := f"{load} --deletes {deletes}")
+    change("DELETE FROM orders WHERE id > 2")
+    last_line = convert(load, code=range(1, 3)).stderr.splitlines()[-1]
+    advice = re.search(r"--max-deletes [\d.]*\d", last_line)[0]
+    assert f"6 {change_name}" in convert(f"{load} {advice}").stdout
+    assert etl.history("out")[0].changes[change_name] == 6
+    rows = etl.read_parquet("out")
+    assert (rows.filter(~pc.field("_deleted")) if deletes == "flag" else rows).count() == 2
+
+
+def test_small_appends_are_compacted_and_the_load_goes_on(run, convert):
+    load = "SHOP --table orders out --incremental --check-column id --mode append"
+    for n in (9, 10, 11):
+        convert(load)
+        change(f"INSERT INTO orders (id) VALUES ({n})")
+    assert json.loads(run("compact", "out", "--part-size", "1KiB", "--json").stdout)["files"] == []
+    assert json.loads(run("compact", "out", "--json").stdout)["rows"] == 10
+    convert(load)
+    assert sorted(column("id")) == list(range(1, 12))
+    last = etl.history("out")[1]
+    assert (last.mode, last.parts_written, last.parts_removed) == ("compact", 1, 3)
+    assert "From orders in" in run("history", "out").stdout
+    assert "is --part-size" in run("compact", "out", "--part-size", "big", code=2).stderr
