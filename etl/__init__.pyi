@@ -27,5 +27,8 @@ from .sink import Sink as Sink
 from .sink import StatefulSink as StatefulSink
 from .source import Source as Source
 from .sources.sql.snapshot import snapshot as snapshot
+from .sync.file import sync as sync
+from .sync.report import SyncError as SyncError
+from .sync.report import SyncResult as SyncResult
 
 __version__: str

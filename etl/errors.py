@@ -64,6 +64,10 @@ class WrongGuessError(EtlError):
     """The input may not be as its sample suggested. The job looks at all of it, and runs again."""
 
 
+class CannotResumeError(EtlError):
+    """What an earlier run staged is of no use to this one, which could start afresh."""
+
+
 def add_details(error: BaseException, **details: Any) -> None:
     """Have any exception carry JSON values, which --json prints beside its message."""
     vars(error)["_etl_details"] = details_of(error) | details
@@ -74,8 +78,8 @@ def details_of(error: BaseException) -> dict[str, Any]:
     return dict(vars(error).get("_etl_details", {}))
 
 
-def cannot_resume(what_has: str) -> EtlError:
-    return EtlError(
+def cannot_resume(what_has: str) -> CannotResumeError:
+    return CannotResumeError(
         f"Cannot resume: {what_has} changed since the earlier run. "
         "Run without resume=True to start again."
     )

@@ -12,6 +12,7 @@ from etl.cli.history import history
 from etl.cli.imports import import_all_tables, import_table
 from etl.cli.reporting import log_options, reporting_of
 from etl.cli.sqoop_syntax import expand_options_files
+from etl.cli.sync import sync
 
 
 class _Commands(click.Group):
@@ -52,6 +53,7 @@ class _Commands(click.Group):
         verify,
         history,
         compact,
+        sync,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

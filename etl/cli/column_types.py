@@ -15,19 +15,12 @@ _USAGE = (
 
 
 def _column_type(text: str) -> "tuple[str, pa.DataType]":
-    import pyarrow as pa
+    from etl.values.notation import parse_type
 
     if not (match := re.fullmatch(r"(?s)(.+?)=\s*(\w+(\[[^\[]*\]|\([^(]*\))?)", text)):
         raise ValueError(_USAGE)
-    column, name = match[1], match[2].replace(" ", "")
     try:
-        if decimal := re.fullmatch(r"(?i)decimal(128|256)?\((\d{1,2}),(-?\d{1,2})\)", name):
-            precision, scale = int(decimal[2]), int(decimal[3])
-            wide = decimal[1] == "256" or precision > 38
-            return column, (pa.decimal256 if wide else pa.decimal128)(precision, scale)
-        if zoned := re.fullmatch(r"timestamp\[(\w+),tz=(.+)\]", name):
-            return column, pa.timestamp(zoned[1], zoned[2])
-        return column, pa.type_for_alias(name)
+        return match[1], parse_type(match[2])
     except ValueError:
         raise ValueError(_USAGE) from None
 

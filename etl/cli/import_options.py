@@ -151,11 +151,11 @@ def mode(flags: Flags) -> "Mode":
     return "append" if flags["append"] or flags["incremental"] == "append" else "error"
 
 
-def compression(flags: Flags) -> dict[str, Any]:
-    """Return the writer's `compression` argument, unless its default holds."""
+def compression(flags: Flags) -> str | None:
+    """Return the writer's `compression` argument."""
     parquet = flags["as_parquetfile"]
     if (codec := flags["compression_codec"]) is None:
-        return {"compression": "gzip"} if flags["compress"] and not parquet else {}
+        return "snappy" if parquet else "gzip" if flags["compress"] else None
     name = codec.rpartition(".")[2].lower().removesuffix("codec")
     name = _CODECS.get(name, name)
     known = ("gzip", "zstd", *(("snappy", "lz4") if parquet else ("bz2",)))
@@ -165,7 +165,7 @@ def compression(flags: Flags) -> dict[str, Any]:
             f"--compression-codec {codec} is not supported for {'Parquet' if parquet else 'text'}. "
             f"Choose from: {', '.join(known)}{other}."
         )
-    return {"compression": name}
+    return name
 
 
 def text_style(flags: Flags) -> "etl.SqoopText | None":

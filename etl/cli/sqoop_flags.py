@@ -80,7 +80,7 @@ _REPEATED = ("-D", "--type")
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
 _AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
-    --max-rows-per-second
+    --max-rows-per-second --keep-going --resume
     --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 
@@ -142,10 +142,9 @@ def _storage_options(
 
 
 def _span(text: str) -> int | timedelta:
-    if not (match := re.fullmatch(r"(\d{1,18})|(\d{1,8})([smhd])", text)):
-        raise ValueError("Give a number, or a time such as 90s, 30m, 12h or 7d.")
-    unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}.get(match[3])
-    return timedelta(**{unit: int(match[2])}) if unit else int(match[1])
+    from etl.values.notation import parse_span
+
+    return parse_span(text)
 
 
 connection_flags = [

@@ -1,6 +1,7 @@
 """Where a database is, held so that its password cannot be printed."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import NoReturn, Self
 from urllib.parse import quote, quote_plus, unquote
@@ -118,12 +119,17 @@ class Address:
 
     def scrub(self, text: str) -> str:
         """Blank out every secret in a message that a driver wrote."""
-        forms = {form for secret in self._secrets() if secret for form in _spellings(secret)}
-        for form in sorted(forms, key=len, reverse=True):
-            # A short password may also be part of a longer word, which gives nothing away.
-            word = rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
-            text = re.sub(word, "***", text) if len(form) < 8 else text.replace(form, "***")
-        return text
+        return blanked(text, self._secrets())
+
+
+def blanked(text: str, secrets: Iterable[str]) -> str:
+    """Blank out secrets, in any of the ways that a driver may spell them."""
+    forms = {form for secret in secrets if secret for form in _spellings(secret)}
+    for form in sorted(forms, key=len, reverse=True):
+        # A short password may also be part of a longer word, which gives nothing away.
+        word = rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+        text = re.sub(word, "***", text) if len(form) < 8 else text.replace(form, "***")
+    return text
 
 
 def raise_alone(error: Exception) -> NoReturn:

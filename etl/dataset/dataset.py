@@ -183,6 +183,11 @@ class Dataset(Transforms, Writes, Shown):
         return collect.to_dask(self._afresh())
 
 
+def query_of(dataset: Dataset) -> Query:
+    """Return the query for a new job of a dataset, for the package's own use."""
+    return dataset._afresh()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupBy:
     """A dataset's groups, waiting for `agg` or `map_groups`.

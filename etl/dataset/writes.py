@@ -18,6 +18,7 @@ from etl.sinks.folder.sink import FolderSink
 from etl.sinks.folder.target import Target, WriteArguments
 
 Path = str | os.PathLike[str]
+FileFormat = Text | Sqoop | Csv | Jsonl | Parquet
 
 _CODEC_ALIASES = {"gz": "gzip", "bzip2": "bz2", "zst": "zstd", "none": None, "uncompressed": None}
 
@@ -85,7 +86,7 @@ class Writes(ABC):
         if style is not None and (not isinstance(style, SqoopText) or text != Text()):
             raise UsageError("style= takes an etl.SqoopText, without delimiter, null or escape.")
         format = Sqoop(**asdict(style)) if style else text
-        return self.write(_as_lines(path, format, compression, options))
+        return self._write_folder(path, format, compression, options)
 
     def write_csv(
         self,
@@ -117,7 +118,7 @@ class Writes(ABC):
         >>> open("short.csv").read()
         'region,qty\nnorth,2\nsouth,1\nnorth,3\n'
         """
-        return self.write(_as_lines(path, Csv(delimiter, header, null), compression, options))
+        return self._write_folder(path, Csv(delimiter, header, null), compression, options)
 
     def write_jsonl(
         self, path: Path, *, compression: str | None = None, **options: Unpack[WriteArguments]
@@ -136,7 +137,7 @@ class Writes(ABC):
         >>> open("sales.jsonl").readline()
         '{"region":"north","qty":2}\n'
         """
-        return self.write(_as_lines(path, Jsonl(), compression, options))
+        return self._write_folder(path, Jsonl(), compression, options)
 
     def write_parquet(
         self, path: Path, *, compression: str | None = "snappy", **options: Unpack[WriteArguments]
@@ -156,19 +157,21 @@ class Writes(ABC):
         >>> result.rows, len(result.files)
         (3, 2)
         """
-        return self.write(FolderSink(Target.of(path, Parquet(_codec(compression)), options)))
+        return self._write_folder(path, Parquet(), compression, options)
+
+    def _write_folder(
+        self, path: Path, format: FileFormat, compression: str | None, options: WriteArguments
+    ) -> Result:
+        return self.write(FolderSink(folder_target(path, format, compression, options)))
 
 
-def _codec(compression: str | None) -> str | None:
-    name = str(compression).lower()
-    return _CODEC_ALIASES.get(name, name)
-
-
-def _as_lines(
-    path: Path, format: Text | Sqoop | Csv | Jsonl, compression: str | None, options: WriteArguments
-) -> FolderSink:
-    """Choose the codec. Readers go by a file's name, so the two must agree."""
-    codec = _codec(compression)
+def folder_target(
+    path: Path, format: FileFormat, compression: str | None, options: WriteArguments
+) -> Target:
+    """Choose the codec. Readers of text go by a file's name, so the two must agree."""
+    codec = _CODEC_ALIASES.get(spelled := str(compression).lower(), spelled)
+    if isinstance(format, Parquet):
+        return Target.of(path, Parquet(codec), options)
     if options.get("single_file") and isinstance(path, str | os.PathLike):
         name = os.fspath(path).lower()
         named = next((each for each, ending in ENDINGS.items() if name.endswith(ending)), None)
@@ -180,4 +183,4 @@ def _as_lines(
         codec = named or codec
     if codec is not None:
         require_known("compression", [codec], ENDINGS)
-    return FolderSink(Target.of(path, replace(format, compression=codec), options))
+    return Target.of(path, replace(format, compression=codec), options)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 import etl
 from etl.cli import imports, sqoop_flags
 from etl.cli.sqoop_syntax import character, java_string
+from etl.sinks.folder.sink import FolderSink
 from tests.cli.helpers import change, text
 
 
@@ -286,6 +287,12 @@ def test_all_tables_but_the_excluded(run, shop):
     assert os.listdir("w") == ["orders"]
 
 
+@pytest.mark.parametrize(("flags", "parts"), [([], 1), (["-m", 4], 4)])
+def test_all_tables_give_a_small_table_one_part_unless_told(run, shop, flags, parts):
+    run("import-all-tables", "--connect", shop, "--as-parquetfile", "--validate", *flags)
+    assert len(list(Path("orders").glob("part-*"))) == parts
+
+
 def test_all_tables_takes_a_name_with_a_dot(run, postgres_url, postgres_schema):
     schema, execute = postgres_schema
     execute('CREATE TABLE "a.b" AS SELECT 1 AS n')
@@ -296,13 +303,12 @@ def test_all_tables_takes_a_name_with_a_dot(run, postgres_url, postgres_schema):
 def test_all_tables_come_from_one_snapshot(run, postgres_url, postgres_schema, monkeypatch):
     schema, execute = postgres_schema
     execute("CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 1 AS n")
-    write = etl.Dataset.write_text
+    stage = FolderSink.before_commit
 
-    def write_then_change(*args, **options):
-        result = write(*args, **options)
+    def stage_then_change(*args):
         execute("UPDATE a SET n = 2; UPDATE b SET n = 2")
-        return result
+        return stage(*args)
 
-    monkeypatch.setattr(etl.Dataset, "write_text", write_then_change)
-    run("import-all-tables", "--connect", postgres_url, "--", "--schema", schema)
+    monkeypatch.setattr(FolderSink, "before_commit", stage_then_change)
+    run("import-all-tables", "--connect", postgres_url, "-m", 2, "--", "--schema", schema)
     assert (text("a"), text("b")) == ("1\n", "1\n")

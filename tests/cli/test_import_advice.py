@@ -1,5 +1,7 @@
 """The flags that an import's error advises are typed as shown, and lead to the right rows."""
 
+import json
+import os
 import shlex
 import shutil
 import uuid
@@ -168,12 +170,24 @@ def test_an_append_whose_columns_have_changed(sqoop):
     assert etl.read_parquet("orders").count() == 16
 
 
-def test_all_tables_go_on_without_repeating_those_that_are_done(run, shop):
+def test_all_tables_are_published_together(run, shop):
     change("CREATE TABLE a (n INTEGER); INSERT INTO a VALUES (1)")
     command = ["import-all-tables", "--connect", shop, "--append"]
-    assert "--exclude-tables a\n" in run(*command, code=1).stderr
-    run(*command, "--exclude-tables", "a", "--escaped-by", "!")
+    assert "--resume" in run(*command, code=1).stderr
+    assert not os.path.exists("a")
+    run(*command, "--resume", "--escaped-by", "!")
     assert (text("a"), text("notes")) == ("1\n", "1,a!,b\n2,c!\nd\n")
+
+
+@pytest.mark.parametrize("mode", [["--append"], []])
+def test_all_tables_go_on_without_repeating_those_that_are_done(run, shop, mode):
+    change("CREATE TABLE a (n INTEGER); INSERT INTO a VALUES (1)")
+    command = ["import-all-tables", "--connect", shop, *mode]
+    tables = json.loads(run(*command, "--keep-going", "--json", code=1).stdout)["tables"]
+    assert [each["status"] for each in tables.values()] == ["published", "failed", "published"]
+    run(*command, "--resume", "--escaped-by", "!")
+    assert (text("a"), text("notes")) == ("1\n", "1,a!,b\n2,c!\nd\n")
+    assert sorted(os.listdir()) == ["a", "notes", "orders", "shop.db"]
 
 
 def test_all_tables_refer_to_import_for_a_flag_that_they_lack(run, sqoop, shop):

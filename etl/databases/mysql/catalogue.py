@@ -55,6 +55,10 @@ class MySqlCatalogue(Catalogue):
         sql = f"SELECT table_name FROM information_schema.tables WHERE {_SCHEMA}"
         return list(self.run(sql, (schema,)).scalars())
 
+    def distinct_tables(self, schema: str | None) -> dict[str, str | None]:
+        sql = f"SELECT table_name, table_type FROM information_schema.tables WHERE {_SCHEMA}"
+        return {name: None for name, kind in self.run(sql, (schema,)) if "VIEW" not in kind}
+
     def describe_table(self, schema: str | None, name: str) -> Relation:
         place = schema, name
         relation = self._readable(Relation(self.sql.qualify(*place), (), name=place))

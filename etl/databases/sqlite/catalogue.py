@@ -32,6 +32,9 @@ _COLUMNS_PER_SCAN = 200
 
 
 class SqliteCatalogue(Catalogue):
+    def distinct_tables(self, schema: str | None) -> dict[str, str | None]:
+        return dict.fromkeys(sa.inspect(self.connection).get_table_names(schema))
+
     def describe_table(self, schema: str | None, name: str) -> Relation:
         return _table(self.connection, "main", name, self.sql.quote(name))
 

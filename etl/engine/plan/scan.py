@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from etl.cached import cached_property
 from etl.engine.plan import identity
 from etl.engine.plan.query import Node
 from etl.engine.run.partition import Cap, Partition, label_of
@@ -32,7 +33,7 @@ class Scan(Node):
     saved_splits: Sequence[Any] | None = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    @functools.cached_property
+    @cached_property
     def splits(self) -> Sequence[Any]:
         splits = self.source.plan() if self.saved_splits is None else self.saved_splits
         return splits if isinstance(splits, Sequence) else list(splits)

@@ -4,7 +4,7 @@ import collections
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -30,6 +30,8 @@ class Request:
     schema: pa.Schema | None = None
     split_by: tuple[str, ...] = ()
     bounds: tuple[Any, ...] | None = None
+    place: tuple[str | None, str] | None = field(default=None, compare=False)
+    """The table's exact schema and name, if a listing has given them."""
 
     @property
     def label(self) -> str:
@@ -76,7 +78,7 @@ def look_up(catalogue: Catalogue, request: Request) -> Layout:
     if request.query is not None:
         relation = catalogue.describe_query(request.query)
     else:
-        relation = catalogue.describe_table(*catalogue.locate(request.label))
+        relation = catalogue.describe_table(*request.place or catalogue.locate(request.label))
     for number, column in enumerate(relation.columns, 1):
         if request.query and _HASH_WITH_LITERAL.search(column.name):
             raise UsageError(

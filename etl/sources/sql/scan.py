@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
+from etl.cached import cached_property
 from etl.databases.database import Database
 from etl.databases.model import Bound, Column, Select, Size
 from etl.databases.syntax import Syntax
@@ -54,6 +54,17 @@ class Scan(Layout):
         """Count the rows that also meet `conditions`."""
         where = (*self.where, *conditions)
         return int(self.run(replace(self.rows, columns=("COUNT(*)",), where=where))[0][0])
+
+    def has_more_than(self, rows: int) -> bool:
+        """Tell whether the relation is that large before any filter, and read no further."""
+        return bool(self.run(Select(self.relation.sql, ("1",), offset=rows, limit=1)))
+
+    def repeats(self, names: Sequence[str]) -> bool:
+        """Tell whether two rows have the same values in some columns."""
+        quoted = tuple(map(self.sql.quote, dict.fromkeys(names)))
+        rows = self.sql.render(replace(self.rows, columns=quoted))
+        groups = self.sql.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
+        return bool(self.run(Select(groups, ("COUNT(*)",)))[0][0])
 
     @cached_property
     def total(self) -> int:

@@ -7,15 +7,18 @@ from dataclasses import dataclass, field, replace
 import sqlalchemy as sa
 
 from etl.databases import reflection
+from etl.databases.cancel import cancellable
 from etl.databases.catalogue import Catalogue
 from etl.databases.database import Database, database_for
 from etl.databases.jdbc.address import Jars
 from etl.databases.model import Select
 from etl.errors import UsageError, unknown
+from etl.pacing import RateLimit
+from etl.sources.sql.layout import Layout, Request
 from etl.sources.sql.source import SqlSource, hold_snapshot
 
 
-class _Listed(str):
+class Listed(str):
     """A name as `Snapshot.tables` gave it, which stands for that table's share of the rows."""
 
 
@@ -28,6 +31,9 @@ class Snapshot:
     _name: str | None = None
     _shares: dict[tuple[str | None, str], str | None] = field(default_factory=dict)
     """For each table that was listed, the condition that leaves out its children's rows."""
+    _layouts: dict[Request, Layout] = field(default_factory=dict)
+    limits: tuple[RateLimit, ...] = ()
+    """The limits that all reads in this snapshot share."""
 
     def __repr__(self) -> str:
         return f"Snapshot({self.database.address})"
@@ -44,31 +50,67 @@ class Snapshot:
         ...     shop.tables()
         ['orders']
         """
+        exact, names = self.list_tables(schema)
+        for name in names:
+            self.lock(exact, name)
+        return list(map(Listed, names))
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a connection holds one moment for all reads."""
+        return self._holder is not None
+
+    @contextmanager
+    def catalogue(self) -> Iterator[Catalogue]:
+        """Hold the catalogue as of this moment."""
         self._require_open()
         database, holder = self.database, self._holder
         if holder is None:
             with database.connect() as connection:
-                return sorted(_distinct_tables(database.catalogue(connection), schema)[1])
-        with database.errors(), holder.begin_nested():
-            schema, found = _distinct_tables(database.catalogue(holder), schema)
-            for name in sorted(found):
-                _lock(database, holder, database.sql.qualify(schema, name))
-                self._shares[schema, name] = found[name]
-        return list(map(_Listed, sorted(found)))
+                yield database.catalogue(connection)
+        else:
+            with database.errors(), holder.begin_nested():
+                yield database.catalogue(holder)
+
+    def list_tables(self, schema: str | None) -> tuple[str | None, list[str]]:
+        """Return the schema's exact name and its tables, and lock none of them."""
+        with self.catalogue() as catalogue:
+            exact = None
+            if schema and not (exact := reflection.match(schema, known := catalogue.schemas())):
+                raise UsageError(unknown("schema", schema, known))
+            found = catalogue.distinct_tables(exact)
+        self._shares.update({(exact, name): share for name, share in found.items()})
+        return exact, sorted(found)
+
+    def lock(self, schema: str | None, table: str) -> None:
+        """Keep TRUNCATE and rewrites, which no snapshot hides, away until the snapshot ends."""
+        if holder := self._holder:
+            sql = self.database.sql
+            statement = sql.render(Select(sql.qualify(schema, table), ("1",), limit=0))
+
+            def take() -> None:
+                # A table that this user may not read fails later, and only if a job asks for it.
+                with suppress(sa.exc.ProgrammingError), holder.begin_nested():
+                    holder.exec_driver_sql(statement)
+
+            cancellable(self.database, holder, take)
+
+    def remember(self, source: SqlSource) -> None:
+        """Give a source's layout to later reads of the same request."""
+        self._layouts[source.request] = source.layout
 
     def share(self, source: SqlSource) -> SqlSource:
         """Return a source as it reads in this snapshot."""
         self._require_open()
-        if not self._name:
-            return source
-        request = source.request
+        request, limits = source.request, (*source.limits, *self.limits)
         if request.table and (share := self._share_of(request.table)):
             where = f"({request.where}\n) AND {share}" if request.where else share
             request = replace(request, where=where)
-        return replace(source, request=request, snapshot=self._name)
+        known = self._layouts.get(request) if self._layouts else None
+        return replace(source, request=request, snapshot=self._name, looked_up=known, limits=limits)
 
     def _share_of(self, table: str) -> str | None:
-        if isinstance(table, _Listed):
+        if isinstance(table, Listed):
             return self._shares.get((None, table))
         schema, name = reflection.readings(table)[-1]
         schema = schema and reflection.match(schema, filter(None, (s for s, _ in self._shares)))
@@ -77,23 +119,6 @@ class Snapshot:
     def _require_open(self) -> None:
         if self._holder and self._holder.closed:
             raise UsageError("This snapshot has ended. Use it inside its `with` block.")
-
-
-def _distinct_tables(
-    catalogue: Catalogue, schema: str | None
-) -> tuple[str | None, dict[str, str | None]]:
-    """Return the schema's exact name, and its tables."""
-    exact = None
-    if schema and not (exact := reflection.match(schema, known := catalogue.schemas())):
-        raise UsageError(unknown("schema", schema, known))
-    return exact, catalogue.distinct_tables(exact)
-
-
-def _lock(database: Database, holder: sa.Connection, table: str) -> None:
-    """Keep TRUNCATE and rewrites, which no snapshot hides, away until the snapshot ends."""
-    # A table that this user may not read fails later, and only if a job asks for it.
-    with suppress(sa.exc.ProgrammingError), holder.begin_nested():
-        holder.exec_driver_sql(database.sql.render(Select(table, ("1",), limit=0)))
 
 
 @contextmanager
@@ -122,7 +147,12 @@ def snapshot(
     ...         print(table, etl.read_sql(shop, table).write_parquet(f"shop/{table}").rows)
     orders 100
     """
-    database = database_for(url, user, password, jars, driver)
+    with open_snapshot(database_for(url, user, password, jars, driver)) as opened:
+        yield opened
+
+
+@contextmanager
+def open_snapshot(database: Database) -> Iterator[Snapshot]:
     with ExitStack() as stack:
         # The holder reads no rows, and must be able to lock the tables that have policies.
         held = database.flavour.snapshots and hold_snapshot(database.with_row_security(True), stack)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from etl import attempt
+from etl.cached import cached_property
 from etl.databases import values
 from etl.databases.cancel import cancellable
 from etl.databases.database import Database
 from etl.databases.model import Column, Page, Paging, Select
 from etl.databases.pool import ConnectionPool
 from etl.databases.transport import Reading
-from etl.errors import EtlError, TransientError
+from etl.errors import CannotResumeError, EtlError, TransientError
 from etl.pacing import RateLimit
 from etl.plan import Plan
 from etl.source import Source, to_record
@@ -79,6 +80,11 @@ class SqlSource(Source[Page]):
             return self.looked_up
         with self.database.connect() as connection:
             return self._look_up(connection)
+
+    def as_looked_up(self) -> "SqlSource":
+        """Return a source that keeps its present layout, as its snapshot shows that."""
+        with self.database.connect(self.snapshot) as connection:
+            return replace(self, looked_up=self._look_up(connection))
 
     def _look_up(self, connection: sa.Connection) -> Layout:
         ask = partial(look_up, self.database.catalogue(connection), self.request)
@@ -306,7 +312,7 @@ class SqlSource(Source[Page]):
         if not any(done):
             return self, self.plan()
         if not all(done) and any(page.kind in ("address", "offset") for page in pages):
-            raise EtlError(
+            raise CannotResumeError(
                 f"Cannot resume {self.describe()}: its pages are ranges of "
                 f"{'offsets' if pages[0].kind == 'offset' else 'physical row addresses'}, which "
                 "may hold other rows now. Run without resume=True to start again. A job with "

@@ -1,0 +1,105 @@
+"""What `etl import-all-tables` does: Sqoop's flags, as the loads of a sync."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import click
+
+from etl.cli import import_options
+from etl.cli.common import comma_list, echo_json, given, note
+from etl.cli.import_options import Flags
+from etl.cli.table_import import MAPPERS, TableImport, folder_of, reading
+from etl.databases.database import database_for
+from etl.databases.reflection import match
+from etl.engine.run.connect import current_executor
+from etl.errors import UsageError, add_details
+from etl.sync.load import Load
+from etl.sync.origin import ONE_STATEMENT, Origin, is_small, open_origin
+from etl.sync.report import SyncError, SyncResult
+from etl.sync.run import Run
+from etl.sync.targets import RunNote
+
+
+def import_all(flags: Flags) -> None:
+    """Import, or only plan, each table that is not excluded."""
+    style, excluded = import_options.text_style(flags), comma_list(flags["exclude_tables"]) or []
+    database, executor = (
+        database_for(flags["connect"], **import_options.login(flags)),
+        current_executor(),
+    )
+    # As in Sqoop: a connection for each mapper, and one for the client. Another holds the snapshot.
+    caps = (
+        (flags["num_mappers"] or MAPPERS) + 1 + database.flavour.snapshots,
+        flags["max_rows_per_second"],
+    )
+    with open_origin(database, flags["schema"], *caps, on_cluster=bool(executor.client)) as origin:
+        for name in excluded:
+            if name not in origin.tables:
+                note(f'--exclude-tables names "{name}", but there is no such table.')
+        folders = {t: folder_of(flags, t) for t in origin.tables if t not in excluded}
+        types = _types_by_table(flags, origin, folders)
+        imports: dict[str, TableImport] = {}
+
+        def load(table: str) -> Load:
+            options = reading(flags) | given(schema=types.get(table) or None)
+            # With -m, each table has that many parts, as in Sqoop.
+            small = is_small(origin.look_up(table, **options)) and flags["num_mappers"] in (None, 1)
+            dataset = origin.read(table, **options | (ONE_STATEMENT if small else {}))
+            job = imports[table] = TableImport.of(dataset, flags, style, table, folders[table])
+            mode = import_options.mode(flags)
+            return Load(mode, job.dataset, job.sink, small, repeatable=mode == "overwrite")
+
+        records = {}
+        if flags["dry_run"]:
+            for table in folders:
+                _announce(flags, table)
+                load(table)
+                records[table] = imports[table].show_plan()
+        else:
+            name = f"import-all-tables {database.address.identity} {origin.schema}"
+            kept = RunNote.of(folder_of(flags, "{table}"), name, flags["storage_options"] or None)
+            run = Run(origin, executor, kept, bool(flags["keep_going"]), bool(flags["resume"]))
+            try:
+                result = run.of({table: partial(load, table) for table in folders})
+            except SyncError as error:
+                add_details(error, tables=_report(flags, error.result, imports))
+                raise
+            records = _report(flags, result, imports)
+    if flags["as_json"]:
+        echo_json({"tables": records})
+
+
+def _announce(flags: Flags, table: str) -> None:
+    if not flags["as_json"]:
+        click.echo(f"{table}:", err=bool(flags["hive_ddl"]))
+
+
+def _report(
+    flags: Flags, result: SyncResult, imports: Mapping[str, TableImport]
+) -> dict[str, dict[str, Any]]:
+    records = {table: outcome.facts() for table, outcome in result.tables.items()}
+    for table, outcome in result.tables.items():
+        if outcome.status == "published" and outcome.result:
+            _announce(flags, table)
+            records[table] |= imports[table].report(outcome.result)
+    return records
+
+
+def _types_by_table(
+    flags: Flags, origin: Origin, tables: Iterable[str]
+) -> dict[str, dict[str, Any]]:
+    """Give each table those of the --type flags that name its columns, alone or as TABLE.COLUMN."""
+    types = flags["type"] or {}
+    found: dict[str, dict[str, Any]] = {}
+    unused = dict(types)
+    for table in tables if types else ():
+        columns = origin.look_up(table, **reading(flags)).schema.names
+        found[table] = {}
+        for name in sorted(types, key=len):  # TABLE.COLUMN comes later, and wins.
+            if column := match(name.removeprefix(f"{table}."), columns):
+                found[table][column] = types[name]
+                unused.pop(name, None)
+    for name in unused:
+        raise UsageError(f'--type names "{name}", but no table to import has such a column.')
+    return found

@@ -1,0 +1,157 @@
+"""One table of an import command: how it is read, where it goes, and what is said of it."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import etl
+from etl.cli import import_options
+from etl.cli.common import comma_list, echo_plan, given, note, plan_record, result_record
+from etl.cli.import_options import Flags, qualify
+from etl.errors import EtlError, UsageError
+
+if TYPE_CHECKING:
+    from etl import Dataset, Result, Sink, SqoopText
+
+MAPPERS = 4
+
+
+@dataclass(frozen=True, repr=False)
+class TableImport:
+    """A dataset on its way to a folder. `statement` makes that a Hive table, if it is wanted."""
+
+    dataset: "Dataset"
+    flags: Flags
+    style: "SqoopText | None"
+    folder: str
+    statement: str | None = None
+
+    @classmethod
+    def of(
+        cls, dataset: "Dataset", flags: Flags, style: "SqoopText | None", name: str, folder: str
+    ) -> "TableImport":
+        from etl.cli import hive
+
+        import_options.compression(flags)
+        if not flags["hive_ddl"]:
+            return cls(dataset, flags, style, folder)
+        dataset = hive.with_hive_types(dataset)
+        statement = hive.create_table(_hive_name(flags, name), dataset.schema, style, folder)
+        return cls(dataset, flags, style, folder, statement)
+
+    def sink(self, resume: bool = False) -> "Sink[Any]":
+        from etl.dataset.writes import FileFormat, folder_target
+        from etl.formats.csv.writer import Csv
+        from etl.formats.parquet.writer import Parquet
+        from etl.formats.text.sqoop import Sqoop
+        from etl.sinks.folder.sink import FolderSink
+
+        flags = self.flags
+        _check_lastmodified(flags, self.folder)
+        format: FileFormat = Csv() if flags["as_csvfile"] else Parquet()
+        format = Sqoop(**asdict(self.style)) if self.style else format
+        options: Any = given(
+            mode=import_options.mode(flags),
+            key=_merge_key(flags, self.dataset),
+            storage_options=flags["storage_options"] or None,
+            resume=resume,
+        )
+        codec = import_options.compression(flags)
+        return FolderSink(folder_target(self.folder, format, codec, options))
+
+    def show_plan(self) -> dict[str, Any]:
+        """Print the plan, unless it is wanted as JSON, which is returned."""
+        plan = self.dataset.plan()
+        if not self.flags["as_json"]:
+            echo_plan(plan, err=bool(self.statement))
+        if self.flags["incremental"]:
+            note("this is the plan of a first run. A later one reads only what its output lacks.")
+        return self._with_statement(plan_record(plan))
+
+    def report(self, result: "Result") -> dict[str, Any]:
+        """Validate a write if asked to, and print or return it as `show_plan` does."""
+        flags, record = self.flags, result_record(result)
+        if flags["validate"]:
+            # An increment is less than the source, and a merge may be more.
+            count = not flags["incremental"] and import_options.mode(flags) != "merge"
+            _validate(self.dataset, result, self.folder, count)
+        if not flags["as_json"]:
+            click.echo(result, err=bool(self.statement))  # The statement can be piped on its own.
+        if flags["incremental"] and result.last_value is not None:
+            record["last_value"] = str(result.last_value)
+            note(
+                f"the last value is {result.last_value}. It is saved with the output, so run the "
+                "same command next time: a higher --last-value would give up rows that commit late."
+            )
+        return self._with_statement(record)
+
+    def _with_statement(self, record: dict[str, Any]) -> dict[str, Any]:
+        if self.statement and not self.flags["as_json"]:
+            click.echo(self.statement)
+        return record | given(hive_ddl=self.statement)
+
+
+def _hive_name(flags: Flags, table: str) -> list[str]:
+    # A name in Hive cannot hold a dot.
+    names = (
+        flags["hive_table"].split(".")[-2:] if flags["hive_table"] else [table.replace(".", "_")]
+    )
+    return [flags["hive_database"], names[-1]] if flags["hive_database"] else names
+
+
+def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
+    """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
+    from etl.databases.reflection import match, readings
+
+    def spelled(name: str) -> str:
+        found = (match(bare, dataset.schema.names) for _, bare in readings(name))
+        return next(filter(None, found), name)
+
+    key = comma_list(flags["merge_key"]) if import_options.mode(flags) == "merge" else None
+    return key and [spelled(name) for name in key]
+
+
+def reading(flags: Flags) -> dict[str, Any]:
+    # As in Sqoop: a connection for each mapper, and one for the client.
+    mappers, fetch_size = flags["num_mappers"] or MAPPERS, flags["fetch_size"] or 0
+    options = {"max_connections": mappers + 1}
+    if not flags["query"] or flags.among("num_mappers", "split_by"):
+        options["splits"] = mappers
+    passed_on = ("on_invalid", "row_security", "max_rows_per_second")
+    options |= given(**{name: flags[name] for name in passed_on})
+    # Some JDBC drivers are told to stream by a negative size.
+    return options | {"fetch_size": fetch_size} if fetch_size > 0 else options
+
+
+def folder_of(flags: Flags, table: str) -> str:
+    """Return the URL of the output, by Sqoop's rules."""
+    if flags["target_dir"] is not None:
+        return qualify(flags["target_dir"])
+    if "/" in table or table in (".", "..") or table.startswith("~") or not table:
+        raise UsageError(f'"{table}" cannot name a folder. Import that table with --target-dir.')
+    parent = flags["warehouse_dir"]
+    return qualify(table) if parent is None else f"{qualify(parent).rstrip('/')}/{table}"
+
+
+def _check_lastmodified(flags: Flags, folder: str) -> None:
+    """The library would advise an append, which keeps the old version of each changed row."""
+    from etl.storage import resolve
+
+    if flags["incremental"] == "lastmodified" and import_options.mode(flags) == "error":
+        store, path = resolve(folder)
+        if store.stat(path):
+            raise EtlError(
+                f"{folder} exists already. Give --merge-key to replace the rows that have changed, "
+                "or --append to keep every version of them."
+            )
+
+
+def _validate(dataset: "Dataset", result: "Result", folder: str, count: bool) -> None:
+    etl.verify(folder)
+    if count and (rows := dataset.count()) != result.rows:
+        raise EtlError(
+            f"--validate: {result.rows:,} rows were written to {folder}, but the source now has "
+            f"{rows:,}. The output stays in place. Was the table changed during the import?"
+        )
+    note("--validate passed.")

@@ -1,0 +1,1 @@
+"""Many tables in one run: all are staged, and only then is any published."""

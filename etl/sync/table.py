@@ -1,0 +1,214 @@
+"""From a table's settings, its keys and what its output holds, to the load that it needs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from etl.cached import cached_property
+from etl.counters import RESUMED_TASKS
+from etl.databases.cancel import in_threads
+from etl.databases.model import Index, Page
+from etl.dataset.dataset import query_of
+from etl.errors import CannotResumeError, EtlError, SchemaMismatchError, UsageError
+from etl.result import Result
+from etl.sources.sql.layout import find
+from etl.sources.sql.source import SqlSource
+from etl.sync.load import Load
+from etl.sync.origin import ONE_STATEMENT, Origin, is_small
+from etl.sync.settings import Values
+from etl.sync.targets import Existing, Output
+
+_MAX_DELETES = 0.5
+_ROWS_TO_TRY = 10_000  # of a whole copy, in a dry run
+
+_READING = ("columns", "where", "split_by", "on_invalid", "row_security", "fetch_size")
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """A table of a sync file. In a `dry_run`, its load is a trial."""
+
+    origin: Origin
+    name: str
+    settings: Values
+    output: Output
+    dry_run: bool
+
+    def load(self) -> Load:
+        """Check what can be checked without reading the table, and decide how to write it."""
+        mode = self.settings.get("mode", "mirror")
+        if self._source.request.where:
+            self._source.ask(lambda scan: scan.count("1 = 0"))
+        if mode == "mirror":
+            return self._mirror()
+        if mode == "merge":
+            if not self._key:
+                raise self._needs_key('mode = "merge"', 'mode = "mirror"')
+            return self._merge("merge", "keep", "error")
+        keeps_rows = mode not in ("overwrite", "error")
+        options = self._given("schema_change") if keeps_rows else {}
+        cursor = self._cursor(self.settings.get("incremental"), self._named("key"))
+        load = self._load(mode, cursor, mode=mode, **options)
+        return replace(load, repeatable=mode != "error" and (mode != "append" or bool(cursor)))
+
+    def _mirror(self) -> Load:
+        existing, key = self._existing, self._key
+        deletes = self.settings.get("deletes", "remove")
+        if deletes != "remove" and not key:
+            raise self._needs_key(f'deletes = "{deletes}"', 'deletes = "remove"')
+        if key and (existing is None or existing.key == key or deletes != "remove"):
+            return self._merge("mirror", "remove", "evolve")
+        if existing and self.settings.get("schema_change") == "error":
+            self._require_same_columns(existing)
+        # Rows that no merge by this key has left may lack the key, so they are all replaced.
+        copy = self._load("copy", {}, mode="overwrite")
+        return replace(
+            copy,
+            review=lambda preview: self._not_shrunk(
+                copy.review(preview) if copy.review else preview
+            ),
+            then=partial(self._merge, "mirror", "remove", "evolve") if key else None,
+        )
+
+    def _merge(self, action: str, deletes: str, schema_change: str) -> Load:
+        options = {"deletes": deletes, "schema_change": schema_change}
+        options |= self._given("deletes", "max_deletes", "schema_change")
+        if options["deletes"] == "keep":
+            options.pop("max_deletes", None)
+        if action == "mirror" and "key" in self.settings:
+            self._require_unique(self._key)
+        cursor = self._cursor(self.settings.get("incremental") or True, self._key)
+        if self._is_small:
+            options["parts"] = self.settings.get("parts", 1)
+        return self._load(action, cursor, mode="merge", key=self._key, **options)
+
+    def _load(self, action: str, cursor: Values, **writing: Any) -> Load:
+        writing = self._given("parts") | writing | {"partition_by": self._named("partition_by")}
+        paging = ONE_STATEMENT
+        if not self._is_small:
+            paging = {"max_connections": self.origin.connections, **self._given("rows_per_split")}
+        # A dry run copies no whole table. A write of no rows still meets the output's guards.
+        only_planned = self.dry_run and not (cursor and self._existing and action != "overwrite")
+        if only_planned:
+            self.origin.snapshot.remember(self._source.narrowed("1 = 0"))
+        options = self._reading | paging | self._given("max_rows_per_second") | dict(cursor)
+        return Load(
+            action,
+            self.origin.read(self.name, **options),
+            partial(self.output.sink, writing, trial=self.dry_run),
+            self._is_small,
+            incremental=bool(cursor),
+            review=partial(self._planned, options) if only_planned else None,
+        )
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: self.settings[name] for name in names if name in self.settings}
+
+    def _cursor(self, incremental: str | bool | None, key: Sequence[str]) -> dict[str, Any]:
+        if not incremental:
+            return {}
+        bounds = self._given("last_value", "lookback")
+        return {"incremental": incremental, "key": key or None, **bounds}
+
+    @cached_property
+    def _reading(self) -> dict[str, Any]:
+        """An empty value takes a default back."""
+        given = self._given(*_READING) | {"schema": self.settings.get("types")}
+        return {name: value for name, value in given.items() if value}
+
+    @cached_property
+    def _source(self) -> SqlSource:
+        return self.origin.look_up(self.name, **self._reading, **self._given("max_rows_per_second"))
+
+    @cached_property
+    def _is_small(self) -> bool:
+        return is_small(self._source) and "rows_per_split" not in self.settings
+
+    @cached_property
+    def _existing(self) -> Existing | None:
+        return self.output.existing()
+
+    def _named(self, setting: str) -> tuple[str, ...]:
+        """Spell a setting's columns as the table does."""
+        layout = self._source.layout
+        names = tuple(find(layout.relation, name).name for name in self.settings.get(setting, ()))
+        for name in set(names).difference(layout.schema.names):
+            raise UsageError(f'{setting} names "{name}", which columns leaves out. Add it there.')
+        return names
+
+    @cached_property
+    def _key(self) -> tuple[str, ...]:
+        """The given key, or else the first unique one that is read whole and has no NULL."""
+        if "key" in self.settings:
+            return self._named("key")
+        unique = (index for index in self._source.layout.relation.indexes if index.unique)
+        return next((index.columns for index in unique if self._can_be_key(index)), ())
+
+    def _can_be_key(self, index: Index) -> bool:
+        layout = self._source.layout
+        if not set(index.columns) <= set(layout.schema.names):
+            return False
+        columns = [layout.relation.column(name) for name in index.columns]
+        if not any(column.nullable for column in columns):
+            return True
+        # SQLite lets a primary key be NULL, though few are.
+        return index.primary and not self._source.ask(lambda scan: scan.count_nulls(columns))
+
+    def _needs_key(self, setting: str, otherwise: str) -> UsageError:
+        return UsageError(
+            f"{setting} needs a key, and the table has no primary key or unique NOT NULL one among "
+            f'the columns that are read. In its section, add key = ["..."], or set {otherwise}.'
+        )
+
+    def _require_unique(self, key: tuple[str, ...]) -> None:
+        indexes = self._source.layout.relation.indexes
+        if any(index.unique and set(index.columns) <= set(key) for index in indexes):
+            return
+        if self._source.ask(lambda scan: scan.repeats(key)):
+            raise EtlError(
+                f"Several rows have the same key ({', '.join(key)}), and a mirror would keep only "
+                "one of them. Name a key that tells rows apart, or set key = [] to copy the table "
+                "whole."
+            )
+
+    def _require_same_columns(self, existing: Existing) -> None:
+        if existing.schema is not None:
+            old, new = ({f.name: f.type for f in s} for s in (existing.schema, self._source.schema))
+            for name in (name for name in old | new if old.get(name) != new.get(name)):
+                raise SchemaMismatchError(
+                    f'The column "{name}" is {old.get(name, "missing")} in {self.output.url}, and '
+                    f'{new.get(name, "missing")} in the table. Set schema_change = "evolve".'
+                )
+
+    def _not_shrunk(self, preview: Result) -> Result:
+        """Refuse a copy that would take away more of the output than a merge may."""
+        share, existing = self.settings.get("max_deletes", _MAX_DELETES), self._existing
+        if existing is None or share == 1:
+            return preview
+        way_out = "Nothing was changed. If that is meant, set max_deletes = 1 for one run."
+        if existing.rows is None:
+            raise EtlError(
+                f"A copy would replace what another tool wrote to {self.output.url}. {way_out}"
+            )
+        if existing.rows - preview.rows > share * existing.rows:
+            # The table may have been filled again since the run that staged these rows.
+            kind = CannotResumeError if preview.counters[RESUMED_TASKS] else EtlError
+            raise kind(
+                f"A copy would shrink {self.output.url} from {existing.rows:,} rows to "
+                f"{preview.rows:,}, by more than {share:.0%}. {way_out}"
+            )
+        return preview
+
+    def _planned(self, options: Values, preview: Result) -> Result:
+        """Plan the real read, count its rows, and see that the first ones can be converted."""
+        self.origin.snapshot.remember(self._source)
+        dataset = self.origin.read(self.name, **options)
+        with query_of(dataset).sources[0].session() as source:
+            assert isinstance(source, SqlSource)
+            source.plan()
+            rows = source.ask(lambda scan: scan.total)
+            first = Page("", 0, limit=_ROWS_TO_TRY)
+            in_threads(lambda page: sum(map(len, source.read(page))), [first])
+        return replace(preview, rows=rows, bytes=0, files=[], counters=Counter(), tasks=[])
