@@ -60,6 +60,10 @@ class SchemaMismatchError(EtlError):
     """New rows do not have the columns and types of those that a sink holds."""
 
 
+class OvertakenError(EtlError):
+    """Another job committed what an append could not foresee. Run again, it would fit in."""
+
+
 class WrongGuessError(EtlError):
     """The input may not be as its sample suggested. The job looks at all of it, and runs again."""
 

@@ -1,5 +1,6 @@
 """A lazy, immutable table, and the ways to look at it."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from etl.engine.plan.scan import Scan
 from etl.engine.run.connect import current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.engine.write import write
-from etl.errors import UsageError
+from etl.errors import OvertakenError, UsageError
 from etl.ops.aggregate import Aggregation, Grouping, group_starts
 from etl.ops.steps.chain import Step
 from etl.ops.steps.frames import to_frame
@@ -32,6 +33,8 @@ from etl.values.schema import SchemaLike
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_RERUNS = 16
 
 
 class Dataset(Transforms, Writes, Shown):
@@ -71,6 +74,12 @@ class Dataset(Transforms, Writes, Shown):
         >>> result = etl.read_text("poem.txt", split_size=16).write(Lengths())
         [1, 2]
         """
+        for _ in range(_MOST_RERUNS):
+            with contextlib.suppress(OvertakenError):  # Each time, some other job has got through.
+                return self._write_once(sink)
+        return self._write_once(sink)
+
+    def _write_once(self, sink: Sink[Any]) -> Result:
         query = self._afresh()
         return write(query, asked_first(own.checked(sink), query))
 

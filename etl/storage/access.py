@@ -30,6 +30,11 @@ class Access:
         """Whether the group's members may do more or less than everyone else."""
         return bool(self.acl) or self.mode >> 3 & 0o7 != self.mode & 0o7
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether others than the owner may write."""
+        return bool(self.mode & 0o022)
+
     def for_folder(self) -> "Access":
         """Turn a file's access into a folder's: whoever may read may also enter."""
         return self._with_bits(lambda bits: bits | (bits & 0o444) >> 2)

@@ -114,8 +114,8 @@ class WritableStore(Store):
         """Move a file in one step, over any file at `target`."""
 
     @abstractmethod
-    def delete(self, path: str) -> None:
-        """Remove a file, or a folder with all it holds. A missing path is no error."""
+    def delete(self, path: str) -> bool:
+        """Remove a file, or a folder with all it holds. Return False if the path was missing."""
 
     @abstractmethod
     def delete_if_empty(self, path: str) -> None:

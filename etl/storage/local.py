@@ -92,15 +92,18 @@ class LocalStore(WritableStore):
         with _faults("move", f"{source} to {target}"):
             os.replace(source, target)
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str) -> bool:
+        deleted = False
         with _faults("delete", path):
             while os.path.lexists(path):
                 try:
                     (shutil.rmtree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+                    deleted = True
                 except OSError as error:
                     # Another process may be deleting here too, or a late task still writing.
                     if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
                         raise
+        return deleted
 
     def delete_if_empty(self, path: str) -> None:
         with suppress(MissingPathError, PathExistsError), _faults("delete", path):

@@ -1,9 +1,10 @@
 """Where a job stages its output, and what readers can tell from a staging folder.
 
 Beside a target `out` lies the hidden `.out.etl-staging`, with one folder per run. A run's folder
-holds `pieces` (what tasks wrote) and `journal` (their receipts). An output that does not exist yet
-is assembled there as `new`. For a moment during the commit it also holds the earlier output: in
-`earlier` if a folder's parts are changed, or as `old` if a file and a folder change places.
+holds `pieces` (what tasks wrote) and `journal` (their receipts). While a run commits, it also has a
+folder in `commit`. An output that does not exist yet is assembled there as `new`. For a moment that
+folder holds the earlier output: in `earlier` if a folder's parts are changed, or as `old` if a file
+and a folder change places.
 """
 
 import hashlib
@@ -15,6 +16,7 @@ from etl.storage.base import Store
 
 PIECES = "pieces"
 JOURNAL = "journal"
+COMMIT = "commit"
 NEW = "new"
 REPLACED = "old"
 EARLIER = "earlier"
@@ -38,7 +40,9 @@ def explain_missing(store: Store, path: str) -> str | None:
     """Say where the data of a missing output is, if a commit was cut off. Changes nothing."""
     with suppress(EtlError):  # Another user's staging is closed to us.
         root = staging_root(store.identify(path)[1])
-        for run in store.listdir(root) if store.stat(root) else []:
+        # The first release committed from the run's own folder.
+        folders = filter(store.stat, (f"{root}/{COMMIT}", root))
+        for run in (each for folder in folders for each in store.listdir(folder)):
             if aside := set_aside(store, run.path):
                 where = store.url(f"{run.path}/{aside.partition('/')[0]}")
                 return (
@@ -50,7 +54,7 @@ def explain_missing(store: Store, path: str) -> str | None:
 
 
 def set_aside(store: Store, run: str) -> str | None:
-    """Return where in a run's folder the earlier output waits to be put back, if it does."""
+    """Return where in a commit's folder the earlier output waits to be put back, if it does."""
     if store.stat(f"{run}/{REPLACED}") and store.stat(f"{run}/{NEW}"):
         return REPLACED
     return next((name for name in (FOLDER, EXTENDED) if store.stat(f"{run}/{name}")), None)

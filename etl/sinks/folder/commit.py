@@ -2,15 +2,16 @@
 
 import contextlib
 import itertools
-import json
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from etl.errors import EtlError, TransientError
-from etl.sinks.folder import permissions
+from etl.sinks.folder import permissions, undo
 from etl.sinks.folder.contents import Contents
-from etl.sinks.folder.staging import UNDO, Staging, folders_of
+from etl.sinks.folder.staging import Staging
+from etl.sinks.folder.turns import Turn
+from etl.sinks.folder.undo import UNDO, folders_of
 from etl.storage.base import MissingPathError, Status, WritableStore, temporary_path
 from etl.storage.staging import EARLIER, FOLDER, NEW, PIECES, REMOVED, REPLACED
 
@@ -43,12 +44,17 @@ def rehearse(
     """
     store = staging.store
     if existing.is_dir:
-        paths = [existing.path, *(f"{existing.path}/{name}" for name in folders)]
-        _for_each(lambda path: _check_movable(staging, path), paths)
+        check_movable(staging, ["", *folders])
     if single_file or not existing.is_dir:
         store.mkdir(trial := temporary_path(staging.path(PIECES)))
         permissions.take_over(store, existing, trial, is_dir=True)
         store.delete_if_empty(trial)
+
+
+def check_movable(staging: Staging, folders: Sequence[str]) -> None:
+    """Raise unless files can move out of these folders of the target."""
+    paths = [f"{staging.target}/{name}".rstrip("/") for name in folders]
+    _for_each(lambda path: _check_movable(staging, path), paths)
 
 
 def _check_movable(staging: Staging, folder: str) -> None:
@@ -75,27 +81,29 @@ def _check_movable(staging: Staging, folder: str) -> None:
         ) from None
 
 
-def publish_file(staging: Staging, piece: str, existing: Status | None) -> None:
+def publish_file(turn: Turn, piece: str, existing: Status | None) -> None:
     """Make one piece the target, in place of what is there."""
-    store, new = staging.store, staging.path(NEW)
-    store.rename(staging.path(f"{PIECES}/{piece}"), new)
+    store, new = turn.store, turn.path(NEW)
+    put(store, turn.path(UNDO), undo.describe(turn.run, {piece: ""}))
+    store.rename(turn.piece(piece), new)
     if existing and not existing.is_dir:
         store.copy_attributes(existing.path, new)
         permissions.take_over(store, existing, new, is_dir=False)
-        store.replace(new, staging.target)
+        store.replace(new, turn.target)
     else:
-        _swap(staging, existing, is_dir=False)
+        _swap(turn, existing, is_dir=False)
 
 
-def publish_folder(staging: Staging, names: Mapping[str, str], existing: Status | None) -> None:
+def publish_folder(turn: Turn, names: Mapping[str, str], existing: Status | None) -> None:
     """Make the target a new folder of pieces. `names` maps each to its path in that folder."""
-    staging.store.mkdir(staging.path(NEW))
-    _move_in(staging, names, staging.path(NEW), folders_of(names.values()))
-    _swap(staging, existing, is_dir=True)
+    put(turn.store, turn.path(UNDO), undo.describe(turn.run, names))
+    turn.store.mkdir(turn.path(NEW))
+    _move_in(turn, names, turn.path(NEW), folders_of(names.values()))
+    _swap(turn, existing, is_dir=True)
 
 
 def update_folder(
-    staging: Staging, names: Mapping[str, str], found: Contents, removed: Sequence[str]
+    turn: Turn, names: Mapping[str, str], found: Contents, removed: Sequence[str]
 ) -> None:
     """Take `removed` out of the target, and add pieces to it.
 
@@ -103,32 +111,31 @@ def update_folder(
     manifest. So the folder is set aside meanwhile, and comes back in one rename. As it is the
     same folder, it keeps its owner, ACLs, policies, quotas and whatever else belongs to it.
     """
-    store, aside = staging.store, staging.path(FOLDER)
+    store, aside = turn.store, turn.path(FOLDER)
     present = set(found.folders)
     new_folders = [name for name in folders_of(names.values()) if name not in present]
-    undo = {"files": list(names.values()), "folders": new_folders, "removed": removed}
-    put(store, staging.path(UNDO), json.dumps(undo).encode())
+    put(store, turn.path(UNDO), undo.describe(turn.run, names, new_folders, removed))
     sources = [f"{REMOVED}/{name}" for name in folders_of(removed)]
-    _make_folders(store, staging.folder, [EARLIER, REMOVED, *sources])
+    _make_folders(store, turn.folder, [EARLIER, REMOVED, *sources])
 
     def move_out(name: str) -> None:
-        with contextlib.suppress(MissingPathError):  # An earlier job may still be clearing up.
-            store.rename(f"{aside}/{name}", staging.path(f"{REMOVED}/{name}"))
+        with contextlib.suppress(MissingPathError):  # Another job may have taken its own file away.
+            store.rename(f"{aside}/{name}", turn.path(f"{REMOVED}/{name}"))
 
-    store.rename(staging.target, aside)
+    store.rename(turn.target, aside)
     try:
         _for_each(move_out, removed)
-        _move_in(staging, names, aside, new_folders)
+        _move_in(turn, names, aside, new_folders)
     except EtlError as error:  # A full quota, say. The user knows the folder by its own name.
-        raise type(error)(str(error).replace(aside, staging.target)) from None
-    store.rename(aside, staging.target)
+        raise type(error)(str(error).replace(aside, turn.target)) from None
+    store.rename(aside, turn.target)
 
 
-def _move_in(staging: Staging, names: Mapping[str, str], folder: str, new: Iterable[str]) -> None:
+def _move_in(turn: Turn, names: Mapping[str, str], folder: str, new: Iterable[str]) -> None:
     def move(piece: str) -> None:
-        staging.store.rename(staging.path(f"{PIECES}/{piece}"), f"{folder}/{names[piece]}")
+        turn.store.rename(turn.piece(piece), f"{folder}/{names[piece]}")
 
-    _make_folders(staging.store, folder, new)
+    _make_folders(turn.store, folder, new)
     _for_each(move, names)
 
 
@@ -148,8 +155,8 @@ def _for_each(action: Callable[[str], None], names: Iterable[str]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _swap(staging: Staging, existing: Status | None, *, is_dir: bool) -> None:
+def _swap(turn: Turn, existing: Status | None, *, is_dir: bool) -> None:
     if existing:
-        permissions.take_over(staging.store, existing, staging.path(NEW), is_dir=is_dir)
-        staging.store.rename(staging.target, staging.path(REPLACED))
-    staging.store.rename(staging.path(NEW), staging.target)
+        permissions.take_over(turn.store, existing, turn.path(NEW), is_dir=is_dir)
+        turn.store.rename(turn.target, turn.path(REPLACED))
+    turn.store.rename(turn.path(NEW), turn.target)

@@ -22,6 +22,7 @@ class CommitNote:
     def __init__(self, target: Target, job: Checkpoints) -> None:
         self._store, self._path, self._job = target.store, target.path, job
         self.name: str | None = None
+        self.is_published = False
         output = [
             target.mode,
             target.parts,
@@ -48,6 +49,7 @@ class CommitNote:
         counters = result.counters.copy()
         counters[RESUMED_TASKS] += len(result.tasks)
         saved = vars(replace(result, counters=counters, tasks=[], last_value=None))
+        self.is_published = bool(self.name)
         return {self.name: json.dumps(saved).encode()} if self.name else {}
 
     def load(self) -> Result | None:
@@ -59,11 +61,12 @@ class CommitNote:
             return None
         with self._store.open(note) as stream:
             saved = json.load(stream)
+        self.is_published = True
         return Result(**saved | {"counters": Counter(saved["counters"])})
 
-    def remove(self) -> None:
-        if self.name:
-            self._store.delete(f"{self._path}/{self.name}")
+    def remove(self) -> bool:
+        """Return whether the note was there. It is not while a commit has the output set aside."""
+        return self._store.delete(f"{self._path}/{self.name}")
 
 
 def _is_repeatable(job: Checkpoints, target: Target) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from etl.errors import EtlError
-from etl.sinks.folder.staging import folders_of
+from etl.sinks.folder.undo import folders_of
 from etl.sources.files.tables import TableFinder, table_format
 from etl.storage import manifest
 from etl.storage.base import TEMPORARY_PREFIX, Status, Store

@@ -1,41 +1,57 @@
-"""When a write takes its hold on a folder, and how it lets go."""
+"""When a write makes its staging folder, and how it lets go."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from etl.errors import EtlError
-from etl.sinks.folder.staging import Staging, repair
-from etl.storage.base import MissingPathError, WritableStore
+from etl.sinks.folder.owner import EXCLUSIVE, VISITOR
+from etl.sinks.folder.staging import Staging
+from etl.sinks.folder.target import Target
+from etl.sinks.folder.waiting import between_commits
+from etl.source import digest
+from etl.sources.files.incremental import IncrementalFiles
 from etl.storage.staging import staging_root
+from etl.write_job import WriteJob
+
+T = TypeVar("T")
 
 
 @dataclass
 class Fence:
-    """One write's `Staging`, claimed only when it is needed, as that ends any other job."""
+    """One write's `Staging`, claimed only when it is needed, as that may end another job."""
 
-    store: WritableStore
-    path: str
-    trial: bool = False
+    target: Target
+    job: str
     _staging: Staging | None = None
 
+    @classmethod
+    def of(cls, target: Target, job: WriteJob) -> "Fence":
+        if target.trial or not target.may_overlap:
+            return cls(target, VISITOR if target.trial else EXCLUSIVE)
+        # The job's digest covers its columns, which a load of files takes from the new ones alone.
+        loads_files = any(isinstance(each, IncrementalFiles) for each in job.sources)
+        known_by = [s.describe() for s in job.sources] if loads_files else job.checkpoints.digest
+        return cls(target, digest([known_by, target.mode])[:16])
+
     def claim(self) -> Staging:
-        make = Staging.for_trial if self.trial else Staging.claim
-        self._staging = self._staging or make(self.store, self.path)
+        if self._staging is None:
+            self._staging = Staging.make(self.target.store, self.target.path, self.job)
+            self._staging.take_over(resuming=self.target.resume)
         return self._staging
 
     def claim_unless_refused(self, check: Callable[[], object]) -> Staging:
-        """Check first, as a job that is refused should not fence out another.
-
-        That other job may be committing just now, so a refusal counts only if it is seen twice.
-        """
-        if self._staging is None and self.store.stat(staging_root(self.path)):
-            with contextlib.suppress(MissingPathError):
-                try:
-                    check()
-                except EtlError:
-                    check()
+        """Check first, as a job that is refused should not fence out another."""
+        if self._staging is None and self.target.store.stat(staging_root(self.target.path)):
+            self.look(check)
         return self.claim()
+
+    def look(self, read: Callable[[], T]) -> T:
+        """Read the target between other jobs' commits, and after undoing one that was cut off."""
+        if self._staging:
+            return self._staging.turns.look(read)
+        return between_commits(self.target.store, self.target.path, read)
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -47,12 +63,15 @@ class Fence:
                 self._staging.check_held()
             raise
 
+    def release(self) -> None:
+        """End a run that has committed."""
+        staging, self._staging = self.claim(), None
+        try:
+            staging.release()
+        finally:
+            staging.owner.end()
+
     def abandon(self, *, keep_staging: bool) -> None:
-        """Put back what a commit set aside."""
-        if self._staging is None:
-            return
-        with contextlib.suppress(EtlError):  # What cannot be done now, the next write does.
-            repair(self.store, self.path, self._staging.folder)
-            if not keep_staging:
-                self._staging.release()
-                self._staging.remove_parents()
+        if self._staging:
+            with contextlib.suppress(EtlError):  # What cannot be done now, the next write does.
+                self._staging.abandon(keep=keep_staging)

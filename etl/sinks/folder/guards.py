@@ -21,7 +21,7 @@ _SAMPLE_BYTES = 64 << 10
 
 @dataclass(frozen=True)
 class Found:
-    """What is at a target. `base` is what an append or a merge builds on."""
+    """What is at a target. `base` is what a write builds on, unless it replaces everything."""
 
     status: Status | None = None
     contents: Contents = field(default_factory=Contents)
@@ -77,23 +77,28 @@ def check_replaceable(target: Target, found: Contents) -> None:
 
 def check_target(target: Target, job: WriteJob) -> Found:
     """Raise unless the job may write."""
-    status = check_mode(target)
-    if status is None:
-        return Found()
-    if target.mode == "overwrite":
+    if target.mode.startswith("overwrite") and check_mode(target):
         _check_not_input(target, (each for source in job.sources for each in source.inputs()))
-        return Found(status, survey(target.store, target.path) if status.is_dir else Contents())
-    found = survey(target.store, target.path, appending=True)
-    base = find_base(target, found)
-    if target.mode == "merge":
-        check_whole(base, found)
-    return Found(status, found, base.for_functions() if job.schema is None else base)
+    found = find(target)
+    if found.base and target.mode != "append":
+        check_whole(found.base, found.contents)
+    return found
+
+
+def find(target: Target) -> Found:
+    """Describe what is at the target. Raise if it is not an output that this write can change."""
+    status = check_mode(target)
+    if status is None or not status.is_dir:
+        return Found(status)
+    builds_on_it = target.mode != "overwrite"
+    contents = survey(target.store, target.path, appending=builds_on_it)
+    return Found(status, contents, find_base(target, contents) if builds_on_it else None)
 
 
 def prepare_to_change(staging: Staging, target: Target, status: Status, found: Contents) -> None:
     """Make sure that nothing of a target that exists will be lost or laid open."""
     permissions.guard_staging(staging, status, found.folders)
-    changed = () if target.mode == "append" else found.folders
+    changed = () if target.may_overlap else found.folders
     commit.rehearse(staging, status, changed, single_file=target.single_file)
     if target.mode == "overwrite":
         check_replaceable(target, found)

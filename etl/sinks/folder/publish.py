@@ -5,27 +5,39 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from etl.counters import BYTES_WRITTEN
-from etl.incremental import advanced, files_of
+from etl.incremental import files_of
 from etl.result import Result
-from etl.sinks.folder import assemble, commit, history, permissions
+from etl.sinks.folder import assemble, backfill, commit, guards, history, permissions
 from etl.sinks.folder.commit_note import CommitNote
-from etl.sinks.folder.contents import SUCCESS, survey
+from etl.sinks.folder.contents import SUCCESS
 from etl.sinks.folder.existing import Base, check_whole
-from etl.sinks.folder.guards import check_mode, check_replaceable
+from etl.sinks.folder.guards import Found
+from etl.sinks.folder.rebase import rebased
 from etl.sinks.folder.rejects import gather_rejects, rejects_path
 from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
+from etl.sinks.folder.turns import Turn
 from etl.storage import manifest
-from etl.storage.base import Status
 from etl.storage.manifest import BOOKMARKS, FileEntry, Manifest
-from etl.storage.staging import PIECES
 
 
 def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) -> Result:
+    """Wait for a turn, and commit on top of whatever other jobs have committed meanwhile."""
+
+    def in_turn(turn: Turn) -> Result:
+        # The folder is listed again, so that nothing is deleted which came while the job ran.
+        found = guards.find(target)
+        return _publish(staging, turn, target, rebased(staged, target, found), found, note)
+
+    return staging.turns.take(in_turn, len(staged.pieces) + len(staged.removed))
+
+
+def _publish(
+    staging: Staging, turn: Turn, target: Target, staged: Staged, found: Found, note: CommitNote
+) -> Result:
     """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
     job, base, summary = staged.job, staged.base, staged.summary
-    before = base.bookmarks if base else ()
     kept = tuple(each for each in base.files if each.path not in staged.removed) if base else ()
     extended = base if kept or not staged.removed else None
     pieces = [piece for piece in staged.pieces if piece.rows or extended is None]
@@ -49,12 +61,10 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
         target.partition_by,
         kept + files,
         about,
-        advanced(before, staged.watermarks, target.merge),
+        backfill.next_bookmarks(staged, target),
         staged.merge,
     )
-    status = check_mode(target)
-    replaced = status if target.mode == "overwrite" else None
-    output = target.existing_folder(status)
+    output = target.existing_folder(found.status)
     rejects = gather_rejects(staging, job.rejects(), output)
     rejected = rejects and rejects_path(target, base.next_number if base else 0)
     paths = [target.path] if target.single_file else [f"{target.path}/{e.path}" for e in files]
@@ -66,7 +76,7 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
         rejected=rejected and target.store.url(rejected),
     )
     if target.single_file:
-        _commit_file(staging, target, replaced, *names, rejects=rejects)
+        _commit_file(turn, target, found, *names, rejects=rejects)
     else:
         if rejects and rejected:
             names[rejects] = posixpath.basename(rejected)
@@ -74,7 +84,7 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
             record = history.with_run(record, target, staged, result)
             small = {manifest.NAME: record.encode(), SUCCESS: b"", **note.as_file(result)}
             names |= commit.stage_files(staging, small, output)
-            _commit_folder(staging, replaced, staged, names, record)
+            _commit_folder(turn, found, staged, names, record)
     return result
 
 
@@ -88,43 +98,38 @@ def _remembers_more(record: Manifest, base: Base) -> bool:
 
 
 def _commit_file(
-    staging: Staging, target: Target, replaced: Status | None, piece: str, *, rejects: str | None
+    turn: Turn, target: Target, found: Found, piece: str, *, rejects: str | None
 ) -> None:
-    store, beside = target.store, rejects_path(target)
+    store, beside, replaced = target.store, rejects_path(target), found.status
     if replaced and replaced.is_dir:
-        check_replaceable(target, survey(store, target.path))
+        guards.check_replaceable(target, found.contents)
     if rejects:
-        staged = staging.path(f"{PIECES}/{rejects}")
         if replaced:
-            permissions.take_over(store, replaced, staged, is_dir=False)
-        store.replace(staged, beside)
-    commit.publish_file(staging, piece, replaced)
+            permissions.take_over(store, replaced, turn.piece(rejects), is_dir=False)
+        store.replace(turn.piece(rejects), beside)
+    commit.publish_file(turn, piece, replaced)
     if target.mode == "overwrite" and not rejects:
         store.delete(beside)
 
 
 def _commit_folder(
-    staging: Staging,
-    replaced: Status | None,
-    staged: Staged,
-    names: dict[str, str],
-    record: Manifest,
+    turn: Turn, found: Found, staged: Staged, names: dict[str, str], record: Manifest
 ) -> None:
-    base = staged.base
+    base, contents = staged.base, found.contents
     needed, present = files_of(record.bookmarks), files_of(base.bookmarks if base else ())
     names = names | {name: f"{BOOKMARKS}/{name}" for name in needed - present}
-    if base is None and not (replaced and replaced.is_dir):
-        commit.publish_folder(staging, names, replaced)
+    if not (found.status and found.status.is_dir):
+        commit.publish_folder(turn, names, found.status)
         return
-    # The folder is listed again, so that nothing is deleted which came while the job ran.
-    found = survey(staging.store, staging.target, appending=base is not None)
+    # The same job may have run beside this one, and not have removed its note yet.
+    renewed = set(contents.history).intersection(names.values())
     if base is None:
-        removed = found.outdated((), names.values())
+        removed = contents.outdated((), names.values())
     elif staged.removed or staged.merge:
-        check_whole(base, found)
-        kept = {*found.history, *(f"{BOOKMARKS}/{name}" for name in needed & present)}
+        check_whole(base, contents)
+        kept = {*contents.history, *(f"{BOOKMARKS}/{name}" for name in needed & present)}
         kept |= base.paths - staged.removed
-        removed = found.outdated(kept, names.values())
+        removed = contents.outdated(kept - renewed, names.values())
     else:
-        removed = found.outdated_by_append()
-    commit.update_folder(staging, names, found, removed)
+        removed = [*contents.outdated_by_append(), *renewed]
+    commit.update_folder(turn, names, contents, removed)

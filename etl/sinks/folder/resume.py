@@ -1,16 +1,63 @@
 """One write's journal: what it takes over from a run that was cut off, and what it leaves."""
 
+import posixpath
 import uuid
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from etl.errors import cannot_resume
+from etl.incremental import Incremental
+from etl.sinks.folder import backfill
+from etl.sinks.folder.existing import Base
 from etl.sinks.folder.journal import Journal, Saved
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
-from etl.source import to_record
+from etl.source import digest, to_record
 from etl.storage.staging import JOURNAL
-from etl.write_job import Checkpoints
+from etl.write_job import Checkpoints, WriteJob
+
+
+@dataclass(frozen=True)
+class Footing:
+    """Digests of those things in an output on which a task's pieces depend.
+
+    They are the `schema` that its rows were given, if any, what told the `loads` which rows to
+    read, and for a backfill, the parts in each of the `partitions`.
+    """
+
+    schema: str | None
+    loads: str
+    partitions: dict[str, str]
+
+    @classmethod
+    def of(cls, target: Target, base: Base | None, loads: Sequence[Incremental[Any]]) -> "Footing":
+        bookmarks = base.bookmarks if base else ()
+        states = [each.state for each in bookmarks if any(load.likeness(each) for load in loads)]
+        backfills = backfill.past(base.record) if base and loads else []
+        parts = defaultdict(list)
+        for entry in base.files if base and target.mode == "overwrite_partitions" else ():
+            parts[posixpath.dirname(entry.path)].append([entry.path, entry.checksum])
+        return cls(
+            _digest_of(base.schema if base else None),
+            digest([states, backfills]),
+            {folder: digest(each)[:16] for folder, each in parts.items()},
+        )
+
+    def bears(self, then: "Footing", folders: set[str], own: pa.Schema | None) -> bool:
+        """Whether the earlier pieces for these folders still serve a job with its `own` schema."""
+        if "" in folders:  # A spill may have rows of any partition.
+            folders = {*self.partitions, *then.partitions}
+        same_parts = all(self.partitions.get(each) == then.partitions.get(each) for each in folders)
+        same_schema = self.schema in (then.schema, then.schema or _digest_of(own))
+        return same_parts and same_schema and self.loads == then.loads
+
+
+def _digest_of(schema: pa.Schema | None) -> str | None:
+    return None if schema is None else digest([str(field) for field in schema])
 
 
 @dataclass
@@ -20,6 +67,16 @@ class Resume:
     target: Target
     saved: Saved | None = None
     _journal: Journal | None = None
+    _footing: Footing | None = None
+
+    def build_on(self, base: Base | None, job: WriteJob, loads: Sequence[Incremental[Any]]) -> None:
+        """Note what the tasks rest on. Saved ones are done again if other jobs have changed it."""
+        if not self.target.may_overlap:
+            return
+        self._footing = now = Footing.of(self.target, base, loads)
+        if self.saved and (then := self.saved.header.get("footing")):
+            folders = {piece.folder for task in self.saved.tasks for piece in task["receipt"]}
+            self.saved = self.saved if now.bears(Footing(**then), folders, job.schema) else None
 
     def plan(self, job: Checkpoints) -> dict[str, Any]:
         """Plan the job, or give it the saved plan. Return the journal's header."""
@@ -44,6 +101,7 @@ class Resume:
     def open_journal(self, job: Checkpoints, staging: Staging, header: dict[str, Any]) -> None:
         if self.target.trial:
             return
+        header = header | {"footing": self._footing and asdict(self._footing)}
         self._journal = Journal(staging.store, staging.folder, None if self.saved else header)
         self.saved = None
         job.on_task(self._journal.add)

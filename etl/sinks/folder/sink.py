@@ -3,26 +3,32 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS
-from etl.errors import EtlError, UsageError
-from etl.incremental import Destination
+from etl.errors import EtlError, OvertakenError, UsageError
+from etl.incremental import Destination, Incremental
 from etl.result import Result
 from etl.sink import Sink
-from etl.sinks.folder import guards, publish
+from etl.sinks.folder import commit, guards, publish
+from etl.sinks.folder.backfill import Backfilled
 from etl.sinks.folder.commit_note import CommitNote
-from etl.sinks.folder.contents import check_outside_tables
+from etl.sinks.folder.contents import Contents, check_outside_tables
+from etl.sinks.folder.existing import Base
 from etl.sinks.folder.fence import Fence
 from etl.sinks.folder.journal import find_saved
 from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.sinks.folder.prepare import Preparation, check_schema
 from etl.sinks.folder.rejects import all_rejected
 from etl.sinks.folder.resume import Resume
+from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
-from etl.storage.base import WritableStore
+from etl.sinks.folder.undo import folders_of
+from etl.sinks.folder.waiting import waiting_store
+from etl.storage.base import Status, WritableStore
 from etl.storage.manifest import BOOKMARKS
 from etl.storage.staging import PIECES
 from etl.write_job import WriteJob
@@ -31,19 +37,23 @@ from etl.write_job import WriteJob
 class FolderSink(Sink[list[Piece]]):
     """One write of a folder of parts, or of a single file."""
 
+    _fence: Fence
+    _found: guards.Found | None
+    _loads: list[Incremental[Any]]
+
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._fence, self._resume = Fence(target.store, target.path, target.trial), Resume(target)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_target": self._target, "_write": self._write}
+        return {"_target": self._target, "_write": self._write, "_backfilled": self._backfilled}
 
     def describe(self) -> str:
         return self._target.url
 
     @contextmanager
     def around_write(self, job: WriteJob) -> Iterator[Result | None]:
-        self._job = job
+        self._job, self._found, self._loads = job, None, []
+        self._fence, self._resume = Fence.of(self._target, job), Resume(self._target)
         try:
             with self._fence.explained():
                 yield self._look_back()
@@ -64,26 +74,53 @@ class FolderSink(Sink[list[Piece]]):
         if target.resume:
             fence.claim_unless_refused(lambda: note.any_is_there() or guards.check_mode(target))
         if target.mode != "error":
-            check_outside_tables(target.store, target.path)
-        if not target.resume:
-            return None
-        if earlier := note.load():
-            fence.claim().start()
-            return earlier
-        guards.check_mode(target)
-        if self._job.checkpoints.resumable:
-            self._resume.saved = find_saved(target, fence.claim().earlier)
+            fence.look(lambda: check_outside_tables(target.store, target.path))
+        if target.resume:
+            if earlier := fence.look(note.load):
+                fence.claim().start()
+                return earlier
+            guards.check_mode(target)
+            if self._job.checkpoints.resumable:
+                self._resume.saved = fence.look(lambda: find_saved(target, fence.claim().earlier))
+        if target.mode == "overwrite_partitions":
+            # Before the source's snapshot, or it would replace rows that came later unnoticed.
+            self._found = fence.look(self._check_target)
         return None
 
-    def as_destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
-        """Read the bookmarks behind the fence, so that no other job moves them."""
-        check_schema(self._target, job.schema)
-        staging = self._fence.claim_unless_refused(lambda: check(self._destination("")))
-        return self._destination(f"{(self._resume.saved or staging).folder}/{PIECES}")
+    def _claim(self) -> tuple[Staging, guards.Found]:
+        """Look at the target once. The commit then finds out what has changed since."""
+        staging = self._fence.claim_unless_refused(self._check_target)
+        self._found = self._found or self._fence.look(self._check_target)
+        found = self._for_job(self._found)
+        self._resume.build_on(found.base, self._job, self._loads)
+        return staging, found
 
-    def _destination(self, pieces: str) -> Destination:
-        store, path, base = self._target.store, self._target.path, self._check_target().base
-        record = base.record if base else None
+    def _check_target(self) -> guards.Found:
+        return guards.check_target(self._target, self._job)
+
+    def _for_job(self, found: guards.Found) -> guards.Found:
+        is_guessing = self._job.schema is None
+        return (
+            replace(found, base=found.base.for_functions()) if found.base and is_guessing else found
+        )
+
+    def as_destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
+        """Read the bookmarks. The commit makes sure that no other job has moved them."""
+        check_schema(self._target, job.schema)
+        self._loads = [each for each in job.sources if isinstance(each, Incremental)]
+
+        def check_early() -> None:
+            found = self._for_job(self._check_target())
+            check(self._destination(found.base, self._target.store, ""))
+
+        self._fence.claim_unless_refused(check_early)
+        staging, found = self._claim()
+        folder = (self._resume.saved or staging).folder
+        store = waiting_store(replace(staging.turns, run=folder))
+        return self._destination(found.base, store, f"{folder}/{PIECES}")
+
+    def _destination(self, base: Base | None, store: WritableStore, pieces: str) -> Destination:
+        path, record = self._target.path, base.record if base else None
         return Destination(
             url=self.describe(),
             mode=self._target.mode,
@@ -100,27 +137,32 @@ class FolderSink(Sink[list[Piece]]):
     def begin(self, job: WriteJob) -> None:
         store, path, target = self._target.store, self._target.path, self._target
         check_schema(self._target, job.schema)
+        if target.resume:
+            self._claim()  # Whether the saved plan serves depends on what the output is now.
         self._header = self._resume.plan(job.checkpoints)
         self._note.name_after_plans()
-        staging = self._fence.claim_unless_refused(self._check_target)
-        found = self._check_target()
+        staging, found = self._claim()
         self._resume.start_staging(staging)
         if found.status:
-            guards.prepare_to_change(staging, target, found.status, found.contents)
-        if self._note.name in found.contents.history and not target.trial:
-            self._note.remove()  # The same job runs once more, so that run is over.
+            self._fence.look(functools.partial(self._prepare, found.status, found.contents))
         job.check_workers(functools.partial(guards.check_visible, store, staging.folder, path))
         self._resume.open_journal(job.checkpoints, staging, self._header)
 
-        pieces = staging.path(PIECES)
+        pieces, output = staging.path(PIECES), target.existing_folder(found.status)
         job.save_rejects(functools.partial(_create, store, pieces, None))
-        output = target.existing_folder(found.status)
+        store = waiting_store(staging.turns)
         writer = PieceWriter(target.format, store, pieces, target.partition_by, output)
         self._preparation = Preparation(job, target, found.base, writer, *job.last_stage())
         self._write = self._preparation.task_writer()
+        self._backfilled = found.base and Backfilled.find(job, target, found.base, self._loads)
+
+    def _prepare(self, status: Status, contents: Contents) -> None:
+        guards.prepare_to_change(self._fence.claim(), self._target, status, contents)
+        if self._note.name in contents.history and not self._target.trial:
+            self._note.remove()  # The same job runs once more, so that run is over.
 
     def write(self, batches: Iterator[pa.Table]) -> list[Piece]:
-        return self._write(batches)
+        return self._write(self._backfilled.checked(batches) if self._backfilled else batches)
 
     def before_commit(self, receipts: list[list[Piece]]) -> Result:
         self._resume.close_journal()
@@ -130,15 +172,24 @@ class FolderSink(Sink[list[Piece]]):
             raise all_rejected(self._fence.claim(), rejects[0])
         pieces = [piece for receipt in receipts for piece in receipt]
         try:
-            self._staged = self._preparation.finish(self._header, pieces)
+            staged = self._preparation.finish(self._header, pieces)
         except UsageError:
             self._resume.give_up()
             raise
-        return self._staged.summary
+        own = staged.pieces if any(piece.buckets for piece in pieces) else pieces
+        partitions = frozenset(piece.folder for piece in own if piece.rows)
+        self._staged = replace(staged, partitions=partitions, loads=self._loads)
+        if self._target.may_overlap and (folders := folders_of(staged.removed)):
+            self._fence.look(lambda: commit.check_movable(self._fence.claim(), folders))
+        return staged.summary
 
     def commit(self, receipts: list[list[Piece]]) -> Result:
         assert not self._target.trial, "a trial is abandoned before its commit"
-        return publish.publish(self._fence.claim(), self._target, self._staged, self._note)
+        try:
+            return publish.publish(self._fence.claim(), self._target, self._staged, self._note)
+        except OvertakenError:
+            self._resume.give_up()
+            raise
 
     def abort(self) -> None:
         """What is staged may serve a resume, so `around_write` decides whether it goes."""
@@ -147,12 +198,13 @@ class FolderSink(Sink[list[Piece]]):
     def _clear_up(self) -> None:
         """The note goes last, as only then is the job over."""
         try:
-            self._fence.claim().release()
+            self._fence.release()
         except EtlError:  # The next job clears what is left.
             if not self._target.resume:
                 return
         try:
-            self._note.remove()
+            if self._note.is_published and not self._note.remove():
+                self._fence.look(self._note.remove)
         except EtlError as error:
             # A scheduled job always resumes, so its next run would take itself for done.
             if self._target.resume:
@@ -160,9 +212,6 @@ class FolderSink(Sink[list[Piece]]):
                     f"The rows are published, but the job could not end. {error} Run it again "
                     "with resume=True, which will not write them twice."
                 ) from None
-
-    def _check_target(self) -> guards.Found:
-        return guards.check_target(self._target, self._job)
 
 
 def _open(store: WritableStore, folder: str, name: str) -> BinaryIO:

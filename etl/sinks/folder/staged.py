@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.incremental import Merge, Watermark
+from etl.incremental import Incremental, Merge, Watermark
 from etl.result import Result
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.parts import Piece
@@ -27,6 +27,10 @@ class Staged:
         The parts of `base` that go, since the pieces hold what stays of their rows.
     merge
         The merge that made the pieces, if it was one.
+    partitions
+        The folders for which the job's own tasks had rows.
+    loads
+        The incremental sources, one for each of the `watermarks`.
     """
 
     job: WriteJob
@@ -39,3 +43,5 @@ class Staged:
     watermarks: Sequence[Watermark]
     removed: frozenset[str] = frozenset()
     merge: Merge | None = None
+    partitions: frozenset[str] = frozenset()
+    loads: Sequence[Incremental[Any]] = ()

@@ -1,187 +1,143 @@
-"""A run's hold on its target.
+"""A run's own staging folder, and what it does with those of other runs.
 
-Every step of a commit is a rename into or out of the run's own staging folder. A new run renames
-the folders of earlier runs to names of its own, so whatever an earlier run tries next fails,
-whether it is dead or alive. There is no lock, and so none can go stale.
+Appends and backfills stage side by side. Of any other two runs the later wins: it renames the
+earlier's folder to a name of its own, so whatever that run tries next fails, dead or alive.
 """
 
 import contextlib
 import itertools
-import json
 import posixpath
-import re
-import uuid
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from etl.errors import EtlError
-from etl.storage import manifest
-from etl.storage.base import MissingPathError, WritableStore
-from etl.storage.staging import (
-    EARLIER,
-    JOURNAL,
-    NEW,
-    PIECES,
-    REMOVED,
-    REPLACED,
-    set_aside,
-    staging_root,
-)
+from etl.sinks.folder.owner import EXCLUSIVE, VISITOR, Owner
+from etl.sinks.folder.turns import Turns, owners
+from etl.storage.access import Access
+from etl.storage.base import MissingPathError, PathExistsError, WritableStore
+from etl.storage.staging import JOURNAL, PIECES, staging_root
 
-UNDO = "undo.json"
-EARLIER_MANIFEST = "earlier-manifest.json"  # Left by an append of the first release.
-
-_RUN = re.compile(r"(?P<owner>(?P<number>\d{12})-[0-9a-f]{16})(\.\d+)?")
+_TRIES = 50
 
 
 @dataclass
 class Staging:
-    """The staging folder of the one run that may publish `target`."""
+    """The staging folder of one run that writes `target`.
+
+    `earlier` are the folders that it has taken from others, and `made` the parents that it made.
+    """
 
     store: WritableStore
     target: str
+    owner: Owner
     folder: str
+    made: list[str]
     earlier: list[str] = field(default_factory=list)
-    made: list[str] = field(default_factory=list)
+    access: Access | None = None
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     @classmethod
-    def claim(cls, store: WritableStore, target: str) -> "Staging":
-        """Fence out earlier runs, and put back any output that one of them left set aside."""
-        staging = cls(store, target, "")
-        try:
-            staging._make_folder()
-            staging._take_over()
-            for folder in staging.earlier:
-                repair(store, target, folder)
-        except EtlError:
-            staging.check_held()
-            raise
-        return staging
-
-    @classmethod
-    def for_trial(cls, store: WritableStore, target: str) -> "Staging":
-        """Make a folder that comes before every run's, and so fences out none."""
-        staging = cls(store, target, f"{staging_root(target)}/{0:012d}-{uuid.uuid4().hex[:16]}")
-        staging._make_parents(staging.folder)
-        return staging
+    def make(cls, store: WritableStore, target: str, job: str) -> "Staging":
+        """Make a folder for a run of `job`, which is as in `Owner`."""
+        root, made = staging_root(target), list[str]()
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                _make_parents(store, target, root, made)
+                owner = Owner.begin(job, list(owners(store, target).values()))
+                store.mkdir(folder := f"{root}/{owner.name}")
+                break
+            except (MissingPathError, PathExistsError):  # A run that ended removed the empty root.
+                if not tries_left:
+                    raise
+        return cls(store, target, owner, folder, made)
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
+
+    @property
+    def turns(self) -> Turns:
+        return Turns(self.store, self.target, self.folder, self.access)
+
+    def take_over(self, *, resuming: bool) -> None:
+        """Fence out the runs that cannot go on beside this one. A resume ends its own job's."""
+
+        def is_rival(other: Owner) -> bool:
+            jobs = {self.owner.job, other.job}
+            return VISITOR not in jobs and (EXCLUSIVE in jobs or (resuming and len(jobs) == 1))
+
+        # Each run makes its folder before it looks, so of two that start at once, one sees both.
+        while rivals := {name: each for name, each in self._others().items() if is_rival(each)}:
+            if any(each.id > self.owner.id for each in rivals.values()):
+                self.store.delete(self.folder)
+                raise self._fenced()
+            self.earlier += filter(None, map(self._take, rivals))
 
     def start(self, inherited: str | None = None) -> None:
         """Drop what earlier runs staged, but for the `inherited` folder, to be finished now."""
         if inherited:
             self.earlier[self.earlier.index(inherited)], self.folder = self.folder, inherited
-            for leftover in (REPLACED, EARLIER, NEW, UNDO, EARLIER_MANIFEST):
-                self.store.delete(self.path(leftover))
         while self.earlier:
             self.store.delete(self.earlier.pop())
+        for name, other in self._others().items() if self.owner.job != VISITOR else ():
+            with contextlib.suppress(EtlError):  # Another user's may be closed to us.
+                if self._is_waste(name, other) and (taken := self._take(name)):
+                    self.store.delete(taken)
         self.store.mkdir(self.path(PIECES))
         self.store.mkdir(self.path(JOURNAL))
 
     def check_held(self) -> None:
         """Raise if a later run has taken over."""
-        if self.folder and self.store.stat(self.folder) is None:
+        if self.store.stat(self.folder) is None:
             raise self._fenced() from None
 
     def release(self) -> None:
         """Remove this run's folder, and the folder of all runs if that is then empty."""
-        if self.folder:
-            self.store.delete(self.folder)
+        self.store.delete(self.folder)
         self.store.delete_if_empty(staging_root(self.target))
 
-    def remove_parents(self) -> None:
-        """Remove the folders that were made for a target that never came, if they are empty."""
-        for folder in reversed(self.made):
-            self.store.delete_if_empty(folder)
+    def abandon(self, *, keep: bool) -> None:
+        """End a run that has not committed. What stays is marked as a dead job's."""
+        ended = self.owner.end()
+        for folder in [*self.earlier, *[self.folder] * keep]:
+            self.store.rename(folder, folder.replace(self.owner.name, ended.name))
+        if not keep:
+            self.release()
+            for folder in reversed(self.made):
+                self.store.delete_if_empty(folder)
 
     def _fenced(self) -> EtlError:
         return EtlError(
             f"A later job began to write {self.store.url(self.target)} and took over from this "
-            "one, which published nothing. Run one job at a time for each output."
+            "one, which published nothing. Only appends and overwrites of different partitions "
+            "can overlap, and resume=True ends an earlier run of the same job."
         )
 
-    def _make_folder(self) -> None:
+    def _others(self) -> dict[str, Owner]:
+        found = owners(self.store, self.target)
+        return {name: each for name, each in found.items() if each != self.owner}
+
+    def _take(self, name: str) -> str | None:
         root = staging_root(self.target)
-        for last_try in (False, False, True):
-            try:
-                self._make_parents(root)
-                numbers = [int(run["number"]) for run in self._runs()]
-                folder = f"{root}/{max(numbers, default=0) + 1:012d}-{uuid.uuid4().hex[:16]}"
-                self.store.mkdir(folder)
-            except MissingPathError:  # a run that ended just now removed the empty root
-                if last_try:
-                    raise
-            else:
-                self.folder = folder
-                return
+        taken = f"{root}/{self.owner.name}.{next(self._numbers)}"
+        with contextlib.suppress(MissingPathError):  # It has ended, or another run took it.
+            self.store.rename(f"{root}/{name}", taken)
+            return taken
+        return None
 
-    def _make_parents(self, folder: str) -> None:
-        status = self.store.stat(folder)
-        if status is None:
-            self._make_parents(posixpath.dirname(folder))
-            self.store.mkdir(folder)
-            self.made.append(folder)
-        elif not status.is_dir:
-            raise EtlError(
-                f"Cannot write {self.store.url(self.target)}: {self.store.url(folder)} is a file."
-            )
-
-    def _runs(self) -> list[re.Match[str]]:
-        names = (status.name for status in self.store.listdir(staging_root(self.target)))
-        return [run for name in names if (run := _RUN.fullmatch(name))]
-
-    def _take_over(self) -> None:
-        # Each run makes its folder before it looks, so of two that start at once, one sees both.
-        root, me = posixpath.split(self.folder)
-        numbers = itertools.count()
-        while others := [run for run in self._runs() if run["owner"] != me]:
-            if any(run["owner"] > me for run in others):
-                self.store.delete(self.folder)
-                raise self._fenced()
-            for run in others:
-                taken = f"{self.folder}.{next(numbers)}"
-                with contextlib.suppress(MissingPathError):  # it ended, or another run took it
-                    self.store.rename(f"{root}/{run[0]}", taken)
-                    self.earlier.append(taken)
+    def _is_waste(self, name: str, other: Owner) -> bool:
+        """Whether a run is dead, and has saved nothing that its job may yet come back for."""
+        if other.has_expired or not other.is_dead:
+            return other.has_expired
+        folders = (f"{staging_root(self.target)}/{name}/{each}" for each in (JOURNAL, PIECES))
+        has_saved = all(self.store.stat(each) and self.store.listdir(each) for each in folders)
+        return other.job == self.owner.job or not has_saved
 
 
-def repair(store: WritableStore, target: str, folder: str) -> None:
-    """Undo a commit that stopped while the earlier output was set aside. It can be repeated."""
-    if not (name := set_aside(store, folder)):
-        return
-    aside = f"{folder}/{name}"
-    if name != REPLACED:
-        _undo(store, folder, aside)
-    if store.stat(target):
-        raise EtlError(
-            f"A commit was cut off, and the earlier output waits in {store.url(aside)}. It cannot "
-            f"be put back, as something else has since made {store.url(target)}. Move one of the "
-            "two away."
-        )
-    store.rename(aside, target)
-
-
-def _undo(store: WritableStore, folder: str, aside: str) -> None:
-    """Take the new files out of a folder that is set aside, and move the old ones back in."""
-    with store.open(f"{folder}/{UNDO}") as stream:
-        undo = json.load(stream)
-    removed = undo.get("removed", ())
-    moved_out = [name for name in removed if store.stat(f"{folder}/{REMOVED}/{name}")]
-    # A new part of text has the name of an old one. Unless that has moved out, it is the old one.
-    still_old = set(removed).difference(moved_out)
-    for name in undo["files"]:
-        if name not in still_old:
-            store.delete(f"{aside}/{name}")
-    for name in reversed(undo.get("folders", folders_of(undo["files"]))):
-        store.delete_if_empty(f"{aside}/{name}")
-    if store.stat(f"{folder}/{EARLIER_MANIFEST}"):
-        store.replace(f"{folder}/{EARLIER_MANIFEST}", f"{aside}/{manifest.NAME}")
-    for name in moved_out:
-        store.rename(f"{folder}/{REMOVED}/{name}", f"{aside}/{name}")
-
-
-def folders_of(files: Iterable[str]) -> list[str]:
-    """List the folders that hold these relative paths, each after its parent."""
-    parents = (posixpath.dirname(name).split("/") for name in files)
-    return sorted({"/".join(each[: i + 1]) for each in parents for i in range(len(each))} - {""})
+def _make_parents(store: WritableStore, target: str, folder: str, made: list[str]) -> None:
+    status = store.stat(folder)
+    if status is None:
+        _make_parents(store, target, posixpath.dirname(folder), made)
+        store.mkdir(folder)
+        made.append(folder)
+    elif not status.is_dir:
+        raise EtlError(f"Cannot write {store.url(target)}: {store.url(folder)} is a file.")

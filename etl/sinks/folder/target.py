@@ -12,7 +12,7 @@ from etl.storage import resolve_writable
 from etl.storage.base import Status, WritableStore
 from etl.values.schema import as_names
 
-Mode = Literal["error", "overwrite", "append", "merge"]
+Mode = Literal["error", "overwrite", "append", "merge", "overwrite_partitions"]
 SchemaChange = Literal["error", "evolve"]
 
 
@@ -75,6 +75,11 @@ class Target:
             raise UsageError(f"parts= must be a whole number from 1, not {self.parts!r}.")
         if self.single_file and (self.partition_by or self.parts not in (None, 1)):
             raise UsageError("single_file=True writes one file: leave out parts and partition_by.")
+        if self.mode == "overwrite_partitions" and not self.partition_by:
+            raise UsageError(
+                'mode="overwrite_partitions" needs partition_by=, the columns whose folders it '
+                'replaces. To replace the whole output, pass mode="overwrite".'
+            )
         if self.single_file and self.mode in ("append", "merge"):
             raise UsageError(f'mode="{self.mode}" needs a folder: leave out single_file.')
         if (self.mode == "merge") != bool(self.key):
@@ -112,6 +117,11 @@ class Target:
         return [
             each for each in (self.deletes, self.schema_change) if each not in ("keep", "error")
         ]
+
+    @property
+    def may_overlap(self) -> bool:
+        """Whether other such writes may stage their rows at the same time."""
+        return self.mode in ("append", "overwrite_partitions")
 
     @property
     def url(self) -> str:

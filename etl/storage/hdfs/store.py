@@ -110,9 +110,10 @@ class HdfsStore(WritableStore):
     def replace(self, source: str, target: str) -> None:
         self._move(source, target, overwrite=True)
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str) -> bool:
         with suppress(MissingPathError):
-            self._call("delete", path, lambda client: client.delete(path, recursive=True))
+            return self._call("delete", path, lambda client: client.delete(path, recursive=True))
+        return False
 
     def delete_if_empty(self, path: str) -> None:
         if (status := self.stat(path)) and status.is_dir:

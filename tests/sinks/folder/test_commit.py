@@ -16,7 +16,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
-from etl.sinks.folder import contents, staging
 from etl.storage import resolve
 from tests.support import Numbers, content, from_table, listing, numbers_in, put, wait_until
 
@@ -242,12 +241,11 @@ def test_a_new_run_fences_out_a_live_one(any_dir, tmp_path):
     assert listing(any_dir) == ["out"]
 
 
-@pytest.mark.parametrize("mode", ["overwrite", "append"])
-def test_runs_that_start_together_never_mix(any_dir, mode):
+def test_overwrites_that_start_together_never_mix(any_dir):
     def run(first):
         start.wait()
         try:
-            write(out, Numbers(2, first=first), mode=mode)
+            write(out, Numbers(2, first=first), mode="overwrite")
         except etl.EtlError as error:
             return str(error)
         return list(range(first, first + 20))
@@ -258,25 +256,8 @@ def test_runs_that_start_together_never_mix(any_dir, mode):
             outcomes = list(pool.map(run, [100, 200, 300]))
         won = [each for each in outcomes if isinstance(each, list)]
         assert all("A later job" in each for each in outcomes if each not in won), outcomes
-        if mode == "append":
-            assert sorted(numbers_in(out)) == [n for numbers in won for n in numbers]
-        else:
-            assert numbers_in(out) in won
+        assert numbers_in(out) in won
         etl.verify(out)
-
-
-def test_an_output_that_a_rival_moves_during_the_first_check_is_looked_at_again(
-    tmp_path, monkeypatch
-):
-    def moved(store, folder):
-        monkeypatch.undo()
-        return contents.survey(store, f"{folder}/aside")
-
-    write(out := tmp_path / "out")
-    (tmp_path / ".out.etl-staging").mkdir()
-    monkeypatch.setattr(contents, "survey", moved)
-    write(out, Numbers(first=100), mode="overwrite")
-    assert numbers_in(out) == list(range(100, 130))
 
 
 def test_a_job_that_is_refused_does_not_fence_out_a_live_one(tmp_path):
@@ -300,21 +281,14 @@ def test_an_append_does_not_replace_a_folder_that_another_tool_made_meanwhile(tm
     assert numbers_in(tmp_path / "out") == [-1]
 
 
-def test_a_run_that_loses_while_it_repairs_is_told_that_it_lost(tmp_path, monkeypatch):
-    def rival_runs_first(*arguments):
-        monkeypatch.undo()
-        aside = staging.set_aside(*arguments)
-        write(out, Numbers(first=200), mode="overwrite")
-        return aside
-
+def test_an_overwrite_that_the_first_release_left_half_done_is_undone(tmp_path):
     write(out := tmp_path / "out")
     run = tmp_path / f".out.etl-staging/{1:012d}-{0:016x}"
     (run / "new").mkdir(parents=True)
     out.rename(run / "old")
-    monkeypatch.setattr(staging, "set_aside", rival_runs_first)
-    with pytest.raises(etl.EtlError, match="A later job began to write"):
-        write(out, Numbers(first=100), mode="overwrite")
-    assert numbers_in(out) == list(range(200, 230))
+    with pytest.raises(etl.EtlError, match="exists already"):
+        write(out, Numbers(first=100))
+    assert numbers_in(out) == list(range(30))
 
 
 def test_an_append_that_the_first_release_left_half_done_is_undone(tmp_path):

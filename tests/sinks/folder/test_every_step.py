@@ -24,9 +24,10 @@ CASES = {
     "single file": {"mode": "overwrite", "single_file": True},
     "partitioned overwrite": {"mode": "overwrite", "partition_by": "high"},
     "merge": {"mode": "merge", "key": "n"},
+    "backfill": {"mode": "overwrite_partitions", "partition_by": "high"},
 }
 # On HDFS these would repeat, at length, steps that the other cases take there.
-LOCAL_ONLY = ("partitioned append", "partitioned overwrite", "merge")
+LOCAL_ONLY = ("partitioned append", "partitioned overwrite", "merge", "backfill")
 
 
 class DiedError(etl.EtlError):
@@ -79,6 +80,9 @@ def interfering(out, step, act):
             patch.setattr(kind, name, wrap(name, getattr(kind, name)))
         # One rename at a time, so that each is a step of its own.
         patch.setattr("etl.sinks.folder.commit._RENAMES_AT_ONCE", 1)
+        # A rival that runs within a step would wait in vain for the job to go on.
+        patch.setattr("etl.sinks.folder.turns._SECONDS", 0)
+        patch.setattr("etl.sinks.folder.turns._SECONDS_PER_FILE", 0)
         yield state
 
 
@@ -94,7 +98,8 @@ def prepared(folder, options):
     write(OLD, out, options)
     if "single_file" not in options:
         put(f"{out}/_README", b"mine")
-    return out, OLD.numbers, OLD.numbers * (options["mode"] != "overwrite") + NEW.numbers
+    staying = {"overwrite": 0, "overwrite_partitions": 10}.get(options["mode"])
+    return out, OLD.numbers, OLD.numbers[:staying] + NEW.numbers
 
 
 def each_crash(folder, options):
@@ -193,25 +198,59 @@ def test_a_crash_during_the_repair_loses_nothing(tmp_path, monkeypatch, case):
     assert step > 4
 
 
-@pytest.mark.parametrize("case", ["overwrite", "append"])
-def test_a_rival_that_runs_at_any_step_never_mixes_in(any_dir, case):
-    options, fenced = CASES[case], 0
+def each_pause(folder, options, rival, *, exists=True):
+    """Hold the job before each step in turn while a rival runs. Yield the target, and any fault."""
     for step in itertools.count(1):
-        out, before, _ = prepared(f"{any_dir}/{step}", options)
+        out = prepared(f"{folder}/{step}", options)[0] if exists else f"{folder}/{step}/out"
         fault = None
-        with interfering(out, step, lambda out=out: write(RIVAL, out, options)) as state:
+        with interfering(out, step, lambda out=out: write(RIVAL, out, rival)) as state:
             try:
                 write(NEW, out, options)
             except etl.EtlError as error:
                 fault = str(error)
         if not state["reached"]:
-            break
+            return
+        etl.verify(out)
+        assert listing(f"{folder}/{step}") == ["out"]
+        assert [name for name in listing(out) if name[0] == "."] == []
+        yield out, fault
+
+
+def test_an_overwrite_that_runs_at_any_step_of_another_never_mixes_in(any_dir):
+    fenced = 0
+    for out, fault in each_pause(any_dir, CASES["overwrite"], CASES["overwrite"]):
         if fault:
             assert "A later job began to write" in fault
             fenced += 1
-        if case == "append":
-            assert found_in(out) == before + NEW.numbers * (not fault) + RIVAL.numbers
-        else:
-            assert found_in(out) in ([RIVAL.numbers] if fault else [RIVAL.numbers, NEW.numbers])
-        etl.verify(out)
+        assert found_in(out) in ([RIVAL.numbers] if fault else [RIVAL.numbers, NEW.numbers])
     assert fenced > 5
+
+
+@pytest.mark.parametrize(
+    ("any_dir", "case", "exists"),
+    [("hdfs", "append", True)]
+    + [("local", case, exists) for case in ("append", "backfill") for exists in (True, False)],
+    indirect=["any_dir"],
+)
+def test_a_job_that_may_overlap_survives_a_rival_at_any_step(any_dir, case, exists):
+    old = OLD.numbers[: 10 if case == "backfill" else None] * exists
+    outcomes = list(each_pause(any_dir, CASES[case], CASES[case], exists=exists))
+    for out, fault in outcomes:
+        assert (fault, found_in(out)) == (None, old + NEW.numbers + RIVAL.numbers)
+    assert len(outcomes) > 15
+
+
+@pytest.mark.parametrize("other", ["overwrite", "merge"])
+@pytest.mark.parametrize("append_is_first", [True, False])
+def test_an_append_beside_a_rewrite_ends_as_one_after_the_other_would(
+    tmp_path, other, append_is_first
+):
+    def after(numbers, options, source):
+        return sorted(numbers * (options["mode"] != "overwrite") + source.numbers)
+
+    job, rival = [CASES["append"], CASES[other]][:: 1 if append_is_first else -1]
+    rival_alone = after(OLD.numbers, rival, RIVAL)
+    serial = [after(rival_alone, job, NEW), after(after(OLD.numbers, job, NEW), rival, RIVAL)]
+    for out, fault in each_pause(tmp_path, job, rival):
+        assert not fault or "A later job began to write" in fault
+        assert found_in(out) in ([rival_alone] if fault else serial)

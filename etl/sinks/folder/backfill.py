@@ -1,0 +1,140 @@
+"""Keep an incremental append from adding rows that a backfill has already brought.
+
+A backfill reads the source afresh, so it may bring rows that a load's state lacks. It notes its
+partitions in each bookmark. The load's next run reads all that its state lacks, and goes through
+only if none of that can be in those partitions already.
+"""
+
+import functools
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import UsageError
+from etl.incremental import Bookmark, Incremental, Watermark, advanced
+from etl.sinks.folder.existing import Base
+from etl.sinks.folder.fitting import Fitting
+from etl.sinks.folder.partitioning import partitions
+from etl.sinks.folder.staged import Staged
+from etl.sinks.folder.stored import Part, parts_of
+from etl.sinks.folder.target import Target
+from etl.source import digest
+from etl.storage.manifest import Manifest
+from etl.write_job import WriteJob
+
+_NOTE = "backfilled"
+
+
+def past(record: Manifest | None) -> list[dict[str, Any]]:
+    """List the backfills among an output's recent runs."""
+    runs = record.history if record else ()
+    return [run for run in runs if run.get("mode") == "overwrite_partitions"]
+
+
+def next_bookmarks(staged: Staged, target: Target) -> tuple[Bookmark, ...]:
+    """Return the bookmarks that a job publishes, with the notes that it makes or has to keep."""
+    before = staged.base.bookmarks if staged.base else ()
+    if target.mode == "append":
+        return advanced(before, list(map(_keeping_notes, staged.watermarks)))
+    if target.mode == "overwrite_partitions" and staged.partitions:
+        return tuple(_after_backfill(each, staged.partitions) for each in before)
+    return advanced(before, staged.watermarks, target.merge)
+
+
+def _noting(bookmark: Bookmark, folders: Iterable[str], reads: Iterable[str]) -> Bookmark:
+    """Note partitions, and the `reads` of which a run that goes through settles them."""
+    return bookmark.noting(_NOTE, {"partitions": sorted(set(folders)), "reads": sorted(set(reads))})
+
+
+def _noted(bookmarks: Sequence[Bookmark], what: str = "partitions") -> frozenset[str]:
+    notes = (each.state[_NOTE] for each in bookmarks if _NOTE in each.state)
+    return frozenset(name for note in notes for name in note[what])
+
+
+def _read_of(bookmark: Bookmark) -> str:
+    """Digest the `where`, columns and steps of the run that left a bookmark."""
+    return digest([bookmark.state.get(name) for name in ("selection", "steps")])[:12]
+
+
+def _after_backfill(bookmark: Bookmark, folders: frozenset[str]) -> Bookmark:
+    reads = [*_noted([bookmark], "reads"), _read_of(bookmark)]
+    return _noting(bookmark, folders | _noted([bookmark]), reads)
+
+
+def _keeping_notes(watermark: Watermark) -> Watermark:
+    """A run with another filter may have left the rows for later, so it settles nothing."""
+    new, earlier = watermark.bookmark, watermark.replaces
+    if new and (reads := _noted(earlier, "reads")) and _read_of(new) not in reads:
+        return replace(watermark, bookmark=_noting(new, _noted(earlier), reads))
+    return watermark
+
+
+@dataclass(frozen=True)
+class Backfilled:
+    """The `folders` that were backfilled since a load's last run. It is sent to each task.
+
+    If the output has the load's `cursor`, no row in them has a value above `highest`.
+    """
+
+    folders: frozenset[str]
+    partition_by: tuple[str, ...]
+    fitting: Fitting
+    cursor: str | None = None
+    highest: pa.Scalar | None = None
+
+    @classmethod
+    def find(
+        cls, job: WriteJob, target: Target, base: Base, loads: Sequence[Incremental[Any]]
+    ) -> "Backfilled | None":
+        own = [each for each in base.bookmarks if any(load.likeness(each) for load in loads)]
+        if target.mode != "append" or not (folders := _noted(own)):
+            return None
+        found = cls(folders, target.partition_by, Fitting.of(target, base))
+        cursor = _shared_cursor(own, base.schema)
+        # A group's value of the cursor says nothing of its rows'.
+        if cursor is None or target.format.unreadable_option() or job.last_stage()[1]:
+            return found
+        files = tuple(each for each in base.files if posixpath.dirname(each.path) in folders)
+        inspect = functools.partial(job.map, "inspect")
+        parts = parts_of(inspect, target, replace(base, files=files), base.schema)
+        values = inspect(functools.partial(_highest, cursor), parts)
+        return replace(found, cursor=cursor, highest=pc.max(pa.array(values)))
+
+    def checked(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        """Pass new rows on, or raise at one that a backfill may have brought."""
+        for table in tables:
+            rows = self.fitting.fit(table)
+            if self.cursor and len(rows):
+                is_new = pc.greater(rows[self.cursor], self.highest)
+                rows = rows.filter(pc.invert(is_new.fill_null(False)))
+            for folders in partitions(rows, self.partition_by) if len(rows) else ():
+                if both := self.folders.intersection(folders):
+                    raise self._refusal(min(both))
+            yield table
+
+    def _refusal(self, folder: str) -> UsageError:
+        return UsageError(
+            f"Cannot append to {self.fitting.url}: {folder} was backfilled since this load last "
+            "ran, and may hold some of its new rows already. Nothing was written. Run the load "
+            'with mode="merge" and key=, which doubles no row. Or drop the rows of that partition '
+            "with map_batches for as long as it grows, then backfill it again and take that step "
+            "out."
+        )
+
+
+def _shared_cursor(bookmarks: Sequence[Bookmark], schema: pa.Schema | None) -> str | None:
+    """Return the column that the loads go by, if the output has it as a number or a time."""
+    name, *others = {each.state.get("origin", {}).get("cursor") for each in bookmarks}
+    if others or schema is None or name not in schema.names:
+        return None
+    kinds = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_timestamp, pa.types.is_date)
+    return name if any(is_kind(schema.field(name).type) for is_kind in kinds) else None
+
+
+def _highest(name: str, part: Part) -> pa.Scalar:
+    values = [pc.max(table[name]) for table in part.read([name])]
+    return pc.max(pa.array(values, part.schema.field(name).type))

@@ -1,0 +1,1 @@
+from tests.databases.conftest import sqlite  # noqa: F401
