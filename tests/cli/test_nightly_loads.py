@@ -156,3 +156,15 @@ def test_small_appends_are_compacted_and_the_load_goes_on(run, convert):
     assert (last.mode, last.parts_written, last.parts_removed) == ("compact", 1, 3)
     assert "From orders in" in run("history", "out").stdout
     assert "is --part-size" in run("compact", "out", "--part-size", "big", code=2).stderr
+
+
+def test_a_backfill_replaces_its_partitions(convert):
+    Path("all.csv").write_text("day,n\n1,1\n2,2\n")
+    Path("fixed.csv").write_text("day,n\n2,20\n")
+    convert("all.csv out --partition-by day")
+    backfill = "fixed.csv out --mode overwrite_partitions"
+    assert "is --partition-by" in convert(backfill, code=2).stderr
+    convert(f"{backfill} --partition-by day")
+    assert column("n") == [1, 20]
+    last = etl.history("out")[0]
+    assert (last.mode, last.parts_removed, last.total_rows) == ("overwrite_partitions", 1, 2)

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 
+import dask
 import pyarrow as pa
 import pytest
 
@@ -133,3 +134,16 @@ def test_a_history_shows_as_text_and_as_html(tmp_path):
     assert "&lt;b&gt;.txt" in runs._repr_html_()
     assert "From text" in str(runs[:1])
     assert str(runs[:0]).startswith("0 runs")
+
+
+def test_appends_that_overlap_each_leave_a_run(tmp_path):
+    def append_meanwhile(table):
+        rows(2, 3).write_parquet(tmp_path / "out", mode="append")
+        return table
+
+    rows(1).write_parquet(tmp_path / "out")
+    with dask.config.set(scheduler="sync"):
+        slow = rows(4).map_batches(append_meanwhile)
+        slow.write_parquet(tmp_path / "out", mode="append")
+    runs = etl.history(tmp_path / "out")
+    assert [(run.rows, run.total_rows) for run in runs] == [(1, 4), (2, 3), (1, 1)]
