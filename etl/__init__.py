@@ -6,7 +6,10 @@ Examples
 100
 """
 
+import copyreg
 import gc
+import importlib
+import sys
 from typing import Any
 
 import lazy_loader
@@ -15,6 +18,12 @@ __version__ = "0.1.0"
 
 # A name loads its module on first use, so `etl --help` is quick and a file job skips SQLAlchemy.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+# Since `sync` names a function and a package, lazy_loader gives this module a class that
+# cloudpickle does not know. A user's function that mentions `etl` must still reach a worker.
+copyreg.pickle(
+    type(sys.modules[__name__]), lambda module: (importlib.import_module, (module.__name__,))
+)
 
 
 def __getattr__(name: str) -> Any:
