@@ -65,10 +65,13 @@ class Transport:
         """Return arguments for the driver's `connect`."""
         return {}
 
-    @property
+    @functools.cached_property
     def engine(self) -> sa.Engine:
-        """This process's engine."""
+        """This process's engine. It is asked for with each name that is quoted."""
         return _engine(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "engine"}
 
     def alchemy(self) -> sa.Dialect:
         """Return the SQLAlchemy dialect that writes the user's own statements."""
