@@ -5,6 +5,7 @@ Each is timed as a whole process and inside this one, on a first night and on on
 
 import argparse
 import contextlib
+import os
 import shutil
 import statistics
 import subprocess
@@ -44,22 +45,26 @@ def small_tables(url: str, count: int) -> Iterator[list[str]]:
                 connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
 
 
+def cpu_seconds() -> float:
+    return time.process_time() + os.times().children_user + os.times().children_system
+
+
 def as_process(file: Path) -> None:
     subprocess.run([sys.executable, "-m", "etl", "sync", file], check=True, capture_output=True)
 
 
 def measure(
     url: str, names: list[str], file: Path, lake: str, run: Callable[[Path], object]
-) -> dict[str, float]:
-    """Return the seconds of each night."""
+) -> dict[str, tuple[float, float]]:
+    """Return the seconds of each night: by the clock, and of CPU time outside the servers."""
     file.write_text(f"source = '{url}'\ntarget = '{lake}/{{table}}'\ninclude = {names!r}")
     store, path = resolve_writable(lake)
     seconds = {}
     try:
         for night in ("first night", "no change"):
-            started = time.perf_counter()
+            started, busy = time.perf_counter(), cpu_seconds()
             run(file)
-            seconds[night] = time.perf_counter() - started
+            seconds[night] = time.perf_counter() - started, cpu_seconds() - busy
         assert all(etl.verify(f"{lake}/{name}").rows == ROWS for name in names)
     finally:
         store.delete(path)
@@ -86,13 +91,18 @@ def main() -> None:
                 for some in (names[:1], names):
                     for night, took in measure(url, some, folder / "shop.toml", lake, run).items():
                         times[how, night, len(some)].append(took)
-    print(f"{'':28}{'1 table':>10}{f'{len(names)} tables':>12}{'ratio':>8}{'a table':>11}")
     for how, night in dict.fromkeys(key[:2] for key in times):
-        one, all_ = (statistics.median(times[how, night, count]) for count in (1, len(names)))
-        each = 1000 * (all_ - one) / (len(names) - 1)
-        verdict = "" if how == "in process" else "  met" if all_ <= TARGET * one else "  missed"
-        figures = f"{one:8.2f} s{all_:10.2f} s{all_ / one:8.1f}{each:8.1f} ms"
-        print(f"{f'{how}, {night}':28}{figures}{verdict}")
+        print(f"{how}, {night}")
+        for i, kind in enumerate(("clock", "CPU")):
+            one, all_ = (
+                statistics.median(t[i] for t in times[how, night, n]) for n in (1, len(names))
+            )
+            each, ratio = 1000 * (all_ - one) / (len(names) - 1), all_ / one
+            line = (
+                f"{kind:>7}: {one:.2f} s and {all_:.2f} s, {ratio:.1f} times, {each:.0f} ms a table"
+            )
+            is_target = (how, kind) == ("whole process", "clock")
+            print(line + (f": {'met' if ratio <= TARGET else 'missed'}" if is_target else ""))
 
 
 if __name__ == "__main__":

@@ -1,17 +1,18 @@
 """`etl.sync`: run a sync file."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from etl.databases.database import database_for
 from etl.engine.run.connect import connect, current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
-from etl.errors import UsageError
 from etl.sources.sql.source import DEFAULT_CONNECTIONS
 from etl.sync.document import Document
 from etl.sync.origin import open_origin
-from etl.sync.report import SyncResult
+from etl.sync.report import SyncError, SyncResult
 from etl.sync.run import Run
-from etl.sync.settings import Settings
+from etl.sync.settings import Settings, TableSettings
 from etl.sync.table import Table
 from etl.sync.targets import Output, RunNote, require_apart, without_empty_parents
 
@@ -52,23 +53,40 @@ def sync(
     """
     document = Document.load(path)
     settings = Settings.of(document)
-    given, defaults = settings.run, settings.defaults
-    try:
+    given, defaults = settings.run, TableSettings(document, settings.defaults)
+    with defaults.blaming("source"):
         login = (given.get(name) for name in ("user", "password", "jars", "driver"))
         database = database_for(given["source"], *login)
-    except UsageError as error:
-        raise document.error(("source",), str(error)) from None
-    name = f"{os.path.basename(document.path)} {database.address.identity} {given.get('schema')}"
-    note = RunNote.of(defaults["target"], name, defaults.get("storage_options"))
+    with defaults.blaming("target"):
+        name = f"{os.path.basename(path)} {database.address.identity} {given.get('schema')}"
+        note = RunNote.of(defaults["target"], name, defaults.get("storage_options"))
     caps = given.get("max_connections", DEFAULT_CONNECTIONS), given.get("max_rows_per_second")
     with connect(scheduler):
         executor = current_executor()
         on_cluster = executor.client is not None
         with open_origin(database, given.get("schema"), *caps, on_cluster=on_cluster) as origin:
             tables = settings.of_tables(settings.choose(origin.tables, origin.views()))
-            outputs = {table: Output.of(table, values) for table, values in tables.items()}
+            outputs = {table: _output(table, values) for table, values in tables.items()}
             require_apart(outputs)
             loads = {t: Table(origin, t, tables[t], outputs[t], dry_run).load for t in tables}
             run = Run(origin, executor, note, keep_going, resume, dry_run, document.secrets)
-            with without_empty_parents(outputs.values()):
+            with without_empty_parents(outputs.values()), _advice_as_keys():
                 return run.of(loads)
+
+
+def _output(table: str, settings: TableSettings) -> Output:
+    with settings.blaming("target"):
+        output = Output.of(table, settings)
+    with settings.blaming("compression"):
+        return output.compressed(settings["compression"]) if "compression" in settings else output
+
+
+@contextmanager
+def _advice_as_keys() -> Iterator[None]:
+    """Errors advise Python's arguments. All but one are keys of the same name."""
+    try:
+        yield
+    except SyncError as error:
+        if "schema=" in str(error):
+            error.add_note('In the table\'s section, schema= is types = { name = "string" }.')
+        raise

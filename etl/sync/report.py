@@ -65,7 +65,8 @@ class SyncResult:
         header = ["table", "status", "action", "rows"]
         results = (each.result for each in self.tables.values() if each.result)
         header += dict.fromkeys(w for r in results for w, n in changes_of(r.counters).items() if n)
-        grid = Grid([*header, "path"], [[row.get(n) for n in (*header, "path")] for row in rows])
+        cells = [[row.get(name) for name in (*header, "path")] for row in rows]
+        grid = Grid(["written" if name == "rows" else name for name in (*header, "path")], cells)
         return Card(f"{plural(len(rows), 'table')} in {self.seconds:.2f} s: {title}", grids=[grid])
 
     def __repr__(self) -> str:

@@ -69,6 +69,12 @@ class Run:
             if failed := [job for job in jobs if job.error]:
                 raise self._failure(failed, result())
         except BaseException as error:
+            published = sum(job.status == "published" for job in jobs)
+            if 0 < published < len(jobs) and not isinstance(error, SyncError):
+                error.add_note(
+                    f"{published:,} of {len(jobs):,} tables are published. To finish this run, "
+                    "start it again with --resume."
+                )
             add_details(error, tables={n: t.facts() for n, t in result().tables.items()})
             raise
         return result()

@@ -2,7 +2,8 @@
 
 import fnmatch
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -99,6 +100,7 @@ _OF_TABLE: dict[str, Check] = {
     "row_security": _switch,
     "split_by": _names,
     "rows_per_split": _count,
+    "splits": _count,
     "fetch_size": _count,
     "max_rows_per_second": _rate,
 }
@@ -156,12 +158,12 @@ class Settings:
             raise UsageError(f"{self.document.path} has no table to sync: {why}.")
         return sorted(chosen)
 
-    def of_tables(self, names: Sequence[str]) -> dict[str, Values]:
+    def of_tables(self, names: Sequence[str]) -> dict[str, "TableSettings"]:
         """Lay the patterns over the defaults, in the file's order, and a table's own over both."""
-        found = {name: dict(self.defaults) for name in names}
+        found = {name: TableSettings(self.document, self.defaults) for name in names}
         for pattern in sorted(self.sections, key=found.__contains__):
             for name in _matching([pattern], found):
-                found[name] |= self.sections[pattern]
+                found[name].take(pattern, self.sections[pattern])
         for name, section in self.sections.items():
             mode = found.get(name, section).get("mode", "mirror")
             # An overwrite is how to start a mirror afresh, so it passes over a mirror's settings.
@@ -169,7 +171,28 @@ class Settings:
                 for key in section.keys() & {"deletes", "max_deletes"}:
                     message = f'{key} goes with mode = "mirror" or "merge", and not "{mode}".'
                     raise self.document.error(("tables", name, key), message)
-        return dict(found)
+        return found
+
+
+class TableSettings(dict[str, Any]):
+    """The settings of one table, which know where in the file they stand."""
+
+    def __init__(self, document: Document, defaults: Values) -> None:
+        super().__init__(defaults)
+        self._document = document
+        self._sections: dict[str, Key] = {}
+
+    def take(self, section: str, values: Values) -> None:
+        self.update(values)
+        self._sections |= dict.fromkeys(values, ("tables", section))
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Give a block's `UsageError` the place of a setting."""
+        try:
+            yield
+        except UsageError as error:
+            raise self._document.error((*self._sections.get(name, ()), name), str(error)) from None
 
 
 def _matching(patterns: Sequence[str], names: Collection[str]) -> set[str]:

@@ -13,16 +13,18 @@ from etl.databases.model import Index, Page
 from etl.dataset.dataset import query_of
 from etl.errors import CannotResumeError, EtlError, SchemaMismatchError, UsageError
 from etl.result import Result
+from etl.sinks.folder.merge import USUAL_MAX_DELETES
 from etl.sources.sql.layout import find
 from etl.sources.sql.source import SqlSource
 from etl.sync.load import Load
 from etl.sync.origin import ONE_STATEMENT, Origin, is_small
-from etl.sync.settings import Values
+from etl.sync.settings import TableSettings, Values
 from etl.sync.targets import Existing, Output
 
-_MAX_DELETES = 0.5
 _ROWS_TO_TRY = 10_000  # of a whole copy, in a dry run
 
+_NAMING_COLUMNS = ("columns", "types", "key", "incremental", "partition_by", "split_by")
+_SIZES = ("rows_per_split", "splits")
 _READING = ("columns", "where", "split_by", "on_invalid", "row_security", "fetch_size")
 
 
@@ -32,13 +34,14 @@ class Table:
 
     origin: Origin
     name: str
-    settings: Values
+    settings: TableSettings
     output: Output
     dry_run: bool
 
     def load(self) -> Load:
         """Check what can be checked without reading the table, and decide how to write it."""
         mode = self.settings.get("mode", "mirror")
+        self._check_names(self._source)
         if self._source.request.where:
             self._source.ask(lambda scan: scan.count("1 = 0"))
         if mode == "mirror":
@@ -77,8 +80,8 @@ class Table:
         options |= self._given("deletes", "max_deletes", "schema_change")
         if options["deletes"] == "keep":
             options.pop("max_deletes", None)
-        if action == "mirror" and "key" in self.settings:
-            self._require_unique(self._key)
+        if "key" in self.settings:
+            self._check_given_key(unique=action == "mirror")
         cursor = self._cursor(self.settings.get("incremental") or True, self._key)
         if self._is_small:
             options["parts"] = self.settings.get("parts", 1)
@@ -88,7 +91,7 @@ class Table:
         writing = self._given("parts") | writing | {"partition_by": self._named("partition_by")}
         paging = ONE_STATEMENT
         if not self._is_small:
-            paging = {"max_connections": self.origin.connections, **self._given("rows_per_split")}
+            paging = {"max_connections": self.origin.connections, **self._given(*_SIZES)}
         # A dry run copies no whole table. A write of no rows still meets the output's guards.
         only_planned = self.dry_run and not (cursor and self._existing and action != "overwrite")
         if only_planned:
@@ -120,11 +123,23 @@ class Table:
 
     @cached_property
     def _source(self) -> SqlSource:
-        return self.origin.look_up(self.name, **self._reading, **self._given("max_rows_per_second"))
+        options = self._reading | self._given("max_rows_per_second")
+        try:
+            return self.origin.look_up(self.name, **options)
+        except UsageError:
+            self._check_names(self.origin.look_up(self.name))
+            raise
+
+    def _check_names(self, source: SqlSource) -> None:
+        for setting, value in self._given(*_NAMING_COLUMNS).items():
+            with self.settings.blaming(setting):
+                for name in [value] if isinstance(value, str | bool) else value:
+                    if name and name is not True:
+                        find(source.layout.relation, name)
 
     @cached_property
     def _is_small(self) -> bool:
-        return is_small(self._source) and "rows_per_split" not in self.settings
+        return not self._given(*_SIZES) and is_small(self._source)
 
     @cached_property
     def _existing(self) -> Existing | None:
@@ -135,7 +150,10 @@ class Table:
         layout = self._source.layout
         names = tuple(find(layout.relation, name).name for name in self.settings.get(setting, ()))
         for name in set(names).difference(layout.schema.names):
-            raise UsageError(f'{setting} names "{name}", which columns leaves out. Add it there.')
+            with self.settings.blaming(setting):
+                raise UsageError(
+                    f'{setting} names "{name}", which columns leaves out. Add it there.'
+                )
         return names
 
     @cached_property
@@ -162,11 +180,16 @@ class Table:
             f'the columns that are read. In its section, add key = ["..."], or set {otherwise}.'
         )
 
-    def _require_unique(self, key: tuple[str, ...]) -> None:
-        indexes = self._source.layout.relation.indexes
-        if any(index.unique and set(index.columns) <= set(key) for index in indexes):
-            return
-        if self._source.ask(lambda scan: scan.repeats(key)):
+    def _check_given_key(self, unique: bool) -> None:
+        key, relation = self._key, self._source.layout.relation
+        nullable = [column for column in map(relation.column, key) if column.nullable]
+        if nullable and self._source.ask(lambda scan: scan.count_nulls(nullable)) > 0:
+            raise EtlError(
+                f"The key ({', '.join(key)}) is NULL in some rows. Name another key, or leave "
+                "those rows out with where."
+            )
+        indexed = any(index.unique and set(index.columns) <= set(key) for index in relation.indexes)
+        if unique and not indexed and self._source.ask(lambda scan: scan.repeats(key)):
             raise EtlError(
                 f"Several rows have the same key ({', '.join(key)}), and a mirror would keep only "
                 "one of them. Name a key that tells rows apart, or set key = [] to copy the table "
@@ -184,7 +207,7 @@ class Table:
 
     def _not_shrunk(self, preview: Result) -> Result:
         """Refuse a copy that would take away more of the output than a merge may."""
-        share, existing = self.settings.get("max_deletes", _MAX_DELETES), self._existing
+        share, existing = self.settings.get("max_deletes", USUAL_MAX_DELETES), self._existing
         if existing is None or share == 1:
             return preview
         way_out = "Nothing was changed. If that is meant, set max_deletes = 1 for one run."

@@ -60,10 +60,16 @@ class Output:
     @classmethod
     def of(cls, table: str, settings: Mapping[str, Any]) -> "Output":
         name = _UNFIT_FOR_A_NAME.sub(lambda found: f"%{ord(found[0]):02X}", table)
-        path, format = settings["target"].replace(_TABLE, name), settings.get("format", "parquet")
-        codec = settings.get("compression", "snappy" if format == "parquet" else None)
         options = WriteArguments(storage_options=settings.get("storage_options"))
-        return cls(folder_target(path, FORMATS[format], codec, options))
+        path = settings["target"].replace(_TABLE, name)
+        return cls(Target.of(path, FORMATS[settings.get("format", "parquet")], options))
+
+    def compressed(self, compression: str) -> "Output":
+        target = self.target
+        options = WriteArguments(storage_options=target.storage_options)
+        return Output(
+            folder_target(target.spelling, cast(FileFormat, target.format), compression, options)
+        )
 
     @property
     def url(self) -> str:
@@ -107,15 +113,20 @@ def without_empty_parents(outputs: Collection[Output]) -> Iterator[None]:
     missing = set()
     for store, folder in {(o.target.store, posixpath.dirname(o.target.path)) for o in outputs}:
         with contextlib.suppress(EtlError):  # The table's own write reports it.
-            while not store.stat(folder):
-                missing.add((store, folder))
-                folder = posixpath.dirname(folder)
+            missing |= {(store, each) for each in _missing_folders(store, folder)}
     try:
         yield
     finally:
         for store, folder in sorted(missing, key=lambda each: -len(each[1])):
             with contextlib.suppress(EtlError):
                 store.delete_if_empty(folder)
+
+
+def _missing_folders(store: WritableStore, folder: str) -> list[str]:
+    """List a folder and those above it, as far as they do not exist, the outermost first."""
+    if store.stat(folder):
+        return []
+    return [*_missing_folders(store, posixpath.dirname(folder)), folder]
 
 
 @dataclass(frozen=True)
@@ -143,6 +154,8 @@ class RunNote:
 
     def save(self, tables: Collection[str]) -> None:
         folder = posixpath.dirname(self.path)
+        for each in _missing_folders(self.store, folder):
+            self.store.mkdir(each)
         with self.store.create(written := temporary_path(folder)) as stream:
             stream.write(json.dumps(sorted(tables)).encode())
         self.store.replace(written, self.path)

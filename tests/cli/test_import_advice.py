@@ -148,10 +148,11 @@ def test_an_output_without_a_record_of_its_rows(sqoop):
 )
 def test_an_incremental_load_starts_afresh_and_goes_on(sqoop, flags, replaced):
     flags = f"--table orders --columns id --check-column id {flags}"
+    change("DELETE FROM orders WHERE id = 1")
     sqoop(flags)
     for path in Path("orders/_bookmarks").iterdir():
         path.write_bytes(b"damaged")
-    change("DELETE FROM orders WHERE id = 1; INSERT INTO orders (id) VALUES (1), (9)")
+    change("INSERT INTO orders (id) VALUES (1), (9)")
     change("DELETE FROM orders WHERE id = 2")
     place = f" in place of {replaced.split()[0]}" if replaced else ""
     assert f"--delete-target-dir{place}, for one run" in sqoop(flags, code=1).stderr

@@ -4,9 +4,12 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 import etl
+from etl.cli import main
 from etl.counters import MAP_INPUT_RECORDS, RESUMED_TASKS
+from etl.sinks.folder.sink import FolderSink
 from tests.databases.backends import MARIADB, POSTGRES
 from tests.support import listing, wait_until
 from tests.sync.shop import on, statuses
@@ -59,6 +62,25 @@ def test_resume_keeps_staged_pages_and_then_takes_what_has_changed(shop):
     shop.assert_mirrored("a", "b", "z")
 
 
+@pytest.mark.parametrize("resume", [False, True])
+def test_staged_rows_that_no_longer_fit_are_not_published(shop, resume):
+    for name in ("log", "z"):
+        shop.table(name)
+    shop.fail(IN_TURN + APPEND + BROKEN)
+    shop.sync(APPEND + 'where = "id = 1"', resume=resume)
+    assert shop.output("log") == [(1, "v1")]
+
+
+def test_resume_does_not_hold_on_to_a_copy_that_was_too_small(shop):
+    shop.table("t", "id INTEGER, v TEXT")
+    shop.sync("splits = 1")
+    shop.run("DELETE FROM t")
+    shop.fail("splits = 1", match="shrink")
+    shop.run("INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    shop.sync("splits = 1", resume=True)
+    shop.assert_mirrored("t")
+
+
 KILLED = """
 import os, sys, threading, etl
 from etl.sinks.folder.sink import FolderSink
@@ -88,6 +110,25 @@ def test_resume_finishes_a_run_that_was_killed_as_it_published(shop, moment, pub
     etl.sync(file, resume=True)
     shop.assert_mirrored(*"abc")
     assert listing(shop.lake) == [*"abc"]
+
+
+def test_an_interrupt_among_the_commits_says_how_to_finish(shop, monkeypatch):
+    for name in "ab":
+        shop.table(name)
+    commit = FolderSink.commit
+
+    def interrupted(sink, receipts):
+        if sink.describe() == shop.path("b"):
+            raise KeyboardInterrupt
+        return commit(sink, receipts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderSink, "commit", interrupted)
+        done = CliRunner().invoke(main, ["sync", str(shop.write('mode = "append"'))])
+    assert done.exit_code == 130
+    assert "1 of 2 tables are published" in done.stderr
+    shop.sync('mode = "append"', resume=True)
+    shop.assert_mirrored(*"ab")
 
 
 @pytest.mark.parametrize(
@@ -147,6 +188,7 @@ def test_a_dry_run_tells_what_would_happen_and_changes_nothing(any_shop):
         ('split_by = "nope"', 'no column "nope"'),
         ('columns = ["id"]\npartition_by = "v"', "columns leaves out"),
         ('types = { v = "int8" }', "v0"),
+        ('key = "n"', "NULL in some rows"),
         ("target = 'LAKE/old/_SUCCESS/t'", "is a file"),
         ("target = 'LAKE/old'", "imported with the table old"),
         ("target = 'LAKE/old'\nmode = 'error'", "exists already"),
@@ -157,6 +199,7 @@ def test_a_dry_run_fails_where_the_real_one_does(shop, settings, message):
     shop.table("old")
     shop.sync()
     shop.table("t")
+    shop.run("ALTER TABLE t ADD COLUMN n INTEGER")
     before = shop.files()
     settings = 'include = "t"\n[tables.t]\n' + settings.replace("LAKE", shop.lake)
     tried = shop.fail(settings, match=message, dry_run=True)["t"].error

@@ -39,6 +39,10 @@ PASSWORD = "p@ss/w%41rd:#?&;}x=1"
         ('include = ["orders", "x*"]', r'line 3: There is no table "x\*"'),
         ('exclude = "*"', "no table to sync"),
         ('where = "id > ${NOT_SET}"', "line 4: The environment variable NOT_SET is not set"),
+        ('[tables."o*"]\nkey = ["idd"]', r'line 5, in \[tables.o\*\]: .* Did you mean "id"\?'),
+        ('columns = ["id", "vv"]', r'line 4: There is no column "vv". Did you mean "v"\?'),
+        ('compression = "zsdt"', r'line 4: .* Did you mean "zstd"\?'),
+        ("[tables.orders]\ntarget = 'memory://lake'", "line 5, .* no atomic rename"),
         ("mode = mirror", r"not valid TOML: .*line 4"),
     ],
 )
@@ -114,7 +118,7 @@ def test_the_command_reports_each_table(shop):
     assert reported(run(bad, "--json", "--keep-going")) == (1, [("published", 4), ("failed", None)])
     assert reported(run("", "--json", "--dry-run")) == (0, [("planned", 0), ("planned", 4)])
     done = run(bad)
-    assert 'Table "b": There is no column "vv". Did you mean "v"?' in done.stderr
+    assert f'Table "b": {shop.file}, line 5, in [tables.b]: There is no column "vv".' in done.stderr
     assert run("").stdout.splitlines()[-1].split() == [
         *("b", "published", "mirror", "4", "4", shop.path("b"))
     ]

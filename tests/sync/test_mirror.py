@@ -1,3 +1,4 @@
+import json
 import logging
 import os
 from pathlib import Path
@@ -7,7 +8,9 @@ import pytest
 
 import etl
 from etl.counters import changes_of
-from tests.databases.backends import MYSQL8, POSTGRES, POSTGRES18, SQLITE
+from tests.databases.backends import DUCKDB, MYSQL8, POSTGRES, POSTGRES18, SQLITE
+from tests.databases.informix.backends import INFORMIX
+from tests.databases.jdbc import backends as jdbc
 from tests.support import listing
 from tests.sync.shop import on
 
@@ -60,6 +63,22 @@ def test_so_they_do_on_hdfs(shop, hdfs_dir):
 @on(MYSQL8)
 def test_so_they_do_on_a_cluster(shop, client):
     three_nights(shop)
+
+
+@on(DUCKDB, INFORMIX, *jdbc.BACKENDS)
+def test_other_drivers_serve_one_table_after_another(shop):
+    for name in "abc":
+        shop.table(name, "id INTEGER NOT NULL PRIMARY KEY, v VARCHAR(20)")
+    if shop.db.backend.name.startswith("jdbc-") and not shop.url.startswith("jdbc:"):
+        shop.url = jdbc.jdbc_url(
+            shop.url, {"postgres": "postgresql", "mysql": "mariadb"}[shop.db.family]
+        )
+    options = shop.db.options | {"max_connections": 2}
+    settings = "\n".join(f"{name} = {json.dumps(v, default=str)}" for name, v in options.items())
+    shop.sync(settings)
+    shop.run("DELETE FROM @b WHERE id = 1")
+    shop.sync(settings)
+    shop.assert_mirrored(*"abc")
 
 
 @on(POSTGRES)
@@ -158,7 +177,7 @@ def test_a_new_table_is_taken_and_a_dropped_one_keeps_its_output(shop):
 
 
 def test_each_table_follows_its_own_settings(shop):
-    for name in ("events", "log_a", "log_b", "people", "tmp_x", "upserts"):
+    for name in ("days", "events", "log_a", "log_b", "people", "tmp_x", "upserts"):
         shop.table(name)
     shop.run("CREATE VIEW few AS SELECT * FROM people WHERE id < 1", "CREATE VIEW no AS SELECT 1")
     settings = """
@@ -180,12 +199,17 @@ def test_each_table_follows_its_own_settings(shop):
         columns = ["id"]
         where = "id > 1"
         types = { id = "int8" }
+        [tables.days]
+        mode = "overwrite_partitions"
+        partition_by = "v"
         [tables.upserts]
         mode = "merge"
     """
     shop.sync(settings)
     shop.run("INSERT INTO events VALUES (100, 'v0')", "DELETE FROM upserts WHERE id = 0")
-    assert list(shop.sync(settings)) == ["events", "few", "log_a", "log_b", "people", "upserts"]
+    shop.run("DELETE FROM days WHERE id > 0", "UPDATE days SET id = 9")
+    assert " ".join(shop.sync(settings)) == "days events few log_a log_b people upserts"
+    assert shop.output("days", "id") == [(1,), (2,), (3,), (9,)]
     shop.assert_mirrored("events", "few")
     assert "v=v0" in listing(shop.path("events"))
     assert etl.read_csv(f"{shop.path('log_a')}/*.csv.gz").count() == 8
