@@ -81,8 +81,11 @@ class Stream:
         """Yield the rows, or those of the named columns that the stream has."""
         with self.store.open(self.path) as stream:
             for batch in pa.ipc.open_stream(stream):
-                kept = [name for name in batch.schema.names if names is None or name in names]
-                yield pa.Table.from_batches([batch.select(kept)])
+                if names is None:
+                    yield pa.Table.from_batches([batch])
+                else:  # Without a copy, each column would hold the whole batch in memory.
+                    kept = (name for name in batch.schema.names if name in names)
+                    yield pa.table({name: pa.concat_arrays([batch[name]]) for name in kept})
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,15 @@ import numpy as np
 from etl.databases.cancel import in_threads
 from etl.databases.model import Page, Select
 from etl.sources.incremental.client_hash import Tokens
-from etl.sources.incremental.ledger import RANGE_BITS, RANGES, Flags, Ledger, joined, range_of
+from etl.sources.incremental.ledger import (
+    RANGE_BITS,
+    RANGES,
+    Flags,
+    Ledger,
+    is_among,
+    joined,
+    range_of,
+)
 from etl.sources.incremental.listing import Listing
 from etl.sources.incremental.tokens import RowHasher
 from etl.sources.sql.source import SqlSource
@@ -116,18 +124,21 @@ class Audit:
         """Look up in the ledger each row of the ranges that differ, which may be `fetched`."""
         if not differ.any():
             return Findings.none()
-        listed = [each[differ[range_of(each)]] for each in fetched or self.tokens(differ)]
-        distinct, counts = np.unique(joined(listed), return_counts=True)
-        imported = ledger.count(distinct)
-        lacking = counts > imported
-        late = distinct[lacking]
+        slices = fetched or self.tokens(differ)
+        tokens = joined(each[differ[range_of(each)]] for each in slices)
+        tokens.sort()
+        imported = ledger.holds(tokens)
+        late = np.unique(tokens[~imported])
         by_slice = [
-            (condition, np.unique(tokens[np.isin(tokens, late)]))
-            for condition, tokens in zip(self.slices, listed if len(late) else (), strict=False)
+            (condition, np.unique(each[is_among(each, late)]))
+            for condition, each in zip(self.slices, slices, strict=True)
         ]
-        known = np.repeat(distinct, np.where(lacking, 0, counts))
+        # If the table has a token more often than the ledger, all its rows are read again.
+        repeated = late[is_among(late, known := tokens[imported])]
+        if len(repeated):
+            known = known[~is_among(known, repeated)]
         found = [pair for pair in by_slice if len(pair[1])]
-        return Findings(differ, known, found, bool(imported[lacking].any()))
+        return Findings(differ, known, found, bool(len(repeated)))
 
     def _ask(self, write: Callable[[Select], str]) -> list[Sequence[Any]]:
         source = self.source

@@ -19,7 +19,7 @@ from etl.incremental import Changes, Destination, Increment, Watermark
 from etl.plan import Plan
 from etl.sources.incremental import ledger
 from etl.sources.incremental.cursor import Cursor, Mark
-from etl.sources.incremental.ledger import Ledger
+from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.tokens import RowHasher
 from etl.sources.incremental.wrapper import SqlWrapper
@@ -27,6 +27,7 @@ from etl.sources.sql.source import SqlSource
 
 _LATE_PER_SPLIT = 1_000_000
 _LONGEST_LIST = 5000
+_MANY_FILES = 100
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,7 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
             for batch in source.read(split):
                 tokens = self.hasher.take(batch)
                 if split.late:
-                    places = np.searchsorted(wanted, tokens).clip(max=len(wanted) - 1)
-                    keep = wanted[places] == tokens
+                    keep = ledger.is_among(tokens, wanted)
                     batch, tokens = batch.filter(pa.array(keep)), tokens[keep]
                 taken.append(tokens)
                 if len(batch) and self.changes and self.changes.old_versions == "traced":
@@ -169,8 +169,13 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
         audited = survey.findings
         if survey.is_first:
             return self.ledger.save(audited.known)
-        if not self.changes:
-            return dict(self.ledger.files)
+        if not self.changes:  # An append forgets no token, and now and then joins small files.
+            files = dict(self.ledger.files)
+            return (
+                self.ledger.pruned(~EVERY_RANGE, audited.known)
+                if len(files) > _MANY_FILES
+                else files
+            )
         # A version that was replaced is forgotten, so that it is new if the row goes back to it.
         return self.ledger.pruned(audited.differ, audited.known)
 

@@ -28,9 +28,9 @@ def joined(arrays: Iterable[Tokens]) -> Tokens:
     return np.concatenate([np.empty(0, np.uint64), *arrays])
 
 
-def range_of(tokens: Tokens) -> npt.NDArray[np.intp]:
+def range_of(tokens: Tokens) -> npt.NDArray[np.int64]:
     """Return the range that each token is in, which is its leading bits."""
-    return (tokens >> (64 - RANGE_BITS)).astype(np.intp)
+    return (tokens >> (64 - RANGE_BITS)).view(np.int64)
 
 
 def checksums(tokens: Tokens) -> Tokens:
@@ -38,6 +38,33 @@ def checksums(tokens: Tokens) -> Tokens:
     sums = np.zeros(RANGES, np.uint64)
     np.add.at(sums, range_of(tokens), tokens)
     return sums
+
+
+def is_among(tokens: Tokens, ascending: Tokens) -> Flags:
+    """Flag the tokens that are among some others, without the copies that `np.isin` makes."""
+    if not len(ascending):
+        return np.zeros(len(tokens), bool)
+    return np.asarray(ascending.take(np.searchsorted(ascending, tokens), mode="clip") == tokens)
+
+
+class _Pairing:
+    """Ascending tokens, each of which can be paired with one equal token."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+        self._pairs = np.zeros(len(tokens) + 1, np.int32)  # at the first of equal tokens
+        self.taken = np.zeros(len(tokens), bool)
+
+    def take(self, others: Tokens) -> Flags:
+        """Pair some other ascending tokens, and flag those that find a partner."""
+        firsts = np.searchsorted(self._tokens, others)
+        equals_before = np.arange(len(others)) - np.searchsorted(others, others)
+        places = firsts + self._pairs[firsts] + equals_before
+        found: Flags = places < len(self._tokens)
+        found[found] = self._tokens[places[found]] == others[found]
+        self.taken[places[found]] = True
+        np.add.at(self._pairs, firsts[found], np.int32(1))
+        return found
 
 
 def no_checksums() -> str:
@@ -80,35 +107,25 @@ class Ledger:
                 )
             yield tokens
 
-    def count(self, distinct: Tokens) -> npt.NDArray[np.int32]:
-        """Count how often the ledger holds each of some ascending tokens."""
-        counts = np.zeros(len(distinct), np.int32)
-        for tokens in self if len(distinct) else ():
-            places = np.searchsorted(distinct, tokens).clip(max=len(distinct) - 1)
-            np.add.at(counts, places[distinct[places] == tokens], np.int32(1))
-        return counts
+    def holds(self, tokens: Tokens) -> Flags:
+        """Flag the ascending tokens that the ledger has. Of equal ones, only as many as it has."""
+        pairing = _Pairing(tokens)
+        for each in self if len(tokens) else ():
+            pairing.take(each)
+        return pairing.taken
 
     def pruned(self, differ: Flags, known: Tokens) -> dict[str, int]:
-        """Return the entries of a ledger that has only the `known` tokens in some ranges.
+        """Return the entries of a ledger that has only the ascending `known` tokens in some ranges.
 
         A large file that loses none stays as it is. The others are written anew, in few files.
         """
-        distinct, wanted = np.unique(known, return_counts=True)
+        pairing = _Pairing(known)
         files: dict[str, int] = {}
-
-        def is_wanted(tokens: Tokens) -> Flags:
-            if not len(distinct):
-                return np.zeros(len(tokens), bool)
-            places = np.searchsorted(distinct, tokens).clip(max=len(distinct) - 1)
-            twins_before = np.arange(len(tokens)) - np.searchsorted(tokens, tokens)
-            found: Flags = (distinct[places] == tokens) & (twins_before < wanted[places])
-            np.subtract.at(wanted, places[found], 1)
-            return found
 
         def changed() -> Iterator[Tokens]:
             for (name, total), tokens in zip(self.files.items(), self, strict=True):
                 kept = ~differ[range_of(tokens)]
-                kept[~kept] = is_wanted(tokens[~kept])
+                kept[~kept] = pairing.take(tokens[~kept])
                 if kept.all() and len(tokens) >= _FEW_TOKENS:
                     files[name] = total
                 else:

@@ -130,7 +130,7 @@ class Start:
         # Rows above the mark are read unchecked, so take the lowest with no imported row above it.
         for mark in sorted({each.mark for each in states}, key=order):
             above = Audit(source.narrowed(cursor.above(mark)), hasher).tokens(EVERY_RANGE)
-            if not imported.count(np.unique(ledger.joined(above))).any():
+            if not imported.holds(np.unique(ledger.joined(above))).any():
                 break
         else:
             mark = source.ask(cursor.highest)
