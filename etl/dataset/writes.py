@@ -61,6 +61,12 @@ class Writes(ABC):
             A single file named *.gz, *.bz2, *.zst or *.xz takes its codec from the name.
         key : str or list of str, optional
             With mode="merge", the columns that identify a row.
+        deletes : {"keep", "remove", "flag"}
+            What a merge does with a row whose key the dataset no longer has.
+        max_deletes : float
+            The share of the output's rows that may be deleted in one run. By default, 0.5.
+        schema_change : {"error", "evolve"}
+            Whether the output takes on added columns and wider types, and keeps dropped columns.
         resume : bool
             Keep the finished tasks of an earlier run that was cut off.
         storage_options : dict, optional
@@ -102,7 +108,7 @@ class Writes(ABC):
 
         Parameters
         ----------
-        path, mode, single_file, parts, partition_by, compression, key, resume, storage_options
+        path, compression, **options
             As for `write_text`.
         delimiter : str
             The character between values.
@@ -127,7 +133,7 @@ class Writes(ABC):
 
         Parameters
         ----------
-        path, mode, single_file, parts, partition_by, compression, key, resume, storage_options
+        path, compression, **options
             As for `write_text`.
 
         Examples
@@ -146,7 +152,7 @@ class Writes(ABC):
 
         Parameters
         ----------
-        path, mode, single_file, parts, partition_by, key, resume, storage_options
+        path, **options
             As for `write_text`.
         compression : {"snappy", "zstd", "gzip", "lz4", "brotli"} or None
             The codec inside the files.

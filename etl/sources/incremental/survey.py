@@ -91,8 +91,9 @@ def later(
     else:
         fetched = below.tokens(EVERY_RANGE, listing)
         sums = np.sum(list(map(ledger.checksums, fetched)), axis=0)
-    # An unrevised token may be zero, which shows in no sum.
-    findings = below.compare(imported, sums != expected if hasher.revised else EVERY_RANGE, fetched)
+    # An unrevised token of the client's may be zero, which shows in no sum. No listing has those.
+    differ = sums != expected if hasher.sql or listing else EVERY_RANGE
+    findings = below.compare(imported, differ, fetched)
     if findings.late and not destination.lineage and (state.whole or findings.repeated):
         raise _ambiguous(table, state, findings, destination.url)
 

@@ -296,7 +296,6 @@ class TestAnotherJob:
         small.append()
         (tokens,) = Path(small.out, "_bookmarks").iterdir()
         tokens.write_bytes(tokens.read_bytes()[:-8])
-        small.insert((6, 15, "late"))
         with pytest.raises(etl.EtlError, match="damaged"):
             small.append()
         manifest = Path(small.out, "_manifest.json")
