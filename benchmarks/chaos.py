@@ -14,50 +14,24 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
 import sqlalchemy as sa
 
 import etl
+from benchmarks.chaos_jobs import MODES, NEW, RIVAL, Job, make_sources, visible
+from etl.sinks.folder.contents import UNREPORTED
 from etl.storage import resolve
-from etl.storage.staging import explain_missing, staging_root
+from etl.storage.staging import explain_missing
 from tests.services.dask_processes import DaskProcesses
 from tests.services.hdfs import DATANODE_HOSTS, Hdfs
 from tests.services.postgres import Postgres
-from tests.support import numbers_in, put
+from tests.support import listing
 
-ROWS = 60_000
-SPLITS = 12
-OLD = [-3, -2, -1]
 FAULTS = ("worker", "client", "ctrl-c", "connections", "datanode")
 MOST_RUNS = 5
-
-
-@dataclass(frozen=True)
-class Job:
-    kind: str  # "table", "file" or "groupby"
-    source: str
-    out: str
-    mode: str
-    single_file: bool
-
-    def run(self, scheduler: str, resume: bool) -> None:
-        """Be the client. It runs in a process of its own, so that it can be killed."""
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (its failures are the point)
-        if self.kind == "table":
-            rows = etl.read_sql(self.source, "chaos", columns=["n"], splits=SPLITS)
-        else:
-            text = etl.read_text(self.source, split_size=ROWS * 6 // SPLITS)
-            rows = text.select(n=pc.field("line").cast(pa.int64()))
-        rows = rows.map_batches(lambda table: time.sleep(0.05) or table)
-        if self.kind == "groupby":
-            rows = rows.groupby("n", partitions=3).agg(size=("n", "size"))
-            rows = rows.select(n=pc.field("n") * pc.field("size"))  # a doubled row would show
-        with etl.connect(scheduler):
-            rows.write_text(self.out, mode=self.mode, single_file=self.single_file, resume=resume)
 
 
 @dataclass
@@ -68,9 +42,11 @@ class Rig:
     hdfs: Hdfs
     dask: DaskProcesses
     clients: multiprocessing.context.BaseContext
+    seconds: dict[tuple[str, str], float] = field(default_factory=dict)
+    """How long each kind of source and mode takes unharmed."""
 
-    def start(self, job: Job, resume: bool) -> multiprocessing.Process:
-        client = self.clients.Process(target=job.run, args=(self.dask.address, resume))
+    def start(self, run: Callable[[str, bool], None], resume: bool) -> multiprocessing.Process:
+        client = self.clients.Process(target=run, args=(self.dask.address, resume))
         client.start()
         return client
 
@@ -89,86 +65,93 @@ class Rig:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(client.pid, signal.SIGKILL if fault == "client" else signal.SIGINT)
 
-    def heal(self, fault: str) -> None:
+    def heal(self, fault: str | None) -> None:
         if fault == "datanode":
             self.hdfs.start()
         self.dask.wait_for_workers()
 
 
-def visible(out: str) -> list[int] | None:
-    numbers = numbers_in(out)
-    return numbers and sorted(numbers)
-
-
-def trial(rig: Rig, job: Job, fault: str, delay: float, pick: int) -> Counter[str]:
+def trial(rig: Rig, job: Job, fault: str | None, delay: float, pick: int) -> Counter[str]:
     """Run one job through one fault to its end, and count what happened."""
     tally = Counter({"jobs": 1})
-    before = None if job.mode == "error" else OLD
-    after = OLD * (job.mode == "append") + list(range(ROWS))
-    if before:
-        put(job.out if job.single_file else f"{job.out}/part-m-00000", b"-3\n-2\n-1\n")
+    job.prepare(rig.database)
+    rivals = RIVAL * (job.mode == "overlap")
+    before, after = job.before and rivals + job.before, rivals + job.after
     store, path = resolve(job.out)
 
     for run in range(MOST_RUNS):
-        client = rig.start(job, resume=run > 0)
-        if run == 0:
+        clients = [rig.start(job.run, resume=run > 0)]
+        clients += [rig.start(job.run_rival, resume=False)] if rivals and not run else []
+        client, started = clients[0], time.monotonic()
+        if fault and not run:
             client.join(delay)
             if client.is_alive():
                 tally[f"hit by: {fault}"] += 1
                 rig.hurt(fault, client, pick)
-        client.join(120)
-        if client.is_alive():
-            client.kill()
-            tally["WRONG: hung"] += 1
+        for each in clients:
+            each.join(120)
+            if each.is_alive():
+                each.kill()
+                tally["WRONG: hung"] += 1
+        rig.seconds.setdefault((job.kind, job.mode), time.monotonic() - started)
+        tally["WRONG: the other append failed"] += any(each.exitcode for each in clients[1:])
         found = visible(job.out)
         set_aside = found is None and explain_missing(store, path)
         if found != after and (client.exitcode == 0 or not (found == before or set_aside)):
             tally["WRONG: partial output"] += 1
-        # A client can die after its commit. Only a staging folder then leaves work to resume.
-        unfinished = store.stat(staging_root(path)) and job.mode == "append"
-        if client.exitcode == 0 or (found == after and not unfinished):
+        if client.exitcode == 0 or (found == after and job.adds_again and not is_unreported(job)):
             break
         tally["runs that failed and were resumed"] += 1
+    else:
+        tally["WRONG: never finished"] += 1
 
     rows, wanted = Counter(visible(job.out) or ()), Counter(after)
+    if job.mode == "sync":  # Its other table.
+        rows.update(visible(f"{job.folder}/{job.name}/chaos") or ())
+        wanted.update(NEW)
     tally["WRONG: rows lost"] += (wanted - rows).total()
     tally["WRONG: rows doubled"] += (rows - wanted).total()
     if not job.single_file and rows:
-        etl.verify(job.out)
+        parts = etl.verify(job.out).files
+        tally["WRONG: not compacted"] += job.mode == "compact" and len(parts) > 1
     rig.heal(fault)
     return tally
 
 
+def is_unreported(job: Job) -> bool:
+    """Whether a client died after its commit and before its end, so that a resume must see it."""
+    return not job.single_file and any(name.startswith(UNREPORTED) for name in listing(job.out))
+
+
 def run(rig: Rig, url: str, jobs: int, seed: int) -> Counter[str]:
-    rig.database.exec_driver_sql("CREATE TABLE chaos (n bigint PRIMARY KEY)")
-    rig.database.exec_driver_sql(f"INSERT INTO chaos SELECT generate_series(0, {ROWS - 1})")
-    text = f"{rig.hdfs.url}/chaos/in.txt"
-    put(text, "".join(f"{n}\n" for n in range(ROWS)).encode())
-    sources = {"table": url, "file": text, "groupby": text}
+    folder, chance, tally = f"{rig.hdfs.url}/chaos", random.Random(seed), Counter[str]()
+    make_sources(rig.database, folder)
+    trial(rig, Job("groupby", "error", url, folder, "warm-up"), None, 0, 0)
+    rig.seconds.clear()
 
-    seconds = {}
-    for number, kind in enumerate([*sources] * 2):  # the second time, the workers are warm
-        client = rig.start(Job(kind, sources[kind], f"{text}.{number}", "error", False), False)
-        started = time.monotonic()
-        client.join()
-        seconds[kind] = time.monotonic() - started
+    def note_faults(outcome: Counter[str]) -> None:
+        wrong = {name: n for name, n in outcome.items() if name.startswith("WRONG")}
+        if any(wrong.values()):
+            print("In a run that no fault hit:", wrong, flush=True)
+        tally.update(wrong)
 
-    chance = random.Random(seed)
-    tally = Counter({f"WRONG: {what}": 0 for what in ("partial output", "hung")})
     for number in range(jobs):
         fault = FAULTS[number % len(FAULTS)]
-        kind = "table" if fault == "connections" else chance.choice([*sources])
-        mode = chance.choice(["error", "overwrite", "append"])
-        single_file = mode != "append" and chance.random() < 0.25
-        job = Job(kind, sources[kind], f"{rig.hdfs.url}/chaos/{number}", mode, single_file)
-        delay, pick = chance.random() * seconds[kind], chance.randrange(6)
+        pairs = [(kind, mode) for mode, kinds in MODES.items() for kind in kinds]
+        pairs = [pair for pair in pairs if fault != "connections" or pair[0] == "table"]
+        kind, mode = chance.choices(pairs, [1 / len(MODES[mode]) for _, mode in pairs])[0]
+        single_file = mode in ("error", "overwrite") and chance.random() < 0.25
+        job = Job(kind, mode, url, folder, str(number), single_file)
+        if (kind, mode) not in rig.seconds:
+            note_faults(trial(rig, replace(job, name=f"{number}-timed"), None, 0, 0))
+        delay, pick = chance.random() * rig.seconds[kind, mode], chance.randrange(6)
         outcome = trial(rig, job, fault, delay, pick)
         while not outcome[f"hit by: {fault}"]:  # the job was over first, so strike it sooner
-            tally.update({name: n for name, n in outcome.items() if name.startswith("WRONG")})
-            job, delay = replace(job, out=f"{job.out}-again"), delay * 0.7
+            note_faults(outcome)
+            job, delay = replace(job, name=f"{job.name}-again"), delay * 0.7
             outcome = trial(rig, job, fault, delay, pick)
         print(f"{number:3} {kind:8}{mode:10}{fault:12}{dict(+outcome)}", flush=True)
-        tally.update(outcome)
+        tally.update({**outcome, f"mode: {mode}": 1})
     return tally
 
 
@@ -179,7 +162,7 @@ def main() -> int:
     options = parser.parse_args()
     clients = multiprocessing.get_context("forkserver")
     clients.set_forkserver_preload(
-        ["etl.dataset.readers.sql", "etl.engine.run.cluster", "__main__"]
+        ["etl.dataset.readers.sql", "etl.engine.run.cluster", "etl.sync.run", "__main__"]
     )
 
     with contextlib.ExitStack() as stack:

@@ -1,0 +1,183 @@
+"""The jobs that `chaos` breaks. Each writes numbers, so that a lost or doubled row shows."""
+
+import io
+import os
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+import etl
+from etl.storage import resolve
+from tests.support import content, from_table, put
+
+ROWS = 60_000
+SPLITS = 12
+NEW = list(range(ROWS))
+OLD = [-3, -2, -1]
+RIVAL = [-6, -5, -4]
+
+MODES = {
+    "error": ("table", "file", "groupby"),
+    "overwrite": ("table", "file", "groupby"),
+    "append": ("table", "file", "groupby"),
+    "overlap": ("table", "file", "groupby"),  # an append, with another beside it
+    "evolve": ("table", "file", "groupby"),  # an append with a further column
+    "backfill": ("table", "file", "groupby"),
+    "arrivals": ("file",),  # an incremental append
+    "compact": ("file",),
+    "mirror": ("table",),
+    "sync": ("table",),
+}
+"""The kinds of source for each way to write."""
+
+_SECOND_NIGHT = [
+    "DELETE FROM changing WHERE n < 0",
+    "UPDATE changing SET v = 1 WHERE mod(n, 1000) = 0",
+    f"INSERT INTO changing SELECT n, 0 FROM generate_series({ROWS // 3}, {ROWS - 1}) n",
+]
+
+
+def make_sources(database: sa.Connection, folder: str) -> None:
+    database.exec_driver_sql("CREATE TABLE chaos (n bigint PRIMARY KEY)")
+    database.exec_driver_sql(f"INSERT INTO chaos SELECT generate_series(0, {ROWS - 1})")
+    database.exec_driver_sql("CREATE TABLE changing (n bigint PRIMARY KEY, v int)")
+    put(f"{folder}/in/new.txt", "".join(f"{n}\n" for n in NEW).encode())
+    put(f"{folder}/in/old.txt", "".join(f"{n}\n" for n in OLD).encode())
+
+
+@dataclass(frozen=True)
+class Job:
+    """One write. `folder` holds the sources' files, and the job's output under `name`."""
+
+    kind: str
+    mode: str
+    url: str
+    folder: str
+    name: str
+    single_file: bool = False
+
+    @property
+    def out(self) -> str:
+        return f"{self.folder}/{self.name}{'/changing' * (self.mode == 'sync')}"
+
+    @property
+    def adds_again(self) -> bool:
+        """Whether running it after it has ended would double its rows, or be refused."""
+        return self.mode in ("error", "append", "overlap", "evolve")
+
+    @property
+    def before(self) -> list[int] | None:
+        if self.mode in ("mirror", "sync"):
+            return OLD + NEW[: ROWS // 3]
+        return {"error": None, "compact": NEW, "backfill": [-9, *OLD]}.get(self.mode, OLD)
+
+    @property
+    def after(self) -> list[int]:
+        keeps_old = self.mode in ("append", "overlap", "evolve", "backfill", "arrivals")
+        return OLD * keeps_old + NEW
+
+    def prepare(self, database: sa.Connection) -> None:
+        """Make the output as it is `before` the job, and then change the source."""
+        if self.mode in ("overwrite", "append"):
+            put(self.out if self.single_file else f"{self.out}/part-m-00000", b"-3\n-2\n-1\n")
+        elif self.mode in ("overlap", "evolve"):
+            from_table(pa.table({"n": OLD})).write_text(self.out)
+        elif self.mode == "backfill":
+            stale = pa.table({"n": [-9, *OLD], "p": [0, 9, 9, 9]})
+            from_table(stale).write_text(self.out, partition_by="p")
+        elif self.mode == "arrivals":
+            self._numbers("old.txt", incremental=True).write_text(self.out, mode="append")
+        elif self.mode == "compact":
+            self._numbers("new.txt").write_text(self.out)
+        elif self.mode in ("mirror", "sync"):
+            database.exec_driver_sql("TRUNCATE changing")
+            series = f"generate_series({OLD[0]}, {ROWS // 3 - 1}) n"
+            database.exec_driver_sql(f"INSERT INTO changing SELECT n, 0 FROM {series}")
+            self._write(resume=False)
+            for statement in _SECOND_NIGHT:
+                database.exec_driver_sql(statement)
+
+    def run(self, scheduler: str, resume: bool) -> None:
+        """Be the client. It runs in a process of its own, so that it can be killed."""
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (its failures are the point)
+        with etl.connect(scheduler):
+            self._write(resume)
+
+    def run_rival(self, scheduler: str, resume: bool) -> None:
+        """Be the other append. It is never struck itself, and must succeed."""
+        rows = from_table(pa.table({"n": RIVAL})).map_batches(_slowly)
+        rows.write_text(self.out, mode="append", resume=resume)
+
+    def _write(self, resume: bool) -> None:
+        if self.mode == "compact":
+            etl.compact(self.out)
+        elif self.mode == "sync":
+            with tempfile.TemporaryDirectory() as scratch:
+                settings = f'source = "{self.url}"\ntarget = "{self.folder}/{self.name}/{{table}}"'
+                (file := Path(scratch, "sync.toml")).write_text(settings)
+                etl.sync(file, resume=resume)
+        else:
+            self._rows().write_text(self.out, resume=resume, **self._options())
+
+    def _options(self) -> dict:
+        return {
+            "overlap": {"mode": "append"},
+            "arrivals": {"mode": "append"},
+            "evolve": {"mode": "append", "schema_change": "evolve"},
+            "backfill": {"mode": "overwrite_partitions", "partition_by": "p"},
+            "mirror": {"mode": "merge", "key": "n", "deletes": "remove"},
+        }.get(self.mode, {"mode": self.mode, "single_file": self.single_file})
+
+    def _rows(self) -> etl.Dataset:
+        if self.mode == "mirror":
+            rows = etl.read_sql(self.url, "changing", incremental=True, splits=SPLITS)
+        elif self.mode == "arrivals":
+            rows = self._numbers("*.txt", incremental=True)
+        elif self.kind == "table":
+            rows = etl.read_sql(self.url, "chaos", splits=SPLITS)
+        else:
+            rows = self._numbers("new.txt")
+        rows = rows.map_batches(_slowly)
+        if self.kind == "groupby":
+            rows = rows.groupby("n", partitions=3).agg(size=("n", "size"))
+            rows = rows.select(n=pc.field("n") * pc.field("size"))  # a doubled row would show
+        if self.mode in ("evolve", "backfill"):
+            rows = rows.with_columns(p=pc.bit_wise_and(pc.field("n"), pc.scalar(1)))
+        return rows
+
+    def _numbers(self, name: str, **options) -> etl.Dataset:
+        text = etl.read_text(f"{self.folder}/in/{name}", split_size=ROWS * 6 // SPLITS, **options)
+        return text.select(n=pc.field("line").cast(pa.int64()))
+
+
+def _slowly(table: pa.Table) -> pa.Table:
+    time.sleep(0.05)
+    return table
+
+
+def visible(url: str) -> list[int] | None:
+    """Read an output as Spark would, heeding neither `_SUCCESS` nor the manifest."""
+    store, path = resolve(url)
+    if store.stat(path) is None:
+        return None
+    rows = _rows_in(url)
+    assert len({len(row) for row in rows}) < 2, f"the parts of {url} differ in their columns"
+    return sorted(int(row[0]) for row in rows)
+
+
+def _rows_in(url: str) -> list[tuple]:
+    store, path = resolve(url)
+    if store.stat(path).is_dir:
+        names = (each.name for each in store.listdir(path) if each.name[0] not in "._")
+        return [row for name in names for row in _rows_in(f"{url}/{name}")]
+    if url.endswith(".parquet"):
+        columns = pq.read_table(io.BytesIO(content(url))).to_pydict().values()
+        return list(zip(*columns, strict=True))
+    return [tuple(line.split(b"\t")) for line in content(url).splitlines()]
