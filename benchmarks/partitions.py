@@ -33,10 +33,14 @@ rows = duckdb.connect(config={"threads": 2}).read_parquet(f"{source}/*")
 rows.write_parquet(target, partition_by=["shop"])
 """,
     "pyarrow": """
-import pyarrow as pa, pyarrow.dataset as ds
+import resource, pyarrow as pa, pyarrow.dataset as ds
+most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 pa.set_cpu_count(2)
 hive = {"partitioning": ["shop"], "partitioning_flavor": "hive", "max_partitions": 1 << 20}
-ds.write_dataset(ds.dataset(source), target, format="parquet", **hive)
+# With its default of 1,024 open files, it writes a file for each value in each batch.
+roomy = {"max_open_files": most - 100, "min_rows_per_group": 10_000}
+ds.write_dataset(ds.dataset(source), target, format="parquet", **hive, **roomy)
 """,
 }
 

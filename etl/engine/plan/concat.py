@@ -43,8 +43,9 @@ def _joined(schemas: list[pa.Schema | None]) -> pa.Schema | None:
     known = [(i, schema) for i, schema in enumerate(schemas, 1) if schema is not None]
     if not known:
         return None
-    first, whole = known[0]
-    for i, schema in known[1:]:
+    # A folder without files has no columns to show, and no rows either.
+    (first, whole), *others = [(i, schema) for i, schema in known if len(schema)] or known
+    for i, schema in others:
         if odd := [
             n for n in whole.names + schema.names if (n in whole.names) != (n in schema.names)
         ]:

@@ -46,6 +46,7 @@ class CsvReader(Reader):
     conversions: Mapping[str, Conversion] = field(default_factory=dict)
     starts: RecordStarts = field(default_factory=dict)
     advice: tuple[str, ...] = ()
+    earlier_evidence: Mapping[str, Evidence] = field(default_factory=dict)
 
     def identity(self) -> list[Any]:
         types = [[name, str(c.type), c.spelling, c.doubt] for name, c in self.conversions.items()]
@@ -55,9 +56,10 @@ class CsvReader(Reader):
     def memo(self) -> Any:
         # A column that was loaded as text stays text, even if that was for want of values.
         text = {n: Evidence(frozenset()) for n, c in self.conversions.items() if is_text(c.type)}
+        evidence = {**self.earlier_evidence, **self.evidence, **text}
         return {
             "header": self.first_file and self.first_file.structure.header,
-            "evidence": {name: each.to_json() for name, each in {**self.evidence, **text}.items()},
+            "evidence": {name: each.to_json() for name, each in evidence.items()},
         }
 
     @property
@@ -99,10 +101,8 @@ class CsvReader(Reader):
         found = replace(found, first_file=first, in_folders=frozenset(known.in_folders))
         if inferred:
             saved = memo["evidence"] if memo else {}
-            so_far = {
-                n: Evidence.from_json(saved[n]) if n in saved else Evidence() for n in inferred
-            }
-            found = found._sampled(files, so_far)
+            earlier = {name: Evidence.from_json(each) for name, each in saved.items()}
+            found = replace(found, earlier_evidence=earlier)._sampled(files, inferred)
         if any(file.size > spans.LOOK_BACK and self.splittable(file) for file in files):
             found = replace(found, guess=found.guess | Guess.RECORDS)
         return found._decided()
@@ -250,11 +250,11 @@ class CsvReader(Reader):
             "suggested. Name its type in schema=."
         )
 
-    def _sampled(self, files: Files, evidence: dict[str, Evidence]) -> Self:
-        """Add the evidence of the first rows. It is a guess if there are others."""
-        seen = 0
+    def _sampled(self, files: Files, inferred: list[str]) -> Self:
+        """Gather evidence from the first rows. It is a guess if there are others."""
+        evidence, seen = {name: self.earlier_evidence.get(name, Evidence()) for name in inferred}, 0
         advice: dict[str, str | None] = {}
-        names = self._to_read(list(evidence))
+        names = self._to_read(inferred)
         for file in files[:_SAMPLE_FILES]:
             if seen >= SAMPLE_BYTES:
                 break

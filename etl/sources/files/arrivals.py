@@ -1,11 +1,10 @@
 """Compare the files that are there with those that an output has loaded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from posixpath import split
 
 from etl.errors import EtlError
 from etl.formats.options import OnChange
@@ -20,21 +19,17 @@ Files = dict[str, InputFile]
 
 
 def real_path(store: Store, path: str) -> str:
-    """Name a file alike for all spellings of its folder."""
-    folder, name = split(path)
-    return f"{_real_folder(store, folder)}/{name}"
+    """Name a file or folder alike for all its spellings."""
+    return "".join(store.identify(path)).rstrip("/")
 
 
-def _real_folder(store: Store, folder: str) -> str:
-    return "".join(store.identify(folder)).rstrip("/")
-
-
-def by_real_path(listing: Iterable[InputFile]) -> Files:
-    """Keep each file once. Each folder is looked up once, as there may be very many files."""
-    real, files = cache(_real_folder), Files()
+def by_real_path(listing: Iterable[InputFile], known: Container[str] = ()) -> Files:
+    """Keep each file once. The `known` paths, which may be very many, are taken not to be links."""
+    real, files = cache(real_path), Files()
     for file in listing:
         folder, _, name = file.status.path.rpartition("/")
-        files.setdefault(f"{real(file.store, folder or '/')}/{name}", file)
+        path = f"{real(file.store, folder or '/')}/{name}"
+        files.setdefault(path if path in known else real_path(file.store, file.status.path), file)
     return files
 
 
@@ -60,6 +55,7 @@ class Comparison:
         """Raise, unless `on_change` says what to do, if some file's rows may be there already."""
         files, loaded = self.files, self.loaded
         new, touched, changed = self._sorted()
+        self._refuse_own_output(new)
         merges = self.destination.merge is not None
         # A merge can take a row twice, so only an append need know a file under another name.
         twins = {} if merges else self._twins(new)
@@ -137,7 +133,7 @@ class Comparison:
         rewritten = []
         for (store, root), paths in roots.items():
             if written := load_manifest(store, root):
-                top = f"{_real_folder(store, root)}/"
+                top = f"{real_path(store, root)}/"
                 parts = {top + each.path for each in written.files}
                 lost = {
                     path: entry._replace(run=self.run, gave_rows=False)
@@ -147,6 +143,16 @@ class Comparison:
                 gone |= lost
                 rewritten += paths if lost else []
         return gone, rewritten
+
+    def _refuse_own_output(self, new: Sequence[str]) -> None:
+        url = self.destination.url
+        folders = {path.rpartition("/")[0]: self.files[path] for path in new}
+        for file in folders.values():
+            if file.store.url(file.store.identify(file.status.path)[1]).startswith(f"{url}/"):
+                raise EtlError(
+                    f"{url} lies in its own input, so each run would load the rows of the last. "
+                    "Move it out of the input, or name the input with a glob that leaves it out."
+                )
 
     def _refuse(self, changed: list[str], moved: list[str], rewritten: list[str]) -> None:
         url = self.destination.url

@@ -89,7 +89,7 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
 
     def narrow_to(self, destination: Destination) -> None:
         """Become the files that a destination lacks, unless that is so already."""
-        if destination.merge and destination.merge.deletes != "keep":
+        if destination.merge and destination.deletes:
             raise UsageError(
                 f'deletes="{destination.merge.deletes}" cannot go with an incremental read of '
                 "files: a new file does not say which rows are gone. Leave out deletes=, or leave "
@@ -112,7 +112,8 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
                 return store.stat(root_of(store, path)) is not None
             return real_path(store, path) in ledger.entries
 
-        files = by_real_path(list_files(self._inputs, self._recursive, may_be_missing))
+        listing = list_files(self._inputs, self._recursive, may_be_missing)
+        files = by_real_path(listing, ledger.entries)
         loaded = entries or ledger.entries
         comparison = Comparison(files, loaded, state.runs + 1, self._digest, destination)
         arrivals = comparison.arrivals(self._on_change)

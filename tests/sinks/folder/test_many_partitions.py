@@ -151,6 +151,7 @@ def test_on_a_cluster_and_on_hdfs(any_dir, client):
     [
         ({"mode": "append"}, 500),
         ({"mode": "overwrite"}, 300),
+        ({"mode": "overwrite_partitions"}, 300),
         ({"mode": "merge", "key": "n"}, 300),
     ],
 )

@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
+import dask
 import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
@@ -227,6 +230,25 @@ def test_no_spelling_or_wider_glob_brings_a_file_twice(inbox, monkeypatch):
     assert inbox.ids() == [1, 2, 3]
 
 
+def test_a_link_to_a_file_is_that_file(inbox):
+    link = Path(inbox.path, "latest")
+    for name in "12":
+        link.unlink(missing_ok=True)
+        link.symlink_to(inbox.add(name, int(name)))
+        assert inbox.load() == 1
+
+
+def test_an_output_inside_the_inbox_is_never_loaded(inbox):
+    def load(glob):
+        return inbox.read(f"{inbox.path}/{glob}").write_csv(f"{inbox.path}/out", mode="append").rows
+
+    inbox.add("a.csv", 1)
+    assert load("**/*.csv") == 1
+    with pytest.raises(etl.EtlError, match="lies in its own input"):
+        load("**/*.csv")
+    assert load("*.csv") == 0
+
+
 @pytest.mark.parametrize(("on_change", "ids"), [("skip", [1, 2]), ("reload", [1, 1, 2])])
 def test_an_inbox_that_moved_is_noticed(inbox, on_change, ids):
     inbox.add("a", 1)
@@ -286,9 +308,10 @@ def test_two_readers_in_a_concat_share_what_is_loaded(inbox):
         readers = [inbox.read(f"{inbox.path}/{glob}") for glob in globs]
         return etl.concat(readers).write_parquet(inbox.out, mode="append").rows
 
-    inbox.add("a1", 1)
     inbox.add("b1", 2)
-    assert load("a*", "b*") == 2
+    assert load("a*", "b*") == 1
+    inbox.add("a1", 1)
+    assert load("a*", "b*") == 1
     inbox.add("b2", 3)
     assert load("b*", "a*") == 1
     inbox.add("a2", 4)
@@ -364,6 +387,60 @@ def test_a_groupby_appends_the_groups_of_the_new_files_and_cannot_merge(inbox):
         assert [counts.write_parquet(inbox.out, mode="append").rows for _ in "12"] == [1, 0]
     with pytest.raises(etl.UsageError, match="Cannot merge a groupby"):
         counts.write_parquet(f"{inbox.top}/other", mode="merge", key="id")
+
+
+def test_a_backfill_is_refused(inbox):
+    inbox.add("day=1/a", 1)
+    with pytest.raises(etl.UsageError, match="Cannot overwrite partitions"):
+        inbox.read().write_parquet(inbox.out, mode="overwrite_partitions", partition_by="day")
+
+
+def test_a_changed_file_s_partition_can_be_redone_by_a_plain_read(inbox):
+    def write(rows, mode):
+        return rows.write_parquet(inbox.out, mode=mode, partition_by="day").rows
+
+    inbox.add("day=1/a", 1)
+    inbox.add("day=2/a", 2)
+    write(inbox.read(), "append")
+    inbox.add("day=1/a", 7, 8)
+    write(etl.read_csv(f"{inbox.path}/day=[1]"), "overwrite_partitions")
+    assert [write(inbox.read(on_change=each), "append") for each in ("skip", "error")] == [0, 0]
+    assert inbox.ids() == [2, 7, 8]
+
+
+def test_a_compaction_keeps_the_record(inbox):
+    for night in range(3):
+        inbox.add(f"{night}", night)
+        inbox.load()
+    etl.compact(inbox.out)
+    inbox.add("3", 3)
+    assert inbox.load() == 1
+
+
+@pytest.mark.parametrize("nights", [0, 1])
+def test_of_two_runs_that_overlap_only_one_adds_a_file(inbox, nights):
+    started, go_on = threading.Event(), threading.Event()
+
+    def slow(table):
+        started.set()
+        assert go_on.wait(60)
+        return table
+
+    for night in range(nights):
+        inbox.add(f"{night}", night)
+        inbox.load()
+    inbox.add("new", 9)
+    with ThreadPoolExecutor(1) as pool, dask.config.set(scheduler="synchronous"):
+        first = pool.submit(inbox.read().map_batches(slow).write_parquet, inbox.out, mode="append")
+        assert started.wait(60)
+        try:
+            assert inbox.load() == 1
+        finally:
+            go_on.set()
+        with suppress(etl.EtlError):
+            first.result()
+    assert inbox.load() == 0
+    assert inbox.ids() == [*range(nights), 9]
 
 
 def test_deletes_are_refused(inbox):

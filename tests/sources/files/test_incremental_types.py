@@ -1,6 +1,7 @@
 """New files get the types that they would have if they were read with the earlier ones."""
 
 import io
+import json
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,6 +60,14 @@ def test_steps_see_the_types_of_all_nights(tmp_path):
     assert inbox.table()["month"].to_pylist() == ["09", "10"]
 
 
+def test_a_column_that_comes_back_has_its_earlier_type(tmp_path):
+    inbox = Inbox(str(tmp_path))
+    for name, content in [("a", "id,zip\n1,01234\n"), ("b", "id\n2\n"), ("c", "id,zip\n3,90210\n")]:
+        inbox.write(name, content)
+        inbox.read().write_parquet(inbox.out, mode="append", schema_change="evolve")
+    assert inbox.table().sort_by("id")["zip"].to_pylist() == ["01234", None, "90210"]
+
+
 def test_a_column_that_was_loaded_as_text_for_want_of_values_stays_text(tmp_path):
     inbox = Inbox(str(tmp_path))
     for name, content in [("a", "id,v\n1,\n"), ("b", "id,v\n2,5\n")]:
@@ -86,3 +95,21 @@ def test_a_column_that_outgrows_the_output_is_named(tmp_path, format, first, sec
     with pytest.raises(etl.EtlError, match='olumn "v"'):
         inbox.load()
     assert len(inbox.table()) == 1
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_an_output_may_evolve_with_its_files(tmp_path, format):
+    inbox = Inbox(str(tmp_path), format)
+    nights = [{"id": 1}, {"id": 2, "v": 1.5}, {"id": 3}, {"id": 4, "v": 2}]
+    for row in nights:
+        content = {
+            "csv": f"{','.join(row)}\n{','.join(map(str, row.values()))}\n",
+            "jsonl": json.dumps(row),
+            "parquet": parquet(**{name: [value] for name, value in row.items()}),
+        }
+        inbox.write(f"{row['id']}", content[format])
+        inbox.read().write_parquet(inbox.out, mode="append", schema_change="evolve")
+    assert inbox.table().sort_by("id").to_pydict() == {
+        "id": [1, 2, 3, 4],
+        "v": [None, 1.5, None, 2],
+    }
