@@ -3,6 +3,7 @@
 import getpass
 import os
 import random
+import shutil
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,6 +15,8 @@ HDFS_HOME = f"/user/{getpass.getuser()}/notebooks"
 
 HOME = f"{HDFS}{HDFS_HOME}" if HDFS else str(SCRATCH)
 """Where the notebooks read and write files."""
+
+_SHOP = os.environ.get("ETL_POSTGRES_URL", f"sqlite:///{SCRATCH}/shop.db")
 
 
 def books() -> str:
@@ -64,6 +67,36 @@ def cells() -> str:
                 "INSERT INTO tpa_sts_cell_ne SELECT i, 'cell ' || i FROM n"
             )
     return url
+
+
+def shop() -> str:
+    """Make a small shop anew, with no copy of it yet, and return the database's URL."""
+    SCRATCH.mkdir(exist_ok=True)
+    chance = random.Random(0)
+    towns = ["Leeds", "York", "Hull"]
+    customers = [(n, chance.choice(towns)) for n in range(1, 21)]
+    orders = [(n, chance.randint(1, 20), chance.randint(1, 9), "paid") for n in range(1, 101)]
+    for table, columns, rows in [
+        ("shop_customers", "town TEXT", customers),
+        ("shop_orders", "customer INTEGER, qty INTEGER, status TEXT", orders),
+    ]:
+        in_shop(
+            f"DROP TABLE IF EXISTS {table}",
+            f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {columns})",
+            f"INSERT INTO {table} VALUES {', '.join(map(repr, rows))}",
+        )
+    if HDFS:
+        Client(HDFS).delete(f"{HDFS_HOME}/lake", recursive=True)
+    else:
+        shutil.rmtree(SCRATCH / "lake", ignore_errors=True)
+    return _SHOP
+
+
+def in_shop(*statements: str) -> None:
+    """Change the shop's tables, as a day's business would."""
+    with sa.create_engine(_SHOP, poolclass=sa.NullPool).begin() as database:
+        for statement in statements:
+            database.exec_driver_sql(statement)
 
 
 def _save(name: str, text: str) -> None:

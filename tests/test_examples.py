@@ -113,7 +113,11 @@ def test_notebook_on_embedded_defaults(notebook, folder, monkeypatch):
     assert "hdfs://" not in run_notebook(notebook, folder)
 
 
-@pytest.mark.parametrize("notebook", NOTEBOOKS[:4], ids=lambda notebook: notebook.stem)
+@pytest.mark.parametrize(
+    "notebook",
+    [each for each in NOTEBOOKS if "benchmarks" not in each.name],
+    ids=lambda notebook: notebook.stem,
+)
 def test_notebook_on_the_servers(notebook, folder, postgres_url, hdfs_url, hdfs_dir):
     # Two notebooks write the same sample files, so side by side they cannot share a home.
     samples, home = folder / "samples.py", hdfs_dir.removeprefix(hdfs_url)
