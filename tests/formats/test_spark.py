@@ -5,7 +5,9 @@ import shlex
 import shutil
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
@@ -57,6 +59,18 @@ def test_spark_reads_the_same_values(spark, tmp_path, kind):
         reader = reader.options(header=True, multiLine=True, escape='"', nullValue="\0")
     back = reader.format(kind.removesuffix("l")).load(str(out)).toArrow()
     assert exact(back.select(table.column_names).cast(table.schema).sort_by("id")) == exact(table)
+
+
+@pytest.mark.parametrize("options", [{"mode": "append"}, {"mode": "merge", "key": "id"}])
+def test_spark_sees_one_schema_after_it_has_evolved(spark, tmp_path, options):
+    first = pa.table({"id": pa.array([1], pa.int32()), "old": ["kept"], "price": [Decimal("1.5")]})
+    later = pa.table({"id": [2**40], "price": [Decimal("12345678901.25")], "new": [True]})
+    for table in (first, later):
+        dataset(table, 1).write_parquet(tmp_path / "out", schema_change="evolve", **options)
+    assert sorted(map(tuple, spark.read.parquet(str(tmp_path / "out")).collect())) == [
+        (1, "kept", Decimal("1.5"), None),
+        (2**40, None, Decimal("12345678901.25"), True),
+    ]
 
 
 @pytest.fixture
