@@ -24,6 +24,8 @@ class Load:
         Whether a second write does no harm.
     incremental
         Whether a second write takes only what has changed since the first.
+    resumable
+        Whether rows that an earlier run staged will do.
     review
         Sees what the commit would do. It raises to refuse that, and returns what to report.
     then
@@ -36,5 +38,6 @@ class Load:
     is_small: bool
     repeatable: bool = True
     incremental: bool = False
+    resumable: bool = True
     review: Callable[[Result], Result] | None = None
     then: Callable[[], "Load"] | None = None

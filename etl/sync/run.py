@@ -162,9 +162,8 @@ class Run:
 
     def _stage(self, job: _Job) -> None:
         # A small table is quickly read again, and is then as new as the others.
-        resume = (
-            self.resume and not self.dry_run and not (job.load.is_small and job.load.repeatable)
-        )
+        is_worth_keeping = job.load.resumable and not (job.load.is_small and job.load.repeatable)
+        resume = self.resume and is_worth_keeping and not self.dry_run
         try:
             self._stage_once(job, resume)
         except CannotResumeError:

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any
 
 from etl.cached import cached_property
-from etl.counters import RESUMED_TASKS
 from etl.databases.cancel import in_threads
 from etl.databases.model import Index, Page
 from etl.dataset.dataset import query_of
-from etl.errors import CannotResumeError, EtlError, SchemaMismatchError, UsageError
+from etl.errors import EtlError, SchemaMismatchError, UsageError
 from etl.result import Result
 from etl.sinks.folder.merge import USUAL_MAX_DELETES
 from etl.sources.sql.layout import find
@@ -69,6 +68,7 @@ class Table:
         copy = self._load("copy", {}, mode="overwrite")
         return replace(
             copy,
+            resumable=False,  # Nothing tells which of the staged rows the table still has.
             review=lambda preview: self._not_shrunk(
                 copy.review(preview) if copy.review else preview
             ),
@@ -216,9 +216,7 @@ class Table:
                 f"A copy would replace what another tool wrote to {self.output.url}. {way_out}"
             )
         if existing.rows - preview.rows > share * existing.rows:
-            # The table may have been filled again since the run that staged these rows.
-            kind = CannotResumeError if preview.counters[RESUMED_TASKS] else EtlError
-            raise kind(
+            raise EtlError(
                 f"A copy would shrink {self.output.url} from {existing.rows:,} rows to "
                 f"{preview.rows:,}, by more than {share:.0%}. {way_out}"
             )

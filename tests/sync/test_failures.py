@@ -71,7 +71,7 @@ def test_staged_rows_that_no_longer_fit_are_not_published(shop, resume):
     assert shop.output("log") == [(1, "v1")]
 
 
-def test_resume_does_not_hold_on_to_a_copy_that_was_too_small(shop):
+def test_resume_copies_a_table_without_a_key_anew(shop):
     shop.table("t", "id INTEGER, v TEXT")
     shop.sync("splits = 1")
     shop.run("DELETE FROM t")
