@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from etl.errors import UsageError
 from etl.storage.base import Store, WritableStore
@@ -16,6 +16,18 @@ _URL = re.compile(
     r"(?P<scheme>[a-z][\w+.-]*(?=://)|(?:file|hdfs|viewfs)(?=:/)):(?://(?P<host>[^/]*))?(?P<path>.*)",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+class Resolved(str):
+    """A URL for which `resolve` returns a given store."""
+
+    store: Store
+    path: str
+
+    def __new__(cls, store: Store, path: str) -> Self:
+        url = super().__new__(cls, store.url(path))
+        url.store, url.path = store, path
+        return url
 
 
 def resolve(
@@ -42,6 +54,8 @@ def resolve(
     >>> resolve("file:///data/a#1/")
     (LocalStore(), '/data/a#1')
     """
+    if isinstance(url, Resolved):
+        return url.store, url.path
     text = os.fspath(url) if isinstance(url, os.PathLike) else url
     if not isinstance(text, str):
         raise UsageError(f"A path must be a str or a pathlib.Path, not {type(text).__name__}.")

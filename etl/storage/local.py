@@ -7,7 +7,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -50,12 +50,15 @@ class LocalStore(WritableStore):
 
     def listdir(self, path: str) -> list[Status]:
         statuses = []
-        with _faults("list", path), os.scandir(path) as entries:
-            for entry in entries:
+        with _faults("list", path), ExitStack() as stack:
+            # By descriptor, or the files of a folder that is renamed just now would seem gone.
+            stack.callback(os.close, folder := os.open(path, os.O_RDONLY | os.O_DIRECTORY))
+            for entry in stack.enter_context(os.scandir(folder)):
                 # A broken link is listed, so that reading it fails instead of losing its rows.
                 with suppress(FileNotFoundError):
-                    broken = entry.is_symlink() and not os.path.exists(entry)
-                    statuses.append(_status(entry.path, entry.stat(follow_symlinks=not broken)))
+                    child = os.path.join(path, entry.name)
+                    broken = entry.is_symlink() and not os.path.exists(child)
+                    statuses.append(_status(child, entry.stat(follow_symlinks=not broken)))
         return sorted(statuses, key=lambda status: status.path)
 
     def open(self, path: str) -> BinaryIO:

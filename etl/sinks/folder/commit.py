@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,15 +23,18 @@ def put(store: WritableStore, path: str, content: bytes, inherit_from: str | Non
         stream.write(content)
 
 
-def stage_files(staging: Staging, files: Mapping[str, bytes], output: str | None) -> dict[str, str]:
-    """Write small files as pieces, and map each piece to its file's name."""
-    names = {uuid.uuid4().hex: name for name in files}
+def _write_ahead(
+    turn: Turn, plan: bytes, small: Mapping[str, bytes], inherit_from: str | None = None
+) -> None:
+    """Save the `plan` that an undo needs, and at the same time write the `small` pieces."""
 
     def write(piece: str) -> None:
-        put(staging.store, staging.path(f"{PIECES}/{piece}"), files[names[piece]], output)
+        if piece == UNDO:
+            put(turn.store, turn.path(UNDO), plan)
+        else:
+            put(turn.store, turn.piece(piece), small[piece], inherit_from)
 
-    _for_each(write, names)
-    return names
+    _for_each(write, [UNDO, *small])
 
 
 def rehearse(
@@ -94,16 +96,25 @@ def publish_file(turn: Turn, piece: str, existing: Status | None) -> None:
         _swap(turn, existing, is_dir=False)
 
 
-def publish_folder(turn: Turn, names: Mapping[str, str], existing: Status | None) -> None:
-    """Make the target a new folder of pieces. `names` maps each to its path in that folder."""
-    put(turn.store, turn.path(UNDO), undo.describe(turn.run, names))
+def publish_folder(
+    turn: Turn, names: Mapping[str, str], small: Mapping[str, bytes], existing: Status | None
+) -> None:
+    """Make the target a new folder of pieces, of which the `small` are yet to be written.
+
+    `names` maps each piece to its path in that folder.
+    """
+    _write_ahead(turn, undo.describe(turn.run, names), small)
     turn.store.mkdir(turn.path(NEW))
     _move_in(turn, names, turn.path(NEW), folders_of(names.values()))
     _swap(turn, existing, is_dir=True)
 
 
 def update_folder(
-    turn: Turn, names: Mapping[str, str], found: Contents, removed: Sequence[str]
+    turn: Turn,
+    names: Mapping[str, str],
+    small: Mapping[str, bytes],
+    found: Contents,
+    removed: Sequence[str],
 ) -> None:
     """Take `removed` out of the target, and add pieces to it.
 
@@ -114,7 +125,7 @@ def update_folder(
     store, aside = turn.store, turn.path(FOLDER)
     present = set(found.folders)
     new_folders = [name for name in folders_of(names.values()) if name not in present]
-    put(store, turn.path(UNDO), undo.describe(turn.run, names, new_folders, removed))
+    _write_ahead(turn, undo.describe(turn.run, names, new_folders, removed), small, turn.target)
     sources = [f"{REMOVED}/{name}" for name in folders_of(removed)]
     _make_folders(store, turn.folder, [EARLIER, REMOVED, *sources])
 

@@ -1,6 +1,7 @@
 """Turn a job's staged pieces into the output: name them, describe them, and commit."""
 
 import posixpath
+import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -83,8 +84,7 @@ def _publish(
         if names or staged.removed or not extended or _remembers_more(record, extended):
             record = history.with_run(record, target, staged, result)
             small = {manifest.NAME: record.encode(), SUCCESS: b"", **note.as_file(result)}
-            names |= commit.stage_files(staging, small, output)
-            _commit_folder(turn, found, staged, names, record)
+            _commit_folder(turn, found, staged, names, record, small)
     return result
 
 
@@ -113,13 +113,20 @@ def _commit_file(
 
 
 def _commit_folder(
-    turn: Turn, found: Found, staged: Staged, names: dict[str, str], record: Manifest
+    turn: Turn,
+    found: Found,
+    staged: Staged,
+    names: dict[str, str],
+    record: Manifest,
+    small: dict[str, bytes],
 ) -> None:
     base, contents = staged.base, found.contents
     needed, present = files_of(record.bookmarks), files_of(base.bookmarks if base else ())
-    names = names | {name: f"{BOOKMARKS}/{name}" for name in needed - present}
+    unwritten = {uuid.uuid4().hex: name for name in small}
+    small = {piece: small[name] for piece, name in unwritten.items()}
+    names = names | unwritten | {name: f"{BOOKMARKS}/{name}" for name in needed - present}
     if not (found.status and found.status.is_dir):
-        commit.publish_folder(turn, names, found.status)
+        commit.publish_folder(turn, names, small, found.status)
         return
     # The same job may have run beside this one, and not have removed its note yet.
     renewed = set(contents.history).intersection(names.values())
@@ -132,4 +139,4 @@ def _commit_folder(
         removed = contents.outdated(kept - renewed, names.values())
     else:
         removed = [*contents.outdated_by_append(), *renewed]
-    commit.update_folder(turn, names, contents, removed)
+    commit.update_folder(turn, names, small, contents, removed)

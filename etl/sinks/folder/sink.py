@@ -27,7 +27,6 @@ from etl.sinks.folder.resume import Resume
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
 from etl.sinks.folder.undo import folders_of
-from etl.sinks.folder.waiting import waiting_store
 from etl.storage.base import Status, WritableStore
 from etl.storage.manifest import BOOKMARKS
 from etl.storage.staging import PIECES
@@ -111,16 +110,16 @@ class FolderSink(Sink[list[Piece]]):
 
         def check_early() -> None:
             found = self._for_job(self._check_target())
-            check(self._destination(found.base, self._target.store, ""))
+            check(self._destination(found.base, ""))
 
         self._fence.claim_unless_refused(check_early)
         staging, found = self._claim()
         folder = (self._resume.saved or staging).folder
-        store = waiting_store(replace(staging.turns, run=folder))
-        return self._destination(found.base, store, f"{folder}/{PIECES}")
+        return self._destination(found.base, f"{folder}/{PIECES}")
 
-    def _destination(self, base: Base | None, store: WritableStore, pieces: str) -> Destination:
-        path, record = self._target.path, base.record if base else None
+    def _destination(self, base: Base | None, pieces: str) -> Destination:
+        store, path = self._target.waiting_store, self._target.path
+        record = base.record if base else None
         return Destination(
             url=self.describe(),
             mode=self._target.mode,
@@ -150,7 +149,7 @@ class FolderSink(Sink[list[Piece]]):
 
         pieces, output = staging.path(PIECES), target.existing_folder(found.status)
         job.save_rejects(functools.partial(_create, store, pieces, None))
-        store = waiting_store(staging.turns)
+        store = target.waiting_store
         writer = PieceWriter(target.format, store, pieces, target.partition_by, output)
         self._preparation = Preparation(job, target, found.base, writer, *job.last_stage())
         self._write = self._preparation.task_writer()

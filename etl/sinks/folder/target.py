@@ -8,7 +8,8 @@ from typing import Any, Literal, TypedDict, get_args
 from etl.errors import UsageError, require_known
 from etl.formats.base import Format
 from etl.incremental import Deletes, Merge
-from etl.storage import resolve_writable
+from etl.sinks.folder.waiting import waiting_store
+from etl.storage import Resolved, resolve_writable
 from etl.storage.base import Status, WritableStore
 from etl.values.schema import as_names
 
@@ -36,12 +37,11 @@ class Target:
     """The checked arguments of a write.
 
     `path` is the real one, so that a link to the output stays a link and all spellings meet one
-    fence. `spelling` is the user's. A `trial` is staged to see what it would do, and never commits.
+    fence. A `trial` is staged to see what it would do, and never commits.
     """
 
     store: WritableStore
     path: str
-    spelling: str = field(repr=False)
     format: Format
     mode: Mode = "error"
     single_file: bool = False
@@ -67,7 +67,7 @@ class Target:
         given: dict[str, Any] = dict(arguments)
         given |= {option: as_names(given.get(option)) for option in ("partition_by", "key")}
         store, name = resolve_writable(spelling, given.get("storage_options"))
-        return cls(store, store.identify(name)[1], spelling, format, **given)
+        return cls(store, store.identify(name)[1], format, **given)
 
     def __post_init__(self) -> None:
         require_known("mode", [self.mode], get_args(Mode))
@@ -126,6 +126,16 @@ class Target:
     @property
     def url(self) -> str:
         return self.store.url(self.path)
+
+    @property
+    def waiting_store(self) -> WritableStore:
+        """The store for work that goes on while other jobs commit."""
+        return waiting_store(self.store, self.path)
+
+    @property
+    def spelling(self) -> str:
+        """The path for a reader of the output's own parts, which leads to that store."""
+        return Resolved(self.waiting_store, self.path)
 
     @property
     def joined(self) -> bool:

@@ -6,8 +6,9 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from etl.sinks.folder.owner import VISITOR
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.turns import Turns, undisturbed
-from etl.storage.base import MissingPathError, Status, WritableStore
+from etl.sinks.folder.turns import undisturbed
+from etl.storage import manifest
+from etl.storage.base import Block, MissingPathError, Status, Store, WritableStore
 from etl.storage.staging import staging_root
 
 T = TypeVar("T")
@@ -19,6 +20,9 @@ def between_commits(store: WritableStore, target: str, read: Callable[[], T]) ->
     def as_visitor() -> T:
         visitor = Staging.make(store, target, VISITOR)
         try:
+            # Other users who write here must be able to take its turn away.
+            if (access := store.access(staging_root(target))).is_shared:
+                visitor.access = access
             return visitor.turns.look(read)
         finally:
             visitor.abandon(keep=False)
@@ -26,35 +30,59 @@ def between_commits(store: WritableStore, target: str, read: Callable[[], T]) ->
     return undisturbed(read, lambda: store.stat(staging_root(target)) is None, as_visitor)
 
 
-def waiting_store(turns: Turns) -> WritableStore:
-    """Return the target's store, made to wait for the output before it calls a path missing."""
-    return cast(WritableStore, _Waiting(turns))
+def waiting_store(store: WritableStore, target: str) -> WritableStore:
+    """Return a store that waits for `target` to be back before it calls a path missing."""
+    return cast(WritableStore, _Waiting(store, target))
 
 
 @dataclass(frozen=True)
-class _Waiting:
-    turns: Turns
+class _Waiting(Store):
+    store: WritableStore
+    target: str
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # Pickle asks before there is a store.
             raise AttributeError(name)
-        return getattr(self.turns.store, name)
+        return getattr(self.store, name)
+
+    def url(self, path: str) -> str:
+        return self.store.url(path)
+
+    def identify(self, path: str) -> tuple[str, str]:
+        return self.store.identify(path)
+
+    def blocks(self, status: Status) -> list[Block]:
+        return self.store.blocks(status)
+
+    def listdir(self, path: str) -> list[Status]:
+        return self._patiently(lambda: self.store.listdir(path))
 
     def open(self, path: str) -> BinaryIO:
-        return self._again_in_turn(lambda: self.turns.store.open(path))
+        return self._patiently(lambda: self.store.open(path))
 
     def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
-        return self._again_in_turn(lambda: self.turns.store.create(path, inherit_from))
+        def create() -> BinaryIO:
+            return self.store.create(path, inherit_from)
+
+        def afresh() -> BinaryIO:
+            self.store.delete(path)  # If a turn was lost, this is called once more.
+            return create()
+
+        return self._patiently(create, afresh)
 
     def stat(self, path: str) -> Status | None:
-        store, output = self.turns.store, self.turns.target
-        if (status := store.stat(path)) or not path.startswith(f"{output}/"):
+        stat = self.store.stat
+        if (status := stat(path)) or not f"{path}/".startswith(f"{self.target}/"):
             return status
-        # Each new partition is missing, which is too often to take a turn.
-        return store.stat(path) if store.stat(output) else self.turns.look(lambda: store.stat(path))
+        # Each new partition is missing, which is too often to take a turn. Any commit shows here.
+        record = f"{self.target}/{manifest.NAME}"
+        before, status, after = stat(record), stat(path), stat(record)
+        if status or (before and before == after):
+            return status
+        return between_commits(self.store, self.target, lambda: stat(path))
 
-    def _again_in_turn(self, action: Callable[[], T]) -> T:
+    def _patiently(self, action: Callable[[], T], again: Callable[[], T] | None = None) -> T:
         try:
             return action()
         except MissingPathError:
-            return self.turns.take(lambda _: action())
+            return between_commits(self.store, self.target, again or action)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.sinks.folder import commit, owner, publish
+from etl.sinks.folder import commit, owner, publish, stored, turns
 from tests.sources.incremental.jobs import job_on, numbered
 from tests.support import Numbers, from_table, journalled, listing, numbers_in, wait_until
 
@@ -186,6 +186,25 @@ def test_a_compaction_and_an_append_both_succeed(tmp_path, compaction_is_first):
     assert len(etl.verify(out).files) == 2
 
 
+def test_a_compaction_reads_its_parts_although_a_commit_has_them_set_aside(any_dir, monkeypatch):
+    def read(part, *names, real=stored.Part.read):
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(commit, "_move_in", interrupt)
+            patch.setattr(turns.Turn, "undo", lambda turn: None)
+            append(out, Numbers(1, first=100))
+        assert listing(out) is None
+        return real(part, *names)
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    append(out := f"{any_dir}/out", Numbers(2))
+    monkeypatch.setattr(stored.Part, "read", read)
+    with dask.config.set(scheduler="sync"):
+        assert len(etl.compact(out).files) == 1
+    assert numbers_in(out) == list(range(20))
+
+
 def test_of_two_compactions_one_fails_and_no_row_doubles(tmp_path):
     for n in (1, 2):
         add(out := tmp_path / "out", {"n": [n]})
@@ -347,6 +366,6 @@ def _stop_in_commit(out, how):
         os.kill(os.getpid(), how)
 
     # Of a process that is gone, the others must not wait for the turn to run out.
-    etl.sinks.folder.turns._SECONDS = 0.5 if how == signal.SIGSTOP else 3600
+    turns._SECONDS = 0.5 if how == signal.SIGSTOP else 3600
     commit._move_in = move_in
     append(out, Numbers(first=20))
