@@ -49,8 +49,8 @@ class Writes(ABC):
         ----------
         path : str or path
             The folder to make, on local disk or as an hdfs:// URL.
-        mode : {"error", "overwrite", "append", "merge"}
-            What to do if the output exists.
+        mode : {"error", "overwrite", "append", "merge", "overwrite_partitions"}
+            What to do if the output exists. The last replaces the partitions that get rows.
         single_file : bool
             Write exactly the file that `path` names, in source order.
         parts : int, optional

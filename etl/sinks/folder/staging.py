@@ -128,9 +128,13 @@ class Staging:
         """Whether a run is dead, and has saved nothing that its job may yet come back for."""
         if other.has_expired or not other.is_dead:
             return other.has_expired
-        folders = (f"{staging_root(self.target)}/{name}/{each}" for each in (JOURNAL, PIECES))
-        has_saved = all(self.store.stat(each) and self.store.listdir(each) for each in folders)
-        return other.job == self.owner.job or not has_saved
+
+        def has_files(folder: str) -> bool:
+            path = f"{staging_root(self.target)}/{name}/{folder}"
+            entries = self.store.listdir(path) if self.store.stat(path) else ()
+            return any(not each.is_dir for each in entries)
+
+        return other.job == self.owner.job or not (has_files(JOURNAL) and has_files(PIECES))
 
 
 def _make_parents(store: WritableStore, target: str, folder: str, made: list[str]) -> None:

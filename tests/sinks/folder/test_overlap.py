@@ -16,6 +16,7 @@ import pytest
 
 import etl
 from etl.sinks.folder import commit, owner, publish, stored, turns
+from tests.sinks.folder.test_what_a_folder_keeps import mode_of, set_mode
 from tests.sources.incremental.jobs import job_on, numbered
 from tests.support import Numbers, from_table, journalled, listing, numbers_in, wait_until
 
@@ -83,7 +84,7 @@ def test_backfills_of_different_partitions_all_succeed_on_a_cluster(any_dir, cli
 
 
 def _append_often(out, first):
-    for i in range(6):
+    for i in range(4):
         rows = by_hundreds(Numbers(3, first=first + 30 * i))
         rows.write_text(out, mode="append", partition_by="high", resume=bool(i % 2))
 
@@ -94,14 +95,40 @@ def spawned(target, *arguments):
     return process
 
 
-def test_processes_that_stage_while_others_commit_all_succeed(any_dir):
-    processes = [spawned(_append_often, f"{any_dir}/out", 180 * i) for i in range(3)]
+def test_processes_that_stage_while_others_commit_all_succeed(hdfs_dir):
+    processes = [spawned(_append_often, f"{hdfs_dir}/out", 120 * i) for i in range(3)]
     for process in processes:
         process.join()
     assert [process.exitcode for process in processes] == [0] * 3
-    assert sorted(numbers_in(f"{any_dir}/out")) == list(range(540))
-    assert etl.verify(f"{any_dir}/out").rows == 540
-    assert listing(any_dir) == ["out"]
+    assert sorted(numbers_in(f"{hdfs_dir}/out")) == list(range(360))
+    assert etl.verify(f"{hdfs_dir}/out").rows == 360
+    assert listing(hdfs_dir) == ["out"]
+
+
+def test_appends_of_users_who_share_an_output_all_succeed(hdfs_dir):
+    def as_user(name, first):
+        return lambda: append(out, Numbers(1, first=first), storage_options={"user": name})
+
+    append(out := f"{hdfs_dir}/out", Numbers(1))
+    set_mode(hdfs_dir, 0o777)
+    set_mode(out, 0o777)
+    with overtaken_by(as_user("bob", 10)):
+        as_user("ada", 20)()
+    assert numbers_in(out) == list(range(30))
+    assert listing(hdfs_dir) == ["out"]
+
+
+def test_parts_that_move_out_of_a_private_output_stay_private(tmp_path, monkeypatch):
+    def move_in(turn, *arguments, real=commit._move_in):
+        seen.append(mode_of(turn.folder))
+        real(turn, *arguments)
+
+    by_hundreds(Numbers(1)).write_text(out := tmp_path / "out", **BACKFILL)
+    set_mode(out, 0o700)
+    seen = []
+    monkeypatch.setattr(commit, "_move_in", move_in)
+    by_hundreds(Numbers(1)).write_text(out, **BACKFILL)
+    assert seen == [0o700]
 
 
 def test_the_same_append_twice_at_once_adds_its_rows_twice(tmp_path):

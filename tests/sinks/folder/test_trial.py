@@ -7,6 +7,7 @@ import pytest
 
 import etl
 from etl.sinks.folder.sink import FolderSink
+from tests.sinks.folder.test_overlap import overtaken_by
 from tests.support import Numbers, listing, numbers_in
 
 
@@ -46,3 +47,14 @@ def test_a_trial_leaves_a_dead_jobs_work_to_be_resumed(tmp_path, resume):
     assert not out.exists()
     assert rows.write_text(out, mode="overwrite", resume=True).counters["RESUMED_TASKS"]
     assert numbers_in(out) == list(range(30))
+
+
+def test_a_trial_ends_no_job(tmp_path):
+    def trial():
+        with on_trial():
+            etl.read(Numbers(1)).write_text(tmp_path / "out", mode="overwrite")
+
+    with overtaken_by(trial):
+        etl.read(Numbers()).write_text(tmp_path / "out")
+    assert numbers_in(tmp_path / "out") == list(range(30))
+    assert listing(tmp_path) == ["out"]
