@@ -117,8 +117,16 @@ class HdfsStore(WritableStore):
 
     def delete_if_empty(self, path: str) -> None:
         if (status := self.stat(path)) and status.is_dir:
-            with suppress(PathExistsError):
-                self._call("delete", path, lambda client: client.delete(path, recursive=False))
+            with suppress(PathExistsError, MissingPathError):
+                self._delete_folder(path)
+
+    def _delete_folder(self, path: str) -> None:
+        try:
+            self._call("delete", path, lambda client: client.delete(path, recursive=False))
+        except EtlError:
+            # HDFS refuses another user's files in it before it says that it is not empty.
+            if not self.listdir(path):
+                raise
 
     def access(self, path: str) -> Access:
         found = self._call("look at", path, lambda client: client.get_file_info(path))
