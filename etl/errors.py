@@ -64,6 +64,10 @@ class OvertakenError(EtlError):
     """Another job committed what an append could not foresee. Run again, it would fit in."""
 
 
+class TooManyDeletesError(EtlError):
+    """A write would take more rows out of its output than `max_deletes` allows."""
+
+
 class WrongGuessError(EtlError):
     """The input may not be as its sample suggested. The job looks at all of it, and runs again."""
 

@@ -4,7 +4,7 @@ import enum
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, ClassVar, Literal
 
 import pyarrow as pa
 
@@ -214,6 +214,9 @@ class Likeness(enum.IntEnum):
 class Incremental(Source[S]):
     """A source that can leave out the rows which an output already has."""
 
+    follows_first: ClassVar[bool] = False
+    """Whether its columns come from the new rows alone, so that it must `follow` first."""
+
     @abstractmethod
     def likeness(self, bookmark: Bookmark) -> Likeness:
         """Compare this source with the one that left a bookmark."""
@@ -221,6 +224,10 @@ class Incremental(Source[S]):
     @abstractmethod
     def follow(self, destination: Destination) -> "Incremental[S]":
         """Return a source whose session is an `Increment`. Raise if it could repeat rows."""
+
+    def awaits_first_row(self) -> bool:
+        """After following first: whether its columns are unknown, as it has never had a row."""
+        return False
 
 
 class Increment(Source[S]):

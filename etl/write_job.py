@@ -58,11 +58,11 @@ class WriteJob(Protocol):
 
     def reduce(
         self,
-        sources: Sequence[Source[Any]],
+        source: Source[Any],
         key: Sequence[str],
         function: Callable[[Iterator[pa.Table]], T],
     ) -> tuple[list[T], Counter[str]]:
-        """Shuffle other sources by key, and return what `function` makes of each reducer's batches.
+        """Shuffle a source of keys, and return what `function` makes of each reducer's batches.
 
         A batch holds whole groups, each in source order. The counters of this work come apart.
         """

@@ -80,7 +80,7 @@ _REPEATED = ("-D", "--type")
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
 _AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
-    --max-rows-per-second --keep-going --resume
+    --schema-change --max-rows-per-second --keep-going --resume
     --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 
@@ -184,6 +184,7 @@ output_flags = [
     option("--warehouse-dir", of="PATH", help="The parent of a folder named after the table."),
     switch("--delete-target-dir", help="Replace the output, once the new one is complete."),
     switch("--append", help="Add parts to an existing folder."),
+    choice("--schema-change", ["error", "evolve"], "If the table's columns have changed (error)."),
     count("-m", "--num-mappers", help="Splits (4)."),
     switch("--autoreset-to-one-mapper", help="Not needed: a table without a key is split too."),
     option("--fetch-size", of="ROWS", type=int, help="Rows to fetch at a time."),

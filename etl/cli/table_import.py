@@ -54,6 +54,7 @@ class TableImport:
         options: Any = given(
             mode=import_options.mode(flags),
             key=_merge_key(flags, self.dataset),
+            schema_change=flags["schema_change"],
             storage_options=flags["storage_options"] or None,
             resume=resume,
         )

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from etl.dataset.new_files import asked_first
 from etl.dataset.transforms import Transforms, column_names, schema_arguments
 from etl.dataset.writes import Writes
 from etl.engine import collect
@@ -76,12 +75,8 @@ class Dataset(Transforms, Writes, Shown):
         """
         for _ in range(_MOST_RERUNS):
             with contextlib.suppress(OvertakenError):  # Each time, some other job has got through.
-                return self._write_once(sink)
-        return self._write_once(sink)
-
-    def _write_once(self, sink: Sink[Any]) -> Result:
-        query = self._afresh()
-        return write(query, asked_first(own.checked(sink), query))
+                return write(self._afresh(), own.checked(sink))
+        return write(self._afresh(), own.checked(sink))
 
     @functools.cached_property
     def schema(self) -> pa.Schema:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from etl.engine.job import Job
 from etl.engine.plan import identity
@@ -53,6 +53,23 @@ def follow(query: Query, destination: Destination) -> Query:
         return source.follow(replace(destination, bookmarks=bookmarks, lineage=lineage))
 
     return query.with_sources(narrow)
+
+
+def follows_first(source: Source[Any]) -> TypeGuard[Incremental[Any]]:
+    return isinstance(source, Incremental) and source.follows_first
+
+
+def follow_first(query: Query, destination: Destination) -> Query:
+    """Narrow the sources whose columns depend on it. The others need those columns to follow."""
+    return query.with_sources(
+        lambda each: each.follow(destination) if follows_first(each) else each
+    )
+
+
+def awaits_first_row(query: Query) -> bool:
+    """Whether nothing that a narrowed query reads could give an output its columns."""
+    waiting = [each for each in query.sources if follows_first(each) and each.awaits_first_row()]
+    return len(waiting) == len(query.leaves)
 
 
 def _check(query: Query, mode: str) -> None:

@@ -1,6 +1,7 @@
 """Run a query into a sink: begin, write in each task, and then commit or abort."""
 
 import functools
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,13 +12,12 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from etl.attempt import Attempt
-from etl.counters import BYTES_WRITTEN, MAP_INPUT_RECORDS, RESUMED_TASKS
+from etl.counters import BYTES_WRITTEN, MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, RESUMED_TASKS
 from etl.engine import bookmarks
 from etl.engine.checkpoints import JobCheckpoints
-from etl.engine.guesses import run_on_guess, settle
+from etl.engine.guesses import run_on_guess
 from etl.engine.job import Job, open_job
 from etl.engine.job_log import JobLog
-from etl.engine.plan.concat import Concat
 from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import Scan
@@ -35,6 +35,7 @@ from etl.write_job import CreateFile
 T = TypeVar("T")
 
 _STAGE = "write"
+_KEY_BYTES = 12 << 20  # for a reducer; sorting bare keys takes many times their size
 
 
 def write(query: Query, sink: Sink[Any]) -> Result:
@@ -60,6 +61,8 @@ def staged(
         with job.aborting():
             if held.result:
                 job.log.found_published()
+            elif job.has_no_columns():
+                held.result = job.nothing()
             else:
                 held.preview = job.stage()
             yield held
@@ -115,6 +118,22 @@ class _Write:
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickle as None, so that a sink can keep its job and still be sent to the workers."""
         return type(None), ()
+
+    def has_no_columns(self) -> bool:
+        """Narrow the sources that follow first, and tell whether a new output has to wait."""
+        if not any(map(bookmarks.follows_first, self.sources)):
+            return False
+        follow = functools.partial(bookmarks.follow_first, self._query)
+        destination = self._sink.as_destination(self, follow)
+        self._query = follow(destination)
+        return destination.mode in ("append", "merge") and bookmarks.awaits_first_row(self._query)
+
+    def nothing(self) -> Result:
+        logging.getLogger("etl").warning(
+            "Nothing was written to %s: %s has no rows yet.", self._name, self.sources[0].describe()
+        )
+        counters = Counter({MAP_INPUT_RECORDS: 0, MAP_OUTPUT_RECORDS: 0})
+        return Result(self._name, rows=0, bytes=0, files=[], counters=counters)
 
     def stage(self) -> Result:
         self._executor = self._given_executor or current_executor()
@@ -210,13 +229,13 @@ class _Write:
 
     def reduce(
         self,
-        sources: Sequence[Source[Any]],
+        source: Source[Any],
         key: Sequence[str],
         function: Callable[[Iterator[pa.Table]], T],
     ) -> tuple[list[T], Counter[str]]:
-        rows = Query(Concat(inputs=tuple(Query(Scan(source)) for source in sources)))
-        query = Query(Grouped(Grouping.gathering(key), inputs=(rows,)))
-        with open_job(settle(query, self._executor), self._executor, log=self.log) as job:
+        keys = Query(Scan(source))
+        query = Query(Grouped(Grouping.gathering(key), _KEY_BYTES, inputs=(keys,)))
+        with open_job(query, self._executor, log=self.log) as job:
             receipts = job.run(_STAGE, function)
         self._later_tasks += job.timeline()
         return [receipt.value for receipt in receipts], job.counters(_STAGE)

@@ -168,7 +168,9 @@ def test_an_append_whose_columns_have_changed(sqoop):
     assert "columns= is --columns" in sqoop(flags, code=1).stderr
     assert "schema= is --type" in sqoop(f"{flags} --columns id", code=1).stderr
     sqoop(f"{flags} --columns id --type id=int8")
-    assert etl.read_parquet("orders").count() == 16
+    assert "is --schema-change evolve" in sqoop(flags, code=1).stderr
+    sqoop(f"{flags} --schema-change evolve")
+    assert etl.read_parquet("orders").count() == 24
 
 
 def test_all_tables_are_published_together(run, shop):

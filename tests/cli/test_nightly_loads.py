@@ -74,7 +74,7 @@ def test_flags_that_do_not_go_together_are_named(convert, line, words):
 
 def follow(convert, line, advice):
     """Fail, find `advice` in the error's last line, and run again with it."""
-    assert advice in convert(line, code=range(1, 3)).stderr.splitlines()[-1]
+    assert advice in convert(line, code=1).stderr.splitlines()[-1]
     return convert(f"{line} {advice}")
 
 

@@ -308,10 +308,9 @@ class Nights(RuleBasedStateMachine):
             if self.mirror.by_sync:  # Only a sync starts afresh by itself.
                 raise
             result = with_tiny_parts(partial(run, resume=False))
-        # A resumed job keeps what was staged, and only a sync with a key then catches up.
-        has_key = self.mirror.names_key or self.table.has_primary_key
+        # A resumed job keeps what was staged, and only a sync then catches up.
         is_stale = result.counters["RESUMED_TASKS"] and self._differs_from_killed_runs(table)
-        if is_stale and not (self.mirror.by_sync and has_key):
+        if is_stale and not self.mirror.by_sync:
             with_tiny_parts(run)
 
         assert self.mirror.path.exists()

@@ -32,6 +32,7 @@ class Grouped(Node):
     map_only = False
 
     grouping: Grouping
+    reducer_bytes: int | None = None
 
     def outline(self) -> list[str]:
         return [*self.inputs[0].outline(), f".{self.grouping.describe()}"]
@@ -59,12 +60,12 @@ class Grouped(Node):
             join=grouping.join,
             keys_of=grouping.keys_of,
         )
-        partitioner = Partitioner(grouping.partitions or _reducer_count(side))
+        partitioner = Partitioner(grouping.partitions or _reducer_count(side, self.reducer_bytes))
         return shuffle(runner, [side], partitioner, grouping.reduce, grouping.describe())
 
 
-def _reducer_count(side: Side) -> int:
-    nbytes, share = sum(side.sizes), REDUCER_BYTES
+def _reducer_count(side: Side, share: int | None) -> int:
+    nbytes, share = sum(side.sizes), share or REDUCER_BYTES
     if samples := list(filter(None, side.samples)):
         rows, sketches = zip(*samples, strict=True)
         merged = nbytes * estimate(sketches) / sum(rows)

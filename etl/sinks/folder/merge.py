@@ -12,7 +12,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.errors import UsageError
+from etl.errors import TooManyDeletesError
 from etl.incremental import Merge
 from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.keys import comparable
@@ -149,7 +149,7 @@ def _judge(
     if _has_unique_keys(staged, rule.merge) and not (rule.sweeps or rule.renews_all):
         keys = replace(keys, wanted=_wanted(keys, grouped_by))
     reducer = functools.partial(verdicts.save, writer.store, writer.folder, rule)
-    receipts, counted = staged.job.reduce([keys], grouped_by, reducer)
+    receipts, counted = staged.job.reduce(keys, grouped_by, reducer)
     return verdicts.by_input(receipts), counted
 
 
@@ -167,7 +167,7 @@ def _check_deletes(target: Target, counted: Counter[str]) -> None:
     gone, before = counted[KEYS_GONE], counted[KEYS_BEFORE]
     share = USUAL_MAX_DELETES if target.max_deletes is None else target.max_deletes
     if target.deletes != "keep" and gone > share * before:
-        raise UsageError(
+        raise TooManyDeletesError(
             f"Will not {target.deletes} {gone:,} of the {before:,} rows in {target.url}, which is "
             f"over {share * 100:g}%. Nothing was changed. If they are really gone from the source, "
             "run the job once with max_deletes=1."

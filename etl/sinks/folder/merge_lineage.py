@@ -53,7 +53,7 @@ def _changes_keys(staged: Staged, read: Sequence[Stream], new: Sequence[Stream])
     inputs = [Input(0, Kind.READ, file) for file in read] + [Input(0, Kind.NEW, f) for f in new]
     keys = Keys(inputs, staged.schema, before.names, before.names)
     reducer = functools.partial(_has_unread_key, before.names)
-    return any(staged.job.reduce([keys], before.names, reducer)[0])
+    return any(staged.job.reduce(keys, before.names, reducer)[0])
 
 
 def _has_unread_key(key: Sequence[str], tables: Iterator[pa.Table]) -> bool:

@@ -92,6 +92,7 @@ class Preparation:
             inspect = functools.partial(self.job.map, "inspect")
             parts = parts_of(inspect, self.target, base, staged.schema)
             earlier = rewriter.run(self.job, [[p] for p in parts if p.entry.path not in removed])
+            staged = replace(staged, rows_kept=sum(piece.rows for piece in earlier))
             pieces, removed = rewriter.at_least_one(earlier + pieces), base.paths
         elif pieces and base.schema is None and base.record and not base.has_rows:
             removed = base.paths  # An empty output's schema may be a function's guess.

@@ -71,7 +71,7 @@ def _publish(
     paths = [target.path] if target.single_file else [f"{target.path}/{e.path}" for e in files]
     result = replace(
         summary,
-        rows=sum(piece.rows for piece in pieces),
+        rows=staged.rows,
         bytes=counters[BYTES_WRITTEN],
         files=list(map(target.store.url, paths)),
         rejected=rejected and target.store.url(rejected),
@@ -138,5 +138,6 @@ def _commit_folder(
         kept |= base.paths - staged.removed
         removed = contents.outdated(kept - renewed, names.values())
     else:
-        removed = [*contents.outdated_by_append(), *renewed]
+        unused = (f"{BOOKMARKS}/{name}" for name in present - needed)
+        removed = [*contents.outdated_by_append(), *renewed, *unused]
     commit.update_folder(turn, names, small, contents, removed)

@@ -99,8 +99,6 @@ class Resume:
         staging.start(self.saved.folder if self.saved else None)
 
     def open_journal(self, job: Checkpoints, staging: Staging, header: dict[str, Any]) -> None:
-        if self.target.trial:
-            return
         header = header | {"footing": self._footing and asdict(self._footing)}
         self._journal = Journal(staging.store, staging.folder, None if self.saved else header)
         self.saved = None

@@ -9,13 +9,14 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS
-from etl.errors import EtlError, OvertakenError, UsageError
+from etl.errors import EtlError, OvertakenError, TooManyDeletesError, UsageError
 from etl.incremental import Destination, Incremental
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.folder import commit, guards, publish
 from etl.sinks.folder.backfill import Backfilled
 from etl.sinks.folder.commit_note import CommitNote
+from etl.sinks.folder.compaction import compacted_by
 from etl.sinks.folder.contents import Contents, check_outside_tables
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.fence import Fence
@@ -145,7 +146,8 @@ class FolderSink(Sink[list[Piece]]):
         if found.status:
             self._fence.look(functools.partial(self._prepare, found.status, found.contents))
         job.check_workers(functools.partial(guards.check_visible, store, staging.folder, path))
-        self._resume.open_journal(job.checkpoints, staging, self._header)
+        if not (target.trial or compacted_by(job)):  # Nothing resumes these.
+            self._resume.open_journal(job.checkpoints, staging, self._header)
 
         pieces, output = staging.path(PIECES), target.existing_folder(found.status)
         job.save_rejects(functools.partial(_create, store, pieces, None))
@@ -172,7 +174,7 @@ class FolderSink(Sink[list[Piece]]):
         pieces = [piece for receipt in receipts for piece in receipt]
         try:
             staged = self._preparation.finish(self._header, pieces)
-        except UsageError:
+        except (TooManyDeletesError, UsageError):
             self._resume.give_up()
             raise
         own = staged.pieces if any(piece.buckets for piece in pieces) else pieces
@@ -180,7 +182,7 @@ class FolderSink(Sink[list[Piece]]):
         self._staged = replace(staged, partitions=partitions, loads=self._loads)
         if self._target.may_overlap and (folders := folders_of(staged.removed)):
             self._fence.look(lambda: commit.check_movable(self._fence.claim(), folders))
-        return staged.summary
+        return replace(staged.summary, rows=staged.rows)
 
     def commit(self, receipts: list[list[Piece]]) -> Result:
         assert not self._target.trial, "a trial is abandoned before its commit"

@@ -25,6 +25,8 @@ class Staged:
         What the job's tasks did.
     removed
         The parts of `base` that go, since the pieces hold what stays of their rows.
+    rows_kept
+        How many rows of those parts an append or a backfill wrote again, only for a new schema.
     merge
         The merge that made the pieces, if it was one.
     partitions
@@ -42,6 +44,12 @@ class Staged:
     summary: Result
     watermarks: Sequence[Watermark]
     removed: frozenset[str] = frozenset()
+    rows_kept: int = 0
     merge: Merge | None = None
     partitions: frozenset[str] = frozenset()
     loads: Sequence[Incremental[Any]] = ()
+
+    @property
+    def rows(self) -> int:
+        """What the job reports as written."""
+        return sum(piece.rows for piece in self.pieces) - self.rows_kept

@@ -43,6 +43,7 @@ class _Load:
 class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit]):
     """Until it follows a destination, this is every file."""
 
+    follows_first = True
     _load: _Load | None = None
     _follows = False
 
@@ -84,10 +85,10 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
 
     def follow(self, destination: Destination) -> Self:
         follower = copy.copy(self)
-        follower.narrow_to(destination)
+        follower._narrow_to(destination)
         return follower
 
-    def narrow_to(self, destination: Destination) -> None:
+    def _narrow_to(self, destination: Destination) -> None:
         """Become the files that a destination lacks, unless that is so already."""
         if destination.merge and destination.deletes:
             raise UsageError(
@@ -131,7 +132,6 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
         )
 
     def awaits_first_row(self) -> bool:
-        """Whether no file has had a row, so that the columns or their types are still unknown."""
         assert self._load
         if self._load.layout or self._given_all or not self._inspected().reader.is_vague:
             return False

@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.cached import cached_property
 from etl.databases.model import Page, Paging
 from etl.errors import UsageError
 from etl.incremental import Bookmark, Destination, Incremental, Likeness
 from etl.plan import Plan
 from etl.source import Source, to_record
+from etl.sources.files.bookmark import is_of_files
 from etl.sources.incremental import state
 from etl.sources.incremental.cursor import Floor
 from etl.sources.incremental.options import Options
@@ -87,6 +88,8 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
                 "from changed ones. Name a column that grows with each new row in incremental=, "
                 'or unique columns in key=. Or copy it whole, with mode="overwrite".'
             )
+        tables = tuple(each for each in destination.bookmarks if not is_of_files(each))
+        destination = replace(destination, bookmarks=tables)
         state.load(destination, self._identity)
         return replace(self, destination=destination)
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from etl.databases.model import Select
+from etl.cached import cached_property
 from etl.databases.reflection import is_exact_number
 from etl.errors import EtlError
 from etl.incremental import Changes, Destination, Lineage
@@ -261,10 +260,4 @@ def _with_uniqueness(changes: Changes, source: SqlSource) -> Changes:
 
 def _is_unique(source: SqlSource, names: Sequence[str]) -> bool:
     """Ask whether no two rows have the same values in some columns."""
-    if not names:
-        return False
-    sql = source.database.sql
-    quoted = tuple(map(sql.quote, dict.fromkeys(names)))
-    rows = sql.render(Select(source.layout.relation.sql, quoted, source.layout.where))
-    repeats = sql.subquery(f"{rows} GROUP BY {', '.join(quoted)} HAVING COUNT(*) > 1")
-    return not source.ask(lambda scan: scan.run(Select(repeats, ("COUNT(*)",))))[0][0]
+    return bool(names) and not source.ask(lambda scan: scan.repeats(names))

@@ -78,3 +78,13 @@ def test_a_damaged_part_stops_it(tmp_path):
     put(first, content(first)[:-1])
     with pytest.raises(etl.EtlError, match="has changed since its last job"):
         etl.compact(out)
+
+
+def test_a_failed_compaction_leaves_nothing_that_a_resume_would_refuse(tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    for n in (1, 2):
+        night(n).write_parquet(out, mode="merge", key="n")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr("etl.sinks.folder.publish.publish", lambda *_: 1 / 0)
+        etl.compact(out)
+    assert night(3).write_parquet(out, mode="merge", key="n", resume=True).rows == 2

@@ -101,6 +101,12 @@ def test_by_default_a_change_is_an_error_that_names_the_option(tmp_path, new):
     assert len(evolve(tmp_path / "out", {"id": [2], **new}, mode="append")) == 2
 
 
+def test_an_append_reports_its_own_rows_although_it_rewrites_the_others(tmp_path):
+    write(tmp_path / "out", {"id": [1, 2]})
+    result = write(tmp_path / "out", {"id": [3], "v": [1]}, mode="append", schema_change="evolve")
+    assert (result.rows, len(result.files)) == (1, 2)
+
+
 def test_a_dropped_column_rewrites_nothing(tmp_path):
     first = write(tmp_path / "out", {"id": [1], "v": [1]})
     evolve(tmp_path / "out", {"id": [2]}, mode="append")

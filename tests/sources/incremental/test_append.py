@@ -380,3 +380,23 @@ def test_a_null_cursor_is_read_although_the_catalogue_says_not_null(
     for where in ("id > 10", None):
         getattr(job, mode)(key=["stamp", "id"], where=where, splits=3)
     assert job.output == job.source
+
+
+def test_many_appends_do_not_leave_a_file_of_tokens_each(small, monkeypatch):
+    monkeypatch.setattr("etl.sources.incremental.increment._MANY_FILES", 2)
+    for n in range(6, 12):
+        small.insert((n, 15, "late"))
+        small.append()
+    assert len(list(Path(small.out, "_bookmarks").iterdir())) <= 3
+    assert (small.append().rows, small.output) == (0, small.source)
+
+
+def test_a_table_and_files_keep_their_own_states_in_one_output(small, tmp_path):
+    small.read(where="id < 3").write_parquet(tmp_path / "inbox")
+    files = etl.read_parquet(tmp_path / "inbox", incremental=True)
+    files.write_parquet(small.out, mode="append")
+    with pytest.raises(etl.EtlError, match="Pass last_value="):
+        small.append()
+    assert small.append(last_value=20).rows == 3
+    assert files.write_parquet(small.out, mode="append").rows == 0
+    assert small.output == small.source

@@ -166,6 +166,18 @@ def test_a_run_that_would_delete_over_half_stops_until_it_is_allowed(small, dele
     assert etl.read_parquet(small.out).schema.names[:3] == ["id", "stamp", "note"]
 
 
+def test_a_run_that_was_stopped_so_is_not_resumed_once_the_table_is_whole_again(small):
+    plain = small.read(incremental=None)
+    mirror(plain, small.out)
+    small.delete("id > 1")
+    with pytest.raises(etl.EtlError, match="max_deletes") as stopped:
+        mirror(plain, small.out, resume=True)
+    assert not isinstance(stopped.value, etl.UsageError)
+    small.insert(*numbered(range(2, 7)))
+    mirror(plain, small.out, resume=True)
+    assert small.output == small.source
+
+
 def test_a_lookback_hides_no_delete(small):
     mirror(small.read(lookback=1), small.out)
     small.delete("id = 1")
