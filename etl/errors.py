@@ -65,7 +65,7 @@ class OvertakenError(EtlError):
 
 
 class TooManyDeletesError(EtlError):
-    """A write would take more rows out of its output than `max_deletes` allows."""
+    """A write would take more rows out of its output than it safely can."""
 
 
 class WrongGuessError(EtlError):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,8 @@ from etl.sinks.folder.existing import Base
 from etl.sinks.folder.sink import FolderSink
 from etl.sinks.folder.stored import parts_of, require_readable
 from etl.sinks.folder.target import Target, WriteArguments
-from etl.storage import manifest, resolve
+from etl.sinks.folder.waiting import between_commits
+from etl.storage import manifest, resolve_writable
 
 
 def compact(
@@ -45,7 +47,9 @@ def compact(
     (9, 1)
     """
     size = parse_size(part_size, "part_size")
-    record = manifest.require(*resolve(path, storage_options), "it cannot be compacted")
+    store, folder = resolve_writable(path, storage_options)
+    load = functools.partial(manifest.require, store, folder, "it cannot be compacted")
+    record = between_commits(store, store.identify(folder)[1], load)
     arguments = WriteArguments(
         mode="append", partition_by=record.partition_by, storage_options=storage_options
     )
@@ -54,4 +58,7 @@ def compact(
     base = Base(target.url, record.schema, record.files, 0, record)
     inspect = functools.partial(Runner(current_executor()).map, "inspect")
     parts = parts_of(inspect, target, base, record.schema)
-    return Dataset(SmallParts.of(record.schema, parts, size)).write(FolderSink(target))
+    small = SmallParts.of(record.schema, parts, size)
+    if not (small.groups or small.replaced_in(base)):  # A write would end a merge that is running.
+        return Result(target.url, rows=0, bytes=0, files=[], counters=Counter())
+    return Dataset(small).write(FolderSink(target))

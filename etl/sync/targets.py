@@ -22,7 +22,7 @@ from etl.sinks.folder.contents import survey
 from etl.sinks.folder.sink import FolderSink
 from etl.sinks.folder.target import Target, WriteArguments
 from etl.source import digest
-from etl.storage import manifest, resolve_writable
+from etl.storage import Resolved, manifest, resolve_writable
 from etl.storage.base import WritableStore, temporary_path
 
 FORMATS: dict[str, FileFormat] = {"parquet": Parquet(), "csv": Csv(), "jsonl": Jsonl()}
@@ -68,7 +68,12 @@ class Output:
         target = self.target
         options = WriteArguments(storage_options=target.storage_options)
         return Output(
-            folder_target(target.spelling, cast(FileFormat, target.format), compression, options)
+            folder_target(
+                Resolved(target.store, target.path),
+                cast(FileFormat, target.format),
+                compression,
+                options,
+            )
         )
 
     @property

@@ -233,7 +233,8 @@ class CsvReader(Reader):
         if odd:
             raise UsageError(
                 f"{split.path}, header: its columns differ from those of {first.path}. It "
-                f"{', '.join(odd[:5])}. Pass columns= with the names that all files share."
+                f"{', '.join(odd[:5])}. Read the files of each kind by themselves. Or, to leave "
+                "those columns out, pass columns= with the names that all files share."
             )
 
     def _typed(self, split: FileSplit, name: str, rows: Rows) -> pa.Array:

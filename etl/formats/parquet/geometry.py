@@ -58,10 +58,10 @@ def annotated(schema: pa.Schema, metadata: pq.FileMetaData) -> list[pa.Field]:
 
 def same_crs(field: pa.Field, twin: pa.Field) -> pa.Field:
     """Give a field its twin's spelling of their coordinate system. Raise if they have two."""
-    if _system(field) != _system(twin):
+    if coordinate_system(field) != coordinate_system(twin):
         raise EtlError(
-            f'column "{field.name}" has coordinates in {_system(field)} here, and in '
-            f"{_system(twin)} elsewhere. Read this file apart from the others, or pass "
+            f'column "{field.name}" has coordinates in {coordinate_system(field)} here, and in '
+            f"{coordinate_system(twin)} elsewhere. Read this file apart from the others, or pass "
             f'schema={{"{field.name}": pa.binary()}} for the bytes alone.'
         )
     return field.with_metadata(twin.metadata)
@@ -136,7 +136,7 @@ def _marked(field: pa.Field, encoding: str, crs: Any, edges: str | None) -> pa.F
     return field.with_metadata({_NAME: encoding, _DETAILS: json.dumps(details)})
 
 
-def _system(field: pa.Field) -> str:
+def coordinate_system(field: pa.Field) -> str:
     """Name a field's coordinate system, by its authority's code where it has one."""
     details = _details(field)
     crs = details.get("crs") or "an unknown system"

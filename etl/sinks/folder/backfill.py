@@ -2,27 +2,32 @@
 
 A backfill reads the source afresh, so it may bring rows that a load's state lacks. It notes its
 partitions in each bookmark. The load's next run reads all that its state lacks, and goes through
-only if none of that can be in those partitions already.
+only if none of that can be in those partitions already. The same goes for another job's merge.
 """
 
 import functools
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import UsageError
 from etl.incremental import Bookmark, Incremental, Watermark, advanced
+from etl.ops.merge import ROWS_INSERTED
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.fitting import Fitting
+from etl.sinks.folder.merge_inputs import hash_values
 from etl.sinks.folder.partitioning import partitions
 from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.stored import Part, parts_of
 from etl.sinks.folder.target import Target
 from etl.source import digest
+from etl.sources.incremental.client_hash import Tokens
+from etl.sources.incremental.ledger import is_among, joined
 from etl.storage.manifest import Manifest
 from etl.write_job import WriteJob
 
@@ -42,7 +47,11 @@ def next_bookmarks(staged: Staged, target: Target) -> tuple[Bookmark, ...]:
         return advanced(before, list(map(_keeping_notes, staged.watermarks)))
     if target.mode == "overwrite_partitions" and staged.partitions:
         return tuple(_after_backfill(each, staged.partitions) for each in before)
-    return advanced(before, staged.watermarks, target.merge)
+    after = advanced(before, staged.watermarks, target.merge)
+    if not staged.summary.counters[ROWS_INSERTED]:
+        return after
+    folders = frozenset(piece.folder for piece in staged.pieces)
+    return tuple(_after_backfill(each, folders) if each in before else each for each in after)
 
 
 def _noting(bookmark: Bookmark, folders: Iterable[str], reads: Iterable[str]) -> Bookmark:
@@ -77,7 +86,9 @@ def _keeping_notes(watermark: Watermark) -> Watermark:
 class Backfilled:
     """The `folders` that were backfilled since a load's last run. It is sent to each task.
 
-    If the output has the load's `cursor`, no row in them has a value above `highest`.
+    If the output has the load's `cursor`, no row in them has a value above `highest`. If it has
+    the table's key too, `known` has a hash of each of their rows' `identity` columns, by which one
+    is found that has since moved to another partition.
     """
 
     folders: frozenset[str]
@@ -85,6 +96,8 @@ class Backfilled:
     fitting: Fitting
     cursor: str | None = None
     highest: pa.Scalar | None = None
+    identity: tuple[str, ...] = ()
+    known: Tokens = field(default_factory=lambda: joined([]))
 
     @classmethod
     def find(
@@ -102,7 +115,11 @@ class Backfilled:
         inspect = functools.partial(job.map, "inspect")
         parts = parts_of(inspect, target, replace(base, files=files), base.schema)
         values = inspect(functools.partial(_highest, cursor), parts)
-        return replace(found, cursor=cursor, highest=pc.max(pa.array(values)))
+        found = replace(found, cursor=cursor, highest=pc.max(pa.array(values)))
+        if not (target.partition_by and (identity := _identity(own, base.schema))):
+            return found
+        known = np.sort(joined(inspect(functools.partial(_hashes_in, identity), parts)))
+        return replace(found, identity=identity, known=known)
 
     def checked(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         """Pass new rows on, or raise at one that a backfill may have brought."""
@@ -111,18 +128,25 @@ class Backfilled:
             if self.cursor and len(rows):
                 is_new = pc.greater(rows[self.cursor], self.highest)
                 rows = rows.filter(pc.invert(is_new.fill_null(False)))
-            for folders in partitions(rows, self.partition_by) if len(rows) else ():
-                if both := self.folders.intersection(folders):
-                    raise self._refusal(min(both))
+            if len(rows):
+                self._check(rows)
             yield table
+
+    def _check(self, rows: pa.Table) -> None:
+        if self.identity and is_among(hash_values(rows, self.identity), self.known).any():
+            raise self._refusal(min(self.folders))
+        for folders in partitions(rows, self.partition_by) if self.partition_by else [[""]]:
+            if both := self.folders.intersection(folders):
+                raise self._refusal(min(both))
 
     def _refusal(self, folder: str) -> UsageError:
         return UsageError(
-            f"Cannot append to {self.fitting.url}: {folder} was backfilled since this load last "
-            "ran, and may hold some of its new rows already. Nothing was written. Run the load "
-            'with mode="merge" and key=, which doubles no row. Or drop the rows of that partition '
-            "with map_batches for as long as it grows, then backfill it again and take that step "
-            "out."
+            f"Cannot append to {self.fitting.url}: {folder or 'it'} was backfilled or merged into "
+            "since this load last ran, and may hold some of its new rows already. Nothing was "
+            'written. Run the load with mode="merge" and key=, which doubles no row.'
+            + bool(folder)
+            * " Or drop the rows of that partition with map_batches for as long as it grows, then "
+            "backfill it again and take that step out."
         )
 
 
@@ -133,6 +157,16 @@ def _shared_cursor(bookmarks: Sequence[Bookmark], schema: pa.Schema | None) -> s
         return None
     kinds = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_timestamp, pa.types.is_date)
     return name if any(is_kind(schema.field(name).type) for is_kind in kinds) else None
+
+
+def _identity(bookmarks: Sequence[Bookmark], schema: pa.Schema) -> tuple[str, ...]:
+    """Return the columns by which the loads know their rows, if the output has them."""
+    names, *others = {tuple(each.state.get("recipe", ())) for each in bookmarks}
+    return () if others or not set(names) <= set(schema.names) else names
+
+
+def _hashes_in(names: Sequence[str], part: Part) -> Tokens:
+    return joined(hash_values(table, names) for table in part.read(names))
 
 
 def _highest(name: str, part: Part) -> pa.Scalar:

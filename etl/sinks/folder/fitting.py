@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from etl.errors import EtlError, SchemaMismatchError, UsageError
+from etl.formats.parquet.geometry import coordinate_system, geometries
 from etl.ops.merge import DELETED
 from etl.sinks.folder.existing import Base
 from etl.sinks.folder.target import Target
 from etl.values.arrays import to_arrow
 from etl.values.schema import conform, empty_table, is_alike, require_columns, widen_type
+from etl.values.spelling import is_text
 
 _FLAG = pa.field(DELETED, pa.bool_())
 _EVOLVE = 'Pass schema_change="evolve"'
@@ -20,15 +22,16 @@ _EVOLVE = 'Pass schema_change="evolve"'
 class Fitting:
     """What one write knows of its output's columns. It is sent to each task.
 
-    `stored`, `guessing` and `widths` are the schema and those fields of the `Base`. `required` are
-    the columns that new rows cannot do without.
+    `stored`, `guessing` and `widths` are the schema and those fields of the `Base`. The columns of
+    `key` and `partition_by` cannot be dropped.
     """
 
     url: str
     stored: pa.Schema | None
     guessing: bool
     widths: frozenset[int]
-    required: tuple[str, ...]
+    key: tuple[str, ...]
+    partition_by: tuple[str, ...]
     evolves: bool
     flags: bool
 
@@ -36,10 +39,9 @@ class Fitting:
     def of(cls, target: Target, base: Base | None) -> "Fitting":
         stored, guessing = (base.schema, base.guessing) if base else (None, False)
         widths = base.widths if base else frozenset()
-        required, evolves = (*target.key, *target.partition_by), target.schema_change == "evolve"
-        return cls(
-            target.url, stored, guessing, widths, required, evolves, target.deletes == "flag"
-        )
+        evolves, flags = target.schema_change == "evolve", target.deletes == "flag"
+        key, partition_by = target.key, target.partition_by
+        return cls(target.url, stored, guessing, widths, key, partition_by, evolves, flags)
 
     def fit(self, table: pa.Table) -> pa.Table:
         """Give new rows the output's schema, if that holds them unchanged."""
@@ -78,9 +80,20 @@ class Fitting:
             return old
         if DELETED not in new.names and (self.flags or _FLAG in old):
             new = new.append(_FLAG)
+        self._check_geometry(old, new)
         if new.equals(old):
             return old
         return self._evolved(old, new) if self.evolves else self._checked(old, new)
+
+    def _check_geometry(self, old: pa.Schema, new: pa.Schema) -> None:
+        twins = {field.name: field for field in geometries(old)}
+        for field in geometries(new) if twins else ():
+            here, there = (coordinate_system(f) for f in (field, twins.get(field.name, field)))
+            if here != there:
+                raise self._misfit(
+                    f'Column "{field.name}" has coordinates in {there} there, and in {here} in the '
+                    "new rows. Transform them"
+                )
 
     def _checked(self, old: pa.Schema, new: pa.Schema) -> pa.Schema:
         for name in sorted(set(new.names) ^ set(old.names)):
@@ -103,7 +116,7 @@ class Fitting:
         return old
 
     def _evolved(self, old: pa.Schema, new: pa.Schema) -> pa.Schema:
-        require_columns(self.required, new.names)
+        require_columns([*self.key, *self.partition_by], new.names)
         fields = [self._widened(field, new) for field in old]
         spellings = {name.lower(): name for name in old.names}
         for field in new:
@@ -123,6 +136,9 @@ class Fitting:
         other = new.field(field.name)
         if (wider := _wider(field.type, other.type)) is None:
             raise self._other_type(field, other.type, _NO_WIDER)
+        if field.name in self.partition_by and not _is_spelt_alike(field.type, wider):
+            remedy = "Its partitions would get other names, so it cannot be widened. Give"
+            raise self._other_type(field, other.type, remedy)
         return field.with_type(wider).with_nullable(field.nullable or other.nullable)
 
     def _other_type(self, field: pa.Field, type_: pa.DataType, remedy: str) -> EtlError:
@@ -148,6 +164,14 @@ def _wider(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
         return widen_type("", old, new)
     except EtlError:
         return None
+
+
+def _is_spelt_alike(old: pa.DataType, wider: pa.DataType) -> bool:
+    """Whether each value has the same text in a wider type."""
+    if pa.types.is_decimal(old):
+        return bool(old.scale == wider.scale)
+    tests = (pa.types.is_integer, is_text)
+    return old in (wider, pa.null()) or any(test(old) and test(wider) for test in tests)
 
 
 def conform_unflagged(table: pa.Table, schema: pa.Schema) -> pa.Table:

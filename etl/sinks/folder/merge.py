@@ -12,7 +12,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.errors import TooManyDeletesError
+from etl.counters import REJECTED_RECORDS
+from etl.errors import TooManyDeletesError, plural
 from etl.incremental import Merge
 from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.keys import comparable
@@ -78,7 +79,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     pairs = ((kind, file) for kind, each in zip(Kind, files, strict=True) for file in each)
     inputs = [Input(number, *pair) for number, pair in enumerate(pairs)]
     saved, counted = _judge(staged, inputs, rule, writer) if parts or new else ({}, Counter())
-    _check_deletes(target, counted)
+    _check_deletes(target, counted, counters[REJECTED_RECORDS])
     counters.update({name: counted[name] for name in names})
 
     judged = [Judged(each, saved.get(each.number, ()), writer.store, schema) for each in inputs]
@@ -163,9 +164,15 @@ def _wanted(keys: Keys, names: Sequence[str]) -> dict[str, pa.Array]:
     return {name: each for name, each in values.items() if len(each) <= _FEW_KEYS}
 
 
-def _check_deletes(target: Target, counted: Counter[str]) -> None:
+def _check_deletes(target: Target, counted: Counter[str], rejected: int) -> None:
     gone, before = counted[KEYS_GONE], counted[KEYS_BEFORE]
     share = USUAL_MAX_DELETES if target.max_deletes is None else target.max_deletes
+    if target.deletes != "keep" and gone and rejected:
+        raise TooManyDeletesError(
+            f'Will not {target.deletes} {plural(gone, "row")} of {target.url}: on_error="skip" '
+            f"rejected {plural(rejected, 'record')}, which may be among them. Nothing was changed. "
+            "Mend the input, or leave out deletes= for this run."
+        )
     if target.deletes != "keep" and gone > share * before:
         raise TooManyDeletesError(
             f"Will not {target.deletes} {gone:,} of the {before:,} rows in {target.url}, which is "

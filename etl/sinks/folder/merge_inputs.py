@@ -21,7 +21,7 @@ from etl.sinks.folder.parts import Piece
 from etl.sinks.folder.rewrite import conformed, packed
 from etl.sinks.folder.stored import Part
 from etl.source import Source
-from etl.sources.incremental.client_hash import hash_rows
+from etl.sources.incremental.client_hash import Tokens, hash_rows
 from etl.storage.base import WritableStore
 from etl.values.arrays import to_arrow, to_flags, whole
 from etl.values.batches import BATCH_BYTES, gathered
@@ -166,12 +166,17 @@ class Keys(Source[Input]):
                 FLAGGED: rows[DELETED] if flags else to_arrow(np.zeros(len(places), bool)),
             }
             if self.compared:
-                added[VALUES] = to_arrow(hash_rows([_hashable(rows[n]) for n in self.compared]))
+                added[VALUES] = to_arrow(hash_values(rows, self.compared))
             yield pa.table({name: rows[name] for name in self.shuffled} | added)
 
     def _columns(self, names: Sequence[str]) -> pa.Schema:
         """Return some columns as they are here, where a bare key has NULL in the others."""
         return pa.schema(self.output.field(n).with_nullable(True) for n in dict.fromkeys(names))
+
+
+def hash_values(table: pa.Table, names: Sequence[str]) -> Tokens:
+    """Hash some columns of each row, whatever their types."""
+    return hash_rows([_hashable(table[name]) for name in names])
 
 
 def _hashable(column: pa.ChunkedArray) -> pa.Array:

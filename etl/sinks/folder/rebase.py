@@ -20,7 +20,7 @@ def rebased(staged: Staged, target: Target, found: Found) -> Staged:
     then, now = staged.base, found.base
     if now is None:
         if then:
-            raise _lost(staged, target, "it was removed")
+            raise _lost(staged, target, "it was removed", rerun=target.mode == "append")
         return staged
     if then and then.record == now.record:
         return replace(staged, base=replace(then, next_number=now.next_number))
@@ -46,11 +46,29 @@ def _still_there(staged: Staged, target: Target, now: Base) -> frozenset[str]:
     if target.mode == "overwrite_partitions":
         changed = {posixpath.dirname(entry.path) for entry in before ^ present}
         if both := sorted(changed & staged.partitions):
-            raise _lost(staged, target, f"another job wrote to the partition {both[0]}")
+            reason = f"another job wrote to the partition {both[0]}"
+            raise _lost(staged, target, reason, rerun=_is_only_rewritten(staged, now))
     going = {entry for entry in before if entry.path in staged.removed}
     if any(map(_has_rows, going - present)):
         raise _lost(staged, target, "another job replaced parts that this one rewrites")
     return frozenset(entry.path for entry in going & present)
+
+
+def _is_only_rewritten(staged: Staged, now: Base) -> bool:
+    """Whether a compaction or a new schema is all that can have changed a backfill's partitions."""
+
+    def rows(base: Base) -> int:
+        own = (each for each in base.files if posixpath.dirname(each.path) in staged.partitions)
+        return sum(each.rows or 0 for each in own)
+
+    then = staged.base
+    if not (then and then.record and now.record):
+        return False
+    since = (run for run in now.record.history if run not in then.record.history)
+    rewritten = then.differs_from(now.record.schema) or any(
+        r.get("mode") == "compact" for r in since
+    )
+    return rewritten and rows(then) == rows(now)
 
 
 def _with_one_schema(staged: Staged, target: Target, now: Base) -> Staged:
@@ -89,9 +107,10 @@ def _has_moved(
     return not has_own and any(map(source.likeness, new))
 
 
-def _lost(staged: Staged, target: Target, reason: str) -> EtlError:
-    """An append can simply run again. A compaction would first have to choose other parts."""
-    kind = OvertakenError if target.mode == "append" and not compacted_by(staged.job) else EtlError
+def _lost(staged: Staged, target: Target, reason: str, *, rerun: bool = True) -> EtlError:
+    """Most jobs can simply run again. A compaction would first have to choose other parts."""
+    rerun = rerun and target.may_overlap and not compacted_by(staged.job)
+    kind = OvertakenError if rerun else EtlError
     return kind(
         f"Cannot commit to {target.url}: while this job ran, {reason}. This job published "
         "nothing. Run it again."

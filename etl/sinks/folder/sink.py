@@ -23,8 +23,10 @@ from etl.sinks.folder.fence import Fence
 from etl.sinks.folder.journal import find_saved
 from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.sinks.folder.prepare import Preparation, check_schema
+from etl.sinks.folder.rebase import rebased
 from etl.sinks.folder.rejects import all_rejected
 from etl.sinks.folder.resume import Resume
+from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
 from etl.sinks.folder.undo import folders_of
@@ -177,6 +179,9 @@ class FolderSink(Sink[list[Piece]]):
         except (TooManyDeletesError, UsageError):
             self._resume.give_up()
             raise
+        except EtlError:
+            self._check_not_overtaken(pieces)
+            raise
         own = staged.pieces if any(piece.buckets for piece in pieces) else pieces
         partitions = frozenset(piece.folder for piece in own if piece.rows)
         self._staged = replace(staged, partitions=partitions, loads=self._loads)
@@ -184,13 +189,31 @@ class FolderSink(Sink[list[Piece]]):
             self._fence.look(lambda: commit.check_movable(self._fence.claim(), folders))
         return replace(staged.summary, rows=staged.rows)
 
-    def commit(self, receipts: list[list[Piece]]) -> Result:
-        assert not self._target.trial, "a trial is abandoned before its commit"
+    def _check_not_overtaken(self, pieces: list[Piece]) -> None:
+        """Blame a fault in rewriting the output on another job, if one has replaced its parts."""
+        job, base = self._job, self._preparation.base
+        if not (base and self._target.may_overlap):
+            return
+        folders = frozenset(piece.folder for piece in pieces)
+        if any(piece.buckets for piece in pieces):  # These may hold rows of any partition.
+            folders = frozenset(folders_of(base.paths))
+        staged = Staged(job, self._header, base, base.schema, [], "m", job.result(), (), base.paths)
+        found = self._fence.look(self._check_target)
+        with self._giving_up_if_overtaken():
+            rebased(replace(staged, partitions=folders), self._target, found)
+
+    @contextmanager
+    def _giving_up_if_overtaken(self) -> Iterator[None]:
         try:
-            return publish.publish(self._fence.claim(), self._target, self._staged, self._note)
+            yield
         except OvertakenError:
             self._resume.give_up()
             raise
+
+    def commit(self, receipts: list[list[Piece]]) -> Result:
+        assert not self._target.trial, "a trial is abandoned before its commit"
+        with self._giving_up_if_overtaken():
+            return publish.publish(self._fence.claim(), self._target, self._staged, self._note)
 
     def abort(self) -> None:
         """What is staged may serve a resume, so `around_write` decides whether it goes."""

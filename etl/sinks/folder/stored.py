@@ -90,7 +90,7 @@ def parts_of(
         storage_options=target.storage_options, max_record_size="1GiB", split_size=_UNSPLIT
     )
     with FileSource(
-        how.make_reader, target.spelling, arguments, schema=how.schema
+        how.make_reader, target.to_read_back, arguments, schema=how.schema
     ).session() as files:
         if files.guess & ~Guess.RECORDS:
             files = files.settle(parallel_map)

@@ -133,7 +133,7 @@ class Target:
         return waiting_store(self.store, self.path)
 
     @property
-    def spelling(self) -> str:
+    def to_read_back(self) -> str:
         """The path for a reader of the output's own parts, which leads to that store."""
         return Resolved(self.waiting_store, self.path)
 

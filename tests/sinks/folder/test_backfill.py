@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
+from etl.sinks.folder import prepare
 from tests.sinks.folder.test_overlap import overtaken_by
 from tests.sources.incremental.jobs import files_in, job_on
 from tests.support import Tables, from_table, put
@@ -212,3 +213,66 @@ class TestBesideAnIncrementalAppend:
         etl.read_csv(tmp_path / "in").write_parquet(out, mode=MODE, partition_by="note")
         load_files()
         assert numbers(out) == [1, 2, 3, 4]
+
+
+def test_a_row_that_was_backfilled_and_has_moved_is_not_loaded_again(sqlite, tmp_path):
+    job = job_on(sqlite, tmp_path)
+    job.read().write_parquet(job.out, mode="append", partition_by="note")
+    job.insert((6, 60, "here"))
+    plain = job.read(incremental=None, where="id = 6")
+    plain.write_parquet(job.out, mode=MODE, partition_by="note")
+    job.update("note = 'there'", "id = 6")
+    with pytest.raises(etl.EtlError, match="may hold some of its new rows"):
+        job.read().write_parquet(job.out, mode="append", partition_by="note")
+    job.read().write_parquet(job.out, mode="merge", key="id", partition_by="note")
+    assert job.output == job.source
+
+
+def test_rows_that_a_plain_merge_brought_are_not_appended_again(sqlite, tmp_path):
+    job = job_on(sqlite, tmp_path)
+    job.append()
+    from_table(pa.table({"id": [0], "stamp": [0], "note": ["by hand"]})).write_parquet(
+        job.out, mode="merge", key="id"
+    )
+    job.insert((6, 60, "new"))
+    assert job.append().rows == 1
+    job.insert((7, 70, "merged"))
+    job.merge(incremental=None)
+    with pytest.raises(etl.EtlError, match='Run the load with mode="merge"'):
+        job.append()
+    job.merge()
+    assert job.output[1:] == job.source
+
+
+def test_a_partition_column_widens_only_if_its_folders_keep_their_names(tmp_path):
+    def write(values, kind):
+        rows = from_table(pa.table({"n": values, "p": pa.array(values, kind)}))
+        rows.write_parquet(tmp_path / "out", mode=MODE, partition_by="p", schema_change="evolve")
+
+    write([1, 2], pa.int8())
+    write([2, 300], pa.int16())
+    with pytest.raises(etl.EtlError, match="would get other names"):
+        write([2], pa.decimal128(22, 2))
+    assert numbers(tmp_path / "out") == [1, 2, 300]
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("rival", ["compacts", "evolves"])
+@pytest.mark.parametrize("mode", ["append", MODE])
+def test_an_evolving_job_runs_again_if_another_has_rewritten_the_output(
+    tmp_path, mode, rival, late
+):
+    out, options = tmp_path / "out", {"partition_by": "p", "schema_change": "evolve"}
+
+    def write(mode, **columns):
+        from_table(pa.table(columns)).write_parquet(out, mode=mode, **options)
+
+    def overtake():
+        etl.compact(out) if rival == "compacts" else write(mode, n=[9], p=[9], other=[True])
+
+    write("append", n=[1, 2], p=[1, 2])
+    write("append", n=[3, 4], p=[1, 2])
+    with overtaken_by(overtake, *[] if late else [prepare, "parts_of"]):
+        write(mode, n=[5], p=[1], new=["x"])
+    expected = [2, 4, 5, *[1, 3] * (mode == "append"), *[9] * (rival == "evolves")]
+    assert numbers(out) == sorted(expected)

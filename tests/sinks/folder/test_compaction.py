@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 import etl
-from tests.databases.conftest import sqlite  # noqa: F401
+from tests.sinks.folder.test_overlap import overtaken_by
 from tests.sources.incremental.jobs import files_in, job_on, numbered
 from tests.support import content, from_table, put
 
@@ -61,7 +61,7 @@ def test_large_parts_stay(tmp_path):
 @pytest.mark.parametrize(
     "options", [{"mode": "append"}, {"mode": "merge", "key": "id", "deletes": "remove"}]
 )
-def test_an_incremental_load_goes_on_where_it_was(sqlite, tmp_path, options):  # noqa: F811
+def test_an_incremental_load_goes_on_where_it_was(sqlite, tmp_path, options):
     job = job_on(sqlite, tmp_path)
     for n in range(6, 10):
         job.insert(*numbered([n]))
@@ -88,3 +88,10 @@ def test_a_failed_compaction_leaves_nothing_that_a_resume_would_refuse(tmp_path,
         patch.setattr("etl.sinks.folder.publish.publish", lambda *_: 1 / 0)
         etl.compact(out)
     assert night(3).write_parquet(out, mode="merge", key="n", resume=True).rows == 2
+
+
+def test_with_nothing_to_join_it_leaves_a_running_merge_alone(tmp_path):
+    night(1).write_parquet(out := tmp_path / "out")
+    with overtaken_by(lambda: etl.compact(out)):
+        night(2).write_parquet(out, mode="merge", key="n")
+    assert etl.verify(out).rows == 4

@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 from decimal import Decimal
 
 import duckdb
@@ -134,3 +135,19 @@ def test_a_row_that_comes_again_unchanged_keeps_the_value_of_a_dropped_column(tm
         table = evolve(out, {"id": [1, 2, 3], "v": [[1], [5], [3]], **more}, **options)
         assert table["old"].to_pylist() == ["a", None, None]
     assert table["new"].to_pylist() == [7, 8, 9]
+
+
+@pytest.mark.parametrize("options", MODES[:2])
+def test_geometry_must_keep_its_coordinate_system(tmp_path, options):
+    def points(id, crs):
+        marks = {"name": "geoarrow.wkb", "metadata": json.dumps({"crs": crs})}
+        field = pa.field(
+            "at", "binary", metadata={f"ARROW:extension:{k}": v for k, v in marks.items()}
+        )
+        origin = bytes.fromhex("0101000000" + "00" * 16)
+        return pa.table([[id], [origin]], schema=pa.schema([("id", "int64"), field]))
+
+    write(tmp_path / "out", points(1, "EPSG:3857"), **options)
+    with pytest.raises(etl.EtlError, match="in EPSG:3857 there, and in EPSG:27700"):
+        write(tmp_path / "out", points(2, "EPSG:27700"), **options)
+    assert len(evolve(tmp_path / "out", points(2, "EPSG:3857"), **options)) == 2

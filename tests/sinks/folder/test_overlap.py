@@ -47,16 +47,18 @@ def together(jobs):
 
 
 @contextlib.contextmanager
-def overtaken_by(rival):
-    """Run a rival once, between the staging and the commit of the write in this block."""
+def overtaken_by(rival, module=publish, step="publish"):
+    """Run a rival once, before a step of the write in this block: by default, its commit."""
 
-    def after_rival(*arguments, real=publish.publish):
+    real = getattr(module, step)
+
+    def after_rival(*arguments):
         patch.undo()
         rival()
         return real(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(publish, "publish", after_rival)
+        patch.setattr(module, step, after_rival)
         yield
 
 

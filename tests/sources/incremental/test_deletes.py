@@ -251,3 +251,16 @@ def test_deletes_reach_partitions_on_a_cluster_and_on_hdfs(small, client, any_di
         result = mirror(small.read(splits=2), small.out, partition_by="note")
     assert small.output == small.source
     assert result.files == []
+
+
+def test_a_rejected_record_is_not_taken_for_deleted(tmp_path):
+    def load(second, **options):
+        (tmp_path / "in.csv").write_text(f"id,n\n1,1\n{second}\n3,3\n")
+        rows = etl.read_csv(tmp_path / "in.csv", schema={"n": pa.int64()}, on_error="skip")
+        mirror(rows, tmp_path / "out", **options)
+
+    load("2,2")
+    with pytest.raises(etl.EtlError, match="rejected 1 record"):
+        load("2,oops")
+    load("2,oops", deletes="keep")
+    assert etl.verify(tmp_path / "out").rows == 3
