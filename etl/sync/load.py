@@ -30,6 +30,8 @@ class Load:
         Sees what the commit would do. It raises to refuse that, and returns what to report.
     then
         Prepares a load that is to follow, once this one is published.
+    advice
+        What else to do if the rows do not fit the output's columns.
     """
 
     action: str
@@ -41,3 +43,4 @@ class Load:
     resumable: bool = True
     review: Callable[[Result], Result] | None = None
     then: Callable[[], "Load"] | None = None
+    advice: str | None = None

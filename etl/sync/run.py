@@ -15,7 +15,14 @@ from etl.databases.cancel import in_threads
 from etl.dataset.dataset import query_of
 from etl.engine.run.executor import Executor
 from etl.engine.write import StagedWrite, staged
-from etl.errors import CannotResumeError, EtlError, UsageError, add_details, plural
+from etl.errors import (
+    CannotResumeError,
+    EtlError,
+    SchemaMismatchError,
+    UsageError,
+    add_details,
+    plural,
+)
 from etl.result import Result
 from etl.sync.load import Load
 from etl.sync.origin import Origin
@@ -168,6 +175,10 @@ class Run:
             self._stage_once(job, resume)
         except CannotResumeError:
             self._stage_once(job, resume=False)
+        except SchemaMismatchError as error:
+            if job.load.advice:
+                error.add_note(job.load.advice)
+            raise
         job.status = "planned" if self.dry_run else "staged"
         self._report(job)
 

@@ -22,6 +22,11 @@ from etl.sync.targets import Existing, Output
 
 _ROWS_TO_TRY = 10_000  # of a whole copy, in a dry run
 
+_ANEW = (
+    'To copy the table anew, give it mode = "overwrite" for one run. That loses the flagged rows '
+    "and dropped columns which only the output has."
+)
+
 _NAMING_COLUMNS = ("columns", "types", "key", "incremental", "partition_by", "split_by")
 _SIZES = ("rows_per_split", "splits")
 _READING = ("columns", "where", "split_by", "on_invalid", "row_security", "fetch_size")
@@ -61,7 +66,8 @@ class Table:
         if deletes != "remove" and not key:
             raise self._needs_key(f'deletes = "{deletes}"', 'deletes = "remove"')
         if key and (existing is None or existing.key == key or deletes != "remove"):
-            return self._merge("mirror", "remove", "evolve")
+            self._require_no_column_withheld()
+            return replace(self._merge("mirror", "remove", "evolve"), advice=_ANEW)
         if existing and self.settings.get("schema_change") == "error":
             self._require_same_columns(existing)
         # Rows that no merge by this key has left may lack the key, so they are all replaced.
@@ -194,6 +200,18 @@ class Table:
                 f"Several rows have the same key ({', '.join(key)}), and a mirror would keep only "
                 "one of them. Name a key that tells rows apart, or set key = [] to copy the table "
                 "whole."
+            )
+
+    def _require_no_column_withheld(self) -> None:
+        """Whoever takes a column out of `columns` may mean that its values are to go."""
+        existing, layout = self._existing, self._source.layout
+        if not (existing and existing.schema) or "schema_change" in self.settings:
+            return
+        left_out = {column.name for column in layout.relation.columns} - set(layout.schema.names)
+        if kept := [name for name in existing.schema.names if name in left_out]:
+            raise SchemaMismatchError(
+                f'columns leaves out "{kept[0]}", but {self.output.url} has its values. To keep '
+                f'those, set schema_change = "evolve". {_ANEW}'
             )
 
     def _require_same_columns(self, existing: Existing) -> None:

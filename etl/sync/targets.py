@@ -21,6 +21,7 @@ from etl.sink import Sink
 from etl.sinks.folder.contents import survey
 from etl.sinks.folder.sink import FolderSink
 from etl.sinks.folder.target import Target, WriteArguments
+from etl.sinks.folder.waiting import between_commits
 from etl.source import digest
 from etl.storage import Resolved, manifest, resolve_writable
 from etl.storage.base import WritableStore, temporary_path
@@ -85,6 +86,10 @@ class Output:
         return FolderSink(replace(self.target, **options, resume=resume, trial=trial))
 
     def existing(self) -> Existing | None:
+        """Describe the output, once any commit that has it set aside is over or undone."""
+        return between_commits(self.target.store, self.target.path, self._existing)
+
+    def _existing(self) -> Existing | None:
         store, path = self.target.store, self.target.path
         if (status := store.stat(path)) is None:
             return None

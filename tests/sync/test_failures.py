@@ -216,3 +216,19 @@ def test_a_dry_run_leaves_a_broken_run_to_be_resumed(shop):
     assert shop.files() == before
     assert shop.sync(APPEND, resume=True)["log"].result.counters[RESUMED_TASKS] == 1
     assert sorted(os.listdir(shop.lake)) == ["log", "z"]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_an_output_that_a_kill_left_set_aside_is_still_guarded(shop, monkeypatch, dry_run):
+    def die(*_):
+        raise KeyboardInterrupt
+
+    shop.table("log", "id INTEGER, v TEXT")
+    shop.sync()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr("etl.sinks.folder.commit._move_in", die)
+        patch.setattr("etl.sinks.folder.turns.Turn.undo", lambda _: None)
+        shop.sync()
+    assert not os.path.exists(shop.path("log"))
+    shop.run("DELETE FROM log")
+    shop.fail(match="from 4 rows to 0", dry_run=dry_run)

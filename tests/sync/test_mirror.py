@@ -245,3 +245,22 @@ def test_each_table_is_logged(shop, caplog):
         shop.sync()
     records = [(r.table, r.status, r.rows) for r in caplog.records if r.name == "etl.sync"]
     assert records == [("t", "staged", 4), ("t", "published", 4)]
+
+
+def test_a_column_that_is_no_longer_chosen_does_not_stay_unasked(shop):
+    shop.table("people")
+    shop.sync()
+    shop.fail('columns = ["id"]', match='leaves out "v"')
+    shop.sync('columns = ["id"]\nschema_change = "evolve"')
+    assert shop.output("people")[0] == (0, "v0")
+    shop.sync('columns = ["id"]\nmode = "overwrite"')
+    shop.sync('columns = ["id"]')
+    assert shop.output("people")[0] == (0,)
+
+
+def test_a_merge_goes_on_under_another_key_that_has_no_counter(shop):
+    shop.table("t")
+    shop.sync('mode = "merge"')
+    shop.run("INSERT INTO t VALUES (9, 'v9')")
+    shop.sync('mode = "merge"\nkey = ["v"]')
+    shop.assert_mirrored("t")

@@ -31,6 +31,7 @@ from etl.values.spelling import to_text
 ROW_BITS = 40
 """A place is the number of an input, followed by so many bits for the number of a row in it."""
 
+_ANEW = 'Write all rows anew with mode="overwrite"'
 _LOOKED_UP_AT_ONCE = 16 << 20  # bytes; each call builds its table of values anew
 
 
@@ -41,7 +42,7 @@ def stage_new_rows(
     name, rows, first = uuid.uuid4().hex, 0, next(tables)
     with store.create(f"{folder}/{name}") as sink, pa.ipc.new_stream(sink, first.schema) as writer:
         for table in itertools.chain([first], tables):
-            _require_key(table, key, "new rows")
+            _require_key(table, key, "new rows", "Filter them out")
             writer.write_table(table)
             rows += table.num_rows
     # A resume keeps a piece only if its file has this size.
@@ -49,14 +50,14 @@ def stage_new_rows(
     return [Piece(name, "", rows, status.size if status else 0, "")]
 
 
-def _require_key(table: pa.Table, key: Sequence[str], what: str) -> None:
+def _require_key(table: pa.Table, key: Sequence[str], what: str, remedy: str) -> None:
     if table.num_rows:
         require_columns(key, table.column_names)
         for name in key:
             if table[name].null_count:
                 raise EtlError(
                     f'Cannot merge: the key column "{name}" is NULL in some of the {what}, so '
-                    "nothing says which row they replace. Filter them out, or choose another key."
+                    f"nothing says which rows they match. {remedy}, or choose another key."
                 )
 
 
@@ -156,7 +157,7 @@ class Keys(Source[Input]):
         for table in gathered(tables, _LOOKED_UP_AT_ONCE if self.wanted else 0):
             rows, places = table, np.arange(place, place := place + table.num_rows)
             if is_earlier:
-                _require_key(rows, self.key, f"rows in {split.file}")
+                _require_key(rows, self.key, f"rows in {split.file}", _ANEW)
                 for name, values in self.wanted.items():
                     matches = pc.is_in(comparable(rows[name]), values)
                     rows, places = viewless(rows).filter(matches), places[to_flags(matches)]

@@ -107,7 +107,8 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
 
     @cached_property
     def _identity(self) -> Identity:
-        return Identity.of(self.table.source, self.table.cursor.column.name, self.floor)
+        identity = Identity.of(self.table.source, self.table.cursor.column.name, self.floor)
+        return replace(identity, names_cursor=self.options.cursor is not True)
 
     def _paging(self, source: SqlSource) -> Paging:
         """Without a snapshot, cut by the key: by anything else, a row may move to another page."""

@@ -79,6 +79,7 @@ class Identity:
 
     `origin` and `selection` are as in `State`. `database_in_version_1` is how that version, which
     looked only at a URL's host, port and path, named the database: over JDBC, as "None".
+    `names_cursor` is False if the cursor was chosen for the user.
     """
 
     origin: dict[str, str]
@@ -87,6 +88,7 @@ class Identity:
     database_in_version_1: str
     label: str
     address: str
+    names_cursor: bool = True
 
     @classmethod
     def of(cls, source: SqlSource, cursor: str, floor: Floor | None) -> "Identity":
@@ -165,7 +167,8 @@ def load(destination: Destination, identity: Identity) -> list[State]:
         return []
     nearest = min(states, key=lambda state: len(identity.differences(state)))
     for aspect in identity.differences(nearest):
-        if identity.restarts(nearest) or (destination.deletes and aspect == "cursor"):
+        may_change = destination.deletes or (destination.merge and not identity.names_cursor)
+        if identity.restarts(nearest) or (may_change and aspect == "cursor"):
             return []
         raise EtlError(
             f"{url} was imported with the {aspect} {nearest.origin[aspect] or '(none)'}, and this "
