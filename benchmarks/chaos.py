@@ -32,6 +32,8 @@ from tests.support import listing
 
 FAULTS = ("worker", "client", "ctrl-c", "connections", "datanode")
 MOST_RUNS = 5
+# For minutes, a NameNode reserves a whole block for each write that was cut off.
+SMALL_BLOCKS = (("dfs.blocksize", 1 << 20),)
 
 
 @dataclass
@@ -160,6 +162,8 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    # A shell's background job ignores Ctrl-C, and so would the clients.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     clients = multiprocessing.get_context("forkserver")
     clients.set_forkserver_preload(
         ["etl.dataset.readers.sql", "etl.engine.run.cluster", "etl.sync.run", "__main__"]
@@ -174,7 +178,7 @@ def main() -> int:
         url = postgres.environment()["ETL_POSTGRES_URL"]
         engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
         database = stack.enter_context(engine.connect())
-        hdfs = stack.enter_context(Hdfs(folder / "hdfs"))
+        hdfs = stack.enter_context(Hdfs(folder / "hdfs", SMALL_BLOCKS))
         os.environ.update(hdfs.environment())
         dask = stack.enter_context(DaskProcesses(folder / "dask"))
         for _ in range(2):

@@ -48,6 +48,7 @@ class Hdfs:
     """
 
     folder: Path
+    settings: tuple[tuple[str, object], ...] = ()
 
     title = "HDFS"
     install = f"`apt-get install {java.PACKAGES}`"
@@ -115,6 +116,7 @@ class Hdfs:
         claim_port(self.folder, "rpc")
         settings = {
             **SETTINGS,
+            **dict(self.settings),
             "dfs.namenode.http-address": f"{LOOPBACK}:{claim_port(self.folder, 'http')}",
             "dfs.namenode.name.dir": (self.folder / "name").as_uri(),
         }
