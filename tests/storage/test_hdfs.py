@@ -5,6 +5,7 @@ import random
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,7 @@ from etl.errors import EtlError, TransientError, UsageError
 from etl.storage import resolve
 from etl.storage.base import MissingPathError
 from etl.storage.hdfs import webhdfs
+from etl.storage.hdfs.background import in_background
 from etl.storage.hdfs.settings import default_fs, home_folder
 from tests.services import java
 from tests.services.hdfs import DATANODE_HOSTS, Hdfs, write_configuration
@@ -348,3 +350,8 @@ def test_hdfs_native_still_has_its_inner_writer(hdfs_dir, hdfs_client):
     file.write(b"abc")
     file.close()
     assert hdfs_client.get_file_info(path).length == 3
+
+
+def test_calls_share_their_threads():
+    threads = {in_background(threading.current_thread).result() for _ in range(200)}
+    assert len(threads) < 20

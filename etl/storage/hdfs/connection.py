@@ -1,6 +1,5 @@
 """One hdfs-native client per HDFS and process, and calls to it that cannot hang."""
 
-import atexit
 import os
 import threading
 import time
@@ -13,6 +12,7 @@ from typing import TypeVar
 from hdfs_native import Client
 
 from etl.errors import EtlError, TransientError
+from etl.storage.hdfs.background import in_background
 from etl.storage.hdfs.faults import PanicError, translate
 from etl.storage.hdfs.settings import KERBEROS_OPTIONS, NameService
 from etl.storage.hdfs.user import acting_as
@@ -22,7 +22,6 @@ NAMENODE_SECONDS = 20.0
 DATANODE_SECONDS = 200.0  # Long enough for the client to give up on three DataNodes by itself.
 # After a time-out, calls fail at once for this long, so that cleaning up does not wait all over.
 FAIL_FAST_SECONDS = 3.0
-EXIT_SECONDS = 1.0
 
 T = TypeVar("T")
 
@@ -90,22 +89,6 @@ def connection(service: NameService) -> Connection:
     return _connections.setdefault(service, Connection(service))
 
 
-def in_background(action: Callable[[], T]) -> Future[T]:
-    """Start a call that cannot be interrupted, on a thread that cannot hold up the exit."""
-    future: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(action())
-        except Exception as error:
-            future.set_exception(error)
-        except BaseException as panic:
-            future.set_exception(PanicError(str(panic)))
-
-    threading.Thread(target=work, name=__name__, daemon=True).start()
-    return future
-
-
 def _open(service: NameService, turn: int) -> Client:
     ids = service.namenodes()
     config = dict(service.settings) | {
@@ -123,15 +106,6 @@ def _open(service: NameService, turn: int) -> Client:
     with suppress(FileNotFoundError):
         client.get_file_info("/")
     return client
-
-
-@atexit.register
-def _wait_for_calls() -> None:
-    """A call that returns from Rust while Python is shutting down would abort the process."""
-    deadline = time.monotonic() + EXIT_SECONDS
-    for thread in threading.enumerate():
-        if thread.name == __name__:
-            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 def _after_fork() -> None:

@@ -22,7 +22,8 @@ from etl.storage.base import (
     WritableStore,
 )
 from etl.storage.hdfs import webhdfs
-from etl.storage.hdfs.connection import DATANODE_SECONDS, connection, in_background
+from etl.storage.hdfs.background import in_background
+from etl.storage.hdfs.connection import DATANODE_SECONDS, connection
 from etl.storage.hdfs.settings import NameService
 from etl.storage.hdfs.writer import WRITE_SIZE, Writer
 from etl.storage.ranges import open_ranges

@@ -11,7 +11,8 @@ from hdfs_native import Client, WriteOptions
 
 from etl.errors import EtlError, TransientError
 from etl.storage.base import temporary_path
-from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection, in_background
+from etl.storage.hdfs.background import in_background
+from etl.storage.hdfs.connection import DATANODE_SECONDS, Connection
 
 WRITE_SIZE = 2**20
 REPLAY_SIZE = 4 * 2**20
