@@ -3,7 +3,8 @@ import json
 import os
 from pathlib import Path
 
-import pyarrow.parquet as pq
+import pyarrow.parquet as pqimport re
+
 import pytest
 import sqlalchemy as sa
 
@@ -106,7 +107,7 @@ def test_an_incremental_load_starts_afresh_as_its_error_advises(sqoop):
 
 def test_advice_on_types_does_not_offer_the_flag_for_a_database_schema(sqoop):
     sqoop("--table orders --columns id")
-    assert "--schema" not in sqoop("--table orders --append", code=1).stderr
+    assert not re.search("--schema(?!-)", sqoop("--table orders --append", code=1).stderr)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import etl
 from etl.databases import plain, values
 from etl.databases.mysql import wire
 from etl.databases.mysql.wire import Wire
-from etl.databases.transport import Transport
+from etl.databases.transport import Transport, raw
 from tests.databases import backends
 from tests.databases.backends import Sql
 
@@ -80,8 +80,7 @@ def test_on_invalid_does_not_empty_a_column_of_the_wrong_kind(mysql):
 
 @pytest.mark.parametrize("mysql", [backends.MYSQL8], indirect=True, ids=["mysql8"])
 def test_a_result_stands_if_the_server_hangs_up_after_it(mysql, monkeypatch, tmp_path):
-    monkeypatch.setattr("etl.databases.mysql.wire.BATCH_BYTES", 64)
-    monkeypatch.setattr("etl.databases.mysql.wire._RECEIVE_BYTES", 20_000)
+    monkeypatch.setattr("etl.sources.sql.throttle.batch_bytes", lambda _: 12_000)
     table = mysql.table("v TEXT", [("x" * 1000,)] * 30)
     query = f"SELECT v, CONNECTION_ID() AS id FROM {table}"
 
@@ -93,9 +92,9 @@ def test_a_result_stands_if_the_server_hangs_up_after_it(mysql, monkeypatch, tmp
 
     read = wire.read
 
-    def impatient(connection, *arguments):
-        connection.query("SET wait_timeout = 1")
-        return read(connection, *arguments)
+    def impatient(reading):
+        raw(reading.connection).query("SET wait_timeout = 1")
+        return read(reading)
 
     monkeypatch.setattr(wire, "read", impatient)
     # Without TLS, the last rows and the error arrive in one read.
