@@ -1,10 +1,10 @@
 import gzip
 import json
 import os
+import re
 from pathlib import Path
 
-import pyarrow.parquet as pqimport re
-
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 

@@ -55,22 +55,18 @@ def check(target: Target, schema: pa.Schema | None) -> None:
 def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     """Return the pieces that take the place of the staged rows and of the parts that change."""
     job, base, schema = staged.job, staged.base, staged.schema
-    new = [
-        Stream(writer.store, f"{writer.folder}/{p.name}", p.bytes, p.rows) for p in staged.pieces
-    ]
-    new = [each for each in new if each.rows]
+    pieces = (piece for piece in staged.pieces if piece.rows)
+    new = [Stream(writer.store, f"{writer.folder}/{p.name}", p.bytes, p.rows) for p in pieces]
     staged = merge_lineage.with_rekeying_noted(staged, writer, new)
     read, listed = merge_lineage.noted_keys(staged, writer)
     rule = _rule(staged, target, traced=bool(read or listed))
     counters = staged.summary.counters
-    names = [ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED] + [ROWS_FLAGGED] * (
-        target.deletes == "flag"
-    )
+    names = [ROWS_INSERTED, ROWS_REPLACED, ROWS_REMOVED]
+    names += [ROWS_FLAGGED] * (target.deletes == "flag")
     counters.update(dict.fromkeys(names, 0))
 
-    evolves = bool(base and base.differs_from(schema))
-    shakes_out = base and base.has_rows and (read or rule.sweeps or rule.renews_all)
-    if base and not (new or shakes_out or evolves):
+    may_remove = base and base.has_rows and (read or rule.sweeps or rule.renews_all)
+    if base and not (new or may_remove or base.differs_from(schema)):
         is_sound = not base.has_rows or _has_unique_keys(staged, rule.merge)
         return replace(staged, pieces=[], merge=rule.merge if is_sound else None)
 
@@ -83,18 +79,24 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     counters.update({name: counted[name] for name in names})
 
     judged = [Judged(each, saved.get(each.number, ()), writer.store, schema) for each in inputs]
+    return _rewritten(replace(staged, letter="r", merge=rule.merge), target, writer, parts, judged)
+
+
+def _rewritten(
+    staged: Staged, target: Target, writer: PieceWriter, parts: list[Part], judged: list[Judged]
+) -> Staged:
+    """Write the new rows that stay, and what stays of the `parts` that change."""
+    base, earlier = staged.base, judged[: len(parts)]
     arriving = [each for each in judged if each.input.kind == Kind.NEW and each.rows]
-    earlier = judged[: len(parts)]
-    changes = arriving or evolves or any(each.saved for each in earlier)
-    staged = replace(staged, pieces=[], letter="r", merge=rule.merge)
-    if base and not changes:
-        return staged
+    evolves = base and base.differs_from(staged.schema)
+    if base and not (arriving or evolves or any(each.saved for each in earlier)):
+        return replace(staged, pieces=[])
     touched = [each for each in earlier if each.saved or evolves or target.parts]
     kept = {part.entry.path for part in parts} - {parts[e.input.number].entry.path for e in touched}
     staying = [each for each in (*touched, *arriving) if each.rows != 0]
     groups = rewrite.packed(staying, _FEWEST_ROWS, lambda each: each.rows or _FEWEST_ROWS)
-    rewriter = rewrite.Rewriter(writer, schema, target.parts, _MOST_ROWS, target.key)
-    pieces = rewriter.run(job, groups)
+    rewriter = rewrite.Rewriter(writer, staged.schema, target.parts, _MOST_ROWS, target.key)
+    pieces = rewriter.run(staged.job, groups)
     if not kept:
         pieces = rewriter.at_least_one(pieces)
     return replace(staged, pieces=pieces, removed=base.paths - kept if base else frozenset())

@@ -13,14 +13,13 @@ from etl.source import ParallelMap
 from etl.storage import manifest
 from etl.storage.base import Store
 from etl.storage.manifest import FileEntry, Manifest
-from etl.storage.staging import explain_missing
 
 _SHOWN = 20
 
 
 def verify_folder(store: Store, path: str, parallel_map: ParallelMap) -> Result:
     """Raise unless every part is as the manifest says, and there are no others."""
-    started, record = time.time(), _load(store, path)
+    started, record = time.time(), manifest.require(store, path, "it cannot be verified")
     faults, unread = _compare_listing(store, path, record)
     faults += filter(None, parallel_map(functools.partial(_compare_bytes, store, path), unread))
     if faults:
@@ -39,21 +38,6 @@ def verify_folder(store: Store, path: str, parallel_map: ParallelMap) -> Result:
         seconds=time.time() - started,
         consistency=record.job["consistency"],
     )
-
-
-def _load(store: Store, path: str) -> Manifest:
-    """Return an output's manifest, or say why there is none."""
-    url = store.url(path)
-    status = store.stat(path)
-    if status is None:
-        raise EtlError(f"{url} does not exist. {explain_missing(store, path) or 'Check the path.'}")
-    record = manifest.load(store, path) if status.is_dir else None
-    if record is None:
-        raise EtlError(
-            f"{url} has no {manifest.NAME}, so it cannot be verified. Every folder that dask-etl "
-            "writes has one; a single file has none."
-        )
-    return record
 
 
 def _compare_listing(
