@@ -107,8 +107,6 @@ class Destination:
         Read a file of a bookmark, on the client. Make one for the next bookmark, on any worker.
     lineage
         In a merge, the engine adds the source's own.
-    schema
-        That of the rows which the sink has, if it knows it.
     """
 
     url: str
@@ -121,7 +119,6 @@ class Destination:
     merge: Merge | None = None
     last_merge: Merge | None = None
     lineage: Lineage | None = None
-    schema: pa.Schema | None = None
 
     @property
     def deletes(self) -> bool:

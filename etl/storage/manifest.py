@@ -28,6 +28,10 @@ class FileEntry:
     bytes: int
     checksum: str | None
 
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.bytes if self.rows is None else self.rows)
+
 
 @dataclass(frozen=True)
 class Manifest:

@@ -37,7 +37,7 @@ class Base:
 
     @property
     def has_rows(self) -> bool:
-        return any(entry.bytes if entry.rows is None else entry.rows for entry in self.files)
+        return any(entry.has_rows for entry in self.files)
 
     @property
     def paths(self) -> frozenset[str]:

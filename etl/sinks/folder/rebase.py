@@ -12,7 +12,7 @@ from etl.sinks.folder.existing import Base
 from etl.sinks.folder.guards import Found
 from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.target import Target
-from etl.storage.manifest import FileEntry, Manifest
+from etl.storage.manifest import Manifest
 
 
 def rebased(staged: Staged, target: Target, found: Found) -> Staged:
@@ -49,7 +49,7 @@ def _still_there(staged: Staged, target: Target, now: Base) -> frozenset[str]:
             reason = f"another job wrote to the partition {both[0]}"
             raise _lost(staged, target, reason, rerun=_is_only_rewritten(staged, now))
     going = {entry for entry in before if entry.path in staged.removed}
-    if any(map(_has_rows, going - present)):
+    if any(entry.has_rows for entry in going - present):
         raise _lost(staged, target, "another job replaced parts that this one rewrites")
     return frozenset(entry.path for entry in going & present)
 
@@ -75,13 +75,9 @@ def _with_one_schema(staged: Staged, target: Target, now: Base) -> Staged:
     """Give the output the schema of whichever side has rows, unless both have."""
     if not (staged.removed or any(piece.rows for piece in staged.pieces)):
         return replace(staged, schema=now.schema, pieces=[])
-    if any(_has_rows(entry) for entry in now.files if entry.path not in staged.removed):
+    if any(entry.has_rows for entry in now.files if entry.path not in staged.removed):
         raise _lost(staged, target, "another job wrote rows with other columns or types")
     return replace(staged, removed=now.paths)
-
-
-def _has_rows(entry: FileEntry) -> bool:
-    return bool(entry.bytes if entry.rows is None else entry.rows)
 
 
 def _check_loads(staged: Staged, target: Target, now: Manifest) -> None:

@@ -130,7 +130,6 @@ class FolderSink(Sink[list[Piece]]):
             has_rows=bool(base and base.has_rows),
             bookmarks=base.bookmarks if base else (),
             last_sources=tuple(record.job["sources"]) if record else (),
-            schema=base.schema if base else None,
             last_merge=record.merge if record else None,
             open=functools.partial(_open, store, f"{path}/{BOOKMARKS}"),
             create=functools.partial(_create, store, pieces, path if base else None),

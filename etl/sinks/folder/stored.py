@@ -98,7 +98,7 @@ def parts_of(
         splits = {"/".join(split.key.split("/")[-depth:]): split for split in files.plan()}
     parts = []
     for entry in base.files:
-        if entry.bytes if entry.rows is None else entry.rows:
+        if entry.has_rows:
             if (split := splits.get(entry.path)) is None or split.size != entry.bytes:
                 raise EtlError(
                     f"Will not rewrite {base.url}: {entry.path} is missing or has changed since "
