@@ -2,33 +2,30 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from etl.dataset.transforms import Transforms, column_names, schema_arguments
+from etl.dataset.checks import Checks
+from etl.dataset.choosing import Choosing
+from etl.dataset.groupby import GroupBy
+from etl.dataset.joins import Joins
+from etl.dataset.ordering import Ordering
+from etl.dataset.transforms import Transforms, column_names
 from etl.dataset.writes import Writes
 from etl.engine import collect
-from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
-from etl.engine.plan.scan import Scan
 from etl.engine.run.connect import current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.engine.write import write
 from etl.errors import OvertakenError, UsageError
-from etl.ops.aggregate import Aggregation, Grouping, group_starts
-from etl.ops.steps.chain import Step
 from etl.ops.steps.frames import to_frame
-from etl.ops.steps.functions import MapGroups
 from etl.plan import Plan
 from etl.result import Result
 from etl.shown import Shown
 from etl.sink import Sink
 from etl.sinks import own
-from etl.source import Source
-from etl.values.schema import SchemaLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +33,7 @@ if TYPE_CHECKING:
 _MOST_RERUNS = 16
 
 
-class Dataset(Transforms, Writes, Shown):
+class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
     """A recipe for a table. Transforms return a new dataset; a write or a `to_*` call runs it.
 
     Work runs on the current `distributed.Client` if there is one, else on Dask's threads.
@@ -47,16 +44,6 @@ class Dataset(Transforms, Writes, Shown):
     >>> sales.groupby("region").agg(qty=("qty", "sum")).to_arrow().to_pylist()
     [{'region': 'north', 'qty': 5}]
     """
-
-    def __init__(self, origin: Source[Any] | Query) -> None:
-        self._query = origin if isinstance(origin, Query) else Query(Scan(origin))
-
-    def _then(self, *steps: Step) -> Self:
-        return type(self)(self._query.then(*steps))
-
-    def _afresh(self) -> Query:
-        """Return the query for a new job, which must see its inputs as they are now."""
-        return self._query.with_sources(lambda source: source.refreshed())
 
     @clean_up_on_sigterm()
     def write(self, sink: Sink[Any]) -> Result:
@@ -109,7 +96,7 @@ class Dataset(Transforms, Writes, Shown):
         notes = (note for plan in plans for note in getattr(plan, "notes", ()))
         return Plan(tuple(split for plan in plans for split in plan), tuple(notes))
 
-    def groupby(self, *keys: str | Sequence[str], partitions: int | None = None) -> "GroupBy":
+    def groupby(self, *keys: str | Sequence[str], partitions: int | None = None) -> GroupBy:
         """Group by any number of columns. NULL is a key, and no keys make one group of all rows.
 
         `partitions` is the number of reducers and of output parts. By default it follows the data.
@@ -119,7 +106,7 @@ class Dataset(Transforms, Writes, Shown):
         >>> etl.read_csv("sales.csv").groupby().agg(qty=("qty", "sum")).to_arrow().to_pylist()
         [{'qty': 6}]
         """
-        return GroupBy(self._query, column_names(keys, "groupby"), partitions)
+        return GroupBy(self, column_names(keys, "groupby"), partitions)
 
     def head(self, n: int = 5) -> pa.Table:
         """Return the first rows, reading no more splits than they take.
@@ -190,64 +177,3 @@ class Dataset(Transforms, Writes, Shown):
 def query_of(dataset: Dataset) -> Query:
     """Return the query for a new job of a dataset, for the package's own use."""
     return dataset._afresh()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GroupBy:
-    """A dataset's groups, waiting for `agg` or `map_groups`.
-
-    Examples
-    --------
-    >>> etl.read_csv("sales.csv").groupby("region").agg(orders=("qty", "size")).count()
-    2
-    """
-
-    query: Query
-    keys: tuple[str, ...]
-    partitions: int | None
-
-    def agg(
-        self,
-        columns: Mapping[str, tuple[str, str | Aggregation]] | None = None,
-        /,
-        **named: tuple[str, str | Aggregation],
-    ) -> Dataset:
-        """Give one row for each group: its keys, then each `name=(column, aggregation)`.
-
-        An aggregation is sum, count, size, min, max, mean, var, std, first, last, any, all, list,
-        nunique, or an `Aggregation` of your own. Each output part is sorted by key.
-
-        Examples
-        --------
-        >>> by_region = etl.read_csv("sales.csv").groupby("region")
-        >>> by_region.agg(items=("item", "list")).to_arrow().to_pydict()
-        {'region': ['north', 'south'], 'items': [['pen', 'pad'], ['ink']]}
-        """
-        grouping = Grouping.aggregating(self.keys, {**(columns or {}), **named}, self.partitions)
-        return Dataset(Query(Grouped(grouping, inputs=(self.query,))))
-
-    def map_groups(
-        self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None
-    ) -> Dataset:
-        """Call a function on each whole group, as a Hadoop reducer is. A group must fit in memory.
-
-        Parameters
-        ----------
-        function
-            Takes an Arrow table with every column, in source order. Returns what a function for
-            `map_batches` would, a dict of single values for one row, or None for no row.
-        schema
-            As for `map_batches`.
-
-        Examples
-        --------
-        >>> def largest(group):
-        ...     return group.sort_by([("qty", "descending")]).slice(0, 1)
-        >>> by_region = etl.read_csv("sales.csv").groupby("region")
-        >>> by_region.map_groups(largest).to_arrow()["item"].to_pylist()
-        ['pad', 'ink']
-        """
-        find = functools.partial(group_starts, keys=self.keys)
-        step = MapGroups(function, find, **schema_arguments(schema))
-        grouping = Grouping.gathering(self.keys, self.partitions)
-        return Dataset(Query(Grouped(grouping, inputs=(self.query,)), (step,)))

@@ -1,15 +1,15 @@
 """The steps that a dataset can add to its splits' tasks."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.dataset.recipe import Recipe
 from etl.errors import UsageError
-from etl.ops.steps.chain import Step
-from etl.ops.steps.expressions import Filter, Select, WithColumns, as_expression
+from etl.ops.steps.columns import Cast, Drop, Rename, Select
+from etl.ops.steps.expressions import Filter, WithColumns, as_expression
 from etl.ops.steps.functions import FlatMap, MapBatches, MapPandas
 from etl.values.schema import SchemaLike, as_schema
 
@@ -19,12 +19,8 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 
-class Transforms(ABC):
+class Transforms(Recipe):
     """The methods of a dataset that work row by row or batch by batch."""
-
-    @abstractmethod
-    def _then(self, *steps: Step) -> Self:
-        """Return a dataset with more steps."""
 
     def select(self, /, *names: str | Sequence[str] | Mapping[str, Any], **computed: Any) -> Self:
         """Keep the named columns in that order, then any computed ones. The rest are not read.
@@ -71,6 +67,41 @@ class Transforms(ABC):
             raise UsageError("with_columns takes name=expression, or a dict of them.")
         given = {**(columns or {}), **named}
         return self._then(WithColumns({name: as_expression(given[name]) for name in given}))
+
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """Give columns new names, as in `{"old": "new"}`. They keep their places.
+
+        Examples
+        --------
+        >>> etl.read_text("poem.txt").rename({"line": "verse"}).schema.names
+        ['verse']
+        """
+        if not isinstance(names, Mapping) or not all(
+            isinstance(name, str) for pair in names.items() for name in pair
+        ):
+            raise UsageError('rename takes a dict of column names, as in {"old": "new"}.')
+        return self._then(Rename(dict(names)))
+
+    def drop(self, *names: str | Sequence[str]) -> Self:
+        """Keep all columns but these, which are not read unless an earlier step needs them.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").drop("region", "price").schema.names
+        ['item', 'qty']
+        """
+        return self._then(Drop(column_names(names, "drop")))
+
+    def cast(self, types: SchemaLike) -> Self:
+        """Give columns other types. A value is unchanged, or the error names its column.
+
+        Examples
+        --------
+        >>> sales = etl.read_csv("sales.csv").cast({"price": pa.decimal128(8, 2), "qty": "int16"})
+        >>> sales.select("price").head(1).to_pylist()
+        [{'price': Decimal('1.50')}]
+        """
+        return self._then(Cast(as_schema(types, "cast")))
 
     def map_batches(
         self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None

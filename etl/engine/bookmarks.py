@@ -80,6 +80,9 @@ def _check(query: Query, mode: str) -> None:
             "replace whole partitions. Leave out incremental=, and choose the rows of those "
             "partitions with where= or a filter."
         )
+    for each in query.walk():
+        if each.node.is_incremental:
+            each.node.check_incremental(mode)
     if mode not in ("append", "merge"):
         return
     leaves = query.leaves
@@ -94,13 +97,6 @@ def _check(query: Query, mode: str) -> None:
             "Cannot append a concat of an incremental read and a plain dataset: each run would add "
             "the plain one's rows again. Append each by itself, the incremental one first, or use "
             'mode="merge".'
-        )
-    shuffled = (branch.source for branch in branches(query) if branch.shuffled)
-    if mode == "merge" and any(isinstance(source, Incremental) for source in shuffled):
-        raise UsageError(
-            "Cannot merge a groupby of an incremental read: each run sees only the new rows, and "
-            "their groups would replace the whole ones. Leave out incremental=, so that whole "
-            "groups are merged. Or load the table into an output of its own, and group that."
         )
 
 

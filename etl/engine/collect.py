@@ -20,6 +20,7 @@ from etl.engine.run.partition import Receipt
 from etl.engine.run.runner import Consume, Runner
 from etl.ops.steps.frames import to_frame
 from etl.ops.steps.functions import FunctionStep, Unify
+from etl.ops.steps.step import Demand
 from etl.values.schema import is_vague
 
 _log = logging.getLogger("etl")
@@ -30,10 +31,11 @@ def to_arrow(query: Query) -> pa.Table:
 
 
 def count(query: Query) -> int:
-    return sum(receipt.rows for receipt in _run_whole(query, "count", _drain, set()))
+    no_column = Demand(frozenset())
+    return sum(receipt.rows for receipt in _run_whole(query, "count", _drain, no_column))
 
 
-def _run_whole(query: Query, name: str, consume: Consume, wanted: set[str] | None) -> list[Receipt]:
+def _run_whole(query: Query, name: str, consume: Consume, demand: Demand | None) -> list[Receipt]:
     executor = current_executor()
 
     def run(query: Query) -> list[Receipt]:
@@ -43,7 +45,7 @@ def _run_whole(query: Query, name: str, consume: Consume, wanted: set[str] | Non
             _log.info("%s", note)
         return receipts
 
-    return run_on_guess(query, executor, run, wanted)
+    return run_on_guess(query, executor, run, demand)
 
 
 def head(query: Query, n: int) -> pa.Table:
@@ -64,8 +66,6 @@ def _first_rows(
     """Run the first partition, then twice as many each time, until their rows are enough."""
     with open_job(query, executor, whole=not query.map_only) as job:
         partitions = job.partitions()
-        if not any(each.scan_id for each in partitions):  # a groupby has read every source whole
-            job.check()
         receipts: list[Receipt] = []
         while True:
             some = partitions[: 2 * len(receipts) + 1]

@@ -10,6 +10,7 @@ from etl.engine.plan.scan import size_of
 from etl.engine.run.executor import Executor
 from etl.engine.run.runner import Runner
 from etl.errors import ColumnTypeError, MissingColumnError, SchemaMismatchError, WrongGuessError
+from etl.ops.steps.step import Demand
 from etl.source import Guess, GuessingSource, Source
 
 T = TypeVar("T")
@@ -34,14 +35,14 @@ def run_on_guess(
     query: Query,
     executor: Executor,
     run: Callable[[Query], T],
-    wanted: set[str] | None = None,
+    demand: Demand | None = None,
     *,
     log: JobLog | None = None,
 ) -> T:
-    """Call `run` on the query with `wanted` pushed down, and again only after a wrong guess."""
+    """Call `run` on the query with `demand` pushed down, and again only after a wrong guess."""
     log = log or JobLog()
     try:
-        query = query.pushed_down(wanted)
+        query = query.pushed_down(demand)
         return run(query)
     except WrongGuessError as error:
         log.guessed_wrong(error)
@@ -53,7 +54,7 @@ def run_on_guess(
         settled = settle(query, executor, log)
         if [each.schema for each in settled.sources] == [each.schema for each in query.sources]:
             raise
-    return run(settled.pushed_down(wanted))
+    return run(settled.pushed_down(demand))
 
 
 def settle(query: Query, executor: Executor, log: JobLog | None = None) -> Query:

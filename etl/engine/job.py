@@ -49,15 +49,10 @@ class Job:
         partitions = self.partitions()
         receipts = self.runner.run(name, partitions, consume, done=done, on_receipt=on_receipt)
         self._partitions = None  # They hold on to all that was shuffled.
-        self.check()
+        self.runner.confirm()
         if not self.runner.create_rejects and (skipped := self.counters(name)[REJECTED_RECORDS]):
             logger.warning("Skipped %s bad records. A write to a folder saves them there.", skipped)
         return receipts
-
-    def check(self) -> None:
-        """Let each source confirm, from its tasks' findings, that it was read whole and once."""
-        for check in self.runner.checks:
-            check(self.runner)
 
     def counters(self, last_stage: str) -> Counter[str]:
         total = Counter({MAP_INPUT_RECORDS: 0, MAP_OUTPUT_RECORDS: 0})

@@ -1,5 +1,6 @@
 """What crosses a shuffle."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,3 +44,14 @@ class Run:
         source = pa.ipc.read_schema(pa.ipc.read_message(stream))
         at_end = stream.tell() == stream.size()
         return Run(source, None if at_end else pa.ipc.open_stream(stream).read_all())
+
+
+@dataclass(frozen=True)
+class Share:
+    """A reducer's runs from one input, in source order. Each pass loads them one at a time."""
+
+    load: Callable[[], Iterator[Run]]
+    nbytes: int
+
+    def __iter__(self) -> Iterator[Run]:
+        return self.load()

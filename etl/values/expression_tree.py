@@ -7,8 +7,8 @@ Substrait lacks many functions and has already made the casts that `expressions`
 
 import functools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -51,6 +51,25 @@ def columns_in(expression: pc.Expression) -> set[str] | None:
         return None
     roots = (n.arguments[0] if n.kind == "nested_field_ref" else n for n in tree.walk())
     return {node.value for node in roots if node.kind == "field_ref"}
+
+
+def with_columns_renamed(
+    expression: pc.Expression, new_name: Callable[[str], str | None]
+) -> pc.Expression | None:
+    """Rename an expression's columns. Return None if one has no new name, or cannot be told."""
+    tree, columns = to_tree(expression), columns_in(expression)
+    names = {name: new_name(name) for name in columns or ()}
+    if tree is None or None in names.values():
+        return None
+
+    def renamed(node: Node) -> Node:
+        if node.kind == "field_ref":
+            return replace(node, value=names[node.value])
+        count = 1 if node.kind == "nested_field_ref" else len(node.arguments)
+        arguments = (*map(renamed, node.arguments[:count]), *node.arguments[count:])
+        return replace(node, arguments=arguments)
+
+    return expression if list(names) == list(names.values()) else from_tree(renamed(tree))
 
 
 def from_tree(tree: Node) -> pc.Expression:

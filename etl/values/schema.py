@@ -37,13 +37,13 @@ def as_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
     return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def as_schema(schema: SchemaLike) -> pa.Schema:
-    """Turn a `schema=` argument into a schema of the columns that it names."""
+def as_schema(schema: SchemaLike, argument: str = "schema=") -> pa.Schema:
+    """Turn an argument such as `schema=` into a schema of the columns that it names."""
     try:
         return pa.schema(schema)
     except (TypeError, ValueError) as error:
         raise UsageError(
-            f'schema= takes a pyarrow.Schema or a dict such as {{"qty": pa.int64()}}: {error}'
+            f'{argument} takes a pyarrow.Schema or a dict such as {{"qty": pa.int64()}}: {error}'
         ) from None
 
 

@@ -1,7 +1,6 @@
 """The node that groups its input by key."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +11,13 @@ from etl.engine.plan.query import Node
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
-from etl.engine.shuffle.side import Side, map_side
+from etl.engine.shuffle.side import Side
+from etl.errors import UsageError
 from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.builtin import BUILT_IN
 from etl.ops.aggregate.hashing import estimate
 from etl.ops.partitioner import Partitioner
-from etl.ops.steps.chain import Step
+from etl.ops.steps.step import Demand
 
 REDUCER_BYTES = 48 << 20
 """By default, there is a reducer for each so many bytes of combined data."""
@@ -46,15 +46,24 @@ class Grouped(Node):
         own = [each.aggregation for each in measures if each.aggregation not in BUILT_IN.values()]
         return [self.grouping.describe(), list(map(identity.attributes, own))]
 
-    def pushed_down(self, steps: Sequence[Step], wanted: set[str] | None) -> Node:
+    def pushed_down(self, demand: Demand | None) -> Node:
         columns = self.grouping.columns
-        return self.with_inputs(lambda q: q.pushed_down(None if columns is None else set(columns)))
+        own = None if columns is None else Demand(frozenset(columns))
+        return self.with_inputs(lambda query: query.pushed_down(own))
+
+    def check_incremental(self, mode: str) -> None:
+        if mode == "merge":
+            raise UsageError(
+                "Cannot merge a groupby of an incremental read: each run sees only the new rows, "
+                "and their groups would replace the whole ones. Leave out incremental=, so that "
+                "whole groups are merged. Or load the table into an output of its own, and group "
+                "that."
+            )
 
     def partitions(self, runner: Runner) -> list[Partition]:
         grouping = self.grouping
-        side = map_side(
+        side = self.inputs[0].as_side(
             runner,
-            self.inputs[0].partitions(runner),
             to_runs=grouping.combine,
             sample=grouping.sketch,
             join=grouping.join,

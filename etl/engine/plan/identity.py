@@ -10,8 +10,7 @@ from dask.tokenize import TokenizationError, tokenize
 
 from etl.engine.plan.query import Query
 from etl.ops.steps.chain import Step
-from etl.ops.steps.expressions import Filter, WithColumns
-from etl.ops.steps.functions import UserStep
+from etl.ops.steps.functions import FunctionStep, UserStep
 from etl.source import Source, digest
 
 
@@ -66,10 +65,8 @@ def _step(step: Step) -> Any:
     if isinstance(step, UserStep):
         home = getattr(step.function, "__module__", None)
         return [step.method, str(step.schema), str(step.types), _value(step.function, home, set())]
-    # An expression's text shortens long lists of values, so its bytes count.
-    if isinstance(step, Filter):
-        return tokenize(step.predicate)
-    return tokenize(step.columns) if isinstance(step, WithColumns) else step.describe()
+    fingerprint = step.describe() if isinstance(step, FunctionStep) else step.fingerprint()
+    return fingerprint if isinstance(fingerprint, str) else tokenize(fingerprint)
 
 
 def _value(value: Any, home: str | None, seen: set[int]) -> Any:

@@ -1,20 +1,18 @@
 """Follow the columns of a source through a job's steps, to the key of a merge."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl.engine.plan.query import Query
-from etl.errors import UsageError
 from etl.incremental import Incremental, Lineage
 from etl.ops.steps.chain import Step
-from etl.ops.steps.expressions import Filter, WithColumns
-from etl.ops.steps.functions import FunctionStep
+from etl.ops.steps.columns import Rename
+from etl.ops.steps.expressions import WithColumns
+from etl.ops.steps.step import TypedStep
 from etl.source import Source
 
 
@@ -24,7 +22,6 @@ class Branch:
 
     source: Source[Any]
     steps: tuple[tuple[Step, Query], ...]
-    shuffled: bool
 
 
 def branches(query: Query) -> Iterator[Branch]:
@@ -32,10 +29,10 @@ def branches(query: Query) -> Iterator[Branch]:
     node = query.node
     own = tuple((step, Query(node, query.steps[:i])) for i, step in enumerate(query.steps))
     if not node.inputs:
-        yield from (Branch(source, own, False) for source in query.sources)
+        yield from (Branch(source, own) for source in query.sources)
     for each in node.inputs:
         for branch in branches(each):
-            yield Branch(branch.source, (*branch.steps, *own), branch.shuffled or not node.map_only)
+            yield Branch(branch.source, (*branch.steps, *own))
 
 
 def lineages(
@@ -88,35 +85,52 @@ def _agree(incremental: list[Branch], found: list[Lineage]) -> bool:
 
 def _trace(branch: Branch, key: tuple[str, ...]) -> Lineage:
     steps, columns = [step for step, _ in branch.steps], branch.source.schema.names
-    added = [name for step in steps if isinstance(step, WithColumns) for name in step.columns]
-    origins = {name: _origin(name, steps) for name in [*columns, *added]}
-    copies = {n: each for n, each in origins.items() if isinstance(each, str) and each in columns}
-    constants = {}
-    for name in key:
-        if isinstance(expression := origins.get(name), pc.Expression):
-            with contextlib.suppress(UsageError):  # it names a column
-                one_row = pa.Table.from_arrays([pa.nulls(1)], [""])
-                constants[name] = WithColumns({name: expression}).apply(one_row)[name][0]
-    opaque = any(isinstance(step, FunctionStep) for step in steps)
-    inputs = columns if opaque else _inputs(set(key) - set(copies), branch)
-    drops = opaque or any(isinstance(step, Filter) for step in steps)
-    return Lineage(key, copies, constants, frozenset(inputs), drops, opaque)
+    typed = [step for step in steps if isinstance(step, TypedStep)]
+    origins = {name: _origin(name, typed) for name in [*columns, *key, *_given_names(branch)]}
+    copies = {name: origin for name, origin in origins.items() if origin in columns and origin}
+    constants = {name: each for name in key if (each := _constant(name, typed)) is not None}
+    inputs = None if len(typed) < len(steps) else _inputs(set(key) - set(copies), branch)
+    opaque = inputs is None
+    drops = opaque or any(step.drops for step in typed)
+    used = frozenset(columns if inputs is None else inputs)
+    return Lineage(key, copies, constants, used, drops, opaque)
 
 
-def _origin(name: str, steps: list[Step]) -> str | pc.Expression:
-    """Return the name that a column had before the steps, or the expression that computed it."""
+def _given_names(branch: Branch) -> Iterator[str]:
+    for step, _ in branch.steps:
+        if isinstance(step, WithColumns):
+            yield from step.columns
+        elif isinstance(step, Rename):
+            yield from step.names.values()
+
+
+def _origin(name: str, steps: list[TypedStep]) -> str | None:
+    """Return the name that a column had before the steps, unless they computed it."""
     for step in reversed(steps):
-        if isinstance(step, WithColumns) and name in step.columns:
-            expression = step.columns[name]
-            if not expression.equals(pc.field(name := str(expression))):
-                return expression
+        if (earlier := step.origin(name)) is None:
+            return None
+        name = earlier
     return name
 
 
-def _inputs(names: set[str], branch: Branch) -> set[str]:
-    """Name the source's columns from which some output columns are computed."""
+def _constant(name: str, steps: list[TypedStep]) -> pa.Scalar | None:
+    """Return the one value that the steps give a column, if it depends on nothing."""
+    for step in reversed(steps):
+        if (earlier := step.origin(name)) is None:
+            one_row = pa.Table.from_arrays([pa.nulls(1)], [""])
+            if isinstance(step, WithColumns) and step.inputs_of(name, one_row.schema) == set():
+                return WithColumns({name: step.columns[name]}).apply(one_row)[name][0]
+            return None
+        name = earlier
+    return None
+
+
+def _inputs(names: set[str], branch: Branch) -> set[str] | None:
+    """Name the source's columns that decide some output columns. None says that more does."""
     for step, before in reversed(branch.steps):
-        if isinstance(step, WithColumns) and (used := names & step.columns.keys()):
-            needed = WithColumns({name: step.columns[name] for name in used})
-            names = needed.needs(names, before.schema())
+        assert isinstance(step, TypedStep)
+        found = [step.inputs_of(name, before.schema()) for name in names]
+        if None in found:
+            return None
+        names = set().union(*filter(None, found))
     return names

@@ -3,15 +3,19 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
+from etl.engine.shuffle.side import Side, map_side
 from etl.ops.steps.chain import Step, output_schema
+from etl.ops.steps.functions import FunctionStep
+from etl.ops.steps.step import Demand
 from etl.source import Guess, GuessingSource, Source
 
 if TYPE_CHECKING:
@@ -43,9 +47,12 @@ class Node(ABC):
     def partitions(self, runner: Runner) -> list[Partition]:
         """Return the node's partitions. Earlier stages run now, unless the runner is lazy."""
 
-    def pushed_down(self, steps: Sequence[Step], wanted: set[str] | None) -> "Node":
-        """Read no more than it takes to give the `wanted` columns after `steps`."""
+    def pushed_down(self, demand: Demand | None) -> "Node":
+        """Read no more than it takes to meet a demand. None asks for everything."""
         return self.with_inputs(Query.pushed_down)
+
+    def check_incremental(self, mode: str) -> None:  # noqa: B027
+        """Raise if a write in this mode would be wrong, given that inputs bring only new rows."""
 
     def with_inputs(self, change: Callable[["Query"], "Query"]) -> "Node":
         return replace(self, inputs=tuple(map(change, self.inputs)))
@@ -78,17 +85,34 @@ class Query:
         return self.node.outline() + [f".{step.describe()}" for step in self.steps]
 
     def schema(self) -> pa.Schema | None:
-        schema = self.node.schema()
+        return self._schemas()[-1]
+
+    def _schemas(self) -> list[pa.Schema | None]:
+        """List the node's schema, and that after each step."""
+        schemas = [self.node.schema()]
         for step in self.steps:
-            schema = output_schema(step, schema)
-        return schema
+            schemas.append(output_schema(step, schemas[-1]))
+        return schemas
 
     def partitions(self, runner: Runner) -> list[Partition]:
         return with_steps(self.node.partitions(runner), *self.steps)
 
-    def pushed_down(self, wanted: set[str] | None = None) -> "Query":
-        """Tell each source which of its columns and rows can matter. None stands for all."""
-        return Query(self.node.pushed_down(self.steps, wanted), self.steps)
+    def as_side(self, runner: Runner, **how: Any) -> Side:
+        """Run the query as one input of a shuffle. `how` is for `map_side`."""
+        with runner.confirming():
+            return map_side(runner, self.partitions(runner), **how)
+
+    def pushed_down(self, demand: Demand | None = None) -> "Query":
+        """Tell each source which of its columns and rows can matter. None asks for everything."""
+        schemas = self._schemas()
+        steps: list[Step] = []
+        for step, (before, after) in reversed([*zip(self.steps, pairwise(schemas), strict=True)]):
+            if isinstance(step, FunctionStep) or before is None:  # It may look at any column.
+                demand = None
+            else:
+                step, demand = step.pushed_down(demand or Demand.whole(after), before)
+            steps.append(step)
+        return Query(self.node.pushed_down(demand), tuple(reversed(steps)))
 
     def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Query":
         return Query(self.node.with_scans(change), self.steps)

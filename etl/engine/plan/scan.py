@@ -16,10 +16,8 @@ from etl.engine.run.partition import Cap, Partition, label_of
 from etl.engine.run.reading import read_splits
 from etl.engine.run.runner import Runner
 from etl.incremental import Incremental
-from etl.ops.steps.chain import Step, output_schema
-from etl.ops.steps.expressions import Filter, Select
-from etl.ops.steps.functions import FunctionStep
-from etl.source import Source
+from etl.ops.steps.step import Demand
+from etl.source import Guess, GuessingSource, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,31 +56,19 @@ class Scan(Node):
     def is_incremental(self) -> bool:
         return isinstance(self.source, Incremental)
 
-    def pushed_down(self, steps: Sequence[Step], wanted: set[str] | None) -> "Scan":
-        leading = []
-        schema = whole = self.source.schema
-        for step in steps:
-            if isinstance(step, FunctionStep):  # it may look at any column
-                wanted = None
-                break
-            leading.append((step, schema))
-            schema = output_schema(step, schema)
-        needed = set(schema.names) if wanted is None else wanted
-        for each, before in reversed(leading):
-            needed = each.needs(needed, before)
-        names = [name for name in whole.names if name in needed] or whole.names[:1]
-
-        predicates = []
-        for each, _ in leading:
-            if not isinstance(each, Filter | Select):  # a later filter may mean a computed column
-                break
-            if isinstance(each, Filter):
-                predicates.append(each.predicate)
-        predicate = functools.reduce(operator.and_, predicates) if predicates else None
-        pruned = names if len(names) < len(whole) else None
+    def pushed_down(self, demand: Demand | None) -> "Scan":
+        if demand is None:
+            return self
+        source, whole = self.source, self.source.schema.names
+        names = [name for name in whole if name in demand.columns] or whole[:1]
+        # A reader that is given its columns no longer looks for those that its sample lacked.
+        may_grow = isinstance(source, GuessingSource) and Guess.COLUMNS in source.guess
+        pruned = names if len(names) < len(whole) and not (demand.unseen and may_grow) else None
+        conditions = demand.conditions
+        predicate = functools.reduce(operator.and_, conditions) if conditions else None
         if pruned is None and predicate is None:
             return self
-        return Scan(self.source.push_down(pruned, predicate))
+        return Scan(source.push_down(pruned, predicate))
 
     def partitions(self, runner: Runner) -> list[Partition]:
         """Return a partition for each task. There is always one, to carry the schema."""

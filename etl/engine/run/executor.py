@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dask.delayed import Delayed
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 
 from etl.engine.run.partition import Cap
 
@@ -29,7 +29,14 @@ class Call:
         return [need for need in self.needs if isinstance(need, Delayed)]
 
     def as_task(self, key: str, function: Callable[..., Any]) -> Task:
-        return Task(key, function, *(TaskRef(need.key) for need in self.delayed))
+        return Task(key, function, *map(reference, self.needs))
+
+
+def reference(need: Any) -> Any:
+    """Name an earlier result in a graph. A future is such a name already."""
+    if isinstance(need, Delayed):
+        return TaskRef(need.key)
+    return need if isinstance(need, TaskRef) else DataNode(None, need)
 
 
 def graph_before(calls: Iterable[Call]) -> dict[Any, Any]:

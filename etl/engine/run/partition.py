@@ -34,7 +34,8 @@ class Partition:
         Called with the values of `needs`. Yields at least one table, all of one schema. It is
         called again when its task is retried, so it must not use up what it is given.
     needs
-        Dask delayed objects, futures, or handles from `Runner.keep`.
+        Dask delayed objects, futures, or handles from `Runner.keep`. Those of `read` are followed
+        by a handle for each `BroadcastStep`.
     weight
         Heavier partitions start first.
     scan_id

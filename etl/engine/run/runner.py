@@ -3,6 +3,7 @@
 import functools
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,7 +48,7 @@ class Runner:
     finished
         Each partition that has run, with its stage's name and the one receipt that counts.
     checks
-        What the stages ask to have confirmed once the whole job has run.
+        What is to be confirmed once the partitions that have been made so far have all run.
     create_rejects
         Makes the files in which tasks save skipped records.
     """
@@ -125,6 +126,20 @@ class Runner:
         receipts: dict[int, Receipt] = {}
         self._execute(_Stage(name, partitions), tasks, receipts.__setitem__)
         return [receipts[i].value for i in range(len(partitions))]
+
+    def confirm(self) -> None:
+        """Call the `checks`, by which each source sees that it was read whole and once."""
+        checks, self.checks = self.checks, []
+        for check in () if self.lazy else checks:
+            check(self)
+
+    @contextmanager
+    def confirming(self) -> Iterator[None]:
+        """Confirm, after a block that makes partitions and runs them all, what they ask for."""
+        others, self.checks = self.checks, []
+        yield
+        self.confirm()
+        self.checks = others
 
     def schema_after(self, step: FunctionStep) -> pa.Schema | None:
         """Return what a step has given in the stages so far."""

@@ -22,6 +22,7 @@ from etl.errors import EtlError, TransientError, WrongGuessError
 from etl.ops.steps.chain import SchemaWidenedError, Step, run_steps
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
+from etl.ops.steps.step import BroadcastStep
 from etl.write_job import CreateFile
 
 BACKOFF = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -127,8 +128,11 @@ class Task:
     def _rows(
         self, attempt: Attempt, steps: Sequence[Step], needs: Sequence[Any], inference: Inference
     ) -> Iterator[Iterator[pa.Table]]:
+        own = len(needs) - sum(isinstance(step, BroadcastStep) for step in self.partition.steps)
+        values = (payload for payload, _ in needs[own:])
+        steps = [s.given(next(values)) if isinstance(s, BroadcastStep) else s for s in steps]
         with stopping.running(self.job, attempt), attempt.active():
-            source = self.partition.read(*needs)
+            source = self.partition.read(*needs[:own])
             try:
                 yield run_steps(steps, self._until_stopped(source), inference)
             finally:  # a traceback keeps the reader alive, and with it a connection

@@ -7,7 +7,6 @@ from typing import Any
 import dask.config
 import dask.local
 import dask.threaded
-from dask.delayed import Delayed
 
 from etl import pacing
 from etl.engine.run import stopping
@@ -24,9 +23,7 @@ class Threads:
         lock = threading.Lock()
 
         def reporting(index: int) -> Callable[..., Any]:
-            def call(*values: Any) -> Any:
-                given = iter(values)
-                needs = (next(given) if isinstance(n, Delayed) else n for n in calls[index].needs)
+            def call(*needs: Any) -> Any:
                 result = calls[index].function(*needs)
                 with lock:
                     on_done(index, result[1])

@@ -14,17 +14,17 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, TaskRef
 from dask.task_spec import Task as DaskTask
 
 from etl.engine.run.connect import current_executor
+from etl.engine.run.executor import reference
 from etl.engine.run.heap import reusing_memory
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.side import MapOutput, Side
-from etl.engine.shuffle.spool import Kept, Spool
+from etl.engine.shuffle.spool import Kept, Spool, share_of
 from etl.ops.partitioner import Partitioner
-from etl.ops.run import Run
+from etl.ops.run import Run, Share
 
 DIRECT_BYTES = 128 << 20
 """The most data that a cluster brings together on one worker, without P2P."""
@@ -35,7 +35,7 @@ BATCH_BYTES = 32 << 20
 _BATCH_TASKS = 256
 
 Reduce = Callable[..., Iterable[pa.Table]]
-"""Takes, for each side, a reducer's runs in source order. Yields at least one table."""
+"""Takes, for each side, a reducer's `Share`. Yields at least one table."""
 
 
 def shuffle(
@@ -57,7 +57,7 @@ def shuffle(
 
     token = uuid.uuid4().hex
     send: Callable[..., Any]
-    receive: Callable[..., Iterator[Run]]
+    receive: Callable[..., Share]
     make_barrier: Callable[..., DaskTask]
     if peer_to_peer:
         from etl.engine.shuffle import p2p  # It imports distributed, which takes long.
@@ -76,7 +76,7 @@ def shuffle(
         lean = replace(side, handles=[], sizes=[], samples=[])
         scatter = partial(_scatter, lean, partitioner, batch_bytes, send)
         for i, batch in enumerate(own, len(scatters)):
-            outputs = map(_reference, side.handles[batch])
+            outputs = map(reference, side.handles[batch])
             scatters.append(DaskTask((f"scatter-{token}", i), scatter, i, *outputs))
     barrier = make_barrier(*(task.ref() for task in scatters))
     graph = HighLevelGraph.from_collections(
@@ -105,13 +105,6 @@ def _batches(sizes: Sequence[float], enough: float) -> Iterator[slice]:
             start, total = end, 0
 
 
-def _reference(handle: Any) -> Any:
-    """Name a map's result in a graph. A future is such a name already."""
-    if isinstance(handle, Delayed):
-        return TaskRef(handle.key)
-    return handle if isinstance(handle, TaskRef) else DataNode(None, handle)
-
-
 def _kept(results: Iterable[tuple[MapOutput, Any]]) -> list[Kept]:
     return [run for output, _ in results for run in output.runs]
 
@@ -134,7 +127,7 @@ def _scatter(
 
 
 def _reduce(
-    reduce: Reduce, receive: Callable[..., Iterator[Run]], sides: Sequence[slice], *needs: Any
+    reduce: Reduce, receive: Callable[..., Share], sides: Sequence[slice], *needs: Any
 ) -> Iterable[pa.Table]:
     return reduce(*(receive(side, *needs) for side in sides))
 
@@ -145,8 +138,8 @@ _Scattered = list[Sequence[Kept]]
 """For each run that a scatter split, the share of every reducer."""
 
 
-def _take_all(maps: slice, *results: tuple[MapOutput, Any]) -> Iterator[Run]:
-    return (run.load() for run in _kept(results[maps]))
+def _take_all(maps: slice, *results: tuple[MapOutput, Any]) -> Share:
+    return share_of(_kept(results[maps]))
 
 
 def _keep_shares(spool: Spool, _: int, split_runs: Iterator[list[Run]]) -> _Scattered:
@@ -157,5 +150,5 @@ def _all_shares(*scattered: _Scattered) -> Sequence[_Scattered]:
     return scattered
 
 
-def _take_share(reducer: int, scatters: slice, scattered: Sequence[_Scattered]) -> Iterator[Run]:
-    return (shares[reducer].load() for each in scattered[scatters] for shares in each)
+def _take_share(reducer: int, scatters: slice, scattered: Sequence[_Scattered]) -> Share:
+    return share_of([shares[reducer] for each in scattered[scatters] for shares in each])

@@ -7,6 +7,7 @@ so this is the one module that uses its private classes, and pyproject.toml caps
 
 import os
 import struct
+import weakref
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from distributed.shuffle._core import (
 )
 from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
 
-from etl.ops.run import Run
+from etl.ops.run import Run, Share
 
 _HEADER = struct.Struct("<qq")  # before each share on disk: its place in source order, its length
 _RUNS_PER_SCATTER = 1 << 24
@@ -51,21 +52,25 @@ def send(token: str, position: int, split_runs: Iterator[list[Run]]) -> int:
     return shuffle.run_id
 
 
-def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Iterator[Run]:
-    """Read a reducer's shares from some scatters, in source order, one at a time."""
+def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Share:
+    """Find a reducer's runs from some scatters."""
     name = ShuffleId(token)
     with handle_unpack_errors(name):
         (stream,) = get_worker_plugin().get_output_partition(name, run_id, reducer)
-    with stream:
-        places = []
-        while header := stream.read(_HEADER.size):
-            place, length = _HEADER.unpack(header)
-            if scatters.start <= place // _RUNS_PER_SCATTER < scatters.stop:
-                places.append((place, stream.tell(), length))
-            stream.seek(length, os.SEEK_CUR)
+    places = []
+    while header := stream.read(_HEADER.size):
+        place, length = _HEADER.unpack(header)
+        if scatters.start <= place // _RUNS_PER_SCATTER < scatters.stop:
+            places.append((place, stream.tell(), length))
+        stream.seek(length, os.SEEK_CUR)
+
+    def load() -> Iterator[Run]:
         for _, start, length in sorted(places):
             stream.seek(start)
             yield Run.decode(stream.read(length))
+
+    weakref.finalize(load, stream.close)
+    return Share(load, sum(length for _, _, length in places))
 
 
 class _Shuffle(ShuffleRun[int, Any]):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.spool import Kept, Spool
+from etl.ops import rows
 from etl.ops.partitioner import KeysOf
 from etl.ops.run import Run
 
@@ -53,10 +54,10 @@ def map_side(
     runner: Runner,
     partitions: Sequence[Partition],
     *,
-    to_runs: ToRuns,
-    sample: Sample,
-    join: Callable[[Iterable[Run]], Run],
     keys_of: KeysOf,
+    to_runs: ToRuns = rows.to_runs,
+    sample: Sample | None = None,
+    join: Callable[[Iterable[Run]], Run] = rows.join_runs,
 ) -> Side:
     """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema."""
     handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, Spool()))
@@ -66,11 +67,11 @@ def map_side(
 
 
 def _map(
-    to_runs: ToRuns, sample: Sample, spool: Spool, tables: Iterator[pa.Table]
+    to_runs: ToRuns, sample: Sample | None, spool: Spool, tables: Iterator[pa.Table]
 ) -> tuple[MapOutput, tuple[int, list[Any]]]:
     runs, samples = [], []
     for run in to_runs(tables):
-        samples.append(sample(run))
+        samples += [sample(run)] if sample else []
         runs.append(spool.keep(run))
     return MapOutput(tuple(runs)), (sum(run.nbytes for run in runs), samples)
 

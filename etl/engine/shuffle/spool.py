@@ -10,7 +10,7 @@ from typing import Any
 import dask.config
 
 from etl.errors import EtlError
-from etl.ops.run import Run
+from etl.ops.run import Run, Share
 
 MEMORY_BYTES = 128 << 20
 """How much of a stage's output stays in memory."""
@@ -62,6 +62,10 @@ class OnDisk:
 
 
 Kept = InMemory | OnDisk
+
+
+def share_of(runs: Sequence[Kept]) -> Share:
+    return Share(lambda: (run.load() for run in runs), sum(run.nbytes for run in runs))
 
 
 class Spool:

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from etl.attempt import Attempt
 from etl.errors import EtlError
-from etl.ops.steps.expressions import ExpressionStep
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
+from etl.ops.steps.step import TypedStep
 from etl.values.schema import conform, empty_table, is_alike, widen_type
 
-Step = ExpressionStep | FunctionStep
+Step = TypedStep | FunctionStep
 
 
 class SchemaWidenedError(Exception):
@@ -28,7 +28,7 @@ def run_steps(
         if isinstance(step, FunctionStep):
             stream = _run_function(step, stream, inference)
         else:
-            stream = map(step.apply, stream)
+            stream = step.run(stream)
     return stream
 
 

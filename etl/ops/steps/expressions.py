@@ -1,13 +1,14 @@
 """Steps made of Arrow expressions. Their schemas are known without reading a row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import ColumnTypeError, EtlError, UsageError
+from etl.ops.steps.step import Demand, TypedStep
 from etl.values.casting import cast
 from etl.values.expression_tree import columns_in
 from etl.values.expressions import decimal_casts, project, with_exact_constants
@@ -18,26 +19,10 @@ from etl.values.wrappers import unwrap
 
 
 @dataclass(frozen=True, eq=False)
-class Select:
-    """Keep these columns, in this order."""
-
-    names: tuple[str, ...]
-
-    def describe(self) -> str:
-        return f"select({', '.join(self.names)})"
-
-    def apply(self, table: pa.Table) -> pa.Table:
-        require_columns(self.names, table.column_names)
-        return table.select(self.names)
-
-    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
-        """Name the input columns that it takes to give the `wanted` ones."""
-        return set(self.names)
-
-
-@dataclass(frozen=True, eq=False)
-class Filter:
+class Filter(TypedStep):
     """Keep the rows for which the predicate is true."""
+
+    drops = True
 
     predicate: pc.Expression
 
@@ -56,12 +41,16 @@ class Filter:
         except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
             return conform(viewless(table).filter(mask), table.schema)
 
-    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
-        return wanted | _columns_in(self.predicate, schema)
+    def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
+        demand = replace(demand, conditions=(self.predicate, *demand.conditions))
+        return self, demand.plus(_columns_in(self.predicate, schema))
+
+    def fingerprint(self) -> Any:
+        return self.predicate  # Its text shortens long lists of values, so its bytes count.
 
 
 @dataclass(frozen=True, eq=False)
-class WithColumns:
+class WithColumns(TypedStep):
     """Add or replace columns. Every expression sees the step's input."""
 
     columns: Mapping[str, pc.Expression]
@@ -78,12 +67,21 @@ class WithColumns:
                 table = table.append_column(name, column)
         return table
 
-    def needs(self, wanted: set[str], schema: pa.Schema) -> set[str]:
-        used = (_columns_in(expression, schema) for expression in self.columns.values())
-        return (wanted - set(self.columns)).union(*used)
+    def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
+        used = (name for each in self.columns.values() for name in _columns_in(each, schema))
+        return self, demand.traced(self.origin).plus(used)
 
+    def fingerprint(self) -> Any:
+        return self.columns
 
-ExpressionStep = Select | Filter | WithColumns
+    def origin(self, name: str) -> str | None:
+        if name not in self.columns:
+            return name
+        expression = self.columns[name]
+        return str(expression) if expression.equals(pc.field(str(expression))) else None
+
+    def inputs_of(self, name: str, schema: pa.Schema) -> set[str] | None:
+        return _columns_in(self.columns[name], schema) if name in self.columns else {name}
 
 
 def as_expression(value: Any) -> pc.Expression:

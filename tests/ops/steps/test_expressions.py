@@ -44,7 +44,7 @@ class Pruning(etl.Source):
         (lambda d: d.select(e=pc.field("d", "e")), {"e": [1, 1, 1]}, [("d", False)]),
         (lambda d: d.select(k="same"), {"k": ["same"] * 3}, [("a", False)]),
         (lambda d: d.select(z=pc.field(1)), {"z": [0, 4, 6]}, []),
-        (lambda d: d.with_columns(a=b).filter(a > 4).select("a"), {"a": [6]}, [("b", False)]),
+        (lambda d: d.with_columns(a=b).filter(a > 4).select("a"), {"a": [6]}, [("b", "(b > 4)")]),
         (
             lambda d: d.with_columns(a=b, b=a).select("a", "b"),
             {"a": [0, 4, 6], "b": [1, 2, None]},

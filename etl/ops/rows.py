@@ -1,0 +1,44 @@
+"""Whole rows as the runs of a shuffle. Every column comes back with its exact type."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from etl.ops.aggregate.combiner import concat, windows
+from etl.ops.run import Run
+from etl.values.schema import conform, empty_table, viewless
+
+
+def to_runs(tables: Iterable[pa.Table]) -> Iterator[Run]:
+    """Turn a task's tables into at least one run, in types that Arrow can filter and take."""
+    schema, count = pa.schema([]), 0
+
+    def filled() -> Iterator[pa.Table]:
+        nonlocal schema
+        for table in tables:
+            schema = table.schema
+            if len(table):
+                yield viewless(table)
+
+    for count, table in enumerate(windows(filled()), 1):  # noqa: B007
+        yield Run(schema, table)
+    if not count:
+        yield Run(schema, None)
+
+
+def join_runs(runs: Iterable[Run]) -> Run:
+    """Make one run of one or more. Those with rows have one schema, as the runner sees to."""
+    every = list(runs)
+    if filled := [run for run in every if run.table is not None]:
+        return Run(filled[0].source, concat([run.table for run in filled]))
+    return max(every, key=lambda run: len(run.source))
+
+
+def table_of(run: Run) -> pa.Table:
+    """Return a run's rows as they are stored, even if it has none."""
+    return viewless(empty_table(run.source)) if run.table is None else run.table
+
+
+def restored(run: Run) -> pa.Table:
+    """Return a run's rows with the types that they came in."""
+    return conform(table_of(run), run.source)

@@ -1,0 +1,1 @@
+"""SQL that DuckDB evaluates inside a task."""

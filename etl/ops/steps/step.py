@@ -1,0 +1,91 @@
+"""Steps whose output columns are known without reading a row, and what they ask of their input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.values.expression_tree import with_columns_renamed
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """What the rest of a query needs of some rows. It is a hint: more may come.
+
+    Attributes
+    ----------
+    unseen
+        Whether a column that the schema does not show yet is wanted too.
+    conditions
+        A row for which one of these is not true may be left out. Their columns are wanted.
+    """
+
+    columns: frozenset[str]
+    unseen: bool = False
+    conditions: tuple[pc.Expression, ...] = ()
+
+    @classmethod
+    def whole(cls, schema: pa.Schema) -> Self:
+        return cls(frozenset(schema.names), unseen=True)
+
+    def plus(self, names: Iterable[str]) -> Self:
+        return replace(self, columns=self.columns.union(names))
+
+    def of_all_rows(self) -> Self:
+        return replace(self, conditions=())
+
+    def traced(self, origin: Callable[[str], str | None]) -> Self:
+        """Keep what concerns the columns that have an `origin`, under their names there."""
+        conditions = (with_columns_renamed(each, origin) for each in self.conditions)
+        return replace(
+            self,
+            columns=frozenset(name for name in map(origin, self.columns) if name is not None),
+            conditions=tuple(each for each in conditions if each is not None),
+        )
+
+
+class TypedStep(ABC):
+    """A step that is not a user's function. Applied to no rows, it tells its schema."""
+
+    drops: ClassVar[bool] = False
+    """Whether a row may not come out."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Say in one line what is done."""
+
+    @abstractmethod
+    def apply(self, table: pa.Table) -> pa.Table:
+        """Return what one batch becomes."""
+
+    @abstractmethod
+    def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple["TypedStep", Demand]:
+        """Return a step that meets a demand, and its own demand on rows of `schema`."""
+
+    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        """Turn a task's batches into at least one."""
+        return map(self.apply, tables)
+
+    def fingerprint(self) -> Any:
+        """Return what tells the step from others, as text or as values for Dask to tokenize."""
+        return self.describe()
+
+    def origin(self, name: str) -> str | None:
+        """Name the input column of which an output column is a copy, if it is one."""
+        return name
+
+    def inputs_of(self, name: str, schema: pa.Schema) -> set[str] | None:
+        """Name the input columns that decide an output column. None says that more does."""
+        origin = self.origin(name)
+        return None if origin is None else {origin}
+
+
+class BroadcastStep(TypedStep):
+    """A step that works with a value from an earlier stage, which each of its tasks is sent."""
+
+    @abstractmethod
+    def given(self, value: Any) -> TypedStep:
+        """Return the step with its value."""
