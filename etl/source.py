@@ -112,6 +112,12 @@ class Source(ABC, Generic[S]):
         It is called inside the session once every split is read, before anything is published.
         """
 
+    def check_first(self, splits: Sequence[S], findings: Sequence[Any]) -> None:
+        """Like `check`, and in its place, after a `limit` has read only the first of the splits.
+
+        The last read may have been closed before its end.
+        """
+
     def committed(self) -> None:
         """Hear that a write has committed the rows, so that a queue or a log may let go of them."""
 

@@ -1,7 +1,31 @@
 """The methods of a dataset that keep some rows because of others."""
 
+from numbers import Integral
+from typing import Self
+
 from etl.dataset.recipe import Recipe
+from etl.engine.plan.limited import Limited
+from etl.errors import UsageError
 
 
 class Choosing(Recipe):
     """The methods of a dataset that keep some rows because of others."""
+
+    def limit(self, n: int) -> Self:
+        """Keep the first `n` rows in source order, and read no more splits than they take.
+
+        Types that are inferred come from the rows that are read, and later ones might widen them.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").limit(2).to_arrow()["item"].to_pylist()
+        ['pen', 'ink']
+        """
+        return self._from(Limited(row_count(n, "limit"), inputs=(self._query,)))
+
+
+def row_count(n: object, method: str) -> int:
+    """Check an argument that counts rows."""
+    if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 0:
+        raise UsageError(f"{method} takes a number of rows from 0, not {n!r}.")
+    return int(n)

@@ -1,8 +1,7 @@
 """The ways out that bring rows to the client, or hand them to Dask."""
 
-import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from etl.counters import input_notes
 from etl.engine.guesses import run_on_guess, settle
 from etl.engine.job import open_job
 from etl.engine.plan.frame import INCREMENTAL_STAGE, as_dask
+from etl.engine.plan.limited import run_first
 from etl.engine.plan.query import Query
 from etl.engine.run.connect import current_executor
 from etl.engine.run.executor import Executor
@@ -20,8 +20,9 @@ from etl.engine.run.partition import Receipt
 from etl.engine.run.runner import Consume, Runner
 from etl.ops.steps.frames import to_frame
 from etl.ops.steps.functions import FunctionStep, Unify
-from etl.ops.steps.step import Demand
-from etl.values.schema import is_vague
+from etl.ops.steps.step import Demand, TypedStep
+from etl.ops.steps.take import Take
+from etl.values.schema import empty_table, is_vague
 
 _log = logging.getLogger("etl")
 
@@ -50,34 +51,15 @@ def _run_whole(query: Query, name: str, consume: Consume, demand: Demand | None)
 
 def head(query: Query, n: int) -> pa.Table:
     executor = current_executor()
-
-    def run(query: Query) -> pa.Table:
-        return _first_rows(query, executor, functools.partial(_take, n), lambda t: len(t) >= n)
-
-    return run_on_guess(query, executor, run).slice(0, n)
+    return run_on_guess(query, executor, lambda query: _first_rows(query, executor, n))
 
 
-def _first_rows(
-    query: Query,
-    executor: Executor,
-    consume: Consume,
-    enough: Callable[[pa.Table], bool],
-) -> pa.Table:
-    """Run the first partition, then twice as many each time, until their rows are enough."""
+def _first_rows(query: Query, executor: Executor, n: int) -> pa.Table:
+    """Take a quick look: unlike a limit, it holds no snapshot and confirms no guess."""
     with open_job(query, executor, whole=not query.map_only) as job:
-        partitions = job.partitions()
-        receipts: list[Receipt] = []
-        while True:
-            some = partitions[: 2 * len(receipts) + 1]
-            last = len(some) == len(partitions)
-            done = dict(enumerate(receipts))
-            receipts = job.runner.run("head", some, consume, done=done, whole=last)
-            if any(receipt.deferred for receipt in receipts):
-                continue
-            tables = [receipt.value for receipt in receipts if receipt.value.num_rows]
-            table = pa.concat_tables(tables or [receipts[0].value])
-            if last or enough(table):
-                return table
+        receipts = run_first(job.runner, "head", job.partitions(), n, _to_client)[1]
+    tables = [receipt.value for receipt in receipts if receipt.rows]
+    return Take(n).apply(pa.concat_tables(tables or [receipts[0].value]))
 
 
 def pin(query: Query, executor: Executor) -> tuple[Query, pa.Schema]:
@@ -91,10 +73,7 @@ def pin(query: Query, executor: Executor) -> tuple[Query, pa.Schema]:
 
 def _pin_steps(query: Query, executor: Executor) -> Query:
     def sampled(query: Query) -> pa.Schema:
-        def enough(table: pa.Table) -> bool:
-            return bool(table.num_rows) and not is_vague(table.schema)
-
-        return _first_rows(query.pushed_down(), executor, _until_typed, enough).schema
+        return _first_rows(query.pushed_down().then(_OnceTyped()), executor, 1).schema
 
     pinned = Query(query.node.with_inputs(lambda each: _pin_steps(each, executor)))
     if pinned.schema() is None:
@@ -131,21 +110,21 @@ def _drain(tables: Iterator[pa.Table]) -> None:
         pass
 
 
-def _take(n: int, tables: Iterator[pa.Table]) -> pa.Table:
-    taken = []
-    for table in tables:
-        taken.append(_copy(table.slice(0, n)))
-        n -= taken[-1].num_rows
-        if not n:
-            break
-    return pa.concat_tables(taken)
+def _to_client(tables: Iterator[pa.Table]) -> tuple[None, pa.Table]:
+    return None, pa.concat_tables(map(_copy, tables))
 
 
-def _until_typed(tables: Iterator[pa.Table]) -> pa.Table:
-    for table in tables:
-        if table.num_rows and not is_vague(table.schema):
-            break
-    return _copy(table.slice(0, 1))
+class _OnceTyped(TypedStep):
+    """Drop the rows that come while a column has yet to show its type."""
+
+    def describe(self) -> str:
+        return "schema"
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        return empty_table(table.schema) if is_vague(table.schema) else table
+
+    def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
+        return self, demand
 
 
 def _copy(table: pa.Table) -> pa.Table:

@@ -121,6 +121,9 @@ class Reader(ABC):
     def check(self, findings: Sequence[Any]) -> None:  # noqa: B027
         """Raise `WrongGuessError` unless what the reads reported, in order, confirms the guess."""
 
+    def check_first(self, findings: Sequence[Any]) -> None:  # noqa: B027
+        """Like `check`, for a job that has read only the first rows."""
+
     def identity(self) -> list[Any]:
         """List the format's own options that affect rows, as JSON values."""
         return [None]

@@ -59,7 +59,7 @@ class CsvReader(Reader):
         evidence = {**self.earlier_evidence, **self.evidence, **text}
         return {
             "header": self.first_file and self.first_file.structure.header,
-            "evidence": {name: each.to_json() for name, each in evidence.items()},
+            "evidence": _as_json(evidence),
         }
 
     @property
@@ -138,14 +138,16 @@ class CsvReader(Reader):
             if split.start and Guess.RECORDS in self.guess:
                 self._confirm_start(split, first)
             raise self._spans.locate(split, bad) from None
+        except GeneratorExit:  # A limit has its rows, which still rest on where the span began.
+            report([split.path, split.start, first, None, _as_json(evidence)])
+            raise
         _count(counters.FOOTER_ROWS_SKIPPED, span.footer_rows)
         _count(counters.ROWS_JOINED_BY_QUOTES, span.joined_rows)
         if span.structure and not split.start:
             _count(counters.TITLE_ROWS_SKIPPED, span.structure.title_rows)
             _count(counters.SUBHEADER_ROWS_SKIPPED, span.structure.subheader_rows)
         if span.structure and (evidence or not split.whole):
-            saved = {name: each.to_json() for name, each in evidence.items()}
-            report([split.path, split.start, span.first, span.last, saved])
+            report([split.path, split.start, span.first, span.last, _as_json(evidence)])
 
     def check(self, findings: Sequence[Any]) -> None:
         expected = 0
@@ -157,6 +159,13 @@ class CsvReader(Reader):
         for name, conversion in self._decide(merge([self.evidence, *later])).items():
             if conversion != self.conversions[name]:
                 raise self._wrong_type(findings[0][0], name)
+
+    def check_first(self, findings: Sequence[Any]) -> None:
+        self.check(findings)
+        for path, *_, unsettled in findings:
+            for name in unsettled:
+                if self.conversions[name].doubt:
+                    raise WrongGuessError(f'{path}: later rows may tell how to read "{name}".')
 
     @property
     def _spans(self) -> Spans:
@@ -312,6 +321,10 @@ def exact_reader(
     syntax = {"delimiter": delimiter, "quote": quote, "escape": escape}
     as_is = {"skip_rows": 0, "empty_rows": "keep", "decimal": ".", "written": True}
     return partial(CsvReader, options=CsvOptions.of(header, null, **syntax, **as_is))
+
+
+def _as_json(evidence: Mapping[str, Evidence]) -> dict[str, Any]:
+    return {name: each.to_json() for name, each in evidence.items()}
 
 
 def _wrong_start(path: str, offset: int) -> WrongGuessError:

@@ -201,6 +201,9 @@ class FileSource(GuessingSource[FileSplit]):
     def check(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
         self._inspected().reader.check(findings)
 
+    def check_first(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
+        self._inspected().reader.check_first(findings)
+
     @property
     def _filters_by_path(self) -> bool:
         if self._filter is None or not self._path_column:

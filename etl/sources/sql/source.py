@@ -288,12 +288,27 @@ class SqlSource(Source[Page]):
             return
         expected = self.ask(partial(tally.unexplained_count, pages=splits, read=findings))
         if expected is not None:
-            raise EtlError(
-                f"{self.describe()} holds {expected:,} rows by the server's count, but its pages "
-                f"gave {sum(findings):,}. Nothing was published. A damaged index, or a view or "
-                "filter whose result changes from run to run, can cause this. Pass splits=1 to "
-                "read it in one statement."
-            )
+            raise self._miscounted(expected, sum(findings))
+
+    def check_first(self, splits: Sequence[Page], findings: Sequence[Any]) -> None:
+        # A page reports when it is read to its end. Until then, all rows are from one statement.
+        if len(splits) < 2 or not findings:
+            return
+        if self.locked:
+            self._require_lock()
+        if self.fixed_consistency or not splits[0].checked:
+            return
+        counts = self.ask(partial(tally.take, pages=splits))
+        if counts and not counts.adds_up:
+            raise self._miscounted(counts.total, sum(counts.pages))
+
+    def _miscounted(self, expected: int, found: int) -> EtlError:
+        return EtlError(
+            f"{self.describe()} holds {expected:,} rows by the server's count, but its pages "
+            f"gave {found:,}. Nothing was published. A damaged index, or a view or "
+            "filter whose result changes from run to run, can cause this. Pass splits=1 to "
+            "read it in one statement."
+        )
 
     def _require_lock(self) -> None:
         try:
