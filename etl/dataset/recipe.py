@@ -1,9 +1,11 @@
 """What every group of a dataset's methods builds on."""
 
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from etl.engine.plan.query import Node, Query
 from etl.engine.plan.scan import Scan
+from etl.ops.sql.clock import Timed
 from etl.ops.steps.chain import Step
 from etl.source import Source
 
@@ -22,4 +24,14 @@ class Recipe:
 
     def _afresh(self) -> Query:
         """Return the query for a new job, which must see its inputs as they are now."""
-        return self._query.with_sources(lambda source: source.refreshed())
+        query = self._query.with_sources(lambda source: source.refreshed())
+        return _at(query, datetime.now(UTC))
+
+
+def _at(query: Query, moment: datetime) -> Query:
+    """Set the one clock that all of a job's expressions read."""
+    node = query.node
+    if node.inputs:
+        node = node.with_inputs(lambda each: _at(each, moment))
+    steps = (step.at(moment) if isinstance(step, Timed) else step for step in query.steps)
+    return Query(node.at(moment) if isinstance(node, Timed) else node, tuple(steps))

@@ -25,10 +25,12 @@ class Transforms(Recipe):
     def select(self, /, *names: str | Sequence[str] | Mapping[str, Any], **computed: Any) -> Self:
         """Keep the named columns in that order, then any computed ones. The rest are not read.
 
+        A plain argument is a column's name. A keyword's value is as for `with_columns`.
+
         Examples
         --------
         >>> sales = etl.read_csv("sales.csv")
-        >>> sales.select("item", twice=pc.field("qty") * 2).head(1).to_pylist()
+        >>> sales.select("item", twice="qty * 2").head(1).to_pylist()
         [{'item': 'pen', 'twice': 4}]
         """
         chosen = column_names([*names, computed], "select")
@@ -39,29 +41,33 @@ class Transforms(Recipe):
                 computed |= each
         return (self.with_columns(computed) if computed else self)._then(Select(chosen))
 
-    def filter(self, predicate: pc.Expression) -> Self:
-        """Keep the rows for which an Arrow expression is true. As in SQL, NULL is not true.
+    def filter(self, predicate: str | pc.Expression) -> Self:
+        """Keep the rows for which SQL or an Arrow expression is true. NULL is not true.
 
         Examples
         --------
-        >>> etl.read_csv("sales.csv").filter(pc.field("qty") > 1).count()
+        >>> etl.read_csv("sales.csv").filter("qty > 1").count()
         2
         """
-        if not isinstance(predicate, pc.Expression):
+        if not isinstance(predicate, str | pc.Expression):
             raise UsageError(
-                'filter takes an Arrow expression, such as pc.field("qty") > 0, not '
+                'filter takes SQL such as "qty > 0", or an Arrow expression, not '
                 f"{type(predicate).__name__}. For a Python function use flat_map or map_pandas."
             )
-        return self._then(Filter(predicate))
+        return self._then(Filter(as_expression(predicate)))
 
     def with_columns(self, columns: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
-        """Add or replace columns, each from an Arrow expression or a constant.
+        """Add or replace columns, each from SQL, an Arrow expression or a constant.
+
+        A string is SQL in DuckDB's dialect, so a text constant needs single quotes. Each expression
+        sees the columns as they were before this step.
 
         Examples
         --------
         >>> sales = etl.read_csv("sales.csv")
-        >>> sales.with_columns(item=pc.utf8_upper(pc.field("item"))).head(1)["item"].to_pylist()
-        ['PEN']
+        >>> marked = sales.with_columns(item="upper(item)", shop="'web'", year=2024)
+        >>> marked.select("item", "shop", "year").head(1).to_pylist()
+        [{'item': 'PEN', 'shop': 'web', 'year': 2024}]
         """
         if not isinstance(columns, Mapping | None):
             raise UsageError("with_columns takes name=expression, or a dict of them.")

@@ -1,13 +1,17 @@
-"""Steps made of Arrow expressions. Their schemas are known without reading a row."""
+"""Steps made of SQL or Arrow expressions. Their schemas are known without reading a row."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import datetime
+from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.errors import ColumnTypeError, EtlError, UsageError
+from etl.errors import ColumnTypeError, EtlError, MissingColumnError, UsageError
+from etl.ops.sql.clock import Timed
+from etl.ops.sql.evaluation import compute, holds
+from etl.ops.sql.expression import Expression, parse
 from etl.ops.steps.step import Demand, TypedStep
 from etl.values.casting import cast
 from etl.values.expression_tree import columns_in
@@ -17,84 +21,137 @@ from etl.values.schema import conform, empty_table, require_columns, viewless
 from etl.values.spelling import is_text
 from etl.values.wrappers import unwrap
 
+Computed: TypeAlias = pc.Expression | Expression
+
 
 @dataclass(frozen=True, eq=False)
-class Filter(TypedStep):
+class Filter(TypedStep, Timed):
     """Keep the rows for which the predicate is true."""
 
     drops = True
 
-    predicate: pc.Expression
+    predicate: Computed
 
     def describe(self) -> str:
         return f"filter({self.predicate})"
 
     def apply(self, table: pa.Table) -> pa.Table:
-        mask = _evaluate(table, self.predicate)
-        if mask.type not in (pa.bool_(), pa.null()):
-            raise ColumnTypeError(
-                f"{self.describe()} gives {mask.type}, and must give true or false."
-            )
-        mask = mask.cast(pa.bool_())
+        mask = self.mask(table)
         try:
             return table.filter(mask)
         except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
             return conform(viewless(table).filter(mask), table.schema)
 
+    def mask(self, table: pa.Table) -> pa.ChunkedArray:
+        """Flag the rows to keep. Another row's flag is false or NULL."""
+        if isinstance(self.predicate, Expression):
+            return holds(table, self.predicate)
+        mask = _evaluate(table, self.predicate)
+        if mask.type not in (pa.bool_(), pa.null()):
+            raise ColumnTypeError(
+                f"{self.describe()} gives {mask.type}, and must give true or false."
+            )
+        return mask.cast(pa.bool_())
+
     def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
-        demand = replace(demand, conditions=(self.predicate, *demand.conditions))
+        own = () if isinstance(self.predicate, Expression) else (self.predicate,)
+        demand = replace(demand, conditions=(*own, *demand.conditions))
         return self, demand.plus(_columns_in(self.predicate, schema))
 
+    def at(self, moment: datetime) -> Self:
+        return replace(self, predicate=_at(self.predicate, moment))
+
     def fingerprint(self) -> Any:
-        return self.predicate  # Its text shortens long lists of values, so its bytes count.
+        return _fingerprint(self.predicate)
 
 
 @dataclass(frozen=True, eq=False)
-class WithColumns(TypedStep):
+class WithColumns(TypedStep, Timed):
     """Add or replace columns. Every expression sees the step's input."""
 
-    columns: Mapping[str, pc.Expression]
+    columns: Mapping[str, Computed]
 
     def describe(self) -> str:
         return f"with_columns({', '.join(f'{k}={v}' for k, v in self.columns.items())})"
 
     def apply(self, table: pa.Table) -> pa.Table:
-        computed = {name: _evaluate(table, each) for name, each in self.columns.items()}
-        for name, column in computed.items():
-            if name in table.column_names:
-                table = table.set_column(table.column_names.index(name), name, column)
+        computed, sql = {}, {}
+        for name, each in self.columns.items():
+            if not isinstance(each, Expression):
+                computed[name] = _evaluate(table, each)
+            elif each.copied is not None:
+                computed[name] = table[each.columns(table.column_names)[each.copied]]
             else:
-                table = table.append_column(name, column)
+                sql[name] = each
+        if sql:
+            computed.update(zip(sql, compute(table, list(sql.values())), strict=True))
+        for name in self.columns:
+            if name in table.column_names:
+                table = table.set_column(table.column_names.index(name), name, computed[name])
+            else:
+                table = table.append_column(name, computed[name])
         return table
 
     def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
+        def origin(name: str) -> str | None:
+            each = self.columns.get(name)
+            if isinstance(each, Expression) and each.copied is not None:
+                return each.columns(schema.names)[each.copied]
+            return self.origin(name)
+
         used = (name for each in self.columns.values() for name in _columns_in(each, schema))
-        return self, demand.traced(self.origin).plus(used)
+        return self, demand.traced(origin).plus(used)
+
+    def at(self, moment: datetime) -> Self:
+        return replace(self, columns={k: _at(v, moment) for k, v in self.columns.items()})
 
     def fingerprint(self) -> Any:
-        return self.columns
+        return [(name, _fingerprint(each)) for name, each in self.columns.items()]
 
     def origin(self, name: str) -> str | None:
         if name not in self.columns:
             return name
         expression = self.columns[name]
+        if isinstance(expression, Expression):
+            return expression.copied
         return str(expression) if expression.equals(pc.field(str(expression))) else None
 
     def inputs_of(self, name: str, schema: pa.Schema) -> set[str] | None:
-        return _columns_in(self.columns[name], schema) if name in self.columns else {name}
+        if name not in self.columns:
+            return {name}
+        expression = self.columns[name]
+        if not isinstance(expression, Expression):
+            return _columns_in(expression, schema)
+        if expression.timed:
+            return None
+        try:
+            return _columns_in(expression, schema)
+        except MissingColumnError:  # It may be asked about any schema, to see if it is a constant.
+            return None
 
 
-def as_expression(value: Any) -> pc.Expression:
-    """Take an expression as it is, and any other value as a constant."""
+def as_expression(value: Any) -> Computed:
+    """Take a string as SQL, an Arrow expression as it is, and any other value as a constant."""
+    if isinstance(value, str):
+        return parse(value)
     if isinstance(value, pc.Expression):
         return value
     try:
         return pc.scalar(value)
     except (TypeError, ValueError, OverflowError):
         raise UsageError(
-            f'Expected an Arrow expression such as pc.field("qty") * 2, or a constant, not '
+            f'Expected SQL such as "qty * 2", an Arrow expression or a constant, not '
             f"{type(value).__name__}. For a Python function use map_batches or map_pandas."
         ) from None
+
+
+def _at(expression: Computed, moment: datetime) -> Computed:
+    return expression.at(moment) if isinstance(expression, Expression) else expression
+
+
+def _fingerprint(expression: Computed) -> Any:
+    """The text of an Arrow expression shortens long lists of values, so its bytes count."""
+    return expression.sql if isinstance(expression, Expression) else expression
 
 
 def _evaluate(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
@@ -131,7 +188,9 @@ def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
     return True
 
 
-def _columns_in(expression: pc.Expression, schema: pa.Schema) -> set[str]:
+def _columns_in(expression: Computed, schema: pa.Schema) -> set[str]:
     """A column that is named by position needs all the others, since pruning would shift it."""
+    if isinstance(expression, Expression):
+        return set(expression.columns(schema.names).values())
     names = columns_in(expression)
     return set(schema.names) if names is None else names

@@ -36,7 +36,7 @@ def through_delayed(dataset):
 
 def shards(read):
     halves = {"low": read(where="id <= 2"), "high": read(where="id > 2")}
-    return etl.concat([half.with_columns(shard=name) for name, half in halves.items()])
+    return etl.concat([half.with_columns(shard=f"'{name}'") for name, half in halves.items()])
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def test_tables_may_change_places_leave_and_come_back(small):
 
 def test_two_reads_of_the_same_rows_are_told_apart_by_their_steps(small):
     def sides(*names):
-        return etl.concat([small.read().with_columns(side=name) for name in names])
+        return etl.concat([small.read().with_columns(side=f"'{name}'") for name in names])
 
     sides("debit", "credit").write_parquet(small.out, mode="append")
     small.insert(*numbered([6]))

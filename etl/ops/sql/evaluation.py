@@ -1,0 +1,148 @@
+"""Compute expressions over a batch in one call of DuckDB, which sees only their columns."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from etl.errors import ColumnTypeError, EtlError
+from etl.ops.sql import session, tree, types
+from etl.ops.sql.expression import Expression
+from etl.values.misfits import MisfitError
+from etl.values.schema import empty_table
+
+_FILLER = "#rows"
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A query over `batch`, whose `inputs` are the columns named `sources`."""
+
+    sql: str
+    sources: tuple[str, ...]
+    inputs: pa.Schema
+    results: tuple[pa.DataType, ...]
+
+
+def compute(
+    table: pa.Table,
+    expressions: Sequence[Expression],
+    clauses: str = "",
+    helpers: Mapping[str, pa.Array | pa.ChunkedArray] | None = None,
+) -> list[pa.ChunkedArray]:
+    """Return a column for each expression. Its type depends only on the table's schema.
+
+    What is wrong whatever the rows hold is a `UsageError`, also on a table without rows. A value
+    that cannot be computed is an `EtlError`. Both name the expression.
+
+    Parameters
+    ----------
+    clauses
+        Our own SQL to follow FROM, such as a WINDOW and an ORDER BY.
+    helpers
+        Columns for `clauses`, handed over as they are. Their names begin with "#".
+    """
+    names = table.column_names
+    used = dict.fromkeys(name for each in expressions for name in each.columns(names).values())
+    schema = pa.schema({name: table.schema.field(name).type for name in used})
+    helpers = helpers or {_FILLER: pa.nulls(table.num_rows)}
+    helping = pa.schema({name: each.type for name, each in helpers.items()})
+    try:
+        return _run(_plan(tuple(expressions), schema, clauses, helping), table, helpers)
+    except EtlError as error:
+        if len(expressions) == 1:
+            raise type(error)(f"Cannot compute {expressions[0]}. {error}") from None
+        failed = error
+    for each in expressions:  # DuckDB does not say which one it was.
+        compute(table, [each], clauses, helpers)
+    raise failed
+
+
+def holds(table: pa.Table, condition: Expression) -> pa.ChunkedArray:
+    """Flag the rows of which a condition is true, without NULLs. Errors are as for `compute`."""
+    return compute(table, [_guarded(condition, table.schema)])[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _guarded(condition: Expression, schema: pa.Schema) -> Expression:
+    """Check a condition, and have AND and OR stop early, as in `n <> 0 and total / n > 1`."""
+    [flags] = compute(empty_table(schema), [condition])
+    if flags.type not in (pa.bool_(), pa.null()):
+        raise ColumnTypeError(f"{condition} gives {flags.type}, and must give true or false.")
+
+    def is_true(node: tree.Tree) -> str:
+        if node["class"] != "CONJUNCTION":
+            return f"coalesce(({tree.to_sql(node)})::BOOLEAN, false)"
+        test, stop = ("NOT ", False) if node["type"] == "CONJUNCTION_AND" else ("", True)
+        checks = " ".join(f"WHEN {test}{is_true(each)} THEN {stop}" for each in node["children"])
+        return f"CASE {checks} ELSE {not stop} END"
+
+    return Expression(condition.text, f"({is_true(condition.tree)})", condition.timed)
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(
+    expressions: tuple[Expression, ...], schema: pa.Schema, clauses: str, helping: pa.Schema
+) -> _Plan:
+    aliases = _aliases(schema.names)
+    inputs = pa.schema({aliases[f.name]: types.input_type(f.name, f.type) for f in schema})
+    batch = empty_table(pa.schema([*inputs, *helping]))
+    names = [session.quoted(f"#result{place}") for place in range(len(expressions))]
+    items = [_with_aliases(each, aliases).sql for each in expressions]
+    listed = ", ".join(f"{item} AS {name}" for item, name in zip(items, names, strict=True))
+    inner = f"SELECT {listed} FROM batch {clauses}"
+    try:
+        own = session.result_types(inner, batch=batch)
+        sql = f"SELECT {', '.join(map(types.export, names, own))} FROM ({inner})"
+        exported = session.run(sql, batch=batch).schema.types
+    except session.failure() as error:
+        raise ColumnTypeError(reason(error)) from None
+    return _Plan(sql, tuple(schema.names), inputs, tuple(map(types.result_type, own, exported)))
+
+
+def _aliases(names: list[str]) -> dict[str, str]:
+    """Name the columns for DuckDB, which ignores letter case. Most keep their names, for errors."""
+    folded = [name.lower() for name in names]
+    return {
+        name: name if name[:1] not in "#" and folded.count(name.lower()) == 1 else f"#{i} {name}"
+        for i, name in enumerate(names)
+    }
+
+
+def _with_aliases(expression: Expression, aliases: dict[str, str]) -> Expression:
+    meant = expression.columns(list(aliases))
+
+    def renamed(reference: tree.Tree) -> tree.Tree:
+        name, *fields = reference["column_names"]
+        return reference | {
+            "column_names": [aliases[meant[name]] if name in meant else name, *fields]
+        }
+
+    return expression.rewritten(lambda root: tree.with_columns(root, renamed))
+
+
+def _run(
+    plan: _Plan, table: pa.Table, helpers: Mapping[str, pa.Array | pa.ChunkedArray]
+) -> list[pa.ChunkedArray]:
+    if not table.num_rows:
+        return [pa.chunked_array([], each) for each in plan.results]
+    pairs = zip(plan.sources, plan.inputs.types, strict=True)
+    columns = [types.to_input(name, table[name], type_) for name, type_ in pairs]
+    batch = pa.Table.from_arrays([*columns, *helpers.values()], [*plan.inputs.names, *helpers])
+    try:
+        return list(map(types.to_result, session.run(plan.sql, batch=batch).columns, plan.results))
+    except session.failure() as error:
+        raise EtlError(reason(error)) from None
+    except MisfitError as error:
+        raise EtlError(f"No column can hold the result: {error}.") from None
+
+
+def reason(error: Exception) -> str:
+    """Put an error of DuckDB's in a line, without our query or advice that cannot be followed."""
+    text = re.split(r"\n+LINE \d+:|\s+Candidate functions:", str(error))[0]
+    text = re.sub(r"^[\w ]+ Error: |, or SET \w+.*", "", " ".join(text.split())).rstrip(".!")
+    if re.match(r"Overflow in \w+ of DECIMAL\(18\)", text):
+        return f"{text.partition('. You might')[0]}. Cast one side to DECIMAL(38, its scale)."
+    return text if text.endswith("?") else f"{text}."
