@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -16,6 +17,14 @@ KeysOf = Callable[[pa.Table], Sequence[pa.ChunkedArray]]
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where a run begins in its input: so many rows after the first of a map task."""
+
+    task: int = 0
+    row: int = 0
+
+
+@dataclass(frozen=True)
 class Partitioner:
     """`assign` takes key columns and `count`, and gives each row a reducer's number below that.
 
@@ -25,12 +34,23 @@ class Partitioner:
     count: int
     assign: Callable[[Sequence[pa.ChunkedArray], int], Vector] = buckets
 
-    def split(self, run: Run, keys_of: KeysOf) -> list[Run]:
+    needs_samples: ClassVar[bool] = False
+    """Whether it works only once it is `fitted`."""
+
+    def fitted(self, samples: Sequence[Sequence[Any]]) -> "Partitioner":
+        """Return the partitioner for an input, given the samples of each of its map tasks."""
+        return self
+
+    def reducers(self, keys: Sequence[pa.ChunkedArray], place: Place) -> Vector:
+        """Give each row of a run its reducer's number."""
+        return self.assign(keys, self.count)
+
+    def split(self, run: Run, keys_of: KeysOf, place: Place = Place()) -> list[Run]:
         """Return each reducer's share of a run, in row order, as slices of one table."""
         table, count = run.table, self.count
         if count == 1 or table is None:
             return [run] * count
-        shares = Groups(self.assign(keys_of(table), count), count)
+        shares = Groups(self.reducers(keys_of(table), place), count)
         table = table.take(to_arrow(shares.order()))
         bounds = offsets_of(shares.sizes).tolist()
         return [Run(run.source, table[start:end]) for start, end in pairwise(bounds)]

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import List
 from dask.task_spec import Task as DaskTask
 
 from etl.engine.run.connect import current_executor
@@ -21,9 +22,9 @@ from etl.engine.run.executor import reference
 from etl.engine.run.heap import reusing_memory
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
-from etl.engine.shuffle.side import MapOutput, Side
+from etl.engine.shuffle.side import MapOutput, Side, samples_of
 from etl.engine.shuffle.spool import Kept, Spool, share_of
-from etl.ops.partitioner import Partitioner
+from etl.ops.partitioner import Partitioner, Place
 from etl.ops.run import Run, Share
 
 DIRECT_BYTES = 128 << 20
@@ -72,16 +73,18 @@ def shuffle(
     batch_bytes = min(max(BATCH_BYTES, total / (4 * count)), 4 * BATCH_BYTES)
     scatters: list[DaskTask] = []
     batches = [list(_batches(side.sizes, batch_bytes)) for side in sides]
+    fitted, fitting = _fitted(partitioner, sides, runner.lazy, token)
     for side, own in zip(sides, batches, strict=True):
-        lean = replace(side, handles=[], sizes=[], samples=[])
-        scatter = partial(_scatter, lean, partitioner, batch_bytes, send)
+        lean = replace(side, handles=[], sizes=[], samples_by_task=[])
+        scatter = partial(_scatter, lean, batch_bytes, send)
         for i, batch in enumerate(own, len(scatters)):
             outputs = map(reference, side.handles[batch])
-            scatters.append(DaskTask((f"scatter-{token}", i), scatter, i, *outputs))
+            key = (f"scatter-{token}", i)
+            scatters.append(DaskTask(key, scatter, fitted, i, batch.start, *outputs))
     barrier = make_barrier(*(task.ref() for task in scatters))
     graph = HighLevelGraph.from_collections(
         str(barrier.key),
-        {task.key: task for task in [*scatters, barrier]},
+        {task.key: task for task in [*fitting, *scatters, barrier]},
         dependencies=handles if runner.lazy else (),
     )
     needs, spans = [Delayed(barrier.key, graph)], _spans(map(len, batches))
@@ -89,6 +92,19 @@ def shuffle(
         reducer(number, partial(_reduce, reduce, partial(receive, number), spans), needs)
         for number in range(count)
     ]
+
+
+def _fitted(
+    partitioner: Partitioner, sides: Sequence[Side], lazy: bool, token: str
+) -> tuple[Any, list[DaskTask]]:
+    """Return the fitted partitioner, or if lazy what stands for it and the tasks that make it."""
+    if not (lazy and partitioner.needs_samples):
+        return partitioner.fitted([own for side in sides for own in side.samples_by_task]), []
+    handles = [reference(handle) for side in sides for handle in side.handles]
+    # A task for each map picks out its samples, or all the rows would be brought to one worker.
+    picks = [DaskTask((f"sample-{token}", i), samples_of, each) for i, each in enumerate(handles)]
+    fit = DaskTask(f"fit-{token}", partitioner.fitted, List(*(task.ref() for task in picks)))
+    return fit.ref(), [*picks, fit]
 
 
 def _spans(counts: Iterable[int]) -> list[slice]:
@@ -111,19 +127,22 @@ def _kept(results: Iterable[tuple[MapOutput, Any]]) -> list[Kept]:
 
 def _scatter(
     side: Side,
-    partitioner: Partitioner,
     batch_bytes: float,
     send: Callable[[int, Iterator[list[Run]]], Any],
+    partitioner: Partitioner,
     position: int,
+    first_map: int,
     *results: tuple[MapOutput, Any],
 ) -> Any:
-    runs = _kept(results)
-    shares = (
-        partitioner.split(side.join(run.load() for run in runs[batch]), side.keys_of)
-        for batch in _batches([run.nbytes for run in runs], batch_bytes)
-    )
+    def split(runs: list[Kept]) -> Iterator[list[Run]]:
+        row = 0
+        for batch in _batches([run.nbytes for run in runs], batch_bytes):
+            joined = side.join(run.load() for run in runs[batch])
+            yield partitioner.split(joined, side.keys_of, Place(first_map, row))
+            row += 0 if joined.table is None else len(joined.table)
+
     with reusing_memory():
-        return send(position, shares)
+        return send(position, split(_kept(results)))
 
 
 def _reduce(

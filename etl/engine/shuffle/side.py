@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.engine.run.partition import Partition
+from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.spool import Kept, Spool
 from etl.ops import rows
@@ -37,17 +37,22 @@ class Side:
     ----------
     handles, sizes
         For each map task, what stands for its `MapOutput` in a graph, and the bytes of that.
-    samples
-        What was noted of each run, from which to choose a partitioner. There are none if lazy.
+    samples_by_task
+        What each map task noted of its runs. There is nothing if lazy.
     join
         Makes one run of several neighbours.
     """
 
     handles: list[Any]
     sizes: list[float]
-    samples: list[Any]
+    samples_by_task: list[Any]
     join: Callable[[Iterable[Run]], Run]
     keys_of: KeysOf
+
+    @property
+    def samples(self) -> list[Any]:
+        """What was noted of each run, from which to choose a partitioner."""
+        return [each for own in self.samples_by_task for each in own]
 
 
 def map_side(
@@ -62,7 +67,7 @@ def map_side(
     """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema."""
     handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, Spool()))
     sizes = [receipt.value[0] for receipt in receipts] or list(map(_estimated_size, partitions))
-    samples = [each for receipt in receipts for each in receipt.value[1]]
+    samples = [receipt.value[1] for receipt in receipts]
     return Side(handles, sizes, samples, join, keys_of)
 
 
@@ -74,6 +79,12 @@ def _map(
         samples += [sample(run)] if sample else []
         runs.append(spool.keep(run))
     return MapOutput(tuple(runs)), (sum(run.nbytes for run in runs), samples)
+
+
+def samples_of(result: tuple[MapOutput, Receipt]) -> list[Any]:
+    """Return what one map task noted of its runs, in a graph that was built before it ran."""
+    samples: list[Any] = result[1].value[1]
+    return samples
 
 
 def _estimated_size(partition: Partition) -> float:

@@ -1,0 +1,63 @@
+"""The node that puts its input in order."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from etl.engine.plan.query import Node
+from etl.engine.run.partition import Partition
+from etl.engine.run.runner import Runner
+from etl.engine.shuffle.graph import shuffle
+from etl.errors import UsageError
+from etl.ops.sort.ranges import Ranges
+from etl.ops.sort.sorting import Sorting
+from etl.ops.steps.step import Demand
+
+REDUCER_BYTES = 48 << 20
+"""There is a reducer for each so many bytes of rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sorted(Node):
+    """The reducers of a sort, each with a range of the order. It has one input."""
+
+    map_only = False
+
+    sorting: Sorting
+
+    def outline(self) -> list[str]:
+        return [*self.inputs[0].outline(), f".{self.sorting.describe()}"]
+
+    def schema(self) -> pa.Schema | None:
+        rows = self.inputs[0].schema()
+        return rows and self.sorting.output_schema(rows)
+
+    def fingerprint(self) -> Any:
+        return [self.sorting.keys, self.sorting.descending]
+
+    def pushed_down(self, demand: Demand | None) -> Node:
+        if demand is None:
+            return super().pushed_down(None)
+        own = demand.plus(self.sorting.keys)
+        query = self.inputs[0].pushed_down(own)
+        unused = frozenset(field.name for field in query.schema() or ()) - own.columns
+        sorting = replace(self.sorting, unused=self.sorting.unused | unused)
+        return Sorted(sorting, inputs=(query,))
+
+    def check_incremental(self, mode: str) -> None:
+        if mode == "merge":
+            raise UsageError(
+                "Cannot merge a sort of an incremental read: each run sorts only its new rows, and "
+                "a merge keeps no order. Leave out the sort, and sort the output when you read it."
+            )
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        sorting = self.sorting
+        side = self.inputs[0].as_side(
+            runner, to_runs=sorting.to_runs, sample=sorting.sample, keys_of=sorting.keys_of
+        )
+        count = max(1, math.ceil(sum(side.sizes) / REDUCER_BYTES))
+        ranges = Ranges(count, descending=sorting.descending)
+        return shuffle(runner, [side], ranges, sorting.reduce, sorting.describe())

@@ -1,0 +1,1 @@
+"""Put rows in one order across tasks: NULL last, NaN above all numbers, text by its bytes."""
