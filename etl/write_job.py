@@ -41,6 +41,9 @@ class WriteJob(Protocol):
     def result(self) -> Result:
         """At the commit: the rows, counters and tasks so far."""
 
+    def is_busy(self) -> bool:
+        """Whether a source gave any row, other than a join's lookup table. Ask after the tasks."""
+
     def last_stage(self) -> tuple[int, bool]:
         """Run any earlier stages. Return how many tasks will write, and whether all reduce."""
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
+from etl.counters import MAP_INPUT_RECORDS
 from etl.engine.job import Job
 from etl.engine.plan import identity
 from etl.engine.plan.lineage import Branch, branches, lineages
@@ -69,7 +70,7 @@ def follow_first(query: Query, destination: Destination) -> Query:
 def awaits_first_row(query: Query) -> bool:
     """Whether nothing that a narrowed query reads could give an output its columns."""
     waiting = [each for each in query.sources if follows_first(each) and each.awaits_first_row()]
-    return len(waiting) == len(query.leaves)
+    return len(waiting) == len(query.driving_leaves)
 
 
 def _check(query: Query, mode: str) -> None:
@@ -85,7 +86,7 @@ def _check(query: Query, mode: str) -> None:
             each.node.check_incremental(mode)
     if mode not in ("append", "merge"):
         return
-    leaves = query.leaves
+    leaves = query.driving_leaves
     if any(each.is_incremental and not each.scans for each in leaves):
         raise UsageError(
             f"Cannot {mode} an incremental read that went through to_dask or to_delayed: "
@@ -125,9 +126,16 @@ def _digest(branch: Branch) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def watermarks(job: Job, busy: bool) -> list[Watermark]:
-    """Ask each incremental source of a finished job. It was `busy` if any source gave a row."""
-    reached = []
+def is_busy(job: Job) -> bool:
+    """Whether any source of a finished job gave a row, a lookup table aside."""
+    lookups = {scan.id for scan in job.query.node.scans if scan not in job.query.driving_leaves}
+    own = (receipt for _, each, receipt in job.runner.finished if each.scan_id not in lookups)
+    return any(receipt.counters.get(MAP_INPUT_RECORDS) for receipt in own)
+
+
+def watermarks(job: Job) -> list[Watermark]:
+    """Ask each incremental source of a finished job how far it got."""
+    reached, busy = [], is_busy(job)
     for scan, branch in zip(job.query.node.scans, branches(job.query), strict=True):
         if isinstance(scan.source, Increment):
             watermark = scan.source.watermark(scan.splits, scan.findings(job.runner), busy)

@@ -53,7 +53,7 @@ class JobCheckpoints:
         leaves = self._query.leaves
         if not all(leaf.scans for leaf in leaves):  # Nothing says what a Dask DataFrame will give.
             return "newer rows"
-        if all(leaf.is_incremental for leaf in leaves):
+        if all(leaf.is_incremental for leaf in self._query.driving_leaves):
             return "only new rows"
         return "newer rows" if any(s.consistency for s in self._query.sources) else "the same rows"
 

@@ -17,6 +17,7 @@ from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Consume, OnReceipt, Runner
 from etl.engine.run.termination import clean_up_on_sigterm
+from etl.incremental import Incremental
 from etl.log import logger
 from etl.result import TaskRun
 
@@ -84,7 +85,16 @@ def open_job(
     query.schema()
     with clean_up_on_sigterm(), contextlib.ExitStack() as stack:
         stack.callback(on_cluster.reset, on_cluster.set(executor.client is not None))
-        opened = query.with_sources(lambda s: stack.enter_context(s.session()) if whole else s)
+        opened = _in_sessions(query, stack) if whole else query
         for source in opened.sources:
             executor.check_workers(source.probe)
         yield Job(opened, Runner(executor, log))
+
+
+def _in_sessions(query: Query, stack: contextlib.ExitStack) -> Query:
+    """Incremental sources begin first, so that a lookup table is no older than their new rows."""
+    sources = query.sources
+    order = sorted(range(len(sources)), key=lambda i: not isinstance(sources[i], Incremental))
+    opened = {i: stack.enter_context(sources[i].session()) for i in order}
+    places = iter(range(len(sources)))
+    return query.with_sources(lambda _: opened[next(places)])

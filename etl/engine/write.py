@@ -169,9 +169,8 @@ class _Write:
                 self._take_watermarks()
 
     def _take_watermarks(self) -> None:
-        busy = bool(self._job.counters(_STAGE)[MAP_INPUT_RECORDS])
         with Attempt().active() as attempt:  # A source may attach files here, as in its tasks.
-            self.watermarks = bookmarks.watermarks(self._job, busy)
+            self.watermarks = bookmarks.watermarks(self._job)
         for _, _, receipt in self._job.runner.finished:
             attempt.attachments |= receipt.attachments
         self.attachments = attempt.attachments
@@ -210,6 +209,9 @@ class _Write:
             last_value=values[0] if len(values) == 1 else values or None,
             tasks=self._job.timeline(),
         )
+
+    def is_busy(self) -> bool:
+        return bookmarks.is_busy(self._job)
 
     def last_stage(self) -> tuple[int, bool]:
         partitions = self._job.partitions()

@@ -63,6 +63,13 @@ def gathered(
         yield drained()
 
 
+def at_least_one(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[pa.Table]:
+    """Yield the tables or, if there is none, an empty one that carries their schema."""
+    stream = iter(tables)
+    yield next(stream, empty)
+    yield from stream
+
+
 def in_halves(
     items: Items, attempt: Callable[[Items], Outcome | None]
 ) -> Iterator[tuple[Items, Outcome | None]]:

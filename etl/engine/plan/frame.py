@@ -19,6 +19,8 @@ from etl.values.schema import empty_table, is_vague
 INCREMENTAL_STAGE = "incremental-table"
 """In the keys of the tasks that hand an incremental source to Dask, so that they can be found."""
 
+_USUAL_PARTITION_BYTES = 16 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class Frame(Node):
@@ -40,6 +42,9 @@ class Frame(Node):
 
     def outline(self) -> list[str]:
         return [f"Dask DataFrame of {self.frame.npartitions} partitions"]
+
+    def estimated_bytes(self) -> float:
+        return int(self.frame.npartitions) * _USUAL_PARTITION_BYTES
 
     def fingerprint(self) -> str:
         return tokenize(self.frame)

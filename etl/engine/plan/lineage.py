@@ -12,7 +12,7 @@ from etl.incremental import Incremental, Lineage
 from etl.ops.steps.chain import Step
 from etl.ops.steps.columns import Rename
 from etl.ops.steps.expressions import WithColumns
-from etl.ops.steps.step import TypedStep
+from etl.ops.steps.step import Traceable
 from etl.source import Source
 
 
@@ -21,7 +21,7 @@ class Branch:
     """A source and the steps between it and the output, each with the query that it follows."""
 
     source: Source[Any]
-    steps: tuple[tuple[Step, Query], ...]
+    steps: tuple[tuple[Step | Traceable, Query], ...]
 
 
 def branches(query: Query) -> Iterator[Branch]:
@@ -30,9 +30,11 @@ def branches(query: Query) -> Iterator[Branch]:
     own = tuple((step, Query(node, query.steps[:i])) for i, step in enumerate(query.steps))
     if not node.inputs:
         yield from (Branch(source, own) for source in query.sources)
-    for each in node.inputs:
+    for number, each in enumerate(node.inputs):
+        passage = node.passage(number)
+        through = () if passage is None else ((passage, each),)
         for branch in branches(each):
-            yield Branch(branch.source, (*branch.steps, *own))
+            yield Branch(branch.source, (*branch.steps, *through, *own))
 
 
 def lineages(
@@ -44,8 +46,8 @@ def lineages(
     bookmarks in it. `rekeys` says that a function has changed a key in an earlier run.
     """
     incremental = [each for each in branches(query) if isinstance(each.source, Incremental)]
-    found = [_trace(each, key) for each in incremental]
-    leaves = len(query.leaves)
+    found = [_trace(each, query, key) for each in incremental]
+    leaves = len(query.driving_leaves)
     mixed = leaves > len(found)
     # Functions are checked against the keys that the whole job read, so each source must list its.
     opaque = any(each.opaque for each in found)
@@ -83,10 +85,10 @@ def _agree(incremental: list[Branch], found: list[Lineage]) -> bool:
     )
 
 
-def _trace(branch: Branch, key: tuple[str, ...]) -> Lineage:
+def _trace(branch: Branch, query: Query, key: tuple[str, ...]) -> Lineage:
     steps, columns = [step for step, _ in branch.steps], branch.source.schema.names
-    typed = [step for step in steps if isinstance(step, TypedStep)]
-    origins = {name: _origin(name, typed) for name in [*columns, *key, *_given_names(branch)]}
+    typed = [step for step in steps if isinstance(step, Traceable)]
+    origins = {name: _origin(name, typed) for name in [*_names(branch, query), *key]}
     copies = {name: origin for name, origin in origins.items() if origin in columns and origin}
     constants = {name: each for name in key if (each := _constant(name, typed)) is not None}
     inputs = None if len(typed) < len(steps) else _inputs(set(key) - set(copies), branch)
@@ -96,15 +98,18 @@ def _trace(branch: Branch, key: tuple[str, ...]) -> Lineage:
     return Lineage(key, copies, constants, used, drops, opaque)
 
 
-def _given_names(branch: Branch) -> Iterator[str]:
+def _names(branch: Branch, query: Query) -> Iterator[str]:
+    """List the names that a source's columns may have in the output."""
+    yield from branch.source.schema.names
     for step, _ in branch.steps:
         if isinstance(step, WithColumns):
             yield from step.columns
         elif isinstance(step, Rename):
             yield from step.names.values()
+    yield from (query.schema() or pa.schema([])).names
 
 
-def _origin(name: str, steps: list[TypedStep]) -> str | None:
+def _origin(name: str, steps: list[Traceable]) -> str | None:
     """Return the name that a column had before the steps, unless they computed it."""
     for step in reversed(steps):
         if (earlier := step.origin(name)) is None:
@@ -113,7 +118,7 @@ def _origin(name: str, steps: list[TypedStep]) -> str | None:
     return name
 
 
-def _constant(name: str, steps: list[TypedStep]) -> pa.Scalar | None:
+def _constant(name: str, steps: list[Traceable]) -> pa.Scalar | None:
     """Return the one value that the steps give a column, if it depends on nothing."""
     for step in reversed(steps):
         if (earlier := step.origin(name)) is None:
@@ -128,7 +133,7 @@ def _constant(name: str, steps: list[TypedStep]) -> pa.Scalar | None:
 def _inputs(names: set[str], branch: Branch) -> set[str] | None:
     """Name the source's columns that decide some output columns. None says that more does."""
     for step, before in reversed(branch.steps):
-        assert isinstance(step, TypedStep)
+        assert isinstance(step, Traceable)
         found = [step.inputs_of(name, before.schema()) for name in names]
         if None in found:
             return None

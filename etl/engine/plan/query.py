@@ -15,7 +15,7 @@ from etl.engine.run.runner import Runner
 from etl.engine.shuffle.side import Side, map_side
 from etl.ops.steps.chain import Step, output_schema
 from etl.ops.steps.functions import FunctionStep
-from etl.ops.steps.step import Demand
+from etl.ops.steps.step import Demand, Traceable
 from etl.source import Guess, GuessingSource, Source
 
 if TYPE_CHECKING:
@@ -53,6 +53,19 @@ class Node(ABC):
 
     def check_incremental(self, mode: str) -> None:  # noqa: B027
         """Raise if a write in this mode would be wrong, given that inputs bring only new rows."""
+
+    def passage(self, number: int) -> Traceable | None:
+        """Say what becomes of the columns of an input's rows, unless they pass unchanged."""
+        return None
+
+    def estimated_bytes(self) -> float:
+        """Guess from the plans alone how large the rows are."""
+        return sum(query.node.estimated_bytes() for query in self.inputs)
+
+    @property
+    def driving_inputs(self) -> tuple["Query", ...]:
+        """The inputs, but for one in which the rows of an incremental read are only looked up."""
+        return self.inputs
 
     def with_inputs(self, change: Callable[["Query"], "Query"]) -> "Node":
         return replace(self, inputs=tuple(map(change, self.inputs)))
@@ -129,6 +142,12 @@ class Query:
     @property
     def leaves(self) -> list[Node]:
         return [query.node for query in self.walk() if not query.node.inputs]
+
+    @property
+    def driving_leaves(self) -> list[Node]:
+        """The leaves that bring rows of their own to the output, as a lookup table does not."""
+        inputs = self.node.driving_inputs
+        return [leaf for each in inputs for leaf in each.driving_leaves] or [self.node]
 
     @property
     def sources(self) -> list[Source[Any]]:

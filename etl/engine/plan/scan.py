@@ -18,6 +18,7 @@ from etl.engine.run.runner import Runner
 from etl.incremental import Incremental
 from etl.ops.steps.step import Demand
 from etl.source import Guess, GuessingSource, Source
+from etl.values.batches import BATCH_BYTES, row_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,14 @@ class Scan(Node):
 
     def fingerprint(self) -> Any:
         return identity.of_undeclared_state(self.source)
+
+    def estimated_bytes(self) -> float:
+        width = max(row_bytes(self.source.schema), 1)
+        known = (
+            getattr(split, "length", None) or (getattr(split, "estimated_rows", None) or 0) * width
+            for split in self.splits
+        )
+        return sum(size or BATCH_BYTES for size in known)
 
     def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Scan":
         return change(self)

@@ -3,13 +3,14 @@
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
-from etl.ops.steps.chain import Step
+from etl.ops.steps.chain import TaskStep
 from etl.ops.steps.inference import Inference
+from etl.ops.steps.step import BroadcastStep
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,16 @@ class Partition:
     label: str
     read: Callable[..., Iterable[pa.Table]] = field(repr=False)
     needs: tuple[Any, ...] = field(default=(), repr=False)
-    steps: tuple[Step, ...] = field(default=(), repr=False)
+    steps: tuple[TaskStep, ...] = field(default=(), repr=False)
     hosts: tuple[str, ...] = ()
     weight: float = 0
     cap: Cap | None = None
     scan_id: str | None = None
     reduces: bool = False
+
+    def then_given(self, step: BroadcastStep, handle: Any) -> "Partition":
+        """Add a step, which is given the payload of a task that `Runner.keep` has run."""
+        return replace(self, steps=(*self.steps, step), needs=(*self.needs, handle))
 
 
 @dataclass

@@ -19,7 +19,7 @@ from etl.engine.run.locality import is_local
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.rejects import RejectFile
 from etl.errors import EtlError, TransientError, WrongGuessError
-from etl.ops.steps.chain import SchemaWidenedError, Step, run_steps
+from etl.ops.steps.chain import SchemaWidenedError, TaskStep, run_steps
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
 from etl.ops.steps.step import BroadcastStep
@@ -118,7 +118,7 @@ class Task:
         receipt.rejects = rejects.name
         return payload, receipt
 
-    def _up_to_untyped_step(self, inference: Inference) -> Sequence[Step]:
+    def _up_to_untyped_step(self, inference: Inference) -> Sequence[TaskStep]:
         for i, step in enumerate(self.partition.steps if self.may_defer else ()):
             if isinstance(step, FunctionStep) and inference.is_unsure_of(step):
                 return self.partition.steps[: i + 1]
@@ -126,7 +126,11 @@ class Task:
 
     @contextmanager
     def _rows(
-        self, attempt: Attempt, steps: Sequence[Step], needs: Sequence[Any], inference: Inference
+        self,
+        attempt: Attempt,
+        steps: Sequence[TaskStep],
+        needs: Sequence[Any],
+        inference: Inference,
     ) -> Iterator[Iterator[pa.Table]]:
         own = len(needs) - sum(isinstance(step, BroadcastStep) for step in self.partition.steps)
         values = (payload for payload, _ in needs[own:])

@@ -9,10 +9,11 @@ from etl.attempt import Attempt
 from etl.errors import EtlError
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.inference import Inference
-from etl.ops.steps.step import TypedStep
+from etl.ops.steps.step import BroadcastStep, TypedStep
 from etl.values.schema import conform, empty_table, is_alike, widen_type
 
 Step = TypedStep | FunctionStep
+TaskStep = Step | BroadcastStep
 
 
 class SchemaWidenedError(Exception):
@@ -20,7 +21,7 @@ class SchemaWidenedError(Exception):
 
 
 def run_steps(
-    steps: Sequence[Step], tables: Iterable[pa.Table], inference: Inference
+    steps: Sequence[TaskStep], tables: Iterable[pa.Table], inference: Inference
 ) -> Iterator[pa.Table]:
     """Apply the steps in turn. A stream always has a table, if only to carry its schema."""
     stream = iter(tables)
@@ -39,7 +40,7 @@ def output_schema(step: Step, schema: pa.Schema | None) -> pa.Schema | None:
     return None if schema is None else step.apply(empty_table(schema)).schema
 
 
-def function_steps(steps: Iterable[Step]) -> list[FunctionStep]:
+def function_steps(steps: Iterable[TaskStep]) -> list[FunctionStep]:
     return [step for step in steps if isinstance(step, FunctionStep)]
 
 

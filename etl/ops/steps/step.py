@@ -47,8 +47,8 @@ class Demand:
         )
 
 
-class TypedStep(ABC):
-    """A step that is not a user's function. Applied to no rows, it tells its schema."""
+class Traceable(ABC):
+    """Something on a row's way to the output, through which its columns can be followed."""
 
     drops: ClassVar[bool] = False
     """Whether a row may not come out."""
@@ -56,6 +56,19 @@ class TypedStep(ABC):
     @abstractmethod
     def describe(self) -> str:
         """Say in one line what is done."""
+
+    def origin(self, name: str) -> str | None:
+        """Name the input column of which an output column is a copy, if it is one."""
+        return name
+
+    def inputs_of(self, name: str, schema: pa.Schema) -> set[str] | None:
+        """Name the input columns that decide an output column. None says that more does."""
+        origin = self.origin(name)
+        return None if origin is None else {origin}
+
+
+class TypedStep(Traceable):
+    """A step that is not a user's function. Applied to no rows, it tells its schema."""
 
     @abstractmethod
     def apply(self, table: pa.Table) -> pa.Table:
@@ -73,19 +86,14 @@ class TypedStep(ABC):
         """Return what tells the step from others, as text or as values for Dask to tokenize."""
         return self.describe()
 
-    def origin(self, name: str) -> str | None:
-        """Name the input column of which an output column is a copy, if it is one."""
-        return name
 
-    def inputs_of(self, name: str, schema: pa.Schema) -> set[str] | None:
-        """Name the input columns that decide an output column. None says that more does."""
-        origin = self.origin(name)
-        return None if origin is None else {origin}
-
-
-class BroadcastStep(TypedStep):
-    """A step that works with a value from an earlier stage, which each of its tasks is sent."""
+class BroadcastStep(ABC):
+    """A step that a node adds to tasks, each of which is sent a value from an earlier stage."""
 
     @abstractmethod
-    def given(self, value: Any) -> TypedStep:
+    def given(self, value: Any) -> Self:
         """Return the step with its value."""
+
+    @abstractmethod
+    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        """Turn a task's batches into at least one."""

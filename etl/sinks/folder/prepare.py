@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.counters import MAP_INPUT_RECORDS
 from etl.sinks.folder import assemble, merge
 from etl.sinks.folder.compaction import compacted_by
 from etl.sinks.folder.existing import Base
@@ -80,7 +79,7 @@ class Preparation:
     def _beside(self, base: Base, staged: Staged) -> Staged:
         """Say which earlier parts go, and give those that stay any new schema."""
         pieces = [piece for piece in staged.pieces if piece.rows]
-        if staged.watermarks and not staged.summary.counters[MAP_INPUT_RECORDS]:
+        if staged.watermarks and not self.job.is_busy():
             pieces = []  # No row was read, though a groupby without keys makes a row of nothing.
         replaced = set() if self.target.mode == "append" else {piece.folder for piece in pieces}
         removed = frozenset(path for path in base.paths if posixpath.dirname(path) in replaced)
