@@ -83,8 +83,10 @@ class Tables(etl.Source):
         return self.splits[split]
 
 
-def from_table(table):
-    return etl.read(Tables([[table]]))
+def from_table(table, rows=None):
+    """Read a table as one split, or in splits of so many rows."""
+    starts = range(0, len(table), rows) if rows else ()
+    return etl.read(Tables([[table[start : start + rows]] for start in starts] or [[table]]))
 
 
 def listing(url):
