@@ -168,7 +168,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
             column = pa.nulls(table.num_rows, field.type)
         else:
             try:
-                chunks = [cast(chunk, field.type) for chunk in table[field.name].chunks]
+                chunks = [c for chunk in table[field.name].chunks for c in _cast(chunk, field.type)]
             except MisfitError as error:
                 raise EtlError(f'Column "{field.name}" does not fit its type: {error}.') from None
             column = pa.chunked_array(chunks, field.type)
@@ -178,7 +178,25 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
+def _cast(values: pa.Array, type_: pa.DataType) -> list[pa.Array]:
+    """Cast values. If they are too many for a dictionary's index, each half gets its own."""
+    try:
+        return [cast(values, type_)]
+    except MisfitError:
+        if not pa.types.is_dictionary(type_) or len(values) < 2:
+            raise
+    half = len(values) // 2
+    return _cast(values[:half], type_) + _cast(values[half:], type_)
+
+
 def viewless(table: pa.Table) -> pa.Table:
     """Store a table's values in types that Arrow can filter and take. `conform` undoes it."""
-    fields = [field.with_type(without_views(field.type)) for field in table.schema]
+    fields = [field.with_type(_takeable(field.type)) for field in table.schema]
     return conform(table, pa.schema(fields, table.schema.metadata))
+
+
+def _takeable(type_: pa.DataType) -> pa.DataType:
+    """To take from several chunks, Arrow joins their dictionaries, which needs a roomy index."""
+    if pa.types.is_dictionary(type_) and type_.index_type.bit_width < 32:
+        return pa.dictionary(pa.int32(), type_.value_type, type_.ordered)
+    return without_views(type_)

@@ -15,7 +15,7 @@ from etl.engine.plan.query import Node
 from etl.engine.run.partition import Cap, Partition, label_of
 from etl.engine.run.reading import read_splits
 from etl.engine.run.runner import Runner
-from etl.incremental import Incremental
+from etl.incremental import Increment, Incremental
 from etl.ops.steps.step import Demand
 from etl.source import Guess, GuessingSource, Source
 from etl.values.batches import BATCH_BYTES, row_bytes
@@ -63,7 +63,7 @@ class Scan(Node):
 
     @property
     def is_incremental(self) -> bool:
-        return isinstance(self.source, Incremental)
+        return isinstance(self.source, Incremental | Increment)
 
     def pushed_down(self, demand: Demand | None) -> "Scan":
         if demand is None:

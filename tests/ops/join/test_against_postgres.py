@@ -51,13 +51,12 @@ def sides(draw):
 
 
 def expected(postgres, families, left, right, how):
+    def array(column, kind):
+        values = (postgres.literal(v if v is None else str(v)) for v in column.to_pylist())
+        return f"ARRAY[{', '.join(values)}]::{kind}[]"
+
     def relation(table, name):
-        types = ["int", *families]
-        arrays = (
-            f"ARRAY[{', '.join(postgres.literal(v if v is None else str(v)) for v in c.to_pylist())}]"
-            f"::{kind}[]"
-            for c, kind in zip(table.columns, types, strict=True)
-        )
+        arrays = map(array, table.columns, ["int", *families])
         return f"unnest({', '.join(arrays)}) AS {name}({', '.join(table.column_names)})"
 
     a, b = relation(left, "a"), relation(right, "b")

@@ -76,8 +76,8 @@ def test_each_side_reads_only_the_columns_and_rows_that_can_matter(postgres):
     joined = postgres.read(orders).join(postgres.read(customers), on="customer", how="left")
     wanted = joined.filter(pc.field("qty") > 5).filter(pc.field("customer") < 9).select("city")
     left, right = (split.sql for split in wanted.plan())
-    assert all(each in left for each in ('"qty" > 5', '"customer" < 9'))
-    assert '"customer" < 9' in right
+    assert all(each in left for each in ("qty > 5", "customer < 9"))
+    assert "customer < 9" in right
     assert not any(name in left + right for name in ("note", "photo", "rank"))
 
 

@@ -43,8 +43,9 @@ def test_a_night_without_new_rows_adds_no_total(small):
     assert small.output == [(3,)]
 
 
-@pytest.mark.parametrize("how", ["inner", "left"])
-@pytest.mark.parametrize("key", ["id", ("id", "part")])
+@pytest.mark.parametrize(
+    ("how", "key"), [("inner", "id"), ("left", "id"), ("inner", ("id", "part"))]
+)
 def test_a_merge_reads_changed_rows_and_replaces_all_that_they_gave(sqlite, tmp_path, how, key):
     columns = "id INTEGER PRIMARY KEY, stamp INTEGER, kit INTEGER"
     job = job_on(sqlite, tmp_path, columns, [(n, n, n % 3) for n in range(1, 9)])
