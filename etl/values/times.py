@@ -34,6 +34,11 @@ def ticks_per_day(type_: pa.DataType) -> int:
     return DAY * TICKS_PER_SECOND[type_.unit]
 
 
+def has_ticks(kind: pa.DataType) -> bool:
+    """Tell whether a type is a date, time or duration, each of which is one signed integer."""
+    return bool(pa.types.is_temporal(kind) and not pa.types.is_interval(kind))
+
+
 def to_ticks(values: pa.Array) -> Vector:
     """View temporal values as the integers that store them. NULLs hold junk."""
     return to_numpy(values, f"i{values.type.byte_width}")

@@ -1,7 +1,7 @@
 """The node that groups its input by key."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ from etl.errors import UsageError
 from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.builtin import BUILT_IN
 from etl.ops.aggregate.hashing import estimate
+from etl.ops.aggregate.keys import plain_type
 from etl.ops.partitioner import Partitioner
 from etl.ops.steps.step import Demand
 
@@ -49,6 +50,10 @@ class Grouped(Node):
     def pushed_down(self, demand: Demand | None) -> Node:
         columns = self.grouping.columns
         own = None if columns is None else Demand(frozenset(columns))
+        if demand and demand.conditions and (rows := self.inputs[0].schema()):
+            keys = [key for key in self.grouping.keys if _comes_out_as_is(rows.field(key).type)]
+            on_keys = demand.traced(lambda name: name if name in keys else None)
+            own = replace(own or Demand.whole(rows), conditions=on_keys.conditions)
         return self.with_inputs(lambda query: query.pushed_down(own))
 
     def check_incremental(self, mode: str) -> None:
@@ -71,6 +76,12 @@ class Grouped(Node):
         )
         partitioner = Partitioner(grouping.partitions or _reducer_count(side, self.reducer_bytes))
         return shuffle(runner, [side], partitioner, grouping.reduce, grouping.describe())
+
+
+def _comes_out_as_is(key: pa.DataType) -> bool:
+    """Whether a condition must say the same of a group and of its rows. -0.0 comes out as 0.0."""
+    stored = getattr(key, "storage_type", key)
+    return plain_type(stored) == stored and not pa.types.is_floating(stored)
 
 
 def _reducer_count(side: Side, share: int | None) -> int:

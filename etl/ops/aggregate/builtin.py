@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.keys import comparable, factorize
+from etl.ops.aggregate.keys import comparable, factorize, run_starts
 from etl.values.arrays import Vector, to_arrow, to_integers, to_numpy
 from etl.values.spelling import is_number
 
@@ -162,8 +162,10 @@ def _join_lists(groups: Groups, lists: pa.Array) -> pa.Array:
 
 def _distinct(groups: Groups, values: pa.Array) -> pa.Array:
     groups, values = groups.without_nulls(comparable(values))
-    _, (ids, values) = factorize([to_arrow(groups.ids), values])
-    return Groups(to_numpy(ids, groups.ids.dtype), groups.length).lists(values)
+    inner, (distinct,) = factorize([values])
+    pairs = np.sort(groups.ids * inner.length + inner.ids)
+    ids, places = np.divmod(pairs[run_starts([pairs], len(pairs))], max(inner.length, 1))
+    return Groups(ids, groups.length).lists(distinct.take(to_arrow(places)))
 
 
 def _join_distinct(groups: Groups, lists: pa.Array) -> pa.Array:

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.ops.sql import session
 from etl.values.arrays import (
     Vector,
     bitmap,
+    is_bytes,
     list_offsets,
     offsets_of,
     present,
@@ -17,6 +19,7 @@ from etl.values.arrays import (
     to_numpy,
     whole,
 )
+from etl.values.times import has_ticks
 
 _ROOM_FOR_SUMS = 18  # digits, so 10^18 rows
 
@@ -83,11 +86,7 @@ class Groups:
         unscaled = _as_int64(values)
         small = None if unscaled is None else groups._small_sum(unscaled)
         if small is not None:
-            words = np.empty((self.length, kind.byte_width // 8), np.int64)
-            words[:, 0] = small
-            words[:, 1:] = (small >> 63)[:, None]
-            validity = bitmap(groups.sizes > 0)
-            return pa.Array.from_buffers(kind, self.length, [validity, pa.py_buffer(words)])
+            return _restored(small, groups.sizes > 0, kind)
         rough = to_numpy(values.cast(pa.float64(), safe=False), np.float64)
         _require_room(np.bincount(groups.ids, rough), kind, "sum")
         return groups._reduce("sum", values.cast(kind), None)
@@ -103,24 +102,31 @@ class Groups:
 
     def min(self, values: pa.Array) -> pa.Array:
         """Find the least value that is not NULL. NaN is greater than any number."""
-        return self._extreme("min", values, np.fmin, np.nan)
+        return self._extreme("min", values, np.fmin)
 
     def max(self, values: pa.Array) -> pa.Array:
         """Find the greatest value that is not NULL. NaN is greater than any number."""
-        return self._extreme("max", values, np.maximum, -np.inf)
+        return self._extreme("max", values, np.maximum)
 
-    def _extreme(self, name: str, values: pa.Array, choose: np.ufunc, start: float) -> pa.Array:
+    def _extreme(self, name: str, values: pa.Array, choose: np.ufunc) -> pa.Array:
         if isinstance(values, pa.ExtensionArray):
-            return values.type.wrap_array(self._extreme(name, values.storage, choose, start))
-        if pa.types.is_duration(values.type):
-            return self.reduce(name, values.view(pa.int64())).view(values.type)
-        if not pa.types.is_floating(values.type):
-            return self.reduce(name, values)
+            return values.type.wrap_array(self._extreme(name, values.storage, choose))
+        kind = values.type
         groups, values = self.without_nulls(values)
-        best = np.full(self.length, start)
+        if is_bytes(kind):
+            query = f"SELECT id, {name}(value) FROM rows GROUP BY id"
+            return self._in_order(session.run(query, rows=groups._rows(values))).cast(kind)
+        if pa.types.is_floating(kind):
+            numbers = to_numpy(values.cast(pa.float64()), np.float64)
+        elif (integers := _as_int64(values)) is not None:
+            numbers = integers
+        else:
+            return groups.reduce(name, values)
+        best = np.zeros(self.length, numbers.dtype)
+        best[groups.ids] = numbers
         with np.errstate(invalid="ignore"):
-            choose.at(best, groups.ids, to_numpy(values.cast(pa.float64()), np.float64))
-        return to_arrow(best, groups.sizes > 0).cast(values.type)
+            choose.at(best, groups.ids, numbers)
+        return _restored(best, groups.sizes > 0, kind)
 
     def first(self, values: pa.Array) -> pa.Array:
         """Take the value of the first row, be it NULL."""
@@ -159,11 +165,17 @@ class Groups:
     def _reduce(
         self, function: str, values: pa.Array, options: pc.FunctionOptions | None
     ) -> pa.Array:
-        rows = pa.Table.from_arrays([to_arrow(self.ids), values], ["id", "value"])
-        found = rows.group_by("id", use_threads=False).aggregate([("value", function, options)])
+        grouped = self._rows(values).group_by("id", use_threads=False)
+        return self._in_order(grouped.aggregate([("value", function, options)]))
+
+    def _rows(self, values: pa.Array) -> pa.Table:
+        return pa.Table.from_arrays([to_arrow(self.ids), values], ["id", "value"])
+
+    def _in_order(self, found: pa.Table) -> pa.Array:
+        """Take a table of groups and their results. A group that it lacks gets NULL."""
         places = np.full(self.length, -1)
         places[to_numpy(whole(found["id"]), self.ids.dtype)] = np.arange(len(found))
-        return whole(found[f"value_{function}"]).take(to_arrow(places, places >= 0))
+        return whole(found.column(1)).take(to_arrow(places, places >= 0))
 
     def without_nulls(self, values: pa.Array) -> tuple["Groups", pa.Array]:
         """Return the values that are not NULL, and the groups that they are in."""
@@ -182,18 +194,33 @@ class Groups:
 
 
 def _as_int64(values: pa.Array) -> Vector | None:
-    """Return integers, or the digits of decimals, if all of them fit 64 bits."""
-    if values.type == pa.uint64():
+    """Return integers, ticks, or the digits of decimals, if all of them fit 64 bits."""
+    kind = values.type
+    if kind == pa.uint64():
         numbers = to_numpy(values, np.int64)
         return numbers if numbers.min(initial=0) >= 0 else None
-    if not pa.types.is_decimal(values.type):
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return to_numpy(values.cast(pa.int64()), np.int64)
-    if values.type.byte_width <= 8:
-        return to_numpy(values, f"i{values.type.byte_width}").astype(np.int64, copy=False)
-    words = to_numpy(values, np.int64).reshape(-1, values.type.byte_width // 8)
+    if not (pa.types.is_decimal(kind) or has_ticks(kind)):
+        return None
+    if kind.byte_width <= 8:
+        return to_numpy(values, f"i{kind.byte_width}").astype(np.int64, copy=False)
+    words = to_numpy(values, np.int64).reshape(-1, kind.byte_width // 8)
     low = words[:, 0].copy()
-    fits = values.type.precision <= 18 or (words[:, 1:] == (low >> 63)[:, None]).all()
+    fits = kind.precision <= 18 or (words[:, 1:] == (low >> 63)[:, None]).all()
     return low if fits else None
+
+
+def _restored(numbers: Vector, valid: Vector, kind: pa.DataType) -> pa.Array:
+    """Undo `_as_int64`, or a cast to float64."""
+    if not (pa.types.is_decimal(kind) or has_ticks(kind)):
+        return to_arrow(numbers, valid).cast(kind)
+    if kind.byte_width <= 8:
+        return to_arrow(numbers.astype(f"i{kind.byte_width}"), valid).view(kind)
+    words = np.empty((len(numbers), kind.byte_width // 8), np.int64)
+    words[:, 0] = numbers
+    words[:, 1:] = (numbers >> 63)[:, None]
+    return pa.Array.from_buffers(kind, len(numbers), [bitmap(valid), pa.py_buffer(words)])
 
 
 def _require_room(rough: Vector, kind: pa.DataType, what: str) -> None:

@@ -8,8 +8,18 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.numbering import Numbering, can_number
-from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers, to_numpy, whole
+from etl.values.arrays import (
+    Vector,
+    byte_lengths,
+    is_bytes,
+    present,
+    to_arrow,
+    to_integers,
+    to_numpy,
+    whole,
+)
 from etl.values.spelling import without_views
+from etl.values.times import has_ticks, to_ticks
 
 _SAMPLE = 4096
 _ODD = 0x9E3779B97F4A7C15
@@ -49,11 +59,29 @@ def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:
     groups, distinct = _factorize(keys[0])
     found = [distinct]
     for key in keys[1:]:
+        if (decided := _one_per_group(groups, key)) is not None:
+            found.append(decided)
+            continue
         inner, distinct = _factorize(key)
         groups, pairs = _factorize(to_arrow(groups.ids * inner.length + inner.ids))
         left, right = np.divmod(to_numpy(pairs, np.int64), max(inner.length, 1))
         found = [each.take(to_arrow(left)) for each in found] + [distinct.take(to_arrow(right))]
     return groups, found
+
+
+def _one_per_group(groups: Groups, key: pa.Array) -> pa.Array | None:
+    """Return each group's value of a key that splits no group, as a name beside its id does not."""
+    rows = np.empty(groups.length, np.int64)
+    for some in (key[:_SAMPLE], key):
+        ids = groups.ids[: len(some)]
+        rows[ids] = np.arange(len(some))
+        others = rows.take(ids)
+        # Lengths come first, or one long text might be copied for every row of its group.
+        if is_bytes(key.type) and ((sizes := byte_lengths(some)) != sizes.take(others)).any():
+            return None
+        if not key.take(to_arrow(others)).equals(some):
+            return None
+    return key.take(to_arrow(rows))
 
 
 def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
@@ -64,17 +92,21 @@ def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
 
 
 def _by_position(key: pa.Array) -> tuple[Vector, pa.Array] | None:
-    """Integers that lie close together index a table directly."""
-    if key.null_count or not pa.types.is_signed_integer(key.type):
+    """Integers and times that come in order need no table, and those that lie close index one."""
+    if key.null_count or not (pa.types.is_signed_integer(key.type) or has_ticks(key.type)):
         return None
-    numbers = to_integers(key)
+    numbers = to_ticks(key)
+    if all((some[1:] >= some[:-1]).all() for some in (numbers[:_SAMPLE], numbers)):
+        starts = np.flatnonzero(run_starts([numbers], len(numbers)))
+        ids = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(numbers)))
+        return ids, key.take(to_arrow(starts))
     low = int(numbers.min())
     if int(numbers.max()) - low >= 4 * len(key):
         return None
     places = np.subtract(numbers, low, dtype=np.int64)
     taken = np.bincount(places) > 0
     ids = places if taken.all() else (np.cumsum(taken) - 1).take(places)
-    return ids, to_arrow((np.flatnonzero(taken) + low).astype(numbers.dtype))
+    return ids, to_arrow((np.flatnonzero(taken) + low).astype(numbers.dtype)).view(key.type)
 
 
 def _is_varied(key: pa.Array) -> bool:
@@ -101,12 +133,12 @@ def group_rows(words: Vector) -> tuple[Vector, Vector]:
     hashes.sort()
     order = (hashes & (1 << shift) - 1).view(np.int64)
     hashes >>= shift
-    starts = _run_starts(words.take(order, axis=0).T, len(words))
+    starts = run_starts(words.take(order, axis=0).T, len(words))
     collided = hashes[1:][starts[1:] & (hashes[1:] == hashes[:-1])]
     if len(collided):
         mixed = np.flatnonzero(np.isin(hashes, collided))
         order[mixed] = order[mixed][np.lexsort([*words[order[mixed]].T, hashes[mixed]])]
-        starts[mixed] = _run_starts(words[order[mixed]].T, len(mixed))
+        starts[mixed] = run_starts(words[order[mixed]].T, len(mixed))
     numbers = np.cumsum(starts)
     numbers -= 1
     ids = np.empty(len(words), np.int64)
@@ -123,7 +155,7 @@ def _hash(words: Vector) -> Vector:
     return hashes
 
 
-def _run_starts(columns: Iterable[Vector], length: int) -> Vector:
+def run_starts(columns: Iterable[Vector], length: int) -> Vector:
     """Flag the first row, and each that differs from the one before it."""
     differs = np.zeros(length, bool)
     differs[:1] = True
@@ -164,4 +196,4 @@ def key_order(keys: Sequence[pa.ChunkedArray], length: int, *, distinct: bool) -
 def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:
     """Return the row at which each group begins, in a table that is sorted by key."""
     ids = (_factorize(comparable(table[key]))[0].ids for key in keys)
-    return np.flatnonzero(_run_starts(ids, len(table)))
+    return np.flatnonzero(run_starts(ids, len(table)))

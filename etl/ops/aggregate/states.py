@@ -13,7 +13,7 @@ from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.builtin import BUILT_IN, SIZE
 from etl.ops.aggregate.combiner import Pile, is_large, windows
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.keys import comparable, factorize
+from etl.ops.aggregate.keys import comparable, factorize, run_starts
 from etl.ops.aggregate.numbering import Numbering, can_number
 from etl.values.arrays import to_arrow, to_integers, whole
 from etl.values.casting import cast
@@ -175,7 +175,7 @@ def _count(key: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
         found = np.flatnonzero(counts)
         return to_arrow(found.astype(numbers.dtype)), to_arrow(counts[found])
     numbers.sort()
-    starts = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1]]))
+    starts = np.flatnonzero(run_starts([numbers], len(numbers)))
     return to_arrow(numbers[starts]), to_arrow(np.diff(starts, append=len(numbers)))
 
 

@@ -65,3 +65,28 @@ def test_texts_are_counted_across_batches_and_runs(kernel, monkeypatch):
 def test_many_distinct_keys(kind):
     numbers = np.random.default_rng(0).integers(0, 30_000, 100_000) * 1001
     check(pa.array(numbers, mask=numbers % 97 == 0).cast(kind))
+
+
+@pytest.mark.parametrize("kind", [pa.int32(), pa.date32(), pa.timestamp("ns", "UTC")], ids=str)
+@given(numbers=st.lists(st.integers(-9, 9)), in_order=st.integers(0, 20))
+def test_keys_that_start_in_order_may_not_stay_so(kind, numbers, in_order):
+    column = pa.array(sorted(numbers[:in_order]) + numbers[in_order:], f"int{kind.bit_width}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keys, "_SAMPLE", 2)
+        check(column.view(kind))
+
+
+@given(ids=st.lists(st.integers(0, 3), min_size=1), last=st.sampled_from([None, "0", "x", "long"]))
+def test_a_key_that_follows_from_another_but_for_one_row_still_splits(ids, last):
+    rows = [*((n, str(n)) for n in ids), (0, last)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keys, "_SAMPLE", 2)
+        groups, found = keys.factorize([pa.array(each) for each in zip(*rows, strict=True)])
+    distinct = list(zip(*(each.to_pylist() for each in found), strict=True))
+    assert [distinct[group] for group in groups.ids] == rows
+    assert len(distinct) == len(set(rows))
+
+
+def test_one_long_text_is_not_copied_for_each_row_of_its_group():
+    texts = pa.array([""] * 5000 + ["x" * 1_000_000])
+    assert keys.factorize([pa.array([0] * len(texts)), texts])[0].length == 2

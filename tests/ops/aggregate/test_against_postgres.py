@@ -1,14 +1,18 @@
+"""Aggregates give what PostgreSQL gives, however the rows are cut into tasks."""
+
 import math
 from datetime import timedelta
 from decimal import Decimal
 
-import duckdb
+import psycopg
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etl.ops.aggregate import combiner
+from etl.values.arrays import is_bytes
 from tests.ops.aggregate.support import aggregate
 
 SQL = {
@@ -20,11 +24,11 @@ SQL = {
     "mean": "avg(v)",
     "var": "var_samp(v)",
     "std": "stddev_samp(v)",
-    "first": "first(v order by position)",
-    "last": "last(v order by position)",
-    "any": "bool_or(v)",
-    "all": "bool_and(v)",
-    "list": "coalesce(list(v order by position), [])",
+    "first": "(array_agg(v order by position))[1]",
+    "last": "(array_agg(v order by position desc))[1]",
+    "any": "bool_or(v <> 0)",
+    "all": "bool_and(v <> 0)",
+    "list": "coalesce(array_agg(v order by position), '{}')",
     "nunique": "count(distinct v)",
 }
 ANY_TYPE = ["count", "size", "min", "max", "first", "last", "list", "nunique"]
@@ -39,15 +43,16 @@ def decimals(digits, scale):
 
 
 VALUES = [
-    (pa.int8(), st.integers(-128, 127), NUMBERS),
+    (pa.int8(), st.integers(-128, 127), [*NUMBERS, "any", "all"]),
     (pa.int64(), st.integers(-(2**40), 2**40), NUMBERS),
-    (pa.int64(), st.integers(-(2**57), 2**57), [*ANY_TYPE, "sum", "mean"]),
-    (pa.uint64(), st.integers(0, 2**64 - 1), [*ANY_TYPE, "mean"]),
+    (pa.int64(), st.integers(-(2**57), 2**57), NUMBERS),
+    (pa.uint64(), st.integers(0, 2**64 - 1), [*ANY_TYPE, "mean", "var"]),
     (pa.float32(), st.floats(-1024, 1024, width=32), NUMBERS),
     (pa.float64(), st.floats(-1e3, 1e3), NUMBERS),
     (pa.float64(), ODD_FLOATS, [*ANY_TYPE, "sum", "mean"]),
     (pa.decimal128(12, 2), decimals(12, 2), NUMBERS),
-    (pa.decimal128(38, 18), decimals(36, 18), [*ANY_TYPE, "sum", "mean"]),
+    (pa.decimal128(38, 18), decimals(36, 18), NUMBERS),
+    (pa.decimal256(76, 3), decimals(70, 3), NUMBERS),
     (pa.bool_(), st.booleans(), [*ANY_TYPE, "any", "all", "sum"]),
     (pa.string(), TEXT, ANY_TYPE),
     (pa.binary(), st.binary(max_size=3), ANY_TYPE),
@@ -62,6 +67,7 @@ KEYS = [
     (pa.uint64(), st.integers(0, 2**64 - 1)),
     (pa.float64(), ODD_FLOATS),
     (pa.decimal128(38, 2), decimals(38, 2)),
+    (pa.decimal256(76, 2), decimals(76, 2)),
     (pa.bool_(), st.booleans()),
     (pa.string(), TEXT),
     (pa.large_string(), TEXT),
@@ -72,9 +78,37 @@ KEYS = [
 
 
 @pytest.fixture(scope="module")
-def database():
-    with duckdb.connect(config={"threads": 1}) as connection:
+def database(postgres_url):
+    url = sa.make_url(postgres_url).set(drivername="postgresql")
+    with psycopg.connect(url.render_as_string(hide_password=False), autocommit=True) as connection:
         yield connection
+
+
+def sql_type(kind):
+    if pa.types.is_floating(kind):
+        return "float8"
+    if pa.types.is_temporal(kind):
+        return {"date32": "date", "timestamp": "timestamp", "duration": "interval"}[
+            str(kind).partition("[")[0]
+        ]
+    return 'text collate "C"' if is_bytes(kind) else "numeric"
+
+
+def to_sql(value):
+    """Text there cannot hold a zero byte. In hexadecimal it keeps its order and its equality."""
+    if isinstance(value, list):
+        return list(map(to_sql, value))
+    if isinstance(value, str | bytes):
+        return (value.encode() if isinstance(value, str) else value).hex()
+    return int(value) if isinstance(value, bool) else value
+
+
+def ask(database, table, selected, rest):
+    kinds = [sql_type(kind).partition(" ") for kind in table.schema.types]
+    arrays = ", ".join(f"%s::{name}[] {collation}" for name, _, collation in kinds)
+    rows = f"unnest({arrays}) with ordinality as t({', '.join(table.column_names)}, position)"
+    values = [to_sql(each.to_pylist()) for each in table.columns]
+    return database.execute(f"select {selected} from {rows} {rest}", values).fetchall()
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +129,7 @@ def same(ours, theirs, slack):
     if isinstance(ours, list):
         return len(ours) == len(theirs) and all(map(same, ours, theirs, [0] * len(ours)))
     if isinstance(ours, float) and theirs is not None:
-        return ours == pytest.approx(theirs, rel=1e-9, abs=slack, nan_ok=True)
+        return ours == pytest.approx(float(theirs), rel=1e-9, abs=slack, nan_ok=True)
     return ours == theirs
 
 
@@ -103,7 +137,7 @@ def check(database, data, key_kinds, kind, values, functions):
     length = data.draw(st.integers(0, 30))
     keys = {f"k{i}": column(data, *each, length) for i, each in enumerate(key_kinds)}
     v = column(data, kind, values, length)
-    table = pa.table({**keys, "v": v, "position": pa.array(range(length), pa.int64())})
+    table = pa.table({**keys, "v": v})
     partitions = data.draw(st.sampled_from([1, 3]))
     ours = aggregate(
         table,
@@ -114,17 +148,16 @@ def check(database, data, key_kinds, kind, values, functions):
     )
     if keys and partitions > 1:
         ours = ours.sort_by([(key, "ascending") for key in keys])
-    database.register("rows", table)
     selected = ", ".join([*keys, *(SQL[name] for name in functions)])
     by = f"group by {', '.join(keys)} order by {', '.join(keys)}" if keys else ""
-    theirs = database.sql(f"select {selected} from rows {by}").fetchall()
+    theirs = ask(database, table, selected, by)
 
     sizes = [abs(float(x)) for x in v.drop_null().to_pylist()] if "mean" in functions else []
     slack = 1e-12 * max(filter(math.isfinite, sizes), default=0)
     assert len(ours) == len(theirs)
     for row, expected in zip(ours.to_pylist(), theirs, strict=True):
         for (name, value), other in zip(row.items(), expected, strict=True):
-            assert same(value, other, slack), (name, value, other)
+            assert same(to_sql(value), other, slack), (name, value, other)
 
 
 @pytest.mark.parametrize(("kind", "values", "functions"), VALUES, ids=[str(v[0]) for v in VALUES])
