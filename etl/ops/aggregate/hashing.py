@@ -27,13 +27,13 @@ def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
             if len(columns) == 1 and is_bytes(column.type):
                 return np.asarray((hashes & 0x7FFFFFFF) % count, np.int64)
             mixed += hashes
-        mixed = _mix(mixed)
+        mixed = mix(mixed)
     return (mixed % count).astype(np.int64)
 
 
 def sketch(keys: Sequence[pa.ChunkedArray]) -> Vector:
     """Return the least few hashes of distinct keys, from which `estimate` counts a union."""
-    hashes = _mix(buckets(keys, 2**31).view(np.uint64))
+    hashes = mix(buckets(keys, 2**31).view(np.uint64))
     return np.partition(hashes, _SKETCH)[:_SKETCH].copy() if len(hashes) > _SKETCH else hashes
 
 
@@ -43,7 +43,7 @@ def estimate(sketches: Sequence[Vector]) -> float:
     return len(least) if len(least) < _SKETCH else (_SKETCH - 1) * 2**64 / float(least[-1])
 
 
-def _mix(bits: Vector) -> Vector:
+def mix(bits: Vector) -> Vector:
     """Scramble bits as SplitMix64 does, so that keys with a pattern still spread evenly."""
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB

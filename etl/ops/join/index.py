@@ -103,9 +103,8 @@ class _HashTable:
 
     def find(self, keys: Sequence[pa.Array]) -> Vector:
         wanted = hashes(keys)
-        numbers = np.full(len(wanted), NONE, np.int32)
-        rows = np.arange(len(wanted))
         links = self._first.take((wanted >> self._shift).view(np.int64))
+        numbers, rows = np.full(len(wanted), NONE, np.int32), np.arange(len(wanted))
         while len(going := np.flatnonzero(links >= 0)):
             rows, links = rows.take(going), links.take(going)
             same = np.flatnonzero(self._hashes.take(links) == wanted.take(rows))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from etl.ops.aggregate.hashing import mix
 from etl.ops.aggregate.keys import comparable, plain_type
 from etl.ops.sql import session
-from etl.values.arrays import Vector, is_bytes, present, to_numpy, whole
+from etl.values.arrays import Vector, is_bytes, present, to_integers, to_numpy, whole
 from etl.values.casting import cast_or_null
 from etl.values.spelling import is_binary, is_moment, is_number, is_text
 from etl.values.wrappers import unwrap
@@ -54,11 +55,16 @@ def _key_array(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def hashes(keys: Sequence[pa.Array]) -> Vector:
-    """Hash each row of `key_arrays` to 64 bits, the same in every process."""
-    names = [f"k{number}" for number in range(len(keys))]
-    rows = pa.Table.from_arrays(keys, names)
-    found = session.run(f"SELECT hash({', '.join(names)}) FROM keys", keys=rows)
-    return to_numpy(whole(found.column(0)), np.uint64)
+    """Hash each row of `key_arrays` to 64 bits, the same in every process. NULLs give junk."""
+    mixed = np.zeros(len(keys[0]), np.uint64)
+    for key in keys:
+        if pa.types.is_integer(key.type):
+            mixed += to_integers(key).astype(np.int64, copy=False).view(np.uint64)
+        else:
+            found = session.run("SELECT hash(k) FROM t", t=pa.Table.from_arrays([key], ["k"]))
+            mixed += to_numpy(whole(found.column(0)), np.uint64)
+        mixed = mix(mixed)
+    return mixed
 
 
 def reducers(
