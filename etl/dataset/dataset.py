@@ -164,12 +164,12 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         return collect.to_delayed(self._afresh())
 
     def to_dask(self) -> Any:
-        """Return a lazy Dask DataFrame with Arrow-backed columns, for joins and sorts.
+        """Return a lazy Dask DataFrame with Arrow-backed columns.
 
         Examples
         --------
-        >>> etl.read_csv("sales.csv").to_dask().sort_values("qty").compute()["item"].tolist()
-        ['ink', 'pen', 'pad']
+        >>> etl.read_csv("sales.csv").to_dask().qty.cumsum().compute().tolist()
+        [2, 3, 6]
         """
         return collect.to_dask(self._afresh())
 

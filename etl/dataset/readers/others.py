@@ -41,8 +41,8 @@ def from_dask(frame: Any) -> Dataset:
     Examples
     --------
     >>> sales = etl.read_csv("sales.csv").to_dask()
-    >>> etl.from_dask(sales.merge(sales, on="region")).count()
-    5
+    >>> etl.from_dask(sales.assign(total=sales.qty.cumsum())).head(3)["total"].to_pylist()
+    [2, 3, 6]
     """
     return Dataset(Query(Frame(frame)))
 
