@@ -16,6 +16,7 @@ from .dataset.readers.sql import read_sql as read_sql
 from .dataset.verify import verify as verify
 from .dataset.wordcount import wordcount as wordcount
 from .engine.run.connect import connect as connect
+from .errors import CheckError as CheckError
 from .errors import EtlError as EtlError
 from .errors import TransientError as TransientError
 from .errors import UsageError as UsageError

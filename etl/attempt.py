@@ -25,6 +25,7 @@ class Attempt:
     """The counters and findings of a running task, and the means to interrupt it.
 
     `attachments` are files, by name, that travel to the client with the task's receipt.
+    `tallies` are what checks have counted, and `asides` what they leave with Dask for later.
     `reserve` is `pacing.reserve`, in the one process that all of a job's tasks ask.
     """
 
@@ -34,6 +35,8 @@ class Attempt:
     on_reject: Callable[[Rejected], None] | None = None
     interrupts: list[Callable[[], object]] = field(default_factory=list)
     reserve: Callable[[str, float], float] = pacing.reserve
+    tallies: dict[str, int] = field(default_factory=dict)
+    asides: dict[str, Any] = field(default_factory=dict)
 
     def interrupt(self) -> None:
         """End the blocking calls that are under way. It is called from another thread."""

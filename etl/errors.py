@@ -48,6 +48,31 @@ class TransientError(EtlError):
     """
 
 
+class CheckError(EtlError):
+    """Rows breach a rule of `Dataset.check`. Nothing was committed.
+
+    Attributes
+    ----------
+    rule
+        The rule, as in 'not_null="day"'.
+    rows
+        An Arrow table of a few offending rows, or for `unique` keys. None if a count is at fault.
+
+    Examples
+    --------
+    >>> try:
+    ...     etl.read_csv("sales.csv").check(holds="qty > 1").write_parquet("out")
+    ... except etl.CheckError as error:
+    ...     print(error.rows["item"].to_pylist())
+    ['ink']
+    """
+
+    rule: str = ""
+    rows: Any = None
+    may_rest_on_guess: bool = False
+    """Whether a task found it before the sources had confirmed what they took from a sample."""
+
+
 class MissingColumnError(UsageError):
     """A step or an option names a column that the rows lack."""
 

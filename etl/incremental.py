@@ -222,6 +222,10 @@ class Incremental(Source[S]):
     def follow(self, destination: Destination) -> "Incremental[S]":
         """Return a source whose session is an `Increment`. Raise if it could repeat rows."""
 
+    def never_repeats(self, names: Sequence[str]) -> bool:
+        """Whether the rows of two runs are sure to differ in some of these columns."""
+        return False
+
     def awaits_first_row(self) -> bool:
         """After following first: whether its columns are unknown, as it has never had a row."""
         return False

@@ -3,18 +3,19 @@
 import contextlib
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
 from etl.dataset.checks import Checks
-from etl.dataset.choosing import Choosing
+from etl.dataset.choosing import Choosing, row_count
 from etl.dataset.groupby import GroupBy
 from etl.dataset.joins import Joins
 from etl.dataset.ordering import Ordering
 from etl.dataset.transforms import Transforms, column_names
 from etl.dataset.writes import Writes
 from etl.engine import collect
+from etl.engine.plan.checked import before_limit
 from etl.engine.plan.query import Query
 from etl.engine.run.connect import current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
@@ -107,6 +108,10 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         [{'qty': 6}]
         """
         return GroupBy(self, column_names(keys, "groupby"), partitions)
+
+    def limit(self, n: int) -> Self:
+        watched = type(self)(before_limit(self._query, row_count(n, "limit")))
+        return Choosing.limit(watched, n)
 
     def head(self, n: int = 5) -> pa.Table:
         """Return the first rows, reading no more splits than they take.

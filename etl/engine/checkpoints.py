@@ -129,6 +129,7 @@ def _describe(job: Job, index: int, receipt: Receipt) -> dict[str, Any]:
         "schema": encode_schema(receipt.schema),
         "counters": receipt.counters,
         "findings": receipt.findings,
+        "tallies": receipt.tallies,
         "seen": seen,
         "guessed": guessed,
         "rejects": receipt.rejects,
@@ -147,6 +148,7 @@ def _receipt(job: Job, task: Mapping[str, Any]) -> Receipt:
         schema=decode_schema(task["schema"]),
         counters=Counter(task["counters"]),
         findings=task["findings"],
+        tallies=task.get("tallies", {}),
         inference=Inference(seen, guessed),
         rejects=task["rejects"],
     )

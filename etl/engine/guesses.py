@@ -4,12 +4,20 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from etl.engine.job_log import JobLog
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import size_of
 from etl.engine.run.executor import Executor
 from etl.engine.run.runner import Runner
-from etl.errors import ColumnTypeError, MissingColumnError, SchemaMismatchError, WrongGuessError
+from etl.errors import (
+    CheckError,
+    ColumnTypeError,
+    MissingColumnError,
+    SchemaMismatchError,
+    WrongGuessError,
+)
 from etl.ops.steps.step import Demand
 from etl.source import Guess, GuessingSource, Source
 
@@ -47,12 +55,19 @@ def run_on_guess(
     except WrongGuessError as error:
         log.guessed_wrong(error)
         settled = settle(query, executor, log)
+    except CheckError as breach:
+        if not (breach.may_rest_on_guess and query.guess):
+            raise
+        log.guessed_wrong(breach)
+        settled = settle(query, executor, log)
+        if Guess.RECORDS not in query.guess and _schemas(settled) == _schemas(query):
+            raise
     except sum(_REFUSALS.values(), ()) as refusal:
         if not _is_worth_settling(query, refusal):
             raise
         log.guessed_wrong(refusal)
         settled = settle(query, executor, log)
-        if [each.schema for each in settled.sources] == [each.schema for each in query.sources]:
+        if _schemas(settled) == _schemas(query):
             raise
     return run(settled.pushed_down(demand))
 
@@ -67,6 +82,10 @@ def settle(query: Query, executor: Executor, log: JobLog | None = None) -> Query
         return source
 
     return query.with_sources(settled)
+
+
+def _schemas(query: Query) -> list[pa.Schema]:
+    return [each.schema for each in query.sources]
 
 
 def _is_worth_settling(query: Query, refusal: Exception) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from etl import log
 from etl.counters import changes_in_words, changes_of
 from etl.engine.run.partition import Receipt
-from etl.errors import EtlError, plural
+from etl.errors import CheckError, EtlError, plural
 from etl.redaction import without_statements
 from etl.result import Result
 from etl.source import Source
@@ -18,6 +18,8 @@ from etl.source import Source
 
 def reason_of(error: BaseException) -> str:
     """Say what went wrong. Another's message is left out, as there is no telling what it holds."""
+    if isinstance(error, CheckError):  # Its message holds values, and its rule may.
+        return f"The check {error.rule.partition('=')[0]}= failed."
     return without_statements(str(error)) if isinstance(error, EtlError) else type(error).__name__
 
 

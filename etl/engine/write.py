@@ -18,6 +18,7 @@ from etl.engine.checkpoints import JobCheckpoints
 from etl.engine.guesses import run_on_guess
 from etl.engine.job import Job, open_job
 from etl.engine.job_log import JobLog
+from etl.engine.plan import checked
 from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import Scan
@@ -25,7 +26,7 @@ from etl.engine.run.connect import current_executor
 from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Receipt
 from etl.engine.run.writing import require_picklable, write_all
-from etl.incremental import Watermark
+from etl.incremental import Destination, Watermark
 from etl.ops.aggregate import Grouping
 from etl.result import Result, TaskRun
 from etl.sink import Sink
@@ -72,6 +73,11 @@ def staged(
         job.log.committed(replace(held.result, seconds=held.seconds))
         for source in job.sources:
             source.committed()
+
+
+def _follow(query: Query, destination: Destination) -> Query:
+    checked.require_enough_rows(query, destination)
+    return bookmarks.follow(query, destination)
 
 
 class _AbandonedError(Exception):
@@ -129,6 +135,7 @@ class _Write:
         return destination.mode in ("append", "merge") and bookmarks.awaits_first_row(self._query)
 
     def nothing(self) -> Result:
+        checked.judge_no_rows(self._query)
         logging.getLogger("etl").warning(
             "Nothing was written to %s: %s has no rows yet.", self._name, self.sources[0].describe()
         )
@@ -153,7 +160,7 @@ class _Write:
     def _stage_rows(self, query: Query) -> None:
         self._query, self.schema = query, query.schema()
         if query.node.is_incremental:
-            follow = functools.partial(bookmarks.follow, query)
+            follow = functools.partial(_follow, query)
             query = follow(self._sink.as_destination(self, follow))
         with self.aborting(), open_job(query, self._executor, log=self.log) as job:
             self._job, self._query, checkpoints = job, job.query, self.checkpoints

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import operator
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -103,6 +104,9 @@ class DaskCluster:
         """Submit calls that build on delayed objects as one graph, in which they share tasks."""
         own = {call.key: call.as_task(call.key, call.function) for call in calls}
         return self.client.get(graph_before(calls) | own, list(own), sync=False) if own else []
+
+    def derive(self, handle: Any, function: Callable[[Any], Any]) -> Any:
+        return self.client.submit(function, handle, key=f"part-{uuid.uuid4().hex}", priority=1)
 
     def check_workers(self, probe: Callable[[], object]) -> None:
         with _explained():

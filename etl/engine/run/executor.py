@@ -58,6 +58,9 @@ class Executor(Protocol):
     def run(self, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
         """Run the calls, first ones first. With `keep`, return a handle to each result."""
 
+    def derive(self, handle: Any, function: Callable[[Any], Any]) -> Any:
+        """Return a handle to a function of a kept result, which stays where that is."""
+
     def check_workers(self, probe: Callable[[], object]) -> None:
         """Raise if `probe` raises `EtlError` on any worker."""
 

@@ -41,6 +41,8 @@ class Partition:
         Heavier partitions start first.
     scan_id
         For a partition that reads a source, the id of its `Scan`.
+    asides
+        The names under which its steps leave values in `Attempt.asides`, for `Runner.asides`.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Partition:
     cap: Cap | None = None
     scan_id: str | None = None
     reduces: bool = False
+    asides: tuple[str, ...] = ()
 
     def then_given(self, step: BroadcastStep, handle: Any) -> "Partition":
         """Add a step, which is given the payload of a task that `Runner.keep` has run."""
@@ -74,6 +77,7 @@ class Receipt:
     counters: Counter[str] = field(default_factory=Counter)
     findings: list[Any] = field(default_factory=list)
     attachments: dict[str, bytes] = field(default_factory=dict)
+    tallies: dict[str, int] = field(default_factory=dict)
     inference: Inference = field(default_factory=Inference)
     rejects: str | None = None
     deferred: bool = False

@@ -49,6 +49,8 @@ class Runner:
         Each partition that has run, with its stage's name and the one receipt that counts.
     checks
         What is to be confirmed once the partitions that have been made so far have all run.
+    asides
+        By name, a handle for each value that a partition has set aside.
     create_rejects
         Makes the files in which tasks save skipped records.
     """
@@ -59,9 +61,11 @@ class Runner:
         self.job = uuid.uuid4().hex[:16]
         self.finished: list[tuple[str, Partition, Receipt]] = []
         self.checks: list[Callable[[Runner], object]] = []
+        self.asides: dict[str, Any] = {}
         self.create_rejects: CreateFile | None = None
         self._known = Inference()
         self._keys = 0
+        self._tallies = 0
 
     @property
     def lazy(self) -> bool:
@@ -141,6 +145,16 @@ class Runner:
         self.confirm()
         self.checks = others
 
+    def tally_names(self, count: int) -> list[str]:
+        """Give out new names for tallies. A run that resumes the job is given the same ones."""
+        self._tallies += count
+        return list(map(str, range(self._tallies - count, self._tallies)))
+
+    def tallied(self, names: Sequence[str]) -> dict[str, Receipt]:
+        """Find the one receipt that counts for each tally, leaving out those that have none."""
+        found = {name: receipt for _, _, receipt in self.finished for name in receipt.tallies}
+        return {name: found[name] for name in names if name in found}
+
     def schema_after(self, step: FunctionStep) -> pa.Schema | None:
         """Return what a step has given in the stages so far."""
         return self._known.seen.get(step.token)
@@ -159,6 +173,8 @@ class Runner:
             if on_receipt and not receipt.deferred:
                 on_receipt(index, receipt)
 
+        wanted = stage.keep
+        stage = replace(stage, keep=wanted or any(each.asides for each in stage.partitions))
         indexes = range(len(stage.partitions))
         handles: dict[int, Any] = {}
         pending, may_defer = [i for i in indexes if i not in receipts], True
@@ -173,6 +189,12 @@ class Runner:
         self.finished += [
             (stage.name, replace(stage.partitions[i], needs=()), receipts[i]) for i in indexes
         ]
+        for i, handle in handles.items():
+            if names := stage.partitions[i].asides:
+                assert self.executor
+                derive = functools.partial(self.executor.derive, handle)
+                self.asides |= {name: derive(functools.partial(_aside, name)) for name in names}
+                handles[i] = derive(_without_asides) if wanted else None
         return [handles.get(i) for i in indexes], [receipts[i] for i in indexes]
 
     def _task(self, stage: _Stage, index: int, consume: Consumer, may_defer: bool) -> Task:
@@ -229,6 +251,16 @@ class Runner:
 
 def _without_payload(consume: Consume, tables: Iterator[pa.Table]) -> tuple[None, Any]:
     return None, consume(tables)
+
+
+def _aside(name: str, result: tuple[Any, Receipt]) -> tuple[Any, None]:
+    (_, asides), _ = result
+    return asides.get(name), None
+
+
+def _without_asides(result: tuple[Any, Receipt]) -> tuple[Any, Receipt]:
+    (payload, _), receipt = result
+    return payload, receipt
 
 
 def _value_of(task: Task, *needs: Any) -> Any:

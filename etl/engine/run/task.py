@@ -36,7 +36,8 @@ Consumer = Callable[[Iterator[pa.Table]], tuple[Any, Any]]
 class Task:
     """A partition and its consumer, ready to be called with the values of the partition's `needs`.
 
-    One that `may_defer` returns a `deferred` receipt, where another would raise.
+    One that `may_defer` returns a `deferred` receipt, where another would raise. If the partition
+    has `asides`, the payload is a pair of the consumer's and a dict of those.
     """
 
     job: str
@@ -97,7 +98,7 @@ class Task:
         receipt = Receipt(inference=inference)
         rejects = RejectFile(self.create_rejects)
         attempt = Attempt(receipt.counters, receipt.findings, receipt.attachments, rejects.add)
-        attempt.reserve = reserve_for_task
+        attempt.reserve, attempt.tallies = reserve_for_task, receipt.tallies
         try:
             with (
                 closing(rejects),
@@ -114,9 +115,10 @@ class Task:
             with self._rows(Attempt(reserve=reserve_for_task), steps, needs, inference) as tables:
                 for _ in tables:
                     pass
-            return None, Receipt(inference=inference, deferred=True)
-        receipt.rejects = rejects.name
-        return payload, receipt
+            payload, receipt = None, Receipt(inference=inference, deferred=True)
+        else:
+            receipt.rejects = rejects.name
+        return (payload, attempt.asides) if self.partition.asides else payload, receipt
 
     def _up_to_untyped_step(self, inference: Inference) -> Sequence[TaskStep]:
         for i, step in enumerate(self.partition.steps if self.may_defer else ()):

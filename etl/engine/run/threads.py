@@ -41,6 +41,9 @@ class Threads:
         get = dask.local.get_sync if alone or _synchronous() else dask.threaded.get
         return list(get(graph, keys))
 
+    def derive(self, handle: Any, function: Callable[[Any], Any]) -> Any:
+        return function(handle)
+
     def check_workers(self, probe: Callable[[], object]) -> None:
         """Threads see what the client sees."""
 

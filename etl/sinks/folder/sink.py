@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from etl.counters import MAP_INPUT_RECORDS
-from etl.errors import EtlError, OvertakenError, TooManyDeletesError, UsageError
+from etl.errors import CheckError, EtlError, OvertakenError, TooManyDeletesError, UsageError
 from etl.incremental import Destination, Incremental
 from etl.result import Result
 from etl.sink import Sink
@@ -59,7 +59,9 @@ class FolderSink(Sink[list[Piece]]):
         try:
             with self._fence.explained():
                 yield self._look_back()
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, CheckError):  # The next run has to read the mended input.
+                self._resume.give_up()
             self._fence.abandon(keep_staging=self._resume.is_possible)
             raise
         if self._target.trial:

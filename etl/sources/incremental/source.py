@@ -74,6 +74,15 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
     def likeness(self, bookmark: Bookmark) -> Likeness:
         return self._identity.likeness(bookmark)
 
+    def never_repeats(self, names: Sequence[str]) -> bool:
+        # A row comes again when its cursor changes.
+        key, cursor = self.table.key, self.table.cursor.column.name
+        return (
+            bool(key)
+            and set(key) <= set(names)
+            and (self.options.cursor is True or cursor in names)
+        )
+
     def follow(self, destination: Destination) -> "IncrementalSource":
         if self.options.lookback is not None:
             self.table.cursor.within(self.options.lookback, None)

@@ -1,0 +1,275 @@
+"""The nodes of a check. They watch rows pass, and judge once every task has reported.
+
+What can be judged row by row is a step, `Rules`, just before them.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from etl.attempt import current
+from etl.counters import REJECTED_RECORDS
+from etl.engine.plan.grouped import Grouped
+from etl.engine.plan.lineage import lineages
+from etl.engine.plan.query import Node, Query
+from etl.engine.run.partition import Partition, Receipt
+from etl.engine.run.runner import Runner
+from etl.engine.shuffle.graph import shuffle
+from etl.engine.shuffle.side import MapOutput, Side, map_side
+from etl.engine.shuffle.spool import Kept, Spool
+from etl.errors import EtlError, UsageError
+from etl.incremental import Destination, Incremental
+from etl.ops import rows, unique
+from etl.ops.partitioner import Partitioner
+from etl.ops.run import Run
+from etl.ops.steps.rules import MOST_SHOWN, Rules
+from etl.ops.steps.step import Demand, TypedStep
+from etl.ops.steps.take import Take
+from etl.values.batches import BATCH_BYTES
+
+_STAGE = "check"
+_REDUCER_BYTES = 16 << 20  # Numbering bare keys takes several times their size.
+
+
+def checked(query: Query, rules: Rules) -> Query:
+    """Return a query with the same rows, which fails if they breach a rule."""
+    needs_keys = rules.unique and not _is_grouped_by(query, set(rules.unique))
+    query = Query(Checked(rules, inputs=(query.then(rules),)))
+    return Query(Unique(rules, inputs=(query,))) if needs_keys else query
+
+
+def _is_grouped_by(query: Query, names: set[str]) -> bool:
+    """Whether the rows come from a groupby's `agg` whose keys are all among some columns."""
+    for step in reversed(query.steps):
+        if not isinstance(step, TypedStep):
+            return False
+        names = {origin for origin in map(step.origin, names) if origin is not None}
+    node = query.node
+    if isinstance(node, _Watcher):
+        return _is_grouped_by(node.inputs[0], names)
+    if not isinstance(node, Grouped) or node.grouping.measures is None:
+        return False
+    return names.issuperset(node.grouping.keys)
+
+
+@dataclass(frozen=True, eq=False)
+class _Watcher(Node):
+    """Passes on the rows of its one input, and is no part of the query that a user is shown."""
+
+    def outline(self) -> list[str]:
+        return self.inputs[0].outline()
+
+    def schema(self) -> pa.Schema | None:
+        return self.inputs[0].schema()
+
+    def fingerprint(self) -> Any:
+        return type(self).__name__
+
+    def pushed_down(self, demand: Demand | None) -> Node:
+        return self.with_inputs(lambda query: query.pushed_down(demand))
+
+
+def _refuse_lazy(rule: str) -> UsageError:
+    return UsageError(
+        f"to_dask and to_delayed cannot check {rule}=, as Dask may compute any part of the rows "
+        "by itself. Put the check after from_dask, or write the rows first."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Checked(_Watcher):
+    """Counts rows, for `min_rows` and to be sure that the rules have seen them all."""
+
+    rules: Rules
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        if runner.lazy:
+            for rule in ("min_rows", "max_rejected"):
+                if getattr(self.rules, rule) is not None:
+                    raise _refuse_lazy(rule)
+            return self.inputs[0].partitions(runner)
+        start = len(runner.finished)
+        partitions = self.inputs[0].partitions(runner)
+        earlier = [receipt for _, _, receipt in runner.finished[start:]]
+        names = runner.tally_names(len(partitions))
+        runner.checks.append(partial(self._judge, names, earlier))
+        return [
+            replace(each, steps=(*each.steps, _Count(name)))
+            for each, name in zip(partitions, names, strict=True)
+        ]
+
+    def _judge(self, names: Sequence[str], earlier: Sequence[Receipt], runner: Runner) -> None:
+        own = runner.tallied(names)
+        if len(own) < len(names):
+            raise EtlError(f"The job ended before {self.rules.describe()} had seen every row.")
+        self.rules.judge_counts(
+            rows=sum(receipt.tallies[name] for name, receipt in own.items()),
+            rejected=sum(each.counters[REJECTED_RECORDS] for each in [*earlier, *own.values()]),
+            sources=self.inputs[0].sources,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Unique(_Watcher):
+    """Has each task set its keys aside, and shuffles those alone once the tasks have run."""
+
+    map_only = False
+
+    rules: Rules
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        if runner.lazy:
+            raise _refuse_lazy("unique")
+        partitions, spool = self.inputs[0].partitions(runner), Spool()
+        names = runner.tally_names(len(partitions))
+        runner.checks.append(partial(self._judge, names))
+        return [
+            replace(
+                each,
+                steps=(*each.steps, _KeepKeys(name, self.rules.unique, spool)),
+                asides=(*each.asides, name),
+            )
+            for each, name in zip(partitions, names, strict=True)
+        ]
+
+    def _judge(self, names: Sequence[str], runner: Runner) -> None:
+        receipts = runner.tallied(names)
+        sizes: list[float] = [receipts[name].tallies[name] for name in names]
+        side = Side(list(map(runner.asides.pop, names)), sizes, [], rows.join_runs, _all_columns)
+        if not any(sizes):
+            return
+        partitioner = Partitioner(math.ceil(sum(sizes) / _REDUCER_BYTES))
+        reduce = partial(unique.repeated, MOST_SHOWN)
+        reducers = shuffle(runner, [side], partitioner, reduce, self.rules.describe())
+        found = [receipt.value for receipt in runner.run(_STAGE, reducers, pa.concat_tables)]
+        if any(map(len, found)):
+            raise self.rules.not_unique(pa.concat_tables(filter(len, found)))
+
+
+@dataclass(frozen=True, eq=False)
+class ReadOn(_Watcher):
+    """Stands before a limit, and runs each task to its end if a check is watching its rows."""
+
+    map_only = False
+
+    count: int
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        partitions = self.inputs[0].partitions(runner)
+        if not any(isinstance(step, _Tally) for each in partitions for step in each.steps):
+            return partitions
+        first = partial(_first_runs, self.count)
+        side = map_side(runner, partitions, keys_of=_all_columns, to_runs=first)
+        return [
+            Partition(_STAGE, each.label, _kept_rows, (handle,), reduces=each.reduces)
+            for each, handle in zip(partitions, side.handles, strict=True)
+        ]
+
+
+def before_limit(query: Query, count: int) -> Query:
+    """Return a query whose checks see all their rows, though only the first `count` are taken."""
+    if any(isinstance(each.node, Checked) for each in query.walk()):
+        return Query(ReadOn(count, inputs=(query,)))
+    return query
+
+
+def _first_runs(count: int, tables: Iterator[pa.Table]) -> Iterator[Run]:
+    yield from rows.to_runs(Take(count).run(tables))
+    for _ in tables:
+        pass
+
+
+def _kept_rows(result: tuple[MapOutput, Receipt]) -> Iterator[pa.Table]:
+    return (rows.restored(kept.load()) for kept in result[0].runs)
+
+
+def require_enough_rows(query: Query, destination: Destination) -> None:
+    """Refuse to vouch for a key that a run's new rows may share with those of earlier runs."""
+    merged = destination.merge.key if destination.merge else None
+    for node in _incremental_checks(query) if destination.mode in ("append", "merge") else ():
+        key = node.rules.unique
+        if key and not (merged and set(merged) <= set(key)) and _may_repeat(node.inputs[0], key):
+            raise UsageError(
+                f"Cannot check unique={list(key)} in this {destination.mode}: it would see only "
+                "each run's new rows, and miss a key that an earlier run wrote. Write with "
+                f'mode="merge" and key={list(key)}. Or leave out unique=, and check it on a read '
+                "of the whole output."
+            )
+
+
+def _may_repeat(query: Query, key: tuple[str, ...]) -> bool:
+    """Whether two runs of an incremental query may give the same key."""
+    sources = [each for each in query.sources if isinstance(each, Incremental)]
+    nodes = [each.node for each in query.walk()]
+    if len(sources) != 1 or any(isinstance(n, Grouped) and n.is_incremental for n in nodes):
+        return True
+    (lineage,) = lineages(query, key, merged=True, rekeys=False, shared=False)
+    return lineage.opaque or not sources[0].never_repeats(lineage.source_key)
+
+
+def judge_no_rows(query: Query) -> None:
+    """Apply `min_rows` to a load that does not run, since its files have never had a row."""
+    for node in _incremental_checks(query):
+        node.rules.judge_counts(0, 0, node.inputs[0].sources)
+
+
+def _incremental_checks(query: Query) -> list[Checked]:
+    nodes = (each.node for each in query.walk())
+    return [node for node in nodes if isinstance(node, Checked) and node.is_incremental]
+
+
+def _all_columns(table: pa.Table) -> list[pa.ChunkedArray]:
+    return list(table.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tally(TypedStep):
+    """Leaves a number in the task's receipt under its `name`, once all the rows have passed."""
+
+    name: str
+
+    def describe(self) -> str:
+        return _STAGE
+
+    def apply(self, table: pa.Table) -> pa.Table:
+        return table
+
+    def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
+        return self, demand
+
+
+class _Count(_Tally):
+    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        count = 0
+        for table in tables:
+            count += len(table)
+            yield table
+        current().tallies[self.name] = count
+
+
+@dataclass(frozen=True, eq=False)
+class _KeepKeys(_Tally):
+    """Its tally is the size of the keys."""
+
+    key: tuple[str, ...]
+    spool: Spool
+
+    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        kept: list[Kept] = []
+        waiting: list[pa.Table] = []
+        size = 0
+        for table in tables:
+            if len(table):
+                waiting.append(unique.keys_in(table, self.key))
+                size += waiting[-1].nbytes
+            if size >= BATCH_BYTES:
+                kept += map(self.spool.keep, rows.to_runs(waiting))
+                waiting, size = [], 0
+            yield table
+        kept += map(self.spool.keep, rows.to_runs(waiting))
+        current().asides[self.name] = MapOutput(tuple(kept))
+        current().tallies[self.name] = sum(run.nbytes for run in kept)
