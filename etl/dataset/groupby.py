@@ -1,15 +1,23 @@
 """The groups of a dataset, and what can be made of each."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from etl.dataset.transforms import schema_arguments
+from etl.dataset.choosing import row_count
+from etl.dataset.ordering import directions
+from etl.dataset.transforms import column_names, schema_arguments
 from etl.engine.plan.grouped import Grouped
+from etl.engine.plan.groupwise import Groupwise
+from etl.errors import UsageError
 from etl.ops.aggregate import Aggregation, Grouping, group_starts
+from etl.ops.groupwise.operation import Operation
+from etl.ops.groupwise.over import parse_windowed
+from etl.ops.groupwise.top import Top
+from etl.ops.groupwise.window import Window
 from etl.ops.steps.functions import MapGroups
 from etl.values.schema import SchemaLike
 
@@ -19,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupBy:
-    """A dataset's groups, waiting for `agg` or `map_groups`.
+    """A dataset's groups, waiting for `agg`, `top`, `window` or `map_groups`.
 
     Examples
     --------
@@ -51,6 +59,73 @@ class GroupBy:
         grouping = Grouping.aggregating(self.keys, {**(columns or {}), **named}, self.partitions)
         return self._grouped(grouping)
 
+    def top(
+        self, n: int, by: str | Sequence[str], descending: bool | Sequence[bool] = True
+    ) -> "Dataset":
+        """Keep the `n` whole rows of each group that have the greatest values of `by`.
+
+        NULL comes last, and of rows that tie, the first in source order are kept. The result is in
+        the order of the keys, and each group has its best row first.
+
+        Parameters
+        ----------
+        by
+            One column, or several.
+        descending
+            False for the least values. For several columns it may be a list, with a flag for each.
+
+        Examples
+        --------
+        >>> by_region = etl.read_csv("sales.csv").groupby("region")
+        >>> by_region.top(1, by="qty").to_arrow()["item"].to_pylist()
+        ['pad', 'ink']
+        """
+        names = column_names([by], "by=")
+        if not names:
+            raise UsageError('Name a column to rank the rows by, as in top(3, by="amount").')
+        ways = directions(descending, len(names))
+        return self._groupwise(Top(self.keys, names, ways, row_count(n, "top")))
+
+    def window(
+        self,
+        columns: Mapping[str, str] | None = None,
+        /,
+        *,
+        order_by: str | Sequence[str] | None = None,
+        descending: bool | Sequence[bool] = False,
+        **named: str,
+    ) -> "Dataset":
+        """Keep all rows, and add each `name="SQL"`, computed `OVER` the row's group.
+
+        `sum(qty)` is a running total, or without `order_by` the group's. Rows that tie are peers
+        to `rank` and `sum`, and in source order to `row_number`, `lag` and `list`. For another
+        frame, write it out: `avg(qty) over (rows 2 preceding)`. A group must fit in memory.
+
+        Parameters
+        ----------
+        columns
+            Expressions whose names cannot be keywords.
+        order_by, descending
+            As for `sort`. The result is in the order of the keys, and then in this one.
+
+        Examples
+        --------
+        >>> by_region = etl.read_csv("sales.csv").groupby("region")
+        >>> by_region.window(order_by="qty", so_far="sum(qty)").to_arrow()["so_far"].to_pylist()
+        [2, 5, 1]
+        """
+        texts = {} if columns is None else columns
+        texts = {**texts, **named} if isinstance(texts, Mapping) else {}
+        if not texts or not all(isinstance(each, str) for each in (*texts, *texts.values())):
+            raise UsageError(
+                'window takes names with SQL, as in window(order_by="day", before="lag(amount)").'
+            )
+        names = () if order_by is None else column_names([order_by], "order_by=")
+        if descending and not names:
+            raise UsageError("descending= needs order_by=, which names the columns that it is for.")
+        parsed = tuple((name, parse_windowed(text)) for name, text in texts.items())
+        return self._groupwise(Window(self.keys, names, directions(descending, len(names)), parsed))
+
     def map_groups(
         self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None
     ) -> "Dataset":
@@ -79,3 +154,7 @@ class GroupBy:
 
     def _grouped(self, grouping: Grouping) -> "Dataset":
         return self.dataset._from(Grouped(grouping, inputs=(self.dataset._query,)))
+
+    def _groupwise(self, operation: Operation) -> "Dataset":
+        reducers = Grouping.gathering(self.keys, self.partitions).partitions
+        return self.dataset._from(Groupwise(operation, reducers, inputs=(self.dataset._query,)))

@@ -1,0 +1,76 @@
+"""The node of distinct, top and window, which bring each group's whole rows to one reducer."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Self
+
+import pyarrow as pa
+
+from etl.engine.plan.grouped import _reducer_count
+from etl.engine.plan.query import Node
+from etl.engine.run.partition import Partition
+from etl.engine.run.runner import Runner
+from etl.engine.shuffle.graph import shuffle
+from etl.errors import UsageError
+from etl.ops.groupwise.keys import KeyRanges
+from etl.ops.groupwise.operation import Operation
+from etl.ops.sql.clock import Timed
+from etl.ops.steps.columns import Drop
+from etl.ops.steps.step import Demand
+
+
+@dataclass(frozen=True, eq=False)
+class Groupwise(Node, Timed):
+    """It has one input, and so many `reducers`, or with None as many as the data needs."""
+
+    map_only = False
+
+    operation: Operation
+    reducers: int | None
+
+    def outline(self) -> list[str]:
+        return [*self.inputs[0].outline(), f".{self.operation.describe()}"]
+
+    def schema(self) -> pa.Schema | None:
+        rows = self.inputs[0].schema()
+        return rows and self.operation.output_schema(rows)
+
+    def fingerprint(self) -> Any:
+        return self.operation.fingerprint()
+
+    def at(self, moment: datetime) -> Self:
+        own = self.operation
+        return replace(self, operation=own.at(moment)) if isinstance(own, Timed) else self
+
+    def pushed_down(self, demand: Demand | None) -> Node:
+        if demand is None or not (rows := self.inputs[0].schema()):
+            return super().pushed_down(None)
+        self.schema()  # What is left out below is still to be checked.
+        operation, own = self.operation.pushed_down(demand, rows)
+        query = self.inputs[0].pushed_down(own)
+        # The columns that only an earlier step has needed stay out of the shuffle.
+        names = [field.name for field in query.schema() or ()]
+        unused = tuple(name for name in names if name not in own.columns)
+        if 0 < len(unused) < len(names):
+            query = query.then(Drop(unused, lenient=True))
+        return replace(self, operation=operation, inputs=(query,))
+
+    def check_incremental(self, mode: str) -> None:
+        if mode in ("append", "merge"):
+            name = self.operation.name
+            raise UsageError(
+                f"Cannot {mode} a {name} of an incremental read: each run sees only the new rows, "
+                "and not the earlier ones of their groups. Load the rows into an output of their "
+                f'own, apply {name} to that, and write the result with mode="overwrite".'
+            )
+
+    def partitions(self, runner: Runner) -> list[Partition]:
+        operation = self.operation
+        side = self.inputs[0].as_side(
+            runner,
+            to_runs=operation.to_runs,
+            sample=None if self.reducers == 1 else operation.sample,
+            keys_of=operation.keys_of,
+        )
+        count = self.reducers or _reducer_count(replace(side, samples_by_task=[]), None)
+        return shuffle(runner, [side], KeyRanges(count), operation.reduce, operation.describe())

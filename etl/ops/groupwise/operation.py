@@ -1,0 +1,124 @@
+"""What distinct, top and window share: whole rows go to reducers, in ranges of their keys."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from etl.counters import MAP_OUTPUT_RECORDS, REDUCE_INPUT_GROUPS, counter
+from etl.errors import ColumnTypeError
+from etl.ops import rows
+from etl.ops.groupwise.keys import ascending, changes, orderable
+from etl.ops.run import Run
+from etl.ops.sort import ranges
+from etl.ops.sort.order import Keys, can_order
+from etl.ops.steps.step import Demand
+from etl.values.arrays import Vector, to_arrow
+from etl.values.nested import leaf_types
+from etl.values.schema import require_columns
+from etl.values.wrappers import unwrap
+
+
+@dataclass(frozen=True)
+class Operation(ABC):
+    """Work on the groups of some `keys`, whose rows are in the order of `by`, and then of source.
+
+    Its result is in the order of the keys, so it does not depend on how many reducers there are.
+    """
+
+    name: ClassVar[str]
+
+    keys: tuple[str, ...]
+    by: tuple[str, ...] = ()
+    descending: tuple[bool, ...] = ()
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Say in one line what is done."""
+
+    @abstractmethod
+    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
+        """Turn a reducer's runs, in source order, into at least one table."""
+
+    def fingerprint(self) -> Any:
+        return self.describe()
+
+    def key_names(self, schema: pa.Schema) -> tuple[str, ...]:
+        return self.keys
+
+    def output_schema(self, source: pa.Schema) -> pa.Schema:
+        """Return the schema of the results, or say what is wrong for rows of this schema."""
+        require_columns([*self.keys, *self.by], source.names)
+        faults = [
+            *(("group", key) for key in self.key_names(source) if _has_union(source.field(key))),
+            *(("order", key) for key in self.by if not can_order(source.field(key).type)),
+        ]
+        for verb, key in faults:
+            raise ColumnTypeError(
+                f'{self.name} cannot {verb} by "{key}", which is {source.field(key).type}. '
+                "Make columns of its parts first, with with_columns."
+            )
+        return source
+
+    def pushed_down(self, demand: Demand, source: pa.Schema) -> tuple[Self, Demand]:
+        """Return an operation that meets a demand, and its own demand on rows of `source`.
+
+        A condition passes if it keeps or drops whole groups. One on a float may tell 0.0 from -0.0.
+        """
+        keys = self.key_names(source)
+        exact = [key for key in keys if not _has_float(source.field(key))]
+        on_keys = demand.traced(lambda name: name if name in exact else None)
+        return self, Demand(demand.columns.union(keys, self.by), demand.unseen, on_keys.conditions)
+
+    def keys_of(self, table: pa.Table) -> list[pa.ChunkedArray]:
+        """Pick the key columns of a run's table."""
+        return [orderable(table[key]) for key in self.key_names(table.schema)]
+
+    def to_runs(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
+        """Turn a map task's tables into one or more runs."""
+        return rows.to_runs(self._admitted(tables))
+
+    def sample(self, run: Run) -> ranges.Sample | None:
+        """Pick some of a run's keys, from which the reducers' ranges are chosen."""
+        if run.table is None or not len(run.table) or not (keys := self.keys_of(run.table)):
+            return None
+        return ranges.sample(run.table, keys, [False] * len(keys))
+
+    def _admitted(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        is_checked = False
+        for table in tables:
+            if len(table) and not is_checked:  # Without rows, a function may show no columns.
+                self.output_schema(table.schema)
+                is_checked = True
+            counter(MAP_OUTPUT_RECORDS, len(table))
+            yield table
+
+    def _order_in_words(self) -> str:
+        ways = zip(self.by, self.descending, strict=True)
+        return ", ".join(name + " desc" * down for name, down in ways)
+
+    def _by_of(self, table: pa.Table) -> Keys:
+        return Keys.of([table[name] for name in self.by], self.descending)
+
+    def _arranged(self, table: pa.Table) -> tuple[Vector, Vector]:
+        """Return a reducer's row numbers in order, and flag there the first of each group."""
+        columns = self.keys_of(table)
+        keys = ascending(columns) if columns else Keys((), ())
+        by = self._by_of(table) if self.by else Keys((), ())
+        both = Keys(keys.columns + by.columns, keys.descending + by.descending)
+        order = both.order() if both.columns else np.arange(len(table))
+        starts = changes((each.take(to_arrow(order)) for each in keys.columns), len(table))
+        counter(REDUCE_INPUT_GROUPS, int(starts.sum()))
+        return order, starts
+
+
+def _has_union(field: pa.Field) -> bool:
+    return any(pa.types.is_union(unwrap(each)) for each in leaf_types(unwrap(field.type)))
+
+
+def _has_float(field: pa.Field) -> bool:
+    kind = unwrap(field.type)
+    return bool(pa.types.is_nested(kind) or pa.types.is_floating(kind))

@@ -1,0 +1,135 @@
+"""Keep the first rows of each group. Map tasks drop those that cannot be among them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from etl.counters import COMBINE_OUTPUT_RECORDS, counter
+from etl.ops import rows
+from etl.ops.aggregate.combiner import WINDOW_BYTES
+from etl.ops.aggregate.groups import Groups
+from etl.ops.groupwise.keys import changes, find_groups, orderable, places_after
+from etl.ops.groupwise.operation import Operation
+from etl.ops.run import Run
+from etl.ops.sort.order import Keys
+from etl.ops.steps.step import Demand
+from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers
+from etl.values.batches import BATCH_BYTES
+
+_LAST = np.iinfo(np.int64).max
+_ODD = 0x9E3779B97F4A7C15
+
+
+@dataclass(frozen=True)
+class Top(Operation):
+    """The first `count` rows of each group."""
+
+    name = "top"
+
+    count: int = 1
+
+    def describe(self) -> str:
+        return f"groupby({', '.join(self.keys)}).top({self.count}, by {self._order_in_words()})"
+
+    def to_runs(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
+        for run in self._combined(super().to_runs(tables)):
+            counter(COMBINE_OUTPUT_RECORDS, len(run.table or ()))
+            yield run
+
+    def _combined(self, runs: Iterable[Run]) -> Iterator[Run]:
+        """Carry the rows that are kept into the next run, unless they are too many."""
+        held: list[Run] = []
+        for run in runs:
+            held = [self._pruned(rows.join_runs([*held, run]))]
+            if held[0].nbytes >= WINDOW_BYTES // 2:
+                yield held.pop()
+        yield from held
+
+    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
+        run = rows.join_runs(runs)
+        if run.table is None or not len(run.table):
+            yield rows.restored(run)
+            return
+        source, table = run.source, run.table.combine_chunks()
+        del run
+        order, starts = self._arranged(table)
+        order = order[places_after(starts) < self.count]
+        step = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
+        for start in range(0, max(len(order), 1), step):
+            yield rows.restored(Run(source, table.take(to_arrow(order[start : start + step]))))
+
+    def _pruned(self, run: Run) -> Run:
+        """Keep the first rows of each group in a run, and leave them in source order."""
+        if (table := run.table) is None:
+            return run
+        keys = (orderable(table[key]) for key in self.key_names(table.schema))
+        groups = find_groups(keys, len(table))
+        if groups.sizes.max(initial=0) <= self.count:
+            return run
+        return replace(run, table=table.filter(to_arrow(self._kept(table, groups))))
+
+    def _kept(self, table: pa.Table, groups: Groups) -> Vector:
+        by = self._by_of(table)
+        kept: Vector = (groups.sizes <= self.count)[groups.ids]
+        rivals = np.flatnonzero(~kept & _may_be_first(by, groups, self.count))
+        ids, by = to_arrow(groups.ids[rivals]), by.take(rivals)
+        order = Keys((ids, *by.columns), (False, *by.descending)).order()
+        places = places_after(changes([ids.take(to_arrow(order))], len(order)))
+        kept[rivals[order[places < self.count]]] = True
+        return kept
+
+
+@dataclass(frozen=True)
+class Distinct(Top):
+    """The first row of each group in source order. Without keys, every column is one."""
+
+    name = "distinct"
+
+    def describe(self) -> str:
+        return f"distinct({', '.join(self.keys)})"
+
+    def key_names(self, schema: pa.Schema) -> tuple[str, ...]:
+        return self.keys or tuple(schema.names)
+
+    def pushed_down(self, demand: Demand, source: pa.Schema) -> tuple[Self, Demand]:
+        # A column that a sample of the source lacked tells whole rows apart too.
+        return super().pushed_down(replace(demand, unseen=demand.unseen or not self.keys), source)
+
+    def _kept(self, table: pa.Table, groups: Groups) -> Vector:
+        kept = np.zeros(len(table), bool)
+        kept[to_integers(groups.first(to_arrow(np.arange(len(table)))))] = True
+        return kept
+
+
+def _may_be_first(by: Keys, groups: Groups, count: int) -> Vector:
+    """Rule out most rows without a sort, by the first column of the order that varies.
+
+    The rows of a group are dealt into `count` hands. The best of each hand make `count` rows, so
+    no row that comes after all of those can be among the first.
+    """
+    length = len(groups.ids)
+    for column, down in zip(by.columns, by.descending, strict=True):
+        if is_bytes(column.type) or not count or groups.length * count > 2 * length:
+            break
+        values = _ascending(column, down)
+        if values.min() == values.max() and column.null_count in (0, length):
+            continue
+        # In turn, they would be dealt unevenly where the keys come round in a cycle.
+        hands = ((np.arange(length, dtype=np.uint64) * _ODD >> 32) * count >> 32).view(np.int64)
+        best = np.full(count * groups.length, _LAST)
+        np.minimum.at(best, hands * groups.length + groups.ids, values)
+        return np.asarray(values <= best.reshape(count, -1).max(axis=0)[groups.ids])
+    return np.ones(length, bool)
+
+
+def _ascending(column: pa.Array, descending: bool) -> Vector:
+    """Return int64 in which the first value of the order is the least, and NULL the greatest."""
+    values = to_integers(column)
+    values = (
+        values.view(np.int64) ^ ~_LAST if values.dtype == np.uint64 else values.astype(np.int64)
+    )
+    values = ~values if descending else values
+    return np.where(present(column), values, _LAST) if column.null_count else values
