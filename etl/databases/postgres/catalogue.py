@@ -27,7 +27,7 @@ _TYPES = {
     "timestamptz": pa.timestamp("us", "UTC"),
     "bytea": pa.binary(),
 }
-_COMPARABLE = {"int2", "int4", "int8", "date", "timestamp", "text", "varchar"}
+_COMPARABLE = {"int2", "int4", "int8", "date", "timestamp", "timestamptz", "text", "varchar"}
 _NUMERIC_ARRAY = 1231
 _LITERAL = "quote_literal({0})"
 _ORDERED = {*_TYPES, "numeric", "uuid", "interval", "timetz", "inet", "cidr", "bit", "varbit"}

@@ -10,12 +10,13 @@ _INSTANT = "TIMESTAMPTZ '{0:%Y-%m-%d %H:%M:%S.%f}+00'"
 _TIMESTAMP = "TIMESTAMP '{0:%Y-%m-%d %H:%M:%S.%f}'"
 _DATE = "DATE '{0:%Y-%m-%d}'"
 _TIME = "TIME '{0:%H:%M:%S.%f}'"
+_ZONED_TIME = "TIMETZ '{0:%H:%M:%S.%f}+00'"
 
 KEYWORDS = {
     "current_timestamp": _INSTANT,
     "localtimestamp": _TIMESTAMP,
     "current_date": _DATE,
-    "current_time": _TIME,
+    "current_time": _ZONED_TIME,
     "localtime": _TIME,
 }
 """The parser takes these for columns."""
@@ -27,7 +28,7 @@ _CALLS = {
     ("current_localtimestamp", 0): _TIMESTAMP,
     ("current_date", 0): _DATE,
     ("today", 0): _DATE,
-    ("get_current_time", 0): _TIME,
+    ("get_current_time", 0): _ZONED_TIME,
     ("current_localtime", 0): _TIME,
     ("ago", 1): _INSTANT + " - ({1})::INTERVAL",
     ("age", 1): f"age({_DATE}::TIMESTAMP, ({{1}})::TIMESTAMP)",
@@ -54,10 +55,13 @@ def is_read_by(expression: tree.Tree) -> bool:
     return any(map(_template, tree.walk(expression)))
 
 
-def set_to(moment: datetime, node: tree.Tree) -> tree.Tree:
+def set_to(moment: datetime, expression: tree.Tree) -> tree.Tree:
     """Put a moment in UTC in the place of each reading of the clock."""
-    node = tree.with_children(node, lambda child: set_to(moment, child))
-    if template := _template(node):
-        sql = template.format(moment, *map(tree.to_sql, tree.children(node)))
-        return tree.of(sql) | {"alias": node["alias"]}
-    return node
+
+    def change(node: tree.Tree, _: None) -> tree.Tree:
+        if template := _template(node):
+            sql = template.format(moment, *map(tree.to_sql, tree.children(node)))
+            return tree.of(sql) | {"alias": node["alias"]}
+        return node
+
+    return tree.rewritten(expression, change, lambda *_: None, None)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,13 @@ import pyarrow as pa
 from etl.errors import ColumnTypeError, EtlError
 from etl.ops.sql import session, tree, types
 from etl.ops.sql.expression import Expression
+from etl.ops.sql.nanoseconds import has_nanoseconds, unrounded
 from etl.values.misfits import MisfitError
 from etl.values.schema import empty_table
 
 _FILLER = "#rows"
+_BATCH = 'batch AS "#batch"'  # Under its own name it would hide the fields of a column `batch`.
+_OPERATIONS = ("COMPARISON", "BETWEEN", "CAST")
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,9 @@ def compute(
     helpers
         Columns for `clauses`, handed over as they are. Their names begin with "#".
     """
-    names = table.column_names
-    used = dict.fromkeys(name for each in expressions for name in each.columns(names).values())
-    schema = pa.schema({name: table.schema.field(name).type for name in used})
+    schema = pa.schema(
+        {f.name: f for each in expressions for f in each.inputs(table.schema)}.values()
+    )
     helpers = helpers or {_FILLER: pa.nulls(table.num_rows)}
     helping = pa.schema({name: each.type for name, each in helpers.items()})
     try:
@@ -62,7 +66,7 @@ def compute(
 
 def holds(table: pa.Table, condition: Expression) -> pa.ChunkedArray:
     """Flag the rows of which a condition is true, without NULLs. Errors are as for `compute`."""
-    return compute(table, [_guarded(condition, table.schema)])[0]
+    return compute(table, [_guarded(condition, condition.inputs(table.schema))])[0]
 
 
 @functools.lru_cache(maxsize=256)
@@ -86,41 +90,69 @@ def _guarded(condition: Expression, schema: pa.Schema) -> Expression:
 def _plan(
     expressions: tuple[Expression, ...], schema: pa.Schema, clauses: str, helping: pa.Schema
 ) -> _Plan:
-    aliases = _aliases(schema.names)
+    aliases = _aliases(schema)
     inputs = pa.schema({aliases[f.name]: types.input_type(f.name, f.type) for f in schema})
     batch = empty_table(pa.schema([*inputs, *helping]))
     names = [session.quoted(f"#result{place}") for place in range(len(expressions))]
-    items = [_with_aliases(each, aliases).sql for each in expressions]
-    listed = ", ".join(f"{item} AS {name}" for item, name in zip(items, names, strict=True))
-    inner = f"SELECT {listed} FROM batch {clauses}"
+    items = [_bound(each, aliases, inputs) for each in expressions]
+    listed = ", ".join(f"{item.sql} AS {name}" for item, name in zip(items, names, strict=True))
+    inner = f"SELECT {listed} FROM {_BATCH} {clauses}"
     try:
         own = session.result_types(inner, batch=batch)
         sql = f"SELECT {', '.join(map(types.export, names, own))} FROM ({inner})"
         exported = session.run(sql, batch=batch).schema.types
+        _try_literals(items, inputs)
     except session.failure() as error:
         raise ColumnTypeError(reason(error)) from None
     return _Plan(sql, tuple(schema.names), inputs, tuple(map(types.result_type, own, exported)))
 
 
-def _aliases(names: list[str]) -> dict[str, str]:
+def _try_literals(expressions: list[Expression], inputs: pa.Schema) -> None:
+    """DuckDB finds out that `qty > 'ten'` is wrong only at the first row, so give it a row."""
+    nodes = [each.tree for each in expressions]
+    simple = []
+    for node in nodes:
+        parts = tree.children(node)
+        if node["class"] == "LAMBDA" or node["type"] == "OPERATOR_TRY":
+            continue
+        nodes.extend(parts)
+        if (
+            (
+                node["class"] in _OPERATIONS
+                or node["type"].endswith("_IN")
+                or node.get("is_operator")
+            )
+            and all(part["class"] in ("CONSTANT", "COLUMN_REF") for part in parts)
+            and any(part.get("literal", {}).get("kind") == "STRING" for part in parts)
+        ):
+            simple.append(f"({tree.to_sql(node)})::VARCHAR")
+    if simple:
+        nulls = {field.name: pa.nulls(1, field.type) for field in inputs} or {_FILLER: pa.nulls(1)}
+        row = pa.Table.from_arrays(list(nulls.values()), list(nulls))
+        session.run(f"SELECT {', '.join(simple)} FROM {_BATCH}", batch=row)
+
+
+def _aliases(schema: pa.Schema) -> dict[str, str]:
     """Name the columns for DuckDB, which ignores letter case. Most keep their names, for errors."""
-    folded = [name.lower() for name in names]
-    return {
-        name: name if name[:1] not in "#" and folded.count(name.lower()) == 1 else f"#{i} {name}"
-        for i, name in enumerate(names)
-    }
+    counts = Counter(name.lower() for name in schema.names)
+    aliases = {}
+    for place, (name, type_) in enumerate(zip(schema.names, schema.types, strict=True)):
+        # `unrounded` must not take a lambda's parameter for one of its columns.
+        kept = counts[name.lower()] == 1 and name[:1] not in "#" and not has_nanoseconds(type_)
+        aliases[name] = name if kept else f"#{place} {name}"
+    return aliases
 
 
-def _with_aliases(expression: Expression, aliases: dict[str, str]) -> Expression:
-    meant = expression.columns(list(aliases))
+def _bound(expression: Expression, aliases: dict[str, str], inputs: pa.Schema) -> Expression:
+    """Have an expression speak of the columns as DuckDB is handed them."""
+    meant = {spelt: aliases[name] for spelt, name in expression.columns(list(aliases)).items()}
+    finest = {field.name: field.type for field in inputs if has_nanoseconds(field.type)}
 
     def renamed(reference: tree.Tree) -> tree.Tree:
         name, *fields = reference["column_names"]
-        return reference | {
-            "column_names": [aliases[meant[name]] if name in meant else name, *fields]
-        }
+        return reference | {"column_names": [meant.get(name, name), *fields]}
 
-    return expression.rewritten(lambda root: tree.with_columns(root, renamed))
+    return expression.rewritten(lambda root: unrounded(tree.with_columns(root, renamed), finest))
 
 
 def _run(

@@ -1,10 +1,13 @@
 """One SQL expression that a user wrote, and the columns that it means."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
+
+import pyarrow as pa
 
 from etl.errors import MissingColumnError, UsageError, unknown
 from etl.ops.sql import clock, session, tree
@@ -49,7 +52,19 @@ class Expression:
 
         Letter case matters only among columns that differ in nothing else.
         """
-        return {name: self._find(name, known) for name in _spelt(self.sql)}
+        if self.timed:
+            keywords = clock.KEYWORDS.keys() & map(str.lower, _spelt(self.text))
+            if both := [name for name in known if name.lower() in keywords]:
+                raise UsageError(
+                    f'In {self}, "{both[0]}" is both a column and the time. Rename the column.'
+                )
+        spelt = (name for name in _spelt(self.sql) if name.lower() not in clock.KEYWORDS)
+        return {name: self._find(name, known) for name in spelt}
+
+    def inputs(self, schema: pa.Schema) -> pa.Schema:
+        """Return the names and types of its `columns`."""
+        names = self.columns(schema.names).values()
+        return pa.schema({name: schema.field(name).type for name in names})
 
     def _find(self, name: str, known: Sequence[str]) -> str:
         if name in known:
@@ -63,6 +78,8 @@ class Expression:
         message = unknown("column", name, known)
         if self.text.strip() in known:
             hint = f"To name that column in SQL, write {session.quoted(self.text.strip())}."
+        elif re.search(rf"\b{re.escape(name)}\b[\w, )]*->\s*[^>'\s]", self.text):
+            hint = f'A lambda is written "lambda {name}: ...".'
         else:
             constant = name.replace("'", "''")
             hint = f"A string is SQL, where a text constant needs single quotes: '{constant}'."
@@ -80,7 +97,7 @@ class Expression:
 
 @functools.lru_cache(maxsize=1024)
 def _spelt(sql: str) -> list[str]:
-    return [name for name in tree.columns(tree.of(sql)) if name.lower() not in clock.KEYWORDS]
+    return tree.columns(tree.of(sql))
 
 
 def parse(text: str, *, windows: bool = False) -> Expression:

@@ -2,14 +2,17 @@
 
 import functools
 import json
+import uuid
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from etl.ops.sql import session
 
+T = TypeVar("T")
 Tree = dict[str, Any]
 """An expression. Its "class" is COLUMN_REF, CONSTANT, FUNCTION, CAST, COMPARISON and so on."""
 
+_LAYER_DEPTH = 50
 _SCHEMAS = (["main"], ["system"], ["system", "main"], ["pg_catalog"])
 
 
@@ -37,7 +40,23 @@ def of(sql: str) -> Tree:
 
 
 def to_sql(tree: Tree) -> str:
-    """Undo `of`."""
+    """Undo `of`. DuckDB reads only JSON of some depth, so a deep tree is written in layers."""
+    layers: dict[str, str] = {}
+
+    def cut(node: Tree, depth: int) -> Tree:
+        if not depth or depth % _LAYER_DEPTH or not children(node) or node["class"] == "LAMBDA":
+            return node
+        name = f"layer{uuid.uuid4().hex}"
+        layers[name] = f"({_written(node | {'alias': ''})})"
+        return column(name) | {"alias": node["alias"]}
+
+    sql = _written(rewritten(tree, cut, lambda _, depth: depth + 1, 0))
+    for name, layer in reversed(layers.items()):
+        sql = sql.replace(name, layer)
+    return sql
+
+
+def _written(tree: Tree) -> str:
     parsed = select("1")
     [statement] = parsed["statements"]
     statement = statement | {"node": statement["node"] | {"select_list": [tree]}}
@@ -80,20 +99,41 @@ def with_children(node: Tree, change: Callable[[Tree], Tree]) -> Tree:
 
 def walk(node: Tree) -> Iterator[Tree]:
     """Yield an expression and all those inside it."""
-    yield node
-    for child in children(node):
-        yield from walk(child)
+    nodes = [node]
+    for each in nodes:
+        yield each
+        nodes.extend(children(each))
 
 
-def with_columns(
-    node: Tree, change: Callable[[Tree], Tree], bound: frozenset[str] = frozenset()
+def rewritten(
+    root: Tree, change: Callable[[Tree, T], Tree], enter: Callable[[Tree, T], T], context: T
 ) -> Tree:
+    """Change each expression after those inside it. `enter` gives a node's children their context.
+
+    There is no recursion, since `a || b || ...` is as deep as it is long.
+    """
+    nodes = [(root, context)]
+    for node, outer in nodes:
+        inner = enter(node, outer)
+        nodes.extend((child, inner) for child in children(node))
+    done: dict[int, Tree] = {}
+    for node, outer in reversed(nodes):
+        done[id(node)] = change(with_children(node, lambda child: done[id(child)]), outer)
+    return done[id(root)]
+
+
+def with_columns(root: Tree, change: Callable[[Tree], Tree]) -> Tree:
     """Change each reference to a column. A lambda's parameter looks like one, and is left."""
-    if node["class"] == "COLUMN_REF":
-        return node if node["column_names"][0].lower() in bound else change(node)
-    if node.get("syntax_type") == "LAMBDA_KEYWORD":
-        bound |= {name.lower() for name in columns(node["lhs"])}
-    return with_children(node, lambda child: with_columns(child, change, bound))
+
+    def enter(node: Tree, bound: frozenset[str]) -> frozenset[str]:
+        is_lambda = node.get("syntax_type") == "LAMBDA_KEYWORD"
+        return bound.union(map(str.lower, columns(node["lhs"]))) if is_lambda else bound
+
+    def changed(node: Tree, bound: frozenset[str]) -> Tree:
+        is_column = node["class"] == "COLUMN_REF" and node["column_names"][0].lower() not in bound
+        return change(node) if is_column else node
+
+    return rewritten(root, changed, enter, frozenset[str]())
 
 
 def columns(node: Tree) -> list[str]:
@@ -105,4 +145,4 @@ def columns(node: Tree) -> list[str]:
         return reference
 
     with_columns(node, note)
-    return list(names)
+    return list(reversed(names))

@@ -1,5 +1,6 @@
 """Hand Arrow's values to DuckDB, and take its results back, unchanged or not at all."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,25 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import ColumnTypeError, EtlError
+from etl.ops.sql.nanoseconds import has_nanoseconds
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
-from etl.values.nested import children, leaf_arrays, map_fields, with_children
+from etl.values.nested import children, leaf_arrays, map_fields, stored_leaves, with_children
 from etl.values.spelling import is_binary, is_list, is_moment, is_text
 from etl.values.wrappers import unwrap
 
 _MOST_DIGITS = 38
 _AS_THEY_ARE = (
     *(pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null),
-    *(is_text, is_binary, is_moment, pa.types.is_time),
+    *(is_text, is_binary),
 )
-_REPLACED = {
-    pa.float16(): pa.float32(),
-    pa.date64(): pa.date32(),
-    pa.bool8(): pa.bool_(),
-    pa.uuid(): pa.uuid(),
-    pa.time32("s"): pa.time64("us"),
-    pa.time32("ms"): pa.time64("us"),
-}
 # DuckDB's export would wrap the largest of these around, and no file holds an interval's months.
 _EXPORTS = {
     "hugeint": "{0}::DECIMAL(38, 0)",
@@ -50,11 +44,20 @@ _WITHOUT_ARROW_TYPE = {
 }
 
 
-def input_type(name: str, type_: pa.DataType) -> pa.DataType:
+def input_type(name: str, type_: pa.DataType, *, nested: bool = False) -> pa.DataType:
     """Return the type in which DuckDB is handed a column, or raise a `ColumnTypeError`."""
-    own = type_ if type_ in _REPLACED else unwrap(type_)
-    if own in _REPLACED:
-        return _REPLACED[own]
+    own = pa.bool_() if type_ == pa.bool8() else unwrap(type_)
+    inner = functools.partial(input_type, name, nested=True)
+    # Only a column of its own can be kept from being rounded to microseconds.
+    unit = "ns" if has_nanoseconds(type_) and not nested else "us"
+    if own == pa.uuid():
+        return own
+    if pa.types.is_float16(own):
+        return pa.float32()
+    if pa.types.is_date(own):
+        return pa.date32()
+    if pa.types.is_time(own):
+        return pa.time64(unit)
     if pa.types.is_decimal(own):
         scale = max(own.scale, 0)
         digits = max(own.precision - own.scale, 0) + scale
@@ -66,18 +69,18 @@ def input_type(name: str, type_: pa.DataType) -> pa.DataType:
             f'expression, or if its values fit, narrow it first: cast({{"{name}": {fewer}}}).'
         )
     if pa.types.is_timestamp(own):
-        return pa.timestamp("ns" if own.unit == "ns" else "us", own.tz and "UTC")
+        return pa.timestamp(unit, own.tz and "UTC")
     if pa.types.is_duration(own):
         return pa.duration("us")
     if any(test(own) for test in _AS_THEY_ARE):
         return own
     if is_list(own):
-        return pa.large_list(input_type(name, own.value_type))
+        return pa.large_list(inner(own.value_type))
     if pa.types.is_map(own):
-        return pa.map_(input_type(name, own.key_type), input_type(name, own.item_type))
+        return pa.map_(inner(own.key_type), inner(own.item_type))
     # DuckDB would take one field for another that differs from it only in letter case.
     if pa.types.is_struct(own) and 0 < len({each.lower() for each in own.names}) == own.num_fields:
-        return pa.struct({each.name: input_type(name, each.type) for each in own})
+        return pa.struct({each.name: inner(each.type) for each in own})
     raise ColumnTypeError(
         f'Column "{name}" is {type_}, which SQL cannot compute with. '
         "Use an Arrow expression, or map_batches."
@@ -91,7 +94,7 @@ def to_input(name: str, column: pa.ChunkedArray, type_: pa.DataType) -> pa.Chunk
         _require_finite(converted)
     except MisfitError as error:
         advice = "Use an Arrow expression, or map_batches."
-        if getattr(column.type, "unit", None) == "ns":
+        if any(map(has_nanoseconds, stored_leaves(column.type))):
             advice = (
                 "This computation counts in microseconds. Use an Arrow expression, or drop the "
                 "nanoseconds first, with an Arrow cast that has safe=False."

@@ -4,12 +4,13 @@ Once a query is pushed down, a source may leave out a column that nothing after 
 They have been checked against the whole schema by then, and are made `lenient`.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from etl.errors import ColumnTypeError, EtlError, UsageError
+from etl.errors import ColumnTypeError, EtlError, MissingColumnError, UsageError
 from etl.ops.steps.step import Demand, TypedStep
 from etl.values.schema import conform, require_columns
 
@@ -28,7 +29,15 @@ class Select(TypedStep):
         if self.lenient:
             present = set(table.column_names)
             return table.select([name for name in self.names if name in present])
-        require_columns(self.names, table.column_names)
+        try:
+            require_columns(self.names, table.column_names)
+        except MissingColumnError as error:
+            name = next(name for name in self.names if name not in table.column_names)
+            if not re.search(r"(?i)[-+*/%(<>=|:'\[]| as |^case ", name):
+                raise
+            raise MissingColumnError(
+                f'{error} To compute a column, give it a name: select(name="expression").'
+            ) from None
         return table.select(self.names)
 
     def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from etl.errors import ColumnTypeError, EtlError, MissingColumnError, UsageError
 from etl.ops.sql.clock import Timed
+from etl.ops.sql.conditions import condition
 from etl.ops.sql.evaluation import compute, holds
 from etl.ops.sql.expression import Expression, parse
 from etl.ops.steps.step import Demand, TypedStep
@@ -45,6 +46,9 @@ class Filter(TypedStep, Timed):
     def mask(self, table: pa.Table) -> pa.ChunkedArray:
         """Flag the rows to keep. Another row's flag is false or NULL."""
         if isinstance(self.predicate, Expression):
+            simple = condition(self.predicate, table.schema)
+            if simple and simple.exact:
+                return project(table, simple.arrow)
             return holds(table, self.predicate)
         mask = _evaluate(table, self.predicate)
         if mask.type not in (pa.bool_(), pa.null()):
@@ -54,7 +58,9 @@ class Filter(TypedStep, Timed):
         return mask.cast(pa.bool_())
 
     def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
-        own = () if isinstance(self.predicate, Expression) else (self.predicate,)
+        own = [self.predicate]
+        if isinstance(self.predicate, Expression):
+            own = [simple.arrow] if (simple := condition(self.predicate, schema)) else []
         demand = replace(demand, conditions=(*own, *demand.conditions))
         return self, demand.plus(_columns_in(self.predicate, schema))
 

@@ -21,22 +21,24 @@ _OPERATORS = {
 _MOST_CHOICES = 500
 
 
-def to_sql(sql: Syntax, layout: Layout, predicate: pc.Expression) -> str | None:
+def to_sql(sql: Syntax, layout: Layout, predicate: pc.Expression, null_invalid: bool) -> str | None:
     """Write as much of the predicate as is safe, or return None if nothing is."""
     # A column that schema= changes compares differently in Arrow.
     pairs = zip(layout.columns, layout.schema, strict=True)
     columns = {c.name: c for c, field in pairs if c.comparable and c.type == field.type}
     tree = to_tree(predicate)
-    return None if tree is None else _write(sql, columns, tree)
+    return None if tree is None else _write(sql, columns, tree, null_invalid)
 
 
-def _write(sql: Syntax, columns: dict[str, Column], node: Node) -> str | None:
+def _write(sql: Syntax, columns: dict[str, Column], node: Node, null_invalid: bool) -> str | None:
     function = node.value if node.kind == "call" else None
     if function in ("and_kleene", "or_kleene"):
-        sides = [_write(sql, columns, side) for side in node.arguments]
+        sides = [_write(sql, columns, side, null_invalid) for side in node.arguments]
         if function == "and_kleene":
             return " AND ".join(filter(None, sides)) or None
         return f"({sides[0]} OR {sides[1]})" if all(sides) else None
+    if function == "invert" and (node := node.arguments[0]).value == "is_in":
+        function = "not_in"
 
     match node.arguments:
         case (Node("field_ref", name), *rest) if name in columns:
@@ -46,11 +48,17 @@ def _write(sql: Syntax, columns: dict[str, Column], node: Node) -> str | None:
     match function, rest:
         case "is_valid", []:
             return f"{quoted} IS NOT NULL"
-        case "is_in", [Node("options", options)]:
+        case "is_null", _ if not null_invalid:  # Or else a value may become NULL as it is read.
+            return sql.is_null(quoted)
+        case "is_in" | "not_in", [Node("options", options)]:
             choices = options["value_set"].values
             constants = [_constant(sql, column, each) for each in choices[:_MOST_CHOICES]]
             if 0 < len(choices) <= _MOST_CHOICES and all(constants):
-                return f"{quoted} IN ({', '.join(map(str, constants))})"
+                listed = ", ".join(map(str, constants))
+                if function == "is_in":
+                    return f"{quoted} IN ({listed})"
+                if not pa.types.is_string(column.type) and not null_invalid:
+                    return f"({quoted} NOT IN ({listed}) OR {sql.is_null(quoted)})"
         case _, [Node("literal", value)] if function in _OPERATORS:
             # Text that is identical is equal in every collation. No more than that is sure.
             agrees = function == "equal" or not pa.types.is_string(column.type)
@@ -65,9 +73,10 @@ def _constant(sql: Syntax, column: Column, scalar: pa.Scalar) -> str | None:
     if pa.types.is_integer(scalar.type) or pa.types.is_decimal(scalar.type):
         fits = pa.types.is_decimal(type_) or pa.types.is_integer(type_)
         # Some databases read a fraction, or an integer beyond 64 bits, as a float.
-        if pa.types.is_integer(type_) and not pa.types.is_signed_integer(scalar.type):
+        value = scalar.as_py()
+        if pa.types.is_integer(type_) and not (isinstance(value, int) and value < 2**63):
             return None
-        return sql.constant(scalar.as_py()) if fits else None
+        return sql.constant(value) if fits else None
     if scalar.type != type_ or not scalar.is_valid:
         return None
     if pa.types.is_string(type_):
@@ -77,4 +86,8 @@ def _constant(sql: Syntax, column: Column, scalar: pa.Scalar) -> str | None:
     if type_ in (pa.date32(), pa.timestamp("us")):
         text = scalar.cast(pa.string()).as_py()
         return f"'{text}'" if re.match(r"(?!0000)\d{4}-", text) else None
+    if type_ == pa.timestamp("us", "UTC"):
+        # Sessions are in UTC. MySQL's TIMESTAMP has only these years.
+        text = scalar.cast(pa.timestamp("us")).cast(pa.string()).as_py()
+        return f"'{text}'" if re.match(r"\d{4}-", text) and "1971" < text < "2038" else None
     return None

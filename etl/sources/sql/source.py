@@ -106,7 +106,9 @@ class SqlSource(Source[Page]):
         self, columns: Sequence[str] | None, predicate: pc.Expression | None
     ) -> "SqlSource":
         layout, sql = self.layout, self.database.sql
-        if predicate is not None and (condition := predicates.to_sql(sql, layout, predicate)):
+        if predicate is not None and (
+            condition := predicates.to_sql(sql, layout, predicate, self.null_invalid)
+        ):
             layout = replace(layout, where=(*layout.where, f"({condition})"))
         return self._copy(looked_up=layout.select(columns) if columns else layout)
 

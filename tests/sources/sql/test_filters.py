@@ -49,3 +49,32 @@ def test_the_database_does_the_filtering(db, dataset, tmp_path):
 def test_a_column_with_another_type_is_filtered_in_arrow(db):
     dataset = db.read(db.table("n VARCHAR(5)", [("10",), ("9",)]), schema={"n": pa.int64()})
     assert dataset.filter(N > 9).to_arrow()["n"].to_pylist() == [10]
+
+
+def test_the_database_does_the_comparisons_of_a_sql_filter(db, dataset, tmp_path):
+    db.needs("filter push-down")
+    cases = {
+        "n between 2 and 5 and n % 2 = 0": (4, 2),
+        "n is null or n in (1, 2)": (3, 3),
+        "not (n in (1, 2) or n > 6)": (4, 4),
+    }
+    if db.family in ("postgres", "mysql"):
+        cases["born < date '2024-01-10' - interval 7 day"] = (2, 2)
+        cases["born >= '2024-01-07' and word > 'a'"] = (2, 1)
+    for text, expected in cases.items():
+        result = dataset.filter(text).write_csv(str(tmp_path / "out"), mode="overwrite")
+        assert (result.counters["MAP_INPUT_RECORDS"], result.rows) == expected, text
+
+
+@pytest.mark.parametrize(("server", "kind"), [("postgres", "TIMESTAMPTZ"), ("mysql8", "TIMESTAMP")])
+def test_an_instant_is_compared_in_the_database(request, tmp_path, server, kind):
+    db = request.getfixturevalue(server)
+    rows = [(f"2024-01-01 0{hour}:00:00+00:00",) for hour in range(4)]
+    dataset = db.read(db.table(f"seen {kind}", rows))
+    result = dataset.filter("seen > '2024-01-01 04:00:00+02'").write_csv(str(tmp_path / "out"))
+    assert (result.counters["MAP_INPUT_RECORDS"], result.rows) == (1, 1)
+
+
+def test_a_value_that_is_read_as_null_is_null_to_a_filter(postgres):
+    table = postgres.table("born DATE", [("infinity",), ("2024-01-01",), (None,)])
+    assert postgres.read(table, on_invalid="null").filter("born is null").count() == 2
