@@ -10,10 +10,12 @@ import pyarrow as pa
 from etl.ops.sql import session, tree
 from etl.ops.sql.tree import Tree
 
+# These use every digit, and give something that is not a time.
+_READING = {"epoch_ns", "nanosecond", "strftime", "typeof", "count", "::varchar", "::text"}
+# These pass every digit on.
 _KEEPING = {
-    *("+", "greatest", "least", "nullif", "if", "epoch_ns", "nanosecond", "strftime", "typeof"),
-    *("lag", "lead", "first", "last", "first_value", "last_value", "nth_value", "min", "max"),
-    *("count", "::varchar", "::text"),
+    *("+", "greatest", "least", "min", "max"),
+    *("lag", "lead", "first", "last", "first_value", "last_value", "nth_value"),
 }
 # These have no use for what is finer than a microsecond, or are asked to drop it.
 _CUTTING = {
@@ -34,11 +36,11 @@ def unrounded(expression: Tree, columns: Mapping[str, pa.DataType]) -> Tree:
     """Have each use of these columns, which count nanoseconds, be exact or fail."""
 
     def enter(node: Tree, need: str | None) -> str | None:
-        if node["type"].startswith(("COMPARE_", "OPERATOR_IS_")):
-            return None
         name = tree.function_name(node)
         if node["class"] == "CAST":
             name = "::" + node["type_expr"]["type_name"].lower()
+        if name in _READING or node["type"].startswith(("COMPARE_", "OPERATOR_IS_")):
+            return None
         if name in _CUTTING:
             return _CUT
         if name == "-" and (tree.function_name(tree.children(node)[-1]) or "").startswith("to_"):
