@@ -66,7 +66,7 @@ def _refined(groups: Groups, key: pa.Array) -> Groups:
 
 def changes(columns: Iterable[pa.Array], length: int) -> Vector:
     """Flag the first row, and each that differs from the one before it in a column of `Keys`."""
-    flags = np.arange(length) == 0
+    flags: Vector = np.arange(length) == 0
     for column in columns if length > 1 else ():
         valid = present(column)
         flags[1:] |= is_true(pc.not_equal(column[1:], column[:-1])) | (valid[1:] != valid[:-1])
@@ -76,7 +76,7 @@ def changes(columns: Iterable[pa.Array], length: int) -> Vector:
 def places_after(starts: Vector) -> Vector:
     """Count, for each row, how far it is from the last row that is flagged."""
     rows = np.arange(len(starts))
-    return np.asarray(rows - np.maximum.accumulate(rows * starts))
+    return rows - np.maximum.accumulate(rows * starts)
 
 
 class KeyRanges(Ranges):
