@@ -23,13 +23,14 @@ NEW = list(range(ROWS))
 OLD = [-3, -2, -1]
 RIVAL = [-6, -5, -4]
 
+_ANY = ("table", "file", "groupby", "join")
 MODES = {
-    "error": ("table", "file", "groupby"),
-    "overwrite": ("table", "file", "groupby"),
-    "append": ("table", "file", "groupby"),
-    "overlap": ("table", "file", "groupby"),  # an append, with another beside it
-    "evolve": ("table", "file", "groupby"),  # an append with a further column
-    "backfill": ("table", "file", "groupby"),
+    "error": _ANY,
+    "overwrite": _ANY,
+    "append": _ANY,
+    "overlap": _ANY,  # an append, with another beside it
+    "evolve": _ANY,  # an append with a further column
+    "backfill": _ANY,
     "arrivals": ("file",),  # an incremental append
     "compact": ("file",),
     "mirror": ("table",),
@@ -140,7 +141,7 @@ class Job:
             rows = etl.read_sql(self.url, "changing", incremental=True, splits=SPLITS)
         elif self.mode == "arrivals":
             rows = self._numbers("*.txt", incremental=True)
-        elif self.kind == "table":
+        elif self.kind in ("table", "join"):
             rows = etl.read_sql(self.url, "chaos", splits=SPLITS)
         else:
             rows = self._numbers("new.txt")
@@ -148,6 +149,10 @@ class Job:
         if self.kind == "groupby":
             rows = rows.groupby("n", partitions=3).agg(size=("n", "size"))
             rows = rows.select(n=pc.field("n") * pc.field("size"))  # a doubled row would show
+        if self.kind == "join":  # A row that one side lost would come out as -1.
+            other = self._numbers("new.txt").select(m="n")
+            rows = rows.join(other, left_on="n", right_on="m", how="full").sort("m")
+            rows = rows.select(n="if(n = m, n, -1)")
         if self.mode in ("evolve", "backfill"):
             rows = rows.with_columns(p=pc.bit_wise_and(pc.field("n"), pc.scalar(1)))
         return rows
