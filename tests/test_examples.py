@@ -7,7 +7,6 @@ import pkgutil
 import re
 import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -15,10 +14,9 @@ import nbformat
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from nbclient import NotebookClient
-from traitlets.config import Config
 
 import etl
+from tests.kernel import execute
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -95,12 +93,7 @@ def folder(tmp_path, monkeypatch):
 
 def run_notebook(notebook, folder):
     book = nbformat.read(notebook, as_version=4)
-    # Jupyter picks TCP ports long before the kernel binds them, and another process may take one.
-    # A socket's path may be only 107 bytes long, so it is not under tmp_path.
-    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
-        config = Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"})
-        resources = {"metadata": {"path": folder}}
-        NotebookClient(book, config=config, resources=resources, iopub_timeout=60).execute()
+    execute(book, folder)
     outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
     assert any("text/html" in output.get("data", {}) for output in outputs)
     return str(outputs)

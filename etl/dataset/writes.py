@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, replace
 from typing import Any, Unpack
 
+from etl.engine.run.tracebacks import with_users_frames
 from etl.errors import UsageError, require_known
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
@@ -30,6 +31,7 @@ class Writes(ABC):
     def write(self, sink: Sink[Any]) -> Result:
         """Run the job and publish its output."""
 
+    @with_users_frames
     def write_text(
         self,
         path: Path,
@@ -94,6 +96,7 @@ class Writes(ABC):
         format = Sqoop(**asdict(style)) if style else text
         return self._write_folder(path, format, compression, options)
 
+    @with_users_frames
     def write_csv(
         self,
         path: Path,
@@ -126,6 +129,7 @@ class Writes(ABC):
         """
         return self._write_folder(path, Csv(delimiter, header, null), compression, options)
 
+    @with_users_frames
     def write_jsonl(
         self, path: Path, *, compression: str | None = None, **options: Unpack[WriteArguments]
     ) -> Result:
@@ -145,6 +149,7 @@ class Writes(ABC):
         """
         return self._write_folder(path, Jsonl(), compression, options)
 
+    @with_users_frames
     def write_parquet(
         self, path: Path, *, compression: str | None = "snappy", **options: Unpack[WriteArguments]
     ) -> Result:

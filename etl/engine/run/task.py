@@ -18,6 +18,7 @@ from etl.engine.run.heap import reusing_memory
 from etl.engine.run.locality import is_local
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.rejects import RejectFile
+from etl.engine.run.tracebacks import cut_on_worker
 from etl.errors import EtlError, TransientError, WrongGuessError
 from etl.ops.steps.chain import SchemaWidenedError, TaskStep, run_steps
 from etl.ops.steps.functions import FunctionStep
@@ -58,6 +59,8 @@ class Task:
                 payload, receipt = self._with_retries(needs)
             except Exception as error:
                 error.add_note(f"While reading {self.partition.label}.")
+                if current_worker():
+                    cut_on_worker(error)
                 raise
         worker = current_worker()
         receipt.worker = worker.address if worker else _thread_name()
