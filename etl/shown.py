@@ -1,5 +1,7 @@
 """How a dataset, a plan or a result shows itself."""
 
+from typing import Any
+
 
 class Shown:
     """Gives a class its text and HTML forms. `display` knows every layer, so it is loaded late."""
@@ -13,3 +15,10 @@ class Shown:
         from etl.display import card_of
 
         return card_of(self).html()
+
+
+def draw(table: Any, footer: str) -> None:
+    """Show an Arrow table in a notebook, or print it."""
+    from etl.display import draw
+
+    draw(table, footer)

@@ -84,6 +84,10 @@ class Source(ABC, Generic[S]):
         """
         return self
 
+    def describe_filter(self, predicate: pc.Expression) -> str | None:
+        """Say in one line which rows `push_down` would leave out, if any, for the display."""
+        return None if self.push_down(None, predicate) is self else f"is offered {predicate}"
+
     def inputs(self) -> Sequence[tuple[str, str]]:
         """Name each file that is read by `Store.identify`, so that no job overwrites it."""
         return ()

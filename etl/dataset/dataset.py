@@ -1,7 +1,6 @@
 """A lazy, immutable table, and the ways to look at it."""
 
 import contextlib
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,12 +18,13 @@ from etl.engine.plan.checked import before_limit
 from etl.engine.plan.query import Query
 from etl.engine.run.connect import current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
+from etl.engine.run.tracebacks import with_users_frames
 from etl.engine.write import write
-from etl.errors import OvertakenError, UsageError
+from etl.errors import OvertakenError, UsageError, plural
 from etl.ops.steps.frames import to_frame
 from etl.plan import Plan
 from etl.result import Result
-from etl.shown import Shown
+from etl.shown import Shown, draw
 from etl.sink import Sink
 from etl.sinks import own
 
@@ -46,6 +46,9 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
     [{'region': 'north', 'qty': 5}]
     """
 
+    _schema: pa.Schema | None = None
+
+    @with_users_frames
     @clean_up_on_sigterm()
     def write(self, sink: Sink[Any]) -> Result:
         """Run the job into your own `Sink`, with retries, counters and progress.
@@ -66,7 +69,8 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
                 return write(self._afresh(), own.checked(sink))
         return write(self._afresh(), own.checked(sink))
 
-    @functools.cached_property
+    @property
+    @with_users_frames
     def schema(self) -> pa.Schema:
         """The Arrow schema.
 
@@ -78,8 +82,11 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         >>> etl.read_text("poem.txt").schema.names
         ['line']
         """
-        return collect.pin(self._query, current_executor())[1]
+        if self._schema is None:
+            self._schema = collect.pin(self._query, current_executor())[1]
+        return self._schema
 
+    @with_users_frames
     @clean_up_on_sigterm()
     def plan(self) -> Plan[Any]:
         """List the splits that a job would read, in source order.
@@ -113,6 +120,7 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         watched = type(self)(before_limit(self._query, row_count(n, "limit")))
         return Choosing.limit(watched, n)
 
+    @with_users_frames
     def head(self, n: int = 5) -> pa.Table:
         """Return the first rows, reading no more splits than they take.
 
@@ -127,6 +135,27 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
             raise UsageError(f"head takes a number of rows from 0, not {n!r}.")
         return collect.head(self._afresh(), n)
 
+    @with_users_frames
+    def show(self, n: int = 10) -> None:
+        """Draw the first rows, with every column and its type: in a notebook as HTML, else as text.
+
+        Text is in quotes where it could be taken for something else, as "NULL" and "" could.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").show(2)
+        region  item      qty   price
+        string  string  int64  double
+        ------  ------  -----  ------
+        north   pen         2     1.5
+        south   ink         1    4.25
+        <BLANKLINE>
+        The first 2 rows, 4 columns
+        """
+        rows = self.head(n := row_count(n, "show"))
+        draw(rows, f"{'All' if len(rows) < n else 'The first'} {plural(len(rows), 'row')}")
+
+    @with_users_frames
     def count(self) -> int:
         """Run the job and count its rows.
 
@@ -137,6 +166,7 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         """
         return collect.count(self._afresh())
 
+    @with_users_frames
     def to_arrow(self) -> pa.Table:
         """Run the job and bring all its rows here, in source order.
 
@@ -147,6 +177,7 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         """
         return collect.to_arrow(self._afresh())
 
+    @with_users_frames
     def to_pandas(self) -> "pd.DataFrame":
         """Like `to_arrow`, as a DataFrame whose columns are Arrow-backed, so none is rounded.
 
@@ -157,6 +188,7 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         """
         return to_frame(self.to_arrow())
 
+    @with_users_frames
     def to_delayed(self) -> list[Any]:
         """Return a `dask.delayed` Arrow table for each task. The schema is found first.
 
@@ -168,6 +200,7 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         """
         return collect.to_delayed(self._afresh())
 
+    @with_users_frames
     def to_dask(self) -> Any:
         """Return a lazy Dask DataFrame with Arrow-backed columns.
 

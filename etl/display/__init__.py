@@ -8,6 +8,7 @@ from etl.display.dataset import dataset_card
 from etl.display.history import history_card
 from etl.display.plan import plan_card
 from etl.display.result import result_card
+from etl.display.rows import draw as draw
 from etl.plan import Plan
 from etl.runs import History
 

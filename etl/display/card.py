@@ -10,8 +10,11 @@ T = TypeVar("T")
 _LONGEST_CELL = 400
 
 # Text takes the page's colour, and lines are half-transparent grey, so any theme will do.
-_RULE = "1px solid rgba(128,128,128,.35)"
-_CELL = "padding:2px 14px 2px 0;vertical-align:top;background:none;text-align:"
+RULE = "1px solid rgba(128,128,128,.35)"
+CELL = "padding:2px 14px 2px 0;vertical-align:top;background:none;text-align:"
+
+NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
+"""The classes that keep MathJax from reading a "$" in users' text as a formula."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,13 @@ class Grid:
 
         def line(row: list[str], tag: str, style: str) -> str:
             cells = (
-                f'<{tag} style="{_CELL}{side};{style}">{escape(cell)}</{tag}>'
+                f'<{tag} style="{CELL}{side};{style}">{escape(cell)}</{tag}>'
                 for cell, side in zip(row, sides, strict=True)
             )
             return f'<tr style="background:none">{"".join(cells)}</tr>'
 
         head, *body = self.cells()
-        lines = [line(head, "th", f"border-bottom:{_RULE}"), *(line(r, "td", "") for r in body)]
+        lines = [line(head, "th", f"border-bottom:{RULE}"), *(line(r, "td", "") for r in body)]
         return f'<table style="margin:8px 0 0;border-collapse:collapse">{"".join(lines)}</table>'
 
 
@@ -64,19 +67,28 @@ class Card:
     grids: Sequence[Grid] = ()
 
     def text(self) -> str:
-        top = "\n".join([one_line(self.title), *(f"  {one_line(line)}" for line in self.lines)])
+        lines = (f"  {' ' * _indent(line)}{one_line(line)}" for line in self.lines)
+        top = "\n".join([one_line(self.title), *lines])
         return "\n\n".join([top, *(grid.text() for grid in self.grids)])
 
     def html(self) -> str:
-        lines = "".join(f"<div>{escape(one_line(line))}</div>" for line in self.lines)
+        lines = "".join(map(_html_line, self.lines))
         grids = "".join(f"<div>{grid.html()}</div>" for grid in self.grids)
-        # The classes keep MathJax from reading a "$" in users' text as a formula.
         return (
-            '<div class="tex2jax_ignore mathjax_ignore" style="max-width:760px;padding:10px 14px;'
-            f'border:{_RULE};border-radius:6px;line-height:1.5;overflow-wrap:anywhere">'
+            f'<div class="{NO_MATHJAX}" style="max-width:760px;padding:10px 14px;'
+            f'border:{RULE};border-radius:6px;line-height:1.5;overflow-wrap:anywhere">'
             f"<div><b>{escape(one_line(self.title))}</b></div>{lines}{''.join(self.pictures)}"
             f'<div style="display:flex;flex-wrap:wrap;column-gap:24px">{grids}</div></div>'
         )
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))
+
+
+def _html_line(line: str) -> str:
+    style = f' style="margin-left:{indent}ch"' if (indent := _indent(line)) else ""
+    return f"<div{style}>{escape(one_line(line))}</div>"
 
 
 def ends(items: Sequence[T], most: int) -> list[T | None]:

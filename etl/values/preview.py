@@ -47,9 +47,7 @@ def _one(array: pa.Array, nested: bool) -> str:
     if is_binary(kind):
         return repr(value.as_py())
     if pa.types.is_union(kind):
-        child = array.field(kind.type_codes.index(value.type_code))
-        place = array.offsets[array.offset].as_py() if kind.mode == "dense" else 0
-        return _one(plain(child.slice(place, 1)), nested)
+        return _one(plain(pa.repeat(value.value, 1)), nested)
     if pa.types.is_struct(kind):
         fields = (_spelt(child, nested=True)[0] for child in array.flatten())
         return _braced(list(map(quoted_if_unclear, kind.names)), list(fields))

@@ -13,9 +13,11 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+import sqlalchemy as sa
 
 import etl
 from etl.result import TaskRun
+from tests.databases.conftest import postgres  # noqa: F401
 from tests.support import Numbers, from_table, wait_until
 
 NASTY = '<img src=x onerror="alert(1)">&\x1b[2J'
@@ -41,6 +43,50 @@ def test_a_dataset_shows_source_steps_and_schema_and_reads_nothing(tmp_path):
         assert all(word in form for word in ("Numbers", ".filter(", ".groupby(n)", "int64"))
     assert "found when it runs" in repr(rows.map_batches(lambda table: 1 / 0))
     assert source.take_reads() == []
+
+
+def test_a_join_shows_its_other_side_as_a_branch_and_what_reaches_each_source(postgres, tmp_path):  # noqa: F811
+    table = postgres.table("id INTEGER, name TEXT, qty INTEGER, note TEXT")
+    (tmp_path / "a.csv").write_text("id,x,y\n1,2,3\n")
+    etl.read_csv(tmp_path / "a.csv").write_parquet(tmp_path / "b")
+    x, name, qty = map(pc.field, ["x", "name", "qty"])
+    orders = postgres.read(table).filter((qty > 1) & (name > "m"))
+    files = [etl.read_csv(tmp_path / "a.csv"), etl.read_parquet(tmp_path / "b")]
+    rows = orders.join(etl.concat([each.filter(x > 0) for each in files]), on="id").select("id")
+    assert repr(rows).split("\n\n")[0].replace(str(tmp_path), "").splitlines()[1:] == [
+        "    reads 3 of 4 columns: id, name, qty",
+        "    where qty > 1",
+        '  .filter(((qty > 1) and (name > "m")))',
+        "  .join(inner, on id)",
+        "      concat of 2 datasets",
+        "      + csv /a.csv",
+        "          reads every column",
+        "        .filter((x > 0))",
+        "      + parquet /b",
+        "          reads every column",
+        "          skips files and row groups by (x > 0)",
+        "        .filter((x > 0))",
+        "  .select(id)",
+    ]
+    page = ElementTree.fromstring(rows._repr_html_())
+    assert {each.text: each.get("style") for each in page}["+ csv " + str(tmp_path / "a.csv")]
+
+
+def test_no_condition_is_shown_where_none_arrives_and_no_password(postgres):  # noqa: F811
+    table, positive = postgres.table("id INTEGER PRIMARY KEY"), pc.field("id") > 0
+    assert "where" in repr(postgres.read(table).filter(positive))
+    assert "where" not in repr(postgres.read(table).check(min_rows=1).filter(positive))
+    assert "offered" not in repr(etl.read(Numbers()).filter(pc.field("n") > 0))
+    shown = repr(postgres.read(table, incremental="id").filter(positive))
+    assert "where" not in shown
+    assert "offered" not in shown
+
+    url = sa.make_url(postgres.url)
+    url = url.set(password=url.password or "not-asked-for")
+    rows = etl.read_sql(url.render_as_string(hide_password=False), table).filter(positive)
+    both = rows.join(rows, on="id")
+    assert repr(both).count("where") == 2
+    assert f":{url.password}@" not in repr(both) + both._repr_html_()
 
 
 def test_sampled_types_are_marked_provisional(tmp_path):

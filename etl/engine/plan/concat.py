@@ -17,7 +17,11 @@ class Concat(Node):
     """The partitions of each input in turn, brought to one schema."""
 
     def outline(self) -> list[str]:
-        lines = (f"+ {' '.join(query.outline())}" for query in self.inputs)
+        lines = (
+            f"{' ' if number else '+'} {line}"
+            for query in self.inputs
+            for number, line in enumerate(query.outline())
+        )
         return [f"concat of {len(self.inputs)} datasets", *lines]
 
     def schema(self) -> pa.Schema | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl.cached import cached_property
 from etl.engine.plan import identity
@@ -31,6 +32,8 @@ class Scan(Node):
     source: Source[Any]
     saved_splits: Sequence[Any] | None = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    offered: pc.Expression | None = None
+    """The condition that was pushed down, of which the source may use any part."""
 
     @cached_property
     def splits(self) -> Sequence[Any]:
@@ -77,7 +80,7 @@ class Scan(Node):
         predicate = functools.reduce(operator.and_, conditions) if conditions else None
         if pruned is None and predicate is None:
             return self
-        return Scan(source.push_down(pruned, predicate))
+        return Scan(source.push_down(pruned, predicate), offered=predicate)
 
     def partitions(self, runner: Runner) -> list[Partition]:
         """Return a partition for each task. There is always one, to carry the schema."""

@@ -133,6 +133,9 @@ class FileSource(GuessingSource[FileSplit]):
         narrowed._filter = predicate if self._skips_files else None
         return narrowed
 
+    def describe_filter(self, predicate: pc.Expression) -> str | None:
+        return f"skips files and row groups by {predicate}" if self._skips_files else None
+
     @property
     def _skips_files(self) -> bool:
         """Whether a filter may rule out files. Their rows would else decide the types too."""

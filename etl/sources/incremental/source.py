@@ -65,6 +65,9 @@ class IncrementalSource(SqlWrapper[Page], Incremental[Page]):
         # A row that a later step drops has been imported all the same, so filters stay out.
         return replace(self, columns=columns or self.columns)
 
+    def describe_filter(self, predicate: pc.Expression) -> None:
+        return None
+
     def plan(self) -> Plan[Page]:
         return self.rows.plan()
 

@@ -112,6 +112,10 @@ class SqlSource(Source[Page]):
             layout = replace(layout, where=(*layout.where, f"({condition})"))
         return self._copy(looked_up=layout.select(columns) if columns else layout)
 
+    def describe_filter(self, predicate: pc.Expression) -> str | None:
+        condition = predicates.to_sql(self.database.sql, self.layout, predicate, self.null_invalid)
+        return condition and f"where {condition}"
+
     def narrowed(self, *conditions: str) -> "SqlSource":
         """Return the source of the rows that also meet some conditions."""
         where = (*self.layout.where, *conditions)
