@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from etl.errors import ColumnTypeError, EtlError
 from etl.ops.sql import session, tree, types
+from etl.ops.sql.decimals import with_all_places
 from etl.ops.sql.expression import Expression
 from etl.ops.sql.nanoseconds import has_nanoseconds, unrounded
 from etl.values.misfits import MisfitError
@@ -94,12 +96,22 @@ def _plan(
     inputs = pa.schema({aliases[f.name]: types.input_type(f.name, f.type) for f in schema})
     batch = empty_table(pa.schema([*inputs, *helping]))
     names = [session.quoted(f"#result{place}") for place in range(len(expressions))]
-    items = [_bound(each, aliases, inputs) for each in expressions]
+
+    def types_of(nodes: list[tree.Tree]) -> list[Any]:
+        listed = ", ".join(map(tree.to_sql, nodes))
+        try:
+            return session.result_types(f"SELECT {listed} FROM {_BATCH} {clauses}", batch=batch)
+        except session.failure():  # They are inside a lambda, or the whole query will say why.
+            return []
+
+    unrounding = functools.partial(with_all_places, types_of=types_of)
+    items = [_bound(each, aliases, inputs).rewritten(unrounding) for each in expressions]
     listed = ", ".join(f"{item.sql} AS {name}" for item, name in zip(items, names, strict=True))
     inner = f"SELECT {listed} FROM {_BATCH} {clauses}"
     try:
         own = session.result_types(inner, batch=batch)
-        sql = f"SELECT {', '.join(map(types.export, names, own))} FROM ({inner})"
+        exports = list(map(types.export, names, own))
+        sql = inner if exports == names else f"SELECT {', '.join(exports)} FROM ({inner})"
         exported = session.run(sql, batch=batch).schema.types
         _try_literals(items, inputs)
     except session.failure() as error:

@@ -15,7 +15,7 @@ from etl.values.nested import children, leaf_arrays, map_fields, stored_leaves, 
 from etl.values.spelling import is_binary, is_list, is_moment, is_text
 from etl.values.wrappers import unwrap
 
-_MOST_DIGITS = 38
+MOST_DIGITS = 38
 _AS_THEY_ARE = (
     *(pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null),
     *(is_text, is_binary),
@@ -61,7 +61,7 @@ def input_type(name: str, type_: pa.DataType, *, nested: bool = False) -> pa.Dat
     if pa.types.is_decimal(own):
         scale = max(own.scale, 0)
         digits = max(own.precision - own.scale, 0) + scale
-        if digits <= _MOST_DIGITS:
+        if digits <= MOST_DIGITS:
             return pa.decimal128(digits, scale)
         fewer = f"pa.decimal128(38, {min(scale, 18)})"
         raise ColumnTypeError(

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pytest
 
 import etl
+from etl.ops.sql.expression import parse
+from etl.ops.steps.expressions import WithColumns
 from tests.support import Numbers, from_table, numbers_in
 
 
@@ -30,6 +32,12 @@ def test_all_forms_of_the_time_agree():
         "and localtime = localtimestamp::time and age(current_date::timestamp) = interval 0 day"
     )
     assert etl.read(Numbers()).filter(agree).count() == 30
+
+
+def test_more_than_columns_decide_a_value_from_the_clock():
+    step = WithColumns({"later": parse("n + year(current_date)"), "next": parse("N + 1")})
+    assert step.inputs_of("later", Numbers.schema) is None
+    assert step.inputs_of("next", Numbers.schema) == {"n"}
 
 
 def test_a_column_is_not_taken_for_the_time():
@@ -64,6 +72,8 @@ def test_a_job_resumes_only_with_the_same_values(tmp_path, first, second, resume
 def test_the_machines_zone_and_locale_change_nothing():
     code = """
 import etl, pyarrow as pa
+from etl.ops.sql.expression import parse
+from etl.ops.steps.expressions import WithColumns
 from tests.support import from_table
 rows = from_table(pa.table({"t": pa.array([1704067199], pa.timestamp("s", "Asia/Tokyo"))}))
 text = "concat_ws('|', t, t::date, year(t), dayname(t), upper('i'), localtimestamp = now())"

@@ -120,6 +120,21 @@ def test_a_function_that_would_round_nanoseconds_takes_whole_microseconds_only()
         computed(text, pa.array([LAST_NANOSECOND], pa.timestamp("ns")))
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("coalesce(nullif(v, v), v * 0.1)", "0.105"),
+        ("case when v < 0 then v when v > 1 then 0.001 else 0 end", "0.001"),
+        ("least(v, v * 0.1) + greatest(v, 1.051)", "1.156"),
+        ("[v, 0.005][2]", "0.005"),
+        ("v % 0.104", "0.010"),
+    ],
+)
+def test_decimals_without_a_common_type_keep_their_places(text, expected):
+    values = pa.array([Decimal("1.05")], pa.decimal128(38, 2))
+    assert computed(text, values).to_pylist() == [Decimal(expected)]
+
+
 def test_a_time_keeps_its_nanoseconds():
     last = pa.array([86_400 * 10**9 - 1], pa.time64("ns"))
     assert computed("coalesce(v, v)", last).chunk(0) == last

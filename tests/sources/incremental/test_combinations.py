@@ -57,6 +57,7 @@ CASES = {
     "computed key": Case(lambda read: read().with_columns(id=ID + 100)),
     "filter": Case(lambda read: read().filter(ACTIVE)),
     "filter, renamed key": Case(lambda read: read().filter(ACTIVE).select(number=ID), "number"),
+    "SQL": Case(lambda read: read().filter("lines > 0").select(n="id", m="lines + 1"), "n"),
     "function drops": Case(lambda read: read().map_batches(lambda table: table.filter(ACTIVE))),
     "pandas drops": Case(lambda read: read().map_pandas(lambda frame: frame[frame.lines > 0])),
     "flat_map explodes": Case(lambda read: read().flat_map(explode), ("id", "line")),
