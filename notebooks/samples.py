@@ -53,6 +53,12 @@ def sales() -> str:
     return f"{HOME}/sales"
 
 
+def regions() -> str:
+    """Make the file of the regions in which the sales were made, and return its path."""
+    _save("regions.csv", "name,seat,discount\nnorth,Leeds,0.05\nsouth,Bath,0.10\nwest,Bristol,0\n")
+    return f"{HOME}/regions.csv"
+
+
 def cells() -> str:
     """Make the table tpa_sts_cell_ne with a million rows, and return the database's URL."""
     SCRATCH.mkdir(exist_ok=True)
