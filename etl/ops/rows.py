@@ -18,7 +18,7 @@ def to_runs(tables: Iterable[pa.Table]) -> Iterator[Run]:
         for table in tables:
             schema = table.schema
             if len(table):
-                yield viewless(table)
+                yield _stored(table)
 
     for count, table in enumerate(windows(filled()), 1):  # noqa: B007
         yield Run(schema, table)
@@ -36,9 +36,20 @@ def join_runs(runs: Iterable[Run]) -> Run:
 
 def table_of(run: Run) -> pa.Table:
     """Return a run's rows as they are stored, even if it has none."""
-    return viewless(empty_table(run.source)) if run.table is None else run.table
+    return _stored(empty_table(run.source)) if run.table is None else run.table
 
 
 def restored(run: Run) -> pa.Table:
     """Return a run's rows with the types that they came in."""
     return conform(table_of(run), run.source)
+
+
+def _stored(table: pa.Table) -> pa.Table:
+    """Decode dictionaries, which each share would carry whole, unless their order matters."""
+    fields = [
+        field.with_type(field.type.value_type)
+        if pa.types.is_dictionary(field.type) and not field.type.ordered
+        else field
+        for field in table.schema
+    ]
+    return viewless(conform(table, pa.schema(fields, table.schema.metadata)))

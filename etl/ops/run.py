@@ -6,6 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+_LZ4 = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_OWN_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
+_LEAST_TO_COMPRESS = 8 << 10  # bytes in a column
+
 
 @dataclass(frozen=True)
 class Run:
@@ -29,11 +33,12 @@ class Run:
         return Run.decode, (self.encode(),)
 
     def encode(self) -> pa.Buffer:
-        """Write the schema and then the table as Arrow IPC."""
+        """Write the schema and then the table as Arrow IPC, compressed unless it is tiny."""
         sink = pa.BufferOutputStream()
         sink.write(self.source.serialize())
         if self.table is not None:
-            with pa.ipc.new_stream(sink, self.table.schema) as writer:
+            options = _LZ4 if self.nbytes >= _LEAST_TO_COMPRESS * self.table.num_columns else None
+            with pa.ipc.new_stream(sink, self.table.schema, options=options) as writer:
                 writer.write_table(self.table)
         return sink.getvalue()
 
@@ -42,13 +47,17 @@ class Run:
         """Undo `encode`."""
         stream = pa.BufferReader(data)
         source = pa.ipc.read_schema(pa.ipc.read_message(stream))
-        at_end = stream.tell() == stream.size()
-        return Run(source, None if at_end else pa.ipc.open_stream(stream).read_all())
+        if stream.tell() == stream.size():
+            return Run(source, None)
+        return Run(source, pa.ipc.open_stream(stream, options=_OWN_THREAD).read_all())
 
 
 @dataclass(frozen=True)
 class Share:
-    """A reducer's runs from one input, in source order. Each pass loads them one at a time."""
+    """A reducer's runs from one input, in source order. Each pass loads them one at a time.
+
+    `nbytes` is their size once loaded.
+    """
 
     load: Callable[[], Iterator[Run]]
     nbytes: int

@@ -34,6 +34,7 @@ BATCH_BYTES = 32 << 20
 """Smaller runs are joined before they are split, so that the shares are not tiny."""
 
 _BATCH_TASKS = 256
+_SHARE_BYTES = 256 << 10  # Where reducers are many, batches grow to keep each share near this.
 
 Reduce = Callable[..., Iterable[pa.Table]]
 """Takes, for each side, a reducer's `Share`. Yields at least one table."""
@@ -70,7 +71,7 @@ def shuffle(
         make_barrier = partial(DaskTask, f"barrier-{token}", _all_shares)
 
     # Few reducers would merge for long while other cores idle, so the scatters merge more first.
-    batch_bytes = min(max(BATCH_BYTES, total / (4 * count)), 4 * BATCH_BYTES)
+    batch_bytes = min(max(BATCH_BYTES, total / (4 * count), count * _SHARE_BYTES), 4 * BATCH_BYTES)
     scatters: list[DaskTask] = []
     batches = [list(_batches(side.sizes, batch_bytes)) for side in sides]
     fitted, fitting = _fitted(partitioner, sides, runner.lazy, token)
@@ -79,7 +80,8 @@ def shuffle(
         scatter = partial(_scatter, lean, batch_bytes, send)
         for i, batch in enumerate(own, len(scatters)):
             outputs = map(reference, side.handles[batch])
-            key = (f"scatter-{token}", i)
+            # Idle workers steal no task of this name, which would have them fetch its runs.
+            key = (f"split-shuffle-{token}", i)
             scatters.append(DaskTask(key, scatter, fitted, i, batch.start, *outputs))
     barrier = make_barrier(*(task.ref() for task in scatters))
     graph = HighLevelGraph.from_collections(
@@ -113,10 +115,11 @@ def _spans(counts: Iterable[int]) -> list[slice]:
 
 
 def _batches(sizes: Sequence[float], enough: float) -> Iterator[slice]:
+    """Join neighbours until they are enough. One that is enough by itself stays alone."""
     start, total = 0, 0.0
-    for end, size in enumerate(sizes, 1):
+    for end, (size, following) in enumerate(pairwise([*sizes, enough]), 1):
         total += size
-        if total >= enough or end - start == _BATCH_TASKS or end == len(sizes):
+        if max(total, following) >= enough or end - start == _BATCH_TASKS:
             yield slice(start, end)
             start, total = end, 0
 
@@ -138,8 +141,12 @@ def _scatter(
         row = 0
         for batch in _batches([run.nbytes for run in runs], batch_bytes):
             joined = side.join(run.load() for run in runs[batch])
-            yield partitioner.split(joined, side.keys_of, Place(first_map, row))
+            place = Place(first_map, row)
             row += 0 if joined.table is None else len(joined.table)
+            shares = partitioner.split(joined, side.keys_of, place)
+            del joined  # Or it would stay in memory beside its shares, and then the next batch.
+            yield shares
+            del shares
 
     with reusing_memory():
         return send(position, split(_kept(results)))
@@ -162,7 +169,7 @@ def _take_all(maps: slice, *results: tuple[MapOutput, Any]) -> Share:
 
 
 def _keep_shares(spool: Spool, _: int, split_runs: Iterator[list[Run]]) -> _Scattered:
-    return [spool.keep_together(shares) for shares in split_runs]
+    return list(map(spool.keep_together, split_runs))
 
 
 def _all_shares(*scattered: _Scattered) -> Sequence[_Scattered]:

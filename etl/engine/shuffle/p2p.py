@@ -5,6 +5,7 @@ arrays, only says how to cut and read its own kind of data. Dask has no public w
 so this is the one module that uses its private classes, and pyproject.toml caps its version.
 """
 
+import itertools
 import os
 import struct
 import weakref
@@ -26,11 +27,14 @@ from distributed.shuffle._core import (
     handle_unpack_errors,
     p2p_barrier,
 )
+from distributed.shuffle._limiter import ResourceLimiter
 from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
 
 from etl.ops.run import Run, Share
 
-_HEADER = struct.Struct("<qq")  # before each share on disk: its place in source order, its length
+# Before each share on disk: its place in source order, its length there, and its size once loaded.
+_HEADER = struct.Struct("<qqq")
+_BUFFER_BYTES = 16 << 20  # Dask lets 1 GiB wait for the disk, however little memory a worker has.
 _RUNS_PER_SCATTER = 1 << 24
 
 
@@ -46,9 +50,11 @@ def send(token: str, position: int, split_runs: Iterator[list[Run]]) -> int:
     name = ShuffleId(token)
     with handle_transfer_errors(name):
         shuffle = get_worker_plugin().get_or_create_shuffle(name)
-    for number, shares in enumerate(split_runs):
+    places = itertools.count(position * _RUNS_PER_SCATTER)
+    for shares in split_runs:
         with handle_transfer_errors(name):
-            shuffle.add_partition(shares, position * _RUNS_PER_SCATTER + number)
+            shuffle.add_partition(shares, next(places))
+        del shares  # Or they would stay in memory while the next are made.
     return shuffle.run_id
 
 
@@ -57,11 +63,12 @@ def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Share:
     name = ShuffleId(token)
     with handle_unpack_errors(name):
         (stream,) = get_worker_plugin().get_output_partition(name, run_id, reducer)
-    places = []
+    places, total = [], 0
     while header := stream.read(_HEADER.size):
-        place, length = _HEADER.unpack(header)
+        place, length, nbytes = _HEADER.unpack(header)
         if scatters.start <= place // _RUNS_PER_SCATTER < scatters.stop:
             places.append((place, stream.tell(), length))
+            total += nbytes
         stream.seek(length, os.SEEK_CUR)
 
     def load() -> Iterator[Run]:
@@ -70,7 +77,7 @@ def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Share:
             yield Run.decode(stream.read(length))
 
     weakref.finalize(load, stream.close)
-    return Share(load, sum(length for _, _, length in places))
+    return Share(load, total)
 
 
 class _Shuffle(ShuffleRun[int, Any]):
@@ -87,7 +94,7 @@ class _Shuffle(ShuffleRun[int, Any]):
         by_worker = defaultdict(list)
         for reducer, share in enumerate(data):
             encoded = share.encode()
-            record = b"".join([_HEADER.pack(partition_id, len(encoded)), encoded])
+            record = b"".join([_HEADER.pack(partition_id, len(encoded), share.nbytes), encoded])
             by_worker[self._worker_for[reducer]].append((reducer, record))
         return {worker: (partition_id, records) for worker, records in by_worker.items()}
 
@@ -143,8 +150,8 @@ class _Spec(ShuffleSpec[int]):
             rpc=worker.rpc,
             digest_metric=worker.digest_metric,
             scheduler=worker.scheduler,
-            memory_limiter_disk=plugin.memory_limiter_disk,
-            memory_limiter_comms=plugin.memory_limiter_comms,
+            memory_limiter_disk=ResourceLimiter(_BUFFER_BYTES),
+            memory_limiter_comms=ResourceLimiter(_BUFFER_BYTES),
             disk=self.disk,
             loop=worker.loop,
         )

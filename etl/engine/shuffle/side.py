@@ -17,6 +17,8 @@ from etl.ops.run import Run
 ToRuns = Callable[[Iterator[pa.Table]], Iterable[Run]]
 Sample = Callable[[Run], Any]
 
+_UNKNOWN_BYTES = 4 << 20
+
 
 @dataclass(frozen=True)
 class MapOutput:
@@ -26,7 +28,7 @@ class MapOutput:
 
     def __sizeof__(self) -> int:
         """Tell a worker how much there is to spill."""
-        return sum(run.nbytes for run in self.runs)
+        return sum(run.__sizeof__() for run in self.runs)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ def map_side(
 ) -> Side:
     """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema."""
     handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, Spool()))
-    sizes = [receipt.value[0] for receipt in receipts] or list(map(_estimated_size, partitions))
+    sizes = [receipt.value[0] for receipt in receipts]
+    if runner.lazy:  # Whole rows outgrow their files, while aggregates are smaller.
+        growth = 4 if join is rows.join_runs else 1 / 4
+        sizes = [each.weight * growth or _UNKNOWN_BYTES for each in partitions]
     samples = [receipt.value[1] for receipt in receipts]
     return Side(handles, sizes, samples, join, keys_of)
 
@@ -85,8 +90,3 @@ def samples_of(result: tuple[MapOutput, Receipt]) -> list[Any]:
     """Return what one map task noted of its runs, in a graph that was built before it ran."""
     samples: list[Any] = result[1].value[1]
     return samples
-
-
-def _estimated_size(partition: Partition) -> float:
-    """Stand in for the bytes of a map's output, in a graph that has not run."""
-    return partition.weight / 4 or 4 << 20

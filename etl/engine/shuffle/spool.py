@@ -1,30 +1,44 @@
-"""Hold runs between stages where no worker is there to spill them: in memory, then on disk."""
+"""Hold runs between stages: a stage's first in memory, and the others compressed on disk.
 
+A worker does so too. Dask could spill a task's result only once the task had made all of it.
+"""
+
+import pickle
 import tempfile
 import threading
+import uuid
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.config
+import pyarrow as pa
 
+from etl.engine.run.caps import current_worker
 from etl.errors import EtlError
 from etl.ops.run import Run, Share
 
 MEMORY_BYTES = 128 << 20
-"""How much of a stage's output stays in memory."""
+"""How much of a stage's output stays in memory: on threads, or for each 4 GiB of a worker's."""
+
+_lock = threading.Lock()
+_spools: "weakref.WeakValueDictionary[str, Spool]" = weakref.WeakValueDictionary()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class InMemory:
-    """A run that is at hand."""
+    """A run that is at hand. It holds on to its spool, which counts the bytes."""
 
+    spool: "Spool"
     run: Run
     nbytes: int
 
     def load(self) -> Run:
         return self.run
+
+    def __sizeof__(self) -> int:
+        return self.nbytes
 
 
 class _File:
@@ -35,13 +49,12 @@ class _File:
         self._lock = threading.Lock()
         weakref.finalize(self, self._stream.raw.close)
 
-    def append(self, run: Run) -> "OnDisk":
-        data = run.encode()
+    def append(self, data: pa.Buffer) -> int:
         with self._lock:
             start = self._stream.seek(0, 2)
             self._stream.write(data)
             self._stream.flush()
-        return OnDisk(self, start, len(data))
+        return start
 
     def read(self, start: int, length: int) -> bytes:
         with self._lock:
@@ -51,14 +64,25 @@ class _File:
 
 @dataclass(frozen=True, slots=True)
 class OnDisk:
-    """A run that was spilled."""
+    """A run that was spilled. `nbytes` is its size once loaded."""
 
+    spool: "Spool"
     file: _File
     start: int
+    length: int
     nbytes: int
 
     def load(self) -> Run:
-        return Run.decode(self.file.read(self.start, self.nbytes))
+        return Run.decode(self.file.read(self.start, self.length))
+
+    def __sizeof__(self) -> int:
+        """Weigh enough for Dask to run a task where its runs are, too little to be spilled."""
+        return self.nbytes // 1000
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        """Go to the disk of another process. A buffer spares the copy that a pickle would be."""
+        data = self.file.read(self.start, self.length)
+        return self.spool.spill, (pickle.PickleBuffer(data) if protocol >= 5 else data, self.nbytes)
 
 
 Kept = InMemory | OnDisk
@@ -69,16 +93,16 @@ def share_of(runs: Sequence[Kept]) -> Share:
 
 
 class Spool:
-    """Keeps a stage's runs. A copy in another process keeps all in memory, for Dask to manage."""
+    """Keeps a stage's runs. All its copies in another process are one spool there."""
 
-    def __init__(self, spills: bool = True) -> None:
-        self._spills = spills
+    def __init__(self) -> None:
+        self._token, self._memory = uuid.uuid4().hex, MEMORY_BYTES
         self._held = 0
         self._file: weakref.ref[_File] | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Spool, (False,)
+        return _copy_of, (self._token, self._memory)
 
     def keep(self, run: Run) -> Kept:
         return self.keep_together([run])[0]
@@ -86,14 +110,22 @@ class Spool:
     def keep_together(self, runs: Sequence[Run]) -> Sequence[Kept]:
         """Keep all in memory or none, because one slice of a table holds on to the whole."""
         sizes = [run.nbytes for run in runs]
+        worker = current_worker()
+        limit = worker and worker.memory_manager.memory_limit
+        with self._lock:
+            self._held += sum(sizes)
+            fits = self._held <= self._memory * (limit / (4 << 30) if limit else 1)
+        return [
+            InMemory(self, run, size) if fits else self.spill(run.encode(), size)
+            for run, size in zip(runs, sizes, strict=True)
+        ]
+
+    def spill(self, encoded: pa.Buffer, nbytes: int) -> OnDisk:
         try:
             with self._lock:
-                self._held += sum(sizes)
-                if not self._spills or self._held <= MEMORY_BYTES:
-                    return list(map(InMemory, runs, sizes))
                 file = (self._file and self._file()) or _File()
                 self._file = weakref.ref(file)
-            return [file.append(run) for run in runs]
+            return OnDisk(self, file, file.append(encoded), memoryview(encoded).nbytes, nbytes)
         except OSError as error:
             raise EtlError(
                 f"The shuffle cannot spill to {_folder()}: {error.strerror}. "
@@ -101,5 +133,14 @@ class Spool:
             ) from None
 
 
+def _copy_of(token: str, memory: int) -> Spool:
+    with _lock:
+        spool = _spools.setdefault(token, Spool())
+        spool._token, spool._memory = token, memory
+    return spool
+
+
 def _folder() -> str:
+    if worker := current_worker():
+        return str(worker.local_directory)
     return str(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
