@@ -5,18 +5,10 @@
 Each case is a process of its own. At scale 1 the two inputs take 5 and 7 GB, under .data/.
 """
 
-import argparse
-import contextlib
-import logging
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +17,7 @@ import pyarrow.parquet as pq
 
 import etl
 from benchmarks.data import kept
+from benchmarks.scale import expect, measured, run_cases
 
 KEYS = 50_000_000
 ROWS_PER_FILE = 10_000_000
@@ -77,42 +70,6 @@ def check_output(folder: Path, keys: int, skewed: bool) -> None:
         rows += len(key)
     expect(rows == keys and bool(seen.all()), "every key is there once")
     expect(hot == [(keys, keys)] * skewed, "the key with half the rows is right")
-
-
-def expect(holds: bool, what: str) -> None:
-    if not holds:
-        sys.exit(f"Wrong answer: expected that {what}.")
-
-
-def peak_megabytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak >> (20 if sys.platform == "darwin" else 10)
-
-
-@contextlib.contextmanager
-def measured(on_cluster: bool) -> Iterator[None]:
-    """Time a job, on threads or on two workers of 1 GB, and print the peak memory."""
-    with contextlib.ExitStack() as stack:
-        client: Any = None
-        if on_cluster:
-            from distributed import Client, LocalCluster
-
-            cluster = LocalCluster(
-                n_workers=2,
-                threads_per_worker=1,
-                memory_limit="1GB",
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                silence_logs=logging.ERROR,
-            )
-            client = stack.enter_context(Client(stack.enter_context(cluster)))
-            workers = set(client.nthreads())
-        start = time.perf_counter()
-        yield
-        seconds = time.perf_counter() - start
-        peaks = client.run(peak_megabytes).values() if client else [peak_megabytes()]
-        print(f"  {seconds:.1f} s, peak memory {' and '.join(map(str, peaks))} MiB", flush=True)
-        expect(not client or set(client.nthreads()) == workers, "no worker was restarted")
 
 
 def many_keys(scale: float, *, skewed: bool, on_cluster: bool) -> None:
@@ -172,21 +129,5 @@ CASES: dict[str, Callable[[float], None]] = {
     "tasks-threads": partial(many_tasks, on_cluster=False),
 }
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Run groupbys at scale, and check the answers.")
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
-    parser.add_argument("--scale", type=float, default=1, help="1 is 50 million keys in 5 GB")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"there is no case {unknown.pop()}")
-    if len(arguments.cases) == 1:
-        print(arguments.cases[0], flush=True)
-        CASES[arguments.cases[0]](arguments.scale)
-        return
-    command = [sys.executable, "-m", "benchmarks.groupby_scale", f"--scale={arguments.scale}"]
-    sys.exit(max(abs(subprocess.call([*command, case])) for case in arguments.cases or CASES))
-
-
 if __name__ == "__main__":
-    main()
+    run_cases("benchmarks.groupby_scale", CASES, "50 million keys in 5 GB")
