@@ -6,17 +6,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.engine.plan.query import Node
+from etl.engine.plan.query import Node, Query
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
 from etl.errors import UsageError
 from etl.ops.sort.ranges import Ranges
 from etl.ops.sort.sorting import Sorting
-from etl.ops.steps.step import Demand
+from etl.ops.steps.step import Demand, TypedStep
 
 REDUCER_BYTES = 48 << 20
 """There is a reducer for each so many bytes of rows."""
+
+_EXPANSION = 4  # from the bytes in a plan to those in memory, where nothing has run
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,23 @@ class Sorted(Node):
         side = self.inputs[0].as_side(
             runner, to_runs=sorting.to_runs, sample=sorting.sample, keys_of=sorting.keys_of
         )
+        if runner.lazy:
+            side = replace(side, sizes=[self._task_bytes(len(side.sizes))] * len(side.sizes))
         count = max(1, math.ceil(sum(side.sizes) / REDUCER_BYTES))
         ranges = Ranges(count, descending=sorting.descending)
         return shuffle(runner, [side], ranges, sorting.reduce, sorting.describe())
+
+    def _task_bytes(self, tasks: int) -> float:
+        """Guess the bytes of each task of the input. After a shuffle, plans say little of them."""
+        if not self.inputs[0].map_only:
+            return REDUCER_BYTES
+        return self.estimated_bytes() * _EXPANSION / tasks
+
+
+def for_first(query: Query, count: int) -> Query:
+    """Tell a sort at the end of a query that only the first rows will be looked at."""
+    node = query.node
+    keeps_rows = all(isinstance(step, TypedStep) and not step.drops for step in query.steps)
+    if not (isinstance(node, Sorted) and keeps_rows):
+        return query
+    return replace(query, node=replace(node, sorting=replace(node.sorting, wanted=count)))
