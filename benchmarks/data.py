@@ -4,12 +4,12 @@ import gzip
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.tpch import LINEITEM
+from benchmarks.tpch import LINEITEM, TABLES
 from tests.services import java
 from tests.services.daemon import run
 
@@ -75,14 +75,23 @@ def lineitem_csv(scale: float) -> Path:
     """TPC-H's lineitem table, with 6 million rows at scale 1."""
 
     def make(path: Path) -> None:
-        search = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        if not (program := shutil.which("tpchgen-cli", path=search)):
-            raise MissingError("tpchgen-cli is not installed: pip install '.[bench]'")
-        command = [program, "csv", "--quiet", "--tables=lineitem", f"--scale-factor={scale:g}"]
-        run([*command, f"--output-dir={path.parent}"])
+        _generate("csv", ["lineitem"], scale, path.parent)
         (path.parent / "lineitem.csv").rename(path)
 
     return kept(f"lineitem-{scale:g}.csv", make)
+
+
+def tpch_parquet(scale: float) -> Path:
+    """A folder with a Parquet file for each TPC-H table that the queries read."""
+    return kept(f"tpch-{scale:g}", lambda folder: _generate("parquet", TABLES, scale, folder))
+
+
+def _generate(format: str, tables: Sequence[str], scale: float, folder: Path) -> None:
+    search = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    if not (program := shutil.which("tpchgen-cli", path=search)):
+        raise MissingError("tpchgen-cli is not installed: pip install '.[bench]'")
+    options = [f"--tables={','.join(tables)}", f"--scale-factor={scale:g}"]
+    run([program, format, "--quiet", *options, f"--output-dir={folder}"])
 
 
 def lineitem_table(url: str, scale: float) -> str:

@@ -4,6 +4,7 @@ from importlib import import_module
 
 from benchmarks.case import Case
 
+TPCH = ("tpch1", "tpch3", "tpch5", "tpch10", "tpch18")
 NAMES = (
     "table",
     "wordcount",
@@ -14,8 +15,11 @@ NAMES = (
     "groupby",
     "convert",
     "query1",
+    *TPCH,
 )
 
 
 def load(name: str) -> Case:
+    if name in TPCH:
+        return import_module("benchmarks.tpch_queries").case(int(name.removeprefix("tpch")))
     return import_module(f"{__name__}.{name}").CASE
