@@ -1,6 +1,7 @@
 """The size of batches: what rows take in memory, and how batches are joined and halved."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 import pyarrow as pa
@@ -61,6 +62,16 @@ def gathered(
             total = 0
     if held:
         yield drained()
+
+
+def refilled(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """Join batches that filters have left small, for a step that pays a price for each.
+
+    The first go on at once, so that one who wants a few rows reads at most twice what they take.
+    """
+    stream = iter(tables)
+    for doublings, first in enumerate(stream):
+        yield from gathered(chain([first], islice(stream, 2**doublings - 1)), size)
 
 
 def at_least_one(tables: Iterable[pa.Table], empty: pa.Table) -> Iterator[pa.Table]:

@@ -24,7 +24,8 @@ _OF_ONE_TYPE = re.compile(
 
 def project(table: pa.Table, expression: pc.Expression) -> pa.ChunkedArray:
     """Compute an expression as it stands."""
-    from pyarrow import acero  # slow to import, and jobs without expressions do not need it
+    # The public `pyarrow.acero` only passes these classes on, and imports pandas as it loads.
+    from pyarrow import _acero as acero
 
     source = acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
     node = acero.Declaration("project", acero.ProjectNodeOptions([expression]), [source])

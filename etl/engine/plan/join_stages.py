@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Runner
@@ -61,7 +62,7 @@ class JoinStages:
     def partitions(self) -> list[Partition]:
         # Where either will do, the side whose rows all come out streams, and keeps its order.
         first = Hand.LEFT if self.joining.how == "right" else Hand.RIGHT
-        sizes = [query.node.estimated_bytes() for query in self.queries]
+        sizes = list(map(_likely_bytes, self.queries))
         if sizes[first] > max(sizes[first.other], _SURELY_SMALL):
             first = first.other
         kept = {first: self._keep(first)}
@@ -134,6 +135,12 @@ class JoinStages:
         reduce = partial(reducer.reduce, self.joining, schemas)
         sides = [left.side, right.side]
         return shuffle(self.runner, sides, partitioner, reduce, self.joining.describe())
+
+
+def _likely_bytes(query: Query) -> float:
+    """Groups are mostly far fewer than their rows, and cost little to keep once they are made."""
+    size = query.node.estimated_bytes()
+    return min(size, 2 * _SURELY_SMALL) if isinstance(query.node, Grouped) else size
 
 
 def _columns(names: Sequence[str], table: pa.Table) -> list[pa.ChunkedArray]:

@@ -90,6 +90,7 @@ class ParquetFile:
         )
         stored = pa.schema(field for field, _ in chosen)
         times = self._int96 | self._legacy
+        texts = [i for i, kind in enumerate(stored.types) if not _is_of_fixed_width(kind)]
         # Most columns need no correction, and should cost no Python.
         special = [
             (position, each, targets[field.name])
@@ -104,7 +105,7 @@ class ParquetFile:
             reread = {i: self._nanoseconds(group, i) for i in self._int96.intersection(columns)}
             for batch in reader.batches(group):
                 batch = _viewed(batch, stored)
-                _require_utf8(batch, targets)
+                _require_utf8(batch.select(texts), targets)
                 for position, each, target in special:
                     array = self._times(batch.column(position), each, reread, target)
                     batch = batch.set_column(position, target.name, from_maps(array, target.type))
@@ -157,6 +158,10 @@ class ParquetFile:
             return int96.exact(values, extra, wanted, wanted.name in self._guessed)
 
         return map_leaves(array, correct)
+
+
+def _is_of_fixed_width(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_primitive(kind) or pa.types.is_decimal(kind))
 
 
 def _needs_empty_structs(stored: pa.Field, wanted: pa.Field) -> bool:

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl.formats.parquet.file import ParquetFile
-from etl.values.expression_tree import columns_in
+from etl.values.expression_tree import columns_in, to_tree
 from etl.values.expressions import may_pass
 
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _ORDERED = (
     pa.types.is_integer,
     pa.types.is_float32,
@@ -42,15 +43,43 @@ def matching_groups(
             continue
         kind = schema.field(name).type
         if stored.type == kind and any(is_a(kind) for is_a in _ORDERED):
-            chunks = [file.metadata.row_group(group).column(index) for group in groups]
+            bounds = {g: file.metadata.row_group(g).column(index).statistics for g in groups}
+            constants = _constants(filter, name)
+            kept = {group for group in groups if _surround(bounds[group], constants)}
             cases = [
                 (group, case)
-                for group, chunk in zip(groups, chunks, strict=True)
-                for case in _cases(pc.field(name), kind, chunk.statistics)
+                for group in groups
+                if group not in kept
+                for case in _cases(pc.field(name), kind, bounds[group])
             ]
-            possible = may_pass(filter, [case for _, case in cases], schema)
-            groups = sorted({group for (group, _), ok in zip(cases, possible, strict=True) if ok})
+            possible = may_pass(filter, [case for _, case in cases], schema) if cases else []
+            kept.update(group for (group, _), ok in zip(cases, possible, strict=True) if ok)
+            groups = sorted(kept)
     return list(groups)
+
+
+def _constants(filter: pc.Expression, name: str) -> list[pa.Scalar]:
+    """List what a filter compares a column with, or nothing if it has any other use for it."""
+    nodes = list(tree.walk()) if (tree := to_tree(filter)) else []
+    uses = [node for node in nodes if node.kind == "field_ref" and node.value == name]
+    constants = [
+        each.value
+        for node in nodes
+        if node.kind == "call" and node.value in _COMPARISONS and set(node.arguments) & set(uses)
+        for each in node.arguments
+        if each.kind == "literal"
+    ]
+    return constants if len(constants) == len(uses) else []
+
+
+def _surround(statistics: pq.Statistics | None, constants: list[pa.Scalar]) -> bool:
+    """Tell that bounds settle no comparison, which spares a job the slow start of `may_pass`."""
+    if not constants or statistics is None or not statistics.has_min_max:
+        return False
+    try:
+        return all(statistics.min < each.as_py() < statistics.max for each in constants)
+    except (TypeError, ValueError, ArithmeticError, pa.ArrowException):
+        return False
 
 
 def _cases(

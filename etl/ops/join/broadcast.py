@@ -11,7 +11,7 @@ from etl.ops.join.joining import Hand, Joining
 from etl.ops.join.lookup import Lookup, Matcher
 from etl.ops.steps.step import BroadcastStep
 from etl.values.arrays import to_arrow
-from etl.values.batches import at_least_one
+from etl.values.batches import BATCH_BYTES, at_least_one, refilled
 from etl.values.schema import viewless
 
 
@@ -28,7 +28,8 @@ class _LookupStep(BroadcastStep):
         assert self.lookup
         first = next(tables)
         matcher = Matcher(self.joining, self.held, self.lookup, first.schema)
-        return matcher, (viewless(table) for table in chain([first], tables) if len(table))
+        filled = refilled(filter(len, chain([first], tables)), BATCH_BYTES // 4)
+        return matcher, map(viewless, filled)
 
 
 class Probe(_LookupStep):

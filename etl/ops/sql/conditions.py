@@ -55,6 +55,7 @@ _CONSTANTS: dict[Callable[[pa.DataType], bool], tuple[str, ...]] = {
     pa.types.is_boolean: ("BOOLEAN",),
     pa.types.is_string: (),
     pa.types.is_large_string: (),
+    pa.types.is_string_view: (),
 }
 
 
@@ -132,8 +133,9 @@ def _compared(column: pc.Expression, sign: str, value: pa.Scalar, side: int) -> 
 
 
 def _among(field: pa.Field, constants: list[Tree], negated: bool) -> Condition | None:
-    # Arrow's sets tell -0.0 from 0.0.
-    if pa.types.is_floating(field.type) or (nearest := _nearest(field, constants)) is None:
+    # Arrow's sets tell -0.0 from 0.0, and take no views.
+    unfit = pa.types.is_floating(field.type) or pa.types.is_string_view(field.type)
+    if unfit or (nearest := _nearest(field, constants)) is None:
         return None
     values, sides = nearest
     if any(sides) or values.type != field.type:

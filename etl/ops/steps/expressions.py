@@ -1,6 +1,6 @@
 """Steps made of SQL or Arrow expressions. Their schemas are known without reading a row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self, TypeAlias
@@ -14,12 +14,13 @@ from etl.ops.sql.conditions import condition
 from etl.ops.sql.evaluation import compute, holds
 from etl.ops.sql.expression import Expression, parse
 from etl.ops.steps.step import Demand, TypedStep
+from etl.values.batches import BATCH_BYTES, refilled
 from etl.values.casting import cast
 from etl.values.expression_tree import columns_in
 from etl.values.expressions import decimal_casts, project, with_exact_constants
 from etl.values.misfits import MisfitError
 from etl.values.schema import conform, empty_table, require_columns, viewless
-from etl.values.spelling import is_text
+from etl.values.spelling import is_text, without_views
 from etl.values.wrappers import unwrap
 
 Computed: TypeAlias = pc.Expression | Expression
@@ -27,21 +28,24 @@ Computed: TypeAlias = pc.Expression | Expression
 
 @dataclass(frozen=True, eq=False)
 class Filter(TypedStep, Timed):
-    """Keep the rows for which the predicate is true."""
+    """Keep the rows for which the predicate is true, without the columns that go `unused`."""
 
     drops = True
 
     predicate: Computed
+    unused: frozenset[str] = frozenset()
 
     def describe(self) -> str:
         return f"filter({self.predicate})"
 
     def apply(self, table: pa.Table) -> pa.Table:
         mask = self.mask(table)
-        try:
+        if self.unused and (kept := [n for n in table.column_names if n not in self.unused]):
+            table = table.select(kept)
+        if all(without_views(each) == each for each in table.schema.types):
             return table.filter(mask)
-        except pa.ArrowNotImplementedError:  # Arrow cannot filter views, which Polars returns.
-            return conform(viewless(table).filter(mask), table.schema)
+        # Arrow cannot filter views, which Polars returns.
+        return conform(viewless(table).filter(mask), table.schema)
 
     def mask(self, table: pa.Table) -> pa.ChunkedArray:
         """Flag the rows to keep. Another row's flag is false or NULL."""
@@ -61,8 +65,9 @@ class Filter(TypedStep, Timed):
         own = [self.predicate]
         if isinstance(self.predicate, Expression):
             own = [simple.arrow] if (simple := condition(self.predicate, schema)) else []
-        demand = replace(demand, conditions=(*own, *demand.conditions))
-        return self, demand.plus(_columns_in(self.predicate, schema))
+        tested = _columns_in(self.predicate, schema)
+        step = replace(self, unused=frozenset(tested - demand.columns))
+        return step, replace(demand, conditions=(*own, *demand.conditions)).plus(tested)
 
     def at(self, moment: datetime) -> Self:
         return replace(self, predicate=_at(self.predicate, moment))
@@ -79,6 +84,11 @@ class WithColumns(TypedStep, Timed):
 
     def describe(self) -> str:
         return f"with_columns({', '.join(f'{k}={v}' for k, v in self.columns.items())})"
+
+    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        if any(isinstance(each, Expression) for each in self.columns.values()):
+            tables = refilled(tables, BATCH_BYTES)  # Each call of DuckDB costs about 2 ms.
+        return map(self.apply, tables)
 
     def apply(self, table: pa.Table) -> pa.Table:
         computed, sql = {}, {}
@@ -106,7 +116,9 @@ class WithColumns(TypedStep, Timed):
             return self.origin(name)
 
         used = (name for each in self.columns.values() for name in _columns_in(each, schema))
-        return self, demand.traced(origin).plus(used)
+        # A column that is replaced must still come, to hold its place, unless a select follows.
+        replaced = demand.columns.intersection(self.columns, schema.names) if demand.unseen else ()
+        return self, demand.traced(origin).plus(used).plus(replaced)
 
     def at(self, moment: datetime) -> Self:
         return replace(self, columns={k: _at(v, moment) for k, v in self.columns.items()})

@@ -43,6 +43,7 @@ COLUMNS = {
     "zoned": (pa.array([s * 10**6 for s in SECONDS], pa.timestamp("us", "Asia/Tokyo")), MOMENTS),
     "nanos": (pa.array([NEW_YEAR * 10**9 + n for n in range(-2, 4)], pa.timestamp("ns")), MOMENTS),
     "word": (pa.array(["", "1", "A", "a", "a ", "é"]), TEXTS),
+    "viewed": (pa.array(["", "1", "A", "a", "a" * 20, "é"], pa.string_view()), TEXTS),
     "flag": (pa.array([True, False] * 3), ["true", "false", "'true'", "1", "null"]),
 }
 TABLE = pa.table(
@@ -84,12 +85,12 @@ def parquet(tmp_path_factory):
 def test_a_condition_keeps_what_duckdb_keeps(parquet, text):
     simple = condition(parse(text), TABLE.schema)
     try:
-        kept = TABLE.filter(holds(TABLE, parse(text)))["id"].to_pylist()
+        kept = TABLE.select(["id"]).filter(holds(TABLE, parse(text)))["id"].to_pylist()
     except etl.EtlError:
         assert not (simple and simple.exact)
         return
     if simple:
-        offered = TABLE.filter(project(TABLE, simple.arrow))["id"].to_pylist()
+        offered = TABLE.select(["id"]).filter(project(TABLE, simple.arrow))["id"].to_pylist()
         assert offered == kept if simple.exact else set(offered) >= set(kept)
     assert parquet.filter(text).select("id").to_arrow()["id"].to_pylist() == kept
 
