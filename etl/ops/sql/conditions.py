@@ -148,8 +148,21 @@ def _kinds(type_: pa.DataType) -> tuple[str, ...] | None:
     return next((kinds for test, kinds in _CONSTANTS.items() if test(type_)), None)
 
 
+def _plain(type_: pa.DataType, constants: list[Tree]) -> pa.Array | None:
+    """Read integers for integers, and text for text, without DuckDB. An IN may list thousands."""
+    is_text = type_ in (pa.string(), pa.large_string())
+    kind = "STRING" if is_text else "INTEGER" if pa.types.is_integer(type_) else ""
+    literals = [each.get("literal", {}) for each in constants]
+    if all(each.get("kind") == kind for each in literals):
+        with contextlib.suppress(MisfitError):
+            return cast(pa.array([each["text"] for each in literals], pa.string()), type_)
+    return None
+
+
 def _nearest(field: pa.Field, constants: list[Tree]) -> tuple[pa.Array, list[int]] | None:
     """Return the column's values that are nearest to constants, and on which side each lies."""
+    if (plain := _plain(field.type, constants)) is not None:
+        return plain, [0] * len(plain)
     if (kinds := _kinds(field.type)) is None or len(constants) > _MOST_CHOICES:
         return None
     if any(tree.columns(each) or clock.is_read_by(each) for each in constants):

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -85,7 +85,7 @@ def _guarded(condition: Expression, schema: pa.Schema) -> Expression:
         checks = " ".join(f"WHEN {test}{is_true(each)} THEN {stop}" for each in node["children"])
         return f"CASE {checks} ELSE {not stop} END"
 
-    return Expression(condition.text, f"({is_true(condition.tree)})", condition.timed)
+    return replace(condition, sql=f"({is_true(condition.tree)})")
 
 
 @functools.lru_cache(maxsize=256)

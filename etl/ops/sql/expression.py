@@ -27,11 +27,14 @@ class Expression:
         What is computed, which is safe to put in a query. It serves as a fingerprint.
     timed
         Whether it reads the clock.
+    keywords
+        Those by which it does, such as `current_date`, which could also be a column's name.
     """
 
     text: str
     sql: str
     timed: bool = False
+    keywords: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         text = " ".join(line.strip() for line in self.text.strip().splitlines())
@@ -52,12 +55,10 @@ class Expression:
 
         Letter case matters only among columns that differ in nothing else.
         """
-        if self.timed:
-            keywords = clock.KEYWORDS.keys() & map(str.lower, _spelt(self.text))
-            if both := [name for name in known if name.lower() in keywords]:
-                raise UsageError(
-                    f'In {self}, "{both[0]}" is both a column and the time. Rename the column.'
-                )
+        if self.keywords and (both := [name for name in known if name.lower() in self.keywords]):
+            raise UsageError(
+                f'In {self}, "{both[0]}" is both a column and the time. Rename the column.'
+            )
         spelt = (name for name in _spelt(self.sql) if name.lower() not in clock.KEYWORDS)
         return {name: self._find(name, known) for name in spelt}
 
@@ -112,7 +113,8 @@ def parse(text: str, *, windows: bool = False) -> Expression:
         fault = "is nested too deeply. Split it over several steps, or use IN for many values."
     if fault:
         raise UsageError(f"The expression {expression} {fault}")
-    return replace(expression, timed=clock.is_read_by(expression.tree))
+    keywords = frozenset(map(str.lower, _spelt(expression.sql))).intersection(clock.KEYWORDS)
+    return replace(expression, timed=clock.is_read_by(expression.tree), keywords=keywords)
 
 
 def _syntax_fault(expression: Expression) -> str | None:

@@ -86,6 +86,8 @@ def children(node: Tree) -> list[Tree]:
 
 def with_children(node: Tree, change: Callable[[Tree], Tree]) -> Tree:
     """Return an expression with each of its `children` changed."""
+    if node.get("class") in ("CONSTANT", "COLUMN_REF"):  # An IN may list thousands.
+        return node
 
     def changed(value: Any) -> Any:
         if isinstance(value, list):

@@ -19,7 +19,7 @@ from etl.values.expressions import project
 NUMBERS = [
     *("0", "1", "-1", "2", "1.5", "-1.5", "0.1", "0.105", "1e0", "1e-1", "0.1::float", "-0.0"),
     *("300", "9007199254740993", "9007199254740992e0", "18446744073709551615", "16777217"),
-    *("'1'", "'1.5'", "'0.1'", "'0.105'", "1 + 1", "null", "'nan'::double", "'inf'::double"),
+    *("'1'", "'1.5'", "'0.1'", "'0.105'", "1 + 1", "1_0", "null", "'nan'::double", "'inf'::double"),
 ]
 MOMENTS = [
     *("'2024-01-01'", "date '2024-01-01'", "date '2024-01-03' - interval 2 day", "null"),
@@ -120,6 +120,7 @@ def test_simple_comparisons_are_found(text, arrow, exact):
     [
         ("n between 10 and 19 and n % 2 = 0", 10, 5),
         ("n in (1, 2) or n is null", 10, 2),
+        pytest.param(f"n in {tuple(range(55, 3000))}", 10, 5, id="a long list"),
         ("day = '2024-01-02'", 20, 20),
         ("day not in ('2024-01-01', '2024-01-02') and not n < 50", 10, 10),
         ("day > current_date - interval 1 day", 0, 0),
