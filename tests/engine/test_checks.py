@@ -116,13 +116,16 @@ def test_a_condition_stops_early_and_reads_the_jobs_clock():
     assert rows.check(holds=[guarded, "seen = now()"]).count() == 30
 
 
-def test_a_null_inside_a_dictionary_or_a_run_is_a_null():
+def test_a_null_inside_a_dictionary_a_run_or_a_union_is_a_null():
     coded = pa.DictionaryArray.from_arrays([0, 1, 1], ["a", None])
     for column in (coded, pc.run_end_encode(pa.array(["a", None, None]))):
         rows = from_table(pa.table({"x": column}))
         assert rows.check(unique="x").count() == 3
         with pytest.raises(etl.CheckError, match="x=NULL"):
             rows.check(not_null="x").count()
+    union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([None], pa.int8())])
+    with pytest.raises(etl.CheckError, match="x=NULL"):
+        from_table(pa.table({"x": union})).check(not_null="x").count()
 
 
 @dataclass(frozen=True)

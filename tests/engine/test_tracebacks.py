@@ -81,6 +81,13 @@ def test_only_the_users_frames_are_left(request, tmp_path, on_cluster):
         assert caught.value.__notes__[-1].startswith("While reading")
 
 
+def test_a_task_that_reads_on_for_a_type_tells_its_fault_once():
+    rows = ROWS.flat_map(lambda row: fail() if row["n"] > 6 else {"blank": None})
+    with pytest.raises(OwnError) as caught:
+        rows.count()
+    assert "task.py" not in "".join(traceback.format_exception(caught.value))
+
+
 @pytest.mark.parametrize("method", ["begin", "write", "commit"])
 def test_so_with_a_sink(method):
     with pytest.raises(OwnError) as caught:

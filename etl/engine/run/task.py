@@ -114,14 +114,17 @@ class Task:
             steps = self._up_to_untyped_step(inference)
             if not steps:
                 raise
-            # The fault may come from a column that has been all NULL so far. Read on to its type.
-            with self._rows(Attempt(reserve=reserve_for_task), steps, needs, inference) as tables:
-                for _ in tables:
-                    pass
-            payload, receipt = None, Receipt(inference=inference, deferred=True)
         else:
             receipt.rejects = rejects.name
-        return (payload, attempt.asides) if self.partition.asides else payload, receipt
+            return self._with_asides(payload, attempt), receipt
+        # The fault may come from a column that has been all NULL so far. Read on to its type.
+        with self._rows(Attempt(reserve=reserve_for_task), steps, needs, inference) as tables:
+            for _ in tables:
+                pass
+        return self._with_asides(None, attempt), Receipt(inference=inference, deferred=True)
+
+    def _with_asides(self, payload: Any, attempt: Attempt) -> Any:
+        return (payload, attempt.asides) if self.partition.asides else payload
 
     def _up_to_untyped_step(self, inference: Inference) -> Sequence[TaskStep]:
         for i, step in enumerate(self.partition.steps if self.may_defer else ()):

@@ -65,9 +65,9 @@ class Rules(TypedStep, Timed):
         if self.unique and not len(table):
             keys_in(table, self.unique)
         for name in self.not_null:
-            chunks = list(map(plain, table[name].chunks))
-            if any(chunk.null_count for chunk in chunks):
-                nulls = pa.chunked_array([chunk.is_null() for chunk in chunks])
+            # `null_count` misses those inside a dictionary, a run or a union.
+            nulls = pa.chunked_array([plain(c).is_null() for c in table[name].chunks], pa.bool_())
+            if pc.any(nulls).as_py():
                 raise _breach(_rule("not_null", [name]), "It is NULL in", table, nulls, {name})
         for condition in self.holds:
             if pc.any(is_false := _is_false(condition, table)).as_py():
