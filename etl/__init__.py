@@ -27,10 +27,14 @@ copyreg.pickle(
 
 
 def __getattr__(name: str) -> Any:
+    modules = len(sys.modules)
     if collecting := gc.isenabled():
         gc.disable()  # Imports make many objects and little garbage.
     try:
         return _load(name)
     finally:
+        if collecting and len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()  # These two make the new objects old, without a walk through them.
+            gc.unfreeze()
         if collecting:
             gc.enable()

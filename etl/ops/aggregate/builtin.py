@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.keys import comparable, factorize, run_starts
+from etl.ops.aggregate.keys import comparable, distinct_sorted, factorize
 from etl.values.arrays import Vector, to_arrow, to_integers, to_numpy
 from etl.values.spelling import is_number
 
@@ -163,8 +163,8 @@ def _join_lists(groups: Groups, lists: pa.Array) -> pa.Array:
 def _distinct(groups: Groups, values: pa.Array) -> pa.Array:
     groups, values = groups.without_nulls(comparable(values))
     inner, (distinct,) = factorize([values])
-    pairs = np.sort(groups.ids * inner.length + inner.ids)
-    ids, places = np.divmod(pairs[run_starts([pairs], len(pairs))], max(inner.length, 1))
+    pairs = distinct_sorted(groups.ids * inner.length + inner.ids)
+    ids, places = np.divmod(pairs, max(inner.length, 1))
     return Groups(ids, groups.length).lists(distinct.take(to_arrow(places)))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from etl.values.batches import gathered
@@ -34,6 +35,14 @@ def _weight(table: pa.Table) -> int:
 def windows(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Join small tables into few."""
     return gathered(tables, WINDOW_BYTES, _weight, concat)
+
+
+def keep_freed_memory() -> None:
+    """Let each window use the pages of the one before it, and not wait for the system's.
+
+    glibc keeps twice as much as the largest block that it has had back. This one is never touched.
+    """
+    np.empty(WINDOW_BYTES, np.uint8)
 
 
 def is_large(state_bytes: int) -> bool:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from etl.ops.aggregate.keys import comparable
+from etl.ops.aggregate.keys import comparable, distinct_sorted
 from etl.values.arrays import Vector, is_bytes, offsets_and_bytes, present, to_flags, to_numpy
 from etl.values.times import TICKS_PER_SECOND, to_ticks
 
@@ -39,7 +39,7 @@ def sketch(keys: Sequence[pa.ChunkedArray]) -> Vector:
 
 def estimate(sketches: Sequence[Vector]) -> float:
     """Count the distinct keys behind some sketches, to about a tenth."""
-    least = np.unique(np.concatenate(sketches))[:_SKETCH]
+    least = distinct_sorted(np.concatenate(sketches))[:_SKETCH]
     return len(least) if len(least) < _SKETCH else (_SKETCH - 1) * 2**64 / float(least[-1])
 
 
@@ -90,7 +90,8 @@ def _hadoop_hash(column: pa.Array) -> Vector:
     """
     offsets, content = offsets_and_bytes(column)
     hashes = np.empty(len(column), np.uint32)
-    cuts = np.unique([0, *np.searchsorted(offsets, range(0, len(content), _BLOCK)), len(column)])
+    starts = np.searchsorted(offsets, range(0, len(content), _BLOCK))
+    cuts = distinct_sorted(np.array([0, *starts, len(column)]))
     longest = int(np.diff(offsets[cuts]).max())
     up, down = _powers(31, longest), _powers(_INVERSE_OF_31, longest)
     sums = np.zeros(longest + 1, np.uint32)

@@ -164,6 +164,12 @@ def run_starts(columns: Iterable[Vector], length: int) -> Vector:
     return differs
 
 
+def distinct_sorted(numbers: Vector) -> Vector:
+    """Do as `np.unique`, which takes longer, and first imports `numpy.ma`."""
+    ordered = np.sort(numbers)
+    return ordered[run_starts([ordered], len(ordered))]
+
+
 def _by_numbering(key: pa.Array) -> tuple[Vector, pa.Array] | None:
     if not can_number(key.type):
         return None

@@ -11,7 +11,7 @@ import pyarrow as pa
 from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.builtin import BUILT_IN, SIZE
-from etl.ops.aggregate.combiner import Pile, is_large, windows
+from etl.ops.aggregate.combiner import Pile, is_large, keep_freed_memory, windows
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import comparable, factorize, run_starts
 from etl.ops.aggregate.numbering import Numbering, can_number
@@ -78,6 +78,7 @@ class Reducer:
 
     def combine(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Reduce a stream of rows to tables of states, as few as memory allows."""
+        keep_freed_memory()
         stream = iter(tables)
         for first in stream:
             kind = first.field(0).type
