@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import factorize
+from etl.ops.groupwise.ordering import order_of
 from etl.ops.partitioner import Place
 from etl.ops.sort.order import Keys, can_order
 from etl.ops.sort.ranges import Ranges, Sample
@@ -17,11 +18,11 @@ from etl.values.arrays import (
     byte_lengths,
     from_offsets,
     is_bytes,
-    is_true,
     list_offsets,
     only,
     present,
     to_arrow,
+    to_integers,
     to_numpy,
 )
 from etl.values.spelling import entries, is_list, plain
@@ -64,19 +65,19 @@ def _refined(groups: Groups, key: pa.Array) -> Groups:
     return Groups(ids, alone + inner.length)
 
 
-def changes(columns: Iterable[pa.Array], length: int) -> Vector:
-    """Flag the first row, and each that differs from the one before it in a column of `Keys`."""
-    flags: Vector = np.arange(length) == 0
-    for column in columns if length > 1 else ():
-        valid = present(column)
-        flags[1:] |= is_true(pc.not_equal(column[1:], column[:-1])) | (valid[1:] != valid[:-1])
-    return flags
+def key_ranks(keys: Sequence[pa.ChunkedArray], length: int) -> Keys:
+    """Return integers in the order of the keys. Text is sorted only once for each group."""
+    parts = ascending(keys) if keys else Keys((), ())
+    if not any(is_bytes(part.type) for part in parts.columns):
+        return parts
+    groups = find_groups(keys, length)
+    ranks = np.empty(groups.length, np.int64)
+    ranks[order_of(parts.take(first_rows(groups)))] = np.arange(groups.length)
+    return Keys((to_arrow(ranks[groups.ids]),), (False,))
 
 
-def places_after(starts: Vector) -> Vector:
-    """Count, for each row, how far it is from the last row that is flagged."""
-    rows = np.arange(len(starts))
-    return rows - np.maximum.accumulate(rows * starts)
+def first_rows(groups: Groups) -> Vector:
+    return to_integers(groups.first(to_arrow(np.arange(len(groups.ids)))))
 
 
 class KeyRanges(Ranges):

@@ -11,7 +11,8 @@ import pyarrow as pa
 from etl.counters import MAP_OUTPUT_RECORDS, REDUCE_INPUT_GROUPS, counter
 from etl.errors import ColumnTypeError
 from etl.ops import rows
-from etl.ops.groupwise.keys import ascending, changes, orderable
+from etl.ops.groupwise.keys import key_ranks, orderable
+from etl.ops.groupwise.ordering import changes, order_of
 from etl.ops.run import Run
 from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
@@ -105,11 +106,10 @@ class Operation(ABC):
 
     def _arranged(self, table: pa.Table) -> tuple[Vector, Vector]:
         """Return a reducer's row numbers in order, and flag there the first of each group."""
-        columns = self.keys_of(table)
-        keys = ascending(columns) if columns else Keys((), ())
+        keys = key_ranks(self.keys_of(table), len(table))
         by = self._by_of(table) if self.by else Keys((), ())
         both = Keys(keys.columns + by.columns, keys.descending + by.descending)
-        order = both.order() if both.columns else np.arange(len(table))
+        order = order_of(both) if both.columns else np.arange(len(table))
         starts = changes((each.take(to_arrow(order)) for each in keys.columns), len(table))
         counter(REDUCE_INPUT_GROUPS, int(starts.sum()))
         return order, starts

@@ -11,15 +11,16 @@ from etl.counters import COMBINE_OUTPUT_RECORDS, counter
 from etl.ops import rows
 from etl.ops.aggregate.combiner import WINDOW_BYTES
 from etl.ops.aggregate.groups import Groups
-from etl.ops.groupwise.keys import changes, find_groups, orderable, places_after
+from etl.ops.groupwise.keys import find_groups, first_rows, orderable
 from etl.ops.groupwise.operation import Operation
+from etl.ops.groupwise.ordering import changes, codes, order_of, places_after
 from etl.ops.run import Run
 from etl.ops.sort.order import Keys
 from etl.ops.steps.step import Demand
-from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers
+from etl.values.arrays import Vector, is_bytes, to_arrow
 from etl.values.batches import BATCH_BYTES
 
-_LAST = np.iinfo(np.int64).max
+_LAST = np.uint64(2**64 - 1)
 _ODD = 0x9E3779B97F4A7C15
 
 
@@ -76,7 +77,7 @@ class Top(Operation):
         kept: Vector = (groups.sizes <= self.count)[groups.ids]
         rivals = np.flatnonzero(~kept & _may_be_first(by, groups, self.count))
         ids, by = to_arrow(groups.ids[rivals]), by.take(rivals)
-        order = Keys((ids, *by.columns), (False, *by.descending)).order()
+        order = order_of(Keys((ids, *by.columns), (False, *by.descending)))
         places = places_after(changes([ids.take(to_arrow(order))], len(order)))
         kept[rivals[order[places < self.count]]] = True
         return kept
@@ -100,7 +101,7 @@ class Distinct(Top):
 
     def _kept(self, table: pa.Table, groups: Groups) -> Vector:
         kept = np.zeros(len(table), bool)
-        kept[to_integers(groups.first(to_arrow(np.arange(len(table)))))] = True
+        kept[first_rows(groups)] = True
         return kept
 
 
@@ -114,8 +115,8 @@ def _may_be_first(by: Keys, groups: Groups, count: int) -> Vector:
     for column, down in zip(by.columns, by.descending, strict=True):
         if is_bytes(column.type) or not count or groups.length * count > 2 * length:
             break
-        values = _ascending(column, down)
-        if values.min() == values.max() and column.null_count in (0, length):
+        values = codes(column, down)
+        if not values.any():
             continue
         # In turn, they would be dealt unevenly where the keys come round in a cycle.
         hands = ((np.arange(length, dtype=np.uint64) * _ODD >> 32) * count >> 32).view(np.int64)
@@ -123,13 +124,3 @@ def _may_be_first(by: Keys, groups: Groups, count: int) -> Vector:
         np.minimum.at(best, hands * groups.length + groups.ids, values)
         return np.asarray(values <= best.reshape(count, -1).max(axis=0)[groups.ids])
     return np.ones(length, bool)
-
-
-def _ascending(column: pa.Array, descending: bool) -> Vector:
-    """Return int64 in which the first value of the order is the least, and NULL the greatest."""
-    values = to_integers(column)
-    values = (
-        values.view(np.int64) ^ ~_LAST if values.dtype == np.uint64 else values.astype(np.int64)
-    )
-    values = ~values if descending else values
-    return np.where(present(column), values, _LAST) if column.null_count else values

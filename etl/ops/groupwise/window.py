@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from etl.ops import rows
 from etl.ops.groupwise import over
-from etl.ops.groupwise.keys import changes, places_after
 from etl.ops.groupwise.operation import Operation
+from etl.ops.groupwise.ordering import changes, places_after
 from etl.ops.run import Run
 from etl.ops.sql import session
 from etl.ops.sql.clock import Timed
