@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from etl.engine.plan.grouped import _reducer_count
 from etl.engine.plan.query import Node
+from etl.engine.plan.sorted import _EXPANSION
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
@@ -72,5 +73,8 @@ class Groupwise(Node, Timed):
             sample=None if self.reducers == 1 else operation.sample,
             keys_of=operation.keys_of,
         )
+        if runner.lazy:  # Nothing tells how many rows the map tasks will drop, if any.
+            even = self.estimated_bytes() * _EXPANSION / len(side.sizes)
+            side = replace(side, sizes=[max(each, even) for each in side.sizes])
         count = self.reducers or _reducer_count(replace(side, samples_by_task=[]), None)
         return shuffle(runner, [side], KeyRanges(count), operation.reduce, operation.describe())

@@ -18,8 +18,9 @@ from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
 from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, to_arrow
+from etl.values.batches import BATCH_BYTES
 from etl.values.nested import leaf_types
-from etl.values.schema import require_columns
+from etl.values.schema import empty_table, require_columns
 from etl.values.wrappers import unwrap
 
 
@@ -41,8 +42,8 @@ class Operation(ABC):
         """Say in one line what is done."""
 
     @abstractmethod
-    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
-        """Turn a reducer's runs, in source order, into at least one table."""
+    def _results(self, run: Run, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
+        """Yield tables of about `step` rows, given what `_arranged` says of a reducer's rows."""
 
     def fingerprint(self) -> Any:
         return self.describe()
@@ -88,6 +89,19 @@ class Operation(ABC):
             return None
         return ranges.sample(run.table, keys, [False] * len(keys))
 
+    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
+        """Turn a reducer's runs, in source order, into at least one table."""
+        run = rows.join_runs(runs)
+        if run.table is None or not len(run.table):
+            return iter([self._of_nothing(run.source)])
+        table = run.table.combine_chunks()
+        run = Run(run.source, table)
+        step = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
+        return self._results(run, *self._arranged(table), step)
+
+    def _of_nothing(self, source: pa.Schema) -> pa.Table:
+        return empty_table(source)
+
     def _admitted(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         is_checked = False
         for table in tables:
@@ -113,6 +127,10 @@ class Operation(ABC):
         starts = changes((each.take(to_arrow(order)) for each in keys.columns), len(table))
         counter(REDUCE_INPUT_GROUPS, int(starts.sum()))
         return order, starts
+
+
+def taken(run: Run, numbers: Vector) -> Run:
+    return Run(run.source, rows.table_of(run).take(to_arrow(numbers)))
 
 
 def _has_union(field: pa.Field) -> bool:

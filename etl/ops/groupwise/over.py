@@ -27,6 +27,7 @@ PEERS_AFTER = "#peers after in window"
 
 _RANKS = {"rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist"}
 _WITHOUT_FRAME = {"row_number", "ntile", "lag", "lead"}
+_PICKS = {"lag", "lead", "first_value", "last_value", "nth_value"}
 _IN_ANY_ORDER = {
     *("count", "count_star", "count_if", "countif", "min", "max", "bool_and", "bool_or"),
     *("sum", "fsum", "avg", "favg", "mean", "median", "quantile_cont", "quantile_disc"),
@@ -83,6 +84,14 @@ def _tokens(text: bytes) -> Iterator[tuple[int, str]]:
 
 
 @dataclass(frozen=True)
+class Windowed:
+    """What DuckDB computes. With `picks`, that is the row whose value of this column is wanted."""
+
+    expression: Expression
+    picks: str | None = None
+
+
+@dataclass(frozen=True)
 class Over:
     """A window over rows of `schema`: the groups of `keys`, in the order of `by`."""
 
@@ -91,9 +100,9 @@ class Over:
     descending: tuple[bool, ...]
     schema: pa.Schema
 
-    def applied(self, expression: Expression) -> Expression:
+    def applied(self, expression: Expression) -> Windowed:
         """Return what to compute on the rows and the columns that are named above."""
-        expression.columns(self.schema.names)
+        meant = expression.columns(self.schema.names)
 
         def windowed(node: Tree) -> Tree:
             if node["class"] != "WINDOW" and not needs_other_rows(node):
@@ -105,7 +114,14 @@ class Over:
                 )
             return self._exact(expression, self._framed(expression, _as_window(node)))
 
-        return expression.rewritten(windowed)
+        result = expression.rewritten(windowed)
+        call = result.tree
+        if (column := meant.get(_picked(call))) is None:
+            return Windowed(result)
+        # The column goes around DuckDB, and so keeps its exact type, whichever that is.
+        first, *others = call["arguments"]
+        of_rows = call | {"arguments": [first | {"expression": tree.column(ROW)}, *others]}
+        return Windowed(result.rewritten(lambda _: of_rows), column)
 
     def _framed(self, expression: Expression, call: Tree) -> Tree:
         named = [each.get("column_names", ()) for each in call["partitions"]]
@@ -121,6 +137,11 @@ class Over:
         counts_rows = any(each.endswith("ROWS") for each in bounds)
         if name in _RANKS:
             return call | {"orders": own or _order(PEERS)}
+        if name == "fill":
+            raise UsageError(
+                f"The expression {expression} interpolates, which has no one result among ties. "
+                'To carry values forward, write "last_value(amount ignore nulls)".'
+            )
         if counts_rows and excludes_peers:
             raise UsageError(
                 f"The expression {expression} excludes ties from a frame of ROWS, where none tie "
@@ -164,6 +185,15 @@ class Over:
             is_integer = pa.types.is_integer(values.type) or pa.types.is_boolean(values.type)
             is_count = name == "sum" and is_integer
         return tree.of("x::BIGINT") | {"child": call} if is_count else call
+
+
+def _picked(call: Tree) -> str:
+    """Name the column, if any, of which a call gives another row's value without looking at it."""
+    arguments = call.get("arguments", ())
+    if tree.function_name(call) not in _PICKS or not 0 < len(arguments) < 3 or call["ignore_nulls"]:
+        return ""
+    path = arguments[0]["expression"].get("column_names", ())
+    return path[0] if len(path) == 1 else ""
 
 
 def _as_window(call: Tree) -> Tree:

@@ -12,13 +12,12 @@ from etl.ops import rows
 from etl.ops.aggregate.combiner import WINDOW_BYTES
 from etl.ops.aggregate.groups import Groups
 from etl.ops.groupwise.keys import find_groups, first_rows, orderable
-from etl.ops.groupwise.operation import Operation
+from etl.ops.groupwise.operation import Operation, taken
 from etl.ops.groupwise.ordering import changes, codes, order_of, places_after
 from etl.ops.run import Run
 from etl.ops.sort.order import Keys
 from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, is_bytes, to_arrow
-from etl.values.batches import BATCH_BYTES
 
 _LAST = np.uint64(2**64 - 1)
 _ODD = 0x9E3779B97F4A7C15
@@ -49,18 +48,10 @@ class Top(Operation):
                 yield held.pop()
         yield from held
 
-    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
-        run = rows.join_runs(runs)
-        if run.table is None or not len(run.table):
-            yield rows.restored(run)
-            return
-        source, table = run.source, run.table.combine_chunks()
-        del run
-        order, starts = self._arranged(table)
-        order = order[places_after(starts) < self.count]
-        step = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
-        for start in range(0, max(len(order), 1), step):
-            yield rows.restored(Run(source, table.take(to_arrow(order[start : start + step]))))
+    def _results(self, run: Run, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
+        kept = order[places_after(starts) < self.count]
+        for start in range(0, max(len(kept), 1), step):
+            yield rows.restored(taken(run, kept[start : start + step]))
 
     def _pruned(self, run: Run) -> Run:
         """Keep the first rows of each group in a run, and leave them in source order."""

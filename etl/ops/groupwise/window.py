@@ -1,7 +1,7 @@
 """Add columns that are computed over the rows of each group, in an order."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from etl.ops import rows
 from etl.ops.groupwise import over
-from etl.ops.groupwise.operation import Operation
+from etl.ops.groupwise.operation import Operation, taken
 from etl.ops.groupwise.ordering import changes, places_after
 from etl.ops.run import Run
 from etl.ops.sql import session
@@ -21,7 +21,6 @@ from etl.ops.sql.evaluation import compute
 from etl.ops.sql.expression import Expression
 from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, to_arrow, to_integers, whole
-from etl.values.batches import BATCH_BYTES
 from etl.values.schema import empty_table
 
 _ROW = Expression("the row's number", session.quoted(over.ROW))
@@ -58,20 +57,11 @@ class Window(Operation, Timed):
         own = own.plus(name for name, _ in wanted if name in source.names)
         return replace(self, columns=wanted), super().pushed_down(own, source)[1]
 
-    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
-        run = rows.join_runs(runs)
-        if run.table is None or not len(run.table):
-            yield self._of_nothing(run.source)
-            return
-        source, table = run.source, run.table.combine_chunks()
-        del run
-        order, starts = self._arranged(table)
-        step = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
+    def _results(self, run: Run, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
         firsts = np.flatnonzero(starts)
         cuts = firsts[np.flatnonzero(np.diff(firsts // step)) + 1]
-        for start, end in pairwise([0, *cuts.tolist(), len(table)]):
-            groups = Run(source, table.take(to_arrow(order[start:end])))
-            result = self._computed(groups, starts[start:end])
+        for start, end in pairwise([0, *cuts.tolist(), len(order)]):
+            result = self._computed(taken(run, order[start:end]), starts[start:end])
             yield from (result[at : at + 2 * step] for at in range(0, len(result), 2 * step))
 
     def _of_nothing(self, source: pa.Schema) -> pa.Table:
@@ -90,12 +80,15 @@ class Window(Operation, Timed):
         rows_and_helpers = table
         for name, values in _helpers(starts, starts | changes(ties, len(table))).items():
             rows_and_helpers = rows_and_helpers.append_column(name, to_arrow(values))
-        *results, numbers = compute(rows_and_helpers, [*_windowed(self, table.schema), _ROW])
+        calls = _windowed(self, table.schema)
+        *results, numbers = compute(rows_and_helpers, [*(each.expression for each in calls), _ROW])
         # DuckDB gives the groups back in an order of its own.
         places = np.empty(len(table), np.int64)
         places[to_integers(whole(numbers))] = np.arange(len(table))
-        for (name, _), result in zip(self.columns, results, strict=True):
+        for (name, _), call, result in zip(self.columns, calls, results, strict=True):
             column = result.take(to_arrow(places))
+            if call.picks:
+                column = _values_at(run, call.picks, column)
             if name in table.column_names:
                 table = table.set_column(table.column_names.index(name), name, column)
             else:
@@ -104,9 +97,14 @@ class Window(Operation, Timed):
 
 
 @functools.lru_cache(maxsize=256)
-def _windowed(window: Window, schema: pa.Schema) -> list[Expression]:
+def _windowed(window: Window, schema: pa.Schema) -> list[over.Windowed]:
     clause = over.Over(window.keys, window.by, window.descending, schema)
     return [clause.applied(expression) for _, expression in window.columns]
+
+
+def _values_at(run: Run, name: str, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    values = pa.table({name: rows.table_of(run)[name].take(numbers)})
+    return rows.restored(Run(pa.schema({name: run.source.field(name).type}), values))[name]
 
 
 def _helpers(group_starts: Vector, peer_starts: Vector) -> dict[str, Vector]:

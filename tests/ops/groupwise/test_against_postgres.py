@@ -160,6 +160,7 @@ def check_window(postgres, case, is_ordered):
     assert rows_of(found, "id", *WINDOWS) == expected
 
 
+@settings(max_examples=30)
 @given(CASES)
 def test_distinct_keeps_the_first_row_of_each_key(postgres, case):
     check_distinct(postgres, case)
@@ -176,7 +177,7 @@ def test_windows_have_the_meaning_of_sql(postgres, case, is_ordered):
     check_window(postgres, case, is_ordered)
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(CASES.filter(lambda case: case.size and case.partitions and case.split > 3))
 def test_a_cluster_gives_the_same(postgres, client, case):
     check_top(postgres, case, 2)

@@ -91,6 +91,14 @@ def test_any_type_is_a_key(key):
     assert counted.to_arrow()["size"].to_pylist() == [9 // groups] * 9
 
 
+def test_a_value_from_another_row_keeps_its_exact_type():
+    columns = {name: f'lag("{name}")' for name in ODD_TABLE.column_names}
+    found = in_splits(ODD_TABLE, 2).groupby().window(columns).to_arrow()
+    assert found.schema.types == ODD_TABLE.schema.types
+    assert found["n"].cast(pa.int64()).to_pylist() == [None, 1, None]
+    assert found.drop_columns("n")[1:].to_pylist() == ODD_TABLE.drop_columns("n")[:2].to_pylist()
+
+
 def optional(values):
     return st.none() | values
 
@@ -280,6 +288,7 @@ def test_calls_are_found_wherever_they_stand(expression, expected):
     ("arguments", "error", "message"),
     [
         ({"x": "sum(n) over (partition by other)"}, UsageError, "a partition other than"),
+        ({"x": "fill(n)"}, UsageError, "interpolates"),
         ({"x": "(select 1)"}, UsageError, "subquery"),
         ({"x": "sum(lag(n))"}, UsageError, "inside another"),
         ({"x": "lag(othr)"}, MissingColumnError, '"other"'),
