@@ -1,10 +1,11 @@
 """TPC-H queries 1, 3, 5, 10 and 18 from Parquet, in exact decimals.
 
-`python -m benchmarks.tpch_queries` runs the five cases, with any options of `python -m benchmarks`.
+`python -m benchmarks.tpch_queries` runs the five cases, with any options of `python -m benchmarks`,
+and then rewrites the figures in docs/benchmarks.md.
 """
 
 import math
-import os
+import subprocess
 import sys
 from decimal import Decimal
 from functools import partial
@@ -183,4 +184,6 @@ def case(number: int) -> Case:
 
 
 if __name__ == "__main__":
-    os.execv(sys.executable, [sys.executable, "-m", "benchmarks", *cases.TPCH, *sys.argv[1:]])
+    module = [sys.executable, "-m"]
+    status = subprocess.call([*module, "benchmarks", *cases.TPCH, *sys.argv[1:]])
+    sys.exit(status or subprocess.call([*module, "benchmarks.report"]))
