@@ -32,6 +32,14 @@ class Run:
         # A slice of a table would pickle as the whole of it.
         return Run.decode, (self.encode(),)
 
+    def pieces(self, size: int) -> list["Run"]:
+        """Cut the run into one or more of about so many bytes."""
+        if self.table is None or (nbytes := self.nbytes) <= size or not len(self.table):
+            return [self]
+        step = max(1, len(self.table) * size // nbytes)
+        starts = range(0, len(self.table), step)
+        return [Run(self.source, self.table[start : start + step]) for start in starts]
+
     def encode(self) -> pa.Buffer:
         """Write the schema and then the table as Arrow IPC, compressed unless it is tiny."""
         sink = pa.BufferOutputStream()

@@ -8,7 +8,7 @@ import pytest
 
 from etl.engine.run.connect import current_executor
 from etl.engine.run.runner import Runner
-from etl.engine.shuffle import graph, spool
+from etl.engine.shuffle import graph, p2p, spool
 from etl.ops.partitioner import Partitioner
 from etl.ops.run import Run
 from tests.support import from_table
@@ -37,6 +37,16 @@ def test_all_tasks_of_a_process_share_one_allowance(monkeypatch):
     sent = pickle.dumps(spool.Spool())
     kept = [pickle.loads(sent).keep(Run(TABLE.schema, TABLE)) for _ in range(3)]
     assert list(map(type, kept)) == [spool.InMemory, spool.InMemory, spool.OnDisk]
+
+
+def test_shares_travel_whole_and_in_order_in_small_messages(monkeypatch):
+    monkeypatch.setattr(p2p, "MESSAGE_BYTES", 1000)
+    tables = [TABLE[:3], TABLE[:0], TABLE[3:1000], TABLE[1000:1010]]
+    messages = list(p2p._messages([Run(TABLE.schema, table) for table in tables]))
+    assert all(sum(run.nbytes for _, run in message) <= 2000 for message in messages)
+    for reducer, table in enumerate(tables):
+        own = [run.table for message in messages for to, run in message if to == reducer]
+        assert pa.concat_tables(own).equals(table)
 
 
 def test_a_worker_spills_a_maps_output_and_a_share_tells_its_size_in_memory(client, monkeypatch):

@@ -35,7 +35,12 @@ from etl.ops.run import Run, Share
 # Before each share on disk: its place in source order, its length there, and its size once loaded.
 _HEADER = struct.Struct("<qqq")
 _BUFFER_BYTES = 16 << 20  # Dask lets 1 GiB wait for the disk, however little memory a worker has.
-_RUNS_PER_SCATTER = 1 << 24
+_MESSAGES_PER_SCATTER = 1 << 24
+
+MESSAGE_BYTES = 4 << 20
+
+_Message = list[tuple[int, Run]]
+"""Runs, each with the number of its reducer."""
 
 
 def barrier(token: str, count: int, *scatters: TaskRef) -> P2PBarrierTask:
@@ -50,12 +55,27 @@ def send(token: str, position: int, split_runs: Iterator[list[Run]]) -> int:
     name = ShuffleId(token)
     with handle_transfer_errors(name):
         shuffle = get_worker_plugin().get_or_create_shuffle(name)
-    places = itertools.count(position * _RUNS_PER_SCATTER)
+    places = itertools.count(position * _MESSAGES_PER_SCATTER)
     for shares in split_runs:
-        with handle_transfer_errors(name):
-            shuffle.add_partition(shares, next(places))
-        del shares  # Or they would stay in memory while the next are made.
+        for message in _messages(shares):
+            with handle_transfer_errors(name):
+                shuffle.add_partition(message, next(places))
+        del shares, message  # Or they would stay in memory while the next are made.
     return shuffle.run_id
+
+
+def _messages(shares: Sequence[Run]) -> Iterator[_Message]:
+    """Send a little at a time. Dask copies a message often, and holds on to the last ten."""
+    message: _Message = []
+    size = 0
+    for reducer, share in enumerate(shares):
+        for piece in share.pieces(MESSAGE_BYTES):
+            message.append((reducer, piece))
+            if (size := size + piece.nbytes) >= MESSAGE_BYTES:
+                yield message
+                message, size = [], 0
+    if message:
+        yield message
 
 
 def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Share:
@@ -66,7 +86,7 @@ def receive(token: str, reducer: int, scatters: slice, run_id: int) -> Share:
     places, total = [], 0
     while header := stream.read(_HEADER.size):
         place, length, nbytes = _HEADER.unpack(header)
-        if scatters.start <= place // _RUNS_PER_SCATTER < scatters.stop:
+        if scatters.start <= place // _MESSAGES_PER_SCATTER < scatters.stop:
             places.append((place, stream.tell(), length))
             total += nbytes
         stream.seek(length, os.SEEK_CUR)
@@ -90,9 +110,9 @@ class _Shuffle(ShuffleRun[int, Any]):
     def _get_assigned_worker(self, i: int) -> str:
         return self._worker_for[i]
 
-    def _shard_partition(self, data: list[Run], partition_id: int) -> dict[str, tuple[int, Any]]:
+    def _shard_partition(self, data: _Message, partition_id: int) -> dict[str, tuple[int, Any]]:
         by_worker = defaultdict(list)
-        for reducer, share in enumerate(data):
+        for reducer, share in data:
             encoded = share.encode()
             record = b"".join([_HEADER.pack(partition_id, len(encoded), share.nbytes), encoded])
             by_worker[self._worker_for[reducer]].append((reducer, record))
@@ -105,7 +125,10 @@ class _Shuffle(ShuffleRun[int, Any]):
         self.received.update(news)
         try:
             for records in news.values():
-                await self._write_to_disk({(reducer,): bytes(each) for reducer, each in records})
+                by_reducer = defaultdict(list)
+                for reducer, record in records:
+                    by_reducer[reducer,].append(record)
+                await self._write_to_disk({key: b"".join(own) for key, own in by_reducer.items()})
         except Exception as error:
             self.fail(error)
             raise
