@@ -104,8 +104,7 @@ def figures(entries: list[dict]) -> str:
     """Return the Markdown for the docs: each case at its largest scale, and its growth."""
     if not entries:
         return "Nothing has been measured yet."
-    machines = "; ".join(sorted({entry["machine"] for entry in entries}))
-    sections = [f"Measured on {machines}.", "![Seconds for each case](../benchmarks/results.png)"]
+    sections = [_machines(entries), "![Seconds for each case](../benchmarks/results.png)"]
     sections += [table(entry, cases.load(entry["case"]).targets) for entry in _largest(entries)]
     ours = {(each["case"], each["scale"]): _measured(each).get(OURS) for each in entries}
     growth = [
@@ -121,6 +120,16 @@ def figures(entries: list[dict]) -> str:
         headers = ["Case", "Scale", "Times the time", "Times the memory"]
         sections += ["### Ten times the input", tabulate(growth, headers, "pipe", floatfmt=".2f")]
     return "\n\n".join(sections)
+
+
+def _machines(entries: list[dict]) -> str:
+    """Name the first case's machine, and the cases that ran on each other one."""
+    ran: dict[str, list[str]] = {}
+    for entry in _largest(entries):
+        ran.setdefault(entry["machine"], []).append(f"`{entry['case']}`")
+    first, *others = ran
+    exceptions = "".join(f"; {', '.join(ran[machine])} on {machine}" for machine in others)
+    return f"Measured on {first}{exceptions}."
 
 
 def _verdict(target: Target, measured: dict[str, dict]) -> str | None:

@@ -15,6 +15,16 @@ from benchmarks import cases, data, tpch, tpch_peers
 from benchmarks.case import OURS, Case, Contender, Job, Target
 
 REVENUE = "l_extendedprice * (1 - l_discount)"
+PRICING_SUMMARY = {
+    "sum_qty": ("l_quantity", "sum"),
+    "sum_base_price": ("l_extendedprice", "sum"),
+    "sum_disc_price": ("discounted", "sum"),
+    "sum_charge": ("charge", "sum"),
+    "avg_qty": ("l_quantity", "mean"),
+    "avg_price": ("l_extendedprice", "mean"),
+    "avg_disc": ("l_discount", "mean"),
+    "count_order": ("l_quantity", "size"),
+}
 
 
 def query_1(read):
@@ -23,16 +33,7 @@ def query_1(read):
         .filter("l_shipdate <= date '1998-09-02'")
         .with_columns(discounted=REVENUE, charge=f"{REVENUE} * (1 + l_tax)")
         .groupby("l_returnflag", "l_linestatus")
-        .agg(
-            sum_qty=("l_quantity", "sum"),
-            sum_base_price=("l_extendedprice", "sum"),
-            sum_disc_price=("discounted", "sum"),
-            sum_charge=("charge", "sum"),
-            avg_qty=("l_quantity", "mean"),
-            avg_price=("l_extendedprice", "mean"),
-            avg_disc=("l_discount", "mean"),
-            count_order=("l_quantity", "size"),
-        )
+        .agg(**PRICING_SUMMARY)
         .sort("l_returnflag", "l_linestatus")
     )
 

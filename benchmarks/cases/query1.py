@@ -6,6 +6,7 @@ from decimal import Decimal
 from benchmarks import checks, peers, tpch
 from benchmarks.case import OURS, Case, Contender, Job
 from benchmarks.cases.convert import prepare
+from benchmarks.tpch_queries import PRICING_SUMMARY
 
 ON_CSV = tpch.QUERY_1.replace("lineitem", checks.LINEITEM_CSV)
 
@@ -24,16 +25,7 @@ def ours(job: Job) -> None:
         .filter(pc.field("l_shipdate") <= date(1998, 9, 2))
         .with_columns(discounted=discounted, charge=discounted * (one + pc.field("l_tax")))
         .groupby("l_returnflag", "l_linestatus")
-        .agg(
-            sum_qty=("l_quantity", "sum"),
-            sum_base_price=("l_extendedprice", "sum"),
-            sum_disc_price=("discounted", "sum"),
-            sum_charge=("charge", "sum"),
-            avg_qty=("l_quantity", "mean"),
-            avg_price=("l_extendedprice", "mean"),
-            avg_disc=("l_discount", "mean"),
-            count_order=("l_quantity", "size"),
-        )
+        .agg(**PRICING_SUMMARY)
         .write_parquet(job.out)
     )
 
