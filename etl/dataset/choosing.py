@@ -7,7 +7,7 @@ from typing import Self
 from etl.dataset.recipe import Recipe
 from etl.dataset.transforms import column_names
 from etl.engine.plan.groupwise import Groupwise
-from etl.engine.plan.limited import Limited
+from etl.engine.plan.limited import limited
 from etl.errors import UsageError
 from etl.ops.aggregate import Grouping
 from etl.ops.groupwise.top import Distinct
@@ -26,7 +26,7 @@ class Choosing(Recipe):
         >>> etl.read_csv("sales.csv").limit(2).to_arrow()["item"].to_pylist()
         ['pen', 'ink']
         """
-        return self._from(Limited(row_count(n, "limit"), inputs=(self._query,)))
+        return self._from(limited(self._query, row_count(n, "limit")))
 
     def distinct(self, *keys: str | Sequence[str], partitions: int | None = None) -> Self:
         """Drop repeated rows. With keys, keep the first row in source order for each.

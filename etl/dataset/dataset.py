@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -14,7 +14,6 @@ from etl.dataset.ordering import Ordering
 from etl.dataset.transforms import Transforms, column_names
 from etl.dataset.writes import Writes
 from etl.engine import collect
-from etl.engine.plan.checked import before_limit
 from etl.engine.plan.query import Query
 from etl.engine.run.connect import current_executor
 from etl.engine.run.termination import clean_up_on_sigterm
@@ -115,10 +114,6 @@ class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
         [{'qty': 6}]
         """
         return GroupBy(self, column_names(keys, "groupby"), partitions)
-
-    def limit(self, n: int) -> Self:
-        watched = type(self)(before_limit(self._query, row_count(n, "limit")))
-        return Choosing.limit(watched, n)
 
     @with_users_frames
     def head(self, n: int = 5) -> pa.Table:

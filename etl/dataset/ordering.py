@@ -1,14 +1,11 @@
 """The methods of a dataset that put its rows in order."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Self
 
 from etl.dataset.recipe import Recipe
 from etl.dataset.transforms import column_names
-from etl.engine.plan.limited import Limited
-from etl.engine.plan.query import Node
-from etl.engine.plan.sorted import Sorted, for_first
+from etl.engine.plan.sorted import Sorted
 from etl.errors import UsageError, plural
 from etl.ops.sort.sorting import Sorting
 
@@ -38,11 +35,6 @@ class Ordering(Recipe):
             raise UsageError('Name a column to sort by, as in sort("day").')
         sorting = Sorting(names, directions(descending, len(names)))
         return self._from(Sorted(sorting, inputs=(self._query,)))
-
-    def _from(self, node: Node) -> Self:
-        if isinstance(node, Limited):
-            node = node.with_inputs(partial(for_first, count=node.count))
-        return super()._from(node)
 
 
 def directions(descending: bool | Sequence[bool], keys: int) -> tuple[bool, ...]:

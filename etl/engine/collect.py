@@ -110,8 +110,8 @@ def _drain(tables: Iterator[pa.Table]) -> None:
         pass
 
 
-def _to_client(tables: Iterator[pa.Table]) -> tuple[None, pa.Table]:
-    return None, pa.concat_tables(map(_copy, tables))
+def _to_client(tables: Iterator[pa.Table]) -> pa.Table:
+    return pa.concat_tables(map(_copy, tables))
 
 
 class _OnceTyped(TypedStep):

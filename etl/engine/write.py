@@ -18,7 +18,7 @@ from etl.engine.checkpoints import JobCheckpoints
 from etl.engine.guesses import run_on_guess
 from etl.engine.job import Job, open_job
 from etl.engine.job_log import JobLog
-from etl.engine.plan import checked
+from etl.engine.plan import checked_loads
 from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
 from etl.engine.plan.scan import Scan
@@ -76,7 +76,7 @@ def staged(
 
 
 def _follow(query: Query, destination: Destination) -> Query:
-    checked.require_enough_rows(query, destination)
+    checked_loads.require_enough_rows(query, destination)
     return bookmarks.follow(query, destination)
 
 
@@ -135,7 +135,7 @@ class _Write:
         return destination.mode in ("append", "merge") and bookmarks.awaits_first_row(self._query)
 
     def nothing(self) -> Result:
-        checked.judge_no_rows(self._query)
+        checked_loads.judge_no_rows(self._query)
         logging.getLogger("etl").warning(
             "Nothing was written to %s: %s has no rows yet.", self._name, self.sources[0].describe()
         )

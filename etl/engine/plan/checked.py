@@ -11,25 +11,22 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.attempt import current
 from etl.counters import REJECTED_RECORDS
 from etl.engine.plan.grouped import Grouped
-from etl.engine.plan.lineage import lineages
 from etl.engine.plan.query import Node, Query
+from etl.engine.plan.tallies import Count, KeepKeys, Tally
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
-from etl.engine.shuffle.side import MapOutput, Side, map_side
-from etl.engine.shuffle.spool import Kept, Spool
+from etl.engine.shuffle.side import Side, kept_rows, map_side
+from etl.engine.shuffle.spool import Spool
 from etl.errors import EtlError, UsageError
-from etl.incremental import Destination, Incremental
 from etl.ops import rows, unique
 from etl.ops.partitioner import Partitioner
 from etl.ops.run import Run
 from etl.ops.steps.rules import MOST_SHOWN, Rules
 from etl.ops.steps.step import Demand, TypedStep
 from etl.ops.steps.take import Take
-from etl.values.batches import BATCH_BYTES
 
 _STAGE = "check"
 _REDUCER_BYTES = 16 << 20  # Numbering bare keys takes several times their size.
@@ -98,7 +95,7 @@ class Checked(_Watcher):
         names = runner.tally_names(len(partitions))
         runner.checks.append(partial(self._judge, names, earlier))
         return [
-            replace(each, steps=(*each.steps, _Count(name)))
+            replace(each, steps=(*each.steps, Count(name)))
             for each, name in zip(partitions, names, strict=True)
         ]
 
@@ -130,7 +127,7 @@ class Unique(_Watcher):
         return [
             replace(
                 each,
-                steps=(*each.steps, _KeepKeys(name, self.rules.unique, spool)),
+                steps=(*each.steps, KeepKeys(name, self.rules.unique, spool)),
                 asides=(*each.asides, name),
             )
             for each, name in zip(partitions, names, strict=True)
@@ -160,12 +157,12 @@ class ReadOn(_Watcher):
 
     def partitions(self, runner: Runner) -> list[Partition]:
         partitions = self.inputs[0].partitions(runner)
-        if not any(isinstance(step, _Tally) for each in partitions for step in each.steps):
+        if not any(isinstance(step, Tally) for each in partitions for step in each.steps):
             return partitions
         first = partial(_first_runs, self.count)
         side = map_side(runner, partitions, keys_of=_all_columns, to_runs=first)
         return [
-            Partition(_STAGE, each.label, _kept_rows, (handle,), reduces=each.reduces)
+            Partition(_STAGE, each.label, kept_rows, (handle,), reduces=each.reduces)
             for each, handle in zip(partitions, side.handles, strict=True)
         ]
 
@@ -183,93 +180,5 @@ def _first_runs(count: int, tables: Iterator[pa.Table]) -> Iterator[Run]:
         pass
 
 
-def _kept_rows(result: tuple[MapOutput, Receipt]) -> Iterator[pa.Table]:
-    return (rows.restored(kept.load()) for kept in result[0].runs)
-
-
-def require_enough_rows(query: Query, destination: Destination) -> None:
-    """Refuse to vouch for a key that a run's new rows may share with those of earlier runs."""
-    merged = destination.merge.key if destination.merge else None
-    for node in _incremental_checks(query) if destination.mode in ("append", "merge") else ():
-        key = node.rules.unique
-        if key and not (merged and set(merged) <= set(key)) and _may_repeat(node.inputs[0], key):
-            raise UsageError(
-                f"Cannot check unique={list(key)} in this {destination.mode}: it would see only "
-                "each run's new rows, and miss a key that an earlier run wrote. Write with "
-                f'mode="merge" and key={list(key)}. Or leave out unique=, and check it on a read '
-                "of the whole output."
-            )
-
-
-def _may_repeat(query: Query, key: tuple[str, ...]) -> bool:
-    """Whether two runs of an incremental query may give the same key."""
-    sources = [each for each in query.sources if isinstance(each, Incremental)]
-    nodes = [each.node for each in query.walk()]
-    if len(sources) != 1 or any(isinstance(n, Grouped) and n.is_incremental for n in nodes):
-        return True
-    (lineage,) = lineages(query, key, merged=True, rekeys=False, shared=False)
-    return lineage.opaque or not sources[0].never_repeats(lineage.source_key)
-
-
-def judge_no_rows(query: Query) -> None:
-    """Apply `min_rows` to a load that does not run, since its files have never had a row."""
-    for node in _incremental_checks(query):
-        node.rules.judge_counts(0, 0, node.inputs[0].sources)
-
-
-def _incremental_checks(query: Query) -> list[Checked]:
-    nodes = (each.node for each in query.walk())
-    return [node for node in nodes if isinstance(node, Checked) and node.is_incremental]
-
-
 def _all_columns(table: pa.Table) -> list[pa.ChunkedArray]:
     return list(table.columns)
-
-
-@dataclass(frozen=True, eq=False)
-class _Tally(TypedStep):
-    """Leaves a number in the task's receipt under its `name`, once all the rows have passed."""
-
-    name: str
-
-    def describe(self) -> str:
-        return _STAGE
-
-    def apply(self, table: pa.Table) -> pa.Table:
-        return table
-
-    def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
-        return self, demand
-
-
-class _Count(_Tally):
-    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        count = 0
-        for table in tables:
-            count += len(table)
-            yield table
-        current().tallies[self.name] = count
-
-
-@dataclass(frozen=True, eq=False)
-class _KeepKeys(_Tally):
-    """Its tally is the size of the keys."""
-
-    key: tuple[str, ...]
-    spool: Spool
-
-    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        kept: list[Kept] = []
-        waiting: list[pa.Table] = []
-        size = 0
-        for table in tables:
-            if len(table):
-                waiting.append(unique.keys_in(table, self.key))
-                size += waiting[-1].nbytes
-            if size >= BATCH_BYTES:
-                kept += map(self.spool.keep, rows.to_runs(waiting))
-                waiting, size = [], 0
-            yield table
-        kept += map(self.spool.keep, rows.to_runs(waiting))
-        current().asides[self.name] = MapOutput(tuple(kept))
-        current().tallies[self.name] = sum(run.nbytes for run in kept)

@@ -1,14 +1,14 @@
 """The node of distinct, top and window, which bring each group's whole rows to one reducer."""
 
+import math
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
 import pyarrow as pa
 
-from etl.engine.plan.grouped import _reducer_count
+from etl.engine.plan import grouped
 from etl.engine.plan.query import Node
-from etl.engine.plan.sorted import _EXPANSION
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
@@ -67,14 +67,11 @@ class Groupwise(Node, Timed):
 
     def partitions(self, runner: Runner) -> list[Partition]:
         operation = self.operation
-        side = self.inputs[0].as_side(
+        side = self.inputs[0].as_side_of_rows(
             runner,
             to_runs=operation.to_runs,
             sample=None if self.reducers == 1 else operation.sample,
             keys_of=operation.keys_of,
         )
-        if runner.lazy:  # Nothing tells how many rows the map tasks will drop, if any.
-            even = self.estimated_bytes() * _EXPANSION / len(side.sizes)
-            side = replace(side, sizes=[max(each, even) for each in side.sizes])
-        count = self.reducers or _reducer_count(replace(side, samples_by_task=[]), None)
+        count = self.reducers or max(1, math.ceil(sum(side.sizes) / grouped.REDUCER_BYTES))
         return shuffle(runner, [side], KeyRanges(count), operation.reduce, operation.describe())

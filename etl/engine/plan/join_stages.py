@@ -18,8 +18,7 @@ from etl.engine.plan.query import Query
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
-from etl.engine.shuffle.side import MapOutput, Side, map_side
-from etl.engine.shuffle.spool import share_of
+from etl.engine.shuffle.side import Side, kept_rows
 from etl.ops import rows
 from etl.ops.join import keys, reducer
 from etl.ops.join.broadcast import Mark, Probe
@@ -39,7 +38,6 @@ HELD_BYTES = 32 << 20
 
 _STREAMED_BYTES = 128 << 20  # and one for each so many of the larger
 _SURELY_SMALL = 16 << 20
-_EXPANSION = 8  # from the bytes in a plan to those that are held, where nothing has run
 
 
 @dataclass(frozen=True)
@@ -75,16 +73,15 @@ class JoinStages:
 
     def _keep(self, hand: Hand, matching: Any = None) -> _Kept:
         """Run a side, and keep its rows: all, or those `matching` the other side's lookup."""
-        query, runner = self.queries[hand], self.runner
-        keys_of = partial(_columns, self.joining.keys[hand])
-        with runner.confirming():
-            partitions = query.partitions(runner)
-            if matching is not None:
-                semi = Joining((self.joining.keys[hand], self.joining.keys[hand.other]), "semi", "")
-                partitions = [p.then_given(Probe(semi, Hand.RIGHT), matching) for p in partitions]
-            side = map_side(runner, partitions, keys_of=keys_of, sample=_measured)
-        if runner.lazy:
-            return _Kept(side, query.schema(), query.node.estimated_bytes() * _EXPANSION)
+        query, own, given = self.queries[hand], self.joining.keys[hand], None
+        if matching is not None:
+            semi = Joining((own, self.joining.keys[hand.other]), "semi", "")
+            given = Probe(semi, Hand.RIGHT), matching
+        side = query.as_side_of_rows(
+            self.runner, given=given, keys_of=partial(_columns, own), sample=_measured
+        )
+        if self.runner.lazy:  # The index may take as much as the rows.
+            return _Kept(side, query.schema(), 2 * sum(side.sizes))
         # The schema of a task without rows may be a mere guess.
         _, schema = max(side.samples, key=lambda each: (each[0], len(each[1])))
         count = sum(count for count, _ in side.samples)
@@ -98,7 +95,7 @@ class JoinStages:
     def _broadcast(self, held: Hand, small: _Kept, large: _Kept | None) -> list[Partition]:
         joining, runner = self.joining, self.runner
         label = f"the {held.name.lower()} side of {joining.describe()}"
-        whole_side = Partition("broadcast", label, _kept_rows, tuple(small.side.handles))
+        whole_side = Partition("broadcast", label, kept_rows, tuple(small.side.handles))
         (lookup,), _ = runner.keep("broadcast", [whole_side], partial(_hold, small.schema))
 
         def streamed(step: BroadcastStep) -> list[Partition]:
@@ -120,7 +117,7 @@ class JoinStages:
     def _again(self, kept: _Kept) -> list[Partition]:
         count, join = len(kept.side.handles), self.joining.describe()
         return [
-            Partition("join", f"part {i} of {count} in {join}", _kept_rows, (handle,), weight=size)
+            Partition("join", f"part {i} of {count} in {join}", kept_rows, (handle,), weight=size)
             for i, (handle, size) in enumerate(
                 zip(kept.side.handles, kept.side.sizes, strict=True), 1
             )
@@ -149,10 +146,6 @@ def _columns(names: Sequence[str], table: pa.Table) -> list[pa.ChunkedArray]:
 
 def _measured(run: Run) -> tuple[int, pa.Schema]:
     return 0 if run.table is None else len(run.table), run.source
-
-
-def _kept_rows(*results: tuple[MapOutput, Receipt]) -> Iterator[pa.Table]:
-    return map(rows.restored, share_of([run for output, _ in results for run in output.runs]))
 
 
 def _hold(schema: pa.Schema, tables: Iterator[pa.Table]) -> tuple[Lookup, None]:

@@ -1,19 +1,21 @@
 """The node that keeps the first rows of its input, and runs only the tasks that those take."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from etl.engine.plan.query import Node, with_steps
+from etl.engine.plan.checked import before_limit
+from etl.engine.plan.query import Node, Query, with_steps
 from etl.engine.plan.scan import Scan
+from etl.engine.plan.sorted import for_first
 from etl.engine.run.partition import Partition, Receipt
-from etl.engine.run.runner import Runner, _Stage
-from etl.engine.run.task import Consumer, Task
-from etl.engine.shuffle.side import MapOutput
+from etl.engine.run.runner import Runner
+from etl.engine.run.task import Task
+from etl.engine.shuffle.side import MapOutput, kept_rows
 from etl.engine.shuffle.spool import Spool
 from etl.errors import UsageError
 from etl.ops import rows
@@ -22,6 +24,11 @@ from etl.ops.steps.step import Demand
 from etl.ops.steps.take import Take
 
 _STAGE = "limit"
+
+
+def limited(query: Query, count: int) -> "Limited":
+    """Return the node of a limit. A sort before it does less, and a check still sees every row."""
+    return Limited(count, inputs=(before_limit(for_first(query, count), count),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +89,14 @@ def run_first(
     name: str,
     partitions: Sequence[Partition],
     count: int,
-    consume: Consumer,
+    consume: Callable[[Iterator[pa.Table]], Any],
     *,
     keep: bool = False,
 ) -> tuple[list[Any], list[Receipt]]:
     """Run the first partitions, a few at a time, until they have given `count` rows or more.
 
-    Return a receipt for each that ran, and with `keep` a handle as `Runner.keep` does.
+    Return a receipt for each that ran, and with `keep` a handle. `consume` is as for
+    `Runner.keep` then, and else as for `Runner.run`.
     """
     earlier, begun = len(runner.finished), with_steps([partitions[0]], Take(count))
     handles: dict[int, Any] = {}
@@ -96,9 +104,12 @@ def run_first(
     while True:
         last = len(begun) == len(partitions)
         del runner.finished[earlier:]  # The stage lists again the tasks that are done.
-        stage = _Stage(name, begun, keep=keep, whole=last)
-        new, receipts = runner._run(stage, consume, dict(enumerate(receipts)), None)
-        handles |= {i: handle for i, handle in enumerate(new) if handle is not None}
+        done = dict(enumerate(receipts))
+        if keep:
+            new, receipts = runner.keep(name, begun, consume, done=done, whole=last)
+            handles |= {i: handle for i, handle in enumerate(new) if handle is not None}
+        else:
+            receipts = runner.run(name, begun, consume, done=done, whole=last)
         sizes = [receipt.rows for receipt in receipts]
         lacking = max(count - sum(sizes), 0)
         if last or not (lacking or any(receipt.deferred for receipt in receipts)):
@@ -139,11 +150,9 @@ def _keep(spool: Spool, tables: Iterator[pa.Table]) -> tuple[MapOutput, None]:
 
 def _reading(origin: Partition, handle: Any, count: int) -> Partition:
     """Return the partition of the first rows that a task has kept."""
-    return Partition(_STAGE, origin.label, _load, (handle,), (Take(count),), reduces=origin.reduces)
-
-
-def _load(result: tuple[MapOutput, Receipt]) -> Iterator[pa.Table]:
-    return (rows.restored(kept.load()) for kept in result[0].runs)
+    return Partition(
+        _STAGE, origin.label, kept_rows, (handle,), (Take(count),), reduces=origin.reduces
+    )
 
 
 def _in_turn(

@@ -15,11 +15,13 @@ from etl.engine.run.runner import Runner
 from etl.engine.shuffle.side import Side, map_side
 from etl.ops.steps.chain import Step, output_schema
 from etl.ops.steps.functions import FunctionStep
-from etl.ops.steps.step import Demand, Traceable
+from etl.ops.steps.step import BroadcastStep, Demand, Traceable
 from etl.source import Guess, GuessingSource, Source
 
 if TYPE_CHECKING:
     from etl.engine.plan.scan import Scan
+
+_EXPANSION = 4  # from the bytes in a file to those in memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +112,24 @@ class Query:
     def partitions(self, runner: Runner) -> list[Partition]:
         return with_steps(self.node.partitions(runner), *self.steps)
 
-    def as_side(self, runner: Runner, **how: Any) -> Side:
-        """Run the query as one input of a shuffle. `how` is for `map_side`."""
+    def as_side(
+        self, runner: Runner, *, given: tuple[BroadcastStep, Any] | None = None, **how: Any
+    ) -> Side:
+        """Run the query, and any step that is `given`, as one input of a shuffle.
+
+        `how` is for `map_side`.
+        """
         with runner.confirming():
-            return map_side(runner, self.partitions(runner), **how)
+            partitions = [p.then_given(*given) if given else p for p in self.partitions(runner)]
+            return map_side(runner, partitions, **how)
+
+    def as_side_of_rows(self, runner: Runner, **how: Any) -> Side:
+        """Like `as_side`, for runs of whole rows. If lazy, their size is guessed from the plans."""
+        side = self.as_side(runner, **how)
+        if not runner.lazy:
+            return side
+        tasks = len(side.sizes)
+        return replace(side, sizes=[self.node.estimated_bytes() * _EXPANSION / tasks] * tasks)
 
     def pushed_down(self, demand: Demand | None = None) -> "Query":
         """Tell each source which of its columns and rows can matter. None asks for everything."""

@@ -18,8 +18,6 @@ from etl.ops.steps.step import Demand, TypedStep
 REDUCER_BYTES = 48 << 20
 """There is a reducer for each so many bytes of rows."""
 
-_EXPANSION = 4  # from the bytes in a plan to those in memory, where nothing has run
-
 
 @dataclass(frozen=True, eq=False)
 class Sorted(Node):
@@ -57,20 +55,12 @@ class Sorted(Node):
 
     def partitions(self, runner: Runner) -> list[Partition]:
         sorting = self.sorting
-        side = self.inputs[0].as_side(
+        side = self.inputs[0].as_side_of_rows(
             runner, to_runs=sorting.to_runs, sample=sorting.sample, keys_of=sorting.keys_of
         )
-        if runner.lazy:
-            side = replace(side, sizes=[self._task_bytes(len(side.sizes))] * len(side.sizes))
         count = max(1, math.ceil(sum(side.sizes) / REDUCER_BYTES))
         ranges = Ranges(count, descending=sorting.descending)
         return shuffle(runner, [side], ranges, sorting.reduce, sorting.describe())
-
-    def _task_bytes(self, tasks: int) -> float:
-        """Guess the bytes of each task of the input. After a shuffle, plans say little of them."""
-        if not self.inputs[0].map_only:
-            return REDUCER_BYTES
-        return self.estimated_bytes() * _EXPANSION / tasks
 
 
 def for_first(query: Query, count: int) -> Query:

@@ -95,17 +95,26 @@ class Runner:
         return self._run(stage, consumer, dict(done or {}), on_receipt)[1]
 
     def keep(
-        self, name: str, partitions: Sequence[Partition], consume: Consumer
+        self,
+        name: str,
+        partitions: Sequence[Partition],
+        consume: Consumer,
+        *,
+        done: Mapping[int, Receipt] | None = None,
+        whole: bool = True,
     ) -> tuple[list[Any], list[Receipt]]:
         """Run the partitions, leave their payloads with Dask, and return handles and receipts.
 
         `consume` returns a payload and a small value for the receipt. In the `needs` of another,
         a handle stands for the pair (payload, receipt). It is a future on a cluster, the pair
         itself on threads, and a delayed object when lazy, where there are no receipts yet.
+        `done` and `whole` are as for `run`, and a partition that is done has None for a handle.
         """
         if self.lazy:
             return [self.delay(name, each, consume, keep=True) for each in partitions], []
-        return self._run(_Stage(name, partitions, keep=True), consume, {}, None)
+        return self._run(
+            _Stage(name, partitions, keep=True, whole=whole), consume, dict(done or {}), None
+        )
 
     def delay(
         self, name: str, partition: Partition, consume: Consume, *, keep: bool = False

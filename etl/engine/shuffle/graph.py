@@ -22,7 +22,7 @@ from etl.engine.run.executor import reference
 from etl.engine.run.heap import reusing_memory
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
-from etl.engine.shuffle.side import MapOutput, Side, samples_of
+from etl.engine.shuffle.side import MapOutput, Side, kept_runs, samples_of
 from etl.engine.shuffle.spool import Kept, Spool, share_of
 from etl.ops.partitioner import Partitioner, Place
 from etl.ops.run import Run, Share
@@ -124,10 +124,6 @@ def _batches(sizes: Sequence[float], enough: float) -> Iterator[slice]:
             start, total = end, 0
 
 
-def _kept(results: Iterable[tuple[MapOutput, Any]]) -> list[Kept]:
-    return [run for output, _ in results for run in output.runs]
-
-
 def _scatter(
     side: Side,
     batch_bytes: float,
@@ -149,7 +145,7 @@ def _scatter(
             del shares
 
     with reusing_memory():
-        return send(position, split(_kept(results)))
+        return send(position, split(kept_runs(results)))
 
 
 def _reduce(
@@ -165,7 +161,7 @@ _Scattered = list[Sequence[Kept]]
 
 
 def _take_all(maps: slice, *results: tuple[MapOutput, Any]) -> Share:
-    return share_of(_kept(results[maps]))
+    return share_of(kept_runs(results[maps]))
 
 
 def _keep_shares(spool: Spool, _: int, split_runs: Iterator[list[Run]]) -> _Scattered:

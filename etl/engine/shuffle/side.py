@@ -69,9 +69,8 @@ def map_side(
     """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema."""
     handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, Spool()))
     sizes = [receipt.value[0] for receipt in receipts]
-    if runner.lazy:  # Whole rows outgrow their files, while aggregates are smaller.
-        growth = 4 if join is rows.join_runs else 1 / 4
-        sizes = [each.weight * growth or _UNKNOWN_BYTES for each in partitions]
+    if runner.lazy:
+        sizes = [each.weight / 4 or _UNKNOWN_BYTES for each in partitions]
     samples = [receipt.value[1] for receipt in receipts]
     return Side(handles, sizes, samples, join, keys_of)
 
@@ -84,6 +83,15 @@ def _map(
         samples += [sample(run)] if sample else []
         runs.append(spool.keep(run))
     return MapOutput(tuple(runs)), (sum(run.nbytes for run in runs), samples)
+
+
+def kept_runs(results: Iterable[tuple[MapOutput, Any]]) -> list[Kept]:
+    return [run for output, _ in results for run in output.runs]
+
+
+def kept_rows(*results: tuple[MapOutput, Any]) -> Iterator[pa.Table]:
+    """Read again the whole rows that some map tasks have kept."""
+    return (rows.restored(run.load()) for run in kept_runs(results))
 
 
 def samples_of(result: tuple[MapOutput, Receipt]) -> list[Any]:

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import factorize
-from etl.ops.groupwise.ordering import order_of
 from etl.ops.partitioner import Place
 from etl.ops.sort.order import Keys, can_order
 from etl.ops.sort.ranges import Ranges, Sample
@@ -72,7 +71,7 @@ def key_ranks(keys: Sequence[pa.ChunkedArray], length: int) -> Keys:
         return parts
     groups = find_groups(keys, length)
     ranks = np.empty(groups.length, np.int64)
-    ranks[order_of(parts.take(first_rows(groups)))] = np.arange(groups.length)
+    ranks[parts.take(first_rows(groups)).order()] = np.arange(groups.length)
     return Keys((to_arrow(ranks[groups.ids]),), (False,))
 
 

@@ -12,7 +12,7 @@ from etl.counters import MAP_OUTPUT_RECORDS, REDUCE_INPUT_GROUPS, counter
 from etl.errors import ColumnTypeError
 from etl.ops import rows
 from etl.ops.groupwise.keys import key_ranks, orderable
-from etl.ops.groupwise.ordering import changes, order_of
+from etl.ops.groupwise.starts import changes
 from etl.ops.run import Run
 from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
@@ -123,7 +123,7 @@ class Operation(ABC):
         keys = key_ranks(self.keys_of(table), len(table))
         by = self._by_of(table) if self.by else Keys((), ())
         both = Keys(keys.columns + by.columns, keys.descending + by.descending)
-        order = order_of(both) if both.columns else np.arange(len(table))
+        order = both.order() if both.columns else np.arange(len(table))
         starts = changes((each.take(to_arrow(order)) for each in keys.columns), len(table))
         counter(REDUCE_INPUT_GROUPS, int(starts.sum()))
         return order, starts

@@ -13,9 +13,10 @@ from etl.ops.aggregate.combiner import WINDOW_BYTES
 from etl.ops.aggregate.groups import Groups
 from etl.ops.groupwise.keys import find_groups, first_rows, orderable
 from etl.ops.groupwise.operation import Operation, taken
-from etl.ops.groupwise.ordering import changes, codes, order_of, places_after
+from etl.ops.groupwise.starts import changes, places_after
 from etl.ops.run import Run
 from etl.ops.sort.order import Keys
+from etl.ops.sort.packing import codes
 from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, is_bytes, to_arrow
 
@@ -68,7 +69,7 @@ class Top(Operation):
         kept: Vector = (groups.sizes <= self.count)[groups.ids]
         rivals = np.flatnonzero(~kept & _may_be_first(by, groups, self.count))
         ids, by = to_arrow(groups.ids[rivals]), by.take(rivals)
-        order = order_of(Keys((ids, *by.columns), (False, *by.descending)))
+        order = Keys((ids, *by.columns), (False, *by.descending)).order()
         places = places_after(changes([ids.take(to_arrow(order))], len(order)))
         kept[rivals[order[places < self.count]]] = True
         return kept

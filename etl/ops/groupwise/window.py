@@ -13,7 +13,7 @@ import pyarrow as pa
 from etl.ops import rows
 from etl.ops.groupwise import over
 from etl.ops.groupwise.operation import Operation, taken
-from etl.ops.groupwise.ordering import changes, places_after
+from etl.ops.groupwise.starts import changes, places_after
 from etl.ops.run import Run
 from etl.ops.sql import session
 from etl.ops.sql.clock import Timed

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.ops.sort.packing import pack
 from etl.ops.sql import session
 from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers, to_numpy, whole
 from etl.values.spelling import plain
@@ -58,6 +59,25 @@ class Keys:
 
     def order(self) -> Vector:
         """Return the row numbers in order. Rows with equal keys stay as they are."""
+        length = len(self)
+        if length < 2 or is_bytes(self.columns[0].type):
+            return self._compared()
+        row_bits = length.bit_length()
+        packed, settled = pack(self.columns, self.descending, 64 - row_bits)
+        packed <<= row_bits
+        packed |= np.arange(length, dtype=np.uint64)
+        packed.sort()
+        order = (packed & (1 << row_bits) - 1).view(np.int64)
+        if settled < len(self.columns):  # The rows that tie in the packed bits are left to do.
+            packed >>= row_bits
+            ties = np.concatenate([[False], packed[1:] == packed[:-1], [False]])
+            places = np.flatnonzero(ties[1:] | ties[:-1])
+            rest = Keys(self.columns[settled:], self.descending[settled:]).take(order[places])
+            tied = Keys((to_arrow(packed[places]), *rest.columns), (False, *rest.descending))
+            order[places] = order[places][tied._compared()]
+        return order
+
+    def _compared(self) -> Vector:
         if len(self) < MANY_ROWS:
             return to_integers(pc.sort_indices(*self._named())).view(np.int64)
         table, directions = self.numbered(np.arange(len(self)))._named()

@@ -90,6 +90,8 @@ def _of_function(name: str, windows: bool) -> Iterator[str]:
     else:
         for body in map(tree.of, function.definitions):
             # A macro's aggregate cannot be given a window, nor its clock be set.
+            if windows and any(map(needs_other_rows, tree.walk(body))):
+                yield f"calls {name}, which takes no window. Write it out: {tree.to_sql(body)}."
             if clock.is_read_by(body):
                 yield f"calls {name}, whose value does not come from the row. Use now()."
             yield from (f"calls {name}, which {each}" for each in refusals(body, windows=False))

@@ -4,7 +4,6 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from etl.ops.groupwise.ordering import order_of
 from etl.ops.sort.order import Keys
 
 KINDS = [
@@ -25,4 +24,4 @@ def test_the_order_is_that_of_a_plain_stable_sort(columns, data):
     rows = data.draw(st.lists(row, max_size=20))
     arrays = [pa.array([r[i] for r in rows], kind) for i, ((kind, _), _) in enumerate(columns)]
     keys = Keys(tuple(arrays), tuple(down for _, down in columns))
-    assert order_of(keys).tolist() == keys.order().tolist()
+    assert keys.order().tolist() == keys._compared().tolist()
