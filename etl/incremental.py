@@ -90,6 +90,10 @@ class Lineage:
         return pa.RecordBatch.from_arrays(columns, self.known_key)
 
 
+def _never(source: Source[Any]) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Destination:
     """A sink, as an incremental source sees it.
@@ -107,6 +111,8 @@ class Destination:
         Read a file of a bookmark, on the client. Make one for the next bookmark, on any worker.
     lineage
         In a merge, the engine adds the source's own.
+    is_read_by
+        Tells whether a source reads what the sink holds.
     """
 
     url: str
@@ -119,6 +125,7 @@ class Destination:
     merge: Merge | None = None
     last_merge: Merge | None = None
     lineage: Lineage | None = None
+    is_read_by: Callable[[Source[Any]], bool] = _never
 
     @property
     def deletes(self) -> bool:

@@ -50,8 +50,8 @@ class WriteJob(Protocol):
     def save_rejects(self, create: CreateFile) -> None:
         """Have the tasks save the records that `on_error="skip"` leaves out, a JSON line each."""
 
-    def rejects(self) -> list[str]:
-        """At the commit: the names of those files, in source order."""
+    def rejects(self, *, of_whole_source: bool = False) -> list[str]:
+        """At the commit: name those files in source order, or only where a source gave no row."""
 
     def check_workers(self, probe: Callable[[], object]) -> None:
         """Raise one error now if `probe` raises `EtlError` on any worker."""

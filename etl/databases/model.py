@@ -24,6 +24,7 @@ class Column:
     that a filter on it may be pushed down. `nullable` is a hint, on which no row may depend:
     catalogues and result headers call columns NOT NULL that hold NULLs. A `hidden` column is read
     only if it is named. `charset` is set if the server may find no Unicode for some of its text.
+    A `numeric` column holds exact numbers, even if its `type` has to be text.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Column:
     operand: str = "{0}"
     hidden: bool = False
     charset: str = ""
+    numeric: bool = False
 
 
 @dataclass(frozen=True)

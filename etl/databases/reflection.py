@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -101,7 +102,8 @@ def declared(name: str, type_: sa.types.TypeEngine[Any], nullable: bool) -> Colu
         arrow = pa.timestamp("us", "UTC") if pa.types.is_timestamp(arrow) else pa.string()
     # An enum may sort in one order and compare in another, and large objects do neither.
     text = isinstance(type_, sa.String) and not isinstance(type_, sa.Enum | sa.Text)
-    return _column(name, arrow, nullable, text or isinstance(type_, sa.Uuid | sa.Numeric))
+    column = _column(name, arrow, nullable, text or isinstance(type_, sa.Uuid | sa.Numeric))
+    return replace(column, numeric=python is Decimal)
 
 
 def described(description: Sequence[Sequence[Any]]) -> tuple[Column, ...]:

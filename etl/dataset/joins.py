@@ -59,7 +59,8 @@ class Joins(Recipe):
 
 def _keys(on: Names, left_on: Names, right_on: Names) -> tuple[tuple[str, ...], tuple[str, ...]]:
     both, left, right = (
-        () if each is None else column_names([each], "join") for each in (on, left_on, right_on)
+        () if each is None else column_names([each], "join", repeats=True)
+        for each in (on, left_on, right_on)
     )
     if bool(both) == bool(left or right) or len(left) != len(right):
         raise UsageError(

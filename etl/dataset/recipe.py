@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from etl.engine.plan.query import Node, Query
 from etl.engine.plan.scan import Scan
-from etl.ops.sql.clock import Timed
 from etl.ops.steps.chain import Step
 from etl.source import Source
 
@@ -25,13 +24,4 @@ class Recipe:
     def _afresh(self) -> Query:
         """Return the query for a new job, which must see its inputs as they are now."""
         query = self._query.with_sources(lambda source: source.refreshed())
-        return _at(query, datetime.now(UTC))
-
-
-def _at(query: Query, moment: datetime) -> Query:
-    """Set the one clock that all of a job's expressions read."""
-    node = query.node
-    if node.inputs:
-        node = node.with_inputs(lambda each: _at(each, moment))
-    steps = (step.at(moment) if isinstance(step, Timed) else step for step in query.steps)
-    return Query(node.at(moment) if isinstance(node, Timed) else node, tuple(steps))
+        return query.at(datetime.now(UTC))

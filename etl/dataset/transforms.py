@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from etl.dataset.recipe import Recipe
 from etl.errors import UsageError
+from etl.ops.sql.type_names import as_type
 from etl.ops.steps.columns import Cast, Drop, Rename, Select
 from etl.ops.steps.expressions import Filter, WithColumns, as_expression
 from etl.ops.steps.functions import FlatMap, MapBatches, MapPandas
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
+
+_NO_DICT = {
+    "join": "For keys whose names differ, pass left_on= and right_on=.",
+    "sort": "For directions, pass descending=.",
+}
 
 
 class Transforms(Recipe):
@@ -33,7 +39,10 @@ class Transforms(Recipe):
         >>> sales.select("item", twice="qty * 2").head(1).to_pylist()
         [{'item': 'pen', 'twice': 4}]
         """
-        chosen = column_names([*names, computed], "select")
+        chosen = column_names(
+            [list(each) if isinstance(each, Mapping) else each for each in (*names, computed)],
+            "select",
+        )
         if not chosen:
             raise UsageError("select needs at least one column.")
         for each in names:
@@ -101,12 +110,19 @@ class Transforms(Recipe):
     def cast(self, types: SchemaLike) -> Self:
         """Give columns other types. A value is unchanged, or the error names its column.
 
+        A type is Arrow's, its name, or else a name in SQL.
+
         Examples
         --------
-        >>> sales = etl.read_csv("sales.csv").cast({"price": pa.decimal128(8, 2), "qty": "int16"})
+        >>> sales = etl.read_csv("sales.csv").cast({"price": "decimal(8, 2)", "qty": pa.int16()})
         >>> sales.select("price").head(1).to_pylist()
         [{'price': Decimal('1.50')}]
         """
+        if isinstance(types, Mapping):
+            types = {
+                name: as_type(each) if isinstance(each, str) else each
+                for name, each in types.items()
+            }
         return self._then(Cast(as_schema(types, "cast")))
 
     def map_batches(
@@ -175,18 +191,21 @@ def schema_arguments(schema: SchemaLike | None) -> dict[str, Any]:
     return {"types": types} if isinstance(schema, Mapping) else {"types": types, "schema": types}
 
 
-def column_names(given: Iterable[Any], method: str) -> tuple[str, ...]:
-    """Flatten names, given one by one or in lists, and refuse one that comes twice."""
-    several = (list, tuple, Mapping)
+def column_names(given: Iterable[Any], method: str, *, repeats: bool = False) -> tuple[str, ...]:
+    """Flatten names, given one by one or in lists, and unless it `repeats`, refuse a second one."""
+    several = (list, tuple)
     names = [name for each in given for name in (each if isinstance(each, several) else [each])]
     seen = set()
     for name in names:
+        if isinstance(name, Mapping):
+            advice = _NO_DICT.get(method, "Pass a list.")
+            raise UsageError(f"{method} takes column names, not a dict. {advice}")
         if not isinstance(name, str):
             raise UsageError(
                 f"{method} takes column names, not {type(name).__name__}. "
                 "Give an expression a name first, with name=expression in select or with_columns."
             )
-        if name in seen:
+        if name in seen and not repeats:
             raise UsageError(f'{method} was given the column "{name}" twice.')
         seen.add(name)
     return tuple(names)

@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 from etl.counters import MAP_INPUT_RECORDS
 from etl.engine.job import Job
 from etl.engine.plan import identity
+from etl.engine.plan.joined import Joined
 from etl.engine.plan.lineage import Branch, branches, lineages
 from etl.engine.plan.query import Query
 from etl.errors import UsageError
@@ -22,6 +23,7 @@ from etl.incremental import (
     Lineage,
     Watermark,
 )
+from etl.ops.steps.expressions import Filter
 from etl.source import Source
 
 _STEPS = "steps"  # In a bookmark's state, a digest of the steps that followed its source.
@@ -30,6 +32,7 @@ _STEPS = "steps"  # In a bookmark's state, a digest of the steps that followed i
 def follow(query: Query, destination: Destination) -> Query:
     """Narrow each incremental source to the rows that the destination lacks."""
     _check(query, destination.mode)
+    _check_dropped_rows(query, destination)
     saved, key = destination.bookmarks, destination.merge and destination.merge.key
     merging: Sequence[Lineage] = ()
     if key:
@@ -99,6 +102,28 @@ def _check(query: Query, mode: str) -> None:
             "the plain one's rows again. Append each by itself, the incremental one first, or use "
             'mode="merge".'
         )
+
+
+def _check_dropped_rows(query: Query, destination: Destination) -> None:
+    """Refuse to drop rows for a reason that will pass, as no later run would bring them again."""
+    mode = destination.mode
+    if mode not in ("append", "merge"):
+        return
+    for each in (each for each in query.walk() if each.node.is_incremental):
+        for step in () if destination.deletes else each.steps:
+            if isinstance(step, Filter) and step.reads_clock:
+                raise UsageError(
+                    f"Cannot {mode} an incremental read with {step.describe()}: each row is read "
+                    "once, so one that the time holds back now would never come. Give read_sql the "
+                    'condition as where=, or write with mode="merge" and deletes="remove".'
+                )
+        lookup = each.node.filtering_lookup if isinstance(each.node, Joined) else None
+        if mode == "merge" and lookup and any(map(destination.is_read_by, lookup.sources)):
+            raise UsageError(
+                f"Cannot merge into {destination.url} through a join that filters by that same "
+                "output: a changed row that the join drops would be removed from it. To add only "
+                'new keys, write with mode="append". To look up earlier values, use a left join.'
+            )
 
 
 def _match(query: Query, saved: Sequence[Bookmark]) -> list[tuple[Bookmark, ...]]:

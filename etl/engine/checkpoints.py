@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from etl.source import digest, to_record, without_hosts
 from etl.values.schema import decode_schema, encode_schema
 from etl.write_job import SecondRun
 
+_ANY_TIME = datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC)
 _ASPECTS = {
     "sources": "the inputs or their options have",
     "fields": "the source's fields have",
@@ -46,7 +48,7 @@ class JobCheckpoints:
 
     @property
     def resumable(self) -> bool:
-        return self._query.map_only
+        return self._query.map_only and not self._reads_clock
 
     @property
     def second_run(self) -> SecondRun:
@@ -55,17 +57,24 @@ class JobCheckpoints:
             return "newer rows"
         if all(leaf.is_incremental for leaf in self._query.driving_leaves):
             return "only new rows"
-        return "newer rows" if any(s.consistency for s in self._query.sources) else "the same rows"
+        may_differ = self._reads_clock or any(each.consistency for each in self._query.sources)
+        return "newer rows" if may_differ else "the same rows"
 
     @cached_property
     def digest(self) -> str:
-        nodes = [each.node.fingerprint() for each in self._query.walk()]
+        nodes = _nodes(self._query.at(_ANY_TIME))
         return digest([identity.of_sources(self._query), nodes, self._steps])
+
+    @cached_property
+    def _reads_clock(self) -> bool:
+        """Such a job is known by the same digest at any time, but two runs' rows do not mix."""
+        then, now = self._query.at(_ANY_TIME), self._query
+        return [identity.of_steps(then), _nodes(then)] != [identity.of_steps(now), _nodes(now)]
 
     @cached_property
     def _steps(self) -> str:
         """It is taken once, as running a function may change the values that it uses."""
-        return identity.of_steps(self._query)
+        return identity.of_steps(self._query.at(_ANY_TIME))
 
     def fixed_plans(self) -> list[Any]:
         query = self._job.query if self._job else self._query.pushed_down()
@@ -114,6 +123,10 @@ class JobCheckpoints:
         job.query = job.query.with_scans(resumed)
         self.done = {task["index"]: _receipt(job, task) for task in tasks}
         job.runner.log.resumed(len(self.done))
+
+
+def _nodes(query: Query) -> list[Any]:
+    return [each.node.fingerprint() for each in query.walk()]
 
 
 def _describe(job: Job, index: int, receipt: Receipt) -> dict[str, Any]:

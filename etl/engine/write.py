@@ -136,8 +136,9 @@ class _Write:
 
     def nothing(self) -> Result:
         checked_loads.judge_no_rows(self._query)
+        waiting = next(filter(bookmarks.follows_first, self.sources))
         logging.getLogger("etl").warning(
-            "Nothing was written to %s: %s has no rows yet.", self._name, self.sources[0].describe()
+            "Nothing was written to %s: %s has no rows yet.", self._name, waiting.describe()
         )
         counters = Counter({MAP_INPUT_RECORDS: 0, MAP_OUTPUT_RECORDS: 0})
         return Result(self._name, rows=0, bytes=0, files=[], counters=counters)
@@ -227,8 +228,11 @@ class _Write:
     def save_rejects(self, create: CreateFile) -> None:
         self._job.runner.create_rejects = create
 
-    def rejects(self) -> list[str]:
-        return [receipt.rejects for _, _, receipt in self._job.runner.finished if receipt.rejects]
+    def rejects(self, *, of_whole_source: bool = False) -> list[str]:
+        tasks = [(each.scan_id, receipt) for _, each, receipt in self._job.runner.finished]
+        gave_rows = {scan for scan, receipt in tasks if receipt.counters.get(MAP_INPUT_RECORDS)}
+        own = (receipt for scan, receipt in tasks if not (of_whole_source and scan in gave_rows))
+        return [receipt.rejects for receipt in own if receipt.rejects]
 
     def check_workers(self, probe: Callable[[], object]) -> None:
         self._executor.check_workers(probe)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from etl.errors import EtlError, MissingColumnError, UsageError, unknown
+from etl.errors import ColumnTypeError, EtlError, MissingColumnError, UsageError, unknown
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
 from etl.values.nested import leaf_types
@@ -16,6 +16,10 @@ from etl.values.wrappers import unwrap
 SchemaLike: TypeAlias = pa.Schema | Mapping[str, pa.DataType | str]
 """What `schema=` takes: a schema, or the types of some columns."""
 
+TEXT_BY_DEFAULT = "A CSV column without values is text, unless you pass schema= to the reader."
+"""Advice for a step that is surprised by a column of text."""
+
+_SPELLED_NUMBERS = b"etl:spelled_numbers"
 _EXTENSION = b"ARROW:extension:"
 _KINDS = (
     *(pa.types.is_integer, pa.types.is_decimal, is_text, is_binary),
@@ -30,6 +34,21 @@ def require_columns(names: Iterable[str], known: Iterable[str]) -> None:
     for name in names:
         if name not in columns:
             raise MissingColumnError(unknown("column", name, columns))
+
+
+def as_spelled_numbers(field: pa.Field) -> pa.Field:
+    """Mark a column of text that holds numbers, for which no decimal type is known to do."""
+    return field.with_metadata({_SPELLED_NUMBERS: b"true"})
+
+
+def require_true_order(field: pa.Field) -> None:
+    """Raise if a column's text is numbers, among which "9" would come after "100"."""
+    if _SPELLED_NUMBERS in (field.metadata or ()) and is_text(field.type):
+        raise ColumnTypeError(
+            f'Column "{field.name}" holds numbers as text, since its database declares no '
+            "precision that fits a decimal, and text is in another order. Give it a type that "
+            f'holds its values first, as in cast({{"{field.name}": "decimal(38, 6)"}}).'
+        )
 
 
 def as_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -142,7 +161,10 @@ def widen(one: pa.Schema, other: pa.Schema) -> pa.Schema:
 
 
 def _metadata(one: pa.Field, other: pa.Field) -> dict[bytes, bytes] | None:
-    """Keep what marks an extension type that Arrow does not know, such as a geometry's CRS."""
+    """Keep what marks an extension type that Arrow does not know, such as a geometry's CRS.
+
+    The mark of spelled numbers stays too.
+    """
     ours, theirs = (
         {key: value for key, value in (each.metadata or {}).items() if key.startswith(_EXTENSION)}
         for each in (one, other)
@@ -150,7 +172,8 @@ def _metadata(one: pa.Field, other: pa.Field) -> dict[bytes, bytes] | None:
     if ours and theirs and ours != theirs:
         a, b = (b" ".join(each.values()).decode(errors="replace")[:200] for each in (ours, theirs))
         raise EtlError(f'Column "{one.name}" is {a} in some rows and {b} in others.')
-    return ours or theirs or None
+    spelled = {k: v for k, v in (one.metadata or {}).items() if k == _SPELLED_NUMBERS}
+    return (ours or theirs) | spelled or None
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -131,6 +131,7 @@ def column(name: str, declared: str, nullable: bool, length: int = 0) -> Informi
         # No fixed scale holds a floating decimal, so it becomes text.
         digits = [*map(int, re.findall(r"\d+", declared)), None, None]
         type_ = reflection.decimal(digits[0], digits[1])
+        as_text = replace(as_text, numeric=True)
     if type_ is not None:
         comparable = reflection.is_exact_number(type_)
         return replace(as_text, type=type_, bound="{0}", comparable=comparable)

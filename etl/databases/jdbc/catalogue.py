@@ -103,4 +103,5 @@ class JdbcCatalogue(Catalogue):
 
 def _column(field: Field) -> Column:
     bound, exact = "{0}" if field.sortable else None, reflection.is_exact_number(field.arrow)
-    return Column(field.name, field.arrow, field.nullable, bound=bound, comparable=exact)
+    column = Column(field.name, field.arrow, field.nullable, bound=bound, comparable=exact)
+    return replace(column, numeric=field.kind == "decimal")

@@ -219,5 +219,6 @@ def _columns(connection: sa.Connection, attributes: Sequence[Sequence[Any]]) -> 
         bound = _LITERAL if ordered else None
         exact = base in _COMPARABLE or (base == "numeric" and pa.types.is_decimal(type_))
         comparable = exact and not listed
-        columns.append(Column(name, type_, nullable, fetch, bound, comparable))
+        numeric = base == "numeric" and not listed
+        columns.append(Column(name, type_, nullable, fetch, bound, comparable, numeric=numeric))
     return tuple(columns)

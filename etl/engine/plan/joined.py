@@ -65,6 +65,13 @@ class Joined(Node):
     def driving_inputs(self) -> tuple[Query, ...]:
         return tuple(query for query in self.inputs if query.node.is_incremental) or self.inputs
 
+    @property
+    def filtering_lookup(self) -> Query | None:
+        """The lookup table, if it decides which rows of the incremental read stay."""
+        if self.joining.how not in ("inner", "semi", "anti"):
+            return None
+        return next((query for query in self.inputs if not query.node.is_incremental), None)
+
     def check_incremental(self, mode: str) -> None:
         if mode not in ("append", "merge"):
             return

@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.side import Side, map_side
+from etl.ops.sql.clock import Timed
 from etl.ops.steps.chain import Step, output_schema
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.step import BroadcastStep, Demand, Traceable
@@ -136,7 +138,7 @@ class Query:
         schemas = self._schemas()
         steps: list[Step] = []
         for step, (before, after) in reversed([*zip(self.steps, pairwise(schemas), strict=True)]):
-            if isinstance(step, FunctionStep) or before is None:  # It may look at any column.
+            if isinstance(step, FunctionStep) or not before:  # It may look at any column.
                 demand = None
             else:
                 step, demand = step.pushed_down(demand or Demand.whole(after), before)
@@ -145,6 +147,14 @@ class Query:
 
     def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Query":
         return Query(self.node.with_scans(change), self.steps)
+
+    def at(self, moment: datetime) -> "Query":
+        """Set the one clock that all of a job's expressions read."""
+        node = self.node
+        if node.inputs:
+            node = node.with_inputs(lambda each: each.at(moment))
+        steps = (step.at(moment) if isinstance(step, Timed) else step for step in self.steps)
+        return Query(node.at(moment) if isinstance(node, Timed) else node, tuple(steps))
 
     def with_sources(self, change: Callable[[Source[Any]], Source[Any]]) -> "Query":
         return self.with_scans(lambda scan: type(scan)(change(scan.source)))

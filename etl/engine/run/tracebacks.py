@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import ParamSpec, TypeVar
 
-from etl.errors import CheckError
+from etl.errors import EtlError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,7 +25,10 @@ _NO_FILE = "<dynamic-code>"  # what cloudpickle makes of the file of a function 
 
 
 def with_users_frames(function: Callable[P, T]) -> Callable[P, T]:
-    """Cut the traceback of a user's fault, or of a failed check. Any other stays whole."""
+    """Cut the traceback of a user's fault, and of our errors, whose messages say it all.
+
+    That of a fault in our own code stays whole.
+    """
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -51,11 +54,11 @@ def cut_on_worker(error: Exception) -> None:
 
 
 def _cut(error: Exception) -> bool:
-    if isinstance(error, CheckError):
-        error.with_traceback(None)
-    elif own := _users_part(error.__traceback__):
+    if own := _users_part(error.__traceback__):
         error.with_traceback(own)
         return True
+    if isinstance(error, EtlError):
+        error.with_traceback(None)
     return False
 
 

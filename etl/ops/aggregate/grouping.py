@@ -18,7 +18,7 @@ from etl.ops.aggregate.states import Measure, Reducer
 from etl.ops.run import Run
 from etl.values.arrays import Vector
 from etl.values.batches import BATCH_BYTES
-from etl.values.schema import conform, empty_table, require_columns, widen
+from etl.values.schema import conform, empty_table, require_columns, require_true_order, widen
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,9 @@ class Grouping:
     def _narrowed(self, source: pa.Schema) -> pa.Schema:
         """Check the columns that are needed, and return them with plain types."""
         require_columns(self.columns or self.keys, source.names)
+        for each in self.measures or ():
+            if each.aggregation in (BUILT_IN["min"], BUILT_IN["max"]):
+                require_true_order(source.field(each.column))
         for key in self.keys:
             try:
                 comparable(pa.nulls(0, source.field(key).type))

@@ -20,7 +20,7 @@ from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, to_arrow
 from etl.values.batches import BATCH_BYTES
 from etl.values.nested import leaf_types
-from etl.values.schema import empty_table, require_columns
+from etl.values.schema import empty_table, require_columns, require_true_order
 from etl.values.wrappers import unwrap
 
 
@@ -54,6 +54,8 @@ class Operation(ABC):
     def output_schema(self, source: pa.Schema) -> pa.Schema:
         """Return the schema of the results, or say what is wrong for rows of this schema."""
         require_columns([*self.keys, *self.by], source.names)
+        for key in self.by:
+            require_true_order(source.field(key))
         faults = [
             *(("group", key) for key in self.key_names(source) if _has_union(source.field(key))),
             *(("order", key) for key in self.by if not can_order(source.field(key).type)),

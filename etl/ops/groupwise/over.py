@@ -107,6 +107,13 @@ class Over:
         def windowed(node: Tree) -> Tree:
             if node["class"] != "WINDOW" and not needs_other_rows(node):
                 return tree.with_children(node, windowed)
+            if (tree.function_name(node) or "").startswith("quantile_") and (
+                len(node["arguments"]) < 2
+            ):
+                raise UsageError(
+                    f"The expression {expression} cannot have WITHIN GROUP here. Write it as in "
+                    '"quantile_cont(amount, 0.5)".'
+                )
             if any(map(needs_other_rows, list(tree.walk(node))[1:])):
                 raise UsageError(
                     f"The expression {expression} has one window function inside another. Compute "

@@ -8,7 +8,8 @@ import pyarrow as pa
 from etl.errors import ColumnTypeError, EtlError, MissingColumnError, UsageError, require_known
 from etl.ops.join.keys import key_type
 from etl.ops.steps.step import Demand
-from etl.values.schema import require_columns, widen_type
+from etl.values.schema import TEXT_BY_DEFAULT, require_columns, widen_type
+from etl.values.spelling import is_text
 from etl.values.wrappers import unwrap
 
 
@@ -94,6 +95,8 @@ class Joining:
                 raise ColumnTypeError(
                     f'Cannot join "{a.name}", which is {a.type}, with "{b.name}", which is '
                     f"{b.type}. Give them one type that is not nested, with cast or with_columns."
+                    + f" {TEXT_BY_DEFAULT}"
+                    * (is_text(a.type) or is_text(b.type))
                 )
         return types
 

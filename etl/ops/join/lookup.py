@@ -111,7 +111,8 @@ class Matcher:
                 yield self._assembled({hand: taken}, count)
 
     def _used(self, hand: Hand, table: pa.Table) -> pa.Table:
-        return table.select([name for c in self._columns if (name := c.origins[hand]) is not None])
+        names = [name for c in self._columns if (name := c.origins[hand]) is not None]
+        return table.select(names or table.column_names[:1])  # Or Arrow loses count of the rows.
 
     def _assembled(self, sides: dict[Hand, pa.Table], count: int) -> pa.Table:
         """Lay out the result. A key of both sides is the streamed one's, which is never padded."""

@@ -14,7 +14,7 @@ from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
 from etl.values.arrays import to_arrow
 from etl.values.batches import BATCH_BYTES
-from etl.values.schema import require_columns
+from etl.values.schema import require_columns, require_true_order
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Sorting:
         """Return the schema of the results, or say why rows of this schema cannot be sorted."""
         require_columns(self.keys, source.names)
         for field in map(source.field, self.keys):
+            require_true_order(field)
             if not can_order(field.type):
                 raise ColumnTypeError(
                     f'Cannot sort by "{field.name}", which is {field.type}. '

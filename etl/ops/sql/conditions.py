@@ -18,6 +18,7 @@ from etl.errors import EtlError
 from etl.ops.sql import clock, session, tree, types
 from etl.ops.sql.expression import Expression
 from etl.ops.sql.tree import Tree
+from etl.values import strings
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
 from etl.values.schema import empty_table
@@ -155,7 +156,7 @@ def _plain(type_: pa.DataType, constants: list[Tree]) -> pa.Array | None:
     literals = [each.get("literal", {}) for each in constants]
     if all(each.get("kind") == kind for each in literals):
         with contextlib.suppress(MisfitError):
-            return cast(pa.array([each["text"] for each in literals], pa.string()), type_)
+            return cast(strings.texts([each["text"] for each in literals]), type_)
     return None
 
 
@@ -187,5 +188,7 @@ def _nearest(field: pa.Field, constants: list[Tree]) -> tuple[pa.Array, list[int
         return None
     with contextlib.suppress(MisfitError):  # Arrow can compare seconds with microseconds too.
         values = cast(values, field.type)
+    if pa.types.is_timestamp(values.type):  # But only in one zone.
+        values = values.cast(pa.timestamp(values.type.unit, field.type.tz))
     sides = zip(found["above"].to_pylist(), found["below"].to_pylist(), strict=True)
     return values, [above - below for above, below in sides]

@@ -15,7 +15,8 @@ from etl.ops.sql.decimals import with_all_places
 from etl.ops.sql.expression import Expression
 from etl.ops.sql.nanoseconds import has_nanoseconds, unrounded
 from etl.values.misfits import MisfitError
-from etl.values.schema import empty_table
+from etl.values.schema import TEXT_BY_DEFAULT, empty_table
+from etl.values.spelling import is_text
 
 _FILLER = "#rows"
 _BATCH = 'batch AS "#batch"'  # Under its own name it would hide the fields of a column `batch`.
@@ -59,7 +60,11 @@ def compute(
         return _run(_plan(tuple(expressions), schema, clauses, helping), table, helpers)
     except EtlError as error:
         if len(expressions) == 1:
-            raise type(error)(f"Cannot compute {expressions[0]}. {error}") from None
+            said = f"Cannot compute {expressions[0]}. {error}"
+            if isinstance(error, ColumnTypeError) and not str(error).startswith("Column"):
+                said += "".join(f' "{each.name}" is {each.type}.' for each in schema)
+                said += f" {TEXT_BY_DEFAULT}" * any(map(is_text, schema.types))
+            raise type(error)(said) from None
         failed = error
     for each in expressions:  # DuckDB does not say which one it was.
         compute(table, [each], clauses, helpers)

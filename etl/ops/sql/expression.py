@@ -13,6 +13,9 @@ from etl.errors import MissingColumnError, UsageError, unknown
 from etl.ops.sql import clock, session, tree
 from etl.ops.sql.refusals import refusals
 from etl.ops.sql.tree import Tree
+from etl.values.schema import require_true_order
+
+_EXTREMES = ("min", "max", "least", "greatest")
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,15 @@ class Expression:
         Whether it reads the clock.
     keywords
         Those by which it does, such as `current_date`, which could also be a column's name.
+    unset
+        Its `sql` before the clock was set.
     """
 
     text: str
     sql: str
     timed: bool = False
     keywords: frozenset[str] = frozenset()
+    unset: str | None = None
 
     def __str__(self) -> str:
         text = " ".join(line.strip() for line in self.text.strip().splitlines())
@@ -64,8 +70,10 @@ class Expression:
 
     def inputs(self, schema: pa.Schema) -> pa.Schema:
         """Return the names and types of its `columns`."""
-        names = self.columns(schema.names).values()
-        return pa.schema({name: schema.field(name).type for name in names})
+        meant = self.columns(schema.names)
+        for spelt in _ordered(self.sql).intersection(meant):
+            require_true_order(schema.field(meant[spelt]))
+        return pa.schema({name: schema.field(name).type for name in meant.values()})
 
     def _find(self, name: str, known: Sequence[str]) -> str:
         if name in known:
@@ -81,6 +89,8 @@ class Expression:
             hint = f"To name that column in SQL, write {session.quoted(self.text.strip())}."
         elif re.search(rf"\b{re.escape(name)}\b[\w, )]*->\s*[^>'\s]", self.text):
             hint = f'A lambda is written "lambda {name}: ...".'
+        elif re.search(rf"\b{re.escape(name)}\.", self.text):
+            hint = "A column has no table's name before it. After a join, it may have a suffix."
         else:
             constant = name.replace("'", "''")
             hint = f"A string is SQL, where a text constant needs single quotes: '{constant}'."
@@ -93,12 +103,27 @@ class Expression:
 
     def at(self, moment: datetime) -> Self:
         """Have `now()` and its kin give this moment, which is in UTC."""
-        return self.rewritten(functools.partial(clock.set_to, moment)) if self.timed else self
+        if not self.timed:
+            return self
+        sql = self.unset or self.sql
+        return replace(self, sql=sql, unset=sql).rewritten(functools.partial(clock.set_to, moment))
 
 
 @functools.lru_cache(maxsize=1024)
 def _spelt(sql: str) -> list[str]:
     return tree.columns(tree.of(sql))
+
+
+@functools.lru_cache(maxsize=1024)
+def _ordered(sql: str) -> set[str]:
+    """Name the columns that are themselves compared."""
+    comparing = (
+        node
+        for node in tree.walk(tree.of(sql))
+        if node["class"] in ("COMPARISON", "BETWEEN") or tree.function_name(node) in _EXTREMES
+    )
+    operands = (each for node in comparing for each in tree.children(node))
+    return {each["column_names"][0] for each in operands if each["class"] == "COLUMN_REF"}
 
 
 def parse(text: str, *, windows: bool = False) -> Expression:
@@ -125,6 +150,11 @@ def _syntax_fault(expression: Expression) -> str | None:
     )
     if not text.strip():
         return "is empty. For an empty text, write \"''\"."
+    if re.fullmatch(r"\d{4}-\d\d(-\d\d)?|0\d+", bare_text := text.strip()):
+        return (
+            f"would give a number. For text, write \"'{bare_text}'\", and for a date, "
+            "\"date '2024-01-31'\"."
+        )
     if "\0" in text or text.encode(errors="replace").decode() != text:
         return "has a character that SQL cannot hold. Use chr(0), or an Arrow expression."
     bare, enclosed = tree.select(text), tree.select(expression.sql)

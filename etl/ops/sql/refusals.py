@@ -23,6 +23,12 @@ _BY_CLASS = {
     "POSITIONAL_REFERENCE": "a column's position. Write its name.",
     "DEFAULT": "DEFAULT, which has no value here. Write the value itself.",
 }
+_SPELT_OTHERWISE = {
+    **dict.fromkeys(["nvl", "isnull"], "coalesce"),
+    **dict.fromkeys(["to_char", "date_format"], "strftime, or a cast to text"),
+    **dict.fromkeys(["to_date", "str_to_date"], "strptime, or a cast to date"),
+    **dict.fromkeys(["getdate", "sysdate"], "now()"),
+}
 _RANDOM = {"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid"}
 _OF_THE_SESSION = {
     *("current_setting", "getvariable", "current_database", "current_schema", "current_schemas"),
@@ -74,6 +80,8 @@ def _of_function(name: str, windows: bool) -> Iterator[str]:
         return
     if name in ("unnest", "unlist"):
         yield f"calls {name}, which makes several rows of one. Use map_batches or flat_map."
+    elif function is None and name in _SPELT_OTHERWISE:
+        yield f"calls {name}, which DuckDB does not have. Use {_SPELT_OTHERWISE[name]}."
     elif function is None:
         known = [each for each in _functions() if each.isidentifier()]
         suggestion = unknown("function", name, known).partition(" Choose from")[0]

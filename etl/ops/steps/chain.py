@@ -37,7 +37,7 @@ def output_schema(step: Step, schema: pa.Schema | None) -> pa.Schema | None:
     """Return what a step makes of a schema, or None where only running it can tell."""
     if isinstance(step, FunctionStep):
         return step.schema
-    return None if schema is None else step.apply(empty_table(schema)).schema
+    return None if schema is None else step.apply_if_known(empty_table(schema)).schema
 
 
 def function_steps(steps: Iterable[TaskStep]) -> list[FunctionStep]:

@@ -38,6 +38,10 @@ class Filter(TypedStep, Timed):
     def describe(self) -> str:
         return f"filter({self.predicate})"
 
+    @property
+    def reads_clock(self) -> bool:
+        return isinstance(self.predicate, Expression) and self.predicate.timed
+
     def apply(self, table: pa.Table) -> pa.Table:
         mask = self.mask(table)
         if self.unused and (kept := [n for n in table.column_names if n not in self.unused]):
@@ -88,25 +92,50 @@ class WithColumns(TypedStep, Timed):
     def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         if any(isinstance(each, Expression) for each in self.columns.values()):
             tables = refilled(tables, BATCH_BYTES)  # Each call of DuckDB costs about 2 ms.
-        return map(self.apply, tables)
+        return super().run(tables)
 
     def apply(self, table: pa.Table) -> pa.Table:
+        try:
+            computed = self._computed(table)
+        except MissingColumnError as error:
+            raise self._explained(error, table.schema) from None
+        for name in self.columns:
+            field, column = computed[name]
+            if name in table.column_names:
+                table = table.set_column(table.column_names.index(name), field, column)
+            else:
+                table = table.append_column(field, column)
+        return table
+
+    def _computed(self, table: pa.Table) -> dict[str, tuple[pa.Field | str, pa.ChunkedArray]]:
         computed, sql = {}, {}
         for name, each in self.columns.items():
             if not isinstance(each, Expression):
-                computed[name] = _evaluate(table, each)
+                computed[name] = name, _evaluate(table, each)
             elif each.copied is not None:
-                computed[name] = table[each.columns(table.column_names)[each.copied]]
+                origin = each.columns(table.column_names)[each.copied]
+                computed[name] = table.field(origin).with_name(name), table[origin]
             else:
                 sql[name] = each
-        if sql:
-            computed.update(zip(sql, compute(table, list(sql.values())), strict=True))
-        for name in self.columns:
-            if name in table.column_names:
-                table = table.set_column(table.column_names.index(name), name, computed[name])
-            else:
-                table = table.append_column(name, computed[name])
-        return table
+        results = compute(table, list(sql.values())) if sql else []
+        return computed | {name: (name, each) for name, each in zip(sql, results, strict=True)}
+
+    def _explained(self, error: MissingColumnError, schema: pa.Schema) -> MissingColumnError:
+        """Give other advice if all that the expressions lack is each other's results."""
+        try:
+            for name, each in self.columns.items():
+                if isinstance(each, Expression):
+                    each.columns([*schema.names, *self.columns.keys() - {name}])
+                else:
+                    require_columns(
+                        columns_in(each) or (), [*schema.names, *self.columns.keys() - {name}]
+                    )
+        except MissingColumnError:
+            return error
+        return MissingColumnError(
+            f"In {self.describe()}, one new column uses another. Each sees the columns as they "
+            "were before the step, so compute it in a second with_columns."
+        )
 
     def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
         def origin(name: str) -> str | None:

@@ -1,7 +1,7 @@
 """What a check asks of some rows, and what it says when they fall short."""
 
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
@@ -55,10 +55,6 @@ class Rules(TypedStep, Timed):
     def pushed_down(self, demand: Demand, schema: pa.Schema) -> tuple[TypedStep, Demand]:
         used = (name for each in self.holds for name in _columns_in(each, schema))
         return self, demand.of_all_rows().plus([*self.not_null, *self.unique, *used])
-
-    def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        # A function that has given no row may not have named its columns.
-        return (self.apply(each) if each.num_columns or len(each) else each for each in tables)
 
     def apply(self, table: pa.Table) -> pa.Table:
         require_columns(self.not_null, table.column_names)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.errors import MissingColumnError
 from etl.values.expression_tree import with_columns_renamed
 
 
@@ -80,7 +81,16 @@ class TypedStep(Traceable):
 
     def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         """Turn a task's batches into at least one."""
-        return map(self.apply, tables)
+        return map(self.apply_if_known, tables)
+
+    def apply_if_known(self, table: pa.Table) -> pa.Table:
+        """An empty file, or a function that gave no rows, shows no columns. That is no mistake."""
+        try:
+            return self.apply(table)
+        except MissingColumnError:
+            if table.num_rows or table.num_columns:
+                raise
+            return table
 
     def fingerprint(self) -> Any:
         """Return what tells the step from others, as text or as values for Dask to tokenize."""

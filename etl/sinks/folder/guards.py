@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from etl.errors import EtlError
 from etl.sinks.folder import commit, permissions
@@ -11,6 +12,7 @@ from etl.sinks.folder.contents import Contents, survey
 from etl.sinks.folder.existing import Base, check_whole, find_base
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
+from etl.source import Source
 from etl.storage import manifest
 from etl.storage.base import Status, WritableStore
 from etl.storage.staging import PIECES
@@ -46,16 +48,23 @@ def check_mode(target: Target) -> Status | None:
     return status
 
 
-def _check_not_input(target: Target, inputs: Iterable[tuple[str, str]]) -> None:
-    """Raise if overwriting the path would delete an input."""
+def own_inputs(target: Target, source: Source[Any]) -> list[str]:
+    """List the files in an output that a source reads."""
     system, real = target.store.identify(target.path)
-    for input_system, input_path in inputs:
-        if input_system == system and f"{input_path}/".startswith(f"{real}/"):
-            how = "is" if input_path == real else f"holds {target.store.url(input_path)}, which is"
-            raise EtlError(
-                f"Will not overwrite {target.url}: it {how} an input of this job. "
-                "Write to another path."
-            )
+    return [
+        path for s, path in source.inputs() if s == system and f"{path}/".startswith(f"{real}/")
+    ]
+
+
+def _check_not_input(target: Target, sources: Iterable[Source[Any]]) -> None:
+    """Raise if overwriting the path would delete an input."""
+    for path in (path for source in sources for path in own_inputs(target, source)):
+        is_whole = path == target.store.identify(target.path)[1]
+        how = "is" if is_whole else f"holds {target.store.url(path)}, which is"
+        raise EtlError(
+            f"Will not overwrite {target.url}: it {how} an input of this job. "
+            "Write to another path."
+        )
 
 
 def check_replaceable(target: Target, found: Contents) -> None:
@@ -78,7 +87,7 @@ def check_replaceable(target: Target, found: Contents) -> None:
 def check_target(target: Target, job: WriteJob) -> Found:
     """Raise unless the job may write."""
     if target.mode.startswith("overwrite") and check_mode(target):
-        _check_not_input(target, (each for source in job.sources for each in source.inputs()))
+        _check_not_input(target, job.sources)
     found = find(target)
     if found.base and target.mode != "append":
         check_whole(found.base, found.contents)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from etl.errors import EtlError, OvertakenError
-from etl.incremental import Bookmark, Incremental, Likeness, Watermark
+from etl.incremental import Bookmark, Increment, Incremental, Likeness, Watermark
 from etl.sinks.folder import backfill
 from etl.sinks.folder.compaction import compacted_by
 from etl.sinks.folder.existing import Base
-from etl.sinks.folder.guards import Found
+from etl.sinks.folder.guards import Found, own_inputs
 from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.target import Target
 from etl.storage.manifest import Manifest
@@ -22,6 +22,8 @@ def rebased(staged: Staged, target: Target, found: Found) -> Staged:
         if then:
             raise _lost(staged, target, "it was removed", rerun=target.mode == "append")
         return staged
+    if target.mode == "append" and _has_stale_input(staged, target):
+        raise _lost(staged, target, "another job changed the output, which this one also reads")
     if then and then.record == now.record:
         return replace(staged, base=replace(then, next_number=now.next_number))
     if now.record is None:
@@ -37,6 +39,13 @@ def rebased(staged: Staged, target: Target, found: Found) -> Staged:
         staged = _with_one_schema(staged, target, now)
     # Rewritten parts hold the rows that they held, so only other jobs can have undone a merge.
     return replace(staged, base=now, merge=staged.merge and now.record.merge)
+
+
+def _has_stale_input(staged: Staged, target: Target) -> bool:
+    """Whether a job that reads its own output, to leave out known keys say, would now see more."""
+    plain = (each for each in staged.job.sources if not isinstance(each, Incremental | Increment))
+    read = ((each, own_inputs(target, each)) for each in plain)
+    return any(own and own != own_inputs(target, each.refreshed()) for each, own in read)
 
 
 def _still_there(staged: Staged, target: Target, now: Base) -> frozenset[str]:

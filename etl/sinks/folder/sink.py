@@ -8,7 +8,6 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from etl.counters import MAP_INPUT_RECORDS
 from etl.errors import CheckError, EtlError, OvertakenError, TooManyDeletesError, UsageError
 from etl.incremental import Destination, Incremental
 from etl.result import Result
@@ -30,6 +29,7 @@ from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
 from etl.sinks.folder.undo import folders_of
+from etl.source import Source
 from etl.storage.base import Status, WritableStore
 from etl.storage.manifest import BOOKMARKS
 from etl.storage.staging import PIECES
@@ -135,6 +135,7 @@ class FolderSink(Sink[list[Piece]]):
             last_merge=record.merge if record else None,
             open=functools.partial(_open, store, f"{path}/{BOOKMARKS}"),
             create=functools.partial(_create, store, pieces, path if base else None),
+            is_read_by=functools.partial(_is_read_by, self._target),
         )
 
     def begin(self, job: WriteJob) -> None:
@@ -170,8 +171,9 @@ class FolderSink(Sink[list[Piece]]):
 
     def before_commit(self, receipts: list[list[Piece]]) -> Result:
         self._resume.close_journal()
-        rejects, rows_read = self._job.rejects(), self._job.result().counters[MAP_INPUT_RECORDS]
-        if self._target.mode == "overwrite" and rejects and not rows_read:
+        if self._target.mode == "overwrite" and (
+            rejects := self._job.rejects(of_whole_source=True)
+        ):
             self._resume.give_up()
             raise all_rejected(self._fence.claim(), rejects[0])
         pieces = [piece for receipt in receipts for piece in receipt]
@@ -237,6 +239,10 @@ class FolderSink(Sink[list[Piece]]):
                     f"The rows are published, but the job could not end. {error} Run it again "
                     "with resume=True, which will not write them twice."
                 ) from None
+
+
+def _is_read_by(target: Target, source: Source[Any]) -> bool:
+    return bool(guards.own_inputs(target, source))
 
 
 def _open(store: WritableStore, folder: str, name: str) -> BinaryIO:

@@ -113,6 +113,10 @@ class FileSource(GuessingSource[FileSplit]):
         return [self.describe(), *shared, *self._inspected().reader.identity()]
 
     def refreshed(self) -> Self:
+        if self._listing is not None:  # It is a job's own copy.
+            unpinned = copy.copy(self)
+            unpinned._listing = None
+            return unpinned
         if self._inspection:
             self._pinned()  # This inspects the files again, if they have changed.
         return self

@@ -14,6 +14,7 @@ from etl.databases.catalogue import Catalogue
 from etl.databases.model import Column, Index, Relation, Select
 from etl.databases.syntax import Syntax
 from etl.errors import UsageError, unknown
+from etl.values.schema import as_spelled_numbers
 
 # Some databases name a column after the text of its expression, literals and all.
 _HASH_WITH_LITERAL = re.compile(r"""(?is)(md5|sha\w*|hash\w*|hmac|crypt|crc32|digest)\s*\(.*['"]""")
@@ -106,7 +107,7 @@ def look_up(catalogue: Catalogue, request: Request) -> Layout:
 
     wanted = {find(relation, each.name).name: each.type for each in request.schema or ()}
     # No field is declared NOT NULL: zero dates, outer joins and later appends can all bring one.
-    schema = pa.schema([(c.name, wanted.get(c.name, c.type)) for c in chosen])
+    schema = pa.schema([_field(c, wanted.get(c.name)) for c in chosen])
     columns = (catalogue.retype(c, wanted[c.name]) if c.name in wanted else c for c in chosen)
     return Layout(relation, where, tuple(columns), schema)
 
@@ -146,3 +147,9 @@ def _within_bounds(
     if low is None or high is None:
         raise UsageError(f"bounds= takes two numbers, dates, times or strings, not {bounds!r}.")
     return f"({name} >= {low} AND {name} <= {high} OR {sql.is_null(name)})"
+
+
+def _field(column: Column, wanted: pa.DataType | None) -> pa.Field:
+    field = pa.field(column.name, column.type if wanted is None else wanted)
+    is_spelled = column.numeric and wanted is None and column.type == pa.string()
+    return as_spelled_numbers(field) if is_spelled else field

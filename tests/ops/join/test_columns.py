@@ -151,6 +151,7 @@ def test_keys_that_sql_would_not_compare_are_refused(one, other):
     ("options", "message"),
     [
         ({}, "needs its keys"),
+        ({"on": {"qty": "id"}}, "not a dict.* left_on="),
         ({"on": "id", "left_on": "id"}, "needs its keys"),
         ({"left_on": ["id", "name"], "right_on": "id"}, "as many columns"),
         ({"on": "id", "how": "outer"}, "Choose from: inner, left, right, full"),
@@ -162,3 +163,19 @@ def test_keys_that_sql_would_not_compare_are_refused(one, other):
 def test_a_mistake_is_named(options, message):
     with pytest.raises(etl.UsageError, match=message):
         A.join(B, **options).count()
+
+
+def test_a_full_join_may_take_no_column_from_a_side(way):
+    joined = A.join(B, left_on="id", right_on="id", how="full")
+    assert Counter(joined.select("qty").to_arrow()["qty"].to_pylist()) == {5: 1, 6: 1, None: 1}
+    assert (
+        joined.select("city").count()
+        == A.join(B, left_on="qty", right_on="id", how="full").count() - 1
+    )
+
+
+def test_one_column_may_be_compared_with_two():
+    pairs = from_table(pa.table({"a": [2, 2], "b": [2, 3]}))
+    assert rows_of(pairs.join(A, left_on=["a", "b"], right_on=["id", "id"]).to_arrow()) == [
+        (2, 2, 2, "b", 6)
+    ]

@@ -11,6 +11,7 @@ import pytest
 import etl
 from etl.ops.sql.expression import parse
 from etl.ops.steps.expressions import WithColumns
+from etl.sinks.folder.commit_note import CommitNote
 from tests.support import Numbers, from_table, numbers_in
 
 
@@ -51,7 +52,6 @@ def test_a_column_is_not_taken_for_the_time():
     [
         ("n + 1", "n + 1", True),
         ("n + 1", "n + 2", False),
-        ("n + 1 + 0 * year(now())", "n + 1 + 0 * year(now())", False),
     ],
 )
 def test_a_job_resumes_only_with_the_same_values(tmp_path, first, second, resumes):
@@ -67,6 +67,26 @@ def test_a_job_resumes_only_with_the_same_values(tmp_path, first, second, resume
     else:
         with pytest.raises(etl.EtlError, match="Cannot resume"):
             again.write_text(out, resume=True)
+
+
+def test_a_job_that_reads_the_clock_starts_again_and_has_one_moment(tmp_path):
+    source, out = Numbers(control=tmp_path), tmp_path / "out"
+    stamped = etl.read(source).with_columns(at="now()")
+    (tmp_path / "fail-2").touch()
+    with pytest.raises(RuntimeError):
+        stamped.write_parquet(out, resume=True)
+    (tmp_path / "fail-2").unlink()
+    assert stamped.write_parquet(out, resume=True).rows == 30
+    assert etl.read_parquet(out).distinct("at").count() == 1
+
+
+def test_an_append_that_died_after_its_commit_is_known_at_a_later_time(tmp_path, monkeypatch):
+    stamped, out = etl.read(Numbers()).with_columns(at="now()"), tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr(CommitNote, "remove", lambda note: True)
+        stamped.write_parquet(out, mode="append")
+    stamped.write_parquet(out, mode="append", resume=True)
+    assert etl.read_parquet(out).count() == 30
 
 
 def test_the_machines_zone_and_locale_change_nothing():

@@ -55,7 +55,7 @@ def test_columns_and_conditions_reach_the_source_under_its_names(build, expected
         (lambda d: d.drop(*"abcd"), "leave no column"),
         (lambda d: d.drop("a").filter("a > 1"), 'no column "a"'),
         (lambda d: d.cast({"q": "int8"}), 'no column "q"'),
-        (lambda d: d.cast({"a": "number"}), "cast takes"),
+        (lambda d: d.cast({"a": "number"}), "There is no type"),
         (lambda d: d.cast({"c": "int8"}).select("a"), 'Column "c".*x'),
     ],
 )

@@ -35,3 +35,17 @@ def test_a_partitioned_output_is_empty_and_takes_rows_later(empty, options, form
 def test_a_misspelled_partition_column_is_named_once_there_are_rows(tmp_path):
     with pytest.raises(etl.UsageError, match='no column "od"'):
         NUMBERS.flat_map(tagged).write_parquet(tmp_path / "out", partition_by="od")
+
+
+def test_steps_pass_over_rows_that_never_came(tmp_path):
+    (tmp_path / "empty.jsonl").touch()
+    for empty in (NUMBERS.flat_map(lambda row: None), etl.read_jsonl(tmp_path / "empty.jsonl")):
+        steps = empty.filter("n > 1").with_columns(m="n + 1").rename({"m": "k"}).cast({"k": "int"})
+        assert steps.select("k").sort("k").to_arrow().num_rows == 0
+
+
+def test_a_column_without_values_is_named_as_text_with_the_way_out(tmp_path):
+    (path := tmp_path / "header.csv").write_text("id,qty\n")
+    with pytest.raises(etl.UsageError, match=r'(?s)"qty" is string.*pass schema='):
+        etl.read_csv(path).filter("qty > 1").count()
+    assert etl.read_csv(path, schema={"qty": "int64"}).filter("qty > 1").count() == 0

@@ -121,3 +121,49 @@ def test_a_join_that_new_rows_alone_would_get_wrong_is_refused(small, mode, buil
             small.out, mode=mode, key="id" if mode == "merge" else None
         )
     assert files_in(small.out) == before
+
+
+def test_an_append_that_looks_at_its_own_output_runs_again_after_a_rival(tmp_path):
+    out, keys = tmp_path / "out", from_table(pa.table({"id": [1, 2, 3]}))
+    keys.limit(1).write_parquet(out)
+    rivals = [lambda: keys.filter("id = 2").write_parquet(out, mode="append")]
+
+    def beside_a_rival(table):
+        while rivals:
+            rivals.pop()()
+        return table
+
+    new = keys.join(etl.read_parquet(out), on="id", how="anti").map_batches(beside_a_rival)
+    assert new.write_parquet(out, mode="append").rows == 1
+    assert rows(etl.read_parquet(out)) == [(1,), (2,), (3,)]
+
+
+def test_a_merge_may_look_up_its_own_output_but_not_filter_by_it(small):
+    small.merge()
+    small.update("stamp = 99", "id = 1")
+    own = etl.read_parquet(small.out).select("id")
+    with pytest.raises(etl.UsageError, match='mode="append"'):
+        small.read().join(own, on="id", how="anti").write_parquet(small.out, mode="merge", key="id")
+    small.read().join(own, on="id", how="left").write_parquet(small.out, mode="merge", key="id")
+    assert small.output == small.source
+
+
+def test_a_filter_on_the_time_cannot_hold_rows_back_for_good(small):
+    held = small.read().filter("stamp < year(now())")
+    for options in ({"mode": "append"}, {"mode": "merge", "key": "id"}):
+        with pytest.raises(etl.UsageError, match="where="):
+            held.write_parquet(small.out, **options)
+    assert held.write_parquet(small.out, mode="merge", key="id", deletes="remove").rows == 5
+    small.insert((6, 60, "later"))
+    for most in (60, 61):
+        small.read(where=f"stamp < {most}").write_parquet(f"{small.out}2", mode="append")
+    assert etl.read_parquet(f"{small.out}2").count() == 6
+
+
+def test_a_lookup_table_s_rows_do_not_hide_that_every_record_was_rejected(tmp_path):
+    (path := tmp_path / "bad.csv").write_text("id,qty\nx,1\ny,2\n")
+    NAMES.write_parquet(out := tmp_path / "out")
+    facts = etl.read_csv(path, schema={"id": "int64"}, on_error="skip")
+    with pytest.raises(etl.EtlError, match="rejected"):
+        facts.join(NAMES, on="id", how="left").write_parquet(out, mode="overwrite")
+    assert etl.read_parquet(out).count() == 5
