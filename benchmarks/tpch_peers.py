@@ -123,7 +123,7 @@ def dask(number: int, job: Job) -> None:
     def read(table: str, *columns: str):
         path = f"{job.tables}/{table}.parquet"
         rows = dd.read_parquet(path, columns=list(columns), blocksize="64MiB")
-        # To NumPy's floats, pandas would go by way of Python's decimals, in three times the time.
+        # With a cast to NumPy's floats, query 1 takes over twice as long.
         floats = {name: "double[pyarrow]" for name in MONEY if name in columns}
         return rows.astype(floats) if floats else rows
 
