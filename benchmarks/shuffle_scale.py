@@ -3,7 +3,7 @@
     python -m benchmarks.shuffle_scale [--scale 0.1] [CASE ...]
 
 Each case is a process of its own. At scale 1 the orders take 5 GB in memory and the customers 2 GB.
-Their Parquet files take 2 GB under .data/, and a case needs 15 GB more while it runs.
+Their Parquet files take 2 GB under .data/, and a case needs 10 GB more while it runs.
 """
 
 import tempfile
