@@ -14,6 +14,7 @@ from etl.engine.job import open_job
 from etl.engine.plan.frame import INCREMENTAL_STAGE, as_dask
 from etl.engine.plan.limited import run_first
 from etl.engine.plan.query import Query
+from etl.engine.plan.sorted import for_first
 from etl.engine.run.connect import current_executor
 from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Receipt
@@ -51,7 +52,7 @@ def _run_whole(query: Query, name: str, consume: Consume, demand: Demand | None)
 
 def head(query: Query, n: int) -> pa.Table:
     executor = current_executor()
-    return run_on_guess(query, executor, lambda query: _first_rows(query, executor, n))
+    return run_on_guess(for_first(query, n), executor, lambda query: _first_rows(query, executor, n))
 
 
 def _first_rows(query: Query, executor: Executor, n: int) -> pa.Table:
