@@ -52,7 +52,9 @@ def _run_whole(query: Query, name: str, consume: Consume, demand: Demand | None)
 
 def head(query: Query, n: int) -> pa.Table:
     executor = current_executor()
-    return run_on_guess(for_first(query, n), executor, lambda query: _first_rows(query, executor, n))
+    return run_on_guess(
+        for_first(query, n), executor, lambda query: _first_rows(query, executor, n)
+    )
 
 
 def _first_rows(query: Query, executor: Executor, n: int) -> pa.Table:

@@ -20,14 +20,14 @@ from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
 from etl.engine.shuffle.side import Side, kept_rows
 from etl.ops import rows
+from etl.ops.groupwise.keys import ascending, orderable
 from etl.ops.join import keys, reducer
 from etl.ops.join.broadcast import Mark, Probe
 from etl.ops.join.joining import Hand, Joining
 from etl.ops.join.lookup import Lookup, Matcher, held_bytes
-from etl.ops.partitioner import Partitioner
 from etl.ops.run import Run
 from etl.ops.steps.step import BroadcastStep
-from etl.values.arrays import Vector, to_flags, whole
+from etl.values.arrays import Vector, to_arrow, to_flags, whole
 from etl.values.batches import at_least_one
 
 BROADCAST_BYTES = 128 << 20
@@ -96,7 +96,9 @@ class JoinStages:
         joining, runner = self.joining, self.runner
         label = f"the {held.name.lower()} side of {joining.describe()}"
         whole_side = Partition("broadcast", label, kept_rows, tuple(small.side.handles))
-        (lookup,), _ = runner.keep("broadcast", [whole_side], partial(_hold, small.schema))
+        # Flags name held rows by their places, which a lookup that is made again has to keep.
+        order = () if joining.lone_rows(held) is None else joining.keys[held]
+        (lookup,), _ = runner.keep("broadcast", [whole_side], partial(_hold, small.schema, order))
 
         def streamed(step: BroadcastStep) -> list[Partition]:
             own = self._again(large) if large else self.queries[held.other].partitions(runner)
@@ -125,10 +127,9 @@ class JoinStages:
 
     def _shuffle(self, left: _Kept, right: _Kept) -> list[Partition]:
         schemas = left.schema, right.schema
-        self.joining.columns(schemas)
         smaller, larger = sorted([left.size, right.size])
         count = max(1, math.ceil(max(smaller / HELD_BYTES, larger / _STREAMED_BYTES)))
-        partitioner = Partitioner(count, partial(keys.reducers, self.joining.key_types(schemas)))
+        partitioner = keys.KeyHashes(count, types=self.joining.key_types(schemas))
         reduce = partial(reducer.reduce, self.joining, schemas)
         sides = [left.side, right.side]
         return shuffle(self.runner, sides, partitioner, reduce, self.joining.describe())
@@ -148,8 +149,13 @@ def _measured(run: Run) -> tuple[int, pa.Schema]:
     return 0 if run.table is None else len(run.table), run.source
 
 
-def _hold(schema: pa.Schema, tables: Iterator[pa.Table]) -> tuple[Lookup, None]:
-    return Lookup(Run(schema, rows.join_runs(rows.to_runs(tables)).table)), None
+def _hold(
+    schema: pa.Schema, order: Sequence[str], tables: Iterator[pa.Table]
+) -> tuple[Lookup, None]:
+    table = rows.join_runs(rows.to_runs(tables)).table
+    if order and table is not None:
+        table = table.take(to_arrow(ascending([orderable(table[key]) for key in order]).order()))
+    return Lookup(Run(schema, table)), None
 
 
 def _packed_flags(tables: Iterator[pa.Table]) -> Vector:

@@ -59,7 +59,11 @@ class Sorted(Node):
             runner, to_runs=sorting.to_runs, sample=sorting.sample, keys_of=sorting.keys_of
         )
         count = max(1, math.ceil(sum(side.sizes) / REDUCER_BYTES))
-        ranges = Ranges(count, descending=sorting.descending)
+        # Only a cluster computes a task again, and only files are sure to keep their order.
+        leaves = self.inputs[0].leaves
+        is_fixed = all(leaf.scans and not leaf.scans[0].source.consistency for leaf in leaves)
+        by_row = is_fixed or not (runner.lazy or runner.client)
+        ranges = Ranges(count, descending=sorting.descending, by_row=by_row)
         return shuffle(runner, [side], ranges, sorting.reduce, sorting.describe())
 
 

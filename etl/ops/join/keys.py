@@ -1,12 +1,14 @@
 """The keys of a join, compared by value whichever types hold them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from etl.ops.aggregate.hashing import mix
 from etl.ops.aggregate.keys import comparable, plain_type
+from etl.ops.partitioner import Partitioner, Place
 from etl.ops.sql import session
 from etl.values.arrays import Vector, is_bytes, present, to_integers, to_numpy, whole
 from etl.values.casting import cast_or_null
@@ -67,13 +69,21 @@ def hashes(keys: Sequence[pa.Array]) -> Vector:
     return mixed
 
 
-def reducers(
-    types: Sequence[pa.DataType], columns: Sequence[pa.ChunkedArray], count: int
-) -> Vector:
-    """Choose each row's reducer. A key with a NULL matches nothing, so such rows are dealt out."""
-    keys = key_arrays(columns, types)
-    numbers = (hashes(keys) % np.uint64(count)).view(np.int64)
-    for key in keys:
-        if key.null_count:
-            numbers = np.where(present(key), numbers, np.arange(len(key)) % count)
-    return numbers
+@dataclass(frozen=True)
+class KeyHashes(Partitioner):
+    """Hashes keys in the `types` in which they are compared.
+
+    A key with a NULL matches nothing, so such rows may go anywhere. They go by their task and not
+    by their position, which may be another if a lost worker's task runs again.
+    """
+
+    types: Sequence[pa.DataType] = ()
+
+    def reducers(self, keys: Sequence[pa.ChunkedArray], place: Place) -> Vector:
+        arrays = key_arrays(keys, self.types)
+        numbers = (hashes(arrays) % np.uint64(self.count)).view(np.int64)
+        anywhere = int(mix(np.array([place.task], np.uint64))[0]) % self.count
+        for key in arrays:
+            if key.null_count:
+                numbers = np.where(present(key), numbers, anywhere)
+        return numbers

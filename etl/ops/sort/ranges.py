@@ -80,11 +80,16 @@ class Ranges(Partitioner):
         The last keys of each range but the last. There are none without rows.
     starts
         For each map task, the number of its first row.
+    by_row
+        If not, all rows of a task have the number of its first. That is for a task that may run
+        again and give its rows in another order, when some reducers already have theirs.
     """
 
     descending: tuple[bool, ...] = ()
     bounds: Keys | None = field(default=None, repr=False)
     starts: Sequence[int] = field(default=(), repr=False)
+
+    by_row: bool = True
 
     needs_samples = True
 
@@ -93,21 +98,25 @@ class Ranges(Partitioner):
         if not (every := [each for own in by_task for each in own]):
             return self
         firsts = offsets_of(np.array([each.run_rows for each in every]))
-        numbers = [first + each.rows for first, each in zip(firsts, every, strict=False)]
-        keys = Keys.concat([each.keys for each in every]).numbered(np.concatenate(numbers))
+        starts = firsts[offsets_of(np.array(list(map(len, by_task))))]
+        rows = np.concatenate([at + each.rows for at, each in zip(firsts, every, strict=False)])
+        keys = Keys.concat([each.keys for each in every]).numbered(self._numbers(rows, starts))
         counts = [len(each.rows) for each in every]
         weights = np.repeat(np.divide([each.run_bytes or 1 for each in every], counts), counts)
         order = keys.order()
         ends = np.cumsum(weights[order])
         cuts = np.searchsorted(ends, np.arange(1, self.count) * (ends[-1] / self.count))
-        starts = firsts[offsets_of(np.array(list(map(len, by_task))))]
         return replace(self, bounds=keys.take(order[cuts]), starts=starts.tolist())
 
     def reducers(self, keys: Sequence[pa.ChunkedArray], place: Place) -> Vector:
         if self.bounds is None:  # A task that ran again has found rows, where none had any.
             return np.zeros(len(keys[0]), np.int64)
-        numbers = np.arange(len(keys[0])) + (self.starts[place.task] + place.row)
+        rows = np.arange(len(keys[0])) + (self.starts[place.task] + place.row)
+        numbers = self._numbers(rows, np.array(self.starts))
         return _bounds_before(Keys.of(keys, self.descending).numbered(numbers), self.bounds)
+
+    def _numbers(self, rows: Vector, starts: Vector) -> Vector:
+        return rows if self.by_row else starts[np.searchsorted(starts, rows, side="right") - 1]
 
 
 def _bounds_before(keys: Keys, bounds: Keys) -> Vector:

@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
+from etl.engine.shuffle import graph
 from etl.ops.join import lookup, reducer
 from tests.support import Numbers, from_table
 
@@ -55,8 +56,9 @@ def test_a_key_with_half_of_a_side_is_never_held(shuffled, monkeypatch, heavy, f
         return lookup.Lookup(run)
 
     monkeypatch.setattr(reducer, "Lookup", noting)
-    skewed = from_table(pa.table({"k": [heavy] * 100 + list(range(100))}), 50)
-    even = from_table(pa.table({"k": [None] * 100 + list(range(200))}), 50)
+    monkeypatch.setattr(graph, "BATCH_BYTES", 1)
+    skewed = from_table(pa.table({"k": [heavy] * 100 + list(range(100))}), 10)
+    even = from_table(pa.table({"k": [None] * 100 + list(range(200))}), 10)
     left, right = (even, skewed) if flipped else (skewed, even)
     assert left.join(right, on="k", how="full").count() == 400
     assert 0 < max(held) < 30
