@@ -125,7 +125,7 @@ def is_unreported(job: Job) -> bool:
     return not job.single_file and any(name.startswith(UNREPORTED) for name in listing(job.out))
 
 
-def run(rig: Rig, url: str, jobs: int, seed: int) -> Counter[str]:
+def run(rig: Rig, url: str, jobs: int, seed: int, only: str | None) -> Counter[str]:
     folder, chance, tally = f"{rig.hdfs.url}/chaos", random.Random(seed), Counter[str]()
     make_sources(rig.database, folder)
     trial(rig, Job("groupby", "error", url, folder, "warm-up"), None, 0, 0)
@@ -140,7 +140,9 @@ def run(rig: Rig, url: str, jobs: int, seed: int) -> Counter[str]:
     for number in range(jobs):
         fault = FAULTS[number % len(FAULTS)]
         pairs = [(kind, mode) for mode, kinds in MODES.items() for kind in kinds]
-        pairs = [pair for pair in pairs if fault != "connections" or pair[0] == "table"]
+        pairs = [pair for pair in pairs if only in (None, pair[0])]
+        if fault == "connections":
+            pairs = [pair for pair in pairs if pair[0] in ("table", "join")]
         kind, mode = chance.choices(pairs, [1 / len(MODES[mode]) for _, mode in pairs])[0]
         single_file = mode in ("error", "overwrite") and chance.random() < 0.25
         job = Job(kind, mode, url, folder, str(number), single_file)
@@ -161,6 +163,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
     parser.add_argument("--jobs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=["table", "join"], help="one kind of job")
     options = parser.parse_args()
     # A shell's background job ignores Ctrl-C, and so would the clients.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -183,7 +186,9 @@ def main() -> int:
         dask = stack.enter_context(DaskProcesses(folder / "dask"))
         for _ in range(2):
             dask.add_worker(threads=2)
-        tally = run(Rig(database, hdfs, dask, clients), url, options.jobs, options.seed)
+        tally = run(
+            Rig(database, hdfs, dask, clients), url, options.jobs, options.seed, options.only
+        )
 
     print("", *(f"{count:6} {name}" for name, count in sorted(tally.items())), sep="\n")
     return int(any(count for name, count in tally.items() if name.startswith("WRONG")))
