@@ -153,7 +153,8 @@ def _digest(branch: Branch) -> str:
 
 def is_busy(job: Job) -> bool:
     """Whether any source of a finished job gave a row, a lookup table aside."""
-    lookups = {scan.id for scan in job.query.node.scans if scan not in job.query.driving_leaves}
+    driving = job.query.driving_leaves
+    lookups = {scan.id for scan in job.query.node.scans if scan not in driving}
     own = (receipt for _, each, receipt in job.runner.finished if each.scan_id not in lookups)
     return any(receipt.counters.get(MAP_INPUT_RECORDS) for receipt in own)
 

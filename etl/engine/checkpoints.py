@@ -48,7 +48,7 @@ class JobCheckpoints:
 
     @property
     def resumable(self) -> bool:
-        return self._query.map_only and not self._reads_clock
+        return self._query.map_only and not self._query.reads_clock
 
     @property
     def second_run(self) -> SecondRun:
@@ -57,19 +57,16 @@ class JobCheckpoints:
             return "newer rows"
         if all(leaf.is_incremental for leaf in self._query.driving_leaves):
             return "only new rows"
-        may_differ = self._reads_clock or any(each.consistency for each in self._query.sources)
+        may_differ = self._query.reads_clock or any(
+            each.consistency for each in self._query.sources
+        )
         return "newer rows" if may_differ else "the same rows"
 
     @cached_property
     def digest(self) -> str:
-        nodes = _nodes(self._query.at(_ANY_TIME))
+        """It leaves out the time, so that a later run knows the job that has committed."""
+        nodes = [each.node.fingerprint() for each in self._query.at(_ANY_TIME).walk()]
         return digest([identity.of_sources(self._query), nodes, self._steps])
-
-    @cached_property
-    def _reads_clock(self) -> bool:
-        """Such a job is known by the same digest at any time, but two runs' rows do not mix."""
-        then, now = self._query.at(_ANY_TIME), self._query
-        return [identity.of_steps(then), _nodes(then)] != [identity.of_steps(now), _nodes(now)]
 
     @cached_property
     def _steps(self) -> str:
@@ -123,10 +120,6 @@ class JobCheckpoints:
         job.query = job.query.with_scans(resumed)
         self.done = {task["index"]: _receipt(job, task) for task in tasks}
         job.runner.log.resumed(len(self.done))
-
-
-def _nodes(query: Query) -> list[Any]:
-    return [each.node.fingerprint() for each in query.walk()]
 
 
 def _describe(job: Job, index: int, receipt: Receipt) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def staged(
 
 
 def _follow(query: Query, destination: Destination) -> Query:
-    checked_loads.require_enough_rows(query, destination)
+    checked_loads.require_unique_across_runs(query, destination)
     return bookmarks.follow(query, destination)
 
 

@@ -34,6 +34,11 @@ def slot_bytes(kind: pa.DataType) -> int:
         return _OFFSET_BYTES
 
 
+def rows_per_batch(table: pa.Table) -> int:
+    """Count how many of a table's rows make a batch."""
+    return max(1, BATCH_BYTES * len(table) // max(int(table.nbytes), 1))
+
+
 def _memory(table: pa.Table) -> int:
     # A filtered or sliced table may be far smaller than the objects that carry it.
     return int(max(table.nbytes, 512 * table.num_columns))

@@ -8,7 +8,7 @@ from etl.errors import UsageError
 from etl.incremental import Destination, Incremental
 
 
-def require_enough_rows(query: Query, destination: Destination) -> None:
+def require_unique_across_runs(query: Query, destination: Destination) -> None:
     """Refuse to vouch for a key that a run's new rows may share with those of earlier runs."""
     merged = destination.merge.key if destination.merge else None
     for node in _incremental_checks(query) if destination.mode in ("append", "merge") else ():

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from etl.engine.plan import identity
 from etl.engine.plan.query import Node
+from etl.engine.plan.shuffled import Shuffled
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
@@ -27,20 +28,15 @@ _REPEATED_BYTES = 1 << 30  # for a reducer whose keys recur so often that it onl
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped(Node):
+class Grouped(Shuffled):
     """The reducers of a groupby. It has one input."""
-
-    map_only = False
 
     grouping: Grouping
     reducer_bytes: int | None = None
 
-    def outline(self) -> list[str]:
-        return [*self.inputs[0].outline(), f".{self.grouping.describe()}"]
-
-    def schema(self) -> pa.Schema | None:
-        rows = self.inputs[0].schema()
-        return rows and self.grouping.output_schema(rows)
+    @property
+    def work(self) -> Grouping:
+        return self.grouping
 
     def fingerprint(self) -> Any:
         measures = self.grouping.measures or ()

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
-import pyarrow as pa
-
 from etl.engine.plan import grouped
 from etl.engine.plan.query import Node
+from etl.engine.plan.shuffled import Shuffled
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
@@ -16,28 +15,26 @@ from etl.errors import UsageError
 from etl.ops.groupwise.keys import KeyRanges
 from etl.ops.groupwise.operation import Operation
 from etl.ops.sql.clock import Timed
-from etl.ops.steps.columns import Drop
 from etl.ops.steps.step import Demand
 
 
 @dataclass(frozen=True, eq=False)
-class Groupwise(Node, Timed):
+class Groupwise(Shuffled, Timed):
     """It has one input, and so many `reducers`, or with None as many as the data needs."""
-
-    map_only = False
 
     operation: Operation
     reducers: int | None
 
-    def outline(self) -> list[str]:
-        return [*self.inputs[0].outline(), f".{self.operation.describe()}"]
-
-    def schema(self) -> pa.Schema | None:
-        rows = self.inputs[0].schema()
-        return rows and self.operation.output_schema(rows)
+    @property
+    def work(self) -> Operation:
+        return self.operation
 
     def fingerprint(self) -> Any:
         return self.operation.fingerprint()
+
+    @property
+    def reads_clock(self) -> bool:
+        return isinstance(self.operation, Timed) and self.operation.reads_clock
 
     def at(self, moment: datetime) -> Self:
         own = self.operation
@@ -48,13 +45,7 @@ class Groupwise(Node, Timed):
             return super().pushed_down(None)
         self.schema()  # What is left out below is still to be checked.
         operation, own = self.operation.pushed_down(demand, rows)
-        query = self.inputs[0].pushed_down(own)
-        # The columns that only an earlier step has needed stay out of the shuffle.
-        names = [field.name for field in query.schema() or ()]
-        unused = tuple(name for name in names if name not in own.columns)
-        if 0 < len(unused) < len(names):
-            query = query.then(Drop(unused, lenient=True))
-        return replace(self, operation=operation, inputs=(query,))
+        return replace(self, operation=operation, inputs=(self.inputs[0].narrowed_to(own),))
 
     def check_incremental(self, mode: str) -> None:
         if mode in ("append", "merge"):

@@ -18,8 +18,9 @@ from etl.engine.plan.query import Query
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
-from etl.engine.shuffle.side import Side, kept_rows
+from etl.engine.shuffle.side import MapOutput, Side, kept_rows, kept_runs
 from etl.ops import rows
+from etl.ops.aggregate.combiner import concat
 from etl.ops.groupwise.keys import ascending, orderable
 from etl.ops.join import keys, reducer
 from etl.ops.join.broadcast import Mark, Probe
@@ -95,7 +96,7 @@ class JoinStages:
     def _broadcast(self, held: Hand, small: _Kept, large: _Kept | None) -> list[Partition]:
         joining, runner = self.joining, self.runner
         label = f"the {held.name.lower()} side of {joining.describe()}"
-        whole_side = Partition("broadcast", label, kept_rows, tuple(small.side.handles))
+        whole_side = Partition("broadcast", label, _stored_rows, tuple(small.side.handles))
         # Flags name held rows by their places, which a lookup that is made again has to keep.
         order = () if joining.lone_rows(held) is None else joining.keys[held]
         (lookup,), _ = runner.keep("broadcast", [whole_side], partial(_hold, small.schema, order))
@@ -149,10 +150,16 @@ def _measured(run: Run) -> tuple[int, pa.Schema]:
     return 0 if run.table is None else len(run.table), run.source
 
 
+def _stored_rows(*results: tuple[MapOutput, Receipt]) -> Iterator[pa.Table]:
+    """Read kept rows in the types of their runs, which are those of a lookup too."""
+    return (rows.table_of(run.load()) for run in kept_runs(results))
+
+
 def _hold(
     schema: pa.Schema, order: Sequence[str], tables: Iterator[pa.Table]
 ) -> tuple[Lookup, None]:
-    table = rows.join_runs(rows.to_runs(tables)).table
+    filled = [table for table in tables if len(table)]
+    table = concat(filled) if filled else None
     if order and table is not None:
         table = table.take(to_arrow(ascending([orderable(table[key]) for key in order]).order()))
     return Lookup(Run(schema, table)), None

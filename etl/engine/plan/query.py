@@ -16,6 +16,7 @@ from etl.engine.run.runner import Runner
 from etl.engine.shuffle.side import Side, map_side
 from etl.ops.sql.clock import Timed
 from etl.ops.steps.chain import Step, output_schema
+from etl.ops.steps.columns import Drop
 from etl.ops.steps.functions import FunctionStep
 from etl.ops.steps.step import BroadcastStep, Demand, Traceable
 from etl.source import Guess, GuessingSource, Source
@@ -145,6 +146,13 @@ class Query:
             steps.append(step)
         return Query(self.node.pushed_down(demand), tuple(reversed(steps)))
 
+    def narrowed_to(self, demand: Demand) -> "Query":
+        """Push a demand down, and drop the columns that only this query's own steps needed."""
+        query = self.pushed_down(demand)
+        names = [field.name for field in query.schema() or ()]
+        unused = tuple(name for name in names if name not in demand.columns)
+        return query.then(Drop(unused, lenient=True)) if 0 < len(unused) < len(names) else query
+
     def with_scans(self, change: Callable[["Scan"], "Scan"]) -> "Query":
         return Query(self.node.with_scans(change), self.steps)
 
@@ -155,6 +163,11 @@ class Query:
             node = node.with_inputs(lambda each: each.at(moment))
         steps = (step.at(moment) if isinstance(step, Timed) else step for step in self.steps)
         return Query(node.at(moment) if isinstance(node, Timed) else node, tuple(steps))
+
+    @property
+    def reads_clock(self) -> bool:
+        parts = (part for query in self.walk() for part in (query.node, *query.steps))
+        return any(isinstance(part, Timed) and part.reads_clock for part in parts)
 
     def with_sources(self, change: Callable[[Source[Any]], Source[Any]]) -> "Query":
         return self.with_scans(lambda scan: type(scan)(change(scan.source)))

@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
-
 from etl.engine.plan.query import Node, Query
+from etl.engine.plan.shuffled import Shuffled
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
@@ -20,19 +19,14 @@ REDUCER_BYTES = 48 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Sorted(Node):
+class Sorted(Shuffled):
     """The reducers of a sort, each with a range of the order. It has one input."""
-
-    map_only = False
 
     sorting: Sorting
 
-    def outline(self) -> list[str]:
-        return [*self.inputs[0].outline(), f".{self.sorting.describe()}"]
-
-    def schema(self) -> pa.Schema | None:
-        rows = self.inputs[0].schema()
-        return rows and self.sorting.output_schema(rows)
+    @property
+    def work(self) -> Sorting:
+        return self.sorting
 
     def fingerprint(self) -> Any:
         return [self.sorting.keys, self.sorting.descending]
@@ -40,11 +34,7 @@ class Sorted(Node):
     def pushed_down(self, demand: Demand | None) -> Node:
         if demand is None:
             return super().pushed_down(None)
-        own = demand.plus(self.sorting.keys)
-        query = self.inputs[0].pushed_down(own)
-        unused = frozenset(field.name for field in query.schema() or ()) - own.columns
-        sorting = replace(self.sorting, unused=self.sorting.unused | unused)
-        return Sorted(sorting, inputs=(query,))
+        return self.with_inputs(lambda query: query.narrowed_to(demand.plus(self.sorting.keys)))
 
     def check_incremental(self, mode: str) -> None:
         if mode == "merge":

@@ -17,7 +17,7 @@ from etl.ops.aggregate.keys import comparable, group_starts, key_order, plain_ty
 from etl.ops.aggregate.states import Measure, Reducer
 from etl.ops.run import Run
 from etl.values.arrays import Vector
-from etl.values.batches import BATCH_BYTES
+from etl.values.batches import rows_per_batch
 from etl.values.schema import conform, empty_table, require_columns, require_true_order, widen
 
 
@@ -148,7 +148,7 @@ class Grouping:
             yield from self._whole_groups(table, order, source)
             return
         counter(REDUCE_INPUT_GROUPS, len(table))
-        step = _batch_rows(table)
+        step = rows_per_batch(table)
         for start in range(0, max(len(table), 1), step):
             yield self._finish(table.take(order[start : start + step]), source)
 
@@ -192,7 +192,7 @@ class Grouping:
         keys = table.select(self.keys).take(order) if self.keys else table
         starts = group_starts(keys, self.keys)
         counter(REDUCE_INPUT_GROUPS, len(starts))
-        _, firsts = np.unique(starts // _batch_rows(table), return_index=True)
+        _, firsts = np.unique(starts // rows_per_batch(table), return_index=True)
         for start, end in pairwise([0, *starts[firsts[1:]].tolist(), len(table)]):
             yield conform(table.take(order[start:end]), source)
 
@@ -201,10 +201,6 @@ def _admitted(tables: Iterable[pa.Table], source: pa.Schema) -> Iterator[pa.Tabl
     for table in tables:
         counter(MAP_OUTPUT_RECORDS, len(table))
         yield conform(table.select(source.names), source)
-
-
-def _batch_rows(table: pa.Table) -> int:
-    return max(1, BATCH_BYTES * len(table) // max(int(table.nbytes), 1))
 
 
 def _measure(name: str, spec: tuple[str, str | Aggregation]) -> Measure:

@@ -18,7 +18,7 @@ from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
 from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, to_arrow
-from etl.values.batches import BATCH_BYTES
+from etl.values.batches import rows_per_batch
 from etl.values.nested import leaf_types
 from etl.values.schema import empty_table, require_columns, require_true_order
 from etl.values.wrappers import unwrap
@@ -98,7 +98,7 @@ class Operation(ABC):
             return iter([self._of_nothing(run.source)])
         table = run.table.combine_chunks()
         run = Run(run.source, table)
-        step = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
+        step = rows_per_batch(table)
         return self._results(run, *self._arranged(table), step)
 
     def _of_nothing(self, source: pa.Schema) -> pa.Table:

@@ -42,6 +42,10 @@ class Window(Operation, Timed):
     def fingerprint(self) -> Any:
         return [self.describe(), [expression.sql for _, expression in self.columns]]
 
+    @property
+    def reads_clock(self) -> bool:
+        return any(each.timed for _, each in self.columns)
+
     def at(self, moment: datetime) -> Self:
         return replace(self, columns=tuple((name, each.at(moment)) for name, each in self.columns))
 

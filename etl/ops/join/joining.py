@@ -92,11 +92,11 @@ class Joining:
         types = [key_type(a.type, b.type) for a, b in zip(left, right, strict=True)]
         for a, b, kind in zip(left, right, types, strict=True):
             if kind is None:
+                advice = f" {TEXT_BY_DEFAULT}" if is_text(a.type) or is_text(b.type) else ""
                 raise ColumnTypeError(
                     f'Cannot join "{a.name}", which is {a.type}, with "{b.name}", which is '
                     f"{b.type}. Give them one type that is not nested, with cast or with_columns."
-                    + f" {TEXT_BY_DEFAULT}"
-                    * (is_text(a.type) or is_text(b.type))
+                    + advice
                 )
         return types
 

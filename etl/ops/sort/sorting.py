@@ -13,7 +13,7 @@ from etl.ops.run import Run
 from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
 from etl.values.arrays import to_arrow
-from etl.values.batches import BATCH_BYTES
+from etl.values.batches import rows_per_batch
 from etl.values.schema import require_columns, require_true_order
 
 
@@ -23,15 +23,12 @@ class Sorting:
 
     Attributes
     ----------
-    unused
-        Columns that nothing after the sort looks at. They are left out.
     wanted
         How many of the first rows are looked at, if not all. More may come, but not every one.
     """
 
     keys: tuple[str, ...]
     descending: tuple[bool, ...]
-    unused: frozenset[str] = frozenset()
     wanted: int | None = None
 
     def describe(self) -> str:
@@ -49,7 +46,7 @@ class Sorting:
                     f'Cannot sort by "{field.name}", which is {field.type}. '
                     "Make columns of its parts first, with with_columns."
                 )
-        return pa.schema([f for f in source if f.name not in self.unused], source.metadata)
+        return source
 
     def keys_of(self, table: pa.Table) -> list[pa.ChunkedArray]:
         """Pick the key columns of a run's table."""
@@ -75,7 +72,7 @@ class Sorting:
         source, table = run.source, run.table.combine_chunks()
         del run
         order = self._keys(table).first(len(table) if self.wanted is None else self.wanted)
-        step = max(1, BATCH_BYTES * len(table) // max(table.nbytes, 1))
+        step = rows_per_batch(table)
         for start in range(0, max(len(order), 1), step):
             yield rows.restored(Run(source, table.take(to_arrow(order[start : start + step]))))
 
@@ -83,7 +80,7 @@ class Sorting:
         if len(table):  # A function that gave no rows may not have shown its columns.
             self.output_schema(table.schema)
         counter(MAP_OUTPUT_RECORDS, len(table))
-        return table.drop_columns([name for name in table.column_names if name in self.unused])
+        return table
 
     def _keys(self, table: pa.Table) -> Keys:
         return Keys.of(self.keys_of(table), self.descending)

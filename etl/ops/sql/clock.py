@@ -39,6 +39,11 @@ FUNCTIONS = {name for name, _ in _CALLS}
 class Timed(ABC):
     """A step or a node with expressions. Each job sets their clock before it plans anything."""
 
+    @property
+    @abstractmethod
+    def reads_clock(self) -> bool:
+        """Whether any of its expressions does."""
+
     @abstractmethod
     def at(self, moment: datetime) -> Self:
         """Return a copy with `Expression.at` applied to each expression."""

@@ -40,7 +40,7 @@ class Filter(TypedStep, Timed):
 
     @property
     def reads_clock(self) -> bool:
-        return isinstance(self.predicate, Expression) and self.predicate.timed
+        return is_timed(self.predicate)
 
     def apply(self, table: pa.Table) -> pa.Table:
         mask = self.mask(table)
@@ -149,6 +149,10 @@ class WithColumns(TypedStep, Timed):
         replaced = demand.columns.intersection(self.columns, schema.names) if demand.unseen else ()
         return self, demand.traced(origin).plus(used).plus(replaced)
 
+    @property
+    def reads_clock(self) -> bool:
+        return any(map(is_timed, self.columns.values()))
+
     def at(self, moment: datetime) -> Self:
         return replace(self, columns={k: _at(v, moment) for k, v in self.columns.items()})
 
@@ -190,6 +194,10 @@ def as_expression(value: Any) -> Computed:
             f'Expected SQL such as "qty * 2", an Arrow expression or a constant, not '
             f"{type(value).__name__}. For a Python function use map_batches or map_pandas."
         ) from None
+
+
+def is_timed(expression: Computed) -> bool:
+    return isinstance(expression, Expression) and expression.timed
 
 
 def _at(expression: Computed, moment: datetime) -> Computed:

@@ -14,7 +14,7 @@ from etl.incremental import Increment, Incremental
 from etl.ops.sql import tree
 from etl.ops.sql.clock import Timed
 from etl.ops.sql.expression import Expression
-from etl.ops.steps.expressions import Computed, Filter
+from etl.ops.steps.expressions import Computed, Filter, is_timed
 from etl.ops.steps.step import Demand, TypedStep
 from etl.ops.unique import keys_in
 from etl.source import Source
@@ -45,6 +45,10 @@ class Rules(TypedStep, Timed):
         rules = [_rule(name, each) for name, each in lists.items() if each]
         rules += [f"{name}={each}" for name, each in counts.items() if each is not None]
         return f"check({', '.join(rules)})"
+
+    @property
+    def reads_clock(self) -> bool:
+        return any(map(is_timed, self.holds))
 
     def at(self, moment: datetime) -> Self:
         return replace(self, holds=tuple(Filter(each).at(moment).predicate for each in self.holds))

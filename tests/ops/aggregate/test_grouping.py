@@ -8,7 +8,6 @@ import pytest
 from etl.attempt import Attempt
 from etl.errors import UsageError
 from etl.ops.aggregate import Aggregation, Grouping, combiner, group_starts
-from etl.ops.aggregate import grouping as grouping_module
 from etl.ops.run import Run
 from tests.ops.aggregate.support import aggregate, cut, one, reducers
 
@@ -124,7 +123,7 @@ def test_the_combiner_does_linear_work_in_bounded_memory(monkeypatch, distinct, 
 
 @pytest.mark.parametrize("keys", [["k"], ["k", "f"], []])
 def test_gathered_groups_are_whole_sorted_and_in_source_order(monkeypatch, keys):
-    monkeypatch.setattr(grouping_module, "BATCH_BYTES", 500)
+    monkeypatch.setattr("etl.values.batches.BATCH_BYTES", 500)
     rows = np.arange(1000)
     k = pa.array(np.where(rows % 2, 7, rows % 60), mask=rows % 50 == 0)
     table = pa.table({"row": rows, "k": k, "f": np.array([0.0, -0.0, np.nan])[rows % 3]})
