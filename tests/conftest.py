@@ -165,3 +165,9 @@ def hadoop(tmp_path_factory):
     oracle = Hadoop(tmp_path_factory.mktemp("hadoop"))
     yield oracle
     oracle.close()
+
+
+@pytest.fixture
+def checked_kernels(monkeypatch):
+    """Have kernels raise IndexError where they would read or write outside an array."""
+    monkeypatch.setattr("etl.kernels.calling.CHECK_BOUNDS", True)

@@ -16,8 +16,8 @@ T = TypeVar("T")
 _CALLERS = ("etl.engine.", "etl.ops.", "etl.dataset.", "etl.sinks.state_keeper")
 """The modules that call users' functions, sources and sinks."""
 
-_LIBRARIES = {"cloudpickle", "dask", "distributed", "duckdb", "numba", "numpy", "pandas", "psutil"}
-_LIBRARIES |= {"etl", "pyarrow", "sqlalchemy", "tqdm"}
+_LIBRARIES = {"cloudpickle", "dask", "distributed", "duckdb", "llvmlite", "numba", "numpy"}
+_LIBRARIES |= {"etl", "pandas", "psutil", "pyarrow", "sqlalchemy", "tqdm"}
 """All else that those modules call, besides the standard library."""
 
 _PLACES = "_etl_places"
