@@ -15,13 +15,14 @@ class Contender:
     """One way to do a job. `run` is all that its process does, so it imports what it uses.
 
     `package` is what must be installed, and whose version is reported. A contender that is not
-    `checked` keeps no output.
+    `checked` keeps no output. A `slow` one takes minutes, and runs in one round only.
     """
 
     name: str
     run: Callable[[Job], object]
     package: str = "dask-etl"
     checked: bool = True
+    slow: bool = False
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,11 @@ def connect(url: str) -> Iterator[Any]:
 
 
 def _kept_table(url: str, name: str, scale: float, load: Callable[[Any, str], None]) -> str:
-    table = f"bench_{name}_{scale:g}".replace(".", "_").replace("-", "_")
+    return kept_table(url, f"bench_{name}_{scale:g}".replace(".", "_").replace("-", "_"), load)
+
+
+def kept_table(url: str, table: str, load: Callable[[Any, str], None]) -> str:
+    """Return the name of a table, which is loaded in one piece if it is not there."""
     with connect(url) as connection:
         if not connection.dialect.has_table(connection, table):
             print(f"Loading {table} into {connection.dialect.name} ...", flush=True)

@@ -1,12 +1,14 @@
 """Run a case's contenders in turn, as whole processes, and check what each one wrote."""
 
+import itertools
 import json
 import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from benchmarks.contend import JOB_VARIABLE
 from etl.storage import resolve_writable
 from tests.services import java
 from tests.services.daemon import ServiceError, run
+
+Figures = dict[str, float]
 
 
 class WrongOutputError(Exception):
@@ -28,27 +32,45 @@ def compare(
     """Return each contender's medians, or why it was "skipped" or "failed"."""
     inputs = {**case.prepare(scale), "scale": scale, "scheduler": scheduler}
     expected = case.expected(Job(**inputs))
-    results: dict[str, dict] = {}
+    about, skipped = {}, {}
     for contender in contenders:
         try:
-            about = {"version": _version(contender.package), "date": date.today().isoformat()}
-            results[contender.name] = {**about, "runs": []}
+            about[contender.name] = {
+                "version": _version(contender.package),
+                "date": date.today().isoformat(),
+            }
         except data.MissingError as error:
-            results[contender.name] = {"skipped": str(error)}
+            skipped[contender.name] = {"skipped": str(error)}
+    present = [each for each in contenders if each.name in about]
+    runners = {each.name: partial(_run_once, case, each, inputs, expected) for each in present}
+    slow = [each.name for each in present if each.slow]
+    results = take_turns(runners, runs, once=slow)
+    return skipped | {
+        name: result if "failed" in result else about[name] | result
+        for name, result in results.items()
+    }
 
-    # Round by round, so that a slow spell of the machine falls on all alike.
-    for number in range(1, runs + 1):
-        for contender in contenders:
-            if "runs" not in (result := results[contender.name]):
-                continue
-            print(f"  {contender.name}, run {number}: ", end="", flush=True)
-            try:
-                result["runs"].append(_run_once(case, contender, inputs, expected))
-                print(f"{result['runs'][-1]['seconds']:.2f} s")
-            except (ServiceError, WrongOutputError) as error:
-                print(error)
-                wrong = isinstance(error, WrongOutputError)
-                results[contender.name] = {"failed": "wrong output" if wrong else "an error"}
+
+def take_turns(
+    runners: Mapping[str, Callable[[], Figures]], runs: int, once: Collection[str] = ()
+) -> dict[str, dict]:
+    """Return each one's runs and their medians, or why it "failed".
+
+    They go round by round, so that a slow spell of the machine falls on all alike. Those in `once`
+    run only in the middle round.
+    """
+    results: dict[str, dict] = {name: {"runs": []} for name in runners}
+    for number, name in itertools.product(range(runs), runners):
+        if "failed" in results[name] or (name in once and number != runs // 2):
+            continue
+        print(f"  {name}, run {number + 1}: ", end="", flush=True)
+        try:
+            results[name]["runs"].append(figures := runners[name]())
+            print(f"{figures['seconds']:.2f} s")
+        except (ServiceError, WrongOutputError) as error:
+            print(error)
+            wrong = isinstance(error, WrongOutputError)
+            results[name] = {"failed": "wrong output" if wrong else "an error"}
 
     for result in results.values():
         if figures := result.get("runs"):
@@ -56,23 +78,28 @@ def compare(
     return results
 
 
-def _run_once(case: Case, contender: Contender, inputs: dict, expected: object) -> dict[str, float]:
+def timed(command: Sequence[object], environment: Mapping[str, str]) -> Figures:
+    """Run a whole process, and return its seconds, CPU seconds and peak memory."""
+    # pip has compiled the peers, and a checkout should not pay for that on every run.
+    environment = {**os.environ, **environment, "PYTHONDONTWRITEBYTECODE": ""}
+    measure = [sys.executable, "-m", "benchmarks.measure"]
+    return json.loads(run([*measure, *command], env=environment, cwd=data.ROOT))
+
+
+def _run_once(case: Case, contender: Contender, inputs: dict, expected: object) -> Figures:
     data.DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="run-", dir=data.DATA) as scratch:
         out = f"{inputs.get('root', scratch)}/{Path(scratch).name}-out"
         job = {**inputs, "out": out, "scratch": scratch}
-        module = [sys.executable, "-m"]
-        command = [*module, "benchmarks.measure", *module, "benchmarks.contend"]
-        # pip has compiled the peers, and a checkout should not pay for that on every run.
-        environment = os.environ | {JOB_VARIABLE: json.dumps(job), "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-m", "benchmarks.contend", case.name, contender.name]
         try:
-            printed = run([*command, case.name, contender.name], env=environment, cwd=data.ROOT)
+            figures = timed(command, {JOB_VARIABLE: json.dumps(job)})
             if contender.checked:
                 _check(case, Job(**job), expected)
         finally:
             store, path = resolve_writable(out)
             store.delete(path)
-    return json.loads(printed)
+    return figures
 
 
 def _check(case: Case, job: Job, expected: object) -> None:

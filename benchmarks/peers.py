@@ -1,30 +1,17 @@
 """How each engine is set up, the same way for every case."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from benchmarks import data
-from benchmarks.case import Contender, Job
+from benchmarks.case import Job
 from benchmarks.tpch import LINEITEM
 from tests.services import java
 
 CORES = len(os.sched_getaffinity(0))
-
-
-def without_kernels(ours: Callable[[Job], None]) -> Contender:
-    """This package as an install without a C compiler has it."""
-
-    def run(job: Job) -> None:
-        from etl.formats.csv import plain
-        from etl.ops.aggregate import numbering
-
-        numbering.KERNEL = plain.KERNEL = None
-        ours(job)
-
-    return Contender("etl-no-kernels", run)
 
 
 def plain_url(url: str) -> str:

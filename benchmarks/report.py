@@ -26,17 +26,10 @@ def load(path: Path) -> list[dict]:
 
 
 def record(path: Path, case: Case, scale: float, scheduler: bool, results: dict) -> dict:
-    """Save a case's results. Contenders not run now keep theirs, if the machine is the same."""
-    entry = {"case": case.name, "title": case.title, "scale": scale, "machine": _machine()}
-    entry["on_scheduler"] = scheduler
-    others = []
-    for old in load(path):
-        if (old["case"], old["scale"]) != (case.name, scale):
-            others.append(old)
-        elif (old["machine"], old["on_scheduler"]) == (entry["machine"], scheduler):
-            results = old["contenders"] | results
-    names = [each.name for each in case.contenders]
-    entry["contenders"] = {name: results[name] for name in names if name in results}
+    """Save a case's results in place of its earlier ones, since only one run is a comparison."""
+    entry = {"case": case.name, "title": case.title, "scale": scale, "machine": machine()}
+    entry |= {"on_scheduler": scheduler, "contenders": results}
+    others = [old for old in load(path) if (old["case"], old["scale"]) != (case.name, scale)]
     order = {name: place for place, name in enumerate(cases.NAMES)}
     entries = sorted([*others, entry], key=lambda each: (order.get(each["case"], 0), each["scale"]))
     path.parent.mkdir(exist_ok=True)
@@ -128,7 +121,7 @@ def _machines(entries: list[dict]) -> str:
     for entry in _largest(entries):
         ran.setdefault(entry["machine"], []).append(f"`{entry['case']}`")
     first, *others = ran
-    exceptions = "".join(f"; {', '.join(ran[machine])} on {machine}" for machine in others)
+    exceptions = "".join(f"; {', '.join(ran[other])} on {other}" for other in others)
     return f"Measured on {first}{exceptions}."
 
 
@@ -157,7 +150,7 @@ def _largest(entries: list[dict]) -> list[dict]:
     return list({entry["case"]: entry for entry in entries}.values())
 
 
-def _machine() -> str:
+def machine() -> str:
     # A virtual machine may give processors of several generations one name.
     about = r"cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)"
     model = re.search(about, Path("/proc/cpuinfo").read_text())
@@ -166,8 +159,13 @@ def _machine() -> str:
     return f"{cores} cores of {processor}, {memory:.0f} GiB, Python {platform.python_version()}"
 
 
-if __name__ == "__main__":
-    start, end = "<!-- figures -->", "<!-- end of figures -->"
+def publish(section: str, markdown: str) -> None:
+    """Replace a marked section of the page."""
+    start, end = f"<!-- {section} -->", f"<!-- end of {section} -->"
     before, _, rest = PAGE.read_text().partition(start)
-    PAGE.write_text(f"{before}{start}\n\n{figures(load(RESULTS))}\n\n{end}{rest.partition(end)[2]}")
+    PAGE.write_text(f"{before}{start}\n\n{markdown}\n\n{end}{rest.partition(end)[2]}")
+
+
+if __name__ == "__main__":
+    publish("figures", figures(load(RESULTS)))
     chart(load(RESULTS), RESULTS.with_suffix(".png"))

@@ -47,9 +47,8 @@ CASE = Case(
         Contender(OURS, ours),
         Contender("polars", polars, "polars"),
         Contender("duckdb", duckdb, "duckdb"),
-        Contender("spark", spark, "pyspark"),
+        Contender("spark", spark, "pyspark", slow=True),
         Contender("dask", dask, "dask"),
-        peers.without_kernels(ours),
     ),
     targets=(Target(0.4, ("dask",)),),
 )

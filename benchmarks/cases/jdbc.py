@@ -19,6 +19,9 @@ CASE = replace(
     postgres.CASE,
     name="jdbc",
     title="TPC-H lineitem, PostgreSQL over JDBC to Parquet",
-    contenders=(Contender(OURS, ours), Contender("spark", sql_to_parquet.spark, "pyspark")),
+    contenders=(
+        Contender(OURS, ours),
+        Contender("spark", sql_to_parquet.spark, "pyspark", slow=True),
+    ),
     targets=(Target(1.0, ("spark",)),),
 )

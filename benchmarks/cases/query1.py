@@ -60,6 +60,6 @@ CASE = Case(
     contenders=(
         Contender(OURS, ours),
         Contender("duckdb", duckdb, "duckdb"),
-        Contender("spark", spark, "pyspark"),
+        Contender("spark", spark, "pyspark", slow=True),
     ),
 )

@@ -88,6 +88,6 @@ CONTENDERS = (
     Contender("connectorx", connectorx, "connectorx"),
     Contender("connectorx-stream", connectorx_stream, "connectorx"),
     Contender("dlt", dlt, "dlt"),
-    Contender("spark", spark, "pyspark"),
-    Contender("dask", dask, "dask"),
+    Contender("spark", spark, "pyspark", slow=True),
+    Contender("dask", dask, "dask", slow=True),
 )

@@ -98,7 +98,7 @@ CASE = Case(
     contenders=(
         Contender(OURS, ours),
         Contender("hadoop", hadoop, "hadoop"),
-        Contender("spark", spark, "pyspark"),
+        Contender("spark", spark, "pyspark", slow=True),
         Contender("dask", dask, "dask"),
         Contender("etl-small-pages", partial(ours, rows_per_split=50_000)),
         Contender("etl-offset-paging", partial(ours, rows_per_split=50_000, paging="offset")),

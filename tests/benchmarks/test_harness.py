@@ -51,15 +51,27 @@ def test_memory_is_that_of_the_command():
     assert 200 < json.loads(printed)["peak_mb"] < 300
 
 
-def test_results_are_updated_case_by_case_and_a_miss_is_shown(case, tmp_path):
+def test_contenders_take_turns_and_a_slow_one_runs_once():
+    order = []
+
+    def runner(name):
+        return lambda: order.append(name) or {"seconds": len(order)}
+
+    results = harness.take_turns({name: runner(name) for name in "abc"}, 3, once=["b"])
+    assert "".join(order) == "acabcac"
+    assert [result["seconds"] for result in results.values()] == [3, 4, 5]
+
+
+def test_a_run_replaces_the_one_before_it_whole_and_a_miss_is_shown(case, tmp_path):
     path = tmp_path / "results.json"
-    report.record(path, case, 1, False, {OURS: figures(9), "duckdb": figures(2)})
+    report.record(path, case, 1, False, {OURS: figures(9), "polars": figures(1)})
     report.record(path, case, 0.1, False, {OURS: figures(0.5)})
-    report.record(path, case, 1, False, {OURS: figures(3)})
+    report.record(path, case, 1, False, {OURS: figures(3), "duckdb": figures(2)})
     page = report.figures(report.load(path))
     assert "Target **missed**: 1.50 of duckdb's time" in page
     assert "| wordcount | 0.1 to 1 | 6.00 | 1.00 |" in " ".join(page.split())
     assert "1.10" in page
+    assert "polars" not in page
     report.chart(report.load(path), tmp_path / "chart.png")
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
