@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.numbering import Numbering, can_number
+from etl.ops.aggregate.numbering import Numbering
 from etl.values.arrays import (
     Vector,
     byte_lengths,
@@ -22,7 +22,7 @@ from etl.values.spelling import without_views
 from etl.values.times import has_ticks, to_ticks
 
 _SAMPLE = 4096
-_ODD = 0x9E3779B97F4A7C15
+_FEW_ROWS = 4096  # Arrow numbers so many in less time than a kernel takes to load.
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -87,7 +87,7 @@ def _one_per_group(groups: Groups, key: pa.Array) -> pa.Array | None:
 def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
     if key.null_count == len(key):
         return Groups(np.zeros(len(key), np.int64), min(len(key), 1)), key[:1]
-    ids, distinct = _by_position(key) or _by_numbering(key) or _by_sorting(key) or _by_hashing(key)
+    ids, distinct = _by_position(key) or _by_hashing(key)
     return Groups(ids, len(distinct)), distinct
 
 
@@ -109,52 +109,6 @@ def _by_position(key: pa.Array) -> tuple[Vector, pa.Array] | None:
     return ids, to_arrow((np.flatnonzero(taken) + low).astype(numbers.dtype)).view(key.type)
 
 
-def _is_varied(key: pa.Array) -> bool:
-    """Guess from a sample whether there are too many distinct keys for the cache."""
-    if len(key) < 8 * _SAMPLE:
-        return False
-    sample = key.take(to_arrow(np.arange(_SAMPLE) * (len(key) // _SAMPLE)))
-    return len(sample.unique()) > 0.6 * _SAMPLE
-
-
-def _by_sorting(key: pa.Array) -> tuple[Vector, pa.Array] | None:
-    """Sort hashes. For many distinct keys that misses the cache less than a table."""
-    if key.null_count or is_bytes(key.type) or key.type.bit_width % 64 or not _is_varied(key):
-        return None
-    ids, rows = group_rows(to_numpy(key, np.uint64).reshape(len(key), -1))
-    return ids, key.take(to_arrow(rows))
-
-
-def group_rows(words: Vector) -> tuple[Vector, Vector]:
-    """Number the distinct rows of a matrix. Return each row's number, and a row for each number."""
-    shift = len(words).bit_length()
-    hashes = _hash(words) >> shift << shift
-    hashes |= np.arange(len(words), dtype=np.uint64)
-    hashes.sort()
-    order = (hashes & (1 << shift) - 1).view(np.int64)
-    hashes >>= shift
-    starts = run_starts(words.take(order, axis=0).T, len(words))
-    collided = hashes[1:][starts[1:] & (hashes[1:] == hashes[:-1])]
-    if len(collided):
-        mixed = np.flatnonzero(np.isin(hashes, collided))
-        order[mixed] = order[mixed][np.lexsort([*words[order[mixed]].T, hashes[mixed]])]
-        starts[mixed] = run_starts(words[order[mixed]].T, len(mixed))
-    numbers = np.cumsum(starts)
-    numbers -= 1
-    ids = np.empty(len(words), np.int64)
-    ids[order] = numbers
-    return ids, order.take(np.flatnonzero(starts))
-
-
-def _hash(words: Vector) -> Vector:
-    hashes: Vector = words[:, 0] * _ODD
-    for column in words.T[1:]:
-        hashes ^= hashes >> 32
-        hashes += column
-        hashes *= _ODD
-    return hashes
-
-
 def run_starts(columns: Iterable[Vector], length: int) -> Vector:
     """Flag the first row, and each that differs from the one before it."""
     differs = np.zeros(length, bool)
@@ -170,20 +124,12 @@ def distinct_sorted(numbers: Vector) -> Vector:
     return ordered[run_starts([ordered], len(ordered))]
 
 
-def _by_numbering(key: pa.Array) -> tuple[Vector, pa.Array] | None:
-    if not can_number(key.type):
-        return None
-    numbering = Numbering(key.type)
-    numbers = numbering.numbers(key)
-    if not key.null_count:
-        return to_integers(numbers).astype(np.int64), numbering.values
-    ids, distinct = _by_hashing(numbers)
-    return ids, numbering.values.take(distinct)
-
-
 def _by_hashing(key: pa.Array) -> tuple[Vector, pa.Array]:
-    encoded = key.dictionary_encode(null_encoding="encode")
-    return to_numpy(encoded.indices, np.int32).astype(np.int64), encoded.dictionary
+    if len(key) <= _FEW_ROWS:
+        encoded = key.dictionary_encode(null_encoding="encode")
+        return to_numpy(encoded.indices, np.int32).astype(np.int64), encoded.dictionary
+    numbering = Numbering(key.type)
+    return numbering.numbers(key), numbering.values
 
 
 def key_order(keys: Sequence[pa.ChunkedArray], length: int, *, distinct: bool) -> pa.Array:

@@ -1,77 +1,135 @@
-"""Texts as small numbers, which group several times faster.
+"""Keys as small numbers, by which rows are grouped and joined."""
 
-This uses a compiled kernel. An install without a C compiler lacks it, and then
-groups text with Arrow's own hash table.
-"""
-
-import importlib
-import importlib.util
-import secrets
+import os
 
 import numpy as np
 import pyarrow as pa
 
-from etl.values.arrays import Vector, from_offsets, is_bytes, offsets_and_bytes, present, to_arrow
+from etl.ops.aggregate.hash_table import BLOCK, NONE, Keys, Table, move_slots, number_keys
+from etl.values.arrays import (
+    Vector,
+    bitmap,
+    from_offsets,
+    is_bytes,
+    offsets_and_bytes,
+    present,
+    to_flags,
+    to_numpy,
+)
 
-_NAME = "etl.ops.aggregate._numbering"
-KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else None
-
-_FIRST_SLOTS = 1 << 10
-_LARGE_TABLE = 1 << 20
-
-
-def can_number(kind: pa.DataType) -> bool:
-    """Tell whether `Numbering` takes values of this type."""
-    return KERNEL is not None and is_bytes(kind)
+_FIRST_BITS = 12
+_LARGE_BITS = 20
+_MOST_KEYS = 2**32 - 1  # A slot has 32 bits for a number.
+_NO_OFFSETS = np.empty(0, np.int32)
+_NO_NULLS = np.empty(0, bool)
 
 
 class Numbering:
-    """Numbers text or binary values from 0, in the order in which they first come."""
+    """Numbers `comparable` values of one type from 0, in the order in which they first come.
 
-    def __init__(self, kind: pa.DataType) -> None:
-        self._kind = kind
-        self._seed = secrets.randbits(64)  # so that no input can be made to collide
-        self._start(_FIRST_SLOTS, 0)
+    NULL is a value like any other. Room is made at once for the `expected` number of values.
+    Threads may share a numbering to `find` values, while none adds any.
+    """
+
+    def __init__(self, kind: pa.DataType, expected: int = 0) -> None:
+        self.kind = kind
+        self._count, self._null = 0, NONE
+        bits = max(_FIRST_BITS, (2 * (expected + BLOCK)).bit_length())
+        # Random, so that no input can be made to collide.
+        self._table = _empty_table(bits, np.frombuffer(os.urandom(16), np.uint64))
+        width = 0 if is_bytes(kind) else 1 if _is_bits(kind) else kind.byte_width
+        self._known = Keys(np.empty(0, np.uint8), np.zeros(1, np.int64), width)
+
+    def __len__(self) -> int:
+        return self._count
 
     @property
     def nbytes(self) -> int:
         """About what the distinct values take up, each with a number."""
-        return int(self._offsets[self._count]) + 12 * self._count
+        return self._used + 12 * self._count
 
     @property
     def values(self) -> pa.Array:
         """The value of each number."""
-        offsets = self._offsets[: self._count + 1]
-        return from_offsets(self._kind, offsets, self._bytes[: offsets[-1]])
+        count, content = self._count, self._known.content[: self._used]
+        valid = None if self._null == NONE else np.arange(count) != self._null
+        if is_bytes(self.kind):
+            return from_offsets(self.kind, self._known.offsets[: count + 1], content, valid)
+        if pa.types.is_null(self.kind):
+            return pa.nulls(count)
+        data = np.packbits(content, bitorder="little") if _is_bits(self.kind) else content
+        return pa.Array.from_buffers(self.kind, count, [bitmap(valid), pa.py_buffer(data)])
 
-    def numbers(self, values: pa.Array) -> pa.Array:
-        """Return each value's number, as int32. NULL stays NULL."""
-        offsets, content = offsets_and_bytes(values)
-        numbers = self._number(offsets.astype(np.int64, copy=False), content)
-        return to_arrow(numbers, present(values) if values.null_count else None)
+    def numbers(self, values: pa.Array) -> Vector:
+        """Return each value's number, as int64. A value that is new gets the next."""
+        keys, valid = self._keys(values)
+        numbers, row = np.empty(len(values), np.int64), 0
+        while row < len(numbers):
+            most = self._make_room(len(keys.content))
+            row, self._count = self._run(most, keys, valid, row, numbers)
+        if len(valid):
+            self._null = int(numbers[valid.argmin()])
+        return numbers
 
-    def _start(self, slots: int, nbytes: int) -> None:
-        self._slots = np.zeros((slots, 2), np.uint64)
-        self._offsets = np.zeros(slots * 5 // 8, np.int64)  # Its length caps the table's load.
-        self._bytes = np.empty(nbytes, np.uint8)
-        self._count = 0
+    def find(self, values: pa.Array) -> Vector:
+        """Return each value's number, as int64, or `NONE` (-1) if it has none."""
+        numbers = np.empty(len(values), np.int64)
+        if len(values):
+            self._run(0, *self._keys(values), 0, numbers)
+        return numbers
 
-    def _number(self, offsets: Vector, content: Vector) -> Vector:
-        assert KERNEL
-        used = self._offsets[self._count]
-        if used + len(content) > len(self._bytes):
-            earlier, self._bytes = self._bytes, np.empty(2 * used + len(content), np.uint8)
-            self._bytes[:used] = earlier[:used]
-        numbers, row = np.empty(len(offsets) - 1, np.int32), 0
-        while True:
-            table = self._offsets, self._bytes, self._slots, self._count, self._seed
-            done, self._count = KERNEL.number(offsets[row:], content, numbers[row:], *table)
-            if (row := row + done) == len(numbers):
-                return numbers
-            self._grow()
+    @property
+    def _used(self) -> int:
+        return self._count * self._known.width or int(self._known.offsets[self._count])
 
-    def _grow(self) -> None:
-        offsets, slots = self._offsets[: self._count + 1], len(self._slots)
-        content = self._bytes[: offsets[-1]]
-        self._start(slots * (4 if slots < _LARGE_TABLE else 2), len(self._bytes))
-        self._number(offsets, content)
+    def _keys(self, values: pa.Array) -> tuple[Keys, Vector]:
+        valid, width = present(values) if values.null_count else _NO_NULLS, self._known.width
+        if is_bytes(self.kind) and is_bytes(values.type):
+            offsets, content = offsets_and_bytes(values)
+            return Keys(content, offsets, 0), valid
+        if values.type != self.kind:
+            raise TypeError(f"A numbering of {self.kind} cannot take {values.type}.")
+        if not width:  # Binary values of no bytes.
+            return Keys(np.empty(0, np.uint8), np.zeros(len(values) + 1, np.int32), 0), valid
+        if _is_bits(self.kind):
+            flags = to_flags(values) if pa.types.is_boolean(self.kind) else present(values)
+            return Keys(flags.view(np.uint8), _NO_OFFSETS, 1), valid
+        return Keys(to_numpy(values, np.uint8), _NO_OFFSETS, width), valid
+
+    def _run(
+        self, most: int, keys: Keys, valid: Vector, row: int, numbers: Vector
+    ) -> tuple[int, int]:
+        wanted = np.empty((BLOCK, 3), np.uint64)
+        table, known = self._table, self._known
+        return number_keys(table, known, self._count, most, keys, valid, row, numbers, wanted)
+
+    def _make_room(self, nbytes: int) -> int:
+        """Get ready for a block of keys or more, and for so many bytes. Return how many fit."""
+        slots, bits, seeds = self._table
+        if self._count + BLOCK > _MOST_KEYS:
+            raise OverflowError("there are too many distinct keys")
+        if self._count + BLOCK > len(slots) // 2:
+            self._table = _empty_table(bits + (2 if bits < _LARGE_BITS else 1), seeds)
+            move_slots(slots, self._table)
+        most, used = min(len(self._table.slots) // 2, _MOST_KEYS), self._used
+        content, offsets, width = self._known
+        if len(content) < used + nbytes:
+            content = _lengthened(content[:used], 2 * used + nbytes)
+        if not width and len(offsets) <= most:
+            offsets = _lengthened(offsets[: self._count + 1], most + 1)
+        self._known = Keys(content, offsets, width)
+        return most
+
+
+def _is_bits(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_boolean(kind) or pa.types.is_null(kind))
+
+
+def _empty_table(bits: int, seeds: Vector) -> Table:
+    return Table(np.zeros((1 << bits, 2), np.uint64), bits, seeds)
+
+
+def _lengthened(items: Vector, length: int) -> Vector:
+    longer = np.empty(length, items.dtype)
+    longer[: len(items)] = items
+    return longer

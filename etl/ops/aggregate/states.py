@@ -14,8 +14,8 @@ from etl.ops.aggregate.builtin import BUILT_IN, SIZE
 from etl.ops.aggregate.combiner import Pile, is_large, keep_freed_memory, windows
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import comparable, factorize, run_starts
-from etl.ops.aggregate.numbering import Numbering, can_number
-from etl.values.arrays import to_arrow, to_integers, whole
+from etl.ops.aggregate.numbering import Numbering
+from etl.values.arrays import is_bytes, to_arrow, to_integers, whole
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
 
@@ -82,7 +82,7 @@ class Reducer:
         stream = iter(tables)
         for first in stream:
             kind = first.field(0).type
-            numbering = Numbering(kind) if self.key_count == 1 and can_number(kind) else None
+            numbering = Numbering(kind) if self.key_count == 1 and is_bytes(kind) else None
             yield self._fill(chain([first], stream), numbering)
 
     def _fill(self, tables: Iterator[pa.Table], numbering: Numbering | None) -> pa.Table:
@@ -157,7 +157,7 @@ class Reducer:
 def _numbered(tables: Iterator[pa.Table], numbering: Numbering) -> Iterator[pa.Table]:
     """Put numbers in the place of the keys, until the distinct keys grow large."""
     for rows in tables:
-        yield _with_key(rows, numbering.numbers)
+        yield _with_key(rows, lambda key: to_arrow(numbering.numbers(key)))
         if is_large(numbering.nbytes):
             return
 

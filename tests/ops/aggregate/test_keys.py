@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etl
-from etl.ops.aggregate import keys, numbering
+from etl.ops.aggregate import keys
 from tests.support import Tables
 
 
@@ -17,43 +17,7 @@ def check(column):
     assert len(distinct) == groups.length == len(column.unique())
 
 
-@pytest.mark.parametrize("hash_bits", [0, 2, 64])
-@given(numbers=st.lists(st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1)))
-def test_grouping_by_sorting_survives_colliding_hashes(hash_bits, numbers):
-    full = keys._hash
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keys, "_is_varied", lambda key: True)
-        patch.setattr(keys, "_hash", lambda words: full(words) & 2**64 - 2 ** (64 - hash_bits))
-        check(pa.array(numbers * 3, pa.int64()))
-        check(pa.array(numbers * 3, pa.decimal128(38, 10)))
-
-
-@pytest.fixture(params=["compiled", "without a compiler"])
-def kernel(request, require, monkeypatch):
-    if request.param == "compiled":
-        require(numbering.KERNEL, "the compiled kernel", "install gcc, then run `make test`")
-    else:
-        monkeypatch.setattr(numbering, "KERNEL", None)
-
-
-# Around the lengths at which the kernel changes its way, and alike but for one byte or a zero.
-TEXTS = st.builds(
-    lambda length, end: "a" * length + end,
-    st.sampled_from([0, 6, 7, 9, 10, 11, 15, 23]),
-    st.text("ab\0", max_size=2),
-)
-
-
-@given(values=st.lists(st.none() | TEXTS))
-def test_texts_that_nearly_match_stay_apart(kernel, values):
-    check(pa.array(["cut off", *values * 2])[1:])
-
-
-def test_many_long_texts_that_differ_only_in_the_middle(kernel):
-    check(pa.array([f"{'a' * 12}{n % 5000}{'z' * 9}" for n in range(20_000)], pa.binary()))
-
-
-def test_texts_are_counted_across_batches_and_runs(kernel, monkeypatch):
+def test_texts_are_counted_across_batches_and_runs(monkeypatch):
     monkeypatch.setattr("etl.ops.aggregate.combiner.RUN_BYTES", 20_000)
     words = [None if n % 50 == 0 else str(n * n % 3001) for n in range(9000)]
     batches = [pa.table({"word": words[at : at + 300]}) for at in range(0, 9000, 300)]
