@@ -11,7 +11,12 @@ from tests.services import servers
 from tests.services.daemon import ServiceError
 
 QUICK_SCALE = 0.02
-VARIABLES = {"postgres": "ETL_POSTGRES_URL", "mariadb": "ETL_MYSQL_URL", "hdfs": "ETL_HDFS_URL"}
+VARIABLES = {
+    "postgres": "ETL_POSTGRES_URL",
+    "mariadb": "ETL_MYSQL_URL",
+    "mysql8": "ETL_MYSQL8_URL",
+    "hdfs": "ETL_HDFS_URL",
+}
 
 
 def parse() -> tuple[argparse.Namespace, list[Case]]:

@@ -15,7 +15,8 @@ class Contender:
     """One way to do a job. `run` is all that its process does, so it imports what it uses.
 
     `package` is what must be installed, and whose version is reported. A contender that is not
-    `checked` keeps no output. A `slow` one takes minutes, and runs in one round only.
+    `checked` keeps no output. A `slow` one takes minutes, and runs in one round only. One with
+    `requirements` runs in an environment of its own, which has only those.
     """
 
     name: str
@@ -23,6 +24,7 @@ class Contender:
     package: str = "dask-etl"
     checked: bool = True
     slow: bool = False
+    requirements: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

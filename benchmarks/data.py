@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.tpch import LINEITEM, TABLES
 from tests.services import java
-from tests.services.daemon import run
+from tests.services.daemon import ServiceError, run
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / ".data"
@@ -45,6 +45,19 @@ def kept(name: str, make: Callable[[Path], object]) -> Path:
         finally:
             shutil.rmtree(scratch)
     return path
+
+
+def python_with(requirements: Sequence[str]) -> Path:
+    """The interpreter of an environment that has only some packages."""
+
+    def make(folder: Path) -> None:
+        try:
+            run([sys.executable, "-m", "venv", folder])
+            run([folder / "bin/python", "-m", "pip", "install", *requirements])
+        except ServiceError as error:
+            raise MissingError(f"pip install {' '.join(requirements)} failed") from error
+
+    return kept("+".join(requirements).replace("==", "-"), make) / "bin/python"
 
 
 def dictionary() -> Path:
@@ -95,12 +108,20 @@ def _generate(format: str, tables: Sequence[str], scale: float, folder: Path) ->
 
 
 def lineitem_table(url: str, scale: float) -> str:
-    """The same rows in PostgreSQL or MariaDB, with the standard's primary key."""
-    columns = ", ".join(f"{name} {kind} NOT NULL" for name, kind in LINEITEM.items())
-    key = "PRIMARY KEY (l_orderkey, l_linenumber)"
+    """The same rows in a database, with the standard's primary key."""
+    columns = {name: f"{kind} NOT NULL" for name, kind in LINEITEM.items()}
+    key = "l_orderkey, l_linenumber"
+    return csv_table(url, "lineitem", scale, lineitem_csv(scale), columns, key)
+
+
+def csv_table(
+    url: str, name: str, scale: float, csv: Path, types: dict[str, str], primary_key: str
+) -> str:
+    """The rows of a CSV file in PostgreSQL, MariaDB or MySQL."""
+    columns = ", ".join(f"{column} {kind}" for column, kind in types.items())
+    key = f"PRIMARY KEY ({primary_key})"
 
     def load(connection: Any, table: str) -> None:
-        csv = lineitem_csv(scale)
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql(f"CREATE TABLE {table} ({columns})")
             with csv.open("rb") as file:
@@ -115,7 +136,7 @@ def lineitem_table(url: str, scale: float) -> str:
                 (str(csv),),
             )
 
-    return _kept_table(url, "lineitem", scale, load)
+    return _kept_table(url, name, scale, load)
 
 
 def cell_rows(scale: float) -> int:

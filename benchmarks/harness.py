@@ -36,7 +36,7 @@ def compare(
     for contender in contenders:
         try:
             about[contender.name] = {
-                "version": _version(contender.package),
+                "version": _version(contender),
                 "date": date.today().isoformat(),
             }
         except data.MissingError as error:
@@ -91,7 +91,7 @@ def _run_once(case: Case, contender: Contender, inputs: dict, expected: object) 
     with tempfile.TemporaryDirectory(prefix="run-", dir=data.DATA) as scratch:
         out = f"{inputs.get('root', scratch)}/{Path(scratch).name}-out"
         job = {**inputs, "out": out, "scratch": scratch}
-        command = [sys.executable, "-m", "benchmarks.contend", case.name, contender.name]
+        command = [_python(contender), "-m", "benchmarks.contend", case.name, contender.name]
         try:
             figures = timed(command, {JOB_VARIABLE: json.dumps(job)})
             if contender.checked:
@@ -111,7 +111,15 @@ def _check(case: Case, job: Job, expected: object) -> None:
         raise WrongOutputError(f"its output comes to {found}, not {expected}")
 
 
-def _version(package: str) -> str:
+def _python(contender: Contender) -> Path | str:
+    return data.python_with(contender.requirements) if contender.requirements else sys.executable
+
+
+def _version(contender: Contender) -> str:
+    package = contender.package
+    if contender.requirements:
+        ask = f"from importlib.metadata import version; print(version({package!r}))"
+        return run([_python(contender), "-c", ask]).strip()
     if package in ("hadoop", "pyspark") and not java.installed():
         raise data.MissingError(f"apt-get install {java.PACKAGES}")
     if package == "hadoop":

@@ -5,11 +5,14 @@ from importlib import import_module
 from benchmarks.case import Case
 
 TPCH = ("tpch1", "tpch3", "tpch5", "tpch10", "tpch18")
+TABLES = ("mixed", "wide", "shuffled")
 NAMES = (
     "table",
     "wordcount",
     "postgres",
+    *TABLES,
     "mariadb",
+    "mysql",
     "jdbc",
     "incremental",
     "groupby",
@@ -22,4 +25,6 @@ NAMES = (
 def load(name: str) -> Case:
     if name in TPCH:
         return import_module("benchmarks.tpch_queries").case(int(name.removeprefix("tpch")))
+    if name in TABLES:
+        return import_module(f"{__name__}.postgres_tables").case(name)
     return import_module(f"{__name__}.{name}").CASE

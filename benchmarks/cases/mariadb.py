@@ -13,6 +13,6 @@ CASE = Case(
     checks.lineitem_expected,
     checks.lineitem_found,
     contenders=tuple(each for each in sql_to_parquet.CONTENDERS if each.name != "dlt"),
-    targets=(Target(1.1, ("connectorx",)),),
+    targets=(Target(0.9, ("connectorx", "connectorx-stream")),),
     servers=("mariadb",),
 )

@@ -2,10 +2,24 @@
 
 import os
 from functools import partial
+from importlib import resources
 
 from benchmarks import checks, peers
 from benchmarks.case import Case, Contender, Job, Target
 from benchmarks.cases import sql_to_parquet
+
+
+def duckdb(job: Job) -> None:
+    import duckdb
+
+    os.mkdir(job.out)
+    package = resources.files("duckdb_extension_postgres_scanner")
+    extension = package / f"extensions/v{duckdb.__version__}/postgres_scanner.duckdb_extension"
+    url, out = map(peers.quoted, (peers.plain_url(job.url), f"{job.out}/0.parquet"))
+    with duckdb.connect(config={"preserve_insertion_order": False}) as database:
+        database.load_extension(str(extension))
+        database.execute(f"ATTACH {url} AS source (TYPE postgres, READ_ONLY)")
+        database.execute(f"COPY source.{job.table} TO {out}")
 
 
 def bare_copy(job: Job) -> None:
@@ -17,6 +31,14 @@ def bare_copy(job: Job) -> None:
         cursor.copy_expert(f"COPY {job.table} TO STDOUT (FORMAT csv)", nowhere)
 
 
+# PyPI has the extension only for an older DuckDB than the one that this package uses.
+DUCKDB = Contender(
+    "duckdb",
+    duckdb,
+    "duckdb",
+    requirements=("duckdb==1.5.5", "duckdb-extension-postgres-scanner==1.5.5"),
+)
+
 CASE = Case(
     "postgres",
     "TPC-H lineitem, PostgreSQL to Parquet",
@@ -25,8 +47,13 @@ CASE = Case(
     checks.lineitem_found,
     contenders=(
         *sql_to_parquet.CONTENDERS,
+        DUCKDB,
         Contender("bare-copy", bare_copy, "psycopg2-binary", checked=False),
     ),
-    targets=(Target(0.7, ("connectorx",)), Target(0.5, ("connectorx",), "peak_mb")),
+    targets=(
+        Target(1.0, ("duckdb",)),
+        Target(0.55, ("connectorx", "connectorx-stream")),
+        Target(0.5, ("connectorx",), "peak_mb"),
+    ),
     servers=("postgres",),
 )

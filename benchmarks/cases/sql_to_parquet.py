@@ -1,4 +1,4 @@
-"""The ways to copy TPC-H's lineitem from a database to Parquet."""
+"""The ways to copy a table from a database to Parquet."""
 
 import os
 from pathlib import Path
@@ -14,11 +14,14 @@ def prepare(variable: str, scale: float) -> dict[str, object]:
     url = data.server(variable)
     if java.installed():
         data.jdbc_driver(url)
-    table = data.lineitem_table(url, scale)
+    return inputs(url, data.lineitem_table(url, scale), KEY, data.lineitem_csv(scale))
+
+
+def inputs(url: str, table: str, key: str, csv: Path) -> dict[str, object]:
+    """The peers are told the key and its bounds, which we have to find."""
     with data.connect(url) as connection:
-        bounds = connection.exec_driver_sql(f"SELECT min({KEY}), max({KEY}) FROM {table}").one()
-    csv = str(data.lineitem_csv(scale))
-    return {"url": url, "table": table, "lowest": bounds[0], "highest": bounds[1], "csv": csv}
+        low, high = connection.exec_driver_sql(f"SELECT min({key}), max({key}) FROM {table}").one()
+    return {"url": url, "table": table, "key": key, "lowest": low, "highest": high, "csv": str(csv)}
 
 
 def ours(job: Job) -> None:
@@ -47,7 +50,7 @@ def dlt(job: Job) -> None:
     import dlt
     from dlt.sources.sql_database import sql_table
 
-    ranges = {"partition_on": KEY, "partition_num": peers.CORES}
+    ranges = {"partition_on": job.key, "partition_num": peers.CORES}
     options = {"conn": peers.plain_url(job.url), **ranges}
     table = sql_table(job.url, job.table, backend="connectorx", backend_kwargs=options)
     pipeline = dlt.pipeline("bench", destination=dlt.destinations.filesystem(job.out))
@@ -56,14 +59,14 @@ def dlt(job: Job) -> None:
 
 def spark(job: Job) -> None:
     with peers.spark(job) as session:
-        peers.spark_table(session, job, KEY).write.parquet(peers.uri(job.out))
+        peers.spark_table(session, job, job.key).write.parquet(peers.uri(job.out))
 
 
 def dask(job: Job) -> None:
     import dask.dataframe as dd
 
     pages, limits = max(peers.CORES, int(24 * job.scale)), (job.lowest, job.highest)
-    frame = dd.read_sql_table(job.table, job.url, KEY, npartitions=pages, limits=limits)
+    frame = dd.read_sql_table(job.table, job.url, job.key, npartitions=pages, limits=limits)
     # Dask types a column of dates as text, and then cannot write it, unless told to look.
     frame.to_parquet(job.out, schema=None, compute_kwargs=peers.dask_processes(job))
 
@@ -76,17 +79,20 @@ def _connectorx(job: Job, kind: str, **options):
         peers.plain_url(job.url),
         f"SELECT * FROM {job.table}",
         return_type=kind,
-        partition_on=KEY,
+        partition_on=job.key,
         partition_range=(job.lowest, job.highest),
         partition_num=peers.CORES,
         **options,
     )
 
 
-CONTENDERS = (
+FASTEST = (
     Contender(OURS, ours),
     Contender("connectorx", connectorx, "connectorx"),
     Contender("connectorx-stream", connectorx_stream, "connectorx"),
+)
+CONTENDERS = (
+    *FASTEST,
     Contender("dlt", dlt, "dlt"),
     Contender("spark", spark, "pyspark", slow=True),
     Contender("dask", dask, "dask", slow=True),

@@ -104,6 +104,6 @@ CASE = Case(
         Contender("etl-offset-paging", partial(ours, rows_per_split=50_000, paging="offset")),
         Contender("etl-local-disk", ours_to_local_disk),
     ),
-    targets=(Target(0.5, ("hadoop", "spark", "dask")),),
+    targets=(Target(0.4, ("hadoop", "spark", "dask")),),
     servers=("postgres", "hdfs"),
 )

@@ -13,6 +13,7 @@ SETTINGS = [
     "--mysqlx=OFF",
     "--skip-name-resolve",
     "--skip-log-bin",
+    "--local-infile",  # The benchmarks load their tables with it.
     "--character-set-server=utf8mb4",
     "--collation-server=utf8mb4_0900_ai_ci",
     "--max-connections=200",
