@@ -84,6 +84,13 @@ class Source(ABC, Generic[S]):
         """
         return self
 
+    def counting(self, columns: Sequence[str]) -> "Source[S] | None":
+        """Return a source of only these columns, maybe none, if it need not read the rows for them.
+
+        It serves `count`, and its batches may have any number of rows.
+        """
+        return None
+
     def describe_filter(self, predicate: pc.Expression) -> str | None:
         """Say in one line which rows `push_down` would leave out, if any, for the display."""
         return None if self.push_down(None, predicate) is self else f"is offered {predicate}"

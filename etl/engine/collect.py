@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 from etl.counters import input_notes
 from etl.engine.guesses import run_on_guess, settle
 from etl.engine.job import open_job
+from etl.engine.plan.counting import NO_COLUMN, for_count
 from etl.engine.plan.frame import INCREMENTAL_STAGE, as_dask
 from etl.engine.plan.limited import run_first
 from etl.engine.plan.query import Query
@@ -29,25 +30,24 @@ _log = logging.getLogger("etl")
 
 
 def to_arrow(query: Query) -> pa.Table:
-    return pa.concat_tables(r.value for r in _run_whole(query, "collect", pa.concat_tables, None))
+    return pa.concat_tables(r.value for r in _run_whole(query, "collect", pa.concat_tables))
 
 
 def count(query: Query) -> int:
-    no_column = Demand(frozenset())
-    return sum(receipt.rows for receipt in _run_whole(query, "count", _drain, no_column))
+    return sum(receipt.rows for receipt in _run_whole(query, "count", _drain, counts=True))
 
 
-def _run_whole(query: Query, name: str, consume: Consume, demand: Demand | None) -> list[Receipt]:
+def _run_whole(query: Query, name: str, consume: Consume, counts: bool = False) -> list[Receipt]:
     executor = current_executor()
 
     def run(query: Query) -> list[Receipt]:
-        with open_job(query, executor) as job:
+        with open_job(for_count(query) if counts else query, executor) as job:
             receipts = job.run(name, consume)
         for note in input_notes(job.counters(name)):
             _log.info("%s", note)
         return receipts
 
-    return run_on_guess(query, executor, run, demand)
+    return run_on_guess(query, executor, run, NO_COLUMN if counts else None)
 
 
 def head(query: Query, n: int) -> pa.Table:

@@ -61,6 +61,10 @@ class ParquetFile:
             fields = [map_fields(field, as_text) for field in fields]
         return fields + [field for field in self._index_fields if field.name != _UNNAMED_INDEX]
 
+    def group_rows(self) -> list[int]:
+        """Count the rows of each row group."""
+        return [self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups)]
+
     def comparable(self, known: Iterable[pa.Field]) -> dict[int, pa.Field]:
         """Map the flat columns whose statistics hold for the values as read to their fields."""
         names = [field.name for field in align(self._stored, known)]
@@ -97,8 +101,7 @@ class ParquetFile:
             for position, (field, each) in enumerate(chosen)
             if not times.isdisjoint(each) or _needs_empty_structs(field, targets[field.name])
         ]
-        sizes = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
-        starts = [0, *accumulate(sizes)]
+        starts = [0, *accumulate(self.group_rows())]
         for group in groups:
             facts, row = self.metadata.row_group(group), starts[group]
             self.bytes_read += sum(facts.column(i).total_compressed_size for i in columns)

@@ -17,7 +17,7 @@ from etl.formats.parquet.pruning import matching_groups
 from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
-from etl.values.schema import conform, require_columns, widen
+from etl.values.schema import conform, no_columns, require_columns, widen
 
 _FOOTERS_PER_TASK = 200
 
@@ -83,6 +83,9 @@ class ParquetReader(Reader):
         with self._parquet(split) as parquet:
             if self.guess:
                 self._require_guess_holds(split, parquet)
+            if not schema and split.whole:
+                yield no_columns(sum(parquet.group_rows()))
+                return
             middles = enumerate(group_middles(parquet.metadata))
             groups = [group for group, at in middles if split.start <= at < split.end]
             if selection.filter is not None:

@@ -77,6 +77,7 @@ class FileSource(GuessingSource[FileSplit]):
         self._given_all = isinstance(schema, pa.Schema)
         self._reader = make_reader(self._request)
         self._needed: Sequence[str] | None = None
+        self._counts = False
         self._filter: pc.Expression | None = None
         self._listing: list[InputFile] | None = None
         self._inspection: _Inspection | None = None
@@ -96,7 +97,8 @@ class FileSource(GuessingSource[FileSplit]):
                 fields[field.name] = field
         if self._path_column:
             fields[self._path_column] = pa.field(self._path_column, pa.string(), nullable=False)
-        return pa.schema(fields[name] for name in self._needed or found.order if name in fields)
+        names = found.order if self._needed is None else self._needed
+        return pa.schema(fields[name] for name in names if name in fields)
 
     @property
     def guess(self) -> Guess:
@@ -137,6 +139,14 @@ class FileSource(GuessingSource[FileSplit]):
         narrowed._filter = predicate if self._skips_files else None
         return narrowed
 
+    def counting(self, columns: Sequence[str]) -> Self | None:
+        reader = self._inspected().reader
+        if not reader.skips_data or set(columns).intersection(reader.schema.names):
+            return None
+        counting = copy.copy(self)
+        counting._needed, counting._counts = columns, True
+        return counting
+
     def describe_filter(self, predicate: pc.Expression) -> str | None:
         return f"skips files and row groups by {predicate}" if self._skips_files else None
 
@@ -170,6 +180,8 @@ class FileSource(GuessingSource[FileSplit]):
         for file, places in zip(files, blocks, strict=True):
             block = listed[file].status.block_size
             size = self._request.options.split_size(min(block, reader.largest_split or block))
+            if self._counts:  # Each split would read the same footer.
+                size = max(file.size, 1)
             unsplit += file.size > size and not reader.splittable(file)
             splits += [
                 replace(file, start=at, length=length, hosts=hosts_at(places, at))
