@@ -1,8 +1,9 @@
 """Parquet that Hive, Spark and Arrow all read."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from etl.formats.base import Foreign, Format, ReadBack, Write
 from etl.formats.parquet import empty_structs, geometry
 from etl.formats.parquet.calendars import CALENDAR_KEYS
 from etl.formats.parquet.file import ParquetFile
+from etl.formats.parquet.tuning import SMALL_DICTIONARY, tuned_options
 from etl.storage.base import Status, Store
 from etl.values.batches import gathered
 from etl.values.nested import map_fields, map_leaves
@@ -49,23 +51,33 @@ class Parquet(Format):
 
     @contextmanager
     def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
-        def write(table: pa.Table) -> None:
+        writer: pq.ParquetWriter | None = None
+
+        def opened(first: pa.Table) -> pq.ParquetWriter:
+            """Open the file when its first rows are there to choose the options by."""
+            open_writer = partial(self._open, schema=stored)
             try:
-                writer.write_table(
-                    _as_stored(table, stored, changed), row_group_size=table.num_rows
-                )
+                options = tuned_options(first, self.compression or "none", open_writer)
+                return stack.enter_context(open_writer(sink, **options))
+            except pa.ArrowException:
+                self.check(schema)  # A function's types are not known until it has run.
+                raise
+
+        def write(table: pa.Table) -> None:
+            nonlocal writer
+            try:
+                table = _as_stored(table, stored, changed)
+                writer = writer or opened(table)
+                writer.write_table(table, row_group_size=table.num_rows)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise EtlError(f"Cannot write Parquet: {error}") from None
 
         stored = _stored_schema(schema)
         changed = [i for i, field in enumerate(schema) if field.type != stored.field(i).type]
-        try:
-            writer = self._open(sink, stored)
-        except pa.ArrowException:
-            self.check(schema)  # A function's types are not known until it has run.
-            raise
-        with writer:
+        with ExitStack() as stack:
             yield write
+            if writer is None:
+                opened(pa.Table.from_batches([], stored))
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         def tables() -> Iterator[pa.Table]:
@@ -88,15 +100,14 @@ class Parquet(Format):
         with store.open(parts[0].path) as stream:
             return Foreign(pq.read_schema(stream).remove_metadata())
 
-    def _open(self, sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
-        return pq.ParquetWriter(
-            sink,
-            schema,
-            compression=self.compression or "none",
-            data_page_version="1.0",  # Impala and older Hive cannot read version 2 pages.
-            store_decimal_as_integer=True,
-            dictionary_pagesize_limit=64 << 10,
-        )
+    def _open(self, sink: Any, schema: pa.Schema, **options: Any) -> pq.ParquetWriter:
+        usual = {
+            "compression": self.compression or "none",
+            "data_page_version": "1.0",  # Impala and older Hive cannot read version 2 pages.
+            "store_decimal_as_integer": True,
+            "dictionary_pagesize_limit": SMALL_DICTIONARY,
+        }
+        return pq.ParquetWriter(sink, schema, **usual | options)
 
 
 def _stored_schema(schema: pa.Schema) -> pa.Schema:

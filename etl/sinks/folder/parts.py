@@ -5,13 +5,13 @@ import io
 import itertools
 import posixpath
 import uuid
-import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
+from isal.isal_zlib import crc32
 
 from etl.formats.base import Format, Write
 from etl.sinks.folder.partitioning import Folders, file_schema, partitions
@@ -169,7 +169,7 @@ def checksum(stream: BinaryIO) -> str:
     """Compute `Piece.checksum` from a file's bytes."""
     crc = 0
     while chunk := stream.read(4 << 20):
-        crc = zlib.crc32(chunk, crc)
+        crc = crc32(chunk, crc)
     return _spelt(crc)
 
 
@@ -191,7 +191,7 @@ class _Tally(io.RawIOBase):
     def write(self, data: Any) -> int:
         view = memoryview(data)
         self._stream.write(view)
-        self._crc = zlib.crc32(view, self._crc)
+        self._crc = crc32(view, self._crc)
         self._size += view.nbytes
         return view.nbytes
 
