@@ -1,5 +1,8 @@
 """The `etl` command. Nothing here loads Arrow or Dask until a command runs."""
 
+import atexit
+import gc
+import os
 from typing import Any
 
 import click
@@ -23,6 +26,12 @@ class _Commands(click.Group):
         self.params += log_options
         for command in commands:
             self.add_command(command)
+
+    def __call__(self, *args: Any, **settings: Any) -> Any:
+        """Run as a program. The process is ours alone, so it can do without what it never uses."""
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on every core.
+        atexit.register(gc.freeze)  # Taking the loaded modules apart would take 0.1 s or more.
+        return super().__call__(*args, **settings)
 
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
         cmd.params = [*cmd.params, *log_options]
