@@ -1,0 +1,134 @@
+"""The drawn table in every form that a job reads. Each is made when first asked for, and kept."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from benchmarks import data, peers
+from benchmarks.breadth import shape
+from benchmarks.peers import quoted
+
+_SAMPLE_ROWS = 2000
+_TABBED = "HEADER false, DELIMITER '\t', QUOTE '', NULLSTR '\\N'"
+_COPIES = {
+    "parquet": "FORMAT parquet",
+    "csv": "FORMAT csv",
+    "csv.gz": "FORMAT csv, COMPRESSION gzip",
+    "csv.zst": "FORMAT csv, COMPRESSION zstd",
+    "jsonl": "FORMAT json",
+    "txt": _TABBED,
+}
+# The tables that `rows` is joined to or merged with, or that an output holds before a job.
+_RELATIVES = {
+    "customers": "SELECT customer, 'name ' || customer AS name, hash(customer) % 50 AS region "
+    "FROM (SELECT DISTINCT customer FROM rows) WHERE hash(customer) % 10 > 0 ORDER BY name",
+    "payments": "SELECT id, amount AS paid, token AS reference FROM rows "
+    "WHERE hash(id) % 2 = 0 ORDER BY hash(id)",
+    "changes": "SELECT * REPLACE ((amount + 1)::DECIMAL(14, 2) AS amount) FROM rows "
+    "WHERE hash(id) % 100 = 0",
+}
+_SERVERS = {
+    "postgres": "ETL_POSTGRES_URL",
+    "mariadb": "ETL_MYSQL_URL",
+    "mysql": "ETL_MYSQL8_URL",
+    "hdfs": "ETL_HDFS_URL",
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The table that `seed` gives, with as many rows as make about `size` bytes of CSV.
+
+    `inputs[name]` is what a job's code means by `$name`: a path, a URL or a table's name.
+    """
+
+    seed: int
+    size: int
+
+    @cached_property
+    def shape(self) -> shape.Shape:
+        return shape.draw(self.seed)
+
+    @cached_property
+    def rows(self) -> int:
+        sample = self.shape.query(_SAMPLE_ROWS)
+        line = "strlen(concat_ws(',', *COLUMNS(*)))"
+        ((width,),) = duckdb.sql(f"SELECT avg({line}) + 1 FROM ({sample})").fetchall()
+        return int(self.size / width)
+
+    @property
+    def table(self) -> str:
+        return f"bench_breadth_{self.seed}_{self.size}"
+
+    def __getitem__(self, name: str) -> str:
+        if name == "table":
+            return self.table
+        if name == "hdfs":
+            return data.server(_SERVERS[name])
+        if name == "jar":
+            return str(data.jdbc_driver(self["postgres"]))
+        if name == "jdbc":
+            return "{url}?user={user}&password={password}".format(**peers.jdbc(self["postgres"]))
+        if name in _SERVERS:
+            url = data.server(_SERVERS[name])
+            data.kept_table(url, self.table, self._load)
+            return peers.plain_url(url)
+        path = data.kept(f"breadth-{self.seed}-{self.size}.{name.replace('_', '.')}", self._make)
+        return f"sqlite:///{path}" if name == "sqlite" else str(path)
+
+    def _make(self, path: Path) -> None:
+        ending = path.name.partition(".")[2]
+        if ending == "csv.bz2":
+            with pa.input_stream(self["csv"]) as plain, pa.output_stream(path) as packed:
+                packed.upload(plain)
+        elif ending == "sqlite":
+            self._fill_sqlite(path)
+        elif ending == "parquet":
+            duckdb.sql(f"COPY ({self.shape.query(self.rows)}) TO {quoted(str(path))}")
+        else:
+            query = _RELATIVES.get(ending.removesuffix(".parquet"), "FROM rows")
+            options = _COPIES.get(ending, "FORMAT parquet")
+            rows = f"WITH rows AS NOT MATERIALIZED (FROM {quoted(self['parquet'])})"
+            duckdb.sql(f"COPY ({rows} {query}) TO {quoted(str(path))} ({options})")
+
+    def _definition(self, spellings: dict[str, str]) -> str:
+        types = self.shape.types.items()
+        columns = ", ".join(f"{name} {spellings.get(kind, kind)}" for name, kind in types)
+        return f"({columns}, PRIMARY KEY (id))"
+
+    def _load(self, connection: Any, table: str) -> None:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql(f"CREATE TABLE {table} {self._definition({})}")
+            with open(self["txt"], "rb") as file:
+                connection.connection.cursor().copy_expert(f"COPY {table} FROM STDIN", file, 2**20)
+            return
+        definition = self._definition({"TIMESTAMP": "DATETIME(6)", "TEXT": "VARCHAR(200)"})
+        connection.exec_driver_sql(f"CREATE TABLE {table} {definition} CHARSET utf8mb4")
+        types = self.shape.types
+        flags = [name for name in types if types[name] == "BOOLEAN"]
+        targets = ", ".join(f"@{name}" if name in flags else name for name in types)
+        settings = ", ".join(f"{name} = (@{name} = 'true')" for name in flags)
+        connection.exec_driver_sql(
+            f"LOAD DATA LOCAL INFILE %s INTO TABLE {table} CHARACTER SET utf8mb4 ({targets}) "
+            + (f"SET {settings}" if flags else ""),
+            (self["txt"],),
+        )
+
+    def _fill_sqlite(self, path: Path) -> None:
+        """SQLite has no decimals or times, so they are stored as floats and text."""
+        stored = {"DECIMAL(14, 2)": "DOUBLE", "FLOAT8": "DOUBLE", "DATE": "TEXT"}
+        stored |= {"TIMESTAMP": "TEXT"}
+        types = self.shape.types
+        values = ", ".join(f"{name}::{stored.get(kind, kind)}" for name, kind in types.items())
+        rows = duckdb.sql(f"SELECT {values} FROM {quoted(self['parquet'])}")
+        with closing(sqlite3.connect(path)) as database, database:
+            definition = self._definition(stored | {"BIGINT": "INTEGER"})
+            database.execute(f"CREATE TABLE {self.table} {definition}")
+            insert = f"INSERT INTO {self.table} VALUES ({', '.join('?' * len(types))})"
+            database.executemany(insert, rows.fetchall())
