@@ -2,23 +2,20 @@
 
 import asyncio
 import contextlib
-import operator
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Client, KilledWorker
 
 from etl import pacing
 from etl.engine.run import stopping
-from etl.engine.run.executor import Call, OnDone, graph_before
-from etl.engine.run.locality import addresses
-from etl.engine.run.partition import Cap
+from etl.engine.run.executor import Call, Member, OnDone, reference
+from etl.engine.run.submission import Submission
 from etl.errors import EtlError
 
-_IN_FLIGHT = 4096  # tasks that the scheduler knows of at a time, however many the job has
 _INSTALL = "Install the same dask-etl, with the same extras, wherever Dask runs."
 
 
@@ -39,74 +36,16 @@ class DaskCluster:
         if lacking := [name for name, has in found.items() if not has]:
             raise EtlError(f"dask-etl is not installed on {', '.join(lacking)}. {_INSTALL}")
 
-    def run(self, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
-        """Run the calls, first ones first. With `keep`, return a future of each result."""
-        handles: list[Any] = [None] * len(calls)
-        watched: dict[Future[Any], int] = {}
-        finished = as_completed(loop=self.client.loop)
-
-        def watch(index: int, future: Future[Any]) -> None:
-            if keep:
-                handles[index] = future
-                future = self.client.submit(
-                    operator.itemgetter(1), future, key=f"receipt-{future.key}", priority=1
-                )
-            watched[future] = index
-            finished.add(future)
-
-        # A call under a cap is submitted only when another has ended, so no thread waits for it.
-        queues: dict[Cap | None, deque[int]] = {}
-        in_graph = []
-        for index, call in enumerate(calls):
-            if call.delayed:
-                in_graph.append(index)
-            else:
-                queues.setdefault(call.cap, deque()).append(index)
-
-        def submit_next(cap: Cap | None) -> None:
-            if queues.get(cap):
-                index = queues[cap].popleft()
-                watch(index, self._submit(calls[index], priority=-index))
-
-        try:
-            with _explained():
-                futures = self._compute([calls[index] for index in in_graph])
-                for index, future in zip(in_graph, futures, strict=True):
-                    watch(index, future)
-                for cap, queue in queues.items():
-                    for _ in range(min(len(queue), cap.size if cap else _IN_FLIGHT)):
-                        submit_next(cap)
-                for batch in finished.batches():
-                    good = [future for future in batch if future.status == "finished"]
-                    results = dict(zip(good, self.client.gather(good), strict=True))
-                    for future in sorted(batch, key=lambda each: each not in results):
-                        result = results[future] if future in results else future.result()
-                        index = watched.pop(future)
-                        on_done(index, result if keep else result[1])
-                        submit_next(calls[index].cap)
-        except BaseException:
-            with contextlib.suppress(OSError, RuntimeError, CancelledError):
-                self.client.cancel([*watched, *(each for each in handles if each is not None)])
-            raise
-        return handles
-
-    def _submit(self, call: Call, priority: int) -> Any:
-        return self.client.submit(
-            call.function,
-            *call.needs,
-            key=call.key,
-            priority=priority,
-            workers=addresses(call.hosts) or None,
-            allow_other_workers=bool(call.hosts),
-        )
-
-    def _compute(self, calls: Sequence[Call]) -> Any:
-        """Submit calls that build on delayed objects as one graph, in which they share tasks."""
-        own = {call.key: call.as_task(call.key, call.function) for call in calls}
-        return self.client.get(graph_before(calls) | own, list(own), sync=False) if own else []
+    def run(self, job: str, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
+        """Run the calls, first ones first. With `keep`, return a handle to each result."""
+        with _explained():
+            return Submission(self.client, job, calls, on_done, keep=keep).run()
 
     def derive(self, handle: Any, function: Callable[[Any], Any]) -> Any:
-        return self.client.submit(function, handle, key=f"part-{uuid.uuid4().hex}", priority=1)
+        if isinstance(handle, Member) and not handle.is_alone:  # It is too small to earn a task.
+            return replace(handle, functions=(*handle.functions, function))
+        key = f"part-{uuid.uuid4().hex}"
+        return self.client.submit(function, reference(handle), key=key, priority=1)
 
     def check_workers(self, probe: Callable[[], object]) -> None:
         with _explained():

@@ -15,7 +15,7 @@ OnDone = Callable[[int, Any], None]
 
 @dataclass(frozen=True)
 class Call:
-    """A Dask task. `function` takes the values of `needs` and returns a payload and a receipt."""
+    """A task. `function` takes the values of `needs` and returns a payload and a receipt."""
 
     key: str
     function: Callable[..., tuple[Any, Any]]
@@ -32,10 +32,29 @@ class Call:
         return Task(key, function, *map(reference, self.needs))
 
 
+@dataclass(frozen=True, slots=True)
+class Member:
+    """Stands for one of the results in the future of a `bundle`, or for `functions` of that."""
+
+    bundle: TaskRef
+    position: int
+    is_alone: bool
+    functions: tuple[Callable[[Any], Any], ...] = ()
+
+
+def _pick(results: Sequence[Any], position: int, *functions: Callable[[Any], Any]) -> Any:
+    result = results[position]
+    for function in functions:
+        result = function(result)
+    return result
+
+
 def reference(need: Any) -> Any:
     """Name an earlier result in a graph. A future is such a name already."""
     if isinstance(need, Delayed):
         return TaskRef(need.key)
+    if isinstance(need, Member):
+        return Task(None, _pick, need.bundle, need.position, *need.functions)
     return need if isinstance(need, TaskRef) else DataNode(None, need)
 
 
@@ -55,7 +74,7 @@ class Executor(Protocol):
     def client(self) -> Any:
         """The `distributed.Client`, or None."""
 
-    def run(self, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
+    def run(self, job: str, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
         """Run the calls, first ones first. With `keep`, return a handle to each result."""
 
     def derive(self, handle: Any, function: Callable[[Any], Any]) -> Any:

@@ -62,13 +62,14 @@ class Partition:
         return replace(self, steps=(*self.steps, step), needs=(*self.needs, handle))
 
 
-@dataclass
+@dataclass(slots=True)
 class Receipt:
     """What a finished task hands back. A job knows its tasks by these alone.
 
     `rows` and `schema` describe what left the last step. A `deferred` task failed after a function
     had shown it too few values to tell a column's type. It runs again on what other tasks saw.
-    `faults` say why a cluster's task was tried again, for the client's log.
+    `faults` say why a cluster's task was tried again, for the client's log. `nbytes` is the size
+    of its payload and value there.
     """
 
     value: Any = None
@@ -82,6 +83,7 @@ class Receipt:
     rejects: str | None = None
     deferred: bool = False
     faults: list[str] = field(default_factory=list)
+    nbytes: int = 0
     worker: str = ""
     start: float = 0.0
     stop: float = 0.0

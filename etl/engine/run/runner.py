@@ -106,8 +106,8 @@ class Runner:
         """Run the partitions, leave their payloads with Dask, and return handles and receipts.
 
         `consume` returns a payload and a small value for the receipt. In the `needs` of another,
-        a handle stands for the pair (payload, receipt). It is a future on a cluster, the pair
-        itself on threads, and a delayed object when lazy, where there are no receipts yet.
+        a handle stands for the pair (payload, receipt). On a cluster it names a future, on threads
+        it is the pair itself, and when lazy a delayed object, and there are no receipts yet.
         `done` and `whole` are as for `run`, and a partition that is done has None for a handle.
         """
         if self.lazy:
@@ -208,8 +208,7 @@ class Runner:
 
     def _task(self, stage: _Stage, index: int, consume: Consumer, may_defer: bool) -> Task:
         partition = stage.partitions[index]
-        # A cluster's executor holds the cap itself, but for kept results that Dask recomputes.
-        cap = None if self.client and not stage.keep else partition.cap
+        cap = None if self.client else partition.cap  # A cluster's executor holds it itself.
         known = self._known.about(function_steps(partition.steps))
         lean = replace(partition, needs=(), cap=cap)
         return Task(self.job, lean, consume, known, self.create_rejects, may_defer, self.log)
@@ -246,7 +245,7 @@ class Runner:
             stop = functools.partial(self.executor.stop, self.job)
             try:
                 with interruptible(stop):  # No signal reaches a job that runs in a thread.
-                    handles = self.executor.run(calls, on_done, keep=stage.keep)
+                    handles = self.executor.run(self.job, calls, on_done, keep=stage.keep)
             except BaseException:
                 stop()
                 raise

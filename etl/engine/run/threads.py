@@ -18,7 +18,7 @@ class Threads:
 
     client = None
 
-    def run(self, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
+    def run(self, job: str, calls: Sequence[Call], on_done: OnDone, *, keep: bool) -> list[Any]:
         """Run the calls, first ones first, and return what each gave."""
         lock = threading.Lock()
 
