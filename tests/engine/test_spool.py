@@ -53,7 +53,8 @@ def test_a_worker_spills_a_maps_output_and_a_share_tells_its_size_in_memory(clie
     monkeypatch.setattr(graph, "DIRECT_BYTES", 0)
     runner = Runner(current_executor())
     side = from_table(TABLE, 25_000)._query.as_side(runner, keys_of=lambda table: table.columns)
-    assert sum(client.nbytes([each.key for each in side.handles]).values()) < TABLE.nbytes / 10
+    keys = [each.bundle.key for each in side.handles]
+    assert sum(client.nbytes(keys).values()) < TABLE.nbytes / 10
 
     def measure(share):
         yield pa.table({"told": [share.nbytes], "loaded": [sum(run.nbytes for run in share)]})
