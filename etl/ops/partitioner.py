@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.hashing import buckets
 from etl.ops.run import Run
-from etl.values.arrays import Vector, offsets_of, to_arrow
+from etl.values.arrays import Vector, offsets_of
+from etl.values.taking import take_rows
+
+SLICE_BYTES = 128 << 10
+"""Where neighbours that go to one reducer take so much on average, they are not copied."""
 
 KeysOf = Callable[[pa.Table], Sequence[pa.ChunkedArray]]
 """Picks the key columns of a run's table."""
@@ -46,11 +51,19 @@ class Partitioner:
         return self.assign(keys, self.count)
 
     def split(self, run: Run, keys_of: KeysOf, place: Place = Place()) -> list[Run]:
-        """Return each reducer's share of a run, in row order, as slices of one table."""
+        """Return each reducer's share of a run, in row order, as slices."""
         table, count = run.table, self.count
         if count == 1 or table is None:
             return [run] * count
-        shares = Groups(self.reducers(keys_of(table), place), count)
-        table = table.take(to_arrow(shares.order()))
+        reducers = self.reducers(keys_of(table), place)
+        changes = reducers[1:] != reducers[:-1]
+        if (np.count_nonzero(changes) + 1) * SLICE_BYTES <= run.nbytes:
+            slices: list[list[pa.Table]] = [[] for _ in range(count)]
+            for start, end in pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(table)]):
+                slices[reducers[start]].append(table[start:end])
+            tables = (pa.concat_tables(own or [table[:0]]) for own in slices)
+            return [Run(run.source, each, run.is_held) for each in tables]
+        shares = Groups(reducers, count)
+        table = take_rows(table, shares.order())
         bounds = offsets_of(shares.sizes).tolist()
         return [Run(run.source, table[start:end]) for start, end in pairwise(bounds)]

@@ -1,7 +1,7 @@
 """What crosses a shuffle."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -9,17 +9,20 @@ import pyarrow as pa
 _LZ4 = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _OWN_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 _LEAST_TO_COMPRESS = 8 << 10  # bytes in a column
+_TRIAL_BYTES = 32 << 10
 
 
 @dataclass(frozen=True)
 class Run:
     """Keys with their states or, without aggregations, rows; and the schema of the map's output.
 
-    `table` is None if the map had no rows. Its schema may then be a mere guess.
+    `table` is None if the map had no rows. Its schema may then be a mere guess. A run `is_held` if
+    its rows stay in memory for an earlier stage, so that keeping them once more costs nothing.
     """
 
     source: pa.Schema
     table: pa.Table | None
+    is_held: bool = field(default=False, compare=False)
 
     @property
     def nbytes(self) -> int:
@@ -41,13 +44,11 @@ class Run:
         return [Run(self.source, self.table[start : start + step]) for start in starts]
 
     def encode(self) -> pa.Buffer:
-        """Write the schema and then the table as Arrow IPC, compressed unless it is tiny."""
+        """Write the schema and then the table as Arrow IPC, compressed if that pays."""
         sink = pa.BufferOutputStream()
         sink.write(self.source.serialize())
         if self.table is not None:
-            options = _LZ4 if self.nbytes >= _LEAST_TO_COMPRESS * self.table.num_columns else None
-            with pa.ipc.new_stream(sink, self.table.schema, options=options) as writer:
-                writer.write_table(self.table)
+            _write(sink, self.table, _LZ4 if _compresses(self.table, self.nbytes) else None)
         return sink.getvalue()
 
     @staticmethod
@@ -58,6 +59,21 @@ class Run:
         if stream.tell() == stream.size():
             return Run(source, None)
         return Run(source, pa.ipc.open_stream(stream, options=_OWN_THREAD).read_all())
+
+
+def _write(sink: pa.NativeFile, table: pa.Table, options: pa.ipc.IpcWriteOptions | None) -> None:
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+
+
+def _compresses(table: pa.Table, nbytes: int) -> bool:
+    """Whether LZ4 halves some of the rows. Where it does not, it costs more time than it saves."""
+    if nbytes < (least := _LEAST_TO_COMPRESS * table.num_columns):
+        return False
+    rows = len(table) * max(_TRIAL_BYTES, least // 2) // nbytes + 1
+    trial, sink = table.slice(len(table) // 2, rows), pa.MockOutputStream()
+    _write(sink, trial, _LZ4)
+    return bool(2 * sink.size() < trial.nbytes)
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ class Groupwise(Shuffled, Timed):
             to_runs=operation.to_runs,
             sample=None if self.reducers == 1 else operation.sample,
             keys_of=operation.keys_of,
+            planned_bytes=self.estimated_bytes(),
         )
         count = self.reducers or max(1, math.ceil(sum(side.sizes) / grouped.REDUCER_BYTES))
         return shuffle(runner, [side], KeyRanges(count), operation.reduce, operation.describe())

@@ -46,7 +46,11 @@ class Sorted(Shuffled):
     def partitions(self, runner: Runner) -> list[Partition]:
         sorting = self.sorting
         side = self.inputs[0].as_side_of_rows(
-            runner, to_runs=sorting.to_runs, sample=sorting.sample, keys_of=sorting.keys_of
+            runner,
+            to_runs=sorting.to_runs,
+            sample=sorting.sample,
+            keys_of=sorting.keys_of,
+            planned_bytes=self.estimated_bytes(),
         )
         count = max(1, math.ceil(sum(side.sizes) / REDUCER_BYTES))
         # Only a cluster computes a task again, and only files are sure to keep their order.

@@ -1,5 +1,6 @@
 """One input of a shuffle: its map tasks turn rows into runs, which stay where they were made."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ ToRuns = Callable[[Iterator[pa.Table]], Iterable[Run]]
 Sample = Callable[[Run], Any]
 
 _UNKNOWN_BYTES = 4 << 20
+_EXPANSION = 1.5  # from a plan's bytes to those in memory, on the low side
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,14 @@ def map_side(
     to_runs: ToRuns = rows.to_runs,
     sample: Sample | None = None,
     join: Callable[[Iterable[Run]], Run] = rows.join_runs,
+    planned_bytes: float = math.inf,
 ) -> Side:
-    """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema."""
-    handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, Spool()))
+    """Run an input's map tasks. `to_runs` must give at least one run, if only for its schema.
+
+    Given the input's `planned_bytes`, the runs stay in memory if there is ample room for them.
+    """
+    spool = Spool(planned_bytes * _EXPANSION)
+    handles, receipts = runner.keep("combine", partitions, partial(_map, to_runs, sample, spool))
     sizes = [receipt.value[0] for receipt in receipts]
     if runner.lazy:
         sizes = [each.weight / 4 or _UNKNOWN_BYTES for each in partitions]

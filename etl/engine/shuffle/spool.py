@@ -1,26 +1,29 @@
 """Hold runs between stages: a stage's first in memory, and the others compressed on disk.
 
-A worker does so too. Dask could spill a task's result only once the task had made all of it.
+All stay in memory if they fit there with ease. A worker does the same. Dask could spill a task's
+result only once the task had made all of it.
 """
 
+import math
 import pickle
 import tempfile
 import threading
 import uuid
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.config
 import pyarrow as pa
 
 from etl.engine.run.caps import current_worker
+from etl.engine.shuffle import memory
 from etl.errors import EtlError
 from etl.ops.run import Run, Share
 
 MEMORY_BYTES = 128 << 20
-"""How much of a stage's output stays in memory: on threads, or for each 4 GiB of a worker's."""
+"""How much of any stage's output stays in memory: on threads, or for each 4 GiB of a worker's."""
 
 _lock = threading.Lock()
 _spools: "weakref.WeakValueDictionary[str, Spool]" = weakref.WeakValueDictionary()
@@ -93,16 +96,20 @@ def share_of(runs: Sequence[Kept]) -> Share:
 
 
 class Spool:
-    """Keeps a stage's runs. All its copies in another process are one spool there."""
+    """Keeps a stage's runs. All its copies in another process are one spool there.
 
-    def __init__(self) -> None:
+    `expected` is about how many bytes the runs will take, where that is known.
+    """
+
+    def __init__(self, expected: float = math.inf) -> None:
         self._token, self._memory = uuid.uuid4().hex, MEMORY_BYTES
+        self._free_needed = expected / memory.SHARE if memory.SHARE else math.inf
         self._held = 0
         self._file: weakref.ref[_File] | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _copy_of, (self._token, self._memory)
+        return _copy_of, (self._token, self._memory, self._free_needed)
 
     def keep(self, run: Run) -> Kept:
         return self.keep_together([run])[0]
@@ -110,15 +117,29 @@ class Spool:
     def keep_together(self, runs: Sequence[Run]) -> Sequence[Kept]:
         """Keep all in memory or none, because one slice of a table holds on to the whole."""
         sizes = [run.nbytes for run in runs]
-        worker = current_worker()
-        limit = worker and worker.memory_manager.memory_limit
-        with self._lock:
-            self._held += sum(sizes)
-            fits = self._held <= self._memory * (limit / (4 << 30) if limit else 1)
+        fits = all(run.is_held for run in runs) or self._admits(sum(sizes))
         return [
-            InMemory(self, run, size) if fits else self.spill(run.encode(), size)
+            InMemory(self, replace(run, is_held=True), size)
+            if fits
+            else self.spill(run.encode(), size)
             for run, size in zip(runs, sizes, strict=True)
         ]
+
+    def _admits(self, nbytes: int) -> bool:
+        """Count some bytes, and tell whether they may stay in memory.
+
+        Free memory is measured each time, as other jobs take some too, and a plan may be far out.
+        """
+        limit = memory.worker_limit()
+        with self._lock:
+            self._held = held = self._held + nbytes
+        if held <= self._memory * (limit / (4 << 30) if limit else 1):
+            return True
+        if self._free_needed < math.inf:
+            needed = max(self._free_needed, held / memory.SHARE)
+            if needed > held + memory.free_bytes():
+                self._free_needed = math.inf
+        return self._free_needed < math.inf
 
     def spill(self, encoded: pa.Buffer, nbytes: int) -> OnDisk:
         try:
@@ -133,10 +154,11 @@ class Spool:
             ) from None
 
 
-def _copy_of(token: str, memory: int) -> Spool:
+def _copy_of(token: str, allowance: int, free_needed: float) -> Spool:
     with _lock:
-        spool = _spools.setdefault(token, Spool())
-        spool._token, spool._memory = token, memory
+        if (spool := _spools.get(token)) is None:
+            _spools[token] = spool = Spool()
+            spool._token, spool._memory, spool._free_needed = token, allowance, free_needed
     return spool
 
 

@@ -64,17 +64,6 @@ def _refined(groups: Groups, key: pa.Array) -> Groups:
     return Groups(ids, alone + inner.length)
 
 
-def key_ranks(keys: Sequence[pa.ChunkedArray], length: int) -> Keys:
-    """Return integers in the order of the keys. Text is sorted only once for each group."""
-    parts = ascending(keys) if keys else Keys((), ())
-    if not any(is_bytes(part.type) for part in parts.columns):
-        return parts
-    groups = find_groups(keys, length)
-    ranks = np.empty(groups.length, np.int64)
-    ranks[parts.take(first_rows(groups)).order()] = np.arange(groups.length)
-    return Keys((to_arrow(ranks[groups.ids]),), (False,))
-
-
 def first_rows(groups: Groups) -> Vector:
     return to_integers(groups.first(to_arrow(np.arange(len(groups.ids)))))
 

@@ -1,7 +1,7 @@
 """What distinct, top and window share: whole rows go to reducers, in ranges of their keys."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,17 +11,21 @@ import pyarrow as pa
 from etl.counters import MAP_OUTPUT_RECORDS, REDUCE_INPUT_GROUPS, counter
 from etl.errors import ColumnTypeError
 from etl.ops import rows
-from etl.ops.groupwise.keys import key_ranks, orderable
+from etl.ops.groupwise.keys import ascending, orderable
 from etl.ops.groupwise.starts import changes
 from etl.ops.run import Run
 from etl.ops.sort import ranges
 from etl.ops.sort.order import Keys, can_order
 from etl.ops.steps.step import Demand
-from etl.values.arrays import Vector, to_arrow
+from etl.values.arrays import Vector
 from etl.values.batches import rows_per_batch
 from etl.values.nested import leaf_types
 from etl.values.schema import empty_table, require_columns, require_true_order
+from etl.values.taking import Taker, take_values
 from etl.values.wrappers import unwrap
+
+Take = Callable[[Vector], Run]
+"""Picks some of a reducer's rows by their numbers."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Operation(ABC):
         """Say in one line what is done."""
 
     @abstractmethod
-    def _results(self, run: Run, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
+    def _results(self, take: Take, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
         """Yield tables of about `step` rows, given what `_arranged` says of a reducer's rows."""
 
     def fingerprint(self) -> Any:
@@ -82,8 +86,13 @@ class Operation(ABC):
         return [orderable(table[key]) for key in self.key_names(table.schema)]
 
     def to_runs(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
-        """Turn a map task's tables into one or more runs."""
-        return rows.to_runs(self._admitted(tables))
+        """Turn a map task's tables into one or more runs, each in the order of the keys."""
+        runs = self._combined(rows.to_runs(self._admitted(tables)))
+        return (rows.in_order(run, self._keys) for run in runs)
+
+    def _combined(self, runs: Iterator[Run]) -> Iterator[Run]:
+        """Drop rows that cannot matter."""
+        return runs
 
     def sample(self, run: Run) -> ranges.Sample | None:
         """Pick some of a run's keys, from which the reducers' ranges are chosen."""
@@ -96,10 +105,12 @@ class Operation(ABC):
         run = rows.join_runs(runs)
         if run.table is None or not len(run.table):
             return iter([self._of_nothing(run.source)])
-        table = run.table.combine_chunks()
-        run = Run(run.source, table)
-        step = rows_per_batch(table)
-        return self._results(run, *self._arranged(table), step)
+        source, taker = run.source, Taker(run.table)
+
+        def taken(numbers: Vector) -> Run:
+            return Run(source, taker.take(numbers))
+
+        return self._results(taken, *self._arranged(taker.table), rows_per_batch(taker.table))
 
     def _of_nothing(self, source: pa.Schema) -> pa.Table:
         return empty_table(source)
@@ -117,22 +128,20 @@ class Operation(ABC):
         ways = zip(self.by, self.descending, strict=True)
         return ", ".join(name + " desc" * down for name, down in ways)
 
+    def _keys(self, table: pa.Table) -> Keys:
+        return ascending(self.keys_of(table))
+
     def _by_of(self, table: pa.Table) -> Keys:
         return Keys.of([table[name] for name in self.by], self.descending)
 
     def _arranged(self, table: pa.Table) -> tuple[Vector, Vector]:
         """Return a reducer's row numbers in order, and flag there the first of each group."""
-        keys = key_ranks(self.keys_of(table), len(table))
-        by = self._by_of(table) if self.by else Keys((), ())
+        keys, by = self._keys(table), self._by_of(table)
         both = Keys(keys.columns + by.columns, keys.descending + by.descending)
         order = both.order() if both.columns else np.arange(len(table))
-        starts = changes((each.take(to_arrow(order)) for each in keys.columns), len(table))
+        starts = changes((take_values(each, order) for each in keys.columns), len(table))
         counter(REDUCE_INPUT_GROUPS, int(starts.sum()))
         return order, starts
-
-
-def taken(run: Run, numbers: Vector) -> Run:
-    return Run(run.source, rows.table_of(run).take(to_arrow(numbers)))
 
 
 def _has_union(field: pa.Field) -> bool:

@@ -15,6 +15,8 @@ def changes(columns: Iterable[pa.Array], length: int) -> Vector:
     for column in columns if length > 1 else ():
         valid = present(column)
         flags[1:] |= is_true(pc.not_equal(column[1:], column[:-1])) | (valid[1:] != valid[:-1])
+        if flags.all():
+            break
     return flags
 
 

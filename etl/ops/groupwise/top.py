@@ -12,13 +12,14 @@ from etl.ops import rows
 from etl.ops.aggregate.combiner import WINDOW_BYTES
 from etl.ops.aggregate.groups import Groups
 from etl.ops.groupwise.keys import find_groups, first_rows, orderable
-from etl.ops.groupwise.operation import Operation, taken
+from etl.ops.groupwise.operation import Operation, Take
 from etl.ops.groupwise.starts import changes, places_after
 from etl.ops.run import Run
 from etl.ops.sort.order import Keys
 from etl.ops.sort.packing import codes
 from etl.ops.steps.step import Demand
 from etl.values.arrays import Vector, is_bytes, to_arrow
+from etl.values.taking import take_rows
 
 _LAST = np.uint64(2**64 - 1)
 _ODD = 0x9E3779B97F4A7C15
@@ -35,12 +36,12 @@ class Top(Operation):
     def describe(self) -> str:
         return f"groupby({', '.join(self.keys)}).top({self.count}, by {self._order_in_words()})"
 
-    def to_runs(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
-        for run in self._combined(super().to_runs(tables)):
+    def _combined(self, runs: Iterator[Run]) -> Iterator[Run]:
+        for run in self._carried(runs):
             counter(COMBINE_OUTPUT_RECORDS, len(run.table or ()))
             yield run
 
-    def _combined(self, runs: Iterable[Run]) -> Iterator[Run]:
+    def _carried(self, runs: Iterable[Run]) -> Iterator[Run]:
         """Carry the rows that are kept into the next run, unless they are too many."""
         held: list[Run] = []
         for run in runs:
@@ -49,10 +50,10 @@ class Top(Operation):
                 yield held.pop()
         yield from held
 
-    def _results(self, run: Run, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
+    def _results(self, take: Take, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
         kept = order[places_after(starts) < self.count]
         for start in range(0, max(len(kept), 1), step):
-            yield rows.restored(taken(run, kept[start : start + step]))
+            yield rows.restored(take(kept[start : start + step]))
 
     def _pruned(self, run: Run) -> Run:
         """Keep the first rows of each group in a run, and leave them in source order."""
@@ -62,7 +63,7 @@ class Top(Operation):
         groups = find_groups(keys, len(table))
         if groups.sizes.max(initial=0) <= self.count:
             return run
-        return replace(run, table=table.filter(to_arrow(self._kept(table, groups))))
+        return replace(run, table=take_rows(table, np.flatnonzero(self._kept(table, groups))))
 
     def _kept(self, table: pa.Table, groups: Groups) -> Vector:
         by = self._by_of(table)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from etl.ops import rows
 from etl.ops.groupwise import over
-from etl.ops.groupwise.operation import Operation, taken
+from etl.ops.groupwise.operation import Operation, Take
 from etl.ops.groupwise.starts import changes, places_after
 from etl.ops.run import Run
 from etl.ops.sql import session
@@ -61,11 +61,11 @@ class Window(Operation, Timed):
         own = own.plus(name for name, _ in wanted if name in source.names)
         return replace(self, columns=wanted), super().pushed_down(own, source)[1]
 
-    def _results(self, run: Run, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
+    def _results(self, take: Take, order: Vector, starts: Vector, step: int) -> Iterator[pa.Table]:
         firsts = np.flatnonzero(starts)
         cuts = firsts[np.flatnonzero(np.diff(firsts // step)) + 1]
         for start, end in pairwise([0, *cuts.tolist(), len(order)]):
-            result = self._computed(taken(run, order[start:end]), starts[start:end])
+            result = self._computed(take(order[start:end]), starts[start:end])
             yield from (result[at : at + 2 * step] for at in range(0, len(result), 2 * step))
 
     def _of_nothing(self, source: pa.Schema) -> pa.Table:

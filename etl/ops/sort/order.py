@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.ops.sort.packing import pack
-from etl.ops.sql import session
+from etl.ops.sort.prefixes import order_by_prefixes
 from etl.values.arrays import Vector, is_bytes, present, to_arrow, to_integers, to_numpy, whole
 from etl.values.spelling import plain
 from etl.values.wrappers import unwrap
 
-MANY_ROWS = 200_000
-"""From here on DuckDB is faster than Arrow by more than it takes to start."""
+MANY_ROWS = 50_000
+"""Arrow orders fewer rows in less time than it takes to load a kernel."""
 
 _DIGITS_IN_A_WORD = 18
+_SAMPLE_ROWS = 4096
 
 
 def can_order(kind: pa.DataType) -> bool:
@@ -39,7 +41,7 @@ class Keys:
             for column, down in zip(columns, descending, strict=True)
             for part in _parts(column)
         ]
-        return cls(*zip(*pairs, strict=True))
+        return cls(tuple(part for part, _ in pairs), tuple(down for _, down in pairs))
 
     @classmethod
     def concat(cls, several: Sequence["Keys"]) -> "Keys":
@@ -47,7 +49,7 @@ class Keys:
         return cls(tuple(map(pa.concat_arrays, columns)), several[0].descending)
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return len(self.columns[0]) if self.columns else 0
 
     def take(self, rows: Vector) -> "Keys":
         indices = to_arrow(rows)
@@ -60,10 +62,13 @@ class Keys:
     def order(self) -> Vector:
         """Return the row numbers in order. Rows with equal keys stay as they are."""
         length = len(self)
-        if length < 2 or is_bytes(self.columns[0].type):
+        if length < 2:
+            return np.arange(length)
+        if is_bytes((first := _ranked(self.columns[0])).type):
             return self._compared()
         row_bits = length.bit_length()
-        packed, settled = pack(self.columns, self.descending, 64 - row_bits)
+        columns = chain([first], map(_ranked, self.columns[1:]))
+        packed, settled = pack(columns, self.descending, 64 - row_bits)
         packed <<= row_bits
         packed |= np.arange(length, dtype=np.uint64)
         packed.sort()
@@ -80,10 +85,7 @@ class Keys:
     def _compared(self) -> Vector:
         if len(self) < MANY_ROWS:
             return to_integers(pc.sort_indices(*self._named())).view(np.int64)
-        table, directions = self.numbered(np.arange(len(self)))._named()
-        terms = ", ".join(f"{name} {way} NULLS LAST" for name, way in directions)
-        sql = f"SELECT {table.column_names[-1]} FROM keys ORDER BY {terms}"
-        return to_integers(whole(session.run(sql, keys=table).column(0)))
+        return order_by_prefixes(self.columns, self.descending)
 
     def first(self, count: int) -> Vector:
         """Return the start of the `order`, without sorting the other rows if they are most."""
@@ -96,6 +98,18 @@ class Keys:
         names = [f"key{number}" for number in range(len(self.columns))]
         ways = ["descending" if down else "ascending" for down in self.descending]
         return pa.Table.from_arrays(self.columns, names), list(zip(names, ways, strict=True))
+
+
+def _ranked(column: pa.Array) -> pa.Array:
+    """Replace text that has few distinct values with their ranks, which can be packed."""
+    if len(column) < max(MANY_ROWS, _SAMPLE_ROWS) or not is_bytes(column.type):
+        return column
+    sample = column.take(to_arrow(np.arange(_SAMPLE_ROWS) * len(column) // _SAMPLE_ROWS))
+    if len(sample.unique()) > 0.8 * _SAMPLE_ROWS:
+        return column
+    encoded = column.dictionary_encode()
+    ranks = Keys((encoded.dictionary,), (False,))._compared().argsort()
+    return to_arrow(ranks).take(encoded.indices)
 
 
 def _parts(column: pa.ChunkedArray) -> list[pa.Array]:

@@ -3,7 +3,7 @@
 The number of a group and a day, say, take few bits, and leave room for the number of the row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +11,19 @@ import pyarrow as pa
 from etl.values.arrays import Vector, is_bytes, present, to_integers
 
 
-def pack(columns: Sequence[pa.Array], descending: Sequence[bool], room: int) -> tuple[Vector, int]:
+def pack(columns: Iterable[pa.Array], descending: Sequence[bool], room: int) -> tuple[Vector, int]:
     """Put the leading integer keys in `room` bits. Also return how many of them fit whole."""
-    packed, settled = np.zeros(len(columns[0]), np.uint64), 0
+    packed, settled = np.zeros(1, np.uint64), 0
     for column, down in zip(columns, descending, strict=True):
         if is_bytes(column.type) or not room:
             break
         values = codes(column, down)
         bits = int(values.max()).bit_length()
-        packed <<= min(bits, room)
+        values >>= max(bits - room, 0)
+        values |= packed << min(bits, room)
+        packed = values
         if bits > room:
-            packed |= values >> bits - room
             break
-        packed |= values
         room, settled = room - bits, settled + 1
     return packed, settled
 

@@ -1,5 +1,6 @@
 """Cut an order into ranges of about equal bytes, from samples, and find the range of each row."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ from etl.values.arrays import (
     whole,
 )
 from etl.values.spelling import is_list
+from etl.values.taking import Taker
 
 _SAMPLE_ROWS = 128
 _SAMPLE_BYTES = 64 << 10
@@ -70,7 +72,7 @@ def _row_bytes(table: pa.Table) -> Vector:
 
 @dataclass(frozen=True)
 class Ranges(Partitioner):
-    """Gives each reducer a range of the order.
+    """Gives each reducer a range of the order. Each run that it splits must be sorted already.
 
     A row's number in the source is its last key, so the rows of one key may span many reducers.
 
@@ -111,9 +113,26 @@ class Ranges(Partitioner):
     def reducers(self, keys: Sequence[pa.ChunkedArray], place: Place) -> Vector:
         if self.bounds is None:  # A task that ran again has found rows, where none had any.
             return np.zeros(len(keys[0]), np.int64)
-        rows = np.arange(len(keys[0])) + (self.starts[place.task] + place.row)
-        numbers = self._numbers(rows, np.array(self.starts))
-        return _bounds_before(Keys.of(keys, self.descending).numbered(numbers), self.bounds)
+        bounds, length = self.bounds, len(keys[0])
+        table = Taker(pa.Table.from_arrays(list(keys), [""] * len(keys)))
+
+        def look_up(rows: Vector) -> Vector:
+            first = self.starts[place.task] + place.row
+            numbers = self._numbers(first + rows, np.array(self.starts))
+            own = Keys.of(table.take(rows).columns, self.descending)
+            return _bounds_before(own.numbered(numbers), bounds)
+
+        # In a sorted chunk, the rows between two that go to one reducer go there too.
+        ends = np.cumsum([len(chunk) for chunk in keys[0].chunks if len(chunk)], dtype=np.int64)
+        is_probe = np.zeros(length, bool)
+        is_probe[:: math.isqrt(length // self.count) + 1] = True
+        is_probe[ends - 1] = is_probe[ends[:-1]] = True
+        probes = np.flatnonzero(is_probe)
+        found, gaps = look_up(probes), np.diff(probes, append=length)
+        reducers = np.repeat(found, gaps)
+        doubtful = np.flatnonzero(np.repeat(np.diff(found, append=found[-1:]) != 0, gaps))
+        reducers[doubtful] = look_up(doubtful)
+        return reducers
 
     def _numbers(self, rows: Vector, starts: Vector) -> Vector:
         return rows if self.by_row else starts[np.searchsorted(starts, rows, side="right") - 1]

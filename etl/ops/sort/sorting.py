@@ -15,6 +15,7 @@ from etl.ops.sort.order import Keys, can_order
 from etl.values.arrays import to_arrow
 from etl.values.batches import rows_per_batch
 from etl.values.schema import require_columns, require_true_order
+from etl.values.taking import Taker
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,10 @@ class Sorting:
         return [table[key] for key in self.keys]
 
     def to_runs(self, tables: Iterable[pa.Table]) -> Iterator[Run]:
-        """Turn a map task's tables into one or more runs."""
+        """Turn a map task's tables into one or more runs, each of them sorted."""
         runs = rows.to_runs(map(self._admitted, tables))
-        return runs if self.wanted is None else self._best(runs, self.wanted)
+        best = runs if self.wanted is None else self._best(runs, self.wanted)
+        return (rows.in_order(run, self._keys) for run in best)
 
     def sample(self, run: Run) -> ranges.Sample | None:
         """Pick some of a run's keys, from which the reducers' ranges are chosen."""
@@ -69,12 +71,13 @@ class Sorting:
         if run.table is None or not len(run.table):
             yield rows.restored(run)
             return
-        source, table = run.source, run.table.combine_chunks()
+        source, taker = run.source, Taker(run.table)
         del run
+        table = taker.table
         order = self._keys(table).first(len(table) if self.wanted is None else self.wanted)
         step = rows_per_batch(table)
         for start in range(0, max(len(order), 1), step):
-            yield rows.restored(Run(source, table.take(to_arrow(order[start : start + step]))))
+            yield rows.restored(Run(source, taker.take(order[start : start + step])))
 
     def _admitted(self, table: pa.Table) -> pa.Table:
         if len(table):  # A function that gave no rows may not have shown its columns.

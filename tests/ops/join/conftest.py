@@ -1,7 +1,7 @@
 import pytest
 
 from etl.engine.plan import join_stages
-from etl.engine.shuffle import graph, spool
+from etl.engine.shuffle import graph, memory, spool
 from etl.ops.join import lookup, reducer
 from tests.databases.conftest import postgres  # noqa: F401
 
@@ -15,6 +15,7 @@ def _in_blocks(patch):
     patch.setattr(join_stages, "BROADCAST_BYTES", -1)
     patch.setattr(graph, "BATCH_BYTES", 1)
     patch.setattr(spool, "MEMORY_BYTES", 100)
+    patch.setattr(memory, "SHARE", 0)
     patch.setattr(reducer, "BLOCK_BYTES", 1)
     patch.setattr(lookup, "BATCH_BYTES", 24)
 

@@ -65,7 +65,7 @@ def many_reducers(large, monkeypatch):
     monkeypatch.setattr(plan, "REDUCER_BYTES", 150)
 
 
-@pytest.mark.parametrize("many_rows", [0, 10**9], ids=["DuckDB", "Arrow"])
+@pytest.mark.parametrize("many_rows", [0, 10**9], ids=["kernel", "Arrow"])
 @settings(max_examples=30)
 @given(sorts(), st.integers(0, 30))
 def test_threads_give_the_order(postgres, many_reducers, monkeypatch, many_rows, drawn, count):

@@ -41,12 +41,12 @@ def in_order(values, descending, is_float):
     return known + [row for row in rows if values[row] is None]
 
 
-@pytest.mark.parametrize("library", ["Arrow", "DuckDB"])
+@pytest.mark.parametrize("library", ["Arrow", "kernel"])
 @pytest.mark.parametrize("values", LEAVES + ENCODED, ids=lambda values: str(values.type))
 def test_every_type_with_an_order_is_a_key_and_keeps_its_type(monkeypatch, values, library):
     picks = np.random.default_rng(0).permutation(np.arange(6 * len(values)) % len(values))
     table = pa.table({"key": take(values, pa.array(picks)), "row": np.arange(len(picks))})
-    monkeypatch.setattr(order, "MANY_ROWS", 0 if library == "DuckDB" else 10**9)
+    monkeypatch.setattr(order, "MANY_ROWS", 0 if library == "kernel" else 10**9)
     monkeypatch.setattr(plan, "REDUCER_BYTES", table.nbytes // 4)
     monkeypatch.setattr(graph, "BATCH_BYTES", 1)
     dataset = etl.read(Tables([[table[:3], table[3:7]], [table[7:]]]))
