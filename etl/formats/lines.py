@@ -1,7 +1,6 @@
 """Files of one record after another, which a codec may compress."""
 
 import bz2
-import gzip
 import lzma
 import shutil
 from abc import abstractmethod
@@ -15,20 +14,33 @@ import pyarrow as pa
 from etl.errors import EtlError, UsageError
 from etl.formats.base import Format, Write
 from etl.formats.compression import codec_of, decompress
+from etl.values.rendering.fields import Field
 from etl.values.spelling import UnwritableError
+from etl.values.strings import content
 
 ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
 
+
+def _gzip(sink: BinaryIO) -> Any:
+    """Come within 8% of the size that Hadoop's zlib gives, in under half the time.
+
+    ISA-L is quicker still, but makes repetitive tables a quarter larger.
+    """
+    from zlib_ng.gzip_ng import GzipNGFile
+
+    # No name and no time, so that equal rows give equal bytes.
+    return GzipNGFile("", "wb", 4, sink, mtime=0)  # type: ignore[no-untyped-call]
+
+
 _COMPRESSORS: dict[str | None, Callable[[BinaryIO], Any]] = {
     None: nullcontext,
-    # Level 6 is Hadoop's. No name and no time, so that equal rows give equal bytes.
-    "gzip": lambda sink: gzip.GzipFile("", "wb", 6, sink, mtime=0),
+    "gzip": _gzip,
     "bz2": partial(bz2.BZ2File, mode="wb"),
     "zstd": lambda sink: pa.CompressedOutputStream(sink, "zstd"),
     # Higher presets need about 100 MB for each open file.
     "xz": partial(lzma.LZMAFile, mode="wb", preset=2),
 }
-_RENDER_BYTES = 1 << 20
+_RENDER_BYTES = 4 << 20
 _RENDER_ROWS = 1 << 15
 
 
@@ -48,12 +60,12 @@ class Lines(Format):
         return b""
 
     @abstractmethod
-    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         """Spell one column, which may be `alone` in its table."""
 
     @abstractmethod
-    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
-        """Lay out spelt columns as records."""
+    def records(self, columns: list[Field], names: list[str]) -> pa.Array:
+        """Lay out spelt columns as a record for each row."""
 
     @property
     def suffix(self) -> str:
@@ -72,7 +84,7 @@ class Lines(Format):
                     self._column(array, field, len(schema) == 1, EtlError)
                     for array, field in zip(batch.columns, schema, strict=True)
                 ]
-                stream.write(self.records(columns, schema.names))
+                stream.write(content(self.records(columns, schema.names)))
 
         with _COMPRESSORS[self.compression](sink) as stream:
             stream.write(b"" if joined else self.heading(schema))
@@ -102,7 +114,7 @@ class Lines(Format):
 
     def _column(
         self, array: pa.Array, field: pa.Field, alone: bool, error: type[EtlError]
-    ) -> pa.Array:
+    ) -> Field:
         try:
             return self.column(array, field, alone)
         except UnwritableError as reason:

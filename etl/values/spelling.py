@@ -23,9 +23,14 @@ from etl.values.arrays import (
 )
 from etl.values.nested import LIST_LAYOUTS, children, with_children
 from etl.values.numbers import decimal_type
+from etl.values.rendering.characters import replace
+from etl.values.rendering.digits import spell_booleans, spell_decimals, spell_integers
+from etl.values.rendering.fields import Field, joined
+from etl.values.rendering.floats import spell_floats
+from etl.values.rendering.moments import FRACTION_DIGITS, spell_moments
 from etl.values.strings import amend, concat, fill, literal
 
-_FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_FEW = 2000  # Arrow's casts spell this many values in less time than loading a kernel takes.
 _JSON_ESCAPES = {
     "\\": "\\\\",
     '"': '\\"',
@@ -87,7 +92,9 @@ def without_views(kind: pa.DataType) -> pa.DataType:
 
 def entries(maps: pa.Array) -> pa.Array:
     """View maps as lists of structs, each with a key and a value."""
-    return maps.view(pa.list_(maps.type.field(0)))
+    # Arrow's `view` gives values of the null type a wrong length.
+    kind, buffers = pa.list_(maps.type.field(0)), maps.buffers()[:2]
+    return pa.Array.from_buffers(kind, len(maps), buffers, -1, maps.offset, [maps.values])
 
 
 def plain(array: pa.Array) -> pa.Array:
@@ -106,6 +113,9 @@ def plain(array: pa.Array) -> pa.Array:
 def to_text(array: pa.Array) -> pa.Array:
     """Spell values as a delimited file holds them. Nested values are JSON."""
     array = plain(array)
+    for applies, attempt in _KERNELS if len(array) > _FEW else ():
+        if applies(array.type) and (text := attempt(array)) is not None:
+            return text
     for applies, spell in _SPELLINGS:
         if applies(array.type):
             return spell(array)
@@ -113,18 +123,25 @@ def to_text(array: pa.Array) -> pa.Array:
 
 
 def to_json(array: pa.Array) -> pa.Array:
-    """Spell values as JSON. Numbers keep every digit."""
+    """Spell values as JSON, and NULL as `null`. Numbers keep every digit."""
+    field = json_field(array)
+    return _text_of([field], ["", ""]) if field.quote else fill(field.text, field.null)
+
+
+def json_field(array: pa.Array) -> Field:
+    """Spell values as JSON, but for the quotes and the `null` that joining them adds."""
     array = plain(array)
-    return to_text(array) if is_bare_in_json(array.type) else _quoted(to_text(array))
+    text = to_text(array)
+    if is_bare_in_json(array.type):
+        return Field(text, "null")
+    return Field(replace(text, _JSON_ESCAPES) if is_text(array.type) else text, "null", '"')
 
 
-def json_objects(names: list[str], values: list[pa.Array], end: str = "") -> pa.Array:
-    """Make one object per row from at least one column of JSON values."""
-    keys = _quoted(strings.texts(names)).to_pylist()
-    parts: list[pa.Array | str] = []
-    for key, value in zip(keys, values, strict=True):
-        parts += [f"{',' if parts else '{'}{key}:", fill(value, "null")]
-    return concat(*parts, "}" + end)
+def json_gaps(names: list[str], end: str = "") -> list[str]:
+    """Return what goes before each value of an object with these keys, and after the last."""
+    escapes = str.maketrans(_JSON_ESCAPES)
+    first, *others = (f'"{name.translate(escapes)}":' for name in names)
+    return ["{" + first, *("," + key for key in others), "}" + end]
 
 
 def hex_digits(array: pa.Array) -> pa.Array:
@@ -138,8 +155,8 @@ def _cast(array: pa.Array) -> pa.Array:
     return array.cast(pa.string())
 
 
-def _quoted(text: pa.Array) -> pa.Array:
-    return concat('"', strings.replace(text, _JSON_ESCAPES), '"')
+def _text_of(fields: list[Field], gaps: list[str]) -> pa.Array:
+    return _cast(joined(fields, gaps))
 
 
 def _signed(negative: pa.Array, text: pa.Array) -> pa.Array:
@@ -173,14 +190,14 @@ def _moment(array: pa.Array) -> pa.Array:
         # A local offset would be cut to whole minutes, which moves old instants.
         return concat(_moment(array.view(pa.timestamp(array.type.unit))), "Z")
     text = _cast(array)
-    if strings.contains(text, "<") is not None:  # Arrow's "<value out of range>"
+    if strings.occurring(text, "<"):  # Arrow's "<value out of range>"
         raise UnwritableError(f"a value is outside the range in which {array.type} has a text form")
     return text
 
 
 def _duration(array: pa.Array) -> pa.Array:
     """Spell as [-]HH:MM:SS.fff with any number of hours, as MySQL and PostgreSQL do."""
-    digits = _FRACTION_DIGITS[array.type.unit]
+    digits = FRACTION_DIGITS[array.type.unit]
     ticks = array.view(pa.int64())
     # Unsigned, because the lowest int64 has no positive twin.
     rest = np.abs(to_numpy(ticks, np.int64))
@@ -223,23 +240,31 @@ def _enclosed(lists: pa.Array, items: pa.Array, opening: str, closing: str) -> p
 
 
 def _list(array: pa.Array) -> pa.Array:
-    return _enclosed(array, fill(to_json(array.flatten()), "null"), "[", "]")
+    return _enclosed(array, to_json(array.flatten()), "[", "]")
 
 
 def _map(array: pa.Array) -> pa.Array:
     lists = entries(array)
     keys, items = lists.flatten().flatten()
-    pairs = concat(_quoted(to_text(keys)), fill(to_json(items), "null"), separator=":")
+    pairs = _text_of([json_field(to_text(keys)), json_field(items)], ["", ":", ""])
     return _enclosed(lists, pairs, "{", "}")
 
 
 def _struct(array: pa.Array) -> pa.Array:
     if not array.type.num_fields:
         return only(pa.repeat(literal("{}"), len(array)), present(array))
-    values = [to_json(child) for child in array.flatten()]
-    return only(json_objects(array.type.names, values), present(array))
+    fields = [json_field(child) for child in array.flatten()]
+    return only(_text_of(fields, json_gaps(array.type.names)), present(array))
 
 
+# A kernel may decline a column, which is then spelt in the general way below.
+_KERNELS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array | None]]] = [
+    (pa.types.is_integer, spell_integers),
+    (pa.types.is_boolean, spell_booleans),
+    (pa.types.is_floating, spell_floats),
+    (pa.types.is_decimal, spell_decimals),
+    (is_moment, spell_moments),
+]
 _SPELLINGS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]]] = [
     (is_text, _cast),
     (pa.types.is_integer, _cast),

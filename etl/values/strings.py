@@ -48,22 +48,6 @@ def occurring(array: pa.Array, characters: Iterable[str]) -> list[str]:
     return [character for character in characters if character.encode() in data]
 
 
-def contains(array: pa.Array, characters: Iterable[str]) -> pa.Array | None:
-    """Mark the values that hold any of the characters, or return None if none does."""
-    found = occurring(array, characters)
-    if not found:
-        return None
-    mask = pc.match_substring_regex(array, "|".join(f"\\x{{{ord(c):x}}}" for c in found))
-    return mask if mask.true_count else None
-
-
-def replace(array: pa.Array, replacements: dict[str, str]) -> pa.Array:
-    """Replace characters, one kind after another."""
-    for character in occurring(array, replacements):
-        array = pc.replace_substring(array, character, replacements[character])
-    return array
-
-
 def concat(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     """Join columns and constants row by row. A NULL part makes the row NULL."""
     values = [literal(part) if isinstance(part, str) else part for part in parts]
@@ -87,12 +71,6 @@ def amend(array: pa.Array, mask: pa.Array, change: Callable[[pa.Array], pa.Array
     return pc.replace_with_mask(
         array, pc.and_kleene(mask, pc.is_valid(array)), change(array.filter(mask))
     )
-
-
-def records(columns: list[pa.Array], delimiter: str, terminator: str) -> memoryview:
-    """Lay out columns without NULLs as delimited records."""
-    last = concat(columns[-1], "", separator=terminator)
-    return content(concat(*columns[:-1], last, separator=delimiter) if columns[:-1] else last)
 
 
 def matches(array: pa.Array, pattern: str) -> pa.Array:

@@ -85,6 +85,11 @@ def test_nested_text_is_valid_json(values):
     assert [json.loads(each) for each in text.to_pylist()] == values
 
 
+def test_a_map_may_hold_only_nulls():
+    maps = pa.array([[], [(1, None), (2, None), (3, None)]], pa.map_(pa.int64(), pa.null()))
+    assert to_text(maps[1:]).to_pylist() == ['{"1":null,"2":null,"3":null}']
+
+
 def test_a_null_list_hides_the_items_beneath_it():
     lists = pa.ListArray.from_arrays(
         [0, 1, 3, 4], [1, 2, 3, 4], mask=pa.array([False, True, False])

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl.errors import UsageError
 from etl.formats.base import ReadBack
 from etl.formats.lines import Lines, require_character
 from etl.values import strings
+from etl.values.rendering.characters import flag_doubtful, flag_holding, replace
+from etl.values.rendering.fields import Field, delimited
 from etl.values.spelling import is_binary, is_text, plain, to_text
 
 # Other readers take these for NULL unless they are quoted.
@@ -38,16 +39,16 @@ class Csv(Lines):
     def heading(self, schema: pa.Schema) -> bytes:
         if not self.header:
             return b""
-        names = self._quoted(strings.texts(schema.names), True, len(schema) == 1).to_pylist()
-        return (self.delimiter.join(names) + "\n").encode()
+        names = self._field(strings.texts(schema.names), True, len(schema) == 1)
+        return (self.delimiter.join(delimited([names], "", "").to_pylist()) + "\n").encode()
 
-    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         array = plain(array)
         free = is_text(array.type) or is_binary(array.type)
-        return strings.fill(self._quoted(to_text(array), free, alone), self.null)
+        return self._field(to_text(array), free, alone)
 
-    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
-        return strings.records(columns, self.delimiter, "\n")
+    def records(self, columns: list[Field], names: list[str]) -> pa.Array:
+        return delimited(columns, self.delimiter, "\n")
 
     def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.csv.reader import exact_reader
@@ -55,19 +56,11 @@ class Csv(Lines):
         reader = exact_reader(self.header or names, self.delimiter, '"', None, [self.null])
         return ReadBack(reader, schema)
 
-    def _quoted(self, text: pa.Array, free: bool, alone: bool) -> pa.Array:
+    def _field(self, text: pa.Array, free: bool, alone: bool) -> Field:
         """Quote where needed. Only `free` text can be empty or have spaces at its ends."""
         others = _OTHER_DELIMITERS if alone else ""
-        mask = strings.contains(text, set(f'"\r\n\ufeff{self.delimiter}{others}'))
-        doubts = []
+        quoted = flag_holding(text, f'"\r\n\ufeff{self.delimiter}{others}')
+        escaped = replace(text, {'"': '""'}) if quoted.any() else text
         if free or self.null:
-            doubts.append(pc.is_in(text, strings.texts([self.null, *(_NULL_LIKE if free else ())])))
-        if free:
-            doubts += [pc.starts_with(text, " "), pc.ends_with(text, " ")]
-        for doubt in doubts:
-            mask = doubt if mask is None else pc.or_(mask, doubt)
-        if mask is None:
-            return text
-        return strings.amend(
-            text, mask, lambda v: strings.concat('"', strings.replace(v, {'"': '""'}), '"')
-        )
+            quoted |= flag_doubtful(text, (self.null, *(_NULL_LIKE if free else ())))
+        return Field(escaped, self.null, '"', quoted)

@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from etl.formats.base import ReadBack
 from etl.formats.lines import Lines
-from etl.values import strings
-from etl.values.spelling import json_objects, to_json
+from etl.values.rendering.fields import Field, joined
+from etl.values.spelling import json_field, json_gaps
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class Jsonl(Lines):
 
     compression: str | None = None
 
-    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
-        return to_json(array)
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
+        return json_field(array)
 
-    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
-        return strings.content(json_objects(names, columns, end="\n"))
+    def records(self, columns: list[Field], names: list[str]) -> pa.Array:
+        return joined(columns, json_gaps(names, end="\n"))
 
     def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
         from etl.formats.jsonl.reader import JsonlReader

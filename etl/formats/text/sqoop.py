@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,11 +13,13 @@ from etl.formats.lines import Lines, excerpt, require_character
 from etl.formats.text.foreign import count_fields
 from etl.storage.base import Status, Store
 from etl.values import strings
-from etl.values.arrays import number, whole
+from etl.values.arrays import number, present, to_arrow, to_numpy, whole
 from etl.values.casting import cast
 from etl.values.json_values import parse_any
 from etl.values.misfits import require_all
 from etl.values.octets import from_hex
+from etl.values.rendering import characters
+from etl.values.rendering.fields import Field, delimited
 from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
 from etl.values.strings import amend, concat, literal
 
@@ -98,7 +101,7 @@ class Sqoop(SqoopText, Lines):
     style: str = "sqoop"
     compression: str | None = None
 
-    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         array = plain(array)
         text, flag, null = _java_text(array), "--null-non-string", self.null_non_string
         if is_text(array.type):
@@ -123,16 +126,13 @@ class Sqoop(SqoopText, Lines):
             )
         if escape := self.escaped_by:
             special = escape + (self._quote or self._terminators)
-            text = strings.replace(text, {c: escape + c for c in special})
-        if quote := self.enclosed_by:
-            return concat(quote, text, quote)
-        if wrap := self.optionally_enclosed_by:
-            mask = strings.contains(text, self._terminators)
-            return text if mask is None else amend(text, mask, lambda v: concat(wrap, v, wrap))
-        return text
+            text = characters.replace(text, {c: escape + c for c in special})
+        if quote := self.optionally_enclosed_by:
+            return Field(text, quote=quote, quoted=characters.flag_holding(text, self._terminators))
+        return Field(text, quote=self.enclosed_by or "")
 
-    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
-        return strings.records(columns, self.fields_terminated_by, self.lines_terminated_by)
+    def records(self, columns: list[Field], names: list[str]) -> pa.Array:
+        return delimited(columns, self.fields_terminated_by, self.lines_terminated_by)
 
     def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign:
         marks = self.fields_terminated_by, self.lines_terminated_by
@@ -173,21 +173,21 @@ class Sqoop(SqoopText, Lines):
         """Mark the values that each kind of character would keep from being read back."""
         quote = self._quote
         if not self.multiline:
-            yield strings.contains(text, "\n\r"), "line break"
+            yield characters.contains(text, "\n\r"), "line break"
         if not quote and not self.escaped_by:
-            yield strings.contains(text, self.fields_terminated_by), "delimiter"
-            yield strings.contains(text, self.lines_terminated_by), "line terminator"
-        if quote and not self.escaped_by and (mask := strings.contains(text, quote)) is not None:
+            yield characters.contains(text, self.fields_terminated_by), "delimiter"
+            yield characters.contains(text, self.lines_terminated_by), "line terminator"
+        if quote and not self.escaped_by and (mask := characters.contains(text, quote)) is not None:
             if not self.enclosed_by:  # Inside a field that is not enclosed, a quote is literal.
-                wrapped = strings.contains(text, self._terminators)
+                wrapped = characters.contains(text, self._terminators)
                 opening = pc.starts_with(text, quote)
                 mask = opening if wrapped is None else pc.or_(opening, pc.and_(mask, wrapped))
             yield mask, "quote"
         # Hadoop ends a line at a CR too, and Sqoop neither escapes nor optionally encloses one.
         if self.lines_terminated_by == "\n" and not self.enclosed_by:
-            mask = None if self.fields_terminated_by == "\r" else strings.contains(text, "\r")
+            mask = None if self.fields_terminated_by == "\r" else characters.contains(text, "\r")
             if quote and mask is not None:
-                wrapped = strings.contains(text, self._terminators)
+                wrapped = characters.contains(text, self._terminators)
                 mask = mask if wrapped is None else pc.and_not(mask, wrapped)
             yield mask, "carriage return"
 
@@ -229,7 +229,9 @@ def _java_text(array: pa.Array) -> pa.Array:
         return pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
     if pa.types.is_floating(kind):
         # Java turns to an exponent below 0.001 and from 10,000,000.
-        return amend(text, pc.match_substring_regex(text, r"e|^-?(0\.000|\d{8})"), _scientific)
+        size = np.abs(to_numpy(array.cast(pa.float64()), np.float64))
+        extreme = (size > 0) & (size < 1e-3) | (size >= 1e7) & (size < np.inf)
+        return amend(text, to_arrow(extreme & present(array)), _scientific)
     return text
 
 

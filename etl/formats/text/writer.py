@@ -12,6 +12,8 @@ from etl.formats.lines import Lines, excerpt, require_character
 from etl.formats.text.foreign import count_fields
 from etl.storage.base import Status, Store
 from etl.values import strings
+from etl.values.rendering import characters
+from etl.values.rendering.fields import Field, delimited
 from etl.values.spelling import to_text
 
 # A lone column may hold its own delimiter, so it is read with one that text has no use for.
@@ -38,16 +40,16 @@ class Text(Lines):
         if not isinstance(self.null, str) or set(self.null) & {"\r", "\n", self.delimiter}:
             raise UsageError("null= must be text without the delimiter or a line break.")
 
-    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> pa.Array:
+    def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         text = to_text(array)
         breaking = "\n\r" + self.delimiter
         if escape := self.escape:
-            text = strings.replace(text, {c: escape + c for c in escape + breaking})
+            text = characters.replace(text, {c: escape + c for c in escape + breaking})
             if strings.occurring(text, '"'):  # A CSV reader would take it for an opening quote.
                 text = strings.amend(
                     text, pc.starts_with(text, '"'), lambda values: strings.concat(escape, values)
                 )
-        elif (mask := strings.contains(text, "\n\r" if alone else breaking)) is not None:
+        elif (mask := characters.contains(text, "\n\r" if alone else breaking)) is not None:
             raise EtlError(
                 f'Column "{field.name}" holds {excerpt(text, mask)}, whose delimiter or line break '
                 'would break the record. Pass escape="\\\\", or write CSV or Parquet.'
@@ -60,10 +62,10 @@ class Text(Lines):
                     f'Column "{field.name}" holds the text "{self.null}", which would read back as '
                     f"NULL. Pass {remedy}, or write CSV or Parquet."
                 )
-        return strings.fill(text, self.null)
+        return Field(text, self.null)
 
-    def records(self, columns: list[pa.Array], names: list[str]) -> memoryview:
-        return strings.records(columns, self.delimiter, "\n")
+    def records(self, columns: list[Field], names: list[str]) -> pa.Array:
+        return delimited(columns, self.delimiter, "\n")
 
     def inspect_foreign(self, store: Store, parts: Sequence[Status]) -> Foreign:
         return count_fields(store, parts, self.delimiter, "\n", escaped=bool(self.escape))

@@ -3,6 +3,7 @@ import io
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -54,6 +55,11 @@ def test_whatever_is_accepted_reads_back(tmp_path, values, enclosing, escape):
     quoting = csv.QUOTE_MINIMAL if enclosing else csv.QUOTE_NONE
     rows = csv.reader(io.StringIO(text, newline=""), escapechar=escape, quoting=quoting)
     assert [row[0] for row in rows] == values
+
+
+def test_a_number_that_a_null_hides_changes_no_other_value(tmp_path):
+    values = pa.array(np.array([1e9, 2e9, 1.5]), mask=np.array([True, False, False]))
+    assert written(tmp_path, values) == "null,0\n2.0E9,1\n1.5,2\n"
 
 
 @given(values=st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1))

@@ -1,0 +1,1 @@
+"""The kernels that turn values into text, and text into records."""
