@@ -171,3 +171,10 @@ def hadoop(tmp_path_factory):
 def checked_kernels(monkeypatch):
     """Have kernels raise IndexError where they would read or write outside an array."""
     monkeypatch.setattr("etl.kernels.calling.CHECK_BOUNDS", True)
+
+
+@pytest.fixture(params=["checked", "unchecked"])
+def either_kernels(request):
+    """Run a test with `checked_kernels`, and again with the kernels that users get."""
+    if request.param == "checked":
+        request.getfixturevalue("checked_kernels")

@@ -12,6 +12,7 @@ from etl.ops.sql.type_names import as_type
 from etl.ops.steps.columns import Cast, Drop, Rename, Select
 from etl.ops.steps.expressions import Filter, WithColumns, as_expression
 from etl.ops.steps.functions import FlatMap, MapBatches, MapPandas
+from etl.ops.steps.words import WHITE_SPACE, SplitWords
 from etl.values.schema import SchemaLike, as_schema
 
 if TYPE_CHECKING:
@@ -124,6 +125,32 @@ class Transforms(Recipe):
                 for name, each in types.items()
             }
         return self._then(Cast(as_schema(types, "cast")))
+
+    def split_words(
+        self, column: str, *, name: str = "word", separators: str = WHITE_SPACE
+    ) -> Self:
+        """Give a row for each word of a text column. The other columns are repeated.
+
+        No word is empty, so a row with NULL or with nothing but separators gives no row.
+
+        Parameters
+        ----------
+        name
+            The column of words, which takes the place of `column`.
+        separators
+            The characters between words. By default they are Hadoop's: space, tab, line feed,
+            carriage return and form feed.
+
+        Examples
+        --------
+        >>> etl.read_text("poem.txt").split_words("line").head(3).to_pydict()
+        {'word': ['to', 'be', 'or']}
+        """
+        if not isinstance(column, str) or not isinstance(name, str):
+            raise UsageError('split_words takes names, as in split_words("line", name="word").')
+        if not isinstance(separators, str) or not separators:
+            raise UsageError(f'separators= takes characters, as in " ,;", not {separators!r}.')
+        return self._then(SplitWords(column, name, separators))
 
     def map_batches(
         self, function: Callable[[pa.Table], Any], schema: SchemaLike | None = None

@@ -11,7 +11,7 @@ from etl.errors import EtlError, UsageError
 from etl.incremental import Merge
 from etl.ops.aggregate import group_starts
 from etl.ops.aggregate.keys import comparable, key_order
-from etl.values.arrays import Vector, is_true, to_arrow, to_integers, to_numpy, whole
+from etl.values.arrays import Vector, is_true, to_arrow, to_integers, whole
 
 ROWS_INSERTED = "ROWS_INSERTED"
 ROWS_REPLACED = "ROWS_REPLACED"
@@ -132,7 +132,7 @@ class Newest:
         rows = np.flatnonzero((kinds == Kind.EARLIER) | (kinds == Kind.NEW))
         if self.traced_by != key:
             keys = table.select(key).take(to_arrow(rows)).columns
-            rows = rows[to_numpy(key_order(keys, len(rows), distinct=False), np.int64)]
+            rows = rows[key_order(keys, len(rows))]
         return table.take(to_arrow(rows)), outdated[rows]
 
     def _winners(
@@ -145,7 +145,7 @@ class Newest:
             preferred = (is_new & (self.current or self.renews_all)).astype(np.int8)
             ranks = [np.repeat(starts, sizes), preferred - (outdated | flagged)]
             ranked = [*map(to_arrow, ranks), values.is_valid(), values]
-            order = to_numpy(key_order(ranked, len(order), distinct=False), np.int64)
+            order = key_order(ranked, len(order))
 
         # New rows take the place of all earlier ones, unless they have to compete by their cursor.
         earlier = np.add.reduceat(~is_new, starts, dtype=np.int64)

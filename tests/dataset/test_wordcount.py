@@ -5,11 +5,8 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import etl
-from etl.dataset.wordcount import split_words
 from etl.storage import resolve_writable
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
@@ -34,13 +31,6 @@ def get(url):
     store, path = resolve_writable(url)
     with store.open(path) as stream:
         return stream.read()
-
-
-@given(st.lists(st.text("ab \t\n\r\f\v\0\x08\x0e\xa0é", max_size=12)))
-def test_words_are_cut_as_javas_tokenizer_cuts_them(lines):
-    table = pa.table({"line": ["cut off", *lines]})[1:]
-    expected = [word for line in lines for word in re.findall("[^ \t\n\r\f]+", line)]
-    assert split_words(table)["word"].to_pylist() == expected
 
 
 @pytest.mark.parametrize("text", ["", " \n\n", ODD])

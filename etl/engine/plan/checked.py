@@ -42,7 +42,7 @@ def checked(query: Query, rules: Rules) -> Query:
 def _is_grouped_by(query: Query, names: set[str]) -> bool:
     """Whether the rows come from a groupby's `agg` whose keys are all among some columns."""
     for step in reversed(query.steps):
-        if not isinstance(step, TypedStep):
+        if not isinstance(step, TypedStep) or step.repeats:
             return False
         names = {origin for origin in map(step.origin, names) if origin is not None}
     node = query.node

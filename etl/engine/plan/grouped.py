@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from etl.engine.plan import identity
+from etl.engine.plan.combining import combining_partitions
 from etl.engine.plan.query import Node
 from etl.engine.plan.shuffled import Shuffled
 from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle.graph import shuffle
-from etl.engine.shuffle.side import Side
+from etl.engine.shuffle.side import Side, map_side
 from etl.errors import UsageError
 from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.builtin import BUILT_IN
@@ -24,6 +26,8 @@ from etl.ops.steps.step import Demand
 REDUCER_BYTES = 48 << 20
 """By default, there is a reducer for each so many bytes of combined data."""
 
+_SELDOM_RECUR = 0.6  # distinct keys for each combined row
+_TINY_BYTES = 1 << 20  # of input, which has one reducer whatever its keys are
 _REPEATED_BYTES = 1 << 30  # for a reducer whose keys recur so often that it only holds a few
 
 
@@ -62,16 +66,27 @@ class Grouped(Shuffled):
             )
 
     def partitions(self, runner: Runner) -> list[Partition]:
-        grouping = self.grouping
-        side = self.inputs[0].as_side(
-            runner,
-            to_runs=grouping.combine,
-            sample=grouping.sketch,
-            join=grouping.join,
-            keys_of=grouping.keys_of,
-        )
-        partitioner = Partitioner(grouping.partitions or _reducer_count(side, self.reducer_bytes))
-        return shuffle(runner, [side], partitioner, grouping.reduce, grouping.describe())
+        grouping, (rows,) = self.grouping, self.inputs
+        with runner.confirming():
+            gathers = grouping.measures is None
+            maps = rows.partitions(runner) if gathers else combining_partitions(rows, runner)
+            side = map_side(
+                runner,
+                maps,
+                to_runs=grouping.combine,
+                sample=grouping.sketch if rows.node.estimated_bytes() > _TINY_BYTES else None,
+                join=grouping.join,
+                keys_of=grouping.keys_of,
+            )
+        nbytes, share = sum(side.sizes), self.reducer_bytes or REDUCER_BYTES
+        distinct = _distinct_share(side)
+        is_small = distinct is not None and nbytes * distinct <= REDUCER_BYTES
+        count = grouping.partitions or math.ceil(nbytes / (_REPEATED_BYTES if is_small else share))
+        if not (grouping.partitions or is_small):
+            # Each reducer gets little enough to merge by itself, so no row need be merged twice.
+            side = replace(side, join=partial(grouping.join, merging=False))
+        reduce = partial(grouping.reduce, keys_recur=distinct is None or distinct < _SELDOM_RECUR)
+        return shuffle(runner, [side], Partitioner(max(1, count)), reduce, grouping.describe())
 
 
 def _comes_out_as_is(key: pa.DataType) -> bool:
@@ -80,10 +95,9 @@ def _comes_out_as_is(key: pa.DataType) -> bool:
     return plain_type(stored) == stored and not pa.types.is_floating(stored)
 
 
-def _reducer_count(side: Side, share: int | None) -> int:
-    nbytes, share = sum(side.sizes), share or REDUCER_BYTES
-    if samples := list(filter(None, side.samples)):
-        rows, sketches = zip(*samples, strict=True)
-        merged = nbytes * estimate(sketches) / sum(rows)
-        share = _REPEATED_BYTES if merged <= REDUCER_BYTES else share
-    return max(1, math.ceil(nbytes / share))
+def _distinct_share(side: Side) -> float | None:
+    """Estimate what share of the combined rows would be left once they were merged."""
+    if not (samples := list(filter(None, side.samples))):
+        return None
+    rows, sketches = zip(*samples, strict=True)
+    return float(estimate(sketches) / sum(rows))

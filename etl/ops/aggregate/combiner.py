@@ -63,7 +63,7 @@ class Pile:
     merged_size: int = 0
 
     def add(self, table: pa.Table) -> None:
-        """Take rows, or states in which no key occurs twice."""
+        """Take rows or states. A single table is not merged with itself."""
         self.tables.append(table)
         self.size += _weight(table)
         if self.merge and self.size > max(RUN_BYTES, 2 * self.merged_size):

@@ -16,7 +16,7 @@ from etl.ops.aggregate.hashing import sketch
 from etl.ops.aggregate.keys import comparable, group_starts, key_order, plain_type
 from etl.ops.aggregate.states import Measure, Reducer
 from etl.ops.run import Run
-from etl.values.arrays import Vector
+from etl.values.arrays import Vector, to_arrow
 from etl.values.batches import rows_per_batch
 from etl.values.schema import conform, empty_table, require_columns, require_true_order, widen
 
@@ -118,10 +118,10 @@ class Grouping:
             return [table[key] for key in self.keys]
         return list(table.columns[: len(self.keys)])
 
-    def join(self, runs: Iterable[Run]) -> Run:
-        """Make one run of one or more, which come in source order."""
+    def join(self, runs: Iterable[Run], *, merging: bool = True) -> Run:
+        """Make one run of one or more, which come in source order. A key may recur in it."""
         source = guess = pa.schema([])
-        pile = Pile(None if self.measures is None else self._reducer.merge)
+        pile = Pile(self._reducer.merge if merging and self.measures is not None else None)
         for run in runs:
             if run.table is None:
                 guess = guess if len(guess) else run.source
@@ -130,9 +130,12 @@ class Grouping:
                 pile.add(run.table)
         return Run(source, pile.take()) if len(source) else Run(guess, None)
 
-    def reduce(self, runs: Iterable[Run]) -> Iterator[pa.Table]:
-        """Turn a reducer's runs, in source order, into at least one table, sorted by key."""
-        run = self.join(runs)
+    def reduce(self, runs: Iterable[Run], *, keys_recur: bool = True) -> Iterator[pa.Table]:
+        """Turn a reducer's runs, in source order, into at least one table, sorted by key.
+
+        Sorting brings equal keys together anyway, so merging them first pays only if `keys_recur`.
+        """
+        run = self.join(runs, merging=keys_recur)
         source, table = run.source, run.table
         del run
         if table is None:
@@ -143,14 +146,16 @@ class Grouping:
             if self.measures is not None:
                 table = self._reducer.of_nothing(self._rows(table))
         table = table.combine_chunks()
-        order = key_order(self.keys_of(table), len(table), distinct=self.measures is not None)
+        order = key_order(self.keys_of(table), len(table))
         if self.measures is None:
             yield from self._whole_groups(table, order, source)
             return
+        table = table.take(to_arrow(order))
+        table = self._reducer.merge_sorted(table)
         counter(REDUCE_INPUT_GROUPS, len(table))
         step = rows_per_batch(table)
         for start in range(0, max(len(table), 1), step):
-            yield self._finish(table.take(order[start : start + step]), source)
+            yield self._finish(table[start : start + step], source)
 
     @property
     def _reducer(self) -> Reducer:
@@ -187,14 +192,14 @@ class Grouping:
         return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
     def _whole_groups(
-        self, table: pa.Table, order: pa.Array, source: pa.Schema
+        self, table: pa.Table, order: Vector, source: pa.Schema
     ) -> Iterator[pa.Table]:
-        keys = table.select(self.keys).take(order) if self.keys else table
+        keys = table.select(self.keys).take(to_arrow(order)) if self.keys else table
         starts = group_starts(keys, self.keys)
         counter(REDUCE_INPUT_GROUPS, len(starts))
         _, firsts = np.unique(starts // rows_per_batch(table), return_index=True)
         for start, end in pairwise([0, *starts[firsts[1:]].tolist(), len(table)]):
-            yield conform(table.take(order[start:end]), source)
+            yield conform(table.take(to_arrow(order[start:end])), source)
 
 
 def _admitted(tables: Iterable[pa.Table], source: pa.Schema) -> Iterator[pa.Table]:

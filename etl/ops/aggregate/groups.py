@@ -1,12 +1,12 @@
 """Reductions of an array by group, with SQL's treatment of NULL, NaN and overflow."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.cached import cached_property
 from etl.ops.sql import session
 from etl.values.arrays import (
     Vector,
@@ -45,6 +45,19 @@ class Groups:
 
     ids: Vector
     length: int
+
+    @classmethod
+    def sized(cls, ids: Vector, sizes: Vector) -> "Groups":
+        """Make groups whose `sizes` are known already."""
+        groups = cls(ids, len(sizes))
+        vars(groups)["sizes"] = sizes
+        return groups
+
+    @classmethod
+    def starting_at(cls, starts: Vector, row_count: int) -> "Groups":
+        """Make groups of neighbouring rows."""
+        ids, sizes = np.arange(len(starts)), np.diff(starts, append=row_count)
+        return cls.sized(ids if len(ids) == row_count else np.repeat(ids, sizes), sizes)
 
     @cached_property
     def sizes(self) -> Vector:

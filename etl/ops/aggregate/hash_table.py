@@ -13,12 +13,13 @@ from etl.kernels import kernel
 from etl.kernels.instructions import compare, copy, load8, load64, multiply_high, prefetch
 from etl.values.arrays import Vector
 
-BLOCK = 256
-"""Slots are fetched for so many keys at a time, so that their cache misses overlap."""
+BLOCK = 512
+"""So many keys go through each pass together, so that their cache misses overlap."""
 
 NONE = -1
 """In place of the number of a key that the table lacks."""
 
+_AHEAD = 24
 _SHORT = 11
 _LONG_TAIL = np.uint64((_SHORT + 1) << 24)
 _NULL_TAIL = np.uint64((_SHORT + 2) << 24)
@@ -46,6 +47,20 @@ class Table(NamedTuple):
     seeds: Vector
 
 
+class Block(NamedTuple):
+    """Room to work: each key's head, tail and place, and which of the keys are long."""
+
+    heads: Vector
+    tails: Vector
+    places: Vector
+    long: Vector
+
+    @classmethod
+    def empty(cls) -> "Block":
+        heads, tails, places = np.zeros((3, BLOCK + _AHEAD), np.uint64)
+        return cls(heads, tails, places, np.empty(BLOCK, np.int64))
+
+
 @kernel
 def number_keys(
     table: Table,
@@ -56,34 +71,30 @@ def number_keys(
     valid: Vector,
     row: int,
     numbers: Vector,
-    wanted: Vector,
+    block: Block,
 ) -> tuple[int, int]:
     """Fill in `numbers` from `row` on. Return the row that was reached, and the new `count`.
 
     New keys join the `count` that are `known`, and the work stops before they could pass `most`.
-    If `most` is 0, they get `NONE`. `valid` is empty if no key is NULL. `wanted` is room to work.
+    If `most` is 0, they get `NONE`. `valid` is empty if no key is NULL.
     """
     while row < len(numbers):
-        size = min(BLOCK, len(numbers) - row)
-        if 0 < most < count + size:
+        found = numbers[row : row + BLOCK]
+        if 0 < most < count + len(found):
             break
-        for i in range(size):
-            head, tail = np.uint64(0), _NULL_TAIL
-            if not len(valid) or valid[np.uint64(row + i)]:
-                head, tail = _summary(keys, row + i, table.seeds)
-            place = _home(table, head, tail)
-            prefetch(table.slots, place * np.uint64(16))
-            wanted[i, 0], wanted[i, 1], wanted[i, 2] = head, tail, place
-        for i in range(size):
-            head, tail = wanted[i, 0], wanted[i, 1]
-            place, number = _probe(table, known, keys, row + i, head, tail, wanted[i, 2])
-            if number == NONE and most:
-                _append(known, count, keys, row + i)
-                number, count = count, count + 1
-                table.slots[place, 0] = head
-                table.slots[place, 1] = tail | np.uint64(count) << _HALF
-            numbers[np.uint64(row + i)] = number
-        row += size
+        long_count = _prepare(table, keys, valid, row, len(found), block)
+        for i in range(_AHEAD):
+            _fetch_slot(table, block, i)
+        for i in range(len(found)):
+            _fetch_slot(table, block, i + _AHEAD)
+            found[i], count = _settle(table, known, count, most, keys, row, block, i)
+        # So far, long keys have been matched by their hashes alone.
+        _fetch_known(known, found, block.long[:long_count])
+        for i in block.long[:long_count]:
+            while found[i] != NONE and not _same(known, found[i], keys, row + i):
+                block.places[i] = _after(table, block.places[i])
+                found[i], count = _settle(table, known, count, most, keys, row, block, i)
+        row += len(found)
     return row, count
 
 
@@ -107,19 +118,34 @@ def _span(keys: Keys, row: int) -> tuple[Any, Any]:
     return start, keys.offsets[np.uint64(row + 1)] - start
 
 
-def _summary(keys: Keys, row: int, seeds: Vector) -> tuple[Any, Any]:
-    """Return the head and the tail of a key's slot."""
-    start, length = _span(keys, row)
-    if length > _SHORT:
-        return _long_hash(keys.content, start, length, seeds), _LONG_TAIL
+def _prepare(table: Table, keys: Keys, valid: Vector, row: int, size: int, block: Block) -> int:
+    """Fill in a block, and count its long keys. A branch on each length would be mispredicted."""
+    long_count = 0
+    for i in range(size):
+        start, length = _span(keys, row + i)
+        head, tail = _short_form(keys.content, start, min(length, _SHORT))
+        if len(valid) and not valid[row + i]:
+            head, tail, length = np.uint64(0), _NULL_TAIL, 0
+        block.heads[i], block.tails[i], block.places[i] = head, tail, _home(table, head, tail)
+        block.long[np.uint64(long_count)] = i
+        long_count += length > _SHORT
+    for each in block.long[:long_count]:
+        start, length = _span(keys, row + each)
+        head = _long_hash(keys.content, start, length, table.seeds)
+        block.heads[each], block.tails[each] = head, _LONG_TAIL
+        block.places[each] = _home(table, head, _LONG_TAIL)
+    return long_count
+
+
+def _short_form(content: Vector, start: int, length: int) -> tuple[Any, Any]:
     head = tail = np.uint64(0)
-    if start + 16 <= len(keys.content):
-        head, tail = load64(keys.content, start), load64(keys.content, start + 8)
+    if start + 16 <= len(content):
+        head, tail = load64(content, start), load64(content, start + 8)
     else:  # Whole words would reach past the end.
         for at in range(min(length, 8)):
-            head |= load8(keys.content, start + at) << np.uint64(8 * at)
+            head |= load8(content, start + at) << np.uint64(8 * at)
         for at in range(length - 8):
-            tail |= load8(keys.content, start + 8 + at) << np.uint64(8 * at)
+            tail |= load8(content, start + 8 + at) << np.uint64(8 * at)
     size = np.uint64(length)
     return head & _HEAD_BITS[size], tail & _TAIL_BITS[size] | size << np.uint64(24)
 
@@ -146,17 +172,34 @@ def _after(table: Table, place: Any) -> Any:
     return (place + np.uint64(1)) & np.uint64(len(table.slots) - 1)
 
 
-def _probe(
-    table: Table, known: Keys, keys: Keys, row: int, head: Any, tail: Any, place: Any
-) -> tuple[Any, Any]:
-    """Return a key's place and number, or the empty place that it would take and `NONE`."""
-    while True:
-        rest = table.slots[place, 1]
-        number = np.int64(rest >> _HALF) - 1
-        alike = table.slots[place, 0] == head and rest & _LOW_HALF == tail
-        if (alike and (tail != _LONG_TAIL or _same(known, number, keys, row))) or not rest:
-            return place, number
+def _fetch_slot(table: Table, block: Block, i: int) -> None:
+    prefetch(table.slots, block.places[np.uint64(i)] * np.uint64(16))
+
+
+def _settle(
+    table: Table, known: Keys, count: int, most: int, keys: Keys, row: int, block: Block, i: int
+) -> tuple[Any, int]:
+    """Go on to a slot like a key's, or take the first empty one. Return its number, and `count`."""
+    at = np.uint64(i)
+    head, tail, place = block.heads[at], block.tails[at], block.places[at]
+    rest = table.slots[place, 1]
+    while (table.slots[place, 0] ^ head | rest & _LOW_HALF ^ tail) and rest:
         place = _after(table, place)
+        rest = table.slots[place, 1]
+    block.places[at] = place
+    if rest or not most:
+        return np.int64(rest >> _HALF) - 1, count
+    _append(known, count, keys, row + i)
+    table.slots[place, 0], table.slots[place, 1] = head, tail | np.uint64(count + 1) << _HALF
+    return count, count + 1
+
+
+def _fetch_known(known: Keys, numbers: Vector, chosen: Vector) -> None:
+    for each in chosen:
+        prefetch(known.offsets, 0 if known.width else 8 * max(numbers[each], 0))
+    for each in chosen:
+        if numbers[each] != NONE:
+            prefetch(known.content, _span(known, numbers[each])[0])
 
 
 def _same(known: Keys, number: Any, keys: Keys, row: int) -> Any:

@@ -1,19 +1,18 @@
 """Which reducer a key goes to: the same in every process, whatever type holds the value."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
+from etl.kernels import kernel
+from etl.kernels.instructions import load8, load32
 from etl.ops.aggregate.keys import comparable, distinct_sorted
 from etl.values.arrays import Vector, is_bytes, offsets_and_bytes, present, to_flags, to_numpy
 from etl.values.times import TICKS_PER_SECOND, to_ticks
 
-_BLOCK = 1 << 16
 _SKETCH = 256
 _PRIME = 2**31 - 1
-_INVERSE_OF_31 = pow(31, -1, 1 << 32)
 
 
 def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
@@ -25,10 +24,10 @@ def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
         if column.null_count < len(column):
             hashes = _hash(column) * present(column)
             if len(columns) == 1 and is_bytes(column.type):
-                return np.asarray((hashes & 0x7FFFFFFF) % count, np.int64)
+                return _remainder(hashes & 0x7FFFFFFF, int(count)).astype(np.int64)
             mixed += hashes
         mixed = mix(mixed)
-    return (mixed % count).astype(np.int64)
+    return _remainder(mixed, int(count)).view(np.int64)
 
 
 def sketch(keys: Sequence[pa.ChunkedArray]) -> Vector:
@@ -48,6 +47,13 @@ def mix(bits: Vector) -> Vector:
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
     return np.asarray(bits ^ bits >> 31)
+
+
+def _remainder(numbers: Vector, divisor: int) -> Vector:
+    """NumPy divides by a constant several times faster than it computes `%`."""
+    multiples = numbers // divisor
+    multiples *= divisor
+    return np.asarray(np.subtract(numbers, multiples, out=multiples))
 
 
 def _hash(column: pa.Array) -> Vector:
@@ -75,7 +81,7 @@ def _residue(column: pa.Array) -> Vector:
         return digits % _PRIME * pow(10, -kind.scale, _PRIME) % _PRIME
     if pa.types.is_integer(kind):
         wide = "uint64" if kind == pa.uint64() else "int64"
-        return to_numpy(column.cast(wide), wide) % _PRIME
+        return _remainder(to_numpy(column.cast(wide), wide), _PRIME)
     floats = to_numpy(column.cast(pa.float64()), np.float64)
     with np.errstate(invalid="ignore"):
         integers = floats.astype(np.int64)
@@ -83,28 +89,22 @@ def _residue(column: pa.Array) -> Vector:
 
 
 def _hadoop_hash(column: pa.Array) -> Vector:
-    """Compute `Text.hashCode`: from 1, h = 31 * h + byte for each signed byte, in 32 bits.
-
-    31 has an inverse modulo 2^32. With byte i weighted by 31^-(i+1), the hash of a value is
-    therefore a difference of two running sums, scaled back by 31^end.
-    """
-    offsets, content = offsets_and_bytes(column)
     hashes = np.empty(len(column), np.uint32)
-    starts = np.searchsorted(offsets, range(0, len(content), _BLOCK))
-    cuts = distinct_sorted(np.array([0, *starts, len(column)]))
-    longest = int(np.diff(offsets[cuts]).max())
-    up, down = _powers(31, longest), _powers(_INVERSE_OF_31, longest)
-    sums = np.zeros(longest + 1, np.uint32)
-    for first, last in pairwise(cuts):
-        signed = content[offsets[first] : offsets[last]].view(np.int8)
-        weighted = signed.astype(np.uint32) * down[1 : len(signed) + 1]
-        np.cumsum(weighted, out=sums[1 : len(signed) + 1])
-        bounds = offsets[first : last + 1] - offsets[first]
-        hashes[first:last] = (np.diff(sums[bounds]) + down[bounds[:-1]]) * up[bounds[1:]]
+    _hash_texts(*offsets_and_bytes(column), hashes)
     return hashes
 
 
-def _powers(base: int, highest: int) -> Vector:
-    factors = np.full(highest + 1, base, np.uint32)
-    factors[0] = 1
-    return np.cumprod(factors, dtype=np.uint32)
+@kernel
+def _hash_texts(offsets: Vector, content: Vector, hashes: Vector) -> None:
+    """Compute `Text.hashCode`: from 1, h = 31 * h + byte for each signed byte, in 32 bits."""
+    for row in range(len(hashes)):
+        code, at, end = 1, np.int64(offsets[row]), offsets[row + 1]
+        while at + 4 <= end:  # Four bytes are weighed side by side, and then wait for `code` once.
+            word = load32(content, at)
+            first, second = np.int8(word), np.int8(word >> np.uint64(8))
+            third, fourth = np.int8(word >> np.uint64(16)), np.int8(word >> np.uint64(24))
+            code = np.uint32(code) * 923521 + (first * 29791 + second * 961 + third * 31 + fourth)
+            at += 4
+        for last in range(at, end):
+            code = np.uint32(code) * 31 + np.int8(load8(content, last))
+        hashes[row] = code

@@ -8,21 +8,24 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.numbering import Numbering
+from etl.ops.sort.order import Keys
 from etl.values.arrays import (
     Vector,
     byte_lengths,
     is_bytes,
+    is_true,
     present,
     to_arrow,
-    to_integers,
     to_numpy,
     whole,
 )
 from etl.values.spelling import without_views
 from etl.values.times import has_ticks, to_ticks
 
+FEW_ROWS = 4096
+"""Up to so many rows, Arrow is done long before a kernel would be loaded."""
+
 _SAMPLE = 4096
-_FEW_ROWS = 4096  # Arrow numbers so many in less time than a kernel takes to load.
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -64,7 +67,9 @@ def factorize(keys: Sequence[pa.Array]) -> tuple[Groups, list[pa.Array]]:
             continue
         inner, distinct = _factorize(key)
         groups, pairs = _factorize(to_arrow(groups.ids * inner.length + inner.ids))
-        left, right = np.divmod(to_numpy(pairs, np.int64), max(inner.length, 1))
+        numbers = to_numpy(pairs, np.int64)
+        left = numbers // max(inner.length, 1)  # several times faster than `divmod`
+        right = numbers - left * inner.length
         found = [each.take(to_arrow(left)) for each in found] + [distinct.take(to_arrow(right))]
     return groups, found
 
@@ -87,26 +92,39 @@ def _one_per_group(groups: Groups, key: pa.Array) -> pa.Array | None:
 def _factorize(key: pa.Array) -> tuple[Groups, pa.Array]:
     if key.null_count == len(key):
         return Groups(np.zeros(len(key), np.int64), min(len(key), 1)), key[:1]
-    ids, distinct = _by_position(key) or _by_hashing(key)
-    return Groups(ids, len(distinct)), distinct
+    return _by_position(key) or _by_hashing(key)
 
 
-def _by_position(key: pa.Array) -> tuple[Vector, pa.Array] | None:
+def _by_position(key: pa.Array) -> tuple[Groups, pa.Array] | None:
     """Integers and times that come in order need no table, and those that lie close index one."""
-    if key.null_count or not (pa.types.is_signed_integer(key.type) or has_ticks(key.type)):
+    if not (pa.types.is_signed_integer(key.type) or has_ticks(key.type)):
         return None
     numbers = to_ticks(key)
-    if all((some[1:] >= some[:-1]).all() for some in (numbers[:_SAMPLE], numbers)):
-        starts = np.flatnonzero(run_starts([numbers], len(numbers)))
-        ids = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(numbers)))
-        return ids, key.take(to_arrow(starts))
+    nulls = np.flatnonzero(~present(key)) if key.null_count else np.empty(0, np.int64)
+    if len(nulls):
+        numbers = numbers.copy()
+        numbers[nulls] = numbers[present(key).argmax()]
+    elif all((some[1:] >= some[:-1]).all() for some in (numbers[:_SAMPLE], numbers)):
+        return _in_order(key, run_starts([numbers], len(numbers)))
     low = int(numbers.min())
-    if int(numbers.max()) - low >= 4 * len(key):
+    if (span := int(numbers.max()) - low + 1) > 4 * len(key):
         return None
     places = np.subtract(numbers, low, dtype=np.int64)
-    taken = np.bincount(places) > 0
-    ids = places if taken.all() else (np.cumsum(taken) - 1).take(places)
-    return ids, to_arrow((np.flatnonzero(taken) + low).astype(numbers.dtype)).view(key.type)
+    places[nulls] = span
+    sizes = np.bincount(places)
+    taken = np.flatnonzero(sizes > 0)
+    if len(taken) < len(sizes):
+        ids = np.empty(len(sizes), np.int32 if len(sizes) < 2**31 else np.int64)
+        ids[taken] = np.arange(len(taken))
+        places, sizes = ids.take(places).astype(np.int64), sizes.take(taken)
+    distinct = to_arrow((taken + low).astype(numbers.dtype), taken < span).view(key.type)
+    return Groups.sized(places, sizes), distinct
+
+
+def _in_order(key: pa.Array, is_start: Vector) -> tuple[Groups, pa.Array]:
+    starts = np.flatnonzero(is_start)
+    groups = Groups.starting_at(starts, len(key))
+    return groups, key if len(starts) == len(key) else key.take(to_arrow(starts))
 
 
 def run_starts(columns: Iterable[Vector], length: int) -> Vector:
@@ -124,28 +142,44 @@ def distinct_sorted(numbers: Vector) -> Vector:
     return ordered[run_starts([ordered], len(ordered))]
 
 
-def _by_hashing(key: pa.Array) -> tuple[Vector, pa.Array]:
-    if len(key) <= _FEW_ROWS:
+def _by_hashing(key: pa.Array) -> tuple[Groups, pa.Array]:
+    if len(key) <= FEW_ROWS:
         encoded = key.dictionary_encode(null_encoding="encode")
-        return to_numpy(encoded.indices, np.int32).astype(np.int64), encoded.dictionary
-    numbering = Numbering(key.type)
-    return numbering.numbers(key), numbering.values
+        ids, distinct = to_numpy(encoded.indices, np.int32).astype(np.int64), encoded.dictionary
+    else:
+        numbering = Numbering(key.type)
+        ids, distinct = numbering.numbers(key), numbering.values
+    return Groups(ids, len(distinct)), distinct
 
 
-def key_order(keys: Sequence[pa.ChunkedArray], length: int, *, distinct: bool) -> pa.Array:
+def key_order(keys: Sequence[pa.ChunkedArray], length: int) -> Vector:
     """Return the row numbers in order of key, text by its bytes. Equal keys keep their order."""
     if not keys:
-        return to_arrow(np.arange(length))
-    columns = [comparable(key) for key in keys]
-    first = columns[0]
-    if distinct and len(keys) == 1 and pa.types.is_integer(first.type) and not first.null_count:
-        return to_arrow(to_integers(first).argsort())  # not stable, and much faster than Arrow's
-    names = [str(number) for number in range(len(keys))]
-    table = pa.Table.from_arrays(columns, names)
-    return pc.sort_indices(table, [(name, "ascending") for name in names])
+        return np.arange(length)
+    # Intervals have no order, but their bytes bring equal ones together.
+    columns = [
+        key.view(pa.binary(key.type.byte_width)) if pa.types.is_interval(key.type) else key
+        for key in map(comparable, keys)
+    ]
+    return Keys.of([pa.chunked_array([each]) for each in columns], [False] * len(keys)).order()
 
 
 def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:
     """Return the row at which each group begins, in a table that is sorted by key."""
-    ids = (_factorize(comparable(table[key]))[0].ids for key in keys)
-    return np.flatnonzero(run_starts(ids, len(table)))
+    starts = np.zeros(len(table), bool)
+    starts[:1] = True
+    for key in keys:
+        if not starts.all():
+            starts[1:] |= _changes(comparable(table[key]))
+    return np.flatnonzero(starts)
+
+
+def _changes(key: pa.Array) -> Vector:
+    """Flag each value after the first that differs from the one before it."""
+    if pa.types.is_floating(key.type) or pa.types.is_interval(key.type):
+        key = key.view(pa.binary(key.type.byte_width))  # so that NaN equals NaN
+    if key.null_count == len(key):
+        return np.zeros(len(key) - 1, bool)
+    valid = present(key)
+    changes: Vector = is_true(pc.not_equal(key[1:], key[:-1])) | (valid[1:] != valid[:-1])
+    return changes

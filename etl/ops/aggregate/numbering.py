@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pyarrow as pa
 
-from etl.ops.aggregate.hash_table import BLOCK, NONE, Keys, Table, move_slots, number_keys
+from etl.ops.aggregate.hash_table import BLOCK, NONE, Block, Keys, Table, move_slots, number_keys
 from etl.values.arrays import (
     Vector,
     bitmap,
@@ -18,7 +18,8 @@ from etl.values.arrays import (
 )
 
 _FIRST_BITS = 12
-_LARGE_BITS = 20
+_LARGE_BITS = 18
+_LONGEST_LEAP = 5  # bits, since a rate tells little of what is far off
 _MOST_KEYS = 2**32 - 1  # A slot has 32 bits for a number.
 _NO_OFFSETS = np.empty(0, np.int32)
 _NO_NULLS = np.empty(0, bool)
@@ -34,7 +35,7 @@ class Numbering:
     def __init__(self, kind: pa.DataType, expected: int = 0) -> None:
         self.kind = kind
         self._count, self._null = 0, NONE
-        bits = max(_FIRST_BITS, (2 * (expected + BLOCK)).bit_length())
+        bits = max(_FIRST_BITS, _bits_for(expected))
         # Random, so that no input can be made to collide.
         self._table = _empty_table(bits, np.frombuffer(os.urandom(16), np.uint64))
         width = 0 if is_bytes(kind) else 1 if _is_bits(kind) else kind.byte_width
@@ -63,10 +64,12 @@ class Numbering:
     def numbers(self, values: pa.Array) -> Vector:
         """Return each value's number, as int64. A value that is new gets the next."""
         keys, valid = self._keys(values)
-        numbers, row = np.empty(len(values), np.int64), 0
+        numbers, row, coming = np.empty(len(values), np.int64), 0, 0
         while row < len(numbers):
-            most = self._make_room(len(keys.content))
+            most = self._make_room(len(keys.content), coming)
+            before = row, self._count
             row, self._count = self._run(most, keys, valid, row, numbers)
+            coming = (len(numbers) - row) * (self._count - before[1]) // (row - before[0])
         if len(valid):
             self._null = int(numbers[valid.argmin()])
         return numbers
@@ -99,19 +102,23 @@ class Numbering:
     def _run(
         self, most: int, keys: Keys, valid: Vector, row: int, numbers: Vector
     ) -> tuple[int, int]:
-        wanted = np.empty((BLOCK, 3), np.uint64)
-        table, known = self._table, self._known
-        return number_keys(table, known, self._count, most, keys, valid, row, numbers, wanted)
+        table, known, block = self._table, self._known, Block.empty()
+        return number_keys(table, known, self._count, most, keys, valid, row, numbers, block)
 
-    def _make_room(self, nbytes: int) -> int:
-        """Get ready for a block of keys or more, and for so many bytes. Return how many fit."""
+    def _make_room(self, nbytes: int, coming: int) -> int:
+        """Get ready for a block of keys or more, and for so many bytes. Return how many keys fit.
+
+        `coming` is how many more keys there will be if they come at the present rate.
+        """
         slots, bits, seeds = self._table
         if self._count + BLOCK > _MOST_KEYS:
             raise OverflowError("there are too many distinct keys")
-        if self._count + BLOCK > len(slots) // 2:
-            self._table = _empty_table(bits + (2 if bits < _LARGE_BITS else 1), seeds)
+        if self._count + BLOCK > _room(bits):
+            least = bits + (2 if bits < _LARGE_BITS else 1)
+            wanted = min(_bits_for(self._count + coming), bits + _LONGEST_LEAP)
+            self._table = _empty_table(max(least, wanted), seeds)
             move_slots(slots, self._table)
-        most, used = min(len(self._table.slots) // 2, _MOST_KEYS), self._used
+        most, used = _room(self._table.bits), self._used
         content, offsets, width = self._known
         if len(content) < used + nbytes:
             content = _lengthened(content[:used], 2 * used + nbytes)
@@ -123,6 +130,15 @@ class Numbering:
 
 def _is_bits(kind: pa.DataType) -> bool:
     return bool(pa.types.is_boolean(kind) or pa.types.is_null(kind))
+
+
+def _room(bits: int) -> int:
+    """At most two thirds of the slots are filled."""
+    return min((2 << bits) // 3, _MOST_KEYS)
+
+
+def _bits_for(count: int) -> int:
+    return (3 * (count + BLOCK) // 2).bit_length()
 
 
 def _empty_table(bits: int, seeds: Vector) -> Table:

@@ -1,6 +1,6 @@
 """Apply a set of aggregations to tables whose first columns are the keys."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -9,15 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from etl.errors import ColumnTypeError, EtlError, UsageError
+from etl.kernels import kernel
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.builtin import BUILT_IN, SIZE
 from etl.ops.aggregate.combiner import Pile, is_large, keep_freed_memory, windows
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.keys import comparable, factorize, run_starts
+from etl.ops.aggregate.keys import FEW_ROWS, comparable, factorize, group_starts
 from etl.ops.aggregate.numbering import Numbering
-from etl.values.arrays import is_bytes, to_arrow, to_integers, whole
+from etl.values.arrays import Vector, is_bytes, to_arrow, whole
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
+
+_MOST_COUNTED = 2**31  # rows, so that one more batch cannot take a count past 32 bits
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,6 @@ class Reducer:
 
     def chunk(self, rows: pa.Table) -> pa.Table:
         """Reduce rows to states."""
-        if self.key_count == 1 and not self.columns and (counted := _count(rows.column(0))):
-            key, counts = counted
-            return self._table([key], [counts] * len(self.measures), len(key))
         groups, keys = self._group(rows)
         return self._chunk(groups, keys, rows)
 
@@ -81,19 +81,43 @@ class Reducer:
         keep_freed_memory()
         stream = iter(tables)
         for first in stream:
+            rows = chain([first], stream)
             kind = first.field(0).type
-            numbering = Numbering(kind) if self.key_count == 1 and is_bytes(kind) else None
-            yield self._fill(chain([first], stream), numbering)
+            if self.key_count != 1 or not is_bytes(kind) or len(first) <= FEW_ROWS:
+                yield self._fill(rows)
+            elif self.columns:
+                yield self._fill_by_number(rows, Numbering(kind))
+            else:
+                yield self._count(rows, Numbering(kind))
 
-    def _fill(self, tables: Iterator[pa.Table], numbering: Numbering | None) -> pa.Table:
+    def _fill(self, tables: Iterator[pa.Table]) -> pa.Table:
         """Reduce tables until they end or, where keys seldom repeat, their states grow large."""
         states = Pile(self.merge)
-        rows = _numbered(tables, numbering) if numbering else tables
-        for chunk in map(self.chunk, windows(rows)):
+        for chunk in map(self.chunk, windows(tables)):
             states.add(chunk)
             if is_large(states.merged_size):
                 break
-        return _with_key(states.take(), numbering.values.take) if numbering else states.take()
+        return states.take()
+
+    def _fill_by_number(self, tables: Iterator[pa.Table], numbering: Numbering) -> pa.Table:
+        """Like `_fill`, with numbers in the place of texts, so that each is hashed only once."""
+        numbered = (_with_key(rows, to_arrow(ids)) for rows, ids in _numbered(tables, numbering))
+        states, texts = self._fill(numbered), numbering.values
+        numbers = whole(states.column(0))
+        in_order = numbers.equals(to_arrow(np.arange(len(texts))))
+        return _with_key(states, texts if in_order else texts.take(numbers))
+
+    def _count(self, tables: Iterator[pa.Table], numbering: Numbering) -> pa.Table:
+        """Like `_fill`, to count texts. Counts can be added to in place, so nothing is merged."""
+        counts, total = np.zeros(0, np.uint32), 0  # Narrow counts leave more room in the cache.
+        for _, numbers in _numbered(tables, numbering):
+            if len(counts) < len(numbering):
+                counts = np.append(counts, np.zeros(len(numbering), np.uint32))
+            _add_ones(counts, numbers)
+            if (total := total + len(numbers)) >= _MOST_COUNTED:
+                break
+        sizes = to_arrow(counts[: len(numbering)].astype(np.int64))
+        return self._table([numbering.values], [sizes] * len(self.measures), len(sizes))
 
     def of_nothing(self, rows: pa.Table) -> pa.Table:
         """Reduce an empty table. Without keys there is still one group, as in SQL."""
@@ -114,7 +138,17 @@ class Reducer:
 
     def merge(self, states: pa.Table) -> pa.Table:
         """Reduce states to one row for each key."""
-        groups, keys = self._group(states)
+        return self._merge(*self._group(states), states)
+
+    def merge_sorted(self, states: pa.Table) -> pa.Table:
+        """Like `merge`, for states in the order of their keys, which stay in that order."""
+        names = states.column_names[: self.key_count]
+        if len(starts := group_starts(states, names)) == len(states):
+            return states
+        keys = [whole(key) for key in states.select(names).take(to_arrow(starts)).columns]
+        return self._merge(Groups.starting_at(starts, len(states)), keys, states)
+
+    def _merge(self, groups: Groups, keys: Sequence[pa.Array], states: pa.Table) -> pa.Table:
         merged = []
         for number, measure in enumerate(self.measures):
             with measure.explained():
@@ -154,30 +188,24 @@ class Reducer:
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def _numbered(tables: Iterator[pa.Table], numbering: Numbering) -> Iterator[pa.Table]:
-    """Put numbers in the place of the keys, until the distinct keys grow large."""
+def _numbered(
+    tables: Iterator[pa.Table], numbering: Numbering
+) -> Iterator[tuple[pa.Table, Vector]]:
+    """Yield tables with the numbers of their keys, until the distinct keys grow large."""
     for rows in tables:
-        yield _with_key(rows, lambda key: to_arrow(numbering.numbers(key)))
-        if is_large(numbering.nbytes):
+        yield rows, numbering.numbers(whole(rows.column(0)))
+        if is_large(numbering.nbytes // 2):
             return
 
 
-def _with_key(table: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
-    return table.set_column(0, table.field(0).name, change(whole(table.column(0))))
+def _with_key(table: pa.Table, key: pa.Array) -> pa.Table:
+    return table.set_column(0, table.field(0).name, key)
 
 
-def _count(key: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
-    """Count integer keys in a way that is faster than giving each row its group."""
-    if not pa.types.is_integer(key.type) or key.null_count or not len(key):
-        return None
-    numbers = np.concatenate([to_integers(chunk) for chunk in key.chunks])
-    if numbers.min() >= 0 and numbers.max() < len(numbers):
-        counts = np.bincount(numbers.astype(np.intp, copy=False))
-        found = np.flatnonzero(counts)
-        return to_arrow(found.astype(numbers.dtype)), to_arrow(counts[found])
-    numbers.sort()
-    starts = np.flatnonzero(run_starts([numbers], len(numbers)))
-    return to_arrow(numbers[starts]), to_arrow(np.diff(starts, append=len(numbers)))
+@kernel
+def _add_ones(counts: Vector, numbers: Vector) -> None:
+    for number in numbers:
+        counts[np.uint64(number)] += 1
 
 
 def _states_of(number: int, table: pa.Table) -> list[pa.Array]:

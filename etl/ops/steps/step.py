@@ -54,6 +54,9 @@ class Traceable(ABC):
     drops: ClassVar[bool] = False
     """Whether a row may not come out."""
 
+    repeats: ClassVar[bool] = False
+    """Whether a row may come out as several."""
+
     @abstractmethod
     def describe(self) -> str:
         """Say in one line what is done."""

@@ -14,7 +14,7 @@ from etl.ops.aggregate.keys import key_order
 from etl.sinks.folder import assemble
 from etl.sinks.folder.fitting import conform_unflagged
 from etl.sinks.folder.parts import Piece, PieceWriter
-from etl.values.arrays import to_numpy
+from etl.values.arrays import to_arrow
 from etl.values.batches import gathered
 from etl.values.schema import conform, empty_table, viewless
 from etl.write_job import WriteJob
@@ -91,10 +91,10 @@ class Rewriter:
         return pieces
 
     def _sorted(self, table: pa.Table) -> pa.Table:
-        order = key_order(table.select(self.key).columns, len(table), distinct=True)
-        if (np.diff(to_numpy(order, np.int64)) == 1).all():
+        order = key_order(table.select(self.key).columns, len(table))
+        if (np.diff(order) == 1).all():
             return table
-        return conform(viewless(table).take(order), self.schema)
+        return conform(viewless(table).take(to_arrow(order)), self.schema)
 
     def _some(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         rows = 0

@@ -8,13 +8,13 @@ from etl.ops.aggregate import Grouping
 from etl.ops.partitioner import Partitioner
 
 
-def reducers(grouping, maps):
+def reducers(grouping, maps, keys_recur=True):
     """Return each reducer's tables. `maps` holds the tables of each map task."""
     runs = [run for tables in maps for run in grouping.combine(tables)]
     partitioner = Partitioner(grouping.partitions or 1)
     dealt = [partitioner.split(run, grouping.keys_of) for run in runs]
     shares = zip(*pickle.loads(pickle.dumps(dealt)), strict=True)
-    return [list(grouping.reduce(share)) for share in shares]
+    return [list(grouping.reduce(share, keys_recur=keys_recur)) for share in shares]
 
 
 def cut(table, rows):

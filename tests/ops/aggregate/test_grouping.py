@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from etl.attempt import Attempt
 from etl.errors import UsageError
@@ -11,6 +13,7 @@ from etl.ops.aggregate import Aggregation, Grouping, combiner, group_starts
 from etl.ops.run import Run
 from tests.ops.aggregate.support import aggregate, cut, one, reducers
 
+FLOATS = [None, 0.0, -0.0, 1.0, np.nan, -np.nan]
 SCHEMA = pa.schema(
     [pa.field("k", pa.string(), False), ("v", pa.int32()), ("l", pa.list_(pa.int8()))]
 )
@@ -156,3 +159,15 @@ def test_text_past_the_limit_of_one_array_keeps_its_type(monkeypatch):
 def test_a_share_pickles_without_the_rest_of_its_table():
     table = pa.table({"k": np.arange(100_000)})
     assert len(pickle.dumps(Run(table.schema, table[:10]))) < 1000
+
+
+@given(st.lists(st.tuples(st.sampled_from([None, "", "a"]), st.sampled_from(FLOATS)), min_size=1))
+def test_merging_after_the_sort_gives_what_merging_before_it_does(rows):
+    texts, floats = zip(*rows, strict=True)
+    keys = {"k": pa.array(texts, pa.string()), "f": pa.array(floats, pa.float64())}
+    table = pa.table({**keys, "v": range(len(rows))})
+    measures = {name: ("v", name) for name in ("sum", "first", "list", "nunique")}
+    grouping, maps = Grouping.aggregating(["k", "f"], measures), [[each] for each in cut(table, 2)]
+    assert str(reducers(grouping, maps, keys_recur=False)[0][0].to_pylist()) == str(
+        reducers(grouping, [[table]])[0][0].to_pylist()
+    )

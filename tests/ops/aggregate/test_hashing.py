@@ -18,13 +18,14 @@ def hadoop_partition(value, count):
     return (code & 0x7FFFFFFF) % count
 
 
+@pytest.mark.usefixtures("either_kernels")
 @given(st.lists(st.binary(max_size=40), min_size=1), st.integers(1, 500))
 def test_one_text_key_follows_hadoops_rule(values, count):
     expected = [hadoop_partition(value, count) for value in values]
     assert spread(pa.array([b"cut off", *values])[1:], count=count) == expected
 
 
-def test_values_longer_than_a_block_and_across_blocks():
+def test_the_hash_of_a_long_value_wraps_as_javas():
     values = [b"", b"\xff" * 70_000, b"", *(b"word%d" % n for n in range(20_000)), b""]
     assert spread(pa.array(values)) == [hadoop_partition(value, 1000) for value in values]
 

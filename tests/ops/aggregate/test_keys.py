@@ -17,12 +17,31 @@ def check(column):
     assert len(distinct) == groups.length == len(column.unique())
 
 
-def test_texts_are_counted_across_batches_and_runs(monkeypatch):
-    monkeypatch.setattr("etl.ops.aggregate.combiner.RUN_BYTES", 20_000)
+@pytest.mark.usefixtures("either_kernels")
+@pytest.mark.parametrize("function", ["size", "count"])
+@pytest.mark.parametrize(("run_bytes", "most"), [(10_000, 2**31), (10**8, 1000), (10**8, 2**31)])
+def test_texts_are_counted_across_batches_and_runs(monkeypatch, function, run_bytes, most):
+    monkeypatch.setattr("etl.ops.aggregate.combiner.RUN_BYTES", run_bytes)
+    monkeypatch.setattr("etl.ops.aggregate.states._MOST_COUNTED", most)
+    monkeypatch.setattr("etl.ops.aggregate.states.FEW_ROWS", 0)
     words = [None if n % 50 == 0 else str(n * n % 3001) for n in range(9000)]
-    batches = [pa.table({"word": words[at : at + 300]}) for at in range(0, 9000, 300)]
-    counts = etl.read(Tables([batches])).groupby("word").agg(n=("word", "size")).to_arrow()
+    table = pa.table({"word": words, "one": [1] * 9000})
+    batches = [table[at : at + 300] for at in range(0, 9000, 300)]
+    counts = etl.read(Tables([batches])).groupby("word").agg(n=("one", function)).to_arrow()
     assert dict(zip(*counts.to_pydict().values(), strict=True)) == Counter(words)
+
+
+@given(st.lists(st.none() | st.integers(2**63 - 9, 2**63 - 1)), st.sampled_from([1, -1]))
+def test_integers_that_lie_close_may_be_null_or_at_the_end_of_their_range(numbers, sign):
+    check(pa.array([each and sign * each for each in numbers], pa.int64()))
+
+
+def test_intervals_are_keys():
+    spans = pa.array([(1, 2, 3), None, (1, 2, 3), (0, 1, 1)], pa.month_day_nano_interval())
+    counts = etl.read(Tables([[pa.table({"k": spans})]])).groupby("k").agg(n=("k", "size"))
+    assert dict(zip(*counts.to_arrow().to_pydict().values(), strict=True)) == Counter(
+        spans.to_pylist()
+    )
 
 
 @pytest.mark.parametrize("kind", [pa.int32(), pa.int64(), pa.float64(), pa.large_string()], ids=str)

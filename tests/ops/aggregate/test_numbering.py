@@ -9,13 +9,7 @@ from hypothesis import strategies as st
 
 from etl.ops.aggregate.numbering import Numbering
 
-pytestmark = pytest.mark.usefixtures("bounds")
-
-
-@pytest.fixture(params=["checked", "unchecked"])
-def bounds(request):
-    if request.param == "checked":
-        request.getfixturevalue("checked_kernels")
+pytestmark = pytest.mark.usefixtures("either_kernels")
 
 
 def check(batches, others, numbering=None):
