@@ -9,6 +9,7 @@ TABLES = ("mixed", "wide", "shuffled")
 NAMES = (
     "table",
     "wordcount",
+    "vocabulary",
     "postgres",
     *TABLES,
     "mariadb",

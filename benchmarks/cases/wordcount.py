@@ -95,6 +95,10 @@ def expected(job: Job) -> int:
     for text, times in copies.items():
         words = Counter(re.findall(rb"[^ \t\n\r\f]+", text))
         counts.update({word: count * times for word, count in words.items()})
+    return summary(counts)
+
+
+def summary(counts: Counter[bytes]) -> int:
     return hash(b"".join(b"%s\t%d\n" % pair for pair in sorted(counts.items())))
 
 
@@ -124,5 +128,5 @@ CASE = Case(
         Contender("etl-one-core", ours_on_one_core),
         Contender("etl-cluster", ours_on_a_cluster),
     ),
-    targets=(Target(1.0, ("duckdb",)), Target(1 / 7, ("hadoop",))),
+    targets=(Target(0.55, ("duckdb",)), Target(1 / 7, ("hadoop",))),
 )
