@@ -99,3 +99,21 @@ class Catalogue:
     def size(self, relation: Relation) -> Size:
         """Look up the size of a table, and not of a view or query, without scanning it."""
         return Size()
+
+    # The rest is for a database whose snapshots can be cut by physical address.
+
+    def prefers_addresses(self, rows: Select, key: Sequence[str], size: Size) -> str | None:
+        """Say why a scan of the table costs less than a walk of the key's index, if it does."""
+        return None
+
+    def is_read_whole(self, rows: Select) -> bool:
+        """Tell whether the rows are simply all that are at the addresses of one table."""
+        return False
+
+    def version(self, relation: Relation) -> str:
+        """Describe the table in this snapshot, for `has_moved_rows` in a later one."""
+        return ""
+
+    def has_moved_rows(self, relation: Relation, version: str) -> bool:
+        """Tell whether any row may be at an address where an earlier `version` did not have it."""
+        return True

@@ -125,7 +125,12 @@ class Size:
 
     rows: int = 0
     bytes: int = 0
-    blocks: int = 0
+    heaps: tuple[int, ...] = field(default=(), kw_only=True)
+    """The number of blocks in the table, and in each of its partitions or children."""
+
+    @property
+    def blocks(self) -> int:
+        return sum(self.heaps)
 
 
 @dataclass(frozen=True)
@@ -135,7 +140,8 @@ class Page:
     The other fields are the parts of `sql` that differ from page to page. `kind` is "key" for a
     range of values, "address" for a range of physical places, "offset", or "whole". `sql` may hold
     a secret of the user's, so `outline`, which leaves their text out, is what is shown and saved.
-    `checked` pages are counted by the server even where no snapshot is held.
+    `checked` pages are counted by the server even where no snapshot is held. A range of addresses
+    has the `version` of the table in which it was planned.
     """
 
     sql: str = field(repr=False, metadata={"secret": True})
@@ -147,6 +153,7 @@ class Page:
     limit: int | None = None
     outline: str = ""
     checked: bool = False
+    version: str = ""
 
     def of(self, rows: Select) -> Select:
         """Return the statement for this page of `rows`."""

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from etl.databases import reflection
 from etl.databases.catalogue import Catalogue
-from etl.databases.model import Column, Index, Relation, Size
+from etl.databases.model import Column, Index, Relation, Select, Size
 from etl.databases.postgres import expansion, inheritance
+from etl.databases.postgres.heap import FAMILY, Heap
 from etl.databases.postgres.syntax import text
 from etl.errors import TransientError
 
@@ -75,13 +76,6 @@ HAVING bool_and(m.amname = 'btree' AND o.opcdefault AND a.attcollation = i.indco
 ORDER BY i.indisprimary DESC, count(*), i.indexrelid
 """
 
-_FAMILY = """
-WITH RECURSIVE family (oid) AS (
-    SELECT {table}::oid
-    UNION SELECT inhrelid FROM pg_catalog.pg_inherits JOIN family ON inhparent = family.oid
-)
-"""
-
 _KIND = """
 SELECT relkind::text, relhassubclass,
        CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) WHEN 'f' THEN 'a foreign table' END,
@@ -90,14 +84,6 @@ SELECT relkind::text, relhassubclass,
             FROM pg_catalog.pg_class JOIN family USING (oid)),
        (SELECT bool_or(relkind = 'f') FROM pg_catalog.pg_class JOIN family USING (oid))
 FROM pg_catalog.pg_class WHERE oid = {table}
-"""
-
-_SIZE = """
-SELECT sum(greatest(reltuples, 0) / greatest(relpages, 1) * blocks),
-       sum(pg_table_size(oid)), max(blocks)
-FROM pg_catalog.pg_class JOIN family USING (oid),
-     LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::int) size (blocks)
-WHERE relkind IN ('r', 'm')
 """
 
 _SCHEMAS = "SELECT nspname::text FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_' ORDER BY 1"
@@ -136,7 +122,7 @@ class PostgresCatalogue(Catalogue):
 
     def describe_table(self, schema: str | None, name: str) -> Relation:
         sql = self.sql.qualify(schema, name)
-        if not (facts := self._ask(_FAMILY + _KIND, sql)):
+        if not (facts := self._ask(FAMILY + _KIND, sql)):
             raise _changed(sql)
         kind, has_children, definition, addressable, foreign = facts[0]
         # Neither uniqueness nor NOT NULL is sure to hold in a child table or a foreign one.
@@ -182,8 +168,19 @@ class PostgresCatalogue(Catalogue):
         return expansion.examine(self.connection, super().describe_query(query), "*")
 
     def size(self, relation: Relation) -> Size:
-        (found,) = self._ask(_FAMILY + _SIZE, relation.sql)
-        return Size(*(int(number or 0) for number in found))
+        return Heap(self.connection, relation.sql).size(may_sample=bool(relation.address))
+
+    def prefers_addresses(self, rows: Select, key: Sequence[str], size: Size) -> str | None:
+        return Heap(self.connection, rows.source).why_scan(rows, key, size)
+
+    def is_read_whole(self, rows: Select) -> bool:
+        return Heap(self.connection, rows.source).is_read_whole(rows)
+
+    def version(self, relation: Relation) -> str:
+        return Heap(self.connection, relation.sql).version()
+
+    def has_moved_rows(self, relation: Relation, version: str) -> bool:
+        return Heap(self.connection, relation.sql).has_moved_rows(version)
 
 
 def require_unchanged(connection: sa.Connection) -> None:

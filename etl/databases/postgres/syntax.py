@@ -1,5 +1,6 @@
 """How PostgreSQL's SQL is written."""
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -34,15 +35,23 @@ class PostgresSyntax(Syntax):
 
     def sample(self, rows: Select, fraction: float, size: Size, pages: int) -> Select | None:
         blocks = max(fraction, _BLOCKS_PER_PAGE * pages / size.blocks) if size.blocks else 1
-        if blocks < 0.25 and not rows.where:
+        if blocks < 0.25:
             source = f"{rows.source} TABLESAMPLE SYSTEM ({100 * blocks:.9f}) REPEATABLE (0)"
             rows, fraction = replace(rows, source=source), fraction / blocks
         return rows.narrowed(f"random() < {fraction:.12f}")
 
     def address_bounds(self, size: Size, pages: int) -> list[Bound] | None:
-        if size.blocks < 4 * pages:
+        longest = max(size.heaps, default=0)
+        if longest < 4 * pages:
             return None
-        return [(f"'({page * size.blocks // pages},0)'",) for page in range(1, pages)]
+
+        # A range takes the same blocks of each partition, and the short ones end early.
+        def before(block: int) -> int:
+            return sum(min(block, heap) for heap in size.heaps)
+
+        shares = (page * size.blocks // pages for page in range(1, pages))
+        blocks = {bisect.bisect_left(range(longest), share, key=before) for share in shares}
+        return [(f"'({block},0)'",) for block in sorted(blocks)]
 
     def row_hash(self, columns: Sequence[Column]) -> ServerHash:
         # These are the functions of hash partitioning, which cannot change between versions.

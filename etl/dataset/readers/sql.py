@@ -72,7 +72,8 @@ def read_sql(
     rows_per_split, splits
         The size of a page, or the number of pages. By default they follow the table's size.
     paging
-        ``"range"`` and ``"auto"`` cut by key. ``"offset"`` counts the rows and skips to each page.
+        ``"auto"`` takes the scan that is cheapest for the server. ``"range"`` keeps to the key,
+        and so to its order. ``"offset"`` counts the rows and skips to each page.
     max_connections
         The most connections that the job has open at once, across the cluster. By default, 5.
     max_rows_per_second

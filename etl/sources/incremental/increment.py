@@ -116,7 +116,8 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
     def check(self, splits: Sequence[Split], findings: Sequence[Any]) -> None:
         pairs = zip(splits, _own(findings), strict=True)
         if counts := [found["rows"] for split, found in pairs if not split.late]:
-            self.fresh.check([split for split in splits if not split.late], counts)
+            # Each read has a condition on the cursor besides its page's, so all are counted.
+            self.fresh.check_count([split for split in splits if not split.late], counts)
 
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]

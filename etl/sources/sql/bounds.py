@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from etl.databases.model import Bound, Select
+import pyarrow as pa
+
+from etl.databases.model import Bound, Select, Size
 from etl.sources.sql.keys import Key
 from etl.sources.sql.scan import Scan
 
 # With this many sampled rows in each, pages differ in size by about 3%.
 SAMPLES_PER_PAGE = 1000
+# Integers are evenly spread if this many rows span about as many values, at each of these places.
+_ROWS_PER_PROBE, _PROBES, _UNEVENNESS = 1000, 12, 1.25
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Cut:
     bounds: Sequence[Bound]
     sizes: Sequence[int]
     nulls: int = 0
+    width: int | None = None
+    """How many of the key's columns decide a row's page, if not all."""
 
     @property
     def largest(self) -> int:
@@ -37,7 +43,9 @@ def cut(scan: Scan, key: Key, rows: int, pages: int, exact: bool) -> Cut:
         return Cut(key, [], [keyed], nulls)
     present = replace(scan.rows, where=(*scan.where, *scan.not_null(key.columns)))
     fraction = SAMPLES_PER_PAGE * pages / keyed
-    sample = scan.sql.sample(present, fraction, scan.size, pages) if fraction < 0.5 else None
+    # A sample of blocks could miss the few that hold the rows of a narrow filter.
+    size = scan.size if rows >= scan.size.rows / 10 else Size()
+    sample = scan.sql.sample(present, fraction, size, pages) if fraction < 0.5 else None
     # A sample that changes the source reads only some blocks, and so beats a walk of the index.
     skips_blocks = sample is not None and sample.source != present.source
     if key.indexed and key.unique and (exact or not skips_blocks):
@@ -47,6 +55,30 @@ def cut(scan: Scan, key: Key, rows: int, pages: int, exact: bool) -> Cut:
         stride = 1 if sample else max(1, int(1 / fraction))
         bounds, sizes = _quantiles(scan, key, sample or present, stride, keyed, pages)
     return Cut(key, bounds, sizes, nulls)
+
+
+def equal_steps(scan: Scan, key: Key, rows: int, pages: int) -> Cut | None:
+    """Cut evenly spread integers by arithmetic, which takes a few probes and no walk."""
+    first = key.columns[:1]
+    if scan.where or not (key.indexed and pa.types.is_integer(first[0].type)):
+        return None
+    (name,) = names = scan.names(first)
+    low, high = (
+        scan.run(replace(scan.rows, columns=(f"{end}({name})",)))[0][0] for end in ("MIN", "MAX")
+    )
+    if not (isinstance(low, int) and isinstance(high, int)):
+        return None
+    span = high - low + 1
+    expected = span * _ROWS_PER_PROBE / rows
+    for probe in range(_PROBES):
+        start = low + span * (2 * probe + 1) // (2 * _PROBES)
+        ahead = Select(scan.relation.sql, names, (f"{name} >= {start}",), names, _ROWS_PER_PROBE, 1)
+        found = scan.run(ahead)
+        if not (found and expected / _UNEVENNESS < found[0][0] - start < expected * _UNEVENNESS):
+            return None
+    nulls = scan.count_nulls(first)
+    bounds = [(str(low + span * page // pages),) for page in range(1, pages)]
+    return Cut(key, bounds, [rows // pages] * pages, nulls, width=1)
 
 
 def _expressions(scan: Scan, key: Key) -> tuple[str, ...]:

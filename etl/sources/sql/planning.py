@@ -29,6 +29,8 @@ _USUAL_SCANS = 4
 _MOST_SCANS = 24
 # Above this many rows the statistics stand in for a count: for default pages, and for sized ones.
 _TRUSTED_ROWS = {False: 500_000, True: 10_000_000}
+# Fewer rows come in key order however they are stored, since that costs the server little.
+_FEWEST_TO_SCAN = 50_000
 
 
 def plan(scan: Scan, paging: Paging, checked_later: bool) -> Plan[Page]:
@@ -122,21 +124,30 @@ def _by_range(scan: Scan, paging: Paging, checked_later: bool) -> tuple[list[Pag
     exact &= not (paging.splits == 1 and scan.relation.definition)
     rows = scan.total if exact else scan.size.rows
     count = _page_count(scan, paging, rows)
+    may_scan = not chosen and (count == 1 or scan.in_snapshot)
+    # Pages that walk an index pass over the rows that a filter leaves out as well.
+    passed = rows if count == 1 else max(rows, scan.size.rows)
+    cheaper = _cheaper_than_key(scan, paging, passed) if may_scan else None
     if count == 1:
+        if cheaper:
+            return [Page("", rows)], [
+                f"One page holds every row, unsorted, because {cheaper.reason}."
+            ]
         key = chosen or next(iter(keys.from_indexes(scan, unique=True)), None)
         order = scan.names(key.columns) if key and key.unique else ()
         why = f" Its key is {key}, because {key.reason}." if key else ""
         return [Page("", rows, order=order)], [f"One page holds every row.{why}"]
     if cause := scan.volatile:
         return [Page("", rows)], [_unrepeatable(cause)]
-    if (cut := _best_cut(scan, paging, chosen, rows, count, exact)) is None:
+    if (cut := _best_cut(scan, paging, chosen or cheaper, rows, count, exact)) is None:
         if paging.method == "range":
             raise UsageError("No column has a type that ranges can use. Leave paging out.")
         return [Page("", rows)], ["One page, because no column has a type that ranges can use."]
 
-    # Between the integers of a table, no collation or conversion can lose a row.
+    # Between the integers or addresses of a table, no collation or conversion can lose a row.
     by_integers = not scan.relation.definition and all(
-        pa.types.is_integer(column.type) for column in cut.key.columns
+        pa.types.is_integer(column.type) or column is scan.relation.address
+        for column in cut.key.columns[: cut.width]
     )
     pages = [replace(page, checked=paging.asked or not by_integers) for page in _ranges(scan, cut)]
     check_now = not (scan.countable or (by_integers and checked_later))
@@ -149,6 +160,17 @@ def _by_range(scan: Scan, paging: Paging, checked_later: bool) -> tuple[list[Pag
     return pages, _notes(scan, cut, count)
 
 
+def _cheaper_than_key(scan: Scan, paging: Paging, rows: int) -> Key | None:
+    """Return the physical address, if the server scans the table for less than its key costs."""
+    address, unique = scan.relation.address, keys.from_indexes(scan, unique=True)
+    if not (address and unique) or paging.method != "auto" or rows < _FEWEST_TO_SCAN:
+        return None
+    selected = replace(scan.rows, columns=scan.names(scan.columns))
+    why = scan.catalogue.prefers_addresses(selected, scan.names(unique[0].columns), scan.size)
+    reason = f'{why}. For key order, pass paging="range"'
+    return Key((address,), reason, indexed=True) if why else None
+
+
 def _best_cut(
     scan: Scan, paging: Paging, chosen: Key | None, rows: int, count: int, exact: bool
 ) -> Cut | None:
@@ -157,16 +179,24 @@ def _best_cut(
     for key in [chosen] if chosen else itertools.islice(_candidates(scan), 5):
         most = _MOST_SCANS if paging.sized else _USUAL_SCANS
         pages = count if key.indexed else min(count, most)
-        by_address = key.columns[0] is scan.relation.address
-        if by_address and (places := scan.sql.address_bounds(scan.size, pages)) is not None:
-            cut = Cut(key, places, [rows // (len(places) + 1)] * (len(places) + 1))
-        else:
-            cut = bounds.cut(scan, key, rows, pages, exact)
+        cut = _cut_without_reading(scan, paging, key, rows, pages)
+        cut = cut or bounds.cut(scan, key, rows, pages, exact)
         if best is None or cut.largest < best.largest:
             best = cut
         if cut.largest <= 2 * math.ceil(rows / pages):
             break
     return best
+
+
+def _cut_without_reading(scan: Scan, paging: Paging, key: Key, rows: int, pages: int) -> Cut | None:
+    if key.columns[0] is not scan.relation.address:
+        is_rough = rows >= _TRUSTED_ROWS[False] and not paging.rows_per_split
+        return bounds.equal_steps(scan, key, rows, pages) if is_rough else None
+    # The rows that a filter picks out may all be in a few blocks.
+    if scan.where and rows < scan.size.rows / 2:
+        return None
+    places = scan.sql.address_bounds(scan.size, pages)
+    return Cut(key, places, [rows // (len(places) + 1)] * (len(places) + 1)) if places else None
 
 
 def _candidates(scan: Scan) -> Iterator[Key]:
@@ -181,9 +211,11 @@ def _candidates(scan: Scan) -> Iterator[Key]:
 
 
 def _ranges(scan: Scan, cut: Cut) -> list[Page]:
-    key = cut.key.columns
-    order = scan.names(key) if cut.key.unique else ()
-    page = Page("", 0, "address" if key[0] is scan.relation.address else "key", order=order)
+    key = cut.key.columns[: cut.width]
+    order = scan.names(cut.key.columns) if cut.key.unique else ()
+    page = Page("", 0, "key", order=order)
+    if key[0] is scan.relation.address:
+        page = replace(page, kind="address", version=scan.catalogue.version(scan.relation))
     # A comparison on a leading column can be true although a later one is NULL.
     present = scan.not_null(key) if len(key) > 1 or not cut.bounds else ()
     conditions = []

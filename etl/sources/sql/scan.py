@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from etl.cached import cached_property
+from etl.databases.catalogue import Catalogue
 from etl.databases.database import Database
 from etl.databases.model import Bound, Column, Select, Size
 from etl.databases.syntax import Syntax
@@ -46,6 +47,10 @@ class Scan(Layout):
     def sql(self) -> Syntax:
         return self.database.sql
 
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.database.catalogue(self.connection)
+
     def run(self, select: Select) -> Sequence[Sequence[Any]]:
         """Run a statement with a small result."""
         return self.connection.exec_driver_sql(self.sql.render(select)).fetchall()
@@ -74,8 +79,7 @@ class Scan(Layout):
     @cached_property
     def size(self) -> Size:
         """What the statistics say of the table, before any filter."""
-        catalogue = self.database.catalogue(self.connection)
-        return Size() if self.relation.definition else catalogue.size(self.relation)
+        return Size() if self.relation.definition else self.catalogue.size(self.relation)
 
     @property
     def _definitions(self) -> tuple[str, ...]:

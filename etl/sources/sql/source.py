@@ -284,6 +284,13 @@ class SqlSource(Source[Page]):
         return values.convert(array, column.type, wanted, label, self.null_invalid, flavour.parse)
 
     def check(self, splits: Sequence[Page], findings: Sequence[Any]) -> None:
+        # Every row of a table is at exactly one address, and to count them would be a second scan.
+        by_address = self.holder and len(splits) > 1 and splits[0].kind == "address"
+        if not (by_address and self.ask(lambda scan: scan.catalogue.is_read_whole(scan.rows))):
+            self.check_count(splits, findings)
+
+    def check_count(self, splits: Sequence[Page], findings: Sequence[Any]) -> None:
+        """Raise unless the pages gave as many rows as the server counts."""
         # Nothing can fall between pages when there is only one.
         if len(splits) < 2:
             return
@@ -332,16 +339,27 @@ class SqlSource(Source[Page]):
         pages = [Page(**{**record, "order": tuple(record["order"])}) for record in saved]
         if not any(done):
             return self, self.plan()
-        if not all(done) and any(page.kind in ("address", "offset") for page in pages):
-            raise CannotResumeError(
-                f"Cannot resume {self.describe()}: its pages are ranges of "
-                f"{'offsets' if pages[0].kind == 'offset' else 'physical row addresses'}, which "
-                "may hold other rows now. Run without resume=True to start again. A job with "
-                "key ranges (a primary key, or split_by) can be resumed."
-            )
+        places = next((page for page in pages if page.kind in ("address", "offset")), None)
+        if places and not all(done):
+            self._require_same_places(places)
         # The finished pages saw an earlier state of the table than the others will.
-        promise = KEY_RANGES if pages[0].kind in ("key", "whole") else NO_PROMISE
+        promise = NO_PROMISE if pages[0].kind == "offset" else KEY_RANGES
         return self._copy(fixed_consistency=promise), pages
+
+    def _require_same_places(self, page: Page) -> None:
+        if page.kind == "offset":
+            why = "offsets, which may hold other rows now"
+        elif not (page.version and self.snapshot):
+            why = "physical row addresses, which may hold other rows now"
+        elif self.ask(lambda scan: scan.catalogue.has_moved_rows(scan.relation, page.version)):
+            why = "physical row addresses, and rows have been written or moved since"
+        else:
+            return
+        raise CannotResumeError(
+            f"Cannot resume {self.describe()}: its pages are ranges of {why}. Run without "
+            "resume=True to start again. A job with key ranges can always be resumed: pass "
+            'split_by, or paging="range" if the table has a primary key.'
+        )
 
 
 def hold_snapshot(database: Database, stack: ExitStack) -> tuple[sa.Connection, str] | None:

@@ -13,7 +13,7 @@ def fresh(prefix):
     return f"{prefix}_{uuid.uuid4().hex[:12]}"
 
 
-def _run_alone(url, sql):
+def run_alone(url, sql):
     engine = sa.create_engine(url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
     with engine.connect() as connection:
         connection.exec_driver_sql(sql)
@@ -55,8 +55,8 @@ def new_database(request):
 
         def make(db, options=""):
             name = fresh("d")
-            _run_alone(db.url, f"CREATE DATABASE {name} TEMPLATE template0 {options}")
-            stack.callback(_run_alone, db.url, f"DROP DATABASE {name} WITH (FORCE)")
+            run_alone(db.url, f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+            stack.callback(run_alone, db.url, f"DROP DATABASE {name} WITH (FORCE)")
             url = f"{db.url.rpartition('/')[0]}/{name}?client_encoding=utf8"
             backend = replace(db.backend, url=lambda _: url)
             made = stack.enter_context(backends.open_database(backend, request))

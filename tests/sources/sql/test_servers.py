@@ -256,6 +256,7 @@ def test_resume_never_mixes_addresses_or_offsets_of_two_snapshots(postgres, pagi
     dataset = dataset.map_batches(fail_at(4999, flag), schema=dataset.schema)
     fail_after_the_other_pages(dataset, tmp_path / "out")
     flag.unlink()
+    postgres.run(f"UPDATE {table} SET n = 0 WHERE n = 1")
     with pytest.raises(etl.EtlError, match="Cannot resume"):
         dataset.write_parquet(str(tmp_path / "out"), resume=True)
 
@@ -279,6 +280,21 @@ def test_a_large_table_is_planned_from_statistics(server, monkeypatch):
     assert sum(sizes) == 30_000
     assert 1 < len(sizes) < 5
     assert max(sizes) < 1.5 * 30_000 / len(sizes)
+
+
+@pytest.mark.parametrize(
+    ("first", "by_arithmetic"), [("(seq - seq % 3) * 7.0 - 9000", True), ("seq * seq", False)]
+)
+def test_evenly_spread_integers_are_cut_without_a_walk(server, monkeypatch, first, by_arithmetic):
+    monkeypatch.setattr("etl.sources.sql.planning._TRUSTED_ROWS", {False: 1, True: 10**6})
+    monkeypatch.setattr("etl.sources.sql.bounds._ROWS_PER_PROBE", 100)
+    table = series(server, "a BIGINT, b INT, UNIQUE (a, b)", f"{first}, seq", 6000)
+    server.insert(table, [(None, 0), (5, None)])
+    dataset = server.read(table, splits=4)
+    assert ("b" not in dataset.plan()[1].condition) == by_arithmetic
+    sizes = [len(page) for page in pages(dataset)]
+    assert (sum(sizes), dataset.count()) == (6002, 6002)
+    assert max(sizes) < 1550
 
 
 def test_partitions_and_child_tables_are_read_once(postgres):
