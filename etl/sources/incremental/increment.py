@@ -122,8 +122,6 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]
     ) -> tuple["SqlIncrement", Sequence[Split]]:
-        if not any(done):
-            return self, self.plan()
         names = {each.name for each in fields(Page)}
         records = [{name: record[name] for name in names & record.keys()} for record in saved]
         fresh, pages = self.fresh.resume(records, done)

@@ -337,9 +337,14 @@ class SqlSource(Source[Page]):
         self, saved: Sequence[Any], done: Sequence[bool]
     ) -> tuple["SqlSource", Sequence[Page]]:
         pages = [Page(**{**record, "order": tuple(record["order"])}) for record in saved]
-        if not any(done):
-            return self, self.plan()
+        # The saved pages stay even if none is done, since receipts name a task by its number.
         places = next((page for page in pages if page.kind in ("address", "offset")), None)
+        if not any(done):
+            if places and places.kind == "offset" and len(anew := self.plan()) == len(pages):
+                return self, anew
+            stay_put = self.snapshot or not self.database.flavour.snapshots
+            if not places or (places.kind == "address" and stay_put):
+                return self, pages
         if places and not all(done):
             self._require_same_places(places)
         # The finished pages saw an earlier state of the table than the others will.

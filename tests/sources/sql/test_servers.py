@@ -248,6 +248,29 @@ def test_resume_finishes_the_saved_plan(server, tmp_path):
     assert etl.read_parquet(result.path).to_arrow()["n"].to_pylist() == list(range(1, 61))
 
 
+def test_a_table_that_was_not_begun_keeps_its_pages_through_two_resumes(postgres, tmp_path):
+    first, second = (series(postgres, "n int PRIMARY KEY", "seq", rows) for rows in (90, 40))
+    (left := tmp_path / "left").write_text("1")
+
+    def step(batch):
+        if not (batches := int(left.read_text())):
+            raise RuntimeError("cut off")
+        left.write_text(str(batches - 1))
+        return batch
+
+    both = etl.concat([postgres.read(first, splits=1), postgres.read(second, splits=2)])
+    job = both.map_batches(step, schema=both.schema)
+    fail_after_the_other_pages(job, tmp_path / "out")
+    postgres.insert(second, [(n,) for n in range(41, 61)])
+    left.write_text("1")
+    with dask.config.set(scheduler="sync"), pytest.raises(RuntimeError):
+        job.write_parquet(tmp_path / "out", resume=True)
+    left.write_text("1")
+    result = job.write_parquet(tmp_path / "out", resume=True)
+    found = etl.read_parquet(result.path).to_arrow()["n"].to_pylist()
+    assert found == [*range(1, 91), *range(1, 61)]
+
+
 @pytest.mark.parametrize("paging", ["auto", "offset"])
 def test_resume_never_mixes_addresses_or_offsets_of_two_snapshots(postgres, paging, tmp_path):
     table = series(postgres, "n int", "seq", 5000)
