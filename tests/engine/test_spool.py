@@ -8,7 +8,7 @@ import pytest
 
 from etl.engine.run.connect import current_executor
 from etl.engine.run.runner import Runner
-from etl.engine.shuffle import graph, p2p, spool
+from etl.engine.shuffle import graph, memory, p2p, spool
 from etl.ops.partitioner import Partitioner
 from etl.ops.run import Run
 from tests.support import from_table
@@ -63,3 +63,39 @@ def test_a_worker_spills_a_maps_output_and_a_share_tells_its_size_in_memory(clie
     sizes = pa.concat_tables(each.value for each in runner.run("test", reducers, pa.concat_tables))
     assert sizes["told"].equals(sizes["loaded"])
     assert sum(sizes["told"].to_pylist()) == TABLE.nbytes
+
+
+def test_rows_stay_in_memory_while_they_fit_in_a_share_of_what_is_free(monkeypatch):
+    def kinds(expected, free):
+        monkeypatch.setattr(memory, "free_bytes", lambda: free * TABLE.nbytes)
+        own = spool.Spool(expected * TABLE.nbytes)
+        return [type(own.keep(Run(TABLE.schema, TABLE))) for _ in range(3)]
+
+    assert kinds(3, free=20) == [spool.InMemory] * 3
+    assert kinds(30, free=20) == [spool.OnDisk] * 3
+    assert kinds(1, free=7) == [spool.InMemory, spool.InMemory, spool.OnDisk]
+
+
+def test_free_memory_is_within_the_limit_of_any_group_above_the_process(tmp_path, monkeypatch):
+    (tmp_path / "jobs" / "ours").mkdir(parents=True)
+    (tmp_path / "jobs" / "ours" / "memory.max").write_text("max\n")
+    (tmp_path / "jobs" / "memory.max").write_text("1000\n")
+    (tmp_path / "own").write_text("0::/jobs/ours\n")
+    assert memory.free_bytes() > 0
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_cgroup_limits", memory._cgroup_limits.__wrapped__)
+    assert memory.free_bytes() == 0
+
+
+def test_slices_of_a_run_in_memory_are_not_spilled_again():
+    run = spool.Spool(expected=1).keep(Run(TABLE.schema, TABLE)).load()
+    halves = Partitioner(2, lambda keys, _: np.arange(len(keys[0])) // 25_000 % 2)
+    shares = spool.Spool().keep_together(halves.split(run, lambda table: table.columns))
+    assert list(map(type, shares)) == [spool.InMemory] * 2
+    assert shares[1].load().table.equals(pa.concat_tables([TABLE[25_000:50_000], TABLE[75_000:]]))
+
+
+def test_rows_that_hardly_compress_are_not_compressed():
+    table = pa.table({"n": np.random.default_rng(0).integers(0, 2**40, 100_000)})
+    assert table["n"].chunk(0).buffers()[1].to_pybytes() in bytes(Run(table.schema, table).encode())

@@ -17,6 +17,7 @@ from etl.engine.plan.grouped import Grouped
 from etl.engine.plan.query import Query
 from etl.engine.run.partition import Partition, Receipt
 from etl.engine.run.runner import Runner
+from etl.engine.shuffle import memory
 from etl.engine.shuffle.graph import shuffle
 from etl.engine.shuffle.side import MapOutput, Side, kept_rows, kept_runs
 from etl.ops import rows
@@ -28,8 +29,9 @@ from etl.ops.join.joining import Hand, Joining
 from etl.ops.join.lookup import Lookup, Matcher, held_bytes
 from etl.ops.run import Run
 from etl.ops.steps.step import BroadcastStep
-from etl.values.arrays import Vector, to_arrow, to_flags, whole
+from etl.values.arrays import Vector, to_flags, whole
 from etl.values.batches import at_least_one
+from etl.values.taking import take_rows
 
 BROADCAST_BYTES = 128 << 20
 """The most memory that a side takes, with its index, if every worker is to hold it."""
@@ -65,11 +67,12 @@ class JoinStages:
         if sizes[first] > max(sizes[first.other], _SURELY_SMALL):
             first = first.other
         kept = {first: self._keep(first)}
-        if not self._can_broadcast(first, kept[first]):
-            kept[first.other] = self._keep(first.other)
-        held = min(kept, key=lambda hand: kept[hand].size)
-        if self._can_broadcast(held, kept[held]):
-            return self._broadcast(held, kept[held], kept.get(held.other))
+        if self._can_broadcast(first, kept[first]):
+            return self._broadcast(first, kept[first], None)
+        kept[first.other] = self._keep(first.other)
+        for held in sorted(kept, key=lambda hand: kept[hand].size):
+            if self._can_broadcast(held, kept[held]):
+                return self._broadcast(held, kept[held], kept[held.other])
         return self._shuffle(kept[Hand.LEFT], kept[Hand.RIGHT])
 
     def _keep(self, hand: Hand, matching: Any = None) -> _Kept:
@@ -79,7 +82,11 @@ class JoinStages:
             semi = Joining((own, self.joining.keys[hand.other]), "semi", "")
             given = Probe(semi, Hand.RIGHT), matching
         side = query.as_side_of_rows(
-            self.runner, given=given, keys_of=partial(_columns, own), sample=_measured
+            self.runner,
+            given=given,
+            keys_of=partial(_columns, own),
+            sample=_measured,
+            planned_bytes=query.node.estimated_bytes(),
         )
         if self.runner.lazy:  # The index may take as much as the rows.
             return _Kept(side, query.schema(), 2 * sum(side.sizes))
@@ -91,7 +98,11 @@ class JoinStages:
     def _can_broadcast(self, hand: Hand, kept: _Kept) -> bool:
         """Held rows that come by themselves need a stage's receipts, which a lazy graph lacks."""
         waits = self.joining.lone_rows(hand) is not None
-        return kept.size <= BROADCAST_BYTES and not (waits and self.runner.lazy)
+        if kept.size <= BROADCAST_BYTES:
+            return not (waits and self.runner.lazy)
+        # Threads share one copy, which is the very rows that the side has kept in memory.
+        is_local = not (self.runner.lazy or self.runner.client)
+        return is_local and not waits and kept.size > _SURELY_SMALL and memory.fits(kept.size)
 
     def _broadcast(self, held: Hand, small: _Kept, large: _Kept | None) -> list[Partition]:
         joining, runner = self.joining, self.runner
@@ -161,7 +172,7 @@ def _hold(
     filled = [table for table in tables if len(table)]
     table = concat(filled) if filled else None
     if order and table is not None:
-        table = table.take(to_arrow(ascending([orderable(table[key]) for key in order]).order()))
+        table = take_rows(table, ascending([orderable(table[key]) for key in order]).order())
     return Lookup(Run(schema, table)), None
 
 

@@ -1,5 +1,6 @@
 """How much memory a process can spare for rows that would otherwise go to disk."""
 
+import functools
 import resource
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,10 @@ def worker_limit() -> int:
     return int((worker and worker.memory_manager.memory_limit) or 0)
 
 
+def fits(nbytes: float) -> bool:
+    return nbytes <= SHARE * free_bytes()
+
+
 def free_bytes() -> float:
     """Measure what this process can still take, under every limit that it has.
 
@@ -36,6 +41,7 @@ def free_bytes() -> float:
     return float(max(min(free), 0))
 
 
+@functools.cache
 def _cgroup_limits() -> list[int]:
     """List the limits of a container or a service, and of the groups above it."""
     lines, limits = [], []

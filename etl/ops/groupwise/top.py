@@ -61,7 +61,9 @@ class Top(Operation):
             return run
         keys = (orderable(table[key]) for key in self.key_names(table.schema))
         groups = find_groups(keys, len(table))
-        if groups.sizes.max(initial=0) <= self.count:
+        left = int(np.minimum(groups.sizes, min(self.count, len(table))).sum())
+        # A large run is handed on and copied next anyway, so a copy here must spare many rows.
+        if left == len(table) or left * run.nbytes > len(table) * WINDOW_BYTES * 3 // 4:
             return run
         return replace(run, table=take_rows(table, np.flatnonzero(self._kept(table, groups))))
 

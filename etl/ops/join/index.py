@@ -4,32 +4,47 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.keys import factorize
-from etl.ops.join.keys import hashes
-from etl.values.arrays import Vector, is_true, offsets_of, present, to_arrow, to_integers
-
-NONE = -1
-"""In place of the number of a key or a row. It picks the extra last item of the arrays here."""
+from etl.ops.aggregate.hash_table import NONE
+from etl.ops.aggregate.numbering import Numbering
+from etl.values.arrays import Vector, offsets_of, present, to_arrow, to_integers
 
 _MOST_PLACES = 1 << 24
 _PLACES_PER_KEY = 128
+_SAMPLE_ROWS = 4096
+_DENSE = 4  # With so few places for each key, any number of them takes less than a hash table.
 
 
 class KeyIndex:
-    """Numbers the distinct keys of some rows, given as `key_arrays`, and lists the rows of each."""
+    """Numbers the distinct keys of some rows, given as `key_arrays`, and lists the rows of each.
+
+    Where no key occurs twice, its number is that of its row. `NONE` stands for no key or no row,
+    and picks the extra last item of the arrays here.
+    """
 
     def __init__(self, keys: Sequence[pa.Array]) -> None:
-        groups, distinct = factorize(keys)
-        self.numbers = groups.ids
-        self.count = groups.length
-        self._rows = np.append(groups.order(), NONE)
-        self._starts = offsets_of(groups.sizes)
-        self._sizes = np.append(groups.sizes, 0)
-        self.find = (_Range.of(distinct) or _HashTable(distinct)).find
-        """Gives the number of each of other keys, or `NONE`."""
+        self._first, self.numbers = _numbered(keys[0])
+        self.count = len(self._first)
+        # Each further column is numbered alone, and then together with those before it.
+        self._further: list[tuple[_Finder, _Finder]] = []
+        for key in keys[1:]:
+            alone, numbers = _numbered(key)
+            together, self.numbers = _numbered(_paired(self.numbers, numbers, len(alone)))
+            self._further.append((alone, together))
+            self.count = len(together)
+        if self.count < len(self.numbers):
+            groups = Groups(self.numbers, self.count)
+            self._rows = np.append(groups.order(), NONE)
+            self._starts = offsets_of(groups.sizes)
+            self._sizes = np.append(groups.sizes, 0)
+
+    def find(self, keys: Sequence[pa.Array]) -> Vector:
+        """Give the number of each of other keys, or `NONE`. A key with a NULL has none."""
+        numbers = _found(self._first, keys[0])
+        for key, (alone, together) in zip(keys[1:], self._further, strict=True):
+            numbers = together.find(_paired(numbers, _found(alone, key), len(alone)))
+        return numbers
 
     def no_key_flagged(self) -> Vector:
         """Return a flag for each key, and a last one for `NONE`, so that `find` can set them."""
@@ -46,72 +61,79 @@ class KeyIndex:
             positions = np.flatnonzero(numbers >= 0 if padded is None else (numbers >= 0) | padded)
             for start in range(0, len(positions), most):
                 some = positions[start : start + most]
-                yield some, self._rows.take(numbers.take(some))
+                yield some, numbers.take(some)
             return
         sizes = self._sizes.take(numbers)
         bounds = offsets_of(sizes if padded is None else sizes + padded)
         for start in range(0, bounds[-1], most):
-            pairs = np.arange(start, min(start + most, bounds[-1]))
-            some = np.searchsorted(bounds, pairs, side="right") - 1
+            end = min(start + most, bounds[-1])
+            first, last = np.searchsorted(bounds, [start, end - 1], side="right") - 1
+            repeats = np.diff(bounds[first : last + 2].clip(start, end))
+            some = np.repeat(np.arange(first, last + 1), repeats)
             firsts = self._starts.take(numbers.take(some))
-            yield some, self._rows.take(firsts + pairs - bounds.take(some))
+            yield some, self._rows.take(firsts + np.arange(start, end) - bounds.take(some))
 
 
 class _Range:
-    """Integers that lie close together, as most keys do, are places in an array."""
+    """Integers that lie close together, as most keys do, are places in an array.
 
-    def __init__(self, low: int, places: Vector) -> None:
-        self._low, self._places = low, places
+    As in a `Numbering`, values that are all distinct get the numbers of their rows.
+    """
+
+    def __init__(self, low: int, places: Vector, count: int) -> None:
+        self._low, self._places, self._count = low, places, count
+
+    def __len__(self) -> int:
+        return self._count
 
     @classmethod
-    def of(cls, keys: Sequence[pa.Array]) -> "_Range | None":
-        if len(keys) > 1 or not pa.types.is_integer(keys[0].type):
+    def of(cls, key: pa.Array) -> "tuple[_Range, Vector] | None":
+        if not pa.types.is_integer(key.type) or len(key) >= 2**31:
             return None
-        numbers = np.flatnonzero(present(keys[0]))
-        values = to_integers(keys[0]).take(numbers).astype(np.int64)
-        low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
-        if high - low >= min(_MOST_PLACES, _PLACES_PER_KEY * (len(values) + 1024)):
+        values = to_integers(key)
+        known = values[present(key)] if key.null_count else values
+        low, high = (int(known.min()), int(known.max())) if len(known) else (0, 0)
+        sparse = min(_MOST_PLACES, _PLACES_PER_KEY * (len(known) + 1024))
+        if high - low >= max(sparse, _DENSE * len(known)):
             return None
+        # After the values' places comes one more: first for NULL, then for any value outside.
         places = np.full(high - low + 2, NONE, np.int32)
-        places[values - low] = numbers
-        return cls(low, places)
+        own = np.subtract(values, low, dtype=np.int64)
+        if key.null_count:
+            own[~present(key)] = high - low + 1
+        places[own] = numbers = np.arange(len(key), dtype=np.int32)
+        if (count := int(np.count_nonzero(places != NONE))) < len(key):
+            chosen = places.take(own)  # One row of each value has won its place.
+            places[own] = numbers = (np.cumsum(chosen == numbers, dtype=np.int32) - 1).take(chosen)
+        places[-1] = NONE
+        return cls(low, places, count), numbers
 
-    def find(self, keys: Sequence[pa.Array]) -> Vector:
-        (key,) = keys
+    def find(self, key: pa.Array) -> Vector:
         # Without a sign, a value below the range is as far off as one above it.
         distances = np.subtract(to_integers(key), self._low, dtype=np.int64).view(np.uint64)
         np.minimum(distances, len(self._places) - 1, out=distances)
-        numbers = self._places.take(distances.view(np.int64))
-        return np.where(present(key), numbers, NONE) if key.null_count else numbers
+        return self._places.take(distances.view(np.int64))
 
 
-class _HashTable:
-    """Each slot starts a chain of keys. All rows go down their chains together, a link a time."""
+_Finder = _Range | Numbering
 
-    def __init__(self, keys: Sequence[pa.Array]) -> None:
-        self._keys, self._hashes = keys, hashes(keys)
-        bits = len(self._hashes).bit_length() + 1
-        self._shift = np.uint64(64 - bits)  # The low bits have chosen the reducer.
-        slots = (self._hashes >> self._shift).view(np.int64)
-        order = Groups(slots, 1 << bits).order()
-        slots = slots.take(order)
-        follows = np.flatnonzero(slots[1:] == slots[:-1])
-        self._next = np.full(len(order), NONE, np.int32)
-        self._next[order[follows]] = order[follows + 1]
-        self._first = np.full(1 << bits, NONE, np.int32)
-        self._first[np.delete(slots, follows + 1)] = np.delete(order, follows + 1)
 
-    def find(self, keys: Sequence[pa.Array]) -> Vector:
-        wanted = hashes(keys)
-        links = self._first.take((wanted >> self._shift).view(np.int64))
-        numbers, rows = np.full(len(wanted), NONE, np.int32), np.arange(len(wanted))
-        while len(going := np.flatnonzero(links >= 0)):
-            rows, links = rows.take(going), links.take(going)
-            same = np.flatnonzero(self._hashes.take(links) == wanted.take(rows))
-            for own, other in zip(self._keys, keys, strict=True):
-                pair = own.take(to_arrow(links.take(same))), other.take(to_arrow(rows.take(same)))
-                same = same[is_true(pc.equal(*pair))]
-            numbers[rows.take(same)] = links.take(same)
-            links = self._next.take(links)
-            links[same] = NONE
-        return numbers
+def _numbered(key: pa.Array) -> tuple[_Finder, Vector]:
+    """Return what finds a column's values, and the number of each row's."""
+    if dense := _Range.of(key):
+        return dense
+    sample = key[:_SAMPLE_ROWS]
+    # The held side's keys are mostly unique. A table that is made for them all need not grow.
+    numbering = Numbering(key.type, len(key) if len(sample.unique()) == len(sample) else 0)
+    return numbering, numbering.numbers(key)
+
+
+def _found(finder: _Finder, key: pa.Array) -> Vector:
+    numbers = finder.find(key)
+    return np.where(present(key), numbers, NONE) if key.null_count else numbers
+
+
+def _paired(outer: Vector, inner: Vector, count: int) -> pa.Array:
+    """Make one number of two, of which the inner is below `count`. Either's `NONE` stays."""
+    pairs = np.multiply(outer, count, dtype=np.int64) + inner
+    return to_arrow(np.where((outer | inner) < 0, NONE, pairs))

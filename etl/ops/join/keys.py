@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from etl.ops.aggregate.hashing import mix
+from etl.ops.aggregate.hashing import buckets, mix
 from etl.ops.aggregate.keys import comparable, plain_type
 from etl.ops.partitioner import Partitioner, Place
-from etl.ops.sql import session
-from etl.values.arrays import Vector, is_bytes, present, to_integers, to_numpy, whole
+from etl.values.arrays import Vector, is_bytes, present, whole
 from etl.values.casting import cast_or_null
 from etl.values.spelling import is_binary, is_moment, is_number, is_text
 from etl.values.wrappers import unwrap
@@ -47,26 +46,13 @@ def _key_array(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.nulls(len(values), pa.int64())
     key = comparable(cast_or_null(values, kind))
     if is_bytes(key.type):
-        return key.cast(pa.large_binary())
+        return key
     if pa.types.is_boolean(key.type):
         return key.cast(pa.int8())
     width = key.type.byte_width
     if width in (1, 2, 4, 8):
         return key.view(pa.from_numpy_dtype(np.dtype(f"i{width}")))
-    return key.view(pa.binary(width)).cast(pa.large_binary())
-
-
-def hashes(keys: Sequence[pa.Array]) -> Vector:
-    """Hash each row of `key_arrays` to 64 bits, the same in every process. NULLs give junk."""
-    mixed = np.zeros(len(keys[0]), np.uint64)
-    for key in keys:
-        if pa.types.is_integer(key.type):
-            mixed += to_integers(key).astype(np.int64, copy=False).view(np.uint64)
-        else:
-            found = session.run("SELECT hash(k) FROM t", t=pa.Table.from_arrays([key], ["k"]))
-            mixed += to_numpy(whole(found.column(0)), np.uint64)
-        mixed = mix(mixed)
-    return mixed
+    return key.view(pa.binary(width))
 
 
 @dataclass(frozen=True)
@@ -81,7 +67,9 @@ class KeyHashes(Partitioner):
 
     def reducers(self, keys: Sequence[pa.ChunkedArray], place: Place) -> Vector:
         arrays = key_arrays(keys, self.types)
-        numbers = (hashes(arrays) % np.uint64(self.count)).view(np.int64)
+        # The hash of one text key is Hadoop's, which spreads evenly only once it is mixed.
+        hashes = mix(buckets(arrays, 2**31).view(np.uint64))
+        numbers = ((hashes >> 32) * self.count >> 32).view(np.int64)
         anywhere = int(mix(np.array([place.task], np.uint64))[0]) % self.count
         for key in arrays:
             if key.null_count:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from etl.ops.run import Run
 from etl.values.arrays import Vector, to_arrow
 from etl.values.batches import BATCH_BYTES
 from etl.values.schema import conform, empty_table
+from etl.values.taking import Taker
 
 _INDEX_BYTES = 32  # for each row
 
@@ -29,8 +31,9 @@ class Lookup:
 
     def __init__(self, run: Run) -> None:
         self.schema = run.source
-        self.table = rows.table_of(run).combine_chunks()
+        self.table = rows.table_of(run)
         self._indexes: dict[tuple[Any, ...], KeyIndex] = {}
+        self._takers: dict[tuple[str, ...], Taker] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,6 +47,12 @@ class Lookup:
             if (key := (names, *types)) not in self._indexes:
                 self._indexes[key] = KeyIndex(key_arrays([self.table[n] for n in names], types))
             return self._indexes[key]
+
+    def taker(self, names: list[str]) -> Taker:
+        with self._lock:
+            if (key := tuple(names)) not in self._takers:
+                self._takers[key] = Taker(self.table.select(names))
+            return self._takers[key]
 
 
 class Matcher:
@@ -65,6 +74,14 @@ class Matcher:
     def index(self) -> KeyIndex:
         return self._lookup.index(self._joining.keys[self._held], self._types)
 
+    @cached_property
+    def _taker(self) -> Taker:
+        return self._lookup.taker(self._used(self._held, self._lookup.table).column_names)
+
+    @cached_property
+    def _held_row_bytes(self) -> float:
+        return _row_bytes(self._taker.table)
+
     def find(self, batch: pa.Table) -> Vector:
         """Return the number that each row's key has in the index, or a negative one."""
         columns = [batch[name] for name in self._joining.keys[self._held.other]]
@@ -85,12 +102,13 @@ class Matcher:
             if alone is not None:
                 yield from self._alone(streamed, batch, alone)
             return
-        held, batch = self._used(self._held, self._lookup.table), self._used(streamed, batch)
-        for own, others in self.index.pairs(numbers, alone, _batch_rows(batch, held)):
+        batch = self._used(streamed, batch)
+        most = _batch_rows(_row_bytes(batch) + self._held_row_bytes)
+        own_rows = Taker(batch)
+        for own, others in self.index.pairs(numbers, alone, most):
             is_slice = own[-1] - own[0] == len(own) - 1 and (own[1:] != own[:-1]).all()
-            taken = batch.slice(own[0], len(own)) if is_slice else batch.take(to_arrow(own))
-            found = others >= 0
-            sides = {streamed: taken, self._held: held.take(to_arrow(others, found))}
+            taken = batch.slice(own[0], len(own)) if is_slice else own_rows.take(own)
+            sides = {streamed: taken, self._held: self._taker.take(others)}
             yield self._assembled(sides, len(own))
 
     def rest(self, matched: Vector) -> Iterator[pa.Table]:
@@ -103,7 +121,7 @@ class Matcher:
 
     def _alone(self, hand: Hand, table: pa.Table, chosen: Vector) -> Iterator[pa.Table]:
         table = self._used(hand, table)
-        step = _batch_rows(table)
+        step = _batch_rows(_row_bytes(table))
         for start in range(0, len(chosen), step):
             some = chosen[start : start + step]
             if count := int(np.count_nonzero(some)):
@@ -125,7 +143,9 @@ class Matcher:
         return conform(pa.Table.from_arrays(arrays, self.schema.names), self.schema)
 
 
-def _batch_rows(*tables: pa.Table) -> int:
-    """Count the rows of a batch that has a row of each table in each of its own."""
-    width = sum(table.nbytes / max(len(table), 1) for table in tables)
-    return max(1, int(2 * BATCH_BYTES / max(width, 8)))
+def _row_bytes(table: pa.Table) -> float:
+    return float(table.nbytes / max(len(table), 1))
+
+
+def _batch_rows(row_bytes: float) -> int:
+    return max(1, int(2 * BATCH_BYTES / max(row_bytes, 8)))

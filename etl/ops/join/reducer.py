@@ -50,7 +50,7 @@ def _blocks(share: Share) -> Iterator[tuple[pa.Table | None, bool]]:
     size = 0.0
 
     def drained() -> pa.Table | None:
-        block = concat(tables).combine_chunks() if tables else None
+        block = concat(tables) if tables else None
         tables.clear()
         return block
 

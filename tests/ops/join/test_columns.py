@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.ops.join import index
 from etl.ops.join.keys import key_type
 from tests.databases.backends import rows_of
 from tests.support import Tables, from_table
@@ -71,12 +70,6 @@ def test_keys_of_any_two_types_match_where_their_values_are_equal():
 def test_a_decimal_matches_the_float_that_is_nearest_to_it():
     decimals = from_table(pa.table({"k": [Decimal("0.10"), Decimal("0.35")]}))
     assert decimals.join(from_table(pa.table({"k": [0.1, 0.3]})), on="k").count() == 1
-
-
-def test_keys_whose_hashes_collide_are_told_apart(monkeypatch):
-    monkeypatch.setattr(index, "hashes", lambda keys: index.np.zeros(len(keys[0]), "uint64"))
-    found = A.join(from_table(pa.table({"name": ["c", "b", None], "n": [1, 2, 3]})), on="name")
-    assert rows_of(found.to_arrow()) == [(2, "b", 6, 2)]
 
 
 PAYLOADS = [*LEAVES, *(nest(LEAVES[-4]) for nest in (listed, in_struct, mapped))]

@@ -5,7 +5,8 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.engine.shuffle import graph
+from etl.engine.plan import join_stages
+from etl.engine.shuffle import graph, memory
 from etl.ops.join import lookup, reducer
 from tests.support import Numbers, from_table
 
@@ -102,3 +103,14 @@ def test_a_wrong_guess_on_either_side_is_mended(tmp_path):
     for joined in (FEW.join(etl.read_jsonl(late), on="n"), etl.read_jsonl(late).join(FEW, on="n")):
         found = joined.drop("name").filter(pc.field("n") == 14).to_arrow()
         assert found.to_pylist() == [{"n": 14, "v": 1.5, "extra": "x"}]
+
+
+@pytest.mark.parametrize("share", [0, memory.SHARE])
+@pytest.mark.parametrize("how", ["inner", "left", "full"])
+def test_threads_share_a_large_side_if_memory_has_room(monkeypatch, tmp_path, how, share):
+    monkeypatch.setattr(join_stages, "BROADCAST_BYTES", 0)
+    monkeypatch.setattr(join_stages, "_SURELY_SMALL", 0)
+    monkeypatch.setattr(memory, "SHARE", share)
+    result = FEW.join(etl.read(Numbers(2)), on="n", how=how).write_parquet(tmp_path / "out")
+    assert result.rows == {"inner": 2, "left": 3, "full": 21}[how]
+    assert any("reducer" in task.label for task in result.tasks) == (how == "full" or not share)
