@@ -18,13 +18,15 @@ from etl.formats.parquet.geometry import annotated
 from etl.formats.parquet.groups import GroupReader, open_parquet, small_tables
 from etl.formats.parquet.leaf_columns import LeafColumns
 from etl.formats.parquet.names import align, as_text
-from etl.values.arrays import to_arrow
+from etl.values.arrays import offsets_and_bytes, to_arrow
 from etl.values.batches import row_bytes
 from etl.values.nested import leaf_arrays, map_fields, map_leaves, stored_leaves
 from etl.values.octets import utf8
 from etl.values.spelling import is_binary, is_text
+from etl.values.strings import is_utf8
 
 _UNNAMED_INDEX = "__index_level_0__"
+_MANY_VALUES = 2048
 
 
 class ParquetFile:
@@ -182,10 +184,9 @@ def _viewed(batch: pa.RecordBatch, aligned: pa.Schema) -> pa.RecordBatch:
 
 def _require_utf8(batch: pa.RecordBatch, wanted: Mapping[str, pa.Field]) -> None:
     """Arrow's reader does not check text, even where the file says that it is UTF-8."""
-    with suppress(pa.ArrowInvalid):
-        batch.validate(full=True)
-        return
     for name, array in zip(batch.schema.names, batch.columns, strict=True):
+        if _is_surely_valid(array):
+            continue
         kinds = stored_leaves(wanted[name].type)
         as_bytes = any(map(is_binary, kinds)) and not any(map(is_text, kinds))
         if not as_bytes and not all(map(_is_valid, leaf_arrays(array))):
@@ -193,6 +194,20 @@ def _require_utf8(batch: pa.RecordBatch, wanted: Mapping[str, pa.Field]) -> None
                 f'column "{name}" is read as text, but holds bytes that are not UTF-8. '
                 f'Pass schema={{"{name}": pa.binary()}}.'
             )
+
+
+def _is_surely_valid(array: pa.Array) -> bool:
+    """Check many values as one text, of which none may begin in the middle of a character."""
+    if len(array) < _MANY_VALUES or array.type not in (pa.string(), pa.large_string()):
+        with suppress(pa.ArrowInvalid):
+            array.validate(full=True)
+            return True
+        return False
+    offsets, content = offsets_and_bytes(array)
+    if content.max(initial=0) < 0x80:
+        return True
+    firsts = content.take(offsets[: offsets.searchsorted(len(content))])
+    return not (firsts & 0xC0 == 0x80).any() and is_utf8(content.data)
 
 
 def _is_valid(leaf: pa.Array) -> bool:

@@ -17,9 +17,13 @@ from etl.formats.parquet.pruning import matching_groups
 from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
+from etl.values.batches import row_bytes
 from etl.values.schema import conform, no_columns, require_columns, widen
 
 _FOOTERS_PER_TASK = 200
+_TASK_BYTES = 64 << 20  # once decoded
+_ENOUGH_TASKS = 16
+_LEAST_TO_CUT = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,14 @@ class ParquetReader(Reader):
             return found
         found = found._with_stored(known.earlier.schema)
         named = set(spellings).difference(known.in_folders)
+        total = sum(file.size for file in files)
         for file in files:
             if found.stored and named <= set(found.stored.names):
                 return replace(found, guess=Guess.COLUMNS | Guess.TYPES)
-            found = found._with_stored(found._join_footers([file]))
+            if file.size:
+                with found._parquet(file) as parquet:
+                    found = found._with_stored(found._join(found.stored, parquet.fields))
+                    found = replace(found, largest_split=_largest_split(parquet, file.size, total))
         if found.stored:
             require_columns(known.types.names, found.stored.names)
         return found
@@ -150,3 +158,17 @@ class ParquetReader(Reader):
     def _with_stored(self, stored: pa.Schema) -> Self:
         fields = {each.name: each for each in (*stored, *self.given)}
         return replace(self, schema=pa.schema(fields.values()), stored=stored)
+
+
+def _largest_split(parquet: ParquetFile, size: int, total: int) -> int | None:
+    """Cut an input that is small only as stored into enough tasks to keep the cores busy.
+
+    One file, of `size` bytes, tells what the `total` decodes to.
+    """
+    if size < _LEAST_TO_CUT:  # It may be mostly footer.
+        return None
+    metadata = parquet.metadata
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    encoded = sum(group.total_byte_size for group in groups)
+    decoded = max(metadata.num_rows * row_bytes(parquet.fields), encoded, 1)
+    return int(max(size * _TASK_BYTES // decoded, total // _ENOUGH_TASKS, 1))
