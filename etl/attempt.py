@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +27,8 @@ class Attempt:
     `attachments` are files, by name, that travel to the client with the task's receipt.
     `tallies` are what checks have counted, and `asides` what they leave with Dask for later.
     `reserve` is `pacing.reserve`, in the one process that all of a job's tasks ask.
+    `share_of_cores` tells how many it may use now. One that `stops_early` keeps to one, or it would
+    count and call for rows that nobody wants. `cleanups` are called when it ends.
     """
 
     counters: Counter[str] = field(default_factory=Counter)
@@ -37,6 +39,14 @@ class Attempt:
     reserve: Callable[[str, float], float] = pacing.reserve
     tallies: dict[str, int] = field(default_factory=dict)
     asides: dict[str, Any] = field(default_factory=dict)
+    share_of_cores: Callable[[], int] | None = None
+    stops_early: bool = False
+    spreads_functions: bool = True
+    cleanups: ExitStack = field(default_factory=ExitStack)
+
+    def cores(self) -> int:
+        """Count the cores over which the work may be spread now."""
+        return 1 if self.stops_early or not self.share_of_cores else self.share_of_cores()
 
     def interrupt(self) -> None:
         """End the blocking calls that are under way. It is called from another thread."""
@@ -49,7 +59,8 @@ class Attempt:
         """Make this the attempt that the current thread reports to."""
         token = _current.set(self)
         try:
-            yield self
+            with self.cleanups:
+                yield self
         finally:
             _current.reset(token)
 

@@ -74,6 +74,13 @@ class Source(ABC, Generic[S]):
         """Group neighbouring splits into tasks."""
         return [[split] for split in splits]
 
+    def spreads(self, split: S) -> bool:
+        """Whether a split may take far longer than planned, and can be read on any thread.
+
+        Its task then spreads its work over the cores that have no task.
+        """
+        return False
+
     def push_down(
         self, columns: Sequence[str] | None, predicate: pc.Expression | None
     ) -> "Source[S]":
@@ -128,6 +135,10 @@ class Source(ABC, Generic[S]):
 
         The last read may have been closed before its end.
         """
+
+    def without_check(self) -> "Source[S]":
+        """Return a source for `to_dask` and `to_delayed`, after which nobody calls `check`."""
+        return self
 
     def committed(self) -> None:
         """Hear that a write has committed the rows, so that a queue or a log may let go of them."""

@@ -99,7 +99,8 @@ def to_dask(query: Query) -> Any:
 def _delay(query: Query, consume: Consume) -> tuple[list[Delayed], pa.Schema]:
     pinned, schema = pin(query, current_executor())
     runner = Runner(None)
-    partitions = pinned.pushed_down().partitions(runner)
+    unchecked = pinned.with_sources(lambda source: source.without_check())
+    partitions = unchecked.pushed_down().partitions(runner)
     stage = INCREMENTAL_STAGE if query.node.is_incremental else "table"
     return [runner.delay(stage, each, consume) for each in partitions], schema
 

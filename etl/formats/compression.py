@@ -1,20 +1,23 @@
 """Choose a codec by a file's name, as Hadoop does, and stream what it decompresses."""
 
-import bz2
-import gzip
 import io
 import lzma
-import zlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from posixpath import splitext
+from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
 from etl.errors import EtlError
+from etl.formats.bzip2 import Blocks
 from etl.formats.options import Compression
+from etl.formats.splits import FileSplit
+from etl.spreading import ahead
 
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowInvalid)
+DAMAGE = (OSError, EOFError, lzma.LZMAError, pa.ArrowInvalid)
 """What the decompressors raise for an archive that is cut off or corrupt."""
 
 _CODECS = {
@@ -26,7 +29,9 @@ _CODECS = {
     ".xz": "xz",
     ".deflate": "deflate",
 }
-_DECODERS = {"bzip2": bz2.BZ2Decompressor, "xz": lzma.LZMADecompressor}
+_READ = 1 << 18
+_PIECE = 1 << 20
+_PIECES_AHEAD = 12
 _UNREADABLE = (".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".snappy", ".lz4", ".lzo")
 
 
@@ -44,38 +49,88 @@ def codec_of(path: str, compression: Compression | None) -> str | None:
 
 
 def decompress(stream: BinaryIO, codec: str) -> BinaryIO:
-    """Decompress every stream in a file, one after the other."""
-    if codec == "gzip":
-        return cast(BinaryIO, gzip.GzipFile(fileobj=stream))
-    if codec in _DECODERS:
-        return io.BufferedReader(_Streams(stream, _DECODERS[codec]))
-    # Arrow's "gzip" also reads the bare zlib stream of Hadoop's default codec.
-    name = "gzip" if codec == "deflate" else codec
-    return cast(BinaryIO, pa.CompressedInputStream(pa.PythonFile(stream, "r"), name))
+    """Decompress every stream in a file, one after the other. Closing it leaves the file open."""
+    if codec == "bzip2":
+        return cast(BinaryIO, Bzip2Text(stream))
+    return cast(BinaryIO, _Pieces(ahead(_decompressed(stream, codec), _PIECES_AHEAD)))
 
 
-class _Streams(io.RawIOBase):
-    """`bz2.open` and `lzma.open` stop silently at padding or damage between streams."""
+class _Pieces(io.BufferedIOBase):
+    """A stream of the bytes that a generator yields."""
 
-    def __init__(self, stream: BinaryIO, new_decoder: Callable[[], Any]) -> None:
-        self._new_decoder = new_decoder
-        self._stream = stream
-        self._decoder = new_decoder()
+    def __init__(self, pieces: Generator[bytes, None, None]) -> None:
+        self._pieces, self._rest = pieces, memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def read(self, size: int | None = -1) -> bytes:
+        parts, lacking = [], sys.maxsize if size is None or size < 0 else size
         while True:
-            data = b""
-            if self._decoder.eof:
-                data = self._decoder.unused_data
-                while not (data := data.lstrip(b"\0")):
-                    if not (data := self._stream.read(1 << 16)):
-                        return 0
-                self._decoder = self._new_decoder()
-            elif self._decoder.needs_input and not (data := self._stream.read(1 << 16)):
-                raise EOFError("it ends in the middle of a stream")
-            if output := self._decoder.decompress(data, len(buffer)):
-                buffer[: len(output)] = output
-                return len(output)
+            parts.append(part := self._rest[:lacking])
+            self._rest, lacking = self._rest[len(part) :], lacking - len(part)
+            if not lacking or (piece := next(self._pieces, None)) is None:
+                return b"".join(parts)
+            self._rest = memoryview(piece)
+
+    def close(self) -> None:
+        self._pieces.close()
+
+
+class Bzip2Text(_Pieces):
+    """The text of a bzip2 file, which can go on from the blocks of a split."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(Blocks(stream).chunks(1))
+        self._stream = stream
+
+    def skip_to(self, split: FileSplit, size: int) -> tuple[Blocks, Iterator[bytes]]:
+        """Return a split's blocks, and the text from the first of them on, in chunks of a size."""
+        self.close()
+        blocks = Blocks(self._stream, split.path, split.start, split.stop)
+        self._pieces = blocks.chunks(size)
+        return blocks, self._pieces
+
+
+def _decompressed(stream: BinaryIO, codec: str) -> Generator[bytes, None, None]:
+    if codec == "xz":
+        yield from _streams(stream, lzma.LZMADecompressor)
+    elif codec == "zstd":
+        # Arrow would close the file, and take the GIL for every 64 kB of it.
+        borrowed = SimpleNamespace(read=stream.read, closed=False, close=lambda: None)
+        packed = pa.BufferedInputStream(pa.PythonFile(borrowed, "r"), _READ)
+        yield from iter(partial(pa.CompressedInputStream(packed, codec).read, _PIECE), b"")
+    else:
+        yield from _inflated(stream, codec)
+
+
+def _inflated(stream: BinaryIO, codec: str) -> Iterator[bytes]:
+    from isal import igzip, igzip_lib
+
+    # Hadoop's default codec writes bare zlib streams, but others give gzip the same ending.
+    is_gzip = codec == "gzip" or stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    try:
+        if is_gzip:
+            file = igzip.open(stream)  # type: ignore[no-untyped-call]
+            yield from iter(partial(file.read, _PIECE), b"")
+        else:
+            yield from _streams(stream, partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_ZLIB))
+    except igzip_lib.IsalError as error:  # type: ignore[misc]
+        raise OSError(error) from None
+
+
+def _streams(stream: BinaryIO, new_decoder: Callable[[], Any]) -> Iterator[bytes]:
+    """Decode stream after stream. `lzma.open` would stop silently at padding or damage."""
+    decoder = new_decoder()
+    while True:
+        data = b""
+        if decoder.eof:
+            data = decoder.unused_data
+            while not (data := data.lstrip(b"\0")):
+                if not (data := stream.read(_READ)):
+                    return
+            decoder = new_decoder()
+        elif decoder.needs_input and not (data := stream.read(_READ)):
+            raise EOFError("it ends in the middle of a stream")
+        yield decoder.decompress(data, _PIECE)

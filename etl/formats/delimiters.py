@@ -44,6 +44,13 @@ class Delimiter:
         """Bytes of which each delimiter holds one."""
         return bytes([max(self.pattern)]) if self.pattern else b"\n\r"
 
+    @property
+    def needs_context(self) -> bool:
+        """Whether finding it takes the bytes before, or their number: as for "||", or in UTF-16."""
+        pattern = self.pattern or b""
+        overlaps = any(pattern.startswith(pattern[at:]) for at in range(1, len(pattern)))
+        return overlaps or self.unit.itemsize > 1
+
     def find(self, data: bytes, final: bool) -> tuple[Positions, Positions]:
         """Return where each delimiter begins and ends. `final` says that no data follows."""
         width = self.unit.itemsize

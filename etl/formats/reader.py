@@ -88,6 +88,8 @@ class Reader(ABC):
         What comes from a sample and may prove wrong, and what the plan should say.
     largest_split
         A smaller default for the split size, where a block would decode to far too much.
+    splits_bzip2
+        Whether it reads by `read_records` and shows no offsets, which a split of bzip2 cannot know.
     skips_data
         Whether it passes over rows and columns. It then gets the filter, and counts BYTES_READ.
     """
@@ -101,6 +103,7 @@ class Reader(ABC):
     guess: Guess = Guess.NOTHING
     notes: tuple[str, ...] = ()
     largest_split: int | None = None
+    splits_bzip2: bool = False
 
     @abstractmethod
     def inspect(self, files: Files, known: Known) -> Self:
@@ -139,6 +142,8 @@ class Reader(ABC):
 
     def splittable(self, file: FileSplit) -> bool:
         """Whether a file can be read from the middle."""
+        if self.codec(file) == "bzip2":  # A skipped record is saved with its offset.
+            return self.splits_bzip2 and self.request.options.on_error != "skip"
         return self.codec(file) is None
 
     def cut(self, file: FileSplit, split_size: int) -> list[tuple[int, int]]:

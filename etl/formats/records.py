@@ -1,22 +1,23 @@
 """Read the delimited records that a split owns, by the rules of Hadoop's LineRecordReader."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.attempt import Rejected
+from etl.formats.compression import Bzip2Text
 from etl.formats.decoding import HEAD_SIZE, KEEP_INVALID, TextFile, undecodable
 from etl.formats.delimiters import Delimiter, can_find_undecoded
 from etl.formats.options import FileOptions
 from etl.formats.splits import FileSplit
-from etl.formats.stream import bad_record, chunks, limit_decoded_size, too_long
+from etl.formats.stream import CHUNK, bad_record, chunks, limit_decoded_size, too_long
 from etl.values.arrays import Positions, from_offsets, to_arrow
 from etl.values.strings import is_utf8
 
@@ -63,11 +64,14 @@ def read_records(
 ) -> Iterator[Records]:
     """Yield a split's records as valid UTF-8, in batches that are never empty.
 
-    Unless the delimiter is `can_find_undecoded`, the split must be a whole file.
+    Unless the delimiter is `can_find_undecoded`, the split must be a whole file. In a later split
+    of bzip2, offsets are not those in the file.
     """
     head = stream.read(HEAD_SIZE)
     file = TextFile.of(split.path, head, encoding)
     cutter = _Cutter(file, split, options, delimiter)
+    if isinstance(stream, Bzip2Text) and not split.whole:
+        return filter(len, cutter.cut_blocks(stream, head))
     cut = (
         cutter.cut_undecoded if can_find_undecoded(delimiter, file.encoding) else cutter.cut_decoded
     )
@@ -88,18 +92,38 @@ class _Cutter:
         if self.split.start:
             head, position = b"", stream.seek(marker.before(stream, self.split.start))
         rest = chunks(stream, self.split.end - position - len(head))
+        data, split = chain([head + next(rest, b"")], rest), self.split
         batches = self._cut(
-            chain([head + next(rest, b"")], rest), position, marker, self.file.start
+            data, position, marker, self.file.start, split.start, lambda: split.stop
         )
         # Unlike a loop, map keeps no batch while the next is read.
         return map(partial(self._as_utf8, encoding=self.file.encoding), batches)
+
+    def cut_blocks(self, stream: Bzip2Text, head: bytes) -> Iterator[Records]:
+        """Keep the records whose preceding delimiter begins in one of the split's blocks."""
+        split, encoding = self.split, self.file.encoding
+        marker = Delimiter.of(self.delimiter, encoding)
+        if marker.needs_context:  # The first split then reads the whole file.
+            whole = replace(self, split=replace(split, length=split.size))
+            return iter(()) if split.start else whole.cut_undecoded(cast(BinaryIO, stream), head)
+        blocks, data = stream.skip_to(split, CHUNK)
+        overlap = len(marker.pattern or b"\n") - 1
+
+        def stop() -> int | None:
+            return None if blocks.size is None else split.start + blocks.size + overlap
+
+        after = split.start and split.start + overlap
+        batches = self._cut(data, split.start, marker, self.file.start, after, stop)
+        return map(partial(self._as_utf8, encoding=encoding), batches)
 
     def cut_decoded(self, stream: BinaryIO, head: bytes) -> Iterator[Records]:
         file, skip = self.file, self.options.on_error == "skip"
         data = file.transcode(chain([head[file.start :]], chunks(stream)), skip)
         encode = codecs.getincrementalencoder(file.encoding)(KEEP_INVALID).encode
         position, first = file.start, 0
-        for records in self._cut(data, 0, Delimiter.of(self.delimiter, "utf-8"), 0):
+        for records in self._cut(
+            data, 0, Delimiter.of(self.delimiter, "utf-8"), 0, 0, lambda: None
+        ):
             # Offsets count the file's own bytes, which only encoding each record again gives back.
             bounds = pairwise([0, *records.starts[1:].tolist(), len(records.data)])
             pieces = (str(records.data[a:b], errors="surrogateescape") for a, b in bounds)
@@ -109,15 +133,21 @@ class _Cutter:
             yield self._as_utf8(replace(records, offsets=offsets[:-1]), "utf-8")
 
     def _cut(
-        self, data: Iterable[bytes], position: int, delimiter: Delimiter, text_start: int
+        self,
+        data: Iterable[bytes],
+        position: int,
+        delimiter: Delimiter,
+        text_start: int,
+        start: int,
+        end: Callable[[], int | None],
     ) -> Iterator[Records]:
-        """Cut the bytes from `position` on into records, and keep those that the split owns.
+        """Cut the bytes from `position` on into records, and keep those after `start`.
 
+        The last of them begins at or before `end`, which may only show as the bytes are read.
         The file's first record has the offset 0, as in Hadoop, though it begins at `text_start`.
         """
         split, options = self.split, self.options
-        after = split.start or -1
-        stop = np.inf if split.stop is None else split.stop
+        after = start or -1
         limit = options.max_record_size
         pending: list[bytes] = []
         held = searched = 0
@@ -139,6 +169,7 @@ class _Cutter:
             starts = np.append(0, nexts)[:-1]
             offsets = starts + position
             starts[:1] = first
+            stop = np.inf if (known := end()) is None else known
             owned = slice(*np.searchsorted(offsets, [after, stop], side="right"))
             records = Records(memoryview(buffer)[:used], starts, ends, offsets).pick(owned)
             if held > limit and (over := records.ends - records.starts > limit).any():

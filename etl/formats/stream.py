@@ -36,17 +36,23 @@ def open_file(store: Store, split: FileSplit, codec: str | None) -> Iterator[Bin
                 yield stream
             else:
                 try:
-                    yield decompress(stream, codec)
+                    with decompress(stream, codec) as text:
+                        yield text
                 except DAMAGE as error:
-                    raise EtlError(
-                        f"{split.path}, at or before byte {stream.tell()}: the {codec} archive is "
-                        f"cut off or damaged ({error}). Copy the file again."
-                    ) from None
+                    where = f"{split.path}, at or before byte {stream.tell()}"
+                    raise damaged(where, codec, error) from None
     except Exception:
         # A change explains whatever else went wrong.
         _require_unchanged(store, split)
         raise
     _require_unchanged(store, split)
+
+
+def damaged(where: str, codec: str, fault: object) -> EtlError:
+    """Make the error for an archive that does not decompress."""
+    return EtlError(
+        f"{where}: the {codec} archive is cut off or damaged ({fault}). Copy the file again."
+    )
 
 
 def _require_unchanged(store: Store, split: FileSplit) -> None:

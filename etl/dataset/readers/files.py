@@ -67,6 +67,7 @@ def read_text(
         encoding=encoding,
         delimiter=check_delimiter(delimiter, encoding),
         with_offset=with_offset,
+        splits_bzip2=not with_offset,
     )
     return read_files(reader, paths, options)
 
@@ -100,7 +101,7 @@ def read_jsonl(
     >>> etl.read_jsonl("events.jsonl").to_arrow().to_pylist()
     [{'id': 1, 'tags': None}, {'id': 2, 'tags': ['new']}]
     """
-    reader = partial(JsonlReader, encoding=check_encoding(encoding))
+    reader = partial(JsonlReader, encoding=check_encoding(encoding), splits_bzip2=True)
     return read_files(reader, paths, options, columns, schema)
 
 

@@ -6,19 +6,27 @@ from typing import Any
 
 import pyarrow as pa
 
+from etl.attempt import current
 from etl.counters import MAP_INPUT_RECORDS, counter
+from etl.engine.run.cores import lend_idle_cores, take_core
 from etl.errors import EtlError
 from etl.source import Source
+from etl.spreading import ahead
 from etl.values.batches import BATCH_BYTES, gathered
 from etl.values.schema import conform, empty_table
 
 _LEAST_TABLE_BYTES = 4096
+_BATCHES_AHEAD = 6  # Enough to go on while a writer encodes what it has gathered.
 
 
 def read_splits(source: Source[Any], splits: Sequence[Any]) -> Iterator[pa.Table]:
     """Yield the rows of a task. Those of many small files are gathered into real batches."""
     tables = _tables(source, splits)
+    take_core(current())
     if len(splits) == 1:
+        if source.spreads(splits[0]):
+            lend_idle_cores(current())
+            tables = ahead(tables, _BATCHES_AHEAD)
         yield from tables
         return
     with closing(tables):

@@ -2,14 +2,16 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import pyarrow as pa
 
-from etl.attempt import Attempt
+from etl.attempt import Attempt, current
 from etl.errors import EtlError
-from etl.ops.steps.functions import FunctionStep
+from etl.ops.steps.functions import FunctionStep, UserStep
 from etl.ops.steps.inference import Inference
 from etl.ops.steps.step import BroadcastStep, TypedStep
+from etl.spreading import spread
 from etl.values.schema import conform, empty_table, is_alike, widen_type
 
 Step = TypedStep | FunctionStep
@@ -49,34 +51,50 @@ def _run_function(
 ) -> Iterator[pa.Table]:
     sent = None
     hint = None  # from a batch without rows, whose types count only if no batch has rows
-    called = False
-    for table in tables:
-        if not table.num_rows:
+    called, empty = False, None
+
+    def with_rows() -> Iterator[pa.Table]:
+        nonlocal called, empty
+        for table in tables:
+            if table.num_rows:
+                called = True
+                yield table
+            else:
+                empty = table
+
+    for output in _outputs(step, with_rows()):
+        if not output.num_rows:
+            hint = output.schema
             continue
-        called = True
-        for output in step.outputs(table):
-            if not output.num_rows:
-                hint = output.schema
-                continue
-            schema = step.schema
-            if schema is None:
-                schema = inference.learn(step, _with_given_types(step, output.schema))
-            if sent is not None and not schema.equals(sent):
-                raise SchemaWidenedError
-            sent = schema
-            try:
-                if step.schema is not None and not output.schema.equals(schema):
-                    _require_same_kinds(step, schema, output.schema)
-                conformed = conform(output, schema)
-            except EtlError as error:
-                raise step.explain(error) from None
-            yield conformed
+        schema = step.schema
+        if schema is None:
+            schema = inference.learn(step, _with_given_types(step, output.schema))
+        if sent is not None and not schema.equals(sent):
+            raise SchemaWidenedError
+        sent = schema
+        try:
+            if step.schema is not None and not output.schema.equals(schema):
+                _require_same_kinds(step, schema, output.schema)
+            conformed = conform(output, schema)
+        except EtlError as error:
+            raise step.explain(error) from None
+        yield conformed
     if sent is None:
         schema = inference.seen.get(step.token, step.schema)
         if schema is None:
-            hint = hint if called else _schema_of_nothing(step, table)
+            hint = hint if called else _schema_of_nothing(step, empty)
             schema = inference.guessed[step.token] = _with_given_types(step, hint or pa.schema([]))
         yield empty_table(schema)
+
+
+def _outputs(step: FunctionStep, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    for first in tables:  # Only a task that has begun to read knows whether it may spread.
+        batches = chain(iter([first]), tables)
+        del first
+        if isinstance(step, UserStep) and current().spreads_functions:
+            yield from spread(step.outputs, batches)
+        else:
+            yield from chain.from_iterable(map(step.outputs, batches))
 
 
 def _require_same_kinds(step: FunctionStep, sampled: pa.Schema, later: pa.Schema) -> None:

@@ -31,6 +31,7 @@ class Filter(TypedStep, Timed):
     """Keep the rows for which the predicate is true, without the columns that go `unused`."""
 
     drops = True
+    computes = True
 
     predicate: Computed
     unused: frozenset[str] = frozenset()
@@ -83,6 +84,8 @@ class Filter(TypedStep, Timed):
 @dataclass(frozen=True, eq=False)
 class WithColumns(TypedStep, Timed):
     """Add or replace columns. Every expression sees the step's input."""
+
+    computes = True
 
     columns: Mapping[str, Computed]
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.errors import MissingColumnError
+from etl.spreading import spread
 from etl.values.expression_tree import with_columns_renamed
 
 
@@ -74,6 +75,9 @@ class Traceable(ABC):
 class TypedStep(Traceable):
     """A step that is not a user's function. Applied to no rows, it tells its schema."""
 
+    computes: ClassVar[bool] = False
+    """Whether a batch is worth handing to another core."""
+
     @abstractmethod
     def apply(self, table: pa.Table) -> pa.Table:
         """Return what one batch becomes."""
@@ -84,6 +88,8 @@ class TypedStep(Traceable):
 
     def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         """Turn a task's batches into at least one."""
+        if self.computes:
+            return spread(lambda table: [self.apply_if_known(table)], tables)
         return map(self.apply_if_known, tables)
 
     def apply_if_known(self, table: pa.Table) -> pa.Table:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from etl.attempt import current
 from etl.ops.steps.step import Demand, TypedStep
 
 
@@ -23,6 +24,7 @@ class Take(TypedStep):
         return table.slice(0, min(self.count, len(table)))
 
     def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        current().stops_early = True
         lacking = self.count
         for table in tables:
             yield Take(lacking).apply(table)

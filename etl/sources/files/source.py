@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import filterfalse
 from typing import Any, Self
 
 import pyarrow as pa
@@ -13,12 +15,15 @@ import pyarrow.compute as pc
 
 from etl.counters import BYTES_READ, counter
 from etl.errors import EtlError, UsageError, WrongGuessError
+from etl.formats import bzip2
 from etl.formats.options import FileArguments, FileOptions, Paths
 from etl.formats.reader import NO_COLUMNS, Earlier, Known, MakeReader, Reader, Request, Selection
 from etl.formats.splits import FileSplit, Partition, hosts_at, pack_small
+from etl.formats.stream import damaged
 from etl.plan import Plan
 from etl.source import Guess, GuessingSource, ParallelMap
 from etl.sources.files.listing import NAME_FILES, InputFile, list_files, resolve_all
+from etl.sources.files.offsets import look_at, read_split
 from etl.sources.files.partitions import (
     matching_files,
     matching_paths,
@@ -34,6 +39,10 @@ from etl.values.strings import literal
 
 _MOST_LOOKUPS = 1000
 _WORTH_A_LOOKUP = 1 << 20
+_BZIP2_UNSPLIT = (
+    "A split of bzip2 cannot know what comes before it, which CSV's quotes, with_offset=True and "
+    'on_error="skip" depend on.'
+)
 
 
 @dataclass(frozen=True)
@@ -176,19 +185,23 @@ class FileSource(GuessingSource[FileSplit]):
         if self._filter is not None and self._path_column and self._filters_by_path:
             files = matching_paths(files, pinned.schema, self._path_column, self._filter)
         blocks, notes = _locate([listed[file] for file in files])
-        splits, unsplit = [], 0
+        splits, unsplit = [], []
         for file, places in zip(files, blocks, strict=True):
             block = listed[file].status.block_size
             size = self._request.options.split_size(min(block, reader.largest_split or block))
             if self._counts:  # Each split would read the same footer.
                 size = max(file.size, 1)
-            unsplit += file.size > size and not reader.splittable(file)
+            if file.size > size and not reader.splittable(file):
+                unsplit.append(reader.codec(file))
             splits += [
                 replace(file, start=at, length=length, hosts=hosts_at(places, at))
                 for at, length in reader.cut(file, size)
             ]
         if unsplit:
-            notes.append(f"{unsplit} large file(s) can only be read from the start, as one split.")
+            count = len(unsplit)
+            notes.append(f"{count} large file(s) can only be read from the start, as one split.")
+        if "bzip2" in unsplit:
+            notes.append(_BZIP2_UNSPLIT)
         if len(files) < len(everything):
             notes.append(f"The filter rules out {len(everything) - len(files)} file(s).")
         return Plan(tuple(splits), (*reader.notes, *notes))
@@ -196,6 +209,10 @@ class FileSource(GuessingSource[FileSplit]):
     def pack(self, splits: Sequence[FileSplit]) -> Sequence[Sequence[FileSplit]]:
         largest = self._request.options.max_split_size or self._inspected().reader.largest_split
         return pack_small(splits, largest)
+
+    def spreads(self, split: FileSplit) -> bool:
+        reader = self._inspected().reader
+        return reader.codec(split) is not None or not reader.splittable(split)
 
     def read(self, split: FileSplit) -> Iterator[pa.Table]:
         schema, found = self.schema, self._inspected()
@@ -211,17 +228,24 @@ class FileSource(GuessingSource[FileSplit]):
             return table[field.name]
 
         selection = Selection(own, bool(self._columns or self._needed), by_rows)
-        for table in found.reader.read(split, selection):
+        for table in read_split(found.reader, split, selection):
             columns = [column(field, table) for field in schema]
             yield pa.Table.from_arrays(columns, schema=schema) if columns else table.select([])
         if not found.reader.skips_data:
             counter(BYTES_READ, split.length)
 
     def check(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
-        self._inspected().reader.check(findings)
+        self._inspected().reader.check(_after_checking_bzip2(findings))
 
     def check_first(self, splits: Sequence[FileSplit], findings: Sequence[Any]) -> None:
-        self._inspected().reader.check_first(findings)
+        self._inspected().reader.check_first(_after_checking_bzip2(findings))
+
+    def without_check(self) -> Self:
+        """Leave bzip2 unsplit, as a lost block shows only in what all the splits report."""
+        unsplit, found = copy.copy(self), self._inspected()
+        unsplit._reader = replace(self._reader, splits_bzip2=False)
+        unsplit._inspection = replace(found, reader=replace(found.reader, splits_bzip2=False))
+        return unsplit
 
     @property
     def _filters_by_path(self) -> bool:
@@ -300,7 +324,9 @@ class FileSource(GuessingSource[FileSplit]):
         found = self._inspected()
         if found.reader.guess:
             reader = found.reader.settle(
-                self._files(), lambda: self.pack(self.plan()), parallel_map
+                self._files(),
+                lambda: self.pack(self.plan()),
+                lambda look, tasks: parallel_map(partial(look_at, found.reader, look), tasks),
             )
             order = self._order(reader, found.partitions, None)
             self._inspection = replace(found, reader=reader, order=order)
@@ -353,6 +379,13 @@ class FileSource(GuessingSource[FileSplit]):
         order, own = list(names), set(reader.schema.names)
         at = max((i for i, name in enumerate(order, 1) if name in own), default=0)
         return (*order[:at], *path, *order[at:])
+
+
+def _after_checking_bzip2(findings: Sequence[Any]) -> list[Any]:
+    """Check the streams that reach over several splits, and return the reader's own findings."""
+    if path := bzip2.damaged_file(filter(bzip2.is_finding, findings)):
+        raise damaged(path, "bzip2", bzip2.LOST_BLOCK)
+    return list(filterfalse(bzip2.is_finding, findings))
 
 
 def _path_column(with_path: object) -> str | None:

@@ -207,3 +207,19 @@ def test_with_path_names_each_row_s_file(any_dir):
 def test_wrong_options_are_refused_at_once(options, message):
     with pytest.raises(UsageError, match=message):
         text("anywhere", **options)
+
+
+@pytest.mark.parametrize("ending", ["gz", "deflate", "xz", "zst"])
+def test_an_archive_that_is_cut_off_anywhere_is_an_error(tmp_path, ending):
+    packed = CODECS[ending](b"line\n" * 1000)
+    for size in range(1, len(packed)):
+        with pytest.raises(EtlError, match="cut off"):
+            lines(put(tmp_path / f"f.{ending}", packed + packed[:size]))
+
+
+@pytest.mark.parametrize(("ending", "at"), [("gz", -1), ("gz", -5), ("deflate", -1), ("xz", -30)])
+def test_a_wrong_checksum_is_an_error(tmp_path, ending, at):
+    packed = bytearray(CODECS[ending](b"line\n" * 1000))
+    packed[at] ^= 1
+    with pytest.raises(EtlError, match="damaged"):
+        lines(put(tmp_path / f"f.{ending}", bytes(packed)))
