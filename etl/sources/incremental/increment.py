@@ -125,6 +125,8 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
         names = {each.name for each in fields(Page)}
         records = [{name: record[name] for name in names & record.keys()} for record in saved]
         fresh, pages = self.fresh.resume(records, done)
+        # The table may have grown past the saved mark, so its count says nothing of these pages.
+        fresh = replace(fresh, fixed_consistency=fresh.consistency)
         splits = [
             Split(**vars(page), mark=record["mark"] and Mark(**record["mark"]), late=record["late"])
             for page, record in zip(pages, saved, strict=True)
