@@ -10,11 +10,9 @@ from etl.databases.address import Address
 from etl.databases.database import Database
 from etl.databases.jdbc import native
 from etl.databases.jdbc.address import JdbcAddress
-from etl.databases.jdbc.transport import Jdbc
 from etl.databases.postgres.copy import Copy
 from etl.databases.postgres.encoding import EncodedCopy
 from etl.databases.postgres.flavour import Postgres
-from etl.databases.postgres.jdbc import PostgresCursor
 
 _OPTION = re.compile(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 _AS_UTF8 = ("utf8", "unicode", "auto", "sql_ascii")
@@ -51,6 +49,9 @@ def database(address: Address) -> Database:
     address = _take_settings(address)
     if isinstance(address, JdbcAddress):
         if address.jars:
+            from etl.databases.jdbc.transport import Jdbc  # A native read starts sooner.
+            from etl.databases.postgres.jdbc import PostgresCursor
+
             address = replace(address, maven="org.postgresql:postgresql", has_native_url=True)
             return Database(Postgres(address), Jdbc(address, PostgresCursor, PGDialect))
         address = _native(address)

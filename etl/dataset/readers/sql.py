@@ -13,7 +13,6 @@ from etl.databases.sql_text import strip_terminator
 from etl.dataset import Dataset
 from etl.errors import UsageError, require_known
 from etl.sources.incremental.options import Lookback, Options
-from etl.sources.incremental.source import IncrementalSource
 from etl.sources.sql.layout import Request
 from etl.sources.sql.snapshot import Snapshot
 from etl.sources.sql.source import DEFAULT_CONNECTIONS, SqlSource
@@ -161,7 +160,11 @@ def read_sql(
     source = url.share(source) if isinstance(url, Snapshot) else source
     cursor = None if incremental is False else incremental
     options = Options(cursor, last_value, include_last, lookback, as_names(key))
-    return Dataset(source if cursor is None else IncrementalSource(source, options))
+    if cursor is None:
+        return Dataset(source)
+    from etl.sources.incremental.source import IncrementalSource  # Other reads start sooner.
+
+    return Dataset(IncrementalSource(source, options))
 
 
 def _positive(name: str, value: Any) -> int | None:

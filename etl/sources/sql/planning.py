@@ -17,11 +17,15 @@ from etl.sources.sql import bounds, keys, tally
 from etl.sources.sql.bounds import Cut
 from etl.sources.sql.keys import Key
 from etl.sources.sql.scan import Scan
+from etl.values.batches import row_bytes
 
 # By default a table is cut into enough pages to keep the connections busy, none of them tiny,
 # and none so large that trying it again costs much.
 _USUAL_PAGES = 8
 _FEWEST_ROWS = 10_000
+# Each page becomes a file, which on HDFS costs as much as reading a few megabytes. So a result
+# under this size gets one page for each connection.
+_SMALL_BYTES = 16 << 20
 _MOST_ROWS = 1_000_000
 _MOST_BYTES = 256 << 20
 # Without an index each page scans the whole table.
@@ -57,8 +61,10 @@ def _page_count(scan: Scan, paging: Paging, rows: int) -> int:
         wanted = math.ceil(rows / paging.rows_per_split)
     else:
         share = rows / scan.size.rows if scan.where and scan.size.rows else 1
+        is_small = rows * row_bytes(scan.schema) < _SMALL_BYTES
+        usual = min(scan.readers, _USUAL_PAGES) if is_small else _USUAL_PAGES
         wanted = paging.splits or max(
-            min(_USUAL_PAGES, rows // _FEWEST_ROWS),
+            min(usual, rows // _FEWEST_ROWS),
             math.ceil(rows / _MOST_ROWS),
             math.ceil(min(share, 1) * scan.size.bytes / _MOST_BYTES),
         )

@@ -42,6 +42,8 @@ class Scan(Layout):
     database: Database
     connection: sa.Connection
     in_snapshot: bool
+    readers: int
+    """How many pages may be read at once, and at least as many as by default."""
 
     @property
     def sql(self) -> Syntax:

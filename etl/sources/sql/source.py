@@ -227,7 +227,11 @@ class SqlSource(Source[Page]):
 
     def _scan(self, connection: sa.Connection, layout: Layout, in_snapshot: bool) -> Scan:
         return Scan(
-            **vars(layout), database=self.database, connection=connection, in_snapshot=in_snapshot
+            **vars(layout),
+            database=self.database,
+            connection=connection,
+            in_snapshot=in_snapshot,
+            readers=max(self.max_connections, DEFAULT_CONNECTIONS) - 1,
         )
 
     def _open(self) -> sa.Connection:

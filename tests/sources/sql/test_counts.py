@@ -87,7 +87,7 @@ def test_a_view_is_split_by_default_only_in_a_snapshot(server, small_pages):
     dataset = server.read(view)
     assert len(dataset.plan()) == (4 if server.family == "postgres" else 1)
     assert len(dataset.to_delayed()) == 1
-    assert len(server.read(table).to_delayed()) == 8
+    assert len(server.read(table).to_delayed()) == 4
     # As the note of the plan advises.
     assert len(server.read(view, split_by="n").to_delayed()) == 4
     assert len(server.read(view, splits=3).to_delayed()) == 3

@@ -1,5 +1,6 @@
 """Snapshots, the cap on connections, dropped connections, resuming, and large tables."""
 
+import functools
 import signal
 import threading
 import time
@@ -248,7 +249,8 @@ def test_resume_finishes_the_saved_plan(server, tmp_path):
     assert etl.read_parquet(result.path).to_arrow()["n"].to_pylist() == list(range(1, 61))
 
 
-def test_a_table_that_was_not_begun_keeps_its_pages_through_two_resumes(postgres, tmp_path):
+@pytest.mark.parametrize("cursor", [None, "n"])
+def test_a_table_that_was_not_begun_keeps_its_pages_through_two_resumes(postgres, cursor, tmp_path):
     first, second = (series(postgres, "n int PRIMARY KEY", "seq", rows) for rows in (90, 40))
     (left := tmp_path / "left").write_text("1")
 
@@ -258,7 +260,8 @@ def test_a_table_that_was_not_begun_keeps_its_pages_through_two_resumes(postgres
         left.write_text(str(batches - 1))
         return batch
 
-    both = etl.concat([postgres.read(first, splits=1), postgres.read(second, splits=2)])
+    read = functools.partial(postgres.read, incremental=cursor)
+    both = etl.concat([read(first, splits=1), read(second, splits=2)])
     job = both.map_batches(step, schema=both.schema)
     fail_after_the_other_pages(job, tmp_path / "out")
     postgres.insert(second, [(n,) for n in range(41, 61)])
@@ -267,6 +270,8 @@ def test_a_table_that_was_not_begun_keeps_its_pages_through_two_resumes(postgres
         job.write_parquet(tmp_path / "out", resume=True)
     left.write_text("1")
     result = job.write_parquet(tmp_path / "out", resume=True)
+    if cursor:  # The new rows are past the saved mark, and come with the next run.
+        both.write_parquet(tmp_path / "out", mode="append")
     found = etl.read_parquet(result.path).to_arrow()["n"].to_pylist()
     assert found == [*range(1, 91), *range(1, 61)]
 
@@ -282,6 +287,27 @@ def test_resume_never_mixes_addresses_or_offsets_of_two_snapshots(postgres, pagi
     postgres.run(f"UPDATE {table} SET n = 0 WHERE n = 1")
     with pytest.raises(etl.EtlError, match="Cannot resume"):
         dataset.write_parquet(str(tmp_path / "out"), resume=True)
+
+
+def test_an_incremental_table_that_was_not_begun_is_not_counted_past_its_mark(postgres, tmp_path):
+    first, second = (series(postgres, "n int PRIMARY KEY", f"seq + {n}", n) for n in (90, 40))
+    (flag := tmp_path / "fail").touch()
+    both = etl.concat(
+        [postgres.read(first, incremental="n"), postgres.read(second, incremental="n", splits=2)]
+    )
+    job = both.map_batches(
+        lambda batch: fail_at(80, flag)(fail_at(41, flag)(batch)), schema=both.schema
+    )
+    fail_after_the_other_pages(job, tmp_path / "out")
+    flag.unlink()
+    postgres.insert(second, [(81,)])
+    result = job.write_parquet(tmp_path / "out", resume=True)
+    assert (result.counters["RESUMED_TASKS"], result.rows) == (1, 130)
+
+
+def test_a_small_result_has_a_page_for_each_connection(postgres):
+    table = series(postgres, "n int PRIMARY KEY", "seq", 70_000)
+    assert [len(postgres.read(table, max_connections=n).plan()) for n in (2, 5, 7)] == [4, 4, 6]
 
 
 def test_a_million_rows_make_twenty_pages(postgres):
