@@ -1,5 +1,7 @@
 """A table is read by physical address where that costs the server less than its key."""
 
+import time
+
 import dask
 import pytest
 import sqlalchemy as sa
@@ -22,9 +24,13 @@ def small_tables_count(monkeypatch):
     monkeypatch.setattr("etl.sources.sql.planning._FEWEST_TO_SCAN", 1000)
 
 
-def stored_by(db, order, table=None):
+def stored_by(db, order, table=None, settled=False):
     table = table or db.create("TABLE", f"{COLUMNS} WITH (autovacuum_enabled = false)")
     db.run(f"INSERT INTO {table} SELECT n, 100 FROM generate_series(1, {ROWS}) n ORDER BY {order}")
+    # While a transaction from before the rows is open, a resume cannot tell that they are old.
+    ((loaded,),) = db.run("SELECT pg_current_xact_id()::text") if settled else [(0,)]
+    while db.run(f"SELECT 1 WHERE pg_snapshot_xmin(pg_current_snapshot()) <= '{loaded}'"):
+        time.sleep(0.05)
     return table
 
 
@@ -153,7 +159,7 @@ def cut_off(dataset, out):
 
 @pytest.mark.parametrize("options", [{}, {"incremental": "n"}], ids=["whole", "incremental"])
 def test_addresses_resume_while_every_row_is_where_it_was(native, options, tmp_path):
-    table = stored_by(native, SHUFFLED)
+    table = stored_by(native, SHUFFLED, settled=True)
     resume = cut_off(native.read(table, splits=4, **options), tmp_path / "out")
     run_alone(native.url, f"VACUUM (FREEZE) {table}")
     result = resume()
