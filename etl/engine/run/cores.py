@@ -63,7 +63,7 @@ def _share_on_threads() -> int:
 def _share_on_cluster(worker: Any) -> int:
     try:
         threads, tasks = worker.client.run_on_scheduler(_load_beside, worker.address)
-    except (OSError, TimeoutError):  # The task can finish without the scheduler.
+    except Exception:  # The task can finish without an answer, as when its client has closed.
         return 1
     return _share(min(threads, CPU_COUNT), tasks)
 
