@@ -30,13 +30,17 @@ from etl.values.rendering.floats import spell_floats
 from etl.values.rendering.moments import FRACTION_DIGITS, spell_moments
 from etl.values.strings import amend, concat, fill, literal
 
-_FEW = 2000  # Arrow's casts spell this many values in less time than loading a kernel takes.
+_WORTH_LOADING = 200_000  # Arrow's casts spell so many values sooner than a kernel is loaded.
+_TEXT_IDS = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+_BINARY_IDS = {kind.id for kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1))}
 _JSON_ESCAPES = {
     "\\": "\\\\",
     '"': '\\"',
     **{chr(code): f"\\u{code:04x}" for code in range(32)},
     **{"\n": "\\n", "\r": "\\r", "\t": "\\t"},
 }
+
+_values_met = 0
 
 
 class UnwritableError(EtlError):
@@ -45,13 +49,12 @@ class UnwritableError(EtlError):
 
 def is_text(kind: pa.DataType) -> bool:
     """Whether values are strings."""
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXT_IDS
 
 
 def is_binary(kind: pa.DataType) -> bool:
     """Whether values are bytes."""
-    variable = (pa.binary(), pa.large_binary(), pa.binary_view())
-    return kind in variable or bool(pa.types.is_fixed_size_binary(kind))
+    return kind.id in _BINARY_IDS
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -68,6 +71,13 @@ def is_moment(kind: pa.DataType) -> bool:
 def is_bare_in_json(kind: pa.DataType) -> bool:
     """Whether JSON spells values without quotes."""
     return is_number(kind) or bool(pa.types.is_boolean(kind) or pa.types.is_nested(kind))
+
+
+def possible_in(kind: pa.DataType, characters: str) -> str:
+    """Return those of the characters that the text of a type may hold."""
+    if is_number(kind) or is_moment(kind) or pa.types.is_boolean(kind):
+        return "".join(each for each in characters if each.isalnum() or each in "+-.: ")
+    return characters
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -112,8 +122,10 @@ def plain(array: pa.Array) -> pa.Array:
 
 def to_text(array: pa.Array) -> pa.Array:
     """Spell values as a delimited file holds them. Nested values are JSON."""
+    global _values_met
     array = plain(array)
-    for applies, attempt in _KERNELS if len(array) > _FEW else ():
+    _values_met += len(array)
+    for applies, attempt in _KERNELS if _values_met > _WORTH_LOADING else ():
         if applies(array.type) and (text := attempt(array)) is not None:
             return text
     for applies, spell in _SPELLINGS:

@@ -10,7 +10,7 @@ from etl.formats.lines import Lines, require_character
 from etl.values import strings
 from etl.values.rendering.characters import flag_doubtful, flag_holding, replace
 from etl.values.rendering.fields import Field, delimited
-from etl.values.spelling import is_binary, is_text, plain, to_text
+from etl.values.spelling import is_binary, is_text, plain, possible_in, to_text
 
 # Other readers take these for NULL unless they are quoted.
 _NULL_LIKE = ("", "\\N", "NULL", "null", "NA", "N/A", "n/a", "NaN", "nan")
@@ -39,13 +39,11 @@ class Csv(Lines):
     def heading(self, schema: pa.Schema) -> bytes:
         if not self.header:
             return b""
-        names = self._field(strings.texts(schema.names), True, len(schema) == 1)
+        names = self._field(strings.texts(schema.names), len(schema) == 1)
         return (self.delimiter.join(delimited([names], "", "").to_pylist()) + "\n").encode()
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
-        array = plain(array)
-        free = is_text(array.type) or is_binary(array.type)
-        return self._field(to_text(array), free, alone)
+        return self._field(plain(array), alone)
 
     def records(self, columns: list[Field], names: list[str]) -> pa.Array:
         return delimited(columns, self.delimiter, "\n")
@@ -56,10 +54,11 @@ class Csv(Lines):
         reader = exact_reader(self.header or names, self.delimiter, '"', None, [self.null])
         return ReadBack(reader, schema)
 
-    def _field(self, text: pa.Array, free: bool, alone: bool) -> Field:
+    def _field(self, array: pa.Array, alone: bool) -> Field:
         """Quote where needed. Only `free` text can be empty or have spaces at its ends."""
-        others = _OTHER_DELIMITERS if alone else ""
-        quoted = flag_holding(text, f'"\r\n\ufeff{self.delimiter}{others}')
+        text, free = to_text(array), is_text(array.type) or is_binary(array.type)
+        special = '"\r\n\ufeff' + self.delimiter + _OTHER_DELIMITERS * alone
+        quoted = flag_holding(text, possible_in(array.type, special))
         escaped = replace(text, {'"': '""'}) if quoted.any() else text
         if free or self.null:
             quoted |= flag_doubtful(text, (self.null, *(_NULL_LIKE if free else ())))

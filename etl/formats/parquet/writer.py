@@ -21,6 +21,7 @@ from etl.values.nested import map_fields, map_leaves
 from etl.values.schema import conform
 
 _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
+_BUFFER_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Parquet(Format):
             open_writer = partial(self._open, schema=stored)
             try:
                 options = tuned_options(first, self.compression or "none", open_writer)
-                return stack.enter_context(open_writer(sink, **options))
+                # Arrow would take the GIL for each page and each header.
+                buffered = pa.BufferedOutputStream(pa.PythonFile(sink, "w"), _BUFFER_BYTES)
+                return stack.enter_context(open_writer(stack.enter_context(buffered), **options))
             except pa.ArrowException:
                 self.check(schema)  # A function's types are not known until it has run.
                 raise

@@ -20,7 +20,7 @@ from etl.values.misfits import require_all
 from etl.values.octets import from_hex
 from etl.values.rendering import characters
 from etl.values.rendering.fields import Field, delimited
-from etl.values.spelling import hex_digits, is_binary, is_text, plain, to_text
+from etl.values.spelling import hex_digits, is_binary, is_text, plain, possible_in, to_text
 from etl.values.strings import amend, concat, literal
 
 _ESCAPING = "--escaped-by '\\\\'"
@@ -115,6 +115,9 @@ class Sqoop(SqoopText, Lines):
                 f'Column "{field.name}" holds the text "{null}", which is also the marker for '
                 f"NULL. Choose another marker with {flag}, or use {self._lossless}."
             )
+        marks = self._terminators + (self._quote or "") + (self.escaped_by or "") + "\n\r"
+        if not (possible_in(array.type, marks) or self.enclosed_by or set(null) & set(marks)):
+            return Field(text, null)
         text = strings.fill(text, null)
         if ambiguity := self._ambiguity(text):
             mask, what = ambiguity

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from etl.storage.base import Status, Store
 from etl.values import strings
 from etl.values.rendering import characters
 from etl.values.rendering.fields import Field, delimited
-from etl.values.spelling import to_text
+from etl.values.spelling import possible_in, to_text
 
 # A lone column may hold its own delimiter, so it is read with one that text has no use for.
 _NO_DELIMITER = "\x1f"
@@ -42,19 +43,22 @@ class Text(Lines):
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         text = to_text(array)
+        possible = partial(possible_in, array.type)
         breaking = "\n\r" + self.delimiter
         if escape := self.escape:
-            text = characters.replace(text, {c: escape + c for c in escape + breaking})
-            if strings.occurring(text, '"'):  # A CSV reader would take it for an opening quote.
+            text = characters.replace(text, {c: escape + c for c in possible(escape + breaking)})
+            if strings.occurring(text, possible('"')):  # A CSV reader would see an opening quote.
                 text = strings.amend(
                     text, pc.starts_with(text, '"'), lambda values: strings.concat(escape, values)
                 )
-        elif (mask := characters.contains(text, "\n\r" if alone else breaking)) is not None:
+        elif (
+            mask := characters.contains(text, possible("\n\r" if alone else breaking))
+        ) is not None:
             raise EtlError(
                 f'Column "{field.name}" holds {excerpt(text, mask)}, whose delimiter or line break '
                 'would break the record. Pass escape="\\\\", or write CSV or Parquet.'
             )
-        if (field.nullable or text.null_count) and strings.occurring(text, [self.null[:1]]):
+        if (field.nullable or text.null_count) and possible(self.null) == self.null:
             mask = pc.equal(text, strings.literal(self.null))
             if mask.true_count:
                 remedy = 'escape="\\\\"' if "\\" in self.null and not escape else "another null="

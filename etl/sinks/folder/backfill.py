@@ -135,9 +135,9 @@ class Backfilled:
     def _check(self, rows: pa.Table) -> None:
         if self.identity and is_among(hash_values(rows, self.identity), self.known).any():
             raise self._refusal(min(self.folders))
-        for folders in partitions(rows, self.partition_by) if self.partition_by else [[""]]:
-            if both := self.folders.intersection(folders):
-                raise self._refusal(min(both))
+        folders = partitions(rows, self.partition_by).names if self.partition_by else [""]
+        if both := self.folders.intersection(folders):
+            raise self._refusal(min(both))
 
     def _refusal(self, folder: str) -> UsageError:
         return UsageError(

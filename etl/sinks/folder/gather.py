@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.sinks.folder import parts
+from etl.sinks.folder.partitioning import Folders
 from etl.sinks.folder.parts import Piece, PieceWriter
 from etl.sinks.folder.spill import Range, bucket_of, read_spills
 from etl.values.schema import conform
@@ -91,22 +92,19 @@ def _write(
     if share.bytes > parts.PARTITION_BYTES:
         with writer.open_files(schema, joined=joined) as files:
             for folders in runs:
-                left = {}
-                for folder, rows in folders.items():
+                left = []
+                for folder, rows in folders.tables():
                     # One file is being read, and one may be a spill.
                     if files.would_be_open([folder]) <= parts.OPEN_FILES - 2:
                         files.write(folder, conform(rows, schema))
                     else:
-                        left[folder] = rows
+                        left.append((folder, rows))
                 if left:
-                    files.spill(left, depth + 1)
+                    files.spill(Folders.of(left), depth + 1)
         return files.pieces
     tables = defaultdict(list)
     for folders in runs:
-        for folder, rows in folders.items():
+        for folder, rows in folders.tables():
             tables[folder].append(conform(rows, schema))
-    with writer.open_files(schema, joined=joined) as files:
-        for folder, each in tables.items():
-            files.write(folder, pa.concat_tables(each))
-            files.close()
-    return files.pieces
+    whole = {folder: pa.concat_tables(each) for folder, each in tables.items()}
+    return writer.write_each(whole, schema, joined=joined)

@@ -1,6 +1,10 @@
 """Hive's partition folders, such as year=2024/month=1."""
 
+import functools
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -8,15 +12,66 @@ import pyarrow.compute as pc
 
 from etl.errors import EtlError, UsageError
 from etl.formats.splits import NULL_FOLDER
-from etl.values.arrays import to_arrow, to_integers
+from etl.values.arrays import Vector, offsets_of, to_arrow, to_integers, whole
 from etl.values.schema import conform, require_columns, viewless
 from etl.values.spelling import UnwritableError, is_binary, plain, to_text
-
-Folders = dict[str, pa.Table]
-"""The rows of each partition folder, in their order."""
+from etl.values.taking import take_rows
 
 _ESCAPES = {code: f"%{code:02X}" for code in [*range(32), *b"\"#%'*/:=?\\\x7f{[]^"]}
 _LONGEST_NAME = 255  # bytes, on HDFS and on local disks
+_LONG_STRETCH = 512  # So many rows of one folder are quicker to slice than to move.
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Rows, and the partition folder of each: its code is a place among the `names`."""
+
+    rows: pa.Table
+    codes: Vector
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, tables: Sequence[tuple[str, pa.Table]]) -> "Folders":
+        """Undo `tables`."""
+        numbers: dict[str, int] = {}
+        codes = [numbers.setdefault(name, len(numbers)) for name, _ in tables]
+        rows = [each for _, each in tables]
+        return cls(pa.concat_tables(rows), np.repeat(codes, list(map(len, rows))), list(numbers))
+
+    def tables(self) -> Iterator[tuple[str, pa.Table]]:
+        """Yield each folder with its rows, in their order. One may come again: see `sorted`."""
+        starts = np.flatnonzero(self.codes[1:] != self.codes[:-1]) + 1
+        if len(starts) * _LONG_STRETCH < len(self.codes):
+            bounds = [0, *starts.tolist(), len(self.codes)]
+            stretches = defaultdict(list)
+            for start, end in itertools.pairwise(bounds):
+                stretches[self.names[self.codes[start]]].append(self.rows[start:end])
+            yield from ((name, pa.concat_tables(each)) for name, each in stretches.items())
+            return
+        for rows, bounds in self.sorted():
+            rows = conform(rows, self.rows.schema)
+            for name, (start, end) in zip(self.names, itertools.pairwise(bounds), strict=True):
+                if start < end:
+                    yield name, rows.slice(start, end - start)
+
+    def sorted(self) -> Iterator[tuple[pa.Table, list[int]]]:
+        """Yield the rows by code and `viewless`, with the row at which each code starts or ends.
+
+        They come all at once, unless a column's dictionaries are too many for its type of index.
+        """
+        # NumPy sorts numbers of up to 16 bits by radix, which is several times faster.
+        codes = self.codes.astype(np.min_scalar_type(len(self.names)))
+        try:
+            rows = take_rows(viewless(self.rows), codes.argsort(kind="stable"))
+        except pa.ArrowInvalid:
+            if len(codes) < 2:
+                raise
+            for half in slice(len(codes) // 2), slice(len(codes) // 2, None):
+                # A slice would keep an empty chunk, and with it one more dictionary.
+                some = pa.Table.from_batches(filter(len, self.rows[half].to_batches()))
+                yield from Folders(some, codes[half], self.names).sorted()
+            return
+        yield rows, offsets_of(np.bincount(codes, minlength=len(self.names))).tolist()
 
 
 def file_schema(schema: pa.Schema, partition_by: Sequence[str]) -> pa.Schema:
@@ -41,52 +96,36 @@ def file_schema(schema: pa.Schema, partition_by: Sequence[str]) -> pa.Schema:
     return pa.schema(fields)
 
 
-def partitions(table: pa.Table, partition_by: Sequence[str]) -> Iterator[Folders]:
-    """Sort rows into their folders, without the partition columns. See `by_folder`."""
-    codes, names = zip(*(_encoded(name, table[name]) for name in partition_by), strict=True)
-    return by_folder(table.drop_columns(list(partition_by)), codes, names)
+def partitions(table: pa.Table, partition_by: Sequence[str]) -> Folders:
+    """Find the folder of each row, and leave out the partition columns."""
+    codes, names = _encoded(partition_by[0], table[partition_by[0]])
+    for name in partition_by[1:]:
+        inner_codes, inner = _encoded(name, table[name])
+        codes, pairs = _numbered(to_arrow(codes.astype(np.int64) * len(inner) + inner_codes))
+        places = (divmod(pair, len(inner)) for pair in pairs.to_pylist())
+        names = [f"{names[above]}/{inner[below]}" for above, below in places]
+    return Folders(table.drop_columns(list(partition_by)), codes, names)
 
 
-def by_folder(
-    rows: pa.Table, codes: Sequence[np.ndarray], names: Sequence[Sequence[str]]
-) -> Iterator[Folders]:
-    """Sort rows by their `codes`, which for each level of folders are places among its `names`.
-
-    They come all at once, unless a column's dictionaries are too many for its type of index.
-    """
-    # NumPy sorts numbers of up to 16 bits by radix, which is several times faster.
-    small = [each.astype(np.min_scalar_type(len(n))) for each, n in zip(codes, names, strict=True)]
-    order = np.lexsort(small)
-    try:
-        rows = conform(viewless(rows).take(to_arrow(order)), rows.schema)
-    except pa.ArrowInvalid:
-        if len(rows) < 2:
-            raise
-        for half in slice(len(rows) // 2), slice(len(rows) // 2, None):
-            # A slice would keep an empty chunk, and with it one more dictionary.
-            some = pa.Table.from_batches(filter(len, rows[half].to_batches()))
-            yield from by_folder(some, [each[half] for each in codes], names)
-        return
-    keys = np.stack(small)[:, order]
-    starts = [0, *(np.flatnonzero(np.diff(keys).any(axis=0)) + 1).tolist()]
-    levels = [map(n.__getitem__, k) for n, k in zip(names, keys[:, starts].tolist(), strict=True)]
-    folders = zip(
-        map("/".join, zip(*levels, strict=True)), starts, [*starts[1:], len(order)], strict=True
-    )
-    yield {folder: rows.slice(start, end - start) for folder, start, end in folders}
-
-
-def _encoded(name: str, column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
+def _encoded(name: str, column: pa.ChunkedArray) -> tuple[Vector, list[str]]:
     """Return a number for each row, and the folder name that each number stands for."""
     try:
-        text = pa.concat_arrays([to_text(chunk) for chunk in column.chunks])
+        # Distinct values of these types have distinct texts, so each is spelt only once.
+        if pa.types.is_integer(column.type) or pa.types.is_date32(column.type):
+            codes, values = _numbered(whole(column))
+        else:
+            codes, values = _numbered(pa.concat_arrays(list(map(to_text, column.chunks))))
+        return codes, [_folder(name, value) for value in to_text(values).to_pylist()]
     except UnwritableError as reason:
         raise EtlError(f'Cannot partition by "{name}": {reason}.') from None
-    encoded = pc.dictionary_encode(text, null_encoding="encode")
-    codes = to_integers(encoded.indices)
-    return codes, [_folder(name, value) for value in encoded.dictionary.to_pylist()]
 
 
+def _numbered(values: pa.Array) -> tuple[Vector, pa.Array]:
+    encoded = pc.dictionary_encode(values, null_encoding="encode")
+    return to_integers(encoded.indices), encoded.dictionary
+
+
+@functools.lru_cache(maxsize=1 << 14)
 def _folder(name: str, value: str | None) -> str:
     if value in ("", NULL_FOLDER):
         raise EtlError(

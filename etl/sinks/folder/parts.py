@@ -5,7 +5,9 @@ import io
 import itertools
 import posixpath
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
@@ -15,12 +17,13 @@ from isal.isal_zlib import crc32
 
 from etl.formats.base import Format, Write
 from etl.sinks.folder.partitioning import Folders, file_schema, partitions
-from etl.sinks.folder.spill import write_spill
+from etl.sinks.folder.spill import to_spills
 from etl.storage.base import WritableStore
 from etl.values.batches import gathered
 
 OPEN_FILES = 32
 PARTITION_BYTES = 32 << 20
+_CLOSING_FILES = 8
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,37 @@ class PieceWriter:
             else:
                 batches = gathered(filter(len, tables), PARTITION_BYTES)
                 spills = False
-                for folders in (each for t in batches for each in partitions(t, partition_by)):
-                    if spills := spills or files.would_be_open(folders) > OPEN_FILES:
+                for folders in (partitions(table, partition_by) for table in batches):
+                    if spills := spills or files.would_be_open(folders.names) > OPEN_FILES:
                         files.close()
                         files.spill(folders, 0)
                     else:
-                        for folder, rows in folders.items():
+                        for folder, rows in folders.tables():
                             files.write(folder, rows)
         return files.pieces
+
+    def write_each(
+        self, folders: Mapping[str, pa.Table], schema: pa.Schema, *, joined: bool
+    ) -> list[Piece]:
+        """Write a piece for each folder, one after another.
+
+        Closing a file waits for the disk or for HDFS, which for a small one takes longer than
+        writing it. So some files close in other threads while the next is written.
+        """
+        tallies, pending = [], deque[Future[None]]()
+        with ThreadPoolExecutor(_CLOSING_FILES) as pool:
+            for folder, rows in folders.items():
+                if len(pending) == _CLOSING_FILES:
+                    pending.popleft().result()
+                with ExitStack() as stack:
+                    tallies.append(tally := stack.enter_context(self._create(folder)))
+                    tally.rows = len(rows)
+                    with self.format.writer(cast(BinaryIO, tally), schema, joined=joined) as write:
+                        write(rows)
+                    pending.append(pool.submit(stack.pop_all().close))
+            for each in pending:
+                each.result()
+        return [tally.piece() for tally in tallies]
 
     @contextmanager
     def open_files(self, schema: pa.Schema, *, joined: bool) -> Iterator["OpenFiles"]:
@@ -155,10 +181,11 @@ class OpenFiles:
         write(rows)
 
     def spill(self, folders: Folders, depth: int) -> None:
-        with self._create("") as tally:
-            self._tallies.append(tally)
-            tally.rows = sum(map(len, folders.values()))
-            tally.buckets = write_spill(cast(BinaryIO, tally), folders, depth)
+        for spill in to_spills(folders, depth):
+            with self._create("") as tally:
+                self._tallies.append(tally)
+                tally.rows = len(spill.rows)
+                tally.buckets = spill.write(cast(BinaryIO, tally))
 
     def close(self) -> None:
         self._open.clear()

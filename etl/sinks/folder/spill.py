@@ -4,53 +4,71 @@ A spill is an Arrow stream with a batch for each bucket of partitions. After its
 the schema and any dictionaries, any range of batches can be read without the others.
 """
 
+import functools
 import hashlib
 import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from etl.sinks.folder.partitioning import Folders, by_folder
+from etl.errors import EtlError
+from etl.sinks.folder.partitioning import Folders
 from etl.storage.base import Store
 from etl.values.arrays import to_arrow, to_integers, whole
 from etl.values.batches import gathered
-from etl.values.schema import viewless
 
 BUCKETS = 256
+_BUFFER_BYTES = 1 << 20
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def bucket_of(folder: str, depth: int) -> int:
     """Choose the bucket of a folder. Rows that spill again, at the next `depth`, get another."""
     return hashlib.blake2b(f"{depth}/{folder}".encode(), digest_size=1).digest()[0]
 
 
-def write_spill(stream: BinaryIO, folders: Folders, depth: int) -> tuple[int, ...]:
-    """Return the offset at which each bucket starts, and that at which the last one ends."""
-    buckets = defaultdict(list)
-    for folder in folders:
-        buckets[bucket_of(folder, depth)].append(folder)
+@dataclass(frozen=True)
+class Spill:
+    """Rows that are sorted by folder, with the folders sorted by bucket."""
 
-    def batch(names: list[str]) -> pa.RecordBatch:
-        # A slice of views would be stored with the values of all the other rows.
-        rows = viewless(pa.concat_tables(folders[name] for name in names))
-        return pa.concat_batches(rows.to_batches())
+    rows: pa.RecordBatch
+    names: list[str]
+    starts: list[int]
+    """The first row of each folder, and then the number of rows."""
+    firsts: list[int]
+    """The first folder of each bucket, and then the number of folders."""
 
-    head = batch([next(iter(folders))]).slice(0, 0)
-    with pa.ipc.new_stream(content := pa.BufferOutputStream(), head.schema) as writer:
-        writer.write_batch(head)
-        offsets = [content.tell()]
-        for names in (buckets[each] for each in range(BUCKETS)):
-            if names:
-                sizes = json.dumps({name: len(folders[name]) for name in names})
-                writer.write_batch(batch(names), {"folders": sizes})
-            offsets.append(content.tell())
-    stream.write(content.getvalue())
-    return tuple(offsets)
+    def write(self, stream: BinaryIO) -> tuple[int, ...]:
+        """Return the offset at which each bucket starts, and that at which the last one ends."""
+        sizes = np.diff(self.starts).tolist()
+        with (
+            pa.BufferedOutputStream(pa.PythonFile(stream, "w"), _BUFFER_BYTES) as content,
+            pa.ipc.new_stream(content, self.rows.schema) as writer,
+        ):
+            writer.write_batch(self.rows.slice(0, 0))
+            offsets = [content.tell()]
+            for first, stop in itertools.pairwise(self.firsts):
+                if (start := self.starts[first]) < (end := self.starts[stop]):
+                    folders = dict(zip(self.names[first:stop], sizes[first:stop], strict=True))
+                    writer.write_batch(self.rows[start:end], {"folders": json.dumps(folders)})
+                offsets.append(content.tell())
+        return tuple(offsets)
+
+
+def to_spills(folders: Folders, depth: int) -> Iterator[Spill]:
+    buckets = np.array([bucket_of(name, depth) for name in folders.names])
+    order = buckets.argsort(kind="stable")
+    names = [folders.names[each] for each in order.tolist()]
+    firsts = buckets[order].searchsorted(np.arange(BUCKETS + 1)).tolist()
+    codes = order.argsort().astype(np.int32).take(folders.codes)
+    for rows, starts in Folders(folders.rows, codes, names).sorted():
+        (batch,) = rows.combine_chunks().to_batches()
+        yield Spill(batch, names, starts, firsts)
 
 
 @dataclass(frozen=True)
@@ -68,10 +86,13 @@ def read_spills(store: Store, ranges: Iterable[Range], size: int) -> Iterator[Fo
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)
 
     def numbered(part: Range) -> Iterator[pa.Table]:
+        # Arrow's allocator reuses pages, where each large `bytes` would get new ones.
+        content = memoryview(pa.allocate_buffer(part.head + part.end - part.start)).cast("B")
         with store.open(part.path) as stream:
-            head = stream.read(part.head)
+            _fill(content[: part.head], stream, part.path)
             stream.seek(part.start)
-            reader = pa.ipc.open_stream(head + stream.read(part.end - part.start))
+            _fill(content[part.head :], stream, part.path)
+        reader = pa.ipc.open_stream(pa.py_buffer(content))
         reader.read_next_batch()
         batches, codes, counts = [], list[int](), list[int]()
         for batch, metadata in reader.iter_batches_with_custom_metadata():
@@ -84,4 +105,13 @@ def read_spills(store: Store, ranges: Iterable[Range], size: int) -> Iterator[Fo
 
     for table in gathered((each for part in ranges for each in numbered(part)), size):
         codes = to_integers(whole(table.column(0)))
-        yield from by_folder(table.remove_column(0), [codes], [list(numbers)])
+        yield Folders(table.remove_column(0), codes, list(numbers))
+
+
+def _fill(rest: memoryview, stream: Any, path: str) -> None:
+    while rest:
+        if not (count := stream.readinto(rest)):
+            raise EtlError(
+                f"The staged file {path} is cut short. Run the job again without resume."
+            )
+        rest = rest[count:]

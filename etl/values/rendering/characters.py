@@ -56,8 +56,8 @@ def contains(array: pa.Array, characters: Iterable[str]) -> pa.Array | None:
 def flag_holding(array: pa.Array, characters: Iterable[str]) -> Vector:
     """Flag the values that hold any of the characters. A NULL's flag means nothing."""
     flags = np.zeros(len(array), bool)
-    wanted = _wanted(tuple((character, "") for character in characters))
-    _flag_holding(*offsets_and_bytes(array), wanted, flags.view(np.uint8))
+    if wanted := tuple((character, "") for character in characters):
+        _flag_holding(*offsets_and_bytes(array), _wanted(wanted), flags.view(np.uint8))
     return flags
 
 
@@ -79,9 +79,11 @@ def _vocabulary(words: tuple[str, ...]) -> tuple[Vector, Vector, Vector]:
 
 def replace(array: pa.Array, replacements: Mapping[str, str]) -> pa.Array:
     """Replace characters, each with a longer text of up to 8 bytes."""
+    if not replacements:
+        return array
     offsets, content = offsets_and_bytes(array)
     wanted, new_offsets = _wanted(tuple(replacements.items())), np.empty_like(offsets)
-    room = len(content) * 5 // 4
+    room = 2 * len(content)
     while (
         size := _replace(offsets, content, wanted, new_offsets, new := scratch(room + 8))
     ) > room:

@@ -16,8 +16,13 @@ ROW = np.arange(ROWS)
 RANDOM = np.random.default_rng(1)
 
 
+class Kept(io.BytesIO):
+    def close(self):
+        pass
+
+
 def written(table, **options):
-    with Parquet(**options).writer(sink := io.BytesIO(), table.schema, joined=False) as write:
+    with Parquet(**options).writer(sink := Kept(), table.schema, joined=False) as write:
         write(table)
     return sink
 

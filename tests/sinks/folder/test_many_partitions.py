@@ -1,5 +1,8 @@
 """Rows that are spread over many partitions make about one file for each, in source order."""
 
+import io
+import itertools
+import json
 import os
 from collections import Counter
 from contextlib import contextmanager
@@ -115,6 +118,64 @@ def test_a_share_that_is_too_large_spills_again_with_few_files_open(tmp_path, mo
     }
     assert 30 <= Watched.files["most"] <= 32
     assert not Watched.files["now"]
+
+
+@pytest.mark.parametrize("stretch", [1, 700])
+@pytest.mark.parametrize("values", [3, VALUES])
+def test_rows_that_come_in_stretches_keep_their_order_in_nested_folders(tmp_path, stretch, values):
+    keys = [n // stretch % values for n in range(2 * stretch * values)]
+    table = pa.table({"n": range(len(keys)), "a": [k % 2 or None for k in keys], "b": keys})
+    writer = parts.PieceWriter(Csv(header=False), LocalStore(), str(tmp_path), ("a", "b"))
+    pieces = writer.write(iter([table]), joined=False)
+    pieces = assemble.finish(SERIAL, writer, pieces, None, table.schema)
+    expected = {}
+    for n, k in enumerate(keys):
+        expected.setdefault(f"a={k % 2 or '__HIVE_DEFAULT_PARTITION__'}/b={k}", []).append(str(n))
+    assert {p.folder: (tmp_path / p.name).read_text().split() for p in pieces} == expected
+
+
+@pytest.mark.parametrize("values", [2, VALUES])
+@pytest.mark.parametrize("nested", [False, True])
+def test_dictionaries_may_be_too_many_for_their_index(tmp_path, values, nested):
+    def table(first):
+        numbers = range(first, first + 100)
+        words = pa.array(map(str, numbers), pa.dictionary(pa.int8(), pa.string()))
+        words = pa.StructArray.from_arrays([words], ["w"]) if nested else words
+        return pa.table({"n": numbers, "word": words, "k": [n % values for n in numbers]})
+
+    result = etl.read(Tables([[table(0), table(100), table(200)]])).write_jsonl(
+        tmp_path / "out", partition_by="k"
+    )
+    rows = [json.loads(line) for f in result.files for line in Path(f).read_text().splitlines()]
+    assert sorted(row["n"] for row in rows) == list(range(300))
+    assert all((row["word"]["w"] if nested else row["word"]) == str(row["n"]) for row in rows)
+
+
+def test_a_spill_that_was_cut_short_is_an_error(tmp_path):
+    writer = parts.PieceWriter(Csv(), LocalStore(), str(tmp_path), ("k",))
+    table = pa.table({"n": range(VALUES), "k": range(VALUES)})
+    (spill,) = writer.write(iter([table]), joined=False)
+    os.truncate(tmp_path / spill.name, spill.buckets[128])
+    with pytest.raises(etl.EtlError, match="cut short"):
+        assemble.finish(SERIAL, writer, [spill], None, table.schema)
+
+
+@pytest.mark.parametrize("failing", [0, 19])
+def test_a_file_that_fails_to_close_fails_its_task(tmp_path, failing):
+    numbers = itertools.count()
+
+    class Full(LocalStore):
+        @contextmanager
+        def create(self, path, inherit_from=None):
+            number = next(numbers)
+            yield io.BytesIO()
+            if number == failing:
+                raise etl.EtlError("The disk is full.")
+
+    table = pa.table({"n": [1]})
+    writer = parts.PieceWriter(Csv(), Full(), str(tmp_path), ("k",))
+    with pytest.raises(etl.EtlError, match="full"):
+        writer.write_each({f"k={k}": table for k in range(20)}, table.schema, joined=False)
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from etl.values import spelling
+from etl.values.arrays import whole
 from etl.values.rendering.digits import spell_booleans, spell_decimals, spell_integers
 from etl.values.rendering.floats import spell_floats
 from etl.values.rendering.moments import spell_moments
 from etl.values.spelling import to_text
+from tests.formats.tables import SAMPLE
 
 COUNT = 20_000
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896
 
 
 def in_general(array):
-    """Short columns go to Arrow."""
-    return pa.concat_arrays(to_text(array[at : at + 2000]) for at in range(0, len(array), 2000))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spelling, "_KERNELS", [])
+        return to_text(array)
 
 
 def agree(spell, values, kind=None):
@@ -98,7 +102,15 @@ def test_timestamps(unit, digits, zone):
         (spell_moments, 0, pa.date64()),
     ],
 )
-def test_what_a_kernel_declines_is_still_spelt(spell, value, kind):
-    array = pa.array([None] * 3000 + [value], kind)
+def test_what_a_kernel_declines_is_still_spelt(monkeypatch, spell, value, kind):
+    monkeypatch.setattr(spelling, "_WORTH_LOADING", 0)
+    array = pa.array([None, value], kind)
     assert spell(array) is None
     assert to_text(array).equals(in_general(array))
+
+
+@pytest.mark.parametrize("rows", [SAMPLE, SAMPLE[1:], SAMPLE[:0]], ids=["all", "slice", "none"])
+def test_a_long_job_spells_as_a_short_one_does(monkeypatch, rows):
+    monkeypatch.setattr(spelling, "_WORTH_LOADING", -1)
+    for column in map(whole, rows.columns):
+        assert to_text(column).equals(in_general(column))
