@@ -76,11 +76,12 @@ HAVING bool_and(m.amname = 'btree' AND o.opcdefault AND a.attcollation = i.indco
 ORDER BY i.indisprimary DESC, count(*), i.indexrelid
 """
 
+# The access method 2 is the heap. Others, such as columnar ones, may have no `ctid`.
 _KIND = """
 SELECT relkind::text, relhassubclass,
        CASE relkind WHEN 'v' THEN pg_get_viewdef(oid) WHEN 'f' THEN 'a foreign table' END,
        current_setting('server_version_num')::int >= 140000 AND has_table_privilege(oid, 'SELECT')
-       AND (SELECT bool_and(relkind IN ('r', 'm', 'p'))
+       AND (SELECT bool_and(relkind = 'p' OR relkind IN ('r', 'm') AND relam = 2)
             FROM pg_catalog.pg_class JOIN family USING (oid)),
        (SELECT bool_or(relkind = 'f') FROM pg_catalog.pg_class JOIN family USING (oid))
 FROM pg_catalog.pg_class WHERE oid = {table}

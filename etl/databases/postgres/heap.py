@@ -70,6 +70,8 @@ class Heap:
 
     def why_scan(self, rows: Select, key: Sequence[str], size: Size) -> str | None:
         """Say why ranges of the key would cost more than one scan, if they would."""
+        if not size.blocks:  # An extension keeps the rows elsewhere.
+            return None
         if size.rows >= _MANY_ROWS and not self._ask_family(_HAS_STATISTICS):
             why = "the table was never analysed, so the server would sort each range of the key"
         elif self._is_scattered(key, size):

@@ -80,6 +80,12 @@ def test_a_large_table_without_statistics_is_sampled_and_scanned(postgres, monke
     assert "never analysed" not in postgres.read(table, splits=4).plan().notes[0]
 
 
+def test_a_table_with_another_access_method_keeps_its_key(postgres):
+    method = postgres.create("ACCESS METHOD", "TYPE TABLE HANDLER heap_tableam_handler")
+    table = stored_by(postgres, SHUFFLED, postgres.create("TABLE", f"{COLUMNS} USING {method}"))
+    assert kinds(postgres.read(table, splits=4)) == {"key"}
+
+
 def test_a_filter_that_the_key_serves_keeps_the_key(postgres):
     table = stored_by(postgres, SHUFFLED)
     assert kinds(postgres.read(table, where="n BETWEEN 1 AND 2000", splits=2)) == {"key"}
