@@ -126,7 +126,7 @@ def test_postgres_gives_the_same_rows_without_the_compiled_reader(postgres, monk
     )
     postgres.run(f"INSERT INTO {table} (n) VALUES (-1)")
     expected = read_both_ways(postgres, table)
-    monkeypatch.setattr("etl.formats.csv.plain.KERNEL", None)
+    monkeypatch.setattr("etl.values.cells.SMALL_INPUT", float("inf"))
     for columns in (expected.column_names, ["v"]):
         assert postgres.read(table, columns=columns).to_arrow() == expected.select(columns)
 

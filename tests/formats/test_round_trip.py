@@ -74,7 +74,7 @@ def round_trip(table, folder, format, split_size=None, **options):
 @pytest.mark.parametrize("format", ["jsonl", "parquet"])
 @pytest.mark.parametrize("name", COLUMNS)
 def test_every_type_reads_back_equal(tmp_path, monkeypatch, format, name):
-    monkeypatch.setattr("etl.formats.jsonl.fast._FEW_BYTES", 0)
+    monkeypatch.setattr("etl.values.cells.SMALL_INPUT", 0)
     kind, values = COLUMNS[name]
     table = pa.table({name: pa.array([*values, None], kind)})
     assert round_trip(table, tmp_path / "out", format).equals(table)

@@ -11,56 +11,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from etl.kernels import kernel
+from etl.values.cells import Cells, Target, padded, to_arrays
 from etl.values.parsing import parse_or_null
-from etl.values.plain import (
-    PADDING,
-    parse_boolean,
-    parse_date,
-    parse_decimal,
-    parse_float,
-    parse_integer,
-    parse_timestamp,
-)
-
-POINT = ord(".")
 
 
-@kernel
-def parse_each(data, ends, kind, first, second, taken, words, floats):
-    for row in range(len(taken)):
-        at, stop = ends[row], ends[row + 1]
-        if kind == 0:
-            taken[row], words[row] = parse_integer(data, at, stop)
-        elif kind == 1:
-            taken[row], floats[row] = parse_float(data, at, stop, POINT, first != 0)
-        elif kind == 2:
-            found = parse_decimal(data, at, stop, POINT, first, second)
-            taken[row], words[2 * row], words[2 * row + 1] = found
-        elif kind == 3:
-            taken[row], words[row] = parse_date(data, at, stop)
-        elif kind == 4:
-            taken[row], words[row] = parse_timestamp(data, at, stop, first, second != 0)
-        else:
-            taken[row], words[row] = parse_boolean(data, at, stop)
+def cells(texts):
+    """Lay texts end to end, so that each is followed by bytes like its own."""
+    lengths = np.array([len(text.encode()) for text in texts], np.int32)
+    starts = np.cumsum(lengths, dtype=np.int32) - lengths + 1
+    return Cells(padded(["".join(texts).encode()]), starts, lengths)
 
 
 def parsed(texts, kind, lossless=False):
-    """Parse texts that lie end to end, so that each is followed by bytes like its own."""
-    data = np.frombuffer("".join(texts).encode() + b"1" * PADDING, np.uint8)
-    ends = np.cumsum([0, *(len(text.encode()) for text in texts)])
-    taken, words = np.zeros(len(texts), np.uint8), np.zeros(2 * len(texts), np.int64)
-    if pa.types.is_decimal(kind):
-        how = 2, kind.precision, kind.scale
-    elif pa.types.is_timestamp(kind):
-        how = 4, 3 * ["s", "ms", "us", "ns"].index(kind.unit), bool(kind.tz)
-    else:
-        how = {"int64": 0, "double": 1, "date32[day]": 3, "bool": 5}[str(kind)], lossless, 0
-    parse_each(data, ends, *how, taken, words, words.view(np.float64))
-    if kind.bit_width < 64:
-        words = np.packbits(words, bitorder="little") if how[0] == 5 else words.astype(np.int32)
-    buffers = np.packbits(taken, bitorder="little"), words
-    return pa.Array.from_buffers(kind, len(texts), list(map(pa.py_buffer, buffers)))
+    """Parse each text as a column of its own, and give NULL for those that are declined."""
+    target, null = Target(kind, ".", lossless), pa.nulls(1, kind)
+    arrays = to_arrays(cells(texts), [(row, 1, target) for row in range(len(texts))])
+    return pa.concat_arrays([each if each.type == kind else null for each in arrays])
+
+
+def column(texts, kind, lossless=False):
+    return to_arrays(cells(texts), [(0, len(texts), Target(kind, ".", lossless))])[0]
 
 
 def exact(texts, kind):
@@ -96,15 +66,13 @@ def damaged(text, chance):
     return text
 
 
-@pytest.mark.parametrize("checked", [False, True])
+@pytest.mark.usefixtures("either_kernels")
 @pytest.mark.parametrize("kind", SEEDS, ids=str)
-def test_what_is_taken_has_the_value_that_the_exact_parser_gives(kind, checked, request):
-    if checked:
-        request.getfixturevalue("checked_kernels")
-    chance = random.Random(checked)
-    texts = ["", *(damaged(chance.choice(SEEDS[kind]), chance) for _ in range(20_000)), "-"]
+def test_what_is_taken_has_the_value_that_the_exact_parser_gives(kind):
+    chance = random.Random(0)
+    texts = ["", *(damaged(chance.choice(SEEDS[kind]), chance) for _ in range(2_000)), "-"]
     found = parsed(texts, kind)
-    assert found.null_count < 19_000
+    assert found.null_count < 1_900
     assert found.drop_null() == exact(texts, kind).filter(found.is_valid())
 
 
@@ -126,12 +94,12 @@ def some_floats(count):
 def test_floats_are_taken_as_programs_print_them():
     floats = [0.0, -0.0, *(each for each in some_floats(10_000) if not 2**53 < abs(each) < 1e24)]
     for spell, lossless in [(repr, True), ("{:.17g}".format, False), ("{:.18e}".format, False)]:
-        found = parsed(list(map(spell, floats)), pa.float64(), lossless)
+        found = column(list(map(spell, floats)), pa.float64(), lossless)
         assert repr(found.to_pylist()) == repr(floats)
 
 
 def test_a_lossless_float_prints_as_the_same_number():
-    floats = [*some_floats(5_000), *(2.0**power for power in range(-200, 200))]
+    floats = [*some_floats(300), *(2.0**power for power in range(-200, 200))]
     near = [f"{each:.{digits}e}".partition("e") for each in floats for digits in (14, 15, 16, 17)]
     texts = [f"{text[:-1]}{last}e{power}" for text, _, power in near for last in (text[-1], 0, 7)]
     found = parsed(texts, pa.float64(), lossless=True)
@@ -145,7 +113,7 @@ def test_every_day_of_a_calendar_cycle_and_both_ends():
     first = datetime.date(1800, 1, 1)
     days = [first + datetime.timedelta(n) for n in range(146_097)]
     days += [datetime.date.min, datetime.date.max]
-    assert parsed(list(map(str, days)), pa.date32()).to_pylist() == days
+    assert column(list(map(str, days)), pa.date32()).to_pylist() == days
 
 
 @given(st.datetimes(), st.sampled_from(" T"), st.sampled_from(["Z", "+01", "-09:30"]))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from etl.formats.csv import dates, numbers
 from etl.formats.csv.options import CsvOptions
+from etl.values.cells import Target
 from etl.values.json_values import parse_any
 from etl.values.parsing import parse_usual
 from etl.values.spelling import is_moment, is_number, is_text
@@ -61,11 +62,14 @@ class Conversion:
     given: bool = False
     doubt: str | None = None
 
-    def mark(self, locale: Locale) -> str | None:
-        """Return the decimal mark of the simplest numbers, or None if that depends on the rest."""
+    def target(self, locale: Locale) -> Target | None:
+        """Say how to read the plainest values, or None if their decimal mark depends on others."""
+        mark: str | None
         if self.given or not is_number(self.type) or pa.types.is_integer(self.type):
-            return locale.options.decimal or "."
-        return numbers.MARKS.get(self.spelling) if self.spelling in locale.notations else None
+            mark = locale.options.decimal or "."
+        else:
+            mark = numbers.MARKS.get(self.spelling) if self.spelling in locale.notations else None
+        return Target(self.type, mark, inferred=not self.given) if mark else None
 
     def convert(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         """Return the typed values, or None if some value does not fit."""

@@ -14,8 +14,10 @@ from etl.formats.csv.structure import Structure
 from etl.formats.csv.syntax import LF
 from etl.formats.decoding import undecodable
 from etl.values.arrays import Positions
+from etl.values.cells import Target
 from etl.values.strings import is_utf8
 
+_TEXT = Target()
 _NULL = 0xFF  # No UTF-8 text holds this byte.
 _ESCAPED_CR = 0xFD  # What `Scan.masked` shows for a CR that is data.
 
@@ -46,8 +48,8 @@ class Triage:
         return data[_within(len(data), starts, stops + 1)].tobytes()
 
 
-TypeHints = Mapping[str, tuple[pa.DataType, str]]
-"""The type and the decimal mark of the columns whose text is of no further use."""
+TypeHints = Mapping[str, Target]
+"""The types of the columns whose text is of no further use."""
 
 
 def parse(
@@ -61,11 +63,11 @@ def parse(
 
     A column is text, or may already be of the type that `hints` gives it.
     """
-    data, width = block.data, len(structure.names)
-    if not (block.irregular or structure.trailing) and is_utf8(data):
-        grid = block.grid if list(null) == [""] else None
+    data, grid, width = block.data, block.grid, len(structure.names)
+    if not (block.irregular or structure.trailing) and ((grid and grid.is_ascii) or is_utf8(data)):
         if grid and grid.width == width and not (structure.skip_empty and grid.has_empty_row()):
-            arrays = [grid.column(structure.places[n], *hints.get(n, ())) for n in columns]
+            places = [structure.places[name] for name in columns]
+            arrays = grid.columns(places, [hints.get(name, _TEXT) for name in columns], null)
             return pa.Table.from_arrays(arrays, list(columns)), None
         if not (structure.skip_empty and structure.syntax.delimiter * (width - 1) in data):
             with suppress(pa.ArrowInvalid):

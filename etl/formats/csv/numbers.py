@@ -15,6 +15,7 @@ from etl.values.strings import all_match, matches
 
 _FLOAT_DIGITS = 15  # Any number this long comes back from a float64 unchanged.
 _SPACES = " \u00a0\u202f'"
+_IN_NUMBERS = f"0123456789+-.,e{_SPACES}"
 _WHOLE = r"(?:0|[1-9]\d*)"
 _EXPONENT = r"[eE][-+]?\d{1,3}"
 _IDENTIFIER = r"-?\d{19,}"
@@ -85,6 +86,8 @@ def normalised(values: pa.Array, notation: str) -> pa.Array | None:
     Text such as "1-2", which no cast accepts, may pass.
     """
     simple = _is_simple(values)
+    if not (simple or _may_be_numbers(values)):
+        return None
     if simple and (MARKS.get(notation) == "." or not _holds(values, ".")):
         return values
     if notation == "point or comma":
@@ -128,6 +131,12 @@ def _respell(values: pa.Array, notation: str) -> pa.Array:
 def is_bare(values: pa.Array) -> bool:
     """Whether the values hold only digits and signs, and so read the same in every notation."""
     return _is_simple(values) and not _holds(values, ".")
+
+
+def _may_be_numbers(values: pa.Array) -> bool:
+    """Rule out most text by its first value, which is quicker than compiling a notation."""
+    first = values[0].as_py() if len(values) else None
+    return first is None or first.lower().strip(_IN_NUMBERS) in ("", "nan", "inf", "infinity")
 
 
 def _is_simple(values: pa.Array) -> bool:

@@ -1,59 +1,71 @@
-"""Read plain CSV straight into typed columns, with a compiled kernel.
+"""Find the fields of plain CSV with kernels, so that its columns can be read straight into types.
 
-Plain means RFC 4180's quoting, rows of one length, and numbers and dates in their simplest
-spelling. Anything else is declined, block by block and column by column, and so is everything in
-an install that had no C compiler. The general reader then gives the same values, or the error.
+Plain means RFC 4180's quoting, and rows of one length. Any other block is declined, and the general
+reader then gives the same values, or the error.
 """
 
-import importlib
-import importlib.util
+# In a kernel, NumPy's integers and booleans are the same as Python's.
+# mypy: disable-error-code="arg-type, assignment, return-value"
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from etl.formats.csv.syntax import CR, LF, Syntax
-from etl.values.strings import try_arrow
+from etl.kernels import kernel
+from etl.kernels.instructions import (
+    bytes_below,
+    bytes_equal,
+    compare,
+    count_ones,
+    store8,
+    store32,
+    trailing_zeros,
+)
+from etl.values.arrays import Positions, offsets_of
+from etl.values.cells import Cells, Target, kernels_pay, padded, to_arrays
+from etl.values.plain import PADDING, Bytes, byte_at
 
-_NAME = "etl.formats.csv._plain"
-KERNEL = importlib.import_module(_NAME) if importlib.util.find_spec(_NAME) else None
-
-_TEXT, _INTEGER, _FLOAT, _DECIMAL, _DATE = range(5)
-_DIGITS = 18  # So many always fit 64 bits.
-_OVERRUN = 32  # The kernel writes past the end of what it fills.
-_LONGEST = 1 << 30
-_STRING = pa.string()
+_LONGEST = 1 << 29
+_NO_QUOTE = -1
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Records of `width` fields. Field `i` lies between `bounds[i]` and `bounds[i + 1]`."""
+    """Records of `width` fields. Field `i` lies between `bounds[i]` and `bounds[i + 1]` in `text`.
 
-    data: bytes
+    `text` is `padded`, so a bound is also the number of bytes up to the next field.
+    """
+
+    text: Bytes
     syntax: Syntax
     width: int
     bounds: NDArray[np.int32]
+    is_ascii: bool
 
     @staticmethod
-    def of(data: bytes, syntax: Syntax, room: int = _LONGEST) -> "Grid | None":
+    def of(pieces: bytes | Sequence[bytes], syntax: Syntax, room: int = _LONGEST) -> "Grid | None":
         """Take the records that begin within `room` bytes and that an LF ends, if all are plain."""
-        odd = syntax.escape or syntax.padded or syntax.lf_only
-        if KERNEL is None or odd or len(data) > _LONGEST:
+        pieces = [pieces] if isinstance(pieces, bytes) else pieces
+        odd, size = syntax.escape or syntax.padded or syntax.lf_only, sum(map(len, pieces))
+        if odd or size > _LONGEST or not kernels_pay(size):
             return None
-        bounds = np.empty(len(data) + _OVERRUN, np.int32)
-        bounds[0] = -1
+        text, bounds = padded(pieces), np.empty(size + PADDING, np.int32)
         marks = syntax.delimiter[0], _quote(syntax)
-        size, fields, lines = KERNEL.find_fields(data, *marks, bounds[1:])
-        if not lines:
-            return None
-        fields = int(bounds[: fields + 1].searchsorted(np.int32(size - 1)))
-        width, remainder = divmod(fields, lines)
-        ends = bounds[width : fields + 1 : width]
-        if remainder or (_bytes_at(data, ends) != LF).any():
-            return None
-        rows = lines if room >= size else int(ends.searchsorted(room - 1)) + 1
-        return Grid(data[: ends[rows - 1] + 1], syntax, width, bounds[: rows * width + 1])
+        rows, width, is_ascii = _find_bounds(text, size, min(room, size), *marks, bounds)
+        return (
+            Grid(text, syntax, width, bounds[: rows * width + 1], bool(is_ascii)) if rows else None
+        )
+
+    def cut(self, size: int) -> tuple[bytes, bytes]:
+        """Part the `size` bytes that were given into the records and the rest."""
+        end = self.bounds[-1] + 1
+        return self.text[1:end].tobytes(), self.text[end : size + 1].tobytes()
 
     @property
     def rows(self) -> int:
@@ -63,48 +75,140 @@ class Grid:
         """Whether some record is nothing but delimiters."""
         ends = self.bounds[:: self.width]
         extra = np.diff(ends) - self.width
-        return 0 in extra or CR in _bytes_at(self.data, ends[1:][extra == 1] - 1)
+        return 0 in extra or CR in self.text.take(ends[1:][extra == 1] - 1)
 
-    def column(self, place: int, kind: pa.DataType = _STRING, mark: str = ".") -> pa.Array:
-        """Read numbers with this decimal mark, or dates, if all are plain; else read text.
+    def column(self, place: int, kind: pa.DataType) -> pa.Array:
+        return self.columns([place], [Target(kind)])[0]
 
-        An empty field is NULL unless it is quoted.
+    def columns(
+        self, places: Sequence[int], targets: Sequence[Target], null: Sequence[str] = ("",)
+    ) -> list[pa.Array]:
+        """Read columns as their targets where all values are plain, and else as text.
+
+        A field is NULL if it is one of `null` and not quoted.
         """
-        if (values := self._typed(place, kind, mark)) is None:
-            spans = self.bounds[place + 1 :: self.width] - self.bounds[place : -1 : self.width]
-            values = self._read(place, _STRING, (_TEXT, 0, _DIGITS, 0), int(spans.sum()) + _OVERRUN)
-        return values
-
-    def _typed(self, place: int, kind: pa.DataType, mark: str) -> pa.Array | None:
-        if pa.types.is_integer(kind):
-            integers = self._read(place, pa.int64(), (_INTEGER, 0, _DIGITS, 0))
-            return None if integers is None else try_arrow(integers, kind)
-        if kind == pa.float64():
-            return self._read(place, kind, (_FLOAT, ord(mark), _DIGITS, 0))
-        if pa.types.is_decimal128(kind) and kind.scale >= 0:
-            precision = min(kind.precision, _DIGITS)
-            return self._read(place, kind, (_DECIMAL, ord(mark), precision, kind.scale))
-        return self._read(place, kind, (_DATE, 0, _DIGITS, 0)) if kind == pa.date32() else None
-
-    def _read(
-        self, place: int, kind: pa.DataType, how: tuple[int, int, int, int], text_size: int = 0
-    ) -> pa.Array | None:
-        assert KERNEL
-        rows = self.rows
-        size = 4 * (rows + 1) if text_size else kind.byte_width * rows
-        valid, values, text = map(pa.allocate_buffer, ((rows + 7) // 8, size, text_size))
-        nulls = KERNEL.read_column(
-            self.data, self.bounds, valid, values, text, self.width, place, _quote(self.syntax), how
-        )
-        if nulls < 0:
-            return None
-        buffers = [valid if nulls else None, values, *([text] if text_size else [])]
-        return pa.Array.from_buffers(kind, rows, buffers, nulls)
+        rows, words = self.rows, [each.encode() for each in null]
+        sizes = list(map(len, words))
+        markers = _Markers(padded(words)[1:], offsets_of(np.array(sizes, np.int64)))
+        cells = Cells(self.text, *np.empty((2, len(places) * rows), np.int32))
+        chosen = np.array(places, np.int64)
+        if _find_cells(self.bounds, self.width, chosen, _quote(self.syntax), markers, cells):
+            # A marker in quotes is text in a column of text, but NULL in any other.
+            targets = [Target()] * len(places)
+        return to_arrays(cells, [(i * rows, rows, each) for i, each in enumerate(targets)])
 
 
-def _bytes_at(data: bytes, places: NDArray[np.int32]) -> NDArray[np.uint8]:
-    return np.frombuffer(data, np.uint8).take(places)
+class _Markers(NamedTuple):
+    """The spellings of NULL, end to end."""
+
+    text: Bytes
+    offsets: Positions
 
 
 def _quote(syntax: Syntax) -> int:
-    return syntax.quote[0] if syntax.quote else -1
+    return syntax.quote[0] if syntax.quote else _NO_QUOTE
+
+
+@kernel
+def _find_bounds(
+    text: Bytes, size: int, room: int, delimiter: int, quote: int, bounds: NDArray[np.int32]
+) -> tuple[int, int, int]:
+    """Note where each field ends. Return the number of records, their width, and if all is ASCII.
+
+    It takes 64 bytes at a time, with a bit for each. A quote in the middle of a field, a CR that
+    no LF follows, or a record of another width makes it find no records.
+    """
+    bounds[0], count, rows, width, low = 0, 0, 0, 0, -1
+    was_quoted, was_break, was_closing, was_return = 0, 1, 0, 0
+    for at in range(1, size + 1, 64):
+        real = -1 if size + 1 - at >= 64 else (1 << size + 1 - at) - 1
+        quotes = 0 if quote == _NO_QUOTE else np.int64(bytes_equal(text, at, quote)) & real
+        quoted = quotes  # Each quote flips all later bits, which leaves those inside quotes set.
+        for shift in (1, 2, 4, 8, 16, 32):
+            quoted ^= quoted << shift
+        quoted ^= was_quoted
+        feeds = np.int64(bytes_equal(text, at, LF)) & ~quoted
+        returns = np.int64(bytes_equal(text, at, CR)) & ~quoted
+        stops = np.int64(bytes_equal(text, at, delimiter)) & ~quoted & real | feeds
+        breaks, closing = stops | returns | quotes, quotes & ~quoted
+        opens_late = quotes & quoted & ~(breaks << 1 | was_break)
+        closes_early = (closing << 1 | was_closing) & ~breaks
+        lone_return = (returns << 1 | was_return) & ~feeds
+        if (opens_late | closes_early | lone_return) & real:
+            return 0, 0, 0
+        was_quoted, was_break = quoted >> 63, breaks >> 63 & 1
+        was_closing, was_return = closing >> 63 & 1, returns >> 63 & 1
+        low &= np.int64(bytes_below(text, at, 0x80))
+        # Several at once, wanted or not: a loop that ends with the bits is mispredicted.
+        slot, left = count, stops
+        while left:
+            for _ in range(_AT_ONCE):
+                store32(bounds, 4 * slot + 4, at + trailing_zeros(left))
+                slot, left = slot + 1, left & left - 1
+        while feeds:
+            fields = count + count_ones(stops & (feeds ^ feeds - 1))
+            rows, width = rows + 1, width if rows else fields
+            if fields != rows * width:
+                return 0, 0, 0
+            if at + trailing_zeros(feeds) >= room:
+                return rows, width, low == -1
+            feeds &= feeds - 1
+        count += count_ones(stops)
+    return rows, width, low == -1
+
+
+@kernel
+def _find_cells(
+    bounds: NDArray[np.int32],
+    width: int,
+    places: Positions,
+    quote: int,
+    markers: _Markers,
+    cells: Cells,
+) -> bool:
+    """Note the values of some columns, column after column. Tell whether one is a quoted marker."""
+    text, rows, quoted_marker = cells.text, (len(bounds) - 1) // width, False
+    lengths = 0  # A bit for each marker's length rules out most fields.
+    for marker in range(len(markers.offsets) - 1):
+        lengths |= 1 << (markers.offsets[marker + 1] - markers.offsets[marker] & 63)
+    for row in range(rows):
+        for column in range(len(places)):
+            field = row * width + places[column]
+            at, stop = bounds[np.uint64(field)] + 1, np.int64(bounds[np.uint64(field + 1)])
+            stop -= byte_at(text, stop - 1) == CR
+            quoted = byte_at(text, at) == quote
+            if quoted:
+                at, stop = _unquote(text, at + 1, stop - 1, quote)
+            if lengths >> (stop - at & 63) & 1 and _is_marker(markers, text, at, stop - at):
+                quoted_marker |= quoted and at < stop
+                if not quoted:
+                    at = stop = 0
+            cell = np.uint64(column * rows + row)
+            cells.starts[cell], cells.lengths[cell] = at, stop - at
+    return quoted_marker
+
+
+def _unquote(text: Bytes, at: int, stop: int, quote: int) -> tuple[int, int]:
+    """Return the span of what is between quotes. If it has doubled ones, that is a new copy."""
+    first = at
+    while not bytes_equal(text, first, quote):  # The closing quote ends this.
+        first += 64
+    if first + trailing_zeros(bytes_equal(text, first, quote)) == stop:
+        return at, stop
+    start = end = at + len(text) // 2
+    is_second = False
+    for place in range(at, stop):
+        store8(text, end, byte_at(text, place))
+        end += not is_second
+        is_second = (byte_at(text, place) == quote) & (not is_second)
+    return start, end
+
+
+def _is_marker(markers: _Markers, text: Bytes, at: int, length: int) -> bool:
+    for marker in range(len(markers.offsets) - 1):
+        start = markers.offsets[marker]
+        if markers.offsets[marker + 1] - start == length and not (
+            length and compare(markers.text, start, text, at, length)
+        ):
+            return True
+    return False

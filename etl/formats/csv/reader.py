@@ -225,7 +225,7 @@ class CsvReader(Reader):
         handler = set_aside if self.request.options.on_error == "skip" else None
         given = {name: Conversion(each.type, given=True) for name, each in self.given.items()}
         typed = {**conversions, **given}.items()
-        hints = {name: (each.type, mark) for name, each in typed if (mark := each.mark(locale))}
+        hints = {name: target for name, each in typed if (target := each.target(locale))}
         # Between commas quotes are the rule, and looking at each of them would take long.
         watch_quotes = locale.delimiter != b"," and not locale.options.written
         for block in span:

@@ -153,19 +153,16 @@ def blocks(
             # A long record is scanned again only when it has doubled, which keeps the time linear.
             if size < 2 * scanned and size <= limit:
                 continue
-        data = b"".join(held)
-        held.clear()
-        if piece is not None and LF not in data and CR not in data:
+        if piece is not None and not any(LF in each or CR in each for each in held):
             # Spare the scan, which is costly on one endless line full of quotes, such as JSON.
             if size > limit:
                 raise too_long(offset, limit)
-            require_few_fields(data, syntax.delimiter, syntax.quote, offset)
-            held, scanned = [data], size
+            held, scanned = [b"".join(held)], size
+            require_few_fields(held[0], syntax.delimiter, syntax.quote, offset)
             continue
         room = size + 1 if stop is None else stop - offset
-        block = _first_block(data, syntax, offset, room, limit, final=piece is None)
+        block = _take_block(held, syntax, offset, room, limit, final=piece is None)
         cut = len(block.data)
-        held, data = [data[cut:]], b""
         if cut:
             yield block
         del block  # A long record must not stay while the next is read.
@@ -175,13 +172,18 @@ def blocks(
         scanned = size
 
 
-def _first_block(
-    data: bytes, syntax: Syntax, offset: int, room: int, limit: int, final: bool
+def _take_block(
+    held: list[bytes], syntax: Syntax, offset: int, room: int, limit: int, final: bool
 ) -> Block:
-    """Take the whole records that begin within `room` bytes."""
-    size = len(data)
-    if not final and size <= limit and (grid := Grid.of(data, syntax, room)):
-        return Block(offset, grid.data, False, grid)
+    """Take out of `held` the whole records that begin within `room` bytes."""
+    size = sum(map(len, held))
+    if not final and size <= limit and (grid := Grid.of(held, syntax, room)):
+        held.clear()
+        data, rest = grid.cut(size)
+        held.append(rest)
+        return Block(offset, data, False, grid)
+    data = b"".join(held)
+    held.clear()
     scan = Scan(data, syntax)
     cut = size if final else scan.whole()
     if size > room:
@@ -190,9 +192,10 @@ def _first_block(
     if size > limit:
         _require_short(scan, offset, cut if cut >= room else size, limit)
     broken = bool((scan.early_closes < cut).any()) or (cut == size and scan.unfinished)
+    held.append(data[cut:])
     data = data[:cut]
     del scan
-    ended = data if data.endswith(b"\n") else data + b"\n"
+    ended = [data] if data.endswith(b"\n") else [data, b"\n"]
     grid = None if broken or not cut else Grid.of(ended, syntax)
     return Block(offset, data, broken, grid)
 

@@ -73,7 +73,9 @@ class Spans:
                 return
             limit = self.file_options.max_record_size
             if split.start == 0:
-                first, pieces = structure.body, chain([head[structure.body :]], pieces)
+                # A sample comes as one block, since inference has a price for each column of each.
+                more = next(pieces, b"") if most and len(head) < most else b""
+                first, pieces = structure.body, chain([head[structure.body :] + more], pieces)
             else:
                 if first is None:
                     first = _guess_first(stream, structure, split.start + 1, limit)

@@ -1,170 +1,197 @@
-"""Read a batch of lines with Arrow's parser, wherever that is sure to give the exact result."""
+"""Read a batch of lines with kernels, if every line is valid and fits the schema.
 
-from collections.abc import Callable
+Nothing here reports a fault. A batch that is declined goes to the exact reader, which does.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
-from numpy.typing import NDArray
 
 from etl.formats.jsonl.shape import EXACT_IN_FLOAT
+from etl.formats.jsonl.tokens import INVALID
+from etl.formats.jsonl.walk import (
+    BARE,
+    DEEPEST,
+    IGNORED,
+    LIST,
+    OBJECT,
+    OTHER_KEYS,
+    ROOT,
+    STRING,
+    Found,
+    Tree,
+    scatter,
+    walk,
+)
 from etl.formats.records import Records
 from etl.values import parsing
-from etl.values.arrays import from_offsets, number, to_arrow, whole
-from etl.values.nested import leaf_arrays, leaf_types, map_fields, map_leaves
+from etl.values.arrays import bitmap, number, offsets_of, spread
+from etl.values.casting import build_lists
+from etl.values.cells import Cells, Target, kernels_pay, padded, to_arrays
 from etl.values.numbers import significant_digits
-from etl.values.spelling import is_bare_in_json
+from etl.values.schema import no_columns
+from etl.values.spelling import is_list
+from etl.values.strings import matches
 
-_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
-_MAY_UNDERFLOW = {
-    pa.float32(): r"[:,\[]\s*-?[\d.]+[eE]-0*([2-9]\d|[1-9]\d\d)|\.0{20}",
-    pa.float64(): r"[:,\[]\s*-?[\d.]+[eE]-0*([2-9]\d\d|[1-9]\d{3})|\.0{100}",
-}
-_FEW_BYTES = 1000  # Python is done with these before Arrow's reader has started.
-_SAFE_LENGTH = 15  # A float keeps this many digits of any number that is not tiny.
+_LONGEST = 1 << 28
+_PYTHON_SLOWER = 8  # than Arrow is on as many bytes of CSV
 
 
-def read_fast(
-    records: Records, schema: pa.Schema, *, other_keys: bool, guessed: bool, trusted: bool = False
-) -> pa.Table | None:
-    """Read lines as `schema`, or return None to leave them to the exact reader.
+@dataclass(frozen=True)
+class _Node:
+    """A place in the schema. Its rows are those of the node `counter`: a list's items, or lines."""
 
-    With `other_keys`, keys outside the schema are passed over. If the types are `guessed`, floats
-    must keep every digit. Decimals in `trusted` files are known to fit.
+    index: int
+    field: pa.Field
+    inferred: bool
+    counter: int
+    children: list["_Node"]
+
+
+class FastReader:
+    """Reads lines as a schema, in which the `inferred` columns hold only what their types show.
+
+    With `other_keys`, keys that name no column are passed over. With `mixed`, inferred text may
+    hold numbers and booleans.
     """
-    if not schema or len(records.span()) < _FEW_BYTES:
-        return None
-    lines = pc.ascii_trim(records.strings(), " \t")
-    lines = lines.filter(pc.binary_length(lines).cast(pa.bool_()))
-    if not pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py():
-        return None
-    try:
-        wire = _retype(pa.struct(schema), _wire_type)
-        table = _parse(records, wire, other_keys)
-        table.validate()  # Arrow miscounts the items of a list that holds nothing but nulls.
-        # Each line holds whole objects, so equal counts mean one object on each.
-        if table.num_rows != len(lines):
+
+    def __init__(
+        self, schema: pa.Schema, inferred: Collection[str], *, other_keys: bool, mixed: bool
+    ) -> None:
+        self._schema, self._mixed = schema, mixed
+        self._accepts = [
+            STRING | BARE | OBJECT | LIST | OTHER_KEYS,
+            OBJECT | OTHER_KEYS * other_keys,
+        ]
+        self._parents, self._keys, self._counters = [IGNORED] * 2, [b""] * 2, [ROOT] * 2
+        self._leaves: list[_Node] = []
+        self._columns = [self._add(f, f.name in inferred, ROOT, ROOT) for f in schema]
+        self._tree = Tree(
+            np.array(self._accepts),
+            np.array(self._parents),
+            padded([b"".join(self._keys)])[1:],
+            offsets_of(np.array(list(map(len, self._keys)))),
+            np.zeros(8 << len(self._keys).bit_length(), np.int64),
+        )
+
+    def read(self, records: Records) -> pa.Table | None:
+        """Return the rows, or None to leave them to the exact reader."""
+        data = records.span()
+        if len(data) > _LONGEST or not kernels_pay(_PYTHON_SLOWER * len(data)):
             return None
-        if not trusted and not _decimals_fit(records, table, wire):
+        text, shift = padded([data]), 1 - records.starts[0]
+        # Each value takes two bytes at least, with its comma or closing bracket.
+        tape = np.empty((len(data) // 2 + DEEPEST + 2, 4), np.int32)
+        rows, seen = np.zeros((2, len(self._keys)), np.int64)
+        found = Found(tape, rows, seen, np.empty((DEEPEST, 4), np.int32))
+        used = walk(text, records.starts + shift, records.ends + shift, self._tree, found)
+        if used == INVALID:
             return None
-        if not trusted and not _floats_in_range(lines, table, guessed):
+        counts = rows[self._counters]
+        bounds = offsets_of(counts * seen)
+        cells = Cells(text, *np.zeros((2, bounds[-1]), np.int32))
+        scatter(tape[:used], bounds, cells)
+        del tape, found
+        batch = _Batch(cells, bounds.tolist(), counts.tolist(), {})
+        try:
+            batch.convert(self._leaves)
+            columns = batch.members(self._columns, 0)
+        except ValueError:
             return None
-        if guessed and not _floats_exact(records, table):
-            return None
-        columns = [_restore(whole(table[f.name]), f.type) for f in schema]
-    except (ValueError, pa.ArrowException):
-        return None
-    return pa.Table.from_arrays(columns, schema=schema)
+        return (
+            pa.Table.from_arrays(columns, schema=self._schema)
+            if columns
+            else no_columns(int(rows[ROOT]))
+        )
+
+    def _add(self, field: pa.Field, inferred: bool, parent: int, counter: int | None) -> _Node:
+        """Add a node and those under it. A list's items have no parent, and count themselves."""
+        index, kind = len(self._keys), field.type
+        node = _Node(index, field, inferred, counter or index, [])
+        self._parents.append(parent)
+        self._keys.append(field.name.encode())
+        self._counters.append(node.counter)
+        if pa.types.is_struct(kind) and len(set(kind.names)) == kind.num_fields:
+            self._accepts.append(OBJECT | OTHER_KEYS * (not inferred))
+            node.children.extend(self._add(each, inferred, index, node.counter) for each in kind)
+        elif is_list(kind):
+            self._accepts.append(LIST)
+            node.children.append(self._add(kind.value_field, inferred, IGNORED, None))
+        elif pa.types.is_nested(kind) or pa.types.is_null(kind):
+            self._accepts.append(0)
+        else:
+            is_text = pa.types.is_string(kind)
+            either = not inferred or (is_text and self._mixed)
+            self._accepts.append(STRING | BARE if either else STRING if is_text else BARE)
+            self._leaves.append(node)
+        return node
 
 
-def _parse(records: Records, wire: pa.DataType, other_keys: bool) -> pa.Table:
-    data = records.span()
-    return pyarrow.json.read_json(
-        pa.BufferReader(pa.py_buffer(data)),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema(wire),
-            unexpected_field_behavior="ignore" if other_keys else "error",
-        ),
-    )
+@dataclass(frozen=True)
+class _Batch:
+    """Node `n` has `counts[n]` rows. Unless all are NULL, its cells begin at `bounds[n]`."""
+
+    cells: Cells
+    bounds: list[int]
+    counts: list[int]
+    scalars: dict[int, pa.Array]
+
+    def convert(self, leaves: list[_Node]) -> None:
+        """Fill `scalars`, or raise `ValueError` for a value that does not fit."""
+        leaves = [each for each in leaves if self.bounds[each.index] < self.bounds[each.index + 1]]
+        columns = [
+            (self.bounds[n.index], self.counts[n.index], Target(n.field.type, ".", n.inferred))
+            for n in leaves
+        ]
+        for node, values in zip(leaves, to_arrays(self.cells, columns), strict=True):
+            kind = node.field.type
+            parse = _parse_inferred if node.inferred else parsing.parse
+            self.scalars[node.index] = values if values.type == kind else parse(values, kind)
+
+    def members(self, nodes: list[_Node], absent: int) -> list[pa.Array]:
+        """Return the members of objects, of which `absent` are NULL themselves."""
+        arrays = list(map(self._array, nodes))
+        for node, array in zip(nodes, arrays, strict=True):
+            if not node.field.nullable and array.null_count > absent:
+                raise ValueError("it cannot be null")
+        return arrays
+
+    def _array(self, node: _Node) -> pa.Array:
+        if node.index in self.scalars:
+            return self.scalars[node.index]
+        kind, count = node.field.type, self.counts[node.index]
+        own = slice(*self.bounds[node.index : node.index + 2])
+        if own.start == own.stop:
+            return pa.nulls(count, kind)
+        valid, lengths = self.cells.starts[own] != 0, self.cells.lengths[own]
+        if pa.types.is_struct(kind):
+            members = self.members(node.children, count - int(valid.sum()))
+            return pa.Array.from_buffers(kind, count, [bitmap(valid)], children=members)
+        items = self._array(node.children[0])
+        if pa.types.is_fixed_size_list(kind):
+            if (lengths[valid] != kind.list_size).any():
+                raise ValueError(f"{kind} needs {kind.list_size} items")
+            items = spread(items, np.repeat(valid, kind.list_size))
+        return build_lists(kind, offsets_of(lengths), items, valid)
 
 
-def _retype(kind: pa.DataType, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    return map_fields(pa.field("", kind), lambda field: field.with_type(leaf(field.type))).type
+def _parse_inferred(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Parse bare values that are not all plain. Raise `ValueError` if they need another type."""
+    if pa.types.is_decimal(kind):
+        return parsing.parse(text, kind)
+    values = parsing.parse_usual(text, kind)
+    if values is None or (pa.types.is_floating(kind) and _is_lossy(text, values)):
+        raise ValueError(f"the values are not all {kind}")
+    return values
 
 
-def _wire_type(kind: pa.DataType) -> pa.DataType:
-    """Keep a type that JSON spells without quotes, or that Arrow may refuse. Others are text."""
-    return kind if is_bare_in_json(kind) or pa.types.is_null(kind) else pa.string()
-
-
-def _restore(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Convert the values that were read as text."""
-    if array.type == kind:
-        return array
-    kinds = iter(leaf_types(kind))
-
-    def parsed(leaf: pa.Array) -> pa.Array:
-        return leaf if leaf.type == (wanted := next(kinds)) else parsing.parse(leaf, wanted)
-
-    return map_leaves(array, parsed)
-
-
-def _leaves(table: pa.Table) -> list[pa.Array]:
-    return [leaf for column in table.columns for leaf in leaf_arrays(whole(column))]
-
-
-def _decimals_fit(records: Records, table: pa.Table, wire: pa.DataType) -> bool:
-    """Arrow wraps a decimal that is too large. Reading it again as a float shows its size."""
-    rough = _retype(wire, lambda kind: pa.float64() if pa.types.is_decimal(kind) else kind)
-    if rough == wire:
-        return True
-    again = _parse(records, rough, other_keys=True)
-    for exact, floats in zip(_leaves(table), _leaves(again), strict=True):
-        if pa.types.is_decimal(kind := exact.type):
-            largest = pc.max(pc.abs(floats)).as_py() or 0
-            if largest >= 10.0 ** (kind.precision - kind.scale):
-                return False
-    return True
-
-
-def _floats_in_range(lines: pa.Array, table: pa.Table, guessed: bool) -> bool:
-    """Arrow reads a number that is too large for its float as infinite, and a tiny one as zero."""
-    with_zeros = set()
-    for leaf in _leaves(table):
-        checked_elsewhere = guessed and pa.types.is_float64(leaf.type)
-        if pa.types.is_floating(leaf.type) and not checked_elsewhere:
-            if leaf.type not in _MAY_UNDERFLOW or pc.any(pc.is_inf(leaf)).as_py():
-                return False
-            if pc.min(pc.abs(leaf)).as_py() == 0:
-                with_zeros.add(_MAY_UNDERFLOW[leaf.type])
-    return not any(pc.any(pc.match_substring_regex(lines, tiny)).as_py() for tiny in with_zeros)
-
-
-def _floats_exact(records: Records, table: pa.Table) -> bool:
-    """Whether no float in the table comes from a number that a float would change."""
-    columns = [leaf for leaf in _leaves(table) if pa.types.is_float64(leaf.type)]
-    if not columns or not len(texts := _long_numbers(records.span())):
-        return True
-    floats = texts.cast(pa.float64())
-    shortest = floats.cast(pa.string())
-    integers = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
-    large = pc.greater_equal(pc.abs(floats), number(float(EXACT_IN_FLOAT)))
-    respelled = pc.and_not(pc.not_equal(texts, shortest), integers)
-    written, printed = texts.filter(respelled), shortest.filter(respelled)
-    changed = pc.not_equal(significant_digits(written), significant_digits(printed))
-    suspects = pa.concat_arrays(
-        [floats.filter(pc.and_(integers, large)), floats.filter(respelled).filter(changed)]
-    )
-    return not any(pc.any(pc.is_in(column, suspects)).as_py() for column in columns)
-
-
-def _long_numbers(data: memoryview) -> pa.Array:
-    """Find all that looks like a long or tiny number, inside strings too."""
-    codes = np.frombuffer(data, np.uint8)
-    if not _may_be_lossy(codes):
-        return pa.nulls(0, pa.string())
-    # "+,-./0123456789" are neighbours in ASCII. No number lies at either end of a JSON object.
-    inside = (codes - np.uint8(ord("+")) <= ord("9") - ord("+")) & (codes != ord(","))
-    inside |= codes | 0x20 == ord("e")
-    edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
-    starts, ends = edges[0::2], edges[1::2]
-    chosen = ends - starts > _SAFE_LENGTH
-    minuses = np.flatnonzero(codes == ord("-"))
-    exponents = minuses[codes[minuses - 1] | 0x20 == ord("e")]
-    chosen[np.searchsorted(ends, exponents)] = True
-    spans = from_offsets(pa.string(), np.append(edges, len(data)), data)
-    texts = spans.take(to_arrow(2 * np.flatnonzero(chosen)))
-    return texts.filter(pc.match_substring_regex(texts, _NUMBER))
-
-
-def _may_be_lossy(codes: NDArray[np.uint8]) -> bool:
-    """Look quickly for 16 digits in a row, or a negative exponent of three."""
-    digits = codes - np.uint8(ord(".")) <= ord("9") - ord(".")
-    exponents = (codes[:-4] | 0x20 == ord("e")) & (codes[1:-3] == ord("-"))
-    if (exponents & digits[2:-2] & digits[3:-1] & digits[4:]).any():
-        return True
-    for step in (1, 2, 4, 8):
-        digits = digits[:-step] & digits[step:]
-    return bool(digits.any())
+def _is_lossy(text: pa.Array, floats: pa.Array) -> bool:
+    """Whether some float prints as another number, or comes from a very large integer."""
+    large = text.filter(pc.greater_equal(pc.abs(floats), number(float(EXACT_IN_FLOAT))))
+    printed = floats.cast(pa.string())
+    differ = pc.not_equal(text, printed)
+    digits = (significant_digits(each.filter(differ)) for each in (text, printed))
+    return bool(matches(large, r"-?\d+").true_count or pc.not_equal(*digits).true_count)

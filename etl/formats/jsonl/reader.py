@@ -15,7 +15,7 @@ from etl.attempt import Attempt, Rejected
 from etl.errors import EtlError, WrongGuessError
 from etl.formats.delimiters import can_find_undecoded
 from etl.formats.jsonl.exact import Line, convert_lines, parse_lines
-from etl.formats.jsonl.fast import read_fast
+from etl.formats.jsonl.fast import FastReader
 from etl.formats.jsonl.shape import Shape, by_key
 from etl.formats.jsonl.sizing import cut_batch, is_sparse, largest_split
 from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
@@ -36,8 +36,8 @@ _MOST_COLUMNS = 10_000
 class JsonlReader(Reader):
     """The reader behind `etl.read_jsonl`.
 
-    `shapes` holds what was seen under each key, and the `given` types are not inferred. In
-    `trusted` files every value is known to fit. `line_bytes` is the sample's mean line length.
+    `shapes` holds what was seen under each key, and the `given` types are not inferred.
+    `line_bytes` is the sample's mean line length.
     """
 
     name = "jsonl"
@@ -45,7 +45,6 @@ class JsonlReader(Reader):
     encoding: str = "utf-8"
     shapes: dict[str, Shape] = field(default_factory=dict)
     given: pa.Schema = NO_COLUMNS
-    trusted: bool = False
     line_bytes: float = math.inf
 
     def identity(self) -> list[Any]:
@@ -60,7 +59,7 @@ class JsonlReader(Reader):
             # Records from elsewhere may have the partition columns too.
             keys = [] if written else [f for f in asked if f.name in known.in_folders]
             schema = pa.schema([*known.types, *(key.with_nullable(True) for key in keys)])
-            return replace(self, schema=schema, trusted=written and not asked)
+            return replace(self, schema=schema)
         named = {*self.request.columns, *known.types.names}.difference(known.in_folders)
         shapes = {each.name: Shape.of(each.type) for each in known.earlier.schema}
         found, seen, lines = replace(self, given=known.types)._with_shapes(shapes), 0, 0
@@ -90,9 +89,10 @@ class JsonlReader(Reader):
     def read(self, split: FileSplit, selection: Selection) -> Iterator[pa.Table]:
         wanted, guessed = self.wanted(selection), bool(self.guess)
         watched = set(wanted.names) if selection.narrowed else None
-        # Late keys inside a wanted object matter too, and Arrow can only refuse all or none.
-        strict = guessed and (watched is None or any(map(pa.types.is_nested, wanted.types)))
+        strict = guessed and watched is None
         parsed = self.schema if strict else wanted
+        unsure = set(parsed.names).difference(self.given.names) if guessed else ()
+        fast = FastReader(parsed, unsure, other_keys=not strict, mixed=True)
         # A list that is too large for its guessed type may turn out to be text.
         nested = {each.name for each in parsed if each.type.num_fields}
         error = WrongGuessError if guessed and nested.difference(self.given.names) else EtlError
@@ -103,10 +103,7 @@ class JsonlReader(Reader):
         with self.open(split) as stream:
             batches = read_records(stream, split, options, self.encoding)
             for records in chain.from_iterable(map(cut, batches)):
-                table = read_fast(
-                    records, parsed, other_keys=not strict, guessed=guessed, trusted=self.trusted
-                )
-                if table is not None:
+                if (table := fast.read(records)) is not None:
                     yield table
                     continue
                 lines = parse_lines(records, on_bad)
@@ -148,11 +145,13 @@ class JsonlReader(Reader):
     def _observe(self, shapes: dict[str, Shape], records: Records, split: FileSplit) -> None:
         """Widen the shapes by a batch. Python only looks at a batch that does not fit them."""
         schema, given = self._with_shapes(shapes).schema, set(self.given.names)
-        # Python's work follows the text, and Arrow's the rows times the columns.
+        # Python's work follows the text, and the kernels' the rows times the columns.
         sparse = is_sparse(schema, _PYTHON_SLOWER * len(records.span()) / len(records))
         limit = self.request.options.max_record_size
+        # Python notes which kinds are mixed in a column of text.
+        fast = FastReader(schema, shapes.keys() - given, other_keys=False, mixed=False)
         for piece in cut_batch(records, schema, split.path, limit, EtlError):
-            table = None if sparse else read_fast(piece, schema, other_keys=False, guessed=True)
+            table = None if sparse or not schema else fast.read(piece)
             if table is not None and shapes.keys() >= given:
                 for name in shapes.keys() - given:
                     shapes[name].observe_array(table[name].combine_chunks())

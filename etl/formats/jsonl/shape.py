@@ -72,7 +72,7 @@ class Shape:
             self._limit_keys()
 
     def observe_array(self, array: pa.Array) -> None:
-        """Take in values that Arrow read, without loss, as this shape's own type."""
+        """Take in values that were read, without loss, as this shape's own type."""
         kind = array.type
         if pa.types.is_struct(kind):
             for member, values in zip(kind, array.flatten(), strict=True):
@@ -85,10 +85,13 @@ class Shape:
         elif pa.types.is_string(kind):
             self.kinds.add("text")
         elif self.kinds == {"number"}:
-            extremes = [str(value) for value in pc.min_max(array).as_py().values()]
+            telling = []
             if pa.types.is_floating(kind):
-                extremes += _finest(array)
-            for number in extremes:
+                finite = array.filter(pc.is_finite(array))
+                special = len(finite) < len(array) - array.null_count
+                array, telling = finite, _finest(finite) + ["NaN"] * special
+            extremes = pc.min_max(array).as_py().values()
+            for number in [*telling, *(str(each) for each in extremes if each is not None)]:
                 self._observe_number(number)
 
     def merge(self, other: "Shape") -> None:

@@ -5,6 +5,11 @@ import pytest
 from etl.formats.csv import reader, spans
 
 
+@pytest.fixture(autouse=True)
+def small_files_go_the_way_of_large_ones(monkeypatch):
+    monkeypatch.setattr("etl.values.cells.SMALL_INPUT", 0)
+
+
 @pytest.fixture
 def save(tmp_path):
     """Write text or bytes to a fresh file, and return its path."""

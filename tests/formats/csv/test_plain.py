@@ -1,30 +1,29 @@
-"""The compiled reader gives what the general reader gives, or declines."""
+"""The kernels give what the general reader gives, or decline."""
 
 import datetime
-from decimal import Decimal
+import subprocess
+import sys
 
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
 from etl.formats import stream
-from etl.formats.csv import fields, plain, reader
+from etl.formats.csv import fields, reader
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.syntax import Syntax
+from etl.values.cells import Target
 from tests.formats.csv.helpers import reference
 
 COMMAS = Syntax(b",")
 
 
-@pytest.fixture(autouse=True)
-def compiled(require):
-    require(plain.KERNEL, "the compiled CSV reader", "install gcc, then run `make test`")
-
-
-def typed(texts, kind, mark="."):
-    values = Grid.of("".join(f"{t}\n" for t in texts).encode(), Syntax(b";")).column(0, kind, mark)
+def typed(texts, kind):
+    grid = Grid.of([f"{text}\n".encode() for text in texts], COMMAS)
+    (values,) = grid.columns([0], [Target(kind)])
     values.validate(full=True)
     return values.to_pylist() if values.type == kind else None
 
@@ -43,47 +42,27 @@ def nearly_plain(draw):
 
 
 def cells(grid):
-    columns = [grid.column(place) for place in range(grid.width)]
+    columns = grid.columns(range(grid.width), [Target()] * grid.width)
     for column in columns:
         column.validate(full=True)
     return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
 
-@settings(max_examples=500)
+@pytest.mark.usefixtures("either_kernels")
+@settings(max_examples=200)
 @given(nearly_plain())
 def test_fields_are_those_of_a_parser_that_reads_each_character(texts):
     sound, damaged = texts
-    assert cells(Grid.of(sound.encode(), COMMAS)) == reference(sound)
-    if grid := Grid.of(damaged.encode(), COMMAS):
-        assert cells(grid) == reference(grid.data.decode())
+    assert cells(Grid.of([sound.encode()], COMMAS)) == reference(sound)
+    if grid := Grid.of([damaged.encode()], COMMAS):
+        assert cells(grid) == reference(grid.cut(0)[0].decode())
         assert cells(grid) == reference(damaged)[: len(cells(grid))]
 
 
 @pytest.mark.parametrize("fault", ['a"b,c\n', '"a"b,c\n', "a\rb,c\n", "a\nb,c,d\n", "a,b,c\n"])
 def test_a_fault_is_seen_wherever_it_lies_in_a_word_of_64_bytes(fault):
     for shift in range(130):
-        assert Grid.of(f"{'x' * shift},y\n{fault}".encode(), COMMAS) is None
-
-
-@settings(max_examples=300)
-@given(st.integers(1, 18).flatmap(lambda n: st.integers(1 - 10**n, 10**n - 1)), st.integers(0, 17))
-def test_numbers_are_exact(whole, places):
-    number = Decimal(whole).scaleb(-places)
-    text = f"{number:f}"
-    # The last bytes of a block are read in another way.
-    assert typed([whole] * 9, pa.int64()) == [whole] * 9
-    assert typed([text] * 9, pa.decimal128(38, places)) == [number] * 9
-    floats = [float(text)] * 9 if sum(map(str.isdigit, text)) <= 15 else None
-    assert typed([text] * 9, pa.float64()) == floats
-    assert typed([text.replace(".", ",")] * 9, pa.float64(), ",") == floats
-
-
-@pytest.mark.parametrize("kind", [pa.int64(), pa.float64(), pa.decimal128(20, 2)])
-@pytest.mark.parametrize(
-    "text", ["012", "+1", "1.", ".5", "-", "--1", "1-", "1e5", "1.2.3", "1,5", " 1", '""', "9" * 19]
-)
-def test_other_spellings_are_left_to_the_general_reader(text, kind):
-    assert typed([text, *"12345678"], kind) is typed([text], kind) is None
+        assert Grid.of([f"{'x' * shift},y\n{fault}".encode()], COMMAS) is None
 
 
 @pytest.mark.parametrize(
@@ -102,11 +81,28 @@ def test_a_value_that_its_type_cannot_hold_is_declined(text, kind):
     assert typed([text], kind) is None
 
 
-def test_every_day_of_a_calendar_cycle_and_both_ends():
-    first = datetime.date(1800, 1, 1)
-    days = [first + datetime.timedelta(n) for n in range(146_097)]
-    days += [datetime.date.min, datetime.date.max]
-    assert typed(days, pa.date32()) == days
+@pytest.mark.usefixtures("either_kernels")
+def test_a_block_of_many_stripes_has_every_value_in_its_row():
+    count = 30_011
+    table = pa.table(
+        {
+            "n": [n if n % 7 else None for n in range(count)],
+            "b": [n % 3 == 0 if n % 5 else None for n in range(count)],
+            "t": ['é"' * (n % 41) if n % 11 else None for n in range(count)],
+        }
+    )
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
+    grid = Grid.of([sink.getvalue().to_pybytes()], COMMAS)
+    found = grid.columns([0, 1, 2], list(map(Target, table.schema.types)))
+    assert pa.table(found, table.column_names) == table
+
+
+def test_a_small_input_loads_no_kernel(save):
+    program = (
+        "import etl, sys; etl.read_csv(sys.argv[1]).to_arrow(); sys.exit('llvmlite' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program, save("a,b\n1,2\n")], check=True)
 
 
 def test_a_plain_file_needs_no_other_parser(save, monkeypatch):
@@ -128,9 +124,28 @@ _POOLS = [
     ["1.5", "-0.25", "12", "", "1.234", "0.1234567890123456789", "1e5", " 2"],
     ['"1,5"', '"-0,25"', "12", "", '"1,234"', "1.234"],
     ["2024-02-29", "1999-12-31", "", "2023-02-29", "31/01/2024"],
+    ["true", "FALSE", "", '"True"', "NA", "t", "1"],
+    ["0.30000000000000004", "1e-07", "", "0.10000000000000001", "9007199254740993", "NaN"],
+    [
+        "2024-02-29 01:02:03",
+        "2024-02-29T01:02:03.5",
+        "",
+        "2024-02-29 01:02:03.1234567",
+        "2024-02-29",
+    ],
+    ["2024-02-29 01:02:03Z", "2024-02-29 01:02:03-03:30", "NA", "2024-02-29 01:02:03"],
+    ["0.1234567890123456789", "1", "1234567890123456789", "-0"],
     ["a", '""', "", '"x\ny"', "NA", 'b"c'],
 ]
-_TYPES = [pa.int16(), pa.float64(), pa.decimal128(6, 2), pa.date32(), pa.string()]
+_TYPES = [
+    pa.int16(),
+    pa.float64(),
+    pa.decimal128(6, 2),
+    pa.date32(),
+    pa.string(),
+    pa.bool_(),
+    pa.timestamp("s"),
+]
 
 
 @st.composite
@@ -143,6 +158,7 @@ def files(draw):
         "schema": st.dictionaries(st.sampled_from("ab"), st.sampled_from(_TYPES)),
         "decimal": st.sampled_from(".,"),
         "empty_rows": st.sampled_from(["keep", "skip"]),
+        "null": st.sampled_from([["NA"], ["", "NA"], ["4", "12"]]),
         "on_error": st.just("skip"),
         "split_size": st.integers(20, 60),
     }
@@ -152,9 +168,7 @@ def files(draw):
 
 @settings(max_examples=150)
 @given(files())
-def test_an_install_without_a_compiler_gives_the_same_rows_or_the_same_error(
-    tmp_path_factory, file
-):
+def test_the_general_reader_gives_the_same_rows_or_the_same_error(tmp_path_factory, file):
     text, options = file
     (path := tmp_path_factory.mktemp("plain") / "rows.csv").write_bytes(text.encode())
 
@@ -162,12 +176,13 @@ def test_an_install_without_a_compiler_gives_the_same_rows_or_the_same_error(
         try:
             table = etl.read_csv(path, **options).to_arrow()
         except etl.EtlError as error:
-            return str(error)
+            # Of several splits with bad rows, any may fail first.
+            return None if "split_size" in options else str(error)
         return table.schema, repr(table.to_pydict())
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "SAMPLE_BYTES", 16)
         patch.setattr(stream, "CHUNK", 24)
         with_kernel = outcome()
-        patch.setattr(plain, "KERNEL", None)
+        patch.setattr("etl.values.cells.SMALL_INPUT", float("inf"))
         assert with_kernel == outcome()

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from etl.attempt import Attempt
 from etl.errors import EtlError, UsageError, WrongGuessError
-from etl.formats.jsonl import fast
 from etl.formats.jsonl import reader as module
 from etl.source import Guess
 from tests.formats.reading import jsonl_source, put, read_all, read_guess, serial_map
@@ -17,7 +16,7 @@ from tests.formats.reading import jsonl_source, put, read_all, read_guess, seria
 
 @pytest.fixture(autouse=True)
 def small_files_go_the_way_of_large_ones(monkeypatch):
-    monkeypatch.setattr(fast, "_FEW_BYTES", 0)
+    monkeypatch.setattr("etl.values.cells.SMALL_INPUT", 0)
     monkeypatch.setattr(module, "_SAMPLE_BYTES", 1)
 
 
@@ -54,7 +53,7 @@ def test_any_split_size_and_either_parser_give_the_table_of_the_whole(
     path = put(tmp_path / "f", ending.join(['{"id":1}', *lines]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "_SAMPLE_BYTES", 10**6)
-        patch.setattr(module, "read_fast", lambda *_, **__: None)
+        patch.setattr("etl.values.cells.SMALL_INPUT", float("inf"))
         whole = read_guess(jsonl_source(path))
     found = read_all(jsonl_source(path, split_size=split_size))
     assert found.schema == whole.schema
@@ -95,6 +94,7 @@ def test_what_python_writes_reads_back(tmp_path, rows, escaped):
         ([0.5, 0.125, 2**53 + 1], pa.decimal128(38, 3), [0.5, 0.125, 2**53 + 1]),
         ([0.5, "1.123456789012345678"], pa.decimal128(38, 18), [0.5, "1.123456789012345678"]),
         ([f"{2**60}.25", "4e36"], pa.decimal256(76, 2), [f"{2**60}.25", "4e36"]),
+        ([0.5, "NaN", 2**53 + 1], pa.string(), ["0.5", "NaN", str(2**53 + 1)]),
         ([0.5, "1e-400"], pa.string(), ["0.5", "1e-400"]),
         ([0.5, "1e400"], pa.string(), ["0.5", "1e400"]),
         ([2**63, '"1"'], pa.string(), [str(2**63), "1"]),
