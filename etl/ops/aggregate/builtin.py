@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.ops.aggregate.aggregation import Aggregation, States
+from etl.ops.aggregate.distinct import distinct, merge_distinct
 from etl.ops.aggregate.groups import Groups
-from etl.ops.aggregate.keys import comparable, distinct_sorted, factorize
 from etl.values.arrays import Vector, to_arrow, to_integers, to_numpy
 from etl.values.spelling import is_number
 
@@ -29,15 +29,13 @@ def _sum(groups: Groups, values: pa.Array) -> pa.Array:
     # A running total may pass 64 bits although the final one does not.
     if pa.types.is_duration(values.type):
         values = values.view(pa.int64())
-    if _is_whole(values.type):
-        return groups.decimal_sum(values, pa.decimal128(38, 0))
-    return groups.sum(values)
+    return groups.whole_sum(values) if _is_whole(values.type) else groups.sum(values)
 
 
 def _add_sums(groups: Groups, sums: pa.Array) -> pa.Array:
     if pa.types.is_decimal(sums.type):
         return groups.decimal_sum(sums, sums.type)
-    return groups.sum(sums)
+    return _sum(groups, sums)
 
 
 def _sum_type(kind: pa.DataType) -> pa.DataType:
@@ -160,18 +158,6 @@ def _join_lists(groups: Groups, lists: pa.Array) -> pa.Array:
     return groups.lists(items)
 
 
-def _distinct(groups: Groups, values: pa.Array) -> pa.Array:
-    groups, values = groups.without_nulls(comparable(values))
-    inner, (distinct,) = factorize([values])
-    pairs = distinct_sorted(groups.ids * inner.length + inner.ids)
-    ids, places = np.divmod(pairs, max(inner.length, 1))
-    return Groups(ids, groups.length).lists(distinct.take(to_arrow(places)))
-
-
-def _join_distinct(groups: Groups, lists: pa.Array) -> pa.Array:
-    return _distinct(*groups.flatten(lists))
-
-
 def _same(kind: pa.DataType) -> pa.DataType:
     return kind
 
@@ -194,6 +180,6 @@ BUILT_IN = {
         Aggregation("any", _any, _any),
         Aggregation("all", _all, _all),
         Aggregation("list", Groups.lists, _join_lists, result_type=pa.list_),
-        Aggregation("nunique", _distinct, _join_distinct, pc.list_value_length),
+        Aggregation("nunique", distinct, merge_distinct, pc.list_value_length),
     )
 }

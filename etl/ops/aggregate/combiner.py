@@ -14,6 +14,9 @@ WINDOW_BYTES = 16 << 20
 RUN_BYTES = 64 << 20
 """How many bytes of states are held before they are merged."""
 
+TRIAL_ROWS = 250_000
+"""So many rows show whether keys repeat."""
+
 _TABLE_BYTES = 2048  # what a table costs besides its values
 _OFFSET_LIMIT = 2**31 - 1  # bytes in one array of text
 _LARGE = {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}
@@ -48,6 +51,23 @@ def keep_freed_memory() -> None:
 def is_large(state_bytes: int) -> bool:
     """Whether states, or the keys that are held for them, are to be handed on."""
     return state_bytes > RUN_BYTES // 2
+
+
+@dataclass
+class Counted:
+    """A stream of tables, and the number of rows that have been taken from it."""
+
+    tables: Iterator[pa.Table]
+    count: int = 0
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for table in self.tables:
+            self.count += len(table)
+            yield table
+
+    def seldom_repeat(self, distinct: int) -> bool:
+        """Whether the rows so far have so many distinct keys that combining them does not pay."""
+        return self.count >= TRIAL_ROWS and distinct > 0.85 * self.count
 
 
 @dataclass

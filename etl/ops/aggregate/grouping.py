@@ -11,14 +11,15 @@ from etl.counters import COMBINE_OUTPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_INPU
 from etl.errors import ColumnTypeError, UsageError, require_known
 from etl.ops.aggregate.aggregation import Aggregation
 from etl.ops.aggregate.builtin import BUILT_IN
-from etl.ops.aggregate.combiner import Pile, windows
+from etl.ops.aggregate.combiner import Pile, concat, windows
 from etl.ops.aggregate.hashing import sketch
 from etl.ops.aggregate.keys import comparable, group_starts, key_order, plain_type
 from etl.ops.aggregate.states import Measure, Reducer
 from etl.ops.run import Run
-from etl.values.arrays import Vector, to_arrow
+from etl.values.arrays import Vector
 from etl.values.batches import rows_per_batch
 from etl.values.schema import conform, empty_table, require_columns, require_true_order, widen
+from etl.values.taking import Taker, take_rows
 
 
 @dataclass(frozen=True)
@@ -145,17 +146,26 @@ class Grouping:
             table = empty_table(source)
             if self.measures is not None:
                 table = self._reducer.of_nothing(self._rows(table))
-        table = table.combine_chunks()
         order = key_order(self.keys_of(table), len(table))
         if self.measures is None:
             yield from self._whole_groups(table, order, source)
             return
-        table = table.take(to_arrow(order))
-        table = self._reducer.merge_sorted(table)
-        counter(REDUCE_INPUT_GROUPS, len(table))
-        step = rows_per_batch(table)
-        for start in range(0, max(len(table), 1), step):
-            yield self._finish(table[start : start + step], source)
+        for states in self._merged_in_order(table, order):
+            counter(REDUCE_INPUT_GROUPS, len(states))
+            yield self._finish(states, source)
+
+    def _merged_in_order(self, states: pa.Table, order: Vector) -> Iterator[pa.Table]:
+        """Yield at least one batch. The last group of each waits, as the next may have more."""
+        taker, step, waiting = Taker(states), rows_per_batch(states), None
+        for start in range(0, max(len(order), 1), step):
+            batch = taker.take(order[start : start + step])
+            batch = self._reducer.merge_sorted(concat([waiting, batch]) if waiting else batch)
+            if start + step >= len(order):
+                yield batch
+            else:
+                waiting = batch[-1:]
+                if len(batch) > 1:
+                    yield batch[:-1]
 
     @property
     def _reducer(self) -> Reducer:
@@ -194,12 +204,13 @@ class Grouping:
     def _whole_groups(
         self, table: pa.Table, order: Vector, source: pa.Schema
     ) -> Iterator[pa.Table]:
-        keys = table.select(self.keys).take(to_arrow(order)) if self.keys else table
+        keys = take_rows(table.select(self.keys), order) if self.keys else table
         starts = group_starts(keys, self.keys)
         counter(REDUCE_INPUT_GROUPS, len(starts))
         _, firsts = np.unique(starts // rows_per_batch(table), return_index=True)
+        taker = Taker(table)
         for start, end in pairwise([0, *starts[firsts[1:]].tolist(), len(table)]):
-            yield conform(table.take(to_arrow(order[start:end])), source)
+            yield conform(taker.take(order[start:end]), source)
 
 
 def _admitted(tables: Iterable[pa.Table], source: pa.Schema) -> Iterator[pa.Table]:

@@ -22,6 +22,12 @@ from etl.values.arrays import (
 from etl.values.times import has_ticks
 
 _ROOM_FOR_SUMS = 18  # digits, so 10^18 rows
+_WORST = {
+    ("min", "i"): 2**63 - 1,
+    ("max", "i"): -(2**63),
+    ("min", "f"): np.nan,
+    ("max", "f"): -np.inf,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +62,9 @@ class Groups:
     @classmethod
     def starting_at(cls, starts: Vector, row_count: int) -> "Groups":
         """Make groups of neighbouring rows."""
-        ids, sizes = np.arange(len(starts)), np.diff(starts, append=row_count)
-        return cls.sized(ids if len(ids) == row_count else np.repeat(ids, sizes), sizes)
+        ids = np.zeros(row_count, np.int64)
+        ids[starts[1:]] = 1
+        return cls.sized(np.cumsum(ids, out=ids), np.diff(starts, append=row_count))
 
     @cached_property
     def sizes(self) -> Vector:
@@ -88,9 +95,14 @@ class Groups:
             )
         if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
             raise pa.ArrowTypeError(f"{kind} is not a number")
-        small = groups._small_sum(to_numpy(values.cast(pa.int64()), np.int64))
-        if small is None:
-            return groups.decimal_sum(values, pa.decimal128(38, 0)).cast(pa.int64())
+        return groups.whole_sum(values).cast(pa.int64())
+
+    def whole_sum(self, values: pa.Array) -> pa.Array:
+        """Add integers or booleans up exactly: as int64, or if a sum may need more as a decimal."""
+        groups, values = self.without_nulls(values)
+        numbers = _as_int64(values)
+        if numbers is None or (small := groups._small_sum(numbers)) is None:
+            return groups.decimal_sum(values, pa.decimal128(38, 0))
         return to_arrow(small, groups.sizes > 0)
 
     def decimal_sum(self, values: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -135,8 +147,7 @@ class Groups:
             numbers = integers
         else:
             return groups.reduce(name, values)
-        best = np.zeros(self.length, numbers.dtype)
-        best[groups.ids] = numbers
+        best = np.full(self.length, _WORST[name, numbers.dtype.kind], numbers.dtype)
         with np.errstate(invalid="ignore"):
             choose.at(best, groups.ids, numbers)
         return _restored(best, groups.sizes > 0, kind)

@@ -11,23 +11,31 @@ from etl.ops.aggregate.keys import comparable, distinct_sorted
 from etl.values.arrays import Vector, is_bytes, offsets_and_bytes, present, to_flags, to_numpy
 from etl.values.times import TICKS_PER_SECOND, to_ticks
 
+_BLOCK = 1 << 15  # rows, which stay in the cache through all the steps
 _SKETCH = 256
 _PRIME = 2**31 - 1
 
 
 def buckets(keys: Sequence[pa.ChunkedArray], count: int) -> Vector:
     """Return a number below `count` for each row. One text key goes where Hadoop sends it."""
-    columns = [comparable(key) for key in keys]
+    found = np.empty(len(keys[0]), np.int64)
+    for start in range(0, len(found), _BLOCK):
+        block = [comparable(key[start : start + _BLOCK]) for key in keys]
+        found[start : start + _BLOCK] = _buckets(block, int(count))
+    return found
+
+
+def _buckets(columns: Sequence[pa.Array], count: int) -> Vector:
     mixed = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         # NULL hashes to 0 in every type, that of a column with nothing but NULLs too.
         if column.null_count < len(column):
             hashes = _hash(column) * present(column)
             if len(columns) == 1 and is_bytes(column.type):
-                return _remainder(hashes & 0x7FFFFFFF, int(count)).astype(np.int64)
+                return _remainder(hashes & 0x7FFFFFFF, count)
             mixed += hashes
         mixed = mix(mixed)
-    return _remainder(mixed, int(count)).view(np.int64)
+    return _remainder(mixed, count)
 
 
 def sketch(keys: Sequence[pa.ChunkedArray]) -> Vector:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,16 @@ from etl.errors import ColumnTypeError, EtlError, UsageError
 from etl.kernels import kernel
 from etl.ops.aggregate.aggregation import Aggregation, States
 from etl.ops.aggregate.builtin import BUILT_IN, SIZE
-from etl.ops.aggregate.combiner import Pile, is_large, keep_freed_memory, windows
+from etl.ops.aggregate.combiner import Counted, Pile, is_large, keep_freed_memory, windows
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import FEW_ROWS, comparable, factorize, group_starts
 from etl.ops.aggregate.numbering import Numbering
 from etl.values.arrays import Vector, is_bytes, to_arrow, whole
 from etl.values.casting import cast
 from etl.values.misfits import MisfitError
+from etl.values.taking import take_rows
 
+_WINDOWS_UNCOMBINED = 8  # Then the keys are tried again, since they may have begun to repeat.
 _MOST_COUNTED = 2**31  # rows, so that one more batch cannot take a count past 32 bits
 
 
@@ -81,43 +83,52 @@ class Reducer:
         keep_freed_memory()
         stream = iter(tables)
         for first in stream:
-            rows = chain([first], stream)
-            kind = first.field(0).type
+            rows, kind = Counted(chain([first], stream)), first.field(0).type
             if self.key_count != 1 or not is_bytes(kind) or len(first) <= FEW_ROWS:
-                yield self._fill(rows)
+                states = self._fill(rows)
             elif self.columns:
-                yield self._fill_by_number(rows, Numbering(kind))
+                states = self._fill_by_number(rows, Numbering(kind))
             else:
-                yield self._count(rows, Numbering(kind))
+                states = self._count(rows, Numbering(kind))
+            is_in_vain = rows.seldom_repeat(len(states))
+            yield states
+            del states
+            if is_in_vain:
+                yield from map(self._uncombined, islice(windows(stream), _WINDOWS_UNCOMBINED))
 
-    def _fill(self, tables: Iterator[pa.Table]) -> pa.Table:
-        """Reduce tables until they end or, where keys seldom repeat, their states grow large."""
+    def _fill(self, rows: Counted) -> pa.Table:
+        """Reduce rows until they end, their states grow large, or their keys seldom repeat."""
         states = Pile(self.merge)
-        for chunk in map(self.chunk, windows(tables)):
+        for chunk in map(self.chunk, windows(rows)):
             states.add(chunk)
-            if is_large(states.merged_size):
+            if is_large(states.merged_size) or rows.seldom_repeat(_entries(chunk)):
                 break
         return states.take()
 
-    def _fill_by_number(self, tables: Iterator[pa.Table], numbering: Numbering) -> pa.Table:
+    def _fill_by_number(self, rows: Counted, numbering: Numbering) -> pa.Table:
         """Like `_fill`, with numbers in the place of texts, so that each is hashed only once."""
-        numbered = (_with_key(rows, to_arrow(ids)) for rows, ids in _numbered(tables, numbering))
-        states, texts = self._fill(numbered), numbering.values
+        numbered = (_with_key(table, to_arrow(ids)) for table, ids in _numbered(rows, numbering))
+        states, texts = self._fill(Counted(numbered)), numbering.values
         numbers = whole(states.column(0))
         in_order = numbers.equals(to_arrow(np.arange(len(texts))))
         return _with_key(states, texts if in_order else texts.take(numbers))
 
-    def _count(self, tables: Iterator[pa.Table], numbering: Numbering) -> pa.Table:
+    def _count(self, rows: Counted, numbering: Numbering) -> pa.Table:
         """Like `_fill`, to count texts. Counts can be added to in place, so nothing is merged."""
-        counts, total = np.zeros(0, np.uint32), 0  # Narrow counts leave more room in the cache.
-        for _, numbers in _numbered(tables, numbering):
+        counts = np.zeros(0, np.uint32)  # Narrow counts leave more room in the cache.
+        for _, numbers in _numbered(rows, numbering):
             if len(counts) < len(numbering):
                 counts = np.append(counts, np.zeros(len(numbering), np.uint32))
             _add_ones(counts, numbers)
-            if (total := total + len(numbers)) >= _MOST_COUNTED:
+            if rows.count >= _MOST_COUNTED:
                 break
         sizes = to_arrow(counts[: len(numbering)].astype(np.int64))
         return self._table([numbering.values], [sizes] * len(self.measures), len(sizes))
+
+    def _uncombined(self, rows: pa.Table) -> pa.Table:
+        """Give each row a state of its own, which takes no look at the keys."""
+        keys = [comparable(key) for key in rows.columns[: self.key_count]]
+        return self._chunk(Groups.starting_at(np.arange(len(rows)), len(rows)), keys, rows)
 
     def of_nothing(self, rows: pa.Table) -> pa.Table:
         """Reduce an empty table. Without keys there is still one group, as in SQL."""
@@ -145,7 +156,7 @@ class Reducer:
         names = states.column_names[: self.key_count]
         if len(starts := group_starts(states, names)) == len(states):
             return states
-        keys = [whole(key) for key in states.select(names).take(to_arrow(starts)).columns]
+        keys = [whole(key) for key in take_rows(states.select(names), starts).columns]
         return self._merge(Groups.starting_at(starts, len(states)), keys, states)
 
     def _merge(self, groups: Groups, keys: Sequence[pa.Array], states: pa.Table) -> pa.Table:
@@ -188,14 +199,18 @@ class Reducer:
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def _numbered(
-    tables: Iterator[pa.Table], numbering: Numbering
-) -> Iterator[tuple[pa.Table, Vector]]:
-    """Yield tables with the numbers of their keys, until the distinct keys grow large."""
-    for rows in tables:
-        yield rows, numbering.numbers(whole(rows.column(0)))
-        if is_large(numbering.nbytes // 2):
+def _numbered(rows: Counted, numbering: Numbering) -> Iterator[tuple[pa.Table, Vector]]:
+    """Yield tables with the numbers of their keys, until those grow large or seldom repeat."""
+    for table in rows:
+        yield table, numbering.numbers(whole(table.column(0)))
+        if is_large(numbering.nbytes // 2) or rows.seldom_repeat(len(numbering)):
             return
+
+
+def _entries(states: pa.Table) -> int:
+    """Count the rows or, if they are more, the items of a state that is a list."""
+    lists = (whole(each) for each in states.columns if pa.types.is_large_list(each.type))
+    return max([len(states), *(len(each.values) for each in lists)])
 
 
 def _with_key(table: pa.Table, key: pa.Array) -> pa.Table:

@@ -171,3 +171,23 @@ def test_merging_after_the_sort_gives_what_merging_before_it_does(rows):
     assert str(reducers(grouping, maps, keys_recur=False)[0][0].to_pylist()) == str(
         reducers(grouping, [[table]])[0][0].to_pylist()
     )
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string()], ids=str)
+@pytest.mark.parametrize("measures", [["size"], ["sum", "last", "list", "nunique"]], ids=len)
+@pytest.mark.parametrize("keys_recur", [False, True])
+def test_keys_that_repeat_only_later_are_passed_on_and_still_merged(
+    monkeypatch, kind, measures, keys_recur
+):
+    rows = np.arange(6000)
+    k = pa.array(np.where(rows < 1000, rows, rows % 3), mask=rows % 50 == 0).cast(kind)
+    table = pa.table({"k": k, "v": rows % 77})
+    grouping = Grouping.aggregating(["k"], {name: ("v", name) for name in measures})
+    expected = pa.concat_tables(grouping.reduce(grouping.combine([table])))
+    monkeypatch.setattr(combiner, "TRIAL_ROWS", 200)
+    monkeypatch.setattr(combiner, "WINDOW_BYTES", 8000)
+    monkeypatch.setattr("etl.ops.aggregate.states.FEW_ROWS", 0)
+    monkeypatch.setattr("etl.values.batches.BATCH_BYTES", 3000)
+    runs = list(grouping.combine(cut(table, 100)))
+    assert 1500 < sum(len(run.table) for run in runs) < 4000
+    assert pa.concat_tables(grouping.reduce(runs, keys_recur=keys_recur)) == expected
