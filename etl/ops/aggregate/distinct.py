@@ -21,7 +21,7 @@ def distinct(groups: Groups, values: pa.Array) -> pa.Array:
     groups, values = groups.without_nulls(comparable(values))
     group_bits = groups.length.bit_length()
     codes, code_bits, decode = _coded(values, 63 - group_bits)
-    pairs = groups.ids.astype(np.int32 if group_bits + code_bits < 32 else np.int64)
+    pairs: Vector = groups.ids.astype(np.int32 if group_bits + code_bits < 32 else np.int64)
     pairs <<= code_bits
     pairs |= codes
     pairs = distinct_sorted(pairs)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.cached import cached_property
-from etl.ops.sql import session
+from etl.ops.aggregate.text_extremes import extreme_texts
 from etl.values.arrays import (
     Vector,
     bitmap,
@@ -139,8 +139,7 @@ class Groups:
         kind = values.type
         groups, values = self.without_nulls(values)
         if is_bytes(kind):
-            query = f"SELECT id, {name}(value) FROM rows GROUP BY id"
-            return self._in_order(session.run(query, rows=groups._rows(values))).cast(kind)
+            return extreme_texts(groups.ids, self.length, values, greatest=name == "max")
         if pa.types.is_floating(kind):
             numbers = to_numpy(values.cast(pa.float64()), np.float64)
         elif (integers := _as_int64(values)) is not None:
