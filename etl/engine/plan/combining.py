@@ -32,12 +32,14 @@ def combining_partitions(query: Query, runner: Runner) -> list[Partition]:
     """Return a query's partitions, with neighbours joined where they are ranges of files.
 
     A user's function may be slow, and then small tasks spread better and lose less when they fail.
+    A filter may rule out whole splits, which would leave the work to a few tasks.
     """
     partitions, scan = query.partitions(runner), query.node
     weights = [each.weight for each in partitions]
     if (
         runner.lazy
         or not isinstance(scan, Scan)
+        or scan.offered is not None
         or function_steps(query.steps)
         or max(weights) <= SMALL_SPLIT_BYTES
         or not all(hasattr(split, "length") for split in scan.splits)

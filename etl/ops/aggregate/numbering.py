@@ -18,7 +18,7 @@ from etl.values.arrays import (
 )
 
 _FIRST_BITS = 12
-_LARGE_BITS = 18
+_LARGE_BITS = 22  # From here on, a table only doubles.
 _LONGEST_LEAP = 5  # bits, since a rate tells little of what is far off
 _MOST_KEYS = 2**32 - 1  # A slot has 32 bits for a number.
 _NO_OFFSETS = np.empty(0, np.int32)
@@ -114,9 +114,8 @@ class Numbering:
         if self._count + BLOCK > _MOST_KEYS:
             raise OverflowError("there are too many distinct keys")
         if self._count + BLOCK > _room(bits):
-            least = bits + (2 if bits < _LARGE_BITS else 1)
-            wanted = min(_bits_for(self._count + coming), bits + _LONGEST_LEAP)
-            self._table = _empty_table(max(least, wanted), seeds)
+            wanted = min(max(_bits_for(self._count + coming), bits + 2), bits + _LONGEST_LEAP)
+            self._table = _empty_table(max(min(wanted, _LARGE_BITS), bits + 1), seeds)
             move_slots(slots, self._table)
         most, used = _room(self._table.bits), self._used
         content, offsets, width = self._known

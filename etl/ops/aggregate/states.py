@@ -189,6 +189,13 @@ class Reducer:
     def _group(self, table: pa.Table) -> tuple[Groups, list[pa.Array]]:
         if not self.key_count:
             return Groups(np.zeros(len(table), np.int64), min(len(table), 1)), []
+        first = table.column(0)
+        if (
+            self.key_count == 1
+            and is_bytes(first.type)
+            and len(first) > FEW_ROWS * first.num_chunks
+        ):
+            return _group_texts(first)
         return factorize([comparable(key) for key in table.columns[: self.key_count]])
 
     def _table(self, keys: Sequence[pa.Array], states: Sequence[States], length: int) -> pa.Table:
@@ -205,6 +212,15 @@ def _numbered(rows: Counted, numbering: Numbering) -> Iterator[tuple[pa.Table, V
         yield table, numbering.numbers(whole(table.column(0)))
         if is_large(numbering.nbytes // 2) or rows.seldom_repeat(len(numbering)):
             return
+
+
+def _group_texts(key: pa.ChunkedArray) -> tuple[Groups, list[pa.Array]]:
+    """Do as `factorize`, without first copying large chunks into one."""
+    numbering, ids, row = Numbering(key.type), np.empty(len(key), np.int64), 0
+    for chunk in key.chunks:
+        ids[row : row + len(chunk)] = numbering.numbers(chunk)
+        row += len(chunk)
+    return Groups(ids, len(numbering)), [numbering.values]
 
 
 def _entries(states: pa.Table) -> int:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from etl.errors import ColumnTypeError, UsageError
 from etl.ops.steps.step import Demand, TypedStep
+from etl.spreading import spread
 from etl.values import words
 from etl.values.arrays import Vector, byte_lengths, is_bytes, list_offsets, to_arrow, whole
 from etl.values.batches import BATCH_BYTES
@@ -36,8 +37,10 @@ class SplitWords(TypedStep):
         return f"split_words({self.column} to {self.name}{own})"
 
     def run(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        for table in tables:
-            yield from self._pieces(table) if len(table) else [self.apply_if_known(table)]
+        return spread(
+            lambda table: self._pieces(table) if len(table) else [self.apply_if_known(table)],
+            tables,
+        )
 
     def apply(self, table: pa.Table) -> pa.Table:
         if len(table):
