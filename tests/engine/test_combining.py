@@ -22,7 +22,7 @@ def map_tasks(rows, folder):
 
 @pytest.mark.parametrize(
     ("threads", "task_bytes", "split_size", "expected"),
-    [(2, 10**6, 100, 4), (2, 400, 100, 6), (16, 10**6, 100, 20), (2, 10**6, 50, 40)],
+    [(2, 10**6, 100, 2), (2, 400, 100, 6), (32, 10**6, 100, 20), (2, 10**6, 50, 40)],
 )
 def test_a_task_combines_several_splits_in_order(
     lines, tmp_path, monkeypatch, threads, task_bytes, split_size, expected
@@ -32,8 +32,8 @@ def test_a_task_combines_several_splits_in_order(
         assert map_tasks(lines(split_size), tmp_path) == expected
 
 
-def test_a_cluster_has_two_tasks_for_each_thread(lines, tmp_path, client):
-    assert map_tasks(lines(100), tmp_path) == 2 * sum(client.nthreads().values())
+def test_a_cluster_has_a_task_for_each_thread(lines, tmp_path, client):
+    assert map_tasks(lines(100), tmp_path) == sum(client.nthreads().values())
 
 
 def test_splits_stay_apart_for_a_function(lines, tmp_path):

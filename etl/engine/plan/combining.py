@@ -19,13 +19,11 @@ from etl.engine.run.partition import Partition
 from etl.engine.run.runner import Runner
 from etl.ops.steps.chain import function_steps
 
-TASK_BYTES = 256 << 20
+TASK_BYTES = 512 << 20
 """About the most that a task is given to read."""
 
 SMALL_SPLIT_BYTES = 16 << 20
 """Splits that are no larger were asked for, and stay tasks of their own."""
-
-_TASKS_PER_THREAD = 2
 
 
 def combining_partitions(query: Query, runner: Runner) -> list[Partition]:
@@ -47,7 +45,7 @@ def combining_partitions(query: Query, runner: Runner) -> list[Partition]:
     ):
         return partitions
     threads, total = _threads(runner), sum(weights)
-    count = threads * max(_TASKS_PER_THREAD, math.ceil(total / TASK_BYTES / threads))
+    count = threads * math.ceil(total / TASK_BYTES / threads)
     middles = (end - weight / 2 for end, weight in zip(accumulate(weights), weights, strict=True))
     tasks = groupby(zip(middles, partitions, strict=True), lambda pair: pair[0] * count // total)
     return [_joined([each for _, each in own]) for _, own in tasks]
