@@ -129,11 +129,17 @@ class Transport:
     def read(self, reading: Reading) -> Batches:
         """Yield the rows, a few megabytes at a time, as one array for each column.
 
-        An array has its column's type, or holds text for `etl.databases.values` to parse.
+        An array has its column's type, or holds text for `etl.databases.values` to parse, or is
+        made by its `with_misfits`.
         """
-        reading = reading.unparsed()
-        sql, columns = reading.statement, reading.columns
-        return plain.read(reading.connection, sql, columns, reading.fetch_size, reading.batch_bytes)
+        return read_plainly(reading)
+
+
+def read_plainly(reading: Reading) -> Batches:
+    """Read through the driver's own cursor."""
+    reading = reading.unparsed()
+    sql, columns = reading.statement, reading.columns
+    return plain.read(reading.connection, sql, columns, reading.fetch_size, reading.batch_bytes)
 
 
 @functools.lru_cache(maxsize=32)

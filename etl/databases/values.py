@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import counter
 from etl.errors import EtlError
 from etl.values import octets, times
+from etl.values.arrays import Vector, to_arrow
 from etl.values.casting import cast_or_null
 from etl.values.misfits import MisfitError, count_misfits, first_misfit
 from etl.values.parsing import parse_or_null, parse_usual
 from etl.values.spelling import is_binary
+from etl.values.strings import texts
 
 INVALID_VALUES = "INVALID_VALUES"
 """The counter of values that `on_invalid="null"` replaced."""
@@ -55,6 +58,8 @@ def convert(
     place = f'{table}, column "{field.name}"'
     if pa.types.is_string(read_as) and is_binary(field.type):
         values, read_as = values.view(pa.binary()), pa.binary()  # Its bytes need not be UTF-8.
+    if pa.types.is_struct(values.type):  # See `with_misfits`.
+        values = _admitted(values.field("text"), values.field("value"), field, place, null_invalid)
     for step, type_ in ((_as_described, read_as), (_as_asked, field.type)):
         try:
             converted = step(values, type_, parse)
@@ -62,12 +67,31 @@ def convert(
             raise EtlError(
                 f'{place}: {error}.\nLeave "{field.name}" out of schema=, or convert it in a query.'
             ) from None
-        if misfits := count_misfits(values, converted):
-            if not null_invalid:
-                raise EtlError(f"{place}: {_refusal(values, converted, field.name)}")
-            counter(INVALID_VALUES, misfits)
-        values = converted
+        values = _admitted(values, converted, field, place, null_invalid)
     return values
+
+
+def with_misfits(values: pa.Array, sent: Vector, first: str) -> pa.Array:
+    """Return what a reader yields if it has itself left NULL for values that do not fit.
+
+    `sent` flags the values that the server has. `first` is the text of the first that was lost,
+    which stands for them all, since no other is shown.
+    """
+    text = pa.DictionaryArray.from_arrays(
+        to_arrow(np.zeros(len(sent), np.int8), sent), texts([first])
+    )
+    return pa.StructArray.from_arrays([values, text], ["value", "text"])
+
+
+def _admitted(
+    values: pa.Array, converted: pa.Array, field: pa.Field, place: str, null_invalid: bool
+) -> pa.Array:
+    """Return the converted values, after counting or refusing those that became NULL."""
+    if converted is not values and (misfits := count_misfits(values, converted)):
+        if not null_invalid:
+            raise EtlError(f"{place}: {_refusal(values, converted, field.name)}")
+        counter(INVALID_VALUES, misfits)
+    return converted
 
 
 def _as_described(values: pa.Array, type_: pa.DataType, parse: Parser) -> pa.Array:

@@ -28,3 +28,10 @@ mariadb = _only(backends.MARIADB)
 postgres18 = _only(backends.POSTGRES18)
 mysql8 = _only(backends.MYSQL8)
 sqlite = _only(backends.SQLITE)
+
+
+@pytest.fixture(params=["checked", "unchecked"])
+def both_kernels(request):
+    """Kernels with checks of their bounds, and as users run them."""
+    if request.param == "checked":
+        request.getfixturevalue("checked_kernels")

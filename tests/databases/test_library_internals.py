@@ -6,6 +6,7 @@ from contextlib import closing
 import pymysql
 import pytest
 import sqlalchemy as sa
+from pymysql.constants import COMMAND
 
 from etl.databases.informix.alchemy import InformixDialect
 from etl.databases.mysql import pymysql_internals
@@ -41,10 +42,12 @@ def test_pymysql_keeps_the_flags_of_a_result(login):
 
 def test_pymysql_hands_over_the_packets_of_a_result(login):
     with closing(pymysql.connect(**login)) as connection:
-        connection.query("SELECT 'a row'", unbuffered=True)
-        receive, packets = pymysql_internals.take_over_result(connection), b""
+        pymysql_internals.send(connection, COMMAND.COM_QUERY, "SELECT 'a row' AS v")
+        count = pymysql_internals.packet(connection).read_length_encoded_integer()
+        assert [each.name for each in pymysql_internals.columns(connection, count)] == ["v"]
+        packets, source = pymysql_internals.take_over(connection)
         while b"\xfe" not in packets:
-            packets += receive(1000)
+            packets += source.recv(1000)
         assert packets[4:10] == b"\x05a row"
         # It would wait for ever if it still expected those packets.
         assert connection.cursor().execute("SELECT 1") == 1

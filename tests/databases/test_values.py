@@ -119,18 +119,6 @@ def test_any_text_reads_back(db, monkeypatch):
     law()
 
 
-def test_postgres_gives_the_same_rows_without_the_compiled_reader(postgres, monkeypatch):
-    table = postgres.table(
-        "n int PRIMARY KEY, v text, d numeric(15, 2), f float8, b bool, day date",
-        [(n, text, "-0.07", n / 3, n % 2 == 0, "2024-02-29") for n, text in enumerate(TEXTS)],
-    )
-    postgres.run(f"INSERT INTO {table} (n) VALUES (-1)")
-    expected = read_both_ways(postgres, table)
-    monkeypatch.setattr("etl.values.cells.SMALL_INPUT", float("inf"))
-    for columns in (expected.column_names, ["v"]):
-        assert postgres.read(table, columns=columns).to_arrow() == expected.select(columns)
-
-
 def test_batches_stay_small_when_values_grow(db):
     table = db.table(f"n INTEGER NOT NULL PRIMARY KEY, v {db.type('TEXT')}")
     db.insert(table, [(n, "x") for n in range(2000)] + [(2000, "y" * 60_000)])
@@ -320,7 +308,7 @@ def test_mariadb_types(mariadb, type_, tmp_path):
 
 def test_mariadb_rows_longer_than_a_packet(mariadb):
     # The second row fills one packet exactly, and so is followed by an empty one.
-    sizes = [(70_000, 300), (2**23, 2**23 - 11), (9_000_000, 9_000_000), (1, 1)]
+    sizes = [(70_000, 300), (2**23, 2**23 - 19), (9_000_000, 9_000_000), (1, 1)]
     rows = " UNION ALL ".join(f"SELECT {n} n, {a} a, {b} b" for n, (a, b) in enumerate(sizes))
     query = f"SELECT n, REPEAT('a', a) a, REPEAT('b', b) b FROM ({rows}) sizes"
     result = mariadb.read(query=query).to_arrow().to_pylist()

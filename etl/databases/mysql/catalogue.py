@@ -12,6 +12,7 @@ from etl.databases import reflection
 from etl.databases.catalogue import Catalogue
 from etl.databases.model import Column, Index, Relation, Select, Size
 from etl.databases.mysql import charsets, expansion, pymysql_internals
+from etl.databases.mysql.syntax import AS_DOUBLE
 from etl.databases.sql_text import is_ordered
 from etl.databases.transport import error_code, is_refused
 
@@ -184,9 +185,8 @@ def _column(description: Sequence[Any], flags: int, charset: str) -> Column:
         type_ = pa.type_for_alias(f"{'u' if flags & _UNSIGNED else ''}int{_INTEGER_BITS[kind]}")
         return replace(column, type=type_, bound=_NUMBER, comparable=True)
     if kind in _FLOATS:
-        # A FLOAT is written with six digits unless it is first made a DOUBLE.
         bound = "CONCAT({0} + 0e0, IF(LOCATE('e', {0} + 0e0), '', 'e0'))"
-        return replace(column, type=_FLOATS[kind], fetch="{0} * 1e0", bound=bound)
+        return replace(column, type=_FLOATS[kind], fetch=AS_DOUBLE, bound=bound)
     if kind in _DECIMALS:
         # The length counts a point and a sign.
         digits = length and length - bool(scale) - (not flags & _UNSIGNED)

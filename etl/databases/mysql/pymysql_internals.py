@@ -3,7 +3,8 @@
 pyproject.toml caps its version, and tests/databases/test_library_internals.py holds each use.
 """
 
-from collections.abc import Callable
+import importlib
+import socket
 from typing import Any
 
 
@@ -38,8 +39,25 @@ def forget_result(connection: Any) -> None:
         connection._result.unbuffered_active = False
 
 
-def take_over_result(connection: Any) -> Callable[[int], bytes]:
-    """Return the function that receives an unbuffered result's bytes, for the fast reader."""
-    forget_result(connection)
-    receive: Callable[[int], bytes] = connection._rfile.read1
-    return receive
+def send(connection: Any, command: int, argument: str | bytes) -> None:
+    """Send one of the protocol's commands. PyMySQL itself prepares no statements."""
+    connection._execute_command(command, argument)
+
+
+def packet(connection: Any) -> Any:
+    """Receive a packet of the answer, or raise the error that it holds."""
+    return connection._read_packet()
+
+
+def columns(connection: Any, count: int) -> list[Any]:
+    """Receive the descriptions of so many columns, and the packet that follows any."""
+    kind = importlib.import_module("pymysql.protocol").FieldDescriptorPacket
+    described = [connection._read_packet(kind) for _ in range(count)]
+    if count:
+        packet(connection)
+    return described
+
+
+def take_over(connection: Any) -> tuple[bytes, socket.socket]:
+    """Return the next bytes of an answer, which empties PyMySQL's buffer, and the socket."""
+    return connection._rfile.read1(), connection._sock

@@ -10,6 +10,11 @@ import pyarrow as pa
 from etl.databases.model import Column, Select, ServerHash, Size
 from etl.databases.syntax import Syntax, enclose
 
+AS_DOUBLE = "{0} * 1e0"
+"""A FLOAT is written with six digits unless it is first made a DOUBLE."""
+DOUBLE_AS_TEXT = "TRIM(TRAILING '.0' FROM /*!50708 CAST( */ {0} /*!50708 AS JSON) */)"
+"""MySQL's cast to text drops digits to fit 22 characters. MariaDB has no need, and skips these."""
+
 
 class MySqlSyntax(Syntax):
     quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
@@ -61,6 +66,8 @@ class MySqlSyntax(Syntax):
         return ServerHash("mysql", sql, pa.uint64(), too_large="Raise max_allowed_packet.")
 
     def unparsed(self, column: Column) -> Column:
+        if column.fetch == AS_DOUBLE:
+            return replace(column, fetch=DOUBLE_AS_TEXT.format(AS_DOUBLE))
         if pa.types.is_string(column.type):
             # MariaDB's text may hold surrogates, which drivers refuse or replace.
             fetch = f"CONVERT(CONVERT({column.fetch} USING utf8mb4) USING binary)"

@@ -1,33 +1,41 @@
-"""MySQL through its Python drivers. PyMySQL sends the query, and NumPy takes the rows apart.
+"""MySQL through its Python drivers. PyMySQL sends the statement, and kernels decode the rows.
 
-A row is a packet: three bytes of length, a sequence number, and then each value as its length and
-its text. One value of every row in a batch is located at a time.
+The statement is prepared, since its values then come in binary form. Writing one DOUBLE as text
+takes the server longer than all the rest of a row.
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from etl.databases.model import Batches
-from etl.databases.mysql import pymysql_internals
-from etl.databases.transport import CONNECT_SECONDS, Reading, Transport, raw
-from etl.values.arrays import Positions, from_offsets, to_arrow
+from etl.databases.fields import Spans
+from etl.databases.model import Batches, Column
+from etl.databases.mysql import binary, pymysql_internals
+from etl.databases.mysql.rows import Packets
+from etl.databases.transport import (
+    CONNECT_SECONDS,
+    Reading,
+    Transport,
+    error_code,
+    raw,
+    read_plainly,
+)
+from etl.databases.waiting import noticing_stops
 
-_RECEIVE_BYTES = 1 << 20
-_LONGEST_PACKET = 0xFFFFFF
-_NULL, _END, _ERROR = 0xFB, 0xFE, 0xFF
-# A first byte above _NULL says how many bytes of length follow.
-_LENGTH_BYTES = {0xFC: 2, 0xFD: 3, 0xFE: 8}
-_HEADER = struct.Struct("<I")
+_PREPARE, _EXECUTE, _CLOSE = 0x16, 0x17, 0x19
+_ONCE_WITHOUT_CURSOR = struct.pack("<BI", 0, 1)
+# An unknown command, a feature or a statement that is not supported, too many prepared statements,
+# and one whose tables keep dropping out of the server's cache.
+_CANNOT_PREPARE = (1047, 1235, 1295, 1461, 1615)
 
 
 class Wire(Transport):
-    """Takes PyMySQL's packets apart itself, and uses the plain reader with any other driver."""
+    """Decodes PyMySQL's packets itself, and uses the plain reader with any other driver."""
 
     drivers: ClassVar = {"pymysql": "pymysql", "mysqldb": "MySQLdb"}
     packages: ClassVar = {"MySQLdb": "mysqlclient"}
@@ -81,108 +89,50 @@ class Wire(Transport):
         return read(reading)
 
 
-class ServerError(Exception):
-    """An error in place of a row. Like a driver's, its arguments are a code and a message."""
-
-
 def read(reading: Reading) -> Batches:
     """Run a statement on a PyMySQL connection, which is of no more use if rows are left unread."""
-    connection, columns = raw(reading.connection), reading.columns
-    connection.query(reading.statement, unbuffered=True)
-    for data, starts in _rows(pymysql_internals.take_over_result(connection), reading.batch_bytes):
-        arrays = _values(data, starts, len(columns))
-        yield [
-            array if pa.types.is_binary(column.type) else array.view(pa.string())
-            for array, column in zip(arrays, columns, strict=True)
-        ]
-
-
-def _rows(receive: Callable[[int], bytes], size: int) -> Iterator[tuple[bytearray, Positions]]:
-    """Yield buffers of whole rows, with the position of each row's first value."""
-    data = bytearray()
-    starts: list[int] = []
-    place = 0  # where the next packet begins
-    while True:
-        place = _skip_packets(data, place, starts)
-        if data.startswith(b"\xff\xff\xff", place) and (joined := _join_packets(data, place)):
-            starts.append(place + 4)
-            place = joined
-            continue
-        finished = _drop_final(data, starts, place)
-        if starts and (finished or place >= size):
-            yield data, np.array(starts, np.int64)
-            data, starts, place = data[place:], [], 0
-        if finished:
+    connection, size = raw(reading.connection), reading.batch_bytes
+    with ExitStack() as stack:
+        try:
+            header = stack.enter_context(_executed(connection, reading))
+        except Exception as error:
+            if error_code(error) not in _CANNOT_PREPARE:
+                raise
+            yield from read_plainly(reading)
             return
-        if not (received := receive(min(size, _RECEIVE_BYTES))):
-            raise ConnectionError("The server closed the connection before the last row.")
-        data += received
+        pairs = zip(header, reading.columns, strict=True)
+        decoders = [binary.decoder(sent.type_code, sent.flags, each.type) for sent, each in pairs]
+        widths = np.array([binary.width(sent.type_code) for sent in header], np.int64)
+        packets = Packets(*pymysql_internals.take_over(connection), size)
+        for batch in packets.rows(widths, Spans.of(reading.columns, size)):
+            yield [decode(fields) for decode, fields in zip(decoders, batch, strict=True)]
 
 
-def _skip_packets(data: bytearray, place: int, starts: list[int]) -> int:
-    """Note each whole packet from `place` on, stopping at one that is continued in the next."""
-    size, header, note = len(data), _HEADER.unpack_from, starts.append
-    while (start := place + 4) <= size:
-        length = header(data, place)[0] & _LONGEST_PACKET
-        if start + length > size or length == _LONGEST_PACKET:
-            break
-        note(start)
-        place = start + length
-    return place
+@contextmanager
+def _executed(connection: Any, reading: Reading) -> Iterator[list[Any]]:
+    """Start the statement, with the casts that its present types need. Yield its columns."""
+    with noticing_stops() as check:
+        with _prepared(connection, reading.statement) as (_, header):
+            columns = list(map(_decodable, reading.columns, header))
+        with _prepared(connection, replace(reading, columns=columns).statement) as (number, _):
+            check()
+            pymysql_internals.send(connection, _EXECUTE, number + _ONCE_WITHOUT_CURSOR)
+            count = pymysql_internals.packet(connection).read_length_encoded_integer()
+            yield pymysql_internals.columns(connection, count)
 
 
-def _join_packets(data: bytearray, place: int) -> int | None:
-    """Remove the inner headers of a row of 16 MiB or more, once all of it has come."""
-    headers = []
-    while data.startswith(b"\xff\xff\xff", place):
-        place += 4 + _LONGEST_PACKET
-        headers.append(place)
-    end = place + 4 + int.from_bytes(data[place : place + 3], "little")
-    if end > len(data):
-        return None
-    for header in reversed(headers):
-        del data[header : header + 4]
-    return end - 4 * len(headers)
+def _decodable(column: Column, sent: Any) -> Column:
+    return replace(column, fetch=binary.fetch(sent.type_code, column.type).format(column.fetch))
 
 
-def _drop_final(data: bytearray, starts: list[int], end: int) -> bool:
-    """Take off the packet that ends the result, if it has come, or raise the error in its place."""
-    if starts and data[starts[-1]] == _ERROR:
-        start = starts.pop()
-        # A server that has sent every row hangs up on a slow reader with an error, such as 4031.
-        if not _drop_end(data, starts, start - 4):
-            # The code, then "#" and five characters of SQLSTATE, then the message.
-            code = int.from_bytes(data[start + 1 : start + 3], "little")
-            raise ServerError(code, data[start + 9 : end].decode(errors="replace"))
-        return True
-    return _drop_end(data, starts, end)
-
-
-def _drop_end(data: bytearray, starts: list[int], end: int) -> bool:
-    found = bool(starts) and data[starts[-1]] == _END and end - starts[-1] < 9
-    if found:
-        starts.pop()
-    return found
-
-
-def _values(data: bytearray, places: Positions, count: int) -> Iterator[pa.Array]:
-    """Yield each column of the rows that start at `places`, as bytes."""
-    octets, rows = np.frombuffer(data, np.uint8), len(places)
-    even = np.arange(0, 2 * rows, 2, dtype=np.int32)
-    # The values and the gaps between them form one array, of which every other item is taken.
-    offsets = np.empty(2 * rows, np.int32)
-    for _ in range(count):
-        first = octets.take(places)
-        lengths, starts, valid = first.astype(np.int64), places + 1, None
-        if first.max() >= _NULL:
-            valid = first != _NULL
-            lengths[first == _NULL] = 0
-            for marker, width in _LENGTH_BYTES.items():
-                (which,) = np.nonzero(first == marker)
-                digits = octets[starts[which, None] + np.arange(width)].astype(np.int64)
-                lengths[which] = (digits << 8 * np.arange(width)).sum(axis=1)
-                starts[which] += width
-        places = starts + lengths
-        offsets[::2], offsets[1::2] = starts, places
-        spans = from_offsets(pa.binary(), offsets, data)
-        yield pc.take(spans, to_arrow(even, valid), boundscheck=False)
+@contextmanager
+def _prepared(connection: Any, sql: str) -> Iterator[tuple[bytes, list[Any]]]:
+    """Yield a statement's number and its columns. The server has room for only so many."""
+    pymysql_internals.send(connection, _PREPARE, sql)
+    number, count, parameters = pymysql_internals.packet(connection).read_struct("<x4sHH")
+    try:
+        pymysql_internals.columns(connection, parameters)
+        yield number, pymysql_internals.columns(connection, count)
+    finally:
+        with suppress(Exception):  # A lost connection has no statements.
+            pymysql_internals.send(connection, _CLOSE, number)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from etl.databases.model import Batches, Column
-from etl.databases.postgres import copy
+from etl.databases.postgres import copy, libpq
 from etl.databases.postgres.syntax import text
 from etl.databases.transport import Reading, raw
 from etl.errors import UsageError
@@ -99,11 +99,12 @@ class EncodedCopy(copy.Copy):
             connection.adapters.register_loader(oid, Text)
 
     def read(self, reading: Reading) -> Batches:
-        if not _is_sql_ascii(raw(reading.connection)):
+        connection = raw(reading.connection)
+        if not (_is_sql_ascii(connection) and (library := libpq.library_of(connection))):
             return super().read(reading)
         converted = [replace(each, fetch=self._as_utf8(each)) for each in reading.columns]
         sql = self._to_wire(replace(reading, columns=converted).statement)
-        return copy.read(reading, sql)
+        return copy.read(reading, library, sql, "latin-1")
 
     def _as_utf8(self, column: Column) -> str:
         """Have the server convert a column's text, so that COPY carries UTF-8 as usual."""
