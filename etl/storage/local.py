@@ -26,7 +26,11 @@ BLOCK_SIZE = 32 * 2**20  # What Hadoop's local filesystem reports.
 
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
-_renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+_SYNC_FILE_RANGE_WRITE = 2
+_WRITE_BEHIND_BYTES = 2 << 20
+_libc = ctypes.CDLL(None, use_errno=True)
+_renameat2 = getattr(_libc, "renameat2", None)
+_sync_file_range = getattr(_libc, "sync_file_range", None)
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,8 @@ def _attribute_names(path: str) -> list[str]:
 class _File(io.FileIO):
     """A file whose faults are `EtlError`s, and which is on the disk once closed."""
 
+    _unsent = 0
+
     def readinto(self, buffer: Any) -> int:
         with _faults("read", str(self.name)):
             return super().readinto(buffer) or 0
@@ -163,7 +169,13 @@ class _File(io.FileIO):
 
     def write(self, data: Any) -> int:
         with _faults("write", str(self.name)):
-            return super().write(data)
+            written = super().write(data)
+        self._unsent += written
+        if _sync_file_range and self._unsent >= _WRITE_BEHIND_BYTES:
+            # The disk works while more rows are made, so that `close` has little to wait for.
+            self._unsent, whole_file = 0, ctypes.c_int64(0)
+            _sync_file_range(self.fileno(), whole_file, whole_file, _SYNC_FILE_RANGE_WRITE)
+        return written
 
     def close(self) -> None:
         if self.closed:
