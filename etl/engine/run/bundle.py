@@ -2,7 +2,7 @@
 
 import pickle
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +75,11 @@ class Bundle:
                 vars(error)[_FINISHED] = receipts_of(results)
             raise
         return results
+
+
+def alone(function: Callable[..., tuple[Any, Receipt]], *needs: Any) -> Results:
+    """Give a call that is part of a larger graph the result of a bundle."""
+    return [function(*needs)]
 
 
 def receipts_of(results: Results) -> list[Receipt]:

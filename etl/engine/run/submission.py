@@ -6,14 +6,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from dask.task_spec import List
-from distributed import Client, Future, as_completed
+from dask.typing import Key
+from distributed import Client, Future, Worker, as_completed
+from distributed.protocol.pickle import dumps, loads
 
 from etl.engine.run.backlog import FEW_CALLS, Backlog
-from etl.engine.run.bundle import Bundle, finished_before, receipts_of
+from etl.engine.run.bundle import Bundle, alone, finished_before, receipts_of
 from etl.engine.run.executor import Call, Member, OnDone, graph_before, reference
 from etl.engine.run.locality import addresses
 from etl.engine.run.partition import Cap, Receipt
@@ -52,19 +55,16 @@ class Submission:
                 self._submit_more()
         except BaseException:
             with contextlib.suppress(OSError, RuntimeError, CancelledError):
-                self._client.cancel([*self._watched, *self._kept])
+                self._client.cancel(list({*self._watched, *self._kept}))
             raise
         return self._handles
 
     def _submit_graph(self) -> None:
         """Submit calls that build on delayed objects as one graph, in which they share tasks."""
         if calls := [self._calls[index] for index in self._in_graph]:
-            own = {call.key: call.as_task(call.key, call.function) for call in calls}
+            own = {c.key: c.as_task(c.key, partial(alone, c.function)) for c in calls}
             futures = self._client.get(graph_before(calls) | own, list(own), sync=False)
             for index, future in zip(self._in_graph, futures, strict=True):
-                if self._keep:
-                    self._handles[index] = future
-                    future = self._receipts(_without_payload, future)
                 self._watch(future, [index])
 
     def _submit_more(self) -> None:
@@ -95,18 +95,14 @@ class Submission:
             workers=sorted(hosts) or None,
             allow_other_workers=bool(hosts),
         )
-        if self._keep:
-            for position, index in enumerate(indexes):
-                self._handles[index] = Member(future, position, is_alone=len(indexes) == 1)
-            future = self._receipts(receipts_of, future)
         self._watch(future, indexes)
-
-    def _receipts(self, pick: Any, kept: Future[Any]) -> Any:
-        self._kept.append(kept)
-        return self._client.submit(pick, kept, key=f"receipt-{kept.key}", priority=1)
 
     def _watch(self, future: Future[Any], indexes: list[int]) -> None:
         self._watched[future] = indexes
+        if self._keep:
+            self._kept.append(future)
+            for position, index in enumerate(indexes):
+                self._handles[index] = Member(future, position, is_alone=len(indexes) == 1)
         self._completed.add(future)
 
     def _collect(self) -> None:
@@ -116,28 +112,45 @@ class Submission:
         except queue.Empty:
             return
         ended += self._completed.next_batch(block=False)
-        good = [future for future in ended if future.status == "finished"]
-        results = dict(zip(good, self._client.gather(good), strict=True))
-        for future in sorted(ended, key=lambda each: each not in results):
+        found = self._receipts([future for future in ended if future.status == "finished"])
+        for future in sorted(ended, key=lambda each: each.key not in found):
             indexes = self._watched.pop(future)
             try:
-                result = results[future] if future in results else future.result()
+                receipts = found.get(future.key) or self._wait_for_receipts(future)
             except Exception as error:
                 self._report(indexes, finished_before(error))
                 raise
-            call = self._calls[indexes[0]]
-            if call.delayed:
-                self._report(indexes, [result[1]])
-            else:
-                receipts = result if self._keep else receipts_of(result)
-                self._report(indexes, receipts)
+            self._report(indexes, receipts)
+            if not (call := self._calls[indexes[0]]).delayed:
                 self._backlogs[call.cap].finished(indexes, receipts)
                 self._in_flight[call.cap] -= 1
+
+    def _receipts(self, finished: Sequence[Future[Any]]) -> dict[Key, list[Receipt]]:
+        """Fetch the receipts of finished tasks, leaving out those whose worker has just gone."""
+        if not (self._keep and finished):
+            results = zip(finished, self._client.gather(finished), strict=True)
+            return {future.key: receipts_of(result) for future, result in results}
+        # A task that picked out the receipts would take the place of its worker's next one.
+        holders = self._client.who_has(finished)
+        workers = list({each[0] for each in holders.values() if each})
+        answers = self._client.run(
+            _held_receipts, list(holders), workers=workers, on_error="ignore"
+        )
+        return {key: receipts for own in answers.values() for key, receipts in loads(own).items()}
+
+    def _wait_for_receipts(self, future: Future[Any]) -> list[Receipt]:
+        """Raise a task's fault, or wait while Dask computes a lost result again."""
+        if future.status in ("error", "cancelled"):
+            future.result()
+        key = f"receipt-{future.key}"
+        receipts: list[Receipt] = self._client.submit(receipts_of, future, key=key).result()
+        return receipts
 
     def _report(self, indexes: Sequence[int], receipts: Sequence[Receipt]) -> None:
         for index, receipt in zip(indexes, receipts, strict=False):
             self._on_done(index, receipt)
 
 
-def _without_payload(result: tuple[Any, Receipt]) -> tuple[None, Receipt]:
-    return None, result[1]
+def _held_receipts(keys: Sequence[Key], dask_worker: Worker) -> bytes:
+    held = dask_worker.data
+    return bytes(dumps({key: receipts_of(held[key]) for key in keys if key in held}))
