@@ -1,5 +1,6 @@
 """Runs wait compressed on disk, on a worker too, and are measured by their size in memory."""
 
+import errno
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from etl.engine.run.connect import current_executor
 from etl.engine.run.runner import Runner
 from etl.engine.shuffle import graph, memory, p2p, spool
+from etl.errors import EtlError
 from etl.ops.partitioner import Partitioner
 from etl.ops.run import Run
 from tests.support import from_table
@@ -19,6 +21,7 @@ TABLE = pa.table({"n": np.arange(100_000) % 10})
 @pytest.fixture(autouse=True)
 def no_memory(monkeypatch):
     monkeypatch.setattr(spool, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(memory, "SHARE", 0)
 
 
 @pytest.mark.parametrize("protocol", [4, 5])
@@ -99,3 +102,44 @@ def test_slices_of_a_run_in_memory_are_not_spilled_again():
 def test_rows_that_hardly_compress_are_not_compressed():
     table = pa.table({"n": np.random.default_rng(0).integers(0, 2**40, 100_000)})
     assert table["n"].chunk(0).buffers()[1].to_pybytes() in bytes(Run(table.schema, table).encode())
+
+
+def test_a_worker_that_cannot_spill_what_it_receives_says_so(client, monkeypatch):
+    def fill_disk(is_full):
+        def refuse(*_):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        spool._File.working = getattr(spool._File, "working", spool._File.append)
+        spool._File.append = refuse if is_full else spool._File.working
+
+    monkeypatch.setattr(graph, "DIRECT_BYTES", 0)
+    runner = Runner(current_executor())
+    with monkeypatch.context() as roomy:
+        roomy.setattr(spool, "MEMORY_BYTES", 1 << 30)
+        side = from_table(TABLE, 25_000)._query.as_side(runner, keys_of=lambda table: table.columns)
+    reducers = graph.shuffle(runner, [side], Partitioner(2), lambda share: [TABLE], "a test")
+    client.run(fill_disk, True)
+    try:
+        with pytest.raises(EtlError, match=r"cannot spill.*No space"):
+            runner.run("test", reducers, list)
+    finally:
+        client.run(fill_disk, False)
+
+
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_shares_from_other_workers_arrive_aligned_in_memory_or_on_disk(client, monkeypatch, share):
+    monkeypatch.setattr(graph, "DIRECT_BYTES", 0)
+    monkeypatch.setattr(memory, "SHARE", share)
+    table = pa.table({"n": np.random.default_rng(0).integers(1 << 62, size=200_001)})
+    runner = Runner(current_executor())
+    side = from_table(table, 50_000)._query.as_side(runner, keys_of=lambda table: table.columns)
+
+    def load_twice(share):
+        for run, again in zip(share, share, strict=True):
+            assert run.table["n"].chunk(0).buffers()[1].address % 8 == 0
+            yield run.table.append_column("held", [[run is again] * len(run.table)])
+
+    reducers = graph.shuffle(runner, [side], Partitioner(2), load_twice, "a test")
+    found = pa.concat_tables(each.value for each in runner.run("test", reducers, pa.concat_tables))
+    assert found["n"].sort().equals(table["n"].sort())
+    assert found["held"].unique().to_pylist() == [share > 0]

@@ -91,6 +91,10 @@ def _explained() -> Iterator[None]:
         ) from None
     except CancelledError as error:
         raise EtlError(f"The cluster gave up the job: {error}") from None
+    except RuntimeError as error:  # Dask's P2P shuffle wraps our errors, as of a full disk.
+        if isinstance(error.__cause__, EtlError) and str(error).startswith("P2P"):
+            raise error.__cause__ from None
+        raise
     except ModuleNotFoundError as error:
         if error.name == "etl":
             raise EtlError(f"A worker that joined has no dask-etl. {_INSTALL}") from None

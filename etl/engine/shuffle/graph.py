@@ -65,7 +65,8 @@ def shuffle(
         from etl.engine.shuffle import p2p  # It imports distributed, which takes long.
 
         send, receive = partial(p2p.send, token), partial(p2p.receive, token)
-        make_barrier = partial(p2p.barrier, token, count)
+        workers = max(1, min(count, len(client.nthreads())))
+        make_barrier = partial(p2p.barrier, token, count, Spool(total / workers))
     else:
         send, receive = partial(_keep_shares, Spool()), _take_share
         make_barrier = partial(DaskTask, f"barrier-{token}", _all_shares)
