@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -159,11 +160,26 @@ def _make_folders(store: WritableStore, parent: str, names: Iterable[str]) -> No
 
 
 def _for_each(action: Callable[[str], None], names: Iterable[str]) -> None:
-    pool = ThreadPoolExecutor(_RENAMES_AT_ONCE)
-    try:
-        list(pool.map(action, names))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """A few threads share the names, as a future for each would cost more than a local rename."""
+    waiting = deque(names)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    name = waiting.popleft()
+                except IndexError:
+                    return
+                action(name)
+        finally:  # After a fault, the other threads stop too.
+            waiting.clear()
+
+    with ThreadPoolExecutor(_RENAMES_AT_ONCE) as pool:
+        try:
+            for each in [pool.submit(work) for _ in range(min(len(waiting), _RENAMES_AT_ONCE))]:
+                each.result()
+        finally:
+            waiting.clear()
 
 
 def _swap(turn: Turn, existing: Status | None, *, is_dir: bool) -> None:
