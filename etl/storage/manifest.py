@@ -58,7 +58,7 @@ class Manifest:
             "columns": {field.name: str(field.type) for field in self.schema},  # for people
             "schema": encode_schema(self.schema),
             "partition_by": self.partition_by,
-            "files": [dataclasses.asdict(entry) for entry in self.files],
+            "files": [vars(entry) for entry in self.files],
             "job": self.job,
             "bookmarks": [dataclasses.asdict(each) for each in self.bookmarks],
             "merge": self.merge and dataclasses.asdict(self.merge),

@@ -1,7 +1,6 @@
 """Save a job's plan and receipts as it runs, so that a later run can finish it."""
 
 import contextlib
-import dataclasses
 import json
 import queue
 import threading
@@ -39,7 +38,7 @@ class Journal:
 
     def add(self, task: dict[str, Any]) -> None:
         self.used = True
-        pieces = [dataclasses.asdict(piece) for piece in task.pop("receipt")]
+        pieces = [vars(piece) for piece in task.pop("receipt")]
         self._queue.put(task | {"pieces": pieces})
 
     def close(self) -> None:
