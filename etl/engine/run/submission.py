@@ -4,7 +4,7 @@ import contextlib
 import queue
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
@@ -152,5 +152,5 @@ class Submission:
 
 
 def _held_receipts(keys: Sequence[Key], dask_worker: Worker) -> bytes:
-    held = dask_worker.data
+    held: Mapping[Key, Any] = dask_worker.data
     return bytes(dumps({key: receipts_of(held[key]) for key in keys if key in held}))
