@@ -147,6 +147,10 @@ class Source(ABC, Generic[S]):
         """Return a JSON value, without secrets, that changes with any option that affects rows."""
         return self.describe()
 
+    def is_outdated(self, saved: Sequence[Any], findings: Sequence[Any]) -> bool:
+        """Tell whether a resumed job must run a finished task again, given its saved splits."""
+        return False
+
     def resume(self, saved: Sequence[Any], done: Sequence[bool]) -> tuple["Source[S]", Sequence[S]]:
         """Return the source and splits with which to finish a job that was cut off.
 

@@ -111,9 +111,9 @@ class Catalogue:
         return False
 
     def version(self, relation: Relation) -> str:
-        """Describe the table in this snapshot, for `has_moved_rows` in a later one."""
+        """Describe the table in this snapshot, for `has_changed` in a later one."""
         return ""
 
-    def has_moved_rows(self, relation: Relation, version: str) -> bool:
-        """Tell whether any row may be at an address where an earlier `version` did not have it."""
+    def has_changed(self, rows: Select, version: str, count: int) -> bool:
+        """Tell whether these are other rows than the `count` that were read since a `version`."""
         return True

@@ -107,18 +107,23 @@ class JobCheckpoints:
         for aspect, what in _ASPECTS.items():
             if now[aspect] != header["fingerprint"].get(aspect, now[aspect]):
                 raise cannot_resume(what)
-        indexes, first = {task["index"] for task in tasks}, 0
+        finished, first = {task["index"]: task for task in tasks}, 0
         saved = zip(header["plans"], header["tasks"], strict=True)
 
         def resumed(scan: Scan) -> Scan:
             nonlocal first
             plan, sizes = next(saved)
-            done = [i in indexes for i, size in enumerate(sizes, first) for _ in range(size)]
+            done: list[bool] = []
+            for index, size in enumerate(sizes, first):
+                task, splits = finished.get(index), plan[len(done) : len(done) + size]
+                if task and scan.source.is_outdated(splits, task["findings"]):
+                    del finished[index]
+                done += [index in finished] * size
             first += len(sizes) or 1
             return Scan(*scan.source.resume(plan, done))
 
         job.query = job.query.with_scans(resumed)
-        self.done = {task["index"]: _receipt(job, task) for task in tasks}
+        self.done = {index: _receipt(job, task) for index, task in finished.items()}
         job.runner.log.resumed(len(self.done))
 
 

@@ -180,8 +180,8 @@ class PostgresCatalogue(Catalogue):
     def version(self, relation: Relation) -> str:
         return Heap(self.connection, relation.sql).version()
 
-    def has_moved_rows(self, relation: Relation, version: str) -> bool:
-        return Heap(self.connection, relation.sql).has_moved_rows(version)
+    def has_changed(self, rows: Select, version: str, count: int) -> bool:
+        return Heap(self.connection, rows.source).has_changed(rows, version, count)
 
 
 def require_unchanged(connection: sa.Connection) -> None:

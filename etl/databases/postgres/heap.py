@@ -29,7 +29,13 @@ SELECT 1 FROM pg_catalog.pg_class c JOIN family USING (oid)
 JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 JOIN pg_catalog.pg_stats ON schemaname = nspname AND tablename = relname LIMIT 1
 """
-# Sorting fewer rows costs too little to give up their order for.
+# A standby does not count the primary's writes.
+_ONLY_GROWS = """
+SELECT NOT pg_is_in_recovery()
+       AND sum(pg_stat_get_tuples_updated(oid) + pg_stat_get_tuples_deleted(oid)) = 0
+FROM family
+"""
+# Fewer rows cost too little to give up their order for.
 _MANY_ROWS = 500_000
 
 _BLOCKS_TO_COUNT, _BLOCKS_TO_WALK = 256, 32
@@ -76,6 +82,9 @@ class Heap:
             why = "the table was never analysed, so the server would sort each range of the key"
         elif self._is_scattered(key, size):
             why = "the table is not stored in key order"
+        elif size.rows >= _MANY_ROWS and not rows.where and self._ask_family(_ONLY_GROWS)[0][0]:
+            # Its rows are in about key order anyway, and its finished pages will stay as they are.
+            why = "the table only grows, and one scan costs less than its index and a count"
         else:
             return None
         return None if self._index_spares_it(rows, key) else why
@@ -102,17 +111,22 @@ class Heap:
         return bool(re.fullmatch("Seq Scan on .*", self._plan(replace(rows, columns=("ctid",)))))
 
     def version(self) -> str:
-        """Describe the table in this snapshot, for `has_moved_rows` in a later one."""
+        """Describe the table in this snapshot, for `has_changed` in a later one."""
         return str(self._ask_family(_VERSION)[0][0])
 
-    def has_moved_rows(self, version: str) -> bool:
-        """Tell whether any row may be at an address where an earlier `version` did not have it."""
+    def has_changed(self, rows: Select, version: str, count: int) -> bool:
+        """Tell whether these are other rows than the `count` that were read since a `version`.
+
+        A row that is older than that version was there to be read. So if all are, and there are as
+        many, none has gone to another address or come from one.
+        """
         (then, files), (now, files_now) = version.split(), self.version().split()
         # A row has only the lower half of its transaction's id, so ids are compared by age.
         if files != files_now or not 0 <= int(now) - int(then) < 2**30:
             return True
-        is_newer = f"age(xmin) BETWEEN 0 AND age('{int(then)}'::xid8::xid)"
-        return bool(self._ask(f"SELECT 1 FROM {self.table} WHERE {is_newer} LIMIT 1"))
+        newer = f"count(*) FILTER (WHERE age(xmin) BETWEEN 0 AND age('{int(then)}'::xid8::xid))"
+        (found,) = self._ask(replace(rows, columns=("count(*)", newer)).standard_sql())
+        return tuple(found) != (count, 0)
 
     def _sample(self, blocks: int, size: Size) -> str:
         percent = 100 * blocks / max(size.blocks, blocks)

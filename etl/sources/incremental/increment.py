@@ -87,10 +87,8 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
 
     def read(self, split: Split) -> Iterator[pa.RecordBatch]:
         wanted = ledger.from_text(split.late)
-        if self.sweeps:
-            source = self.fresh
-        elif not split.late:
-            source = self.fresh.narrowed(self.cursor.up_to(split.mark))
+        if self.sweeps or not split.late:
+            source = self._up_to(split.mark)
         elif self.hasher.sql and len(wanted) <= _LONGEST_LIST:
             source = self.earlier.narrowed(self.hasher.is_in(wanted))
         else:
@@ -118,6 +116,15 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
         if counts := [found["rows"] for split, found in pairs if not split.late]:
             # Each read has a condition on the cursor besides its page's, so all are counted.
             self.fresh.check_count([split for split in splits if not split.late], counts)
+
+    def is_outdated(self, saved: Sequence[Any], findings: Sequence[Any]) -> bool:
+        if not saved or saved[0]["late"]:
+            return False
+        mark = saved[0]["mark"] and Mark(**saved[0]["mark"])
+        return self._up_to(mark).is_outdated(saved, [each["rows"] for each in _own(findings)])
+
+    def _up_to(self, mark: Mark | None) -> SqlSource:
+        return self.fresh if self.sweeps else self.fresh.narrowed(self.cursor.up_to(mark))
 
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]

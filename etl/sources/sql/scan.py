@@ -109,6 +109,11 @@ class Scan(Layout):
         moving = self.volatile or _first_word(CLOCK, (*self._definitions, *self.where))
         return self.in_snapshot and not (moving or self.relation.outside_snapshot)
 
+    @property
+    def filters_by_row_alone(self) -> bool:
+        """Whether a row that has not changed will pass the filters later if it does now."""
+        return self.countable and not re.search(r"(?i)\b(select|table)\b", " ".join(self.where))
+
     def names(self, columns: Sequence[Column]) -> tuple[str, ...]:
         """Quote the names of columns."""
         return tuple(self.sql.quote(column.name) for column in columns)

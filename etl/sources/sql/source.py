@@ -337,6 +337,17 @@ class SqlSource(Source[Page]):
                 f"{', with max_connections=2 or more' * (self.max_connections == 1)}."
             ) from None
 
+    def is_outdated(self, saved: Sequence[Any], findings: Sequence[Any]) -> bool:
+        if not (saved and saved[0].get("version") and self.snapshot):
+            return False
+        rows, version = self.layout.rows.narrowed(saved[0]["condition"]), saved[0]["version"]
+        return self.ask(
+            lambda scan: (
+                not scan.filters_by_row_alone
+                or scan.catalogue.has_changed(rows, version, findings[0])
+            )
+        )
+
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]
     ) -> tuple["SqlSource", Sequence[Page]]:
@@ -349,26 +360,17 @@ class SqlSource(Source[Page]):
             stay_put = self.snapshot or not self.database.flavour.snapshots
             if not places or (places.kind == "address" and stay_put):
                 return self, pages
-        if places and not all(done):
-            self._require_same_places(places)
+        # Finished ranges of addresses with a version have passed `is_outdated`.
+        if places and not all(done) and not (places.version and self.snapshot):
+            raise CannotResumeError(
+                f"Cannot resume {self.describe()}: its pages are ranges of "
+                f"{'offsets' if places.kind == 'offset' else 'physical row addresses'}, which "
+                "may hold other rows now. Run without resume=True to start again. A job with "
+                "key ranges (a primary key, or split_by) can be resumed."
+            )
         # The finished pages saw an earlier state of the table than the others will.
         promise = NO_PROMISE if pages[0].kind == "offset" else KEY_RANGES
         return self._copy(fixed_consistency=promise), pages
-
-    def _require_same_places(self, page: Page) -> None:
-        if page.kind == "offset":
-            why = "offsets, which may hold other rows now"
-        elif not (page.version and self.snapshot):
-            why = "physical row addresses, which may hold other rows now"
-        elif self.ask(lambda scan: scan.catalogue.has_moved_rows(scan.relation, page.version)):
-            why = "physical row addresses, and rows have been written or moved since"
-        else:
-            return
-        raise CannotResumeError(
-            f"Cannot resume {self.describe()}: its pages are ranges of {why}. Run without "
-            "resume=True to start again. A job with key ranges can always be resumed: pass "
-            'split_by, or paging="range" if the table has a primary key.'
-        )
 
 
 def hold_snapshot(database: Database, stack: ExitStack) -> tuple[sa.Connection, str] | None:

@@ -7,7 +7,6 @@ import pytest
 import sqlalchemy as sa
 
 import etl
-from etl.errors import CannotResumeError
 from etl.sources.sql.scan import Scan
 from tests.databases.backends import pages, rows_of
 from tests.databases.postgres.conftest import run_alone
@@ -77,7 +76,11 @@ def test_a_large_table_without_statistics_is_sampled_and_scanned(postgres, monke
     assert "never analysed" in plan.notes[0]
     assert ROWS / 2 < sum(page.estimated_rows for page in plan) < ROWS * 2
     postgres.run(f"ANALYZE {table}")
-    assert "never analysed" not in postgres.read(table, splits=4).plan().notes[0]
+    assert "only grows" in postgres.read(table, splits=4).plan().notes[0]
+    postgres.run(f"UPDATE {table} SET balance = 0 WHERE n = 1")
+    while not postgres.run(f"SELECT pg_stat_get_tuples_updated('{table}'::regclass)")[0][0]:
+        pass
+    assert kinds(postgres.read(table, splits=4)) == {"key"}
 
 
 def test_a_table_with_another_access_method_keeps_its_key(postgres):
@@ -172,28 +175,38 @@ def test_addresses_resume_while_every_row_is_where_it_was(native, options, tmp_p
     assert (result.counters["RESUMED_TASKS"], written(result)) == (3, EVERY_ROW)
 
 
+MOVE = "UPDATE {0} SET balance = 1 WHERE ctid = '(0,1)'"
+
+
+@pytest.mark.parametrize("options", [{}, {"incremental": "n"}], ids=["whole", "incremental"])
 @pytest.mark.parametrize(
-    ("before", "after"),
+    ("before", "after", "kept"),
     [
-        ("SELECT 1", "UPDATE {0} SET balance = 100 WHERE ctid = '(0,1)'"),
-        ("SAVEPOINT inside; UPDATE {0} SET balance = 100 WHERE ctid = '(0,1)'", "SELECT 1"),
-        ("SELECT 1", "CLUSTER {0} USING {0}_pkey"),
+        ("SELECT 1", MOVE, 2),
+        (f"SAVEPOINT inside; {MOVE}", "SELECT 1", 2),
+        ("SELECT 1", "INSERT INTO {0} VALUES (0, 0)", 3),
+        ("SELECT 1", "CLUSTER {0} USING {0}_pkey", 0),
     ],
-    ids=["update", "update that was under way", "rewrite"],
+    ids=["update", "update that was under way", "insert", "rewrite"],
 )
-def test_addresses_say_why_they_cannot_resume_once_a_row_has_moved(
-    postgres, before, after, tmp_path
+def test_a_resume_reads_the_pages_again_whose_rows_have_moved(
+    postgres, options, before, after, kept, tmp_path
 ):
-    table = stored_by(postgres, SHUFFLED)
+    table = stored_by(postgres, SHUFFLED, settled=True)
     with sa.create_engine(postgres.url, poolclass=sa.NullPool).begin() as writer:
         writer.exec_driver_sql(before.format(table))
         postgres.run("SELECT pg_current_xact_id()")  # A later transaction ends first.
-        resume = cut_off(postgres.read(table, splits=4), tmp_path / "out")
+        resume = cut_off(postgres.read(table, splits=4, **options), tmp_path / "out")
         writer.exec_driver_sql(after.format(table))
-    with pytest.raises(CannotResumeError, match=r'written or moved.*paging="range"'):
-        resume()
-
-    resume = cut_off(postgres.read(table, splits=4, paging="range"), tmp_path / "out")
-    postgres.run(f"UPDATE {table} SET balance = 100")
     result = resume()
-    assert (result.counters["RESUMED_TASKS"], written(result)) == (3, EVERY_ROW)
+    assert result.counters["RESUMED_TASKS"] == kept
+    assert written(result) == postgres.run(f"TABLE {table} ORDER BY n")
+
+
+def test_a_row_that_takes_the_place_of_another_is_noticed(postgres, tmp_path):
+    table = stored_by(postgres, SHUFFLED)
+    resume = cut_off(postgres.read(table, splits=4), tmp_path / "out")
+    postgres.run(f"DELETE FROM {table} WHERE ctid = '(0,1)'")
+    run_alone(postgres.url, f"VACUUM (INDEX_CLEANUP on) {table}")
+    postgres.run(f"UPDATE {table} SET balance = 1 WHERE ctid = '(0,2)'")
+    assert written(resume()) == postgres.run(f"TABLE {table} ORDER BY n")

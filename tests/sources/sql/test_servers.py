@@ -285,8 +285,13 @@ def test_resume_never_mixes_addresses_or_offsets_of_two_snapshots(postgres, pagi
     fail_after_the_other_pages(dataset, tmp_path / "out")
     flag.unlink()
     postgres.run(f"UPDATE {table} SET n = 0 WHERE n = 1")
-    with pytest.raises(etl.EtlError, match="Cannot resume"):
-        dataset.write_parquet(str(tmp_path / "out"), resume=True)
+    if paging == "offset":
+        with pytest.raises(etl.EtlError, match="Cannot resume"):
+            dataset.write_parquet(str(tmp_path / "out"), resume=True)
+    else:
+        result = dataset.write_parquet(str(tmp_path / "out"), resume=True)
+        found = etl.read_parquet(result.path).to_arrow()["n"].to_pylist()
+        assert sorted(found) == [0, *range(2, 5001)]
 
 
 def test_an_incremental_table_that_was_not_begun_is_not_counted_past_its_mark(postgres, tmp_path):
