@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import pytest
@@ -80,6 +81,13 @@ def test_a_limit_calls_a_function_for_no_further_batch(path):
     with dask.config.set(num_workers=4):
         assert len(etl.read_text(path).map_batches(watched(threads)).head(3000)) == 3000
     assert not spreads(threads)
+
+
+def test_a_slow_first_batch_does_not_put_off_the_second_look(monkeypatch):
+    clock = iter([0, 8, 8.01])
+    monkeypatch.setattr(cores, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    share = cores._Share(lambda: 4)
+    assert (share(), share()) == (1, 4)
 
 
 def share_of(tasks, folder):

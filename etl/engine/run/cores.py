@@ -37,7 +37,7 @@ def lend_idle_cores(attempt: Attempt) -> None:
 
 
 class _Share:
-    """Asks ever less often, and believes only what two answers in a row say.
+    """Believes only what two answers in a row say, and asks ever less often while they agree.
 
     One answer may fall between the end of a task and the start of the next.
     """
@@ -52,7 +52,8 @@ class _Share:
         with self._lock:
             if (now := time.monotonic()) >= self._due:
                 self._answers = (self._answers[1], self._ask())
-                self._due = now + min(max((now - self._began) / 4, _FIRST_PAUSE), _LONGEST_PAUSE)
+                pause = (now - self._began) / 4 if len(set(self._answers)) == 1 else 0
+                self._due = now + min(max(pause, _FIRST_PAUSE), _LONGEST_PAUSE)
             return min(self._answers)
 
 
