@@ -47,7 +47,7 @@ services-stop: ## Stop them, and keep their data
 $(BIN)/python:
 	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
-.venv/installed-%: pyproject.toml $(shell find etl -name '*.c') | $(BIN)/python
+.venv/installed-%: pyproject.toml | $(BIN)/python
 	@$(BIN)/python -c 'import pip' 2>/dev/null || $(BIN)/python -m ensurepip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS_$*)'
 	@touch $@

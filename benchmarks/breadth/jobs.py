@@ -96,6 +96,10 @@ def _sorted(name: str, key: str) -> Job:
 
 
 _RECENT = "placed >= TIMESTAMP '2021-01-01' AND amount > 1"
+_WORDS = (
+    "FROM (SELECT unnest(string_split(replace(line, '\t', ' '), ' ')) AS word FROM rows) "
+    "WHERE word != ''"
+)
 _BY_CUSTOMER = "OVER (PARTITION BY customer ORDER BY"
 
 VERBS = [
@@ -191,14 +195,21 @@ VERBS = [
         ".filter(pl.col('id') == pl.col('id').max().over('code'))",
     ),
     Job(
+        "split_words",
+        _TEXT,
+        Part(
+            ".split_words('line')",
+            None,
+            _WORDS,
+            ".select(word=pl.col('line').str.replace_all('\\t', ' ', literal=True).str.split(' '))"
+            ".explode('word').filter(pl.col('word') != '')",
+        ),
+        share=0.25,
+    ),
+    Job(
         "wordcount",
         Part("wordcount($txt)", None, _LINES, truth=_LINES),
-        Part(
-            "",
-            None,
-            "SELECT word, count(*) AS count FROM (SELECT unnest(string_split("
-            "replace(line, '\t', ' '), ' ')) AS word FROM rows) WHERE word != '' GROUP BY ALL",
-        ),
+        Part("", None, f"SELECT word, count(*) AS count FROM ({_WORDS}) GROUP BY ALL"),
     ),
     _verb(
         "check",
