@@ -44,11 +44,18 @@ def _memory(table: pa.Table) -> int:
     return int(max(table.nbytes, 512 * table.num_columns))
 
 
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Unlike `concat_tables`, keep the rows of tables without columns, as a count reads them."""
+    if tables[0].num_columns:
+        return pa.concat_tables(tables)
+    return pa.table({"": pa.nulls(sum(map(len, tables)))}).select([])
+
+
 def gathered(
     tables: Iterable[pa.Table],
     size: int,
     weigh: Callable[[pa.Table], int] = _memory,
-    join: Callable[[list[pa.Table]], pa.Table] = pa.concat_tables,
+    join: Callable[[list[pa.Table]], pa.Table] = _joined,
 ) -> Iterator[pa.Table]:
     """Join neighbouring tables until together they weigh `size`, by default in bytes."""
     held: list[pa.Table] = []

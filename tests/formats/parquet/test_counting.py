@@ -70,3 +70,11 @@ def test_a_count_still_refuses_a_missing_column_and_a_cut_off_file(folder, tmp_p
     (tmp_path / "b.parquet").write_bytes(whole[:-100])
     with pytest.raises(etl.EtlError, match=r"b\.parquet is not Parquet, or is cut off"):
         etl.read_parquet(tmp_path).count()
+
+
+@pytest.mark.parametrize("files", [33, 1100])
+def test_small_files_that_share_a_task_are_all_counted(tmp_path, files):
+    for number in range(files):
+        pq.write_table(pa.table({"a": [1, 2, 3]}), tmp_path / f"{number}.parquet")
+    assert etl.read_parquet(tmp_path).count() == 3 * files
+    assert etl.read_parquet(tmp_path).select("a").count() == 3 * files
