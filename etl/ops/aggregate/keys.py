@@ -176,8 +176,10 @@ def group_starts(table: pa.Table, keys: Sequence[str]) -> Vector:
 
 def _changes(key: pa.Array) -> Vector:
     """Flag each value after the first that differs from the one before it."""
-    if pa.types.is_floating(key.type) or pa.types.is_interval(key.type):
-        key = key.view(pa.binary(key.type.byte_width))  # so that NaN equals NaN
+    kind = key.type
+    # As bytes, NaN equals NaN. Arrow cannot compare intervals, or decimals of a negative scale.
+    if pa.types.is_floating(kind) or pa.types.is_interval(kind) or pa.types.is_decimal(kind):
+        key = key.view(pa.binary(kind.byte_width))
     if key.null_count == len(key):
         return np.zeros(len(key) - 1, bool)
     valid = present(key)

@@ -1,4 +1,5 @@
 from collections import Counter
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -73,3 +74,9 @@ def test_a_key_that_follows_from_another_but_for_one_row_still_splits(ids, last)
 def test_one_long_text_is_not_copied_for_each_row_of_its_group():
     texts = pa.array([""] * 5000 + ["x" * 1_000_000])
     assert keys.factorize([pa.array([0] * len(texts)), texts])[0].length == 2
+
+
+def test_decimals_of_a_negative_scale_are_told_apart():
+    values = [None if each is None else Decimal(each) for each in (-1000, 2000, 2000, None, None)]
+    table = pa.table({"key": pa.array(values, pa.decimal128(10, -3))})
+    assert keys.group_starts(table, ["key"]).tolist() == [0, 1, 3]
