@@ -38,13 +38,12 @@ def tuned_options(
     varied = {name for name, size in sizes.items() if size is None}
     # One limit serves all columns, and those that were not judged should still give up early.
     limit = max([SMALL_DICTIONARY, *(2 * size for size in sizes.values() if size)])
-    # Neighbours, since it is they that compression finds alike.
-    found: list[pq.FileMetaData] = []
-    with open_writer(
-        pa.MockOutputStream(), use_dictionary=False, metadata_collector=found
-    ) as trial:
+    # A `metadata_collector` would hide why a write failed behind an error of its own.
+    with open_writer(pa.MockOutputStream(), use_dictionary=False) as trial:
+        # Neighbours, since it is they that compression finds alike.
         trial.write_table(rows.slice(len(rows) // 2, count))
-    chunks = [found[0].row_group(0).column(i) for i in range(found[0].num_columns)]
+    group = trial.writer.metadata.row_group(0)
+    chunks = list(map(group.column, range(group.num_columns)))
     paths = [chunk.path_in_schema for chunk in chunks]
     # Whoever chooses another codec than the quick default wants small files.
     bare = _incompressible(chunks, varied) if codec == "snappy" else set()

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from etl.errors import EtlError
 from etl.formats.parquet.writer import Parquet
 
 ROWS = 60_000
@@ -104,3 +105,10 @@ def test_a_large_row_group_may_have_any_type(values):
 def test_a_large_row_group_may_have_only_nested_columns():
     table = pa.table({"nested": pa.StructArray.from_arrays([HASHES], ["hash"])})
     assert pq.read_table(written(table)).equals(table)
+
+
+def test_a_trial_that_fails_says_why():
+    schema = pa.schema([("hash", pa.string()), pa.field("id", pa.int64(), nullable=False)])
+    table = pa.Table.from_arrays([HASHES, pa.nulls(ROWS, pa.int64())], schema=schema)
+    with pytest.raises(EtlError, match=r"Cannot write Parquet: .*'id'.*nulls"):
+        written(table)
