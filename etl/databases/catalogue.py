@@ -54,7 +54,7 @@ class Catalogue:
             if found := reflection.match(name, names):
                 return schema, found
             known += [f"{schema}.{each}" if schema else each for each in names]
-        raise UsageError(f"{self.sql.address}: {unknown('table', table, known)}")
+        raise UsageError(f"{self.sql.address}: {unknown('table', table, dict.fromkeys(known))}")
 
     def describe_table(self, schema: str | None, name: str) -> Relation:
         """Read the columns and indexes of a table or view that `locate` found."""

@@ -20,6 +20,12 @@ from etl.errors import TransientError
 PASSWORD = "p@ss?w#rd"
 
 
+def test_a_quoted_table_that_is_missing_lists_the_others_once(sqlite):
+    table = sqlite.table("region INTEGER")
+    with pytest.raises(etl.EtlError, match=rf"Choose from: {table}\.$"):
+        sqlite.read('"Other"').count()
+
+
 def test_a_misspelt_table_or_column_gets_a_suggestion(db):
     table = db.table("region INTEGER")
     with pytest.raises(etl.EtlError, match=f'(?i)Did you mean "{table}"'):
