@@ -23,7 +23,7 @@ from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.tokens import RowHasher
 from etl.sources.incremental.wrapper import SqlWrapper
-from etl.sources.sql.source import SqlSource
+from etl.sources.sql.source import SqlSource, page_of
 
 _LATE_PER_SPLIT = 1_000_000
 _LONGEST_LIST = 5000
@@ -131,7 +131,10 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
     ) -> tuple["SqlIncrement", Sequence[Split]]:
         names = {each.name for each in fields(Page)}
         records = [{name: record[name] for name in names & record.keys()} for record in saved]
-        fresh, pages = self.fresh.resume(records, done)
+        # The late rows come first. Their pages are no part of the plan of the fresh ones.
+        late = sum(bool(record["late"]) for record in saved)
+        fresh, pages = self.fresh.resume(records[late:], done[late:])
+        pages = [*map(page_of, records[:late]), *pages]
         # The table may have grown past the saved mark, so its count says nothing of these pages.
         fresh = replace(fresh, fixed_consistency=fresh.consistency)
         splits = [

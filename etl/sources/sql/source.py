@@ -351,7 +351,7 @@ class SqlSource(Source[Page]):
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]
     ) -> tuple["SqlSource", Sequence[Page]]:
-        pages = [Page(**{**record, "order": tuple(record["order"])}) for record in saved]
+        pages = list(map(page_of, saved))
         # The saved pages stay even if none is done, since receipts name a task by its number.
         places = next((page for page in pages if page.kind in ("address", "offset")), None)
         if not any(done):
@@ -371,6 +371,11 @@ class SqlSource(Source[Page]):
         # The finished pages saw an earlier state of the table than the others will.
         promise = NO_PROMISE if pages[0].kind == "offset" else KEY_RANGES
         return self._copy(fixed_consistency=promise), pages
+
+
+def page_of(record: Any) -> Page:
+    """Return the page that a job has saved."""
+    return Page(**{**record, "order": tuple(record["order"])})
 
 
 def hold_snapshot(database: Database, stack: ExitStack) -> tuple[sa.Connection, str] | None:

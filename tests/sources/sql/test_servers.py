@@ -310,6 +310,37 @@ def test_an_incremental_table_that_was_not_begun_is_not_counted_past_its_mark(po
     assert (result.counters["RESUMED_TASKS"], result.rows) == (1, 130)
 
 
+@pytest.mark.parametrize("added", [0, 10])
+def test_offsets_that_are_planned_anew_leave_late_rows_their_own_page(postgres, added, tmp_path):
+    first, second = (series(postgres, "n int PRIMARY KEY", f"seq + {n}", 9) for n in (1000, 1))
+    read = functools.partial(postgres.read, incremental="n")
+    both = etl.concat([read(first), read(second, paging="offset", rows_per_split=10)])
+    flag = tmp_path / "fail"
+
+    def step(batch):
+        if flag.exists() and batch["n"][0].as_py() < 1000:
+            time.sleep(1)  # The first table ends meanwhile.
+            raise RuntimeError("cut off")
+        return batch
+
+    job = both.map_batches(step, schema=both.schema)
+    write = functools.partial(job.write_parquet, tmp_path / "out", mode="append", resume=True)
+    write()
+    postgres.insert(first, [(1010,)])
+    postgres.insert(second, [(1,), *((n,) for n in range(11, 31))])
+    flag.touch()
+    with dask.config.set(num_workers=4), pytest.raises(RuntimeError):
+        write()
+    flag.unlink()
+    if added:
+        postgres.insert(second, [(n,) for n in range(31, 31 + added)])
+        with pytest.raises(etl.EtlError, match="Cannot resume"):
+            write()
+    result = write(resume=not added)
+    found = sorted(etl.read_parquet(result.path).to_arrow()["n"].to_pylist())
+    assert found == [*range(1, 31 + added), *range(1001, 1011)]
+
+
 def test_a_small_result_has_a_page_for_each_connection(postgres):
     table = series(postgres, "n int PRIMARY KEY", "seq", 70_000)
     assert [len(postgres.read(table, max_connections=n).plan()) for n in (2, 5, 7)] == [4, 4, 6]
