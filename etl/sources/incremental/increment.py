@@ -23,7 +23,7 @@ from etl.sources.incremental.ledger import EVERY_RANGE, Ledger
 from etl.sources.incremental.survey import Survey
 from etl.sources.incremental.tokens import RowHasher
 from etl.sources.incremental.wrapper import SqlWrapper
-from etl.sources.sql.source import SqlSource, page_of
+from etl.sources.sql.source import KEY_RANGES, SNAPSHOT, SqlSource, page_of
 
 _LATE_PER_SPLIT = 1_000_000
 _LONGEST_LIST = 5000
@@ -135,8 +135,10 @@ class SqlIncrement(SqlWrapper[Split], Increment[Split]):
         late = sum(bool(record["late"]) for record in saved)
         fresh, pages = self.fresh.resume(records[late:], done[late:])
         pages = [*map(page_of, records[:late]), *pages]
-        # The table may have grown past the saved mark, so its count says nothing of these pages.
-        fresh = replace(fresh, fixed_consistency=fresh.consistency)
+        # The table may have grown past the saved mark. So these pages are not the table at one
+        # moment, even if all are read now, and its count says nothing of them.
+        promise = KEY_RANGES if fresh.consistency == SNAPSHOT else fresh.consistency
+        fresh = replace(fresh, fixed_consistency=promise)
         splits = [
             Split(**vars(page), mark=record["mark"] and Mark(**record["mark"]), late=record["late"])
             for page, record in zip(pages, saved, strict=True)

@@ -203,6 +203,17 @@ def test_a_resume_reads_the_pages_again_whose_rows_have_moved(
     assert written(result) == postgres.run(f"TABLE {table} ORDER BY n")
 
 
+def test_an_incremental_resume_that_keeps_no_page_claims_no_snapshot(postgres, tmp_path):
+    table = stored_by(postgres, SHUFFLED)
+    dataset = postgres.read(table, splits=4, incremental="n")
+    resume = cut_off(dataset, tmp_path / "out")
+    postgres.run(f"DELETE FROM {table} WHERE n % 10 = 1; INSERT INTO {table} VALUES (9999, 0)")
+    result = resume()
+    assert (result.counters["RESUMED_TASKS"], result.consistency) == (0, "key ranges")
+    result = dataset.write_parquet(tmp_path / "out", mode="append")
+    assert written(result) == postgres.run(f"TABLE {table} ORDER BY n")
+
+
 def test_a_row_that_takes_the_place_of_another_is_noticed(postgres, tmp_path):
     table = stored_by(postgres, SHUFFLED)
     resume = cut_off(postgres.read(table, splits=4), tmp_path / "out")
