@@ -360,8 +360,15 @@ class SqlSource(Source[Page]):
             stay_put = self.snapshot or not self.database.flavour.snapshots
             if not places or (places.kind == "address" and stay_put):
                 return self, pages
-        # Finished ranges of addresses with a version have passed `is_outdated`.
-        if places and not all(done) and not (places.version and self.snapshot):
+        # Ranges of addresses with a version may have been finished by several runs. They have
+        # passed `is_outdated`, but that can tell only in a snapshot.
+        if places and places.version and not self.snapshot:
+            raise CannotResumeError(
+                f"Cannot resume {self.describe()} without a snapshot, since its pages are ranges "
+                "of physical row addresses. Resume with max_connections=2 or more, or run "
+                "without resume=True to start again."
+            )
+        if places and not all(done) and not places.version:
             raise CannotResumeError(
                 f"Cannot resume {self.describe()}: its pages are ranges of "
                 f"{'offsets' if places.kind == 'offset' else 'physical row addresses'}, which "

@@ -214,6 +214,34 @@ def test_an_incremental_resume_that_keeps_no_page_claims_no_snapshot(postgres, t
     assert written(result) == postgres.run(f"TABLE {table} ORDER BY n")
 
 
+def test_pages_of_two_snapshots_are_not_published_unchecked(postgres, tmp_path):
+    table = stored_by(postgres, SHUFFLED, settled=True)
+    (poison := tmp_path / "poison").write_text("")
+
+    def step(batch):
+        if poison.read_text() in map(str, batch["n"].to_pylist()):
+            time.sleep(1)  # The other pages end meanwhile.
+            raise RuntimeError("cut off")
+        return batch
+
+    def run(failing_at="NULL", **options):
+        found = postgres.run(f"SELECT n FROM {table} WHERE ctid = {failing_at}")
+        poison.write_text(str(found[0][0]) if found else "")
+        dataset = postgres.read(table, splits=4, **options)
+        job = dataset.map_batches(step, schema=dataset.schema)
+        return job.write_parquet(tmp_path / "out", resume=True)
+
+    with pytest.raises(RuntimeError):
+        run(f"(SELECT ctid FROM {table} ORDER BY ctid DESC LIMIT 1)")
+    postgres.run(MOVE.format(table))
+    with pytest.raises(RuntimeError):
+        run("'(0,2)'")
+    # Every page has a receipt now, and the first and the last both hold the row that moved.
+    with pytest.raises(etl.EtlError, match="max_connections=2 or more"):
+        run(max_connections=1)
+    assert written(run()) == postgres.run(f"TABLE {table} ORDER BY n")
+
+
 def test_a_row_that_takes_the_place_of_another_is_noticed(postgres, tmp_path):
     table = stored_by(postgres, SHUFFLED)
     resume = cut_off(postgres.read(table, splits=4), tmp_path / "out")
