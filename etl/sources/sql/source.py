@@ -351,7 +351,7 @@ class SqlSource(Source[Page]):
     def resume(
         self, saved: Sequence[Any], done: Sequence[bool]
     ) -> tuple["SqlSource", Sequence[Page]]:
-        pages = [Page(**{**record, "order": tuple(record["order"])}) for record in saved]
+        pages = list(map(page_of, saved))
         # The saved pages stay even if none is done, since receipts name a task by its number.
         places = next((page for page in pages if page.kind in ("address", "offset")), None)
         if not any(done):
@@ -360,8 +360,15 @@ class SqlSource(Source[Page]):
             stay_put = self.snapshot or not self.database.flavour.snapshots
             if not places or (places.kind == "address" and stay_put):
                 return self, pages
-        # Finished ranges of addresses with a version have passed `is_outdated`.
-        if places and not all(done) and not (places.version and self.snapshot):
+        # Ranges of addresses with a version may have been finished by several runs. They have
+        # passed `is_outdated`, but that can tell only in a snapshot.
+        if places and places.version and not self.snapshot:
+            raise CannotResumeError(
+                f"Cannot resume {self.describe()} without a snapshot, since its pages are ranges "
+                "of physical row addresses. Resume with max_connections=2 or more, or run "
+                "without resume=True to start again."
+            )
+        if places and not all(done) and not places.version:
             raise CannotResumeError(
                 f"Cannot resume {self.describe()}: its pages are ranges of "
                 f"{'offsets' if places.kind == 'offset' else 'physical row addresses'}, which "
@@ -371,6 +378,11 @@ class SqlSource(Source[Page]):
         # The finished pages saw an earlier state of the table than the others will.
         promise = NO_PROMISE if pages[0].kind == "offset" else KEY_RANGES
         return self._copy(fixed_consistency=promise), pages
+
+
+def page_of(record: Any) -> Page:
+    """Return the page that a job has saved."""
+    return Page(**{**record, "order": tuple(record["order"])})
 
 
 def hold_snapshot(database: Database, stack: ExitStack) -> tuple[sa.Connection, str] | None:
