@@ -24,6 +24,7 @@ from etl.errors import (
     plural,
 )
 from etl.result import Result
+from etl.sources.sql.source import KEY_RANGES
 from etl.sync.load import Load
 from etl.sync.origin import Origin
 from etl.sync.report import Status, SyncError, SyncResult, SyncUsageError, TableOutcome
@@ -122,6 +123,9 @@ class Run:
         later = {}
         for job in published:
             resumed = job.result and job.result.counters[RESUMED_TASKS]
+            # A load that kept none of its pages has still stopped at their saved mark.
+            if self.resume and job.result and self.origin.snapshot.is_held:
+                resumed = resumed or job.result.consistency == KEY_RANGES
             if job.load.then or (resumed and job.load.incremental):
                 later[job] = _Job(job.name, job.load.then or job.prepare)
         second, jobs = replace(self, resume=False, keep_going=True), list(later.values())

@@ -62,6 +62,18 @@ def test_resume_keeps_staged_pages_and_then_takes_what_has_changed(shop):
     shop.assert_mirrored("a", "b", "z")
 
 
+@on(POSTGRES)
+def test_resume_takes_what_has_changed_although_it_keeps_no_page(shop, monkeypatch):
+    monkeypatch.setattr("etl.sources.sql.source.SqlSource.is_outdated", lambda *_: True)
+    shop.table("a", rows=20)
+    shop.table("z", rows=20)
+    paged = 'rows_per_split = 5\n[tables.@a]\nmode = "append"\nincremental = "id"\n'
+    shop.fail(paged + BROKEN)
+    shop.run("INSERT INTO @a (id, v) VALUES (99, 'new')")
+    shop.sync(paged, resume=True)
+    shop.assert_mirrored("a", "z")
+
+
 @pytest.mark.parametrize("resume", [False, True])
 def test_staged_rows_that_no_longer_fit_are_not_published(shop, resume):
     for name in ("log", "z"):
