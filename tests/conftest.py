@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import signal
 import uuid
 from collections import Counter
 
@@ -34,6 +35,8 @@ for module in pkgutil.walk_packages(etl.__path__, "etl."):
 
 # PyMySQL loads every trusted certificate for each connection, and no server here has such a one.
 os.environ["SSL_CERT_FILE"] = os.devnull
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 
 
 def pytest_collection_finish():

@@ -69,6 +69,8 @@ def test_a_worker_spills_a_maps_output_and_a_share_tells_its_size_in_memory(clie
 
 
 def test_rows_stay_in_memory_while_they_fit_in_a_share_of_what_is_free(monkeypatch):
+    monkeypatch.setattr(memory, "SHARE", 1 / 4)
+
     def kinds(expected, free):
         monkeypatch.setattr(memory, "free_bytes", lambda: free * TABLE.nbytes)
         own = spool.Spool(expected * TABLE.nbytes)
@@ -91,7 +93,8 @@ def test_free_memory_is_within_the_limit_of_any_group_above_the_process(tmp_path
     assert memory.free_bytes() == 0
 
 
-def test_slices_of_a_run_in_memory_are_not_spilled_again():
+def test_slices_of_a_run_in_memory_are_not_spilled_again(monkeypatch):
+    monkeypatch.setattr(memory, "SHARE", 1 / 4)
     run = spool.Spool(expected=1).keep(Run(TABLE.schema, TABLE)).load()
     halves = Partitioner(2, lambda keys, _: np.arange(len(keys[0])) // 25_000 % 2)
     shares = spool.Spool().keep_together(halves.split(run, lambda table: table.columns))

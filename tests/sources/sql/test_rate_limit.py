@@ -52,11 +52,9 @@ def test_the_server_is_held_back_and_ctrl_c_ends_the_wait(postgres):
         sent.extend(postgres.run(progress))
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=watch_and_interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         postgres.read(table, splits=1, max_rows_per_second=0.01).to_arrow()
-    signal.signal(signal.SIGINT, previous)
     assert 0 < sent[0][0] < 150_000
     assert not postgres.run(progress)
 

@@ -211,11 +211,9 @@ def test_ctrl_c_cancels_planning(postgres):
             time.sleep(0.02)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press_ctrl_c, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         replace(source, paging=Paging(splits=2)).plan()
-    signal.signal(signal.SIGINT, previous)
     assert not postgres.run(find)
 
 
