@@ -1,6 +1,6 @@
 """The size of batches: what rows take in memory, and how batches are joined and halved."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -56,7 +56,7 @@ def gathered(
     size: int,
     weigh: Callable[[pa.Table], int] = _memory,
     join: Callable[[list[pa.Table]], pa.Table] = _joined,
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table, None, None]:
     """Join neighbouring tables until together they weigh `size`, by default in bytes."""
     held: list[pa.Table] = []
     total = 0

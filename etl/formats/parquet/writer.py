@@ -1,7 +1,7 @@
 """Parquet that Hive, Spark and Arrow all read."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
@@ -15,6 +15,7 @@ from etl.formats.parquet import empty_structs, geometry
 from etl.formats.parquet.calendars import CALENDAR_KEYS
 from etl.formats.parquet.file import ParquetFile
 from etl.formats.parquet.tuning import SMALL_DICTIONARY, tuned_options
+from etl.spreading import ahead
 from etl.storage.base import Status, Store
 from etl.values.batches import gathered
 from etl.values.nested import map_fields, map_leaves
@@ -90,8 +91,9 @@ class Parquet(Format):
                     # Parquet stores some types as others: seconds as milliseconds, for one.
                     yield conform(table, schema)
 
-        with self.writer(sink, schema, joined=False) as write:
-            for table in gathered(filter(len, tables()), self.gather_bytes):
+        groups = ahead(gathered(filter(len, tables()), self.gather_bytes), 1)
+        with self.writer(sink, schema, joined=False) as write, closing(groups):
+            for table in groups:
                 write(table)
 
     def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
