@@ -36,8 +36,6 @@ for module in pkgutil.walk_packages(etl.__path__, "etl."):
 # PyMySQL loads every trusted certificate for each connection, and no server here has such a one.
 os.environ["SSL_CERT_FILE"] = os.devnull
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
-
 
 def pytest_collection_finish():
     gc.freeze()  # Spare the collector from walking through every module and test, time and again.
@@ -181,3 +179,11 @@ def either_kernels(request):
     """Run a test with `checked_kernels`, and again with the kernels that users get."""
     if request.param == "checked":
         request.getfixturevalue("checked_kernels")
+
+
+@pytest.fixture
+def hears_ctrl_c():
+    """A background job starts with SIGINT ignored, and Polars' handler wakes no waiting thread."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

@@ -153,7 +153,7 @@ def test_an_error_among_the_rows_is_raised(native, fault, message, monkeypatch):
         page.compute(scheduler="sync")
 
 
-def test_ctrl_c_ends_a_wait_for_rows_and_the_statement(native):
+def test_ctrl_c_ends_a_wait_for_rows_and_the_statement(native, hears_ctrl_c):
     query = "SELECT repeat('x', 9000), pg_sleep(n)::text AS dozing FROM unnest('{0,0,60}'::int[]) n"
     running = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND query ~ 'dozing'"
     (page,) = native.read(query=query).to_delayed()

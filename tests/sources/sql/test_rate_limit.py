@@ -38,7 +38,7 @@ def test_the_limit_holds_across_workers(sqlite, client):
     assert seconds_for(sqlite.read(table, splits=4, max_rows_per_second=400), 400) >= 1
 
 
-def test_the_server_is_held_back_and_ctrl_c_ends_the_wait(postgres):
+def test_the_server_is_held_back_and_ctrl_c_ends_the_wait(postgres, hears_ctrl_c):
     table = postgres.create("TABLE", "AS SELECT repeat('x', 100) v FROM generate_series(1, 150000)")
     progress = (
         "SELECT tuples_processed FROM pg_stat_progress_copy JOIN pg_stat_activity USING (pid) "

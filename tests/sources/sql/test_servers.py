@@ -203,7 +203,7 @@ def test_an_interrupt_cancels_the_statement(server):
 
 
 @pytest.mark.timeout(50)
-def test_ctrl_c_cancels_planning(postgres):
+def test_ctrl_c_cancels_planning(postgres, hears_ctrl_c):
     source, find = sleeper(postgres)
 
     def press_ctrl_c():
