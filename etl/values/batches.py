@@ -44,11 +44,16 @@ def _memory(table: pa.Table) -> int:
     return int(max(table.nbytes, 512 * table.num_columns))
 
 
+def no_columns(rows: int) -> pa.Table:
+    """Make a table that has nothing but a row count."""
+    return pa.Table.from_arrays([pa.nulls(rows)], names=[""]).select([])
+
+
 def _joined(tables: list[pa.Table]) -> pa.Table:
     """Unlike `concat_tables`, keep the rows of tables without columns, as a count reads them."""
     if tables[0].num_columns:
         return pa.concat_tables(tables)
-    return pa.table({"": pa.nulls(sum(map(len, tables)))}).select([])
+    return no_columns(sum(map(len, tables)))
 
 
 def gathered(

@@ -81,11 +81,6 @@ def empty_table(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def no_columns(rows: int) -> pa.Table:
-    """Make a table that has nothing but a row count."""
-    return pa.Table.from_arrays([pa.nulls(rows)], names=[""]).select([])
-
-
 def is_vague(schema: pa.Schema) -> bool:
     """Whether a schema came from too few values to tell its columns or their types."""
     return not len(schema) or any(pa.null() in leaf_types(field.type) for field in schema)

@@ -77,9 +77,6 @@ class Grid:
         extra = np.diff(ends) - self.width
         return 0 in extra or CR in self.text.take(ends[1:][extra == 1] - 1)
 
-    def column(self, place: int, kind: pa.DataType) -> pa.Array:
-        return self.columns([place], [Target(kind)])[0]
-
     def columns(
         self, places: Sequence[int], targets: Sequence[Target], null: Sequence[str] = ("",)
     ) -> list[pa.Array]:

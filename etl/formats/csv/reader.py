@@ -23,7 +23,8 @@ from etl.formats.csv.survey import RecordStarts, Summary, survey
 from etl.formats.reader import Files, Known, MakeReader, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
-from etl.values.schema import no_columns, require_columns
+from etl.values.batches import no_columns
+from etl.values.schema import require_columns
 from etl.values.spelling import is_text
 
 SAMPLE_BYTES = 256 << 10

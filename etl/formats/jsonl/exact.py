@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from etl.formats.decoding import decode
 from etl.formats.records import Records
-from etl.values.batches import in_halves
+from etl.values.batches import in_halves, no_columns
 from etl.values.json_values import build, parse, spell
-from etl.values.schema import no_columns
 
 _SHOWN = 60
 

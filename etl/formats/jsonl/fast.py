@@ -29,10 +29,10 @@ from etl.formats.jsonl.walk import (
 from etl.formats.records import Records
 from etl.values import parsing
 from etl.values.arrays import bitmap, number, offsets_of, spread
+from etl.values.batches import no_columns
 from etl.values.casting import build_lists
 from etl.values.cells import Cells, Target, kernels_pay, padded, to_arrays
 from etl.values.numbers import significant_digits
-from etl.values.schema import no_columns
 from etl.values.spelling import is_list
 from etl.values.strings import matches
 

@@ -17,8 +17,8 @@ from etl.formats.parquet.pruning import matching_groups
 from etl.formats.reader import NO_COLUMNS, Files, Known, PlanTasks, Reader, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
-from etl.values.batches import row_bytes
-from etl.values.schema import conform, no_columns, require_columns, widen
+from etl.values.batches import no_columns, row_bytes
+from etl.values.schema import conform, require_columns, widen
 
 _FOOTERS_PER_TASK = 200
 _TASK_BYTES = 64 << 20  # once decoded

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from etl.ops.aggregate.groups import Groups
 from etl.ops.aggregate.keys import comparable, distinct_sorted, factorize
-from etl.values.arrays import Vector, list_offsets, offsets_of, to_arrow, whole
-from etl.values.taking import take_rows
+from etl.values.arrays import Vector, list_offsets, offsets_of, to_arrow
+from etl.values.taking import take_values
 from etl.values.times import has_ticks, to_ticks
 
 BLOCK_VALUES = 1 << 16
@@ -55,6 +55,5 @@ def _coded(values: pa.Array, most_bits: int) -> tuple[Vector, int, Callable[[Vec
                 return to_arrow(np.add(codes, low, dtype=np.int64).astype(numbers.dtype)).view(kind)
 
             return np.subtract(numbers, low, dtype=np.int64), bits, restore
-    inner, found = factorize([values])
-    table = pa.Table.from_arrays(found, ["value"])
-    return inner.ids, inner.length.bit_length(), lambda codes: whole(take_rows(table, codes)[0])
+    inner, (found,) = factorize([values])
+    return inner.ids, inner.length.bit_length(), lambda codes: take_values(found, codes)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from etl.errors import UsageError
 from etl.ops.sql.evaluation import compute
 from etl.ops.sql.expression import parse
-from etl.values.schema import no_columns
+from etl.values.batches import no_columns
 
 
 def as_type(name: str) -> pa.DataType:
