@@ -33,6 +33,9 @@ class Sink(ABC, Generic[R]):
     (3, 3)
     """
 
+    max_tasks: int | None = None
+    """The most tasks that may write at once, if there is a limit. It is read after `begin`."""
+
     @abstractmethod
     def write(self, batches: Iterator[pa.Table]) -> R:
         """In a task: stage all its rows where no reader sees them, and return a small receipt.

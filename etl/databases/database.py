@@ -32,6 +32,8 @@ class Database:
     flavour: Flavour
     transport: Transport
     idle: IdleConnections | None = field(default=None, compare=False)
+    doing: str = "read from"
+    """What a job cannot do, in the message of an error."""
 
     @property
     def address(self) -> Address:
@@ -68,10 +70,14 @@ class Database:
                 self.flavour.join(connection, locked)
         return connection
 
-    def _new(self, snapshot: str | None) -> sa.Connection:
+    def log_in(self) -> sa.Connection:
+        """Open a connection that nothing has set up yet."""
         self.probe()
         with self.errors(connecting=True):
-            connection = self.transport.engine.connect().execution_options(no_parameters=True)
+            return self.transport.engine.connect().execution_options(no_parameters=True)
+
+    def _new(self, snapshot: str | None) -> sa.Connection:
+        connection = self.log_in()
         with self.closing_on_error(connection):
             connection.info[_SNAPSHOT] = snapshot
             self.flavour.begin(connection, snapshot)
@@ -159,7 +165,7 @@ class Database:
         message = self.address.scrub(self.transport.explain(cause) + self.flavour.advice(cause))
         lost = getattr(error, "connection_invalidated", False) or self.transport.is_transient(cause)
         kind = TransientError if lost or self.flavour.is_transient(cause) else EtlError
-        doing = "connect to" if connecting else "read from"
+        doing = "connect to" if connecting else self.doing
         return kind(f"Cannot {doing} {self.address}: {message}")
 
 

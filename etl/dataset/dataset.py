@@ -12,6 +12,7 @@ from etl.dataset.groupby import GroupBy
 from etl.dataset.joins import Joins
 from etl.dataset.ordering import Ordering
 from etl.dataset.transforms import Transforms, column_names
+from etl.dataset.write_sql import WritesSql
 from etl.dataset.writes import Writes
 from etl.engine import collect
 from etl.engine.plan.query import Query
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _MOST_RERUNS = 16
 
 
-class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, Shown):
+class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, WritesSql, Shown):
     """A recipe for a table. Transforms return a new dataset; a write or a `to_*` call runs it.
 
     Work runs on the current `distributed.Client` if there is one, else on Dask's threads.

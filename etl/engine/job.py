@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from etl.attempt import on_cluster
 from etl.counters import (
@@ -14,7 +15,7 @@ from etl.counters import (
 from etl.engine.job_log import JobLog
 from etl.engine.plan.query import Query
 from etl.engine.run.executor import Executor
-from etl.engine.run.partition import Partition, Receipt
+from etl.engine.run.partition import Cap, Partition, Receipt
 from etl.engine.run.runner import Consume, OnReceipt, Runner
 from etl.engine.run.termination import clean_up_on_sigterm
 from etl.incremental import Incremental
@@ -38,6 +39,14 @@ class Job:
                 self.runner.log.planned(scan.source, scan.splits)
             self._partitions = self.query.partitions(self.runner)
         return self._partitions
+
+    def limit_tasks(self, most: int | None) -> None:
+        """Let at most so many tasks of the last stage run at once, within their sources' limits."""
+        if most is not None:
+            partitions = self.partitions()
+            size = min([most, *(each.cap.size for each in partitions if each.cap)])
+            cap = Cap(f"etl-{self.runner.job}", size)
+            self._partitions = [replace(each, cap=cap) for each in partitions]
 
     def run(
         self,

@@ -171,6 +171,7 @@ class _Write:
             if self._executor.client:
                 require_picklable(self._sink, self._name)
             consume = functools.partial(write_all, self._sink)
+            job.limit_tasks(self._sink.max_tasks)
             self._receipts = job.run(_STAGE, consume, checkpoints.done, checkpoints.on_receipt)
             self._query, self.schema = job.query, self._receipts[0].schema
             if query.node.is_incremental:

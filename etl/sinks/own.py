@@ -19,7 +19,7 @@ def checked(sink: object) -> Sink[Any]:
         given = f"the class {sink.__name__}" if isinstance(sink, type) else type(sink).__name__
         raise UsageError(
             f"write takes an instance of a subclass of etl.Sink, not {given}. "
-            "For files there are write_text, write_csv, write_jsonl and write_parquet."
+            "For files and tables there are methods such as write_parquet and write_sql."
         )
     stateful = isinstance(sink, StatefulSink)
     for name, parameters in (_WITH_STATE if stateful else _PARAMETERS).items():

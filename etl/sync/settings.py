@@ -9,7 +9,8 @@ from typing import Any, get_args
 
 from etl.errors import UsageError, unknown
 from etl.incremental import Deletes
-from etl.sinks.folder.target import Mode, SchemaChange
+from etl.sinks.changes import SchemaChange
+from etl.sinks.folder.target import Mode
 from etl.sync.document import Document, Key
 from etl.sync.targets import FORMATS, check_target
 from etl.values.notation import parse_span, parse_type

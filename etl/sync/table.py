@@ -12,7 +12,7 @@ from etl.databases.model import Index, Page
 from etl.dataset.dataset import query_of
 from etl.errors import EtlError, SchemaMismatchError, UsageError
 from etl.result import Result
-from etl.sinks.folder.merge import USUAL_MAX_DELETES
+from etl.sinks.changes import USUAL_MAX_DELETES
 from etl.sources.sql.layout import find
 from etl.sources.sql.source import SqlSource
 from etl.sync.load import Load

@@ -245,21 +245,21 @@ def _uuid(array: pa.Array) -> pa.Array:
     return text
 
 
-def _enclosed(lists: pa.Array, items: pa.Array, opening: str, closing: str) -> pa.Array:
+def enclosed(lists: pa.Array, items: pa.Array, opening: str, closing: str) -> pa.Array:
     """Join `items`, the texts of the flattened `lists`, list by list."""
     grouped = pa.LargeListArray.from_arrays(to_arrow(list_offsets(lists)), items)
     return only(concat(opening, pc.binary_join(grouped, literal(",")), closing), present(lists))
 
 
 def _list(array: pa.Array) -> pa.Array:
-    return _enclosed(array, to_json(array.flatten()), "[", "]")
+    return enclosed(array, to_json(array.flatten()), "[", "]")
 
 
 def _map(array: pa.Array) -> pa.Array:
     lists = entries(array)
     keys, items = lists.flatten().flatten()
     pairs = _text_of([json_field(to_text(keys)), json_field(items)], ["", ":", ""])
-    return _enclosed(lists, pairs, "{", "}")
+    return enclosed(lists, pairs, "{", "}")
 
 
 def _struct(array: pa.Array) -> pa.Array:

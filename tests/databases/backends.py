@@ -1,5 +1,6 @@
 """The databases that the shared suite runs on. To add one, append a `Backend` to `BACKENDS`."""
 
+import os
 import uuid
 from collections.abc import Callable
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 import etl
+from etl.databases.database import database_for
 from etl.databases.jdbc.transport import Jdbc
 from etl.databases.mysql.wire import Wire
 from etl.databases.postgres.copy import Copy
@@ -56,7 +58,7 @@ class Database:
 
     def __init__(self, backend, url, options, run):
         self.backend, self.url, self.options, self.run = backend, url, options, run
-        self.undo = []
+        self.undo, self.made = [], []
 
     @property
     def family(self):
@@ -119,6 +121,21 @@ class Database:
     def read(self, table=None, **options):
         return etl.read_sql(self.url, table, **self.options | options)
 
+    def write(self, dataset, table, **options):
+        return dataset.write_sql(self.url, table, **self.options | options)
+
+    def fresh_name(self):
+        """Name a table that the code under test may make. It is dropped afterwards."""
+        self.made.append(f"w_{uuid.uuid4().hex[:12]}")
+        return self.made[-1]
+
+    def tables(self):
+        database = database_for(self.url, **self.options)
+        if not all(map(os.path.exists, database.transport.files())):
+            return []
+        with database.connect() as connection:
+            return database.catalogue(connection).tables(None)
+
 
 def pages(dataset):
     """Read each page of a dataset's plan by itself, without a snapshot."""
@@ -160,6 +177,8 @@ def open_database(backend, request):
         finally:
             for statement in reversed(database.undo):
                 database.run(statement)
+            for name in set(database.made).intersection(database.tables() if database.made else ()):
+                database.run(f"DROP TABLE {database.quote(name)}")
 
 
 @contextmanager

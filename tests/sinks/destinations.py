@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 
 import etl
 from etl.sinks.folder import commit
+from etl.sinks.sql.staging import Staging
 from tests.support import listing
 
 
-class CommitError(Exception):
+class CommitError(etl.EtlError):
     pass
 
 
@@ -38,6 +39,28 @@ class Folder:
     def break_commit(self, patch):
         """Fail in the middle, when the output is set aside and its manifest has been moved out."""
         patch.setattr(commit, "_move_in", _fail)
+
+
+class Table:
+    """A table has no order of its own, so its numbers are read in theirs."""
+
+    def __init__(self, db):
+        self.db, self.name = db, db.fresh_name()
+
+    def __getstate__(self):
+        return {}  # Only the client looks at the table.
+
+    def add(self, dataset):
+        return self.db.write(dataset, self.name, mode="append")
+
+    def numbers(self):
+        if self.name not in self.db.tables():
+            return []
+        return [n for (n,) in self.db.run(f"SELECT n FROM {self.name} ORDER BY n")]
+
+    def break_commit(self, patch):
+        """Fail when the rows and the state are written, and only the COMMIT is left."""
+        patch.setattr(Staging, "mark_published", _fail)
 
 
 @dataclass

@@ -1,19 +1,31 @@
 """What holds for every sink. To hold a new one to it, add it to the fixture `out`."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 import pyarrow.compute as pc
 import pytest
 
 import etl
-from tests.sinks.destinations import CommitError, Folder, Own, SqliteSink
+from tests.databases.backends import MARIADB, POSTGRES, SQLITE, open_database
+from tests.sinks.destinations import CommitError, Folder, Own, SqliteSink, Table
 from tests.support import Numbers
 
+_DATABASES = {each.name: each for each in (POSTGRES, MARIADB, SQLITE)}
 
-@pytest.fixture(params=["parquet", "csv on HDFS", "a user's own"])
+
+@pytest.fixture
+def closing_stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(params=["parquet", "csv on HDFS", "a user's own", *_DATABASES])
 def out(request, tmp_path_factory):
+    if request.param in _DATABASES:
+        opened = open_database(_DATABASES[request.param], request)
+        return Table(request.getfixturevalue("closing_stack").enter_context(opened))
     if request.param == "a user's own":
         return Own(SqliteSink(tmp_path_factory.mktemp("sink")))
     if request.param == "csv on HDFS":
@@ -96,7 +108,7 @@ def test_a_job_that_ran_on_a_wrong_guess_counts_once(out, tmp_path):
     dataset = etl.read_csv(tmp_path / "in.csv", split_size=100_000)
     assert "int64" in repr(dataset)
     assert out.add(dataset).rows == 60_001
-    assert out.numbers() == numbers
+    assert out.numbers() == (sorted(numbers) if isinstance(out, Table) else numbers)
 
 
 @pytest.mark.parametrize("failing", ["task", "check", "commit"])

@@ -43,7 +43,7 @@ _TEXT = (
 )
 
 _SCHEMA = "table_schema = COALESCE(%s, DATABASE())"
-_TABLE = f"{_SCHEMA} AND table_name = %s"
+TABLE = f"{_SCHEMA} AND table_name = %s"
 _DENIED = (1142, 1143)
 MIXED_COLLATIONS = (1267, 1270, 1271)
 
@@ -63,30 +63,35 @@ class MySqlCatalogue(Catalogue):
     def describe_table(self, schema: str | None, name: str) -> Relation:
         place = schema, name
         relation = self._readable(Relation(self.sql.qualify(*place), (), name=place))
-        kinds = f"SELECT table_type, engine FROM information_schema.tables WHERE {_TABLE}"
+        kinds = f"SELECT table_type, engine FROM information_schema.tables WHERE {TABLE}"
         kind, engine = self.run(kinds, place).all()[0]
         if "VIEW" in kind:
-            views = f"SELECT view_definition FROM information_schema.views WHERE {_TABLE}"
+            views = f"SELECT view_definition FROM information_schema.views WHERE {TABLE}"
             text = self.run(views, place).scalar()
             relation = replace(relation, definition=text or "a view")
             return relation if text else expansion.hidden(relation)
+        indexes = self.indexes(schema, name)
+        return replace(relation, indexes=indexes, outside_snapshot=engine != "InnoDB")
+
+    def indexes(self, schema: str | None, name: str) -> tuple[Index, ...]:
+        """List a table's indexes, with no name for a column that one covers only in part."""
         parts = self.run(
             "SELECT index_name, non_unique, column_name, sub_part IS NULL AND index_type = 'BTREE' "
-            f"FROM information_schema.statistics WHERE {_TABLE} "
+            f"FROM information_schema.statistics WHERE {TABLE} "
             "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
-            place,
+            (schema, name),
         )
         indexes: list[Index] = []
         for (index, repeats), group in itertools.groupby(parts, key=lambda part: part[:2]):
             names = [column if usable else "" for _, _, column, usable in group]
             indexes.append(Index(tuple(names), not int(repeats), index == "PRIMARY"))
-        return replace(relation, indexes=tuple(indexes), outside_snapshot=engine != "InnoDB")
+        return tuple(indexes)
 
     def _readable(self, relation: Relation) -> Relation:
         """Add the columns that this user may read, including those that `SELECT *` leaves out."""
         listed = self.run(
             "SELECT column_name, LOCATE('select', privileges), LOCATE('INVISIBLE', extra) "
-            f"FROM information_schema.columns WHERE {_TABLE} ORDER BY ordinal_position",
+            f"FROM information_schema.columns WHERE {TABLE} ORDER BY ordinal_position",
             relation.name,
         ).all()
         granted = {name: bool(int(invisible)) for name, may, invisible in listed if int(may)}
@@ -152,7 +157,7 @@ class MySqlCatalogue(Catalogue):
         return super().retype(column, wanted)
 
     def size(self, relation: Relation) -> Size:
-        sql = f"SELECT table_rows, data_length FROM information_schema.tables WHERE {_TABLE}"
+        sql = f"SELECT table_rows, data_length FROM information_schema.tables WHERE {TABLE}"
         found = self.run(sql, relation.name).first() or ()
         return Size(*(int(number or 0) for number in found))
 

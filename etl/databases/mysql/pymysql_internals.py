@@ -61,3 +61,8 @@ def columns(connection: Any, count: int) -> list[Any]:
 def take_over(connection: Any) -> tuple[bytes, socket.socket]:
     """Return the next bytes of an answer, which empties PyMySQL's buffer, and the socket."""
     return connection._rfile.read1(), connection._sock
+
+
+def send_packet(connection: Any, payload: bytes) -> None:
+    """Send one more packet of the same command."""
+    connection.write_packet(payload)

@@ -28,6 +28,7 @@ from etl.databases.transport import (
 from etl.databases.waiting import noticing_stops
 
 _PREPARE, _EXECUTE, _CLOSE = 0x16, 0x17, 0x19
+_LOCAL_FILES = 0x80
 _ONCE_WITHOUT_CURSOR = struct.pack("<BI", 0, 1)
 # An unknown command, a feature or a statement that is not supported, too many prepared statements,
 # and one whose tables keep dropping out of the server's cache.
@@ -48,7 +49,9 @@ class Wire(Transport):
         kind = pymysql_internals.sharing_tls(engine.dialect.loaded_dbapi.connections.Connection)
 
         def connect(_: Any, __: Any, args: Any, options: dict[str, Any]) -> Any:
-            connection = kind(*args, **options)
+            # The writer answers a request for a file with its rows. PyMySQL still refuses one.
+            flags = options.get("client_flag", 0) | _LOCAL_FILES
+            connection = kind(*args, **options | {"client_flag": flags})
             if "read_timeout" not in self.address.url.query:
                 pymysql_internals.lift_read_timeout(connection)
             return connection

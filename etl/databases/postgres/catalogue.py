@@ -1,7 +1,7 @@
 """Columns, indexes and sizes from PostgreSQL's system tables."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -198,12 +198,28 @@ def _changed(table: str) -> TransientError:
 
 
 def _columns(connection: sa.Connection, attributes: Sequence[Sequence[Any]]) -> tuple[Column, ...]:
+    return tuple(each.column for each in resolve_types(connection, attributes))
+
+
+class Resolved(NamedTuple):
+    """A column, and the type beneath its domains and its array. Only a built-in has a `base`."""
+
+    column: Column
+    base: str | None
+    modifier: int
+    is_array: bool
+    is_text: bool
+
+
+def resolve_types(connection: sa.Connection, attributes: Sequence[Sequence[Any]]) -> list[Resolved]:
+    """Take each column's name, type number, modifier, whether it is nullable, and dimensions."""
     oids = ", ".join(str(int(each[1])) for each in attributes) or "0"
     bases = {oid: rest for oid, *rest in connection.exec_driver_sql(_BASE_TYPES.format(oids=oids))}
     columns = []
     for name, oid, own_typmod, nullable, dimensions in attributes:
-        typmod, listed, base, is_text, money_scale = bases[oid]
-        typmod = max(typmod, own_typmod) - 4
+        modifier, listed, base, is_text, money_scale = bases[oid]
+        modifier = max(modifier, own_typmod)
+        typmod = modifier - 4
         fetch, type_ = "{0}", _TYPES.get(base, pa.string())
         if base == "numeric" and typmod >= 0:
             # The scale is a signed number of eleven bits.
@@ -218,5 +234,6 @@ def _columns(connection: sa.Connection, attributes: Sequence[Sequence[Any]]) -> 
         exact = base in _COMPARABLE or (base == "numeric" and pa.types.is_decimal(type_))
         comparable = exact and not listed
         numeric = base == "numeric" and not listed
-        columns.append(Column(name, type_, nullable, fetch, bound, comparable, numeric=numeric))
-    return tuple(columns)
+        column = Column(name, type_, nullable, fetch, bound, comparable, numeric=numeric)
+        columns.append(Resolved(column, base, modifier, listed, is_text))
+    return columns

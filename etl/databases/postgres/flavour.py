@@ -85,7 +85,7 @@ class Postgres(Flavour):
                     f"Run the job again, on the address of a single server. {_STANDBY}"
                 ) from None
         connection.info["joined_snapshot"] = bool(snapshot)
-        run(self._settings())
+        run(self.settings())
 
     def mark(self, connection: sa.Connection, snapshot: str | None) -> None:
         if snapshot:
@@ -97,13 +97,13 @@ class Postgres(Flavour):
         else:
             super().reset(connection, snapshot)
 
-    def _settings(self) -> str:
+    def settings(self, **changed: str) -> str:
         """Write the statement that makes the settings.
 
         Each is local to the transaction, so that nothing lingers on a pooler's connection.
         """
         # When it is off, a statement fails where a policy would otherwise hide rows.
-        settings = {**_FIXED, "row_security": "on" if self.row_security else "off"}
+        settings = {**_FIXED, "row_security": "on" if self.row_security else "off", **changed}
         if self.address.search_path:
             settings["search_path"] = self.address.search_path
         calls = [f"set_config('{name}', {text(value)}, true)" for name, value in settings.items()]

@@ -25,6 +25,10 @@ _DECLARED = {
     "^(NUM|DEC)": pa.int64(),
 }
 
+# With the word TEXT, SQLite keeps the digits that a float would lose.
+_DECIMAL = re.compile(r"(?:NUMERIC|DECIMAL(?: TEXT)?)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+_DIGITS = "CAST({0} AS TEXT)"
+
 # The kinds of value that decide how a column widens.
 INTEGER, LARGE_INTEGER, REAL, TEXT, BLOB = range(5)
 # SQLite refuses an expression more than 1,000 levels deep.
@@ -53,7 +57,10 @@ class SqliteCatalogue(Catalogue):
     def _widen(self, rows: Select, columns: Sequence[Column]) -> Sequence[Column]:
         """Scan for a value that its column's type cannot hold, and if there is one, for all."""
         names = [self.sql.quote(column.name) for column in columns]
-        tests = [_fits(name, c.type) for name, c in zip(names, columns, strict=True)]
+        tests = [
+            "1" if c.fetch == _DIGITS else _fits(name, c.type)  # The parser checks such digits.
+            for name, c in zip(names, columns, strict=True)
+        ]
         misfit = rows.narrowed(f"({' AND '.join(tests)}) IS NOT 1")
         if not self.run(self.sql.render(replace(misfit, columns=("1",), limit=1))).first():
             return [replace(c, type=pa.string()) if c.type == pa.null() else c for c in columns]
@@ -127,14 +134,17 @@ def _nested_views(connection: sa.Connection, definition: str) -> tuple[str, ...]
 
 
 def _column(name: str, declared: str, nullable: bool) -> Column:
-    type_ = _declared(declared)
+    type_ = declared_type(declared)
     comparable = type_ in (pa.int64(), pa.string(), pa.date32())
+    if pa.types.is_decimal(type_) and "TEXT" in declared.upper():
+        return Column(name, type_, nullable, fetch=_DIGITS)  # It sorts as text, so it is no key.
     return Column(name, type_, nullable, bound="{0}", comparable=comparable)
 
 
-def _declared(declared: str) -> pa.DataType:
+def declared_type(declared: str) -> pa.DataType:
+    """Return the type that a column is meant to hold, or the null type if its name tells none."""
     declared = declared.upper()
-    if digits := re.match(r"(?:NUMERIC|DECIMAL)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", declared):
+    if digits := _DECIMAL.match(declared):
         return reflection.decimal(int(digits[1]), int(digits[2] or 0))
     found = (type_ for pattern, type_ in _DECLARED.items() if re.search(pattern, declared))
     return next(found, pa.null())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from types import NoneType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +24,13 @@ from etl.values.arrays import from_offsets, offsets_of, to_arrow
 # together than one alone. So they take turns, unless the turn is spent inside SQLite.
 _TURN = threading.Lock()
 _LONGEST_TURN = 0.25
-_LOCK_SECONDS = 5
 
 
 class Sqlite3(Transport):
     """A file that is opened read-only."""
+
+    access: ClassVar[str] = "ro"
+    lock_seconds: ClassVar[int] = 5
 
     @property
     def path(self) -> Path:
@@ -40,9 +42,9 @@ class Sqlite3(Transport):
         options = "".join(f"&{key}={query[key]}" for key in ("immutable", "vfs") if key in query)
         connect = functools.partial(
             sqlite3.connect,
-            f"{self.path.as_uri()}?mode=ro{options}",
+            f"{self.path.as_uri()}?mode={self.access}{options}",
             uri=True,
-            timeout=float(str(query.get("timeout", _LOCK_SECONDS))),
+            timeout=float(str(query.get("timeout", self.lock_seconds))),
             check_same_thread=False,
         )
         return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)

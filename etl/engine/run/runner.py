@@ -208,7 +208,9 @@ class Runner:
 
     def _task(self, stage: _Stage, index: int, consume: Consumer, may_defer: bool) -> Task:
         partition = stage.partitions[index]
-        cap = None if self.client else partition.cap  # A cluster's executor holds it itself.
+        # A cluster's executor holds the cap itself, unless the task is part of a user's graph.
+        in_graph = any(isinstance(need, Delayed) for need in partition.needs)
+        cap = None if self.client and not in_graph else partition.cap
         known = self._known.about(function_steps(partition.steps))
         lean = replace(partition, needs=(), cap=cap)
         return Task(self.job, lean, consume, known, self.create_rejects, may_defer, self.log)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from etl.errors import EtlError
-from etl.sinks.folder.owner import EXCLUSIVE, VISITOR
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import Target
 from etl.sinks.folder.waiting import between_commits
+from etl.sinks.owner import EXCLUSIVE, VISITOR
 from etl.source import digest
 from etl.sources.files.incremental import IncrementalFiles
 from etl.storage.staging import staging_root

@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import REJECTED_RECORDS
-from etl.errors import TooManyDeletesError, plural
 from etl.incremental import Merge
 from etl.ops.aggregate import Grouping
 from etl.ops.aggregate.keys import comparable
@@ -27,8 +26,8 @@ from etl.ops.merge import (
     ROWS_REPLACED,
     Kind,
     Newest,
-    untraced,
 )
+from etl.sinks.changes import check_deletes, is_complete, rule_of
 from etl.sinks.folder import merge_lineage, rewrite, verdicts
 from etl.sinks.folder.merge_inputs import Input, Keys, Stream
 from etl.sinks.folder.parts import PieceWriter
@@ -36,8 +35,6 @@ from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.stored import Part, parts_of, require_readable
 from etl.sinks.folder.target import Target
 from etl.sinks.folder.verdicts import Judged
-
-USUAL_MAX_DELETES = 0.5
 
 _FEWEST_ROWS = 1 << 17  # Smaller files that are written anyway are joined.
 _MOST_ROWS = 1 << 20  # A later merge has to write a whole part again for one changed row.
@@ -75,7 +72,8 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
     pairs = ((kind, file) for kind, each in zip(Kind, files, strict=True) for file in each)
     inputs = [Input(number, *pair) for number, pair in enumerate(pairs)]
     saved, counted = _judge(staged, inputs, rule, writer) if parts or new else ({}, Counter())
-    _check_deletes(target, counted, counters[REJECTED_RECORDS])
+    gone, before = counted[KEYS_GONE], counted[KEYS_BEFORE]
+    check_deletes(rule, target.max_deletes, gone, before, counters[REJECTED_RECORDS])
     counters.update({name: counted[name] for name in names})
 
     judged = [Judged(each, saved.get(each.number, ()), writer.store, schema) for each in inputs]
@@ -103,27 +101,14 @@ def _rewritten(
 
 
 def _rule(staged: Staged, target: Target, *, traced: bool) -> Newest:
-    changes, base = merge_lineage.changes(staged), staged.base
-    cursors, options = {each.cursor for each in changes}, Merge(target.key, target.deletes)
-    is_complete = all(each.changes and each.changes.complete for each in staged.watermarks)
-    lists = any(each.listed is not None for each in changes)
-    sweeps = target.deletes != "keep" and (is_complete or lists)
-    renews_all = any(each.old_versions == "untraced" and each.updated for each in changes)
-    if renews_all and not is_complete and base and base.has_rows:
-        raise untraced(base.url, target.key)
+    has_rows = bool(staged.base and staged.base.has_rows)
+    rule = rule_of(
+        target.url, Merge(target.key, target.deletes), staged.watermarks, has_rows, traced
+    )
     # A row that an incremental source picked has changed, so it inherits nothing.
     given = [*staged.job.schema.names, DELETED] if staged.job.schema else staged.schema.names
-    dropped = [name for name in staged.schema.names if is_complete and name not in given]
-    return Newest(
-        target.url,
-        options,
-        cursor=cursors.pop() if len(cursors) == 1 else None,
-        current=all(each.current for each in changes),
-        traced_by=changes[0].lineage.known_key if traced else (),
-        sweeps=sweeps,
-        renews_all=renews_all and not sweeps,
-        inherited=tuple(dropped),
-    )
+    dropped = [name for name in staged.schema.names if name not in given]
+    return replace(rule, inherited=tuple(dropped)) if is_complete(staged.watermarks) else rule
 
 
 def _has_unique_keys(staged: Staged, merge: Merge) -> bool:
@@ -164,20 +149,3 @@ def _wanted(keys: Keys, names: Sequence[str]) -> dict[str, pa.Array]:
     table = pa.concat_tables(table for each in come for table in keys.read(each))
     values = {name: pc.unique(comparable(table[name])) for name in names}
     return {name: each for name, each in values.items() if len(each) <= _FEW_KEYS}
-
-
-def _check_deletes(target: Target, counted: Counter[str], rejected: int) -> None:
-    gone, before = counted[KEYS_GONE], counted[KEYS_BEFORE]
-    share = USUAL_MAX_DELETES if target.max_deletes is None else target.max_deletes
-    if target.deletes != "keep" and gone and rejected:
-        raise TooManyDeletesError(
-            f'Will not {target.deletes} {plural(gone, "row")} of {target.url}: on_error="skip" '
-            f"rejected {plural(rejected, 'record')}, which may be among them. Nothing was changed. "
-            "Mend the input, or leave out deletes= for this run."
-        )
-    if target.deletes != "keep" and gone > share * before:
-        raise TooManyDeletesError(
-            f"Will not {target.deletes} {gone:,} of the {before:,} rows in {target.url}, which is "
-            f"over {share * 100:g}%. Nothing was changed. If they are really gone from the source, "
-            "run the job once with max_deletes=1."
-        )

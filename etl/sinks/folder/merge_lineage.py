@@ -7,9 +7,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.incremental import Changes, Watermark
+from etl.incremental import Changes
 from etl.ops.aggregate import group_starts
 from etl.ops.merge import KIND, Kind
+from etl.sinks.changes import as_rekeyed
 from etl.sinks.folder.merge_inputs import Input, Keys, Stream
 from etl.sinks.folder.parts import PieceWriter
 from etl.sinks.folder.staged import Staged
@@ -41,7 +42,7 @@ def with_rekeying_noted(staged: Staged, writer: PieceWriter, new: Sequence[Strea
     read, _ = noted_keys(staged, writer)
     if not (read and _changes_keys(staged, read, new)):
         return staged
-    return replace(staged, watermarks=[_as_rekeyed(each) for each in staged.watermarks])
+    return replace(staged, watermarks=[as_rekeyed(each) for each in staged.watermarks])
 
 
 def _changes_keys(staged: Staged, read: Sequence[Stream], new: Sequence[Stream]) -> bool:
@@ -62,11 +63,3 @@ def _has_unread_key(key: Sequence[str], tables: Iterator[pa.Table]) -> bool:
         to_integers(whole(each[KIND]))[group_starts(each, key)] for each in tables if len(each)
     )
     return any((kinds == Kind.NEW).any() for kinds in firsts)
-
-
-def _as_rekeyed(watermark: Watermark) -> Watermark:
-    if (before := watermark.changes) is None:
-        return watermark
-    lineage = replace(before.lineage, rekeys=True)
-    after = replace(before, lineage=lineage, old_versions="untraced", key_files=(), listed=None)
-    return replace(watermark, changes=after)

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from etl.errors import EtlError
-from etl.sinks.folder.owner import EXCLUSIVE, VISITOR, Owner
 from etl.sinks.folder.turns import Turns, owners
+from etl.sinks.owner import EXCLUSIVE, VISITOR, Owner
 from etl.storage.access import Access
 from etl.storage.base import MissingPathError, PathExistsError, WritableStore
 from etl.storage.staging import JOURNAL, PIECES, staging_root

@@ -8,13 +8,13 @@ from typing import Any, Literal, TypedDict, get_args
 from etl.errors import UsageError, require_known
 from etl.formats.base import Format
 from etl.incremental import Deletes, Merge
+from etl.sinks.changes import SchemaChange, check_options
 from etl.sinks.folder.waiting import waiting_store
 from etl.storage import Resolved, resolve_writable
 from etl.storage.base import Status, WritableStore
 from etl.values.schema import as_names
 
 Mode = Literal["error", "overwrite", "append", "merge", "overwrite_partitions"]
-SchemaChange = Literal["error", "evolve"]
 
 
 class WriteArguments(TypedDict, total=False):
@@ -87,20 +87,7 @@ class Target:
         self._check_changes()
 
     def _check_changes(self) -> None:
-        require_known("deletes", [self.deletes], get_args(Deletes))
-        require_known("schema_change", [self.schema_change], get_args(SchemaChange))
-        if self.deletes != "keep" and not self.key:
-            raise UsageError(
-                f'deletes="{self.deletes}" needs mode="merge" and key=, by which it finds the rows '
-                "that are gone."
-            )
-        if (share := self.max_deletes) is not None:
-            if self.deletes == "keep":
-                raise UsageError('max_deletes= goes with deletes="remove" or deletes="flag".')
-            if not (isinstance(share, int | float) and 0 <= share <= 1):
-                raise UsageError(
-                    f"max_deletes= is a share of the output's rows, from 0 to 1, not {share!r}."
-                )
+        check_options(self.mode, self.deletes, self.max_deletes, self.schema_change)
         if self.schema_change == "evolve" and self.mode in ("error", "overwrite"):
             raise UsageError(
                 f'schema_change="evolve" is for a write that keeps earlier rows, and mode='

@@ -19,7 +19,7 @@ from typing import TypeVar
 from etl import log
 from etl.errors import EtlError
 from etl.sinks.folder import undo
-from etl.sinks.folder.owner import Owner
+from etl.sinks.owner import Owner
 from etl.storage.access import Access
 from etl.storage.base import MissingPathError, PathExistsError, WritableStore, temporary_path
 from etl.storage.staging import COMMIT, PIECES, staging_root

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeVar, cast
 
-from etl.sinks.folder.owner import VISITOR
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.turns import undisturbed
+from etl.sinks.owner import VISITOR
 from etl.storage import manifest
 from etl.storage.base import Block, MissingPathError, Status, Store, WritableStore
 from etl.storage.staging import staging_root

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 import pytest
 
 import etl
-from etl.sinks.folder import commit, owner, publish, stored, turns
+from etl.sinks import owner
+from etl.sinks.folder import commit, publish, stored, turns
 from tests.sinks.folder.test_what_a_folder_keeps import mode_of, set_mode
 from tests.sources.incremental.jobs import job_on, numbered
 from tests.support import Numbers, from_table, journalled, listing, numbers_in, wait_until

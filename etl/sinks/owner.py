@@ -1,4 +1,4 @@
-"""The name of a run's staging folder, which says whose it is and whether that job may be alive.
+"""Whose a run's staging is, as its name says, and whether that job may be alive.
 
 What is concluded from it decides only whom to wait for and what to clear. A job that is taken for
 dead by mistake tries again or fails, and never spoils an output.

@@ -1,0 +1,99 @@
+"""Write to SQLite. Rows are staged in a file beside the database, which stays free meanwhile."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import pyarrow as pa
+
+from etl.databases.database import Database
+from etl.databases.sqlite import loading, targets
+from etl.databases.sqlite.transport import Sqlite3
+from etl.databases.target_table import TargetColumn, TargetTable
+from etl.databases.writer import UpdatingFrom
+from etl.errors import EtlError
+
+_ATTACHED = "attached"  # in `Connection.info`
+_STAGING = "etl_staging"
+
+
+class _Writable(Sqlite3):
+    access = "rwc"
+    lock_seconds = 600  # A commit waits for every reader, unless the database is in WAL mode.
+
+    def probe(self) -> None:
+        if not self.path.parent.is_dir():
+            raise EtlError(
+                f"There is no folder {self.path.parent} for the SQLite file. Three slashes start a "
+                "relative path (sqlite:///shop.db), and four an absolute one."
+            )
+
+
+class SqliteWriter(UpdatingFrom):
+    renames = widens = loads_in_parallel = False
+    booleans = ("0", "1")
+    # A table's own rule for conflicts could replace or skip rows.
+    insert_words = "INSERT OR ABORT INTO {table} ({columns})"
+    update_words = "UPDATE OR ABORT"
+
+    @classmethod
+    def adapt(cls, database: Database) -> Database:
+        return replace(database, transport=_Writable(database.address))
+
+    @property
+    def _path(self) -> Path:
+        return cast(Sqlite3, self.database.transport).path
+
+    def set_up(self) -> None:
+        self.run("PRAGMA foreign_keys = ON")
+        self.run("PRAGMA cache_size = -65536")
+
+    def begin(self) -> None:
+        self.run("BEGIN")
+
+    def take_turn(self, schema: str | None, name: str) -> None:
+        self.run("ROLLBACK")  # One that has read cannot wait for the right to write.
+        self.run("BEGIN IMMEDIATE")
+
+    def locate(self, table: str) -> tuple[str | None, str]:
+        # SQLite tells no two names apart by their letter case, even if they are quoted.
+        _, name = super().locate(table)
+        same = "SELECT name FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type <> 'trigger'"
+        return None, self.catalogue.run(same, (name,)).scalar() or name
+
+    def describe(self, schema: str | None, name: str) -> TargetTable:
+        return targets.describe(self.catalogue, schema, name)
+
+    def sql_type(self, type_: pa.DataType, key: Sequence[pa.DataType] = ()) -> str:
+        return targets.sql_type(type_)
+
+    def exactly(self, expression: str) -> str:
+        return f"{expression} COLLATE BINARY"
+
+    def staging_schema(self, schema: str | None, job: str) -> str | None:
+        if self.connection.info.get(_ATTACHED) != job:
+            file = Path(f"{self._path}-{job}")
+            file.touch(self._path.stat().st_mode & 0o777)  # Its rows are as private as the others.
+            self.catalogue.run(f"ATTACH ? AS {_STAGING}", (file.as_uri(),))
+            self.run(f"PRAGMA {_STAGING}.synchronous = OFF")
+            self.connection.info[_ATTACHED] = job
+        return _STAGING
+
+    def staged(self, schema: str | None) -> list[str]:
+        files = self._path.parent.glob(f"{glob.escape(self._path.name)}-*")
+        return [each.name.removeprefix(f"{self._path.name}-") for each in files]
+
+    def drop_staged(self, schema: str | None, name: str) -> None:
+        Path(f"{self._path}-{name}").unlink(missing_ok=True)
+
+    def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+        loading.load(self, table, columns, arrays)
+
+    def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
+        index, columns = self.qualify(schema, f"{name}_k"), self.listed(each.name for each in key)
+        self.run(f"CREATE INDEX {index} ON {self.quote(name)} ({columns})")
+
+
+WRITER = SqliteWriter

@@ -1,0 +1,169 @@
+"""What is written reads back, and a value that a column would change is refused by its name."""
+
+import datetime as dt
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import etl
+from etl.values.casting import cast
+from tests.support import from_table
+
+_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
+_MOMENTS = st.datetimes(dt.datetime(1, 1, 1), dt.datetime(9999, 12, 31))
+
+
+def _integers(type_):
+    low = -(2 ** (type_.bit_width - 1)) if pa.types.is_signed_integer(type_) else 0
+    return st.integers(low, low + 2**type_.bit_width - 1)
+
+
+def _decimals(type_):
+    most = 10**type_.precision - 1
+    return st.integers(-most, most).map(lambda digits: Decimal(f"{digits}e-{type_.scale}"))
+
+
+_INTEGERS = [pa.type_for_alias(f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)]
+_DECIMALS = [pa.decimal128(*each) for each in ((15, 2), (9, 9), (18, 0), (38, 7), (38, 0), (20, 4))]
+_VALUES = {
+    **{each: _integers(each) for each in _INTEGERS},
+    **{each: _decimals(each) for each in _DECIMALS},
+    pa.bool_(): st.booleans(),
+    pa.float32(): st.floats(width=32, allow_nan=False, allow_infinity=False),
+    pa.float64(): st.floats(allow_nan=False, allow_infinity=False),
+    pa.string(): _TEXT,
+    pa.large_string(): _TEXT,
+    pa.binary(): st.binary(max_size=20),
+    pa.date32(): st.dates(),
+    pa.time64("us"): st.times(),
+    pa.timestamp("us"): _MOMENTS,
+    pa.timestamp("us", "UTC"): _MOMENTS,
+}
+_ROWS = st.lists(st.tuples(*(st.none() | each for each in _VALUES.values())), min_size=1)
+
+
+def read_back(db, name, schema):
+    found = db.read(name).to_arrow().sort_by("id").combine_chunks()
+    return pa.table([cast(found[each.name].chunk(0), each.type) for each in schema], schema=schema)
+
+
+@pytest.mark.usefixtures("checked_kernels")
+@pytest.mark.parametrize("also", [None, pa.decimal256(60, 20)], ids=["usual", "wide"])
+@settings(max_examples=8, deadline=None, suppress_health_check=list(HealthCheck))
+@given(rows=_ROWS)
+def test_what_is_written_reads_back(db, rows, also):
+    """With the wide decimal, PostgreSQL is sent text, and else binary values."""
+    columns = {f"c{n}": pa.array([row[n] for row in rows], t) for n, t in enumerate(_VALUES)}
+    if also:
+        columns["wide"] = pa.array([Decimal("9" * 40 + "." + "1" * 20)] * len(rows), also)
+    table, name = pa.table({"id": range(len(rows)), **columns}), db.fresh_name()
+    db.write(from_table(table, 3), name)
+    assert read_back(db, name, table.schema).to_pylist() == table.to_pylist()
+
+
+def test_postgres_takes_arrays_nested_values_and_every_float(postgres):
+    table = pa.table(
+        {
+            "id": [1, 2],
+            "texts": [['a"b', "\\", None, "NULL", "", "{,}"], []],
+            "numbers": [[1.5, None, float("inf")], None],
+            "blobs": [[b"\0\\"], [b""]],
+            "x": [float("nan"), -0.0],
+            "point": [{"x": 1, "tags": ["é"]}, None],
+        }
+    )
+    postgres.write(from_table(table), name := postgres.fresh_name())
+    found = postgres.read(name).to_arrow().sort_by("id")
+    assert found["point"].to_pylist() == ['{"x": 1, "tags": ["é"]}', None]
+    assert repr(found.drop("point").to_pylist()) == repr(table.drop("point").to_pylist())
+
+
+_NOON = dt.datetime(2024, 1, 1, 12)
+_EVERYWHERE = [
+    ("INTEGER", 1.5, 2.0),
+    ("INTEGER", "12abc", "12"),
+    ("BIGINT", Decimal(2**63), Decimal(2**63 - 1)),
+    ("DECIMAL(6, 2)", Decimal("1.005"), Decimal("1.010")),
+    ("DECIMAL(6, 2)", 0.1 + 0.2, 0.3),
+    ("DECIMAL(6, 2)", 10_000, 9_999),
+    ("DOUBLE PRECISION", 2**53 + 1, 2**53),
+    ("DOUBLE PRECISION", "9007199254740993", "0.10000000000000001"),
+    ("DOUBLE PRECISION", Decimal("0.12345678901234567891"), Decimal("0.10000000000000000000")),
+    ("DATE", _NOON, dt.datetime(2024, 1, 1)),
+    ("DATE", "2024-02-30", "2024-02-29"),
+    ("INTEGER NOT NULL DEFAULT 7", None, 1),
+]
+_ON_SERVERS = [
+    ("VARCHAR(3)", "abcd", "äöü"),
+    ("VARCHAR(3)", "abc ", "ab "),
+    ("CHAR(3)", "a ", "a  "),
+    ("TIME(0)", dt.time(1, 2, 3, 500_000), dt.time(1, 2, 3)),
+    ("TIMESTAMP(3)", _NOON.replace(microsecond=1), _NOON.replace(microsecond=1000)),
+]
+_POSTGRES = [
+    ("real", 0.1234567891, 0.1),
+    ("text", "a\0b", "ab"),
+    ("name", "x" * 64, "x" * 63),
+    ("interval(0)", "1.5 seconds", "2 seconds"),
+    ("interval year", "13 months", "24 months"),
+    ("numeric(90, 1)", "0.25", "0.50"),
+    ("varchar(2)[]", ["ab", "ab "], ["ab"]),
+    ("money", Decimal("1.005"), Decimal("1.250")),
+    ("uuid", "no", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
+]
+_MYSQL = [
+    ("FLOAT", 0.1234567891, 0.1),
+    ("DOUBLE", float("nan"), 1e300),
+    ("DOUBLE(6, 2)", 1.005, 1.01),
+    ("TINYINT UNSIGNED", -1, 255),
+    ("YEAR", 24, 2024),
+    ("ENUM('a', 'b''c')", "A", "b'c"),
+    ("SET('a', 'b')", "b,a", "a,b"),
+    ("BINARY(2)", b"a", b"a\0"),
+    ("BIT(3)", 8, 7),
+    ("TINYTEXT", "é" * 128, "é" * 127),
+    ("VARCHAR(5) CHARACTER SET latin1", "😀", "é"),
+    ("TIMESTAMP NULL", dt.datetime(1960, 1, 1), _NOON),
+    ("TIME", dt.timedelta(hours=839), dt.timedelta(hours=-838)),
+    ("INT AUTO_INCREMENT PRIMARY KEY", None, 0),
+]
+_SQLITE = [
+    ("REAL", float("nan"), float("inf")),
+    ("STRING", "007", "seven"),
+    ("DECIMAL(30, 10)", Decimal("1234567890.0123456789"), Decimal("1234567890.0123400000")),
+    ("INTEGER PRIMARY KEY", None, 0),
+]
+_CASES = {"postgres": _POSTGRES, "mysql": _MYSQL, "sqlite": _SQLITE}
+
+
+def test_a_value_that_a_column_would_change_is_refused_and_its_neighbour_is_kept(db):
+    cases = [*_EVERYWHERE, *(_ON_SERVERS * (db.family != "sqlite")), *_CASES.get(db.family, ())]
+    for declared, changed, kept in cases:
+        table = db.table(f"price {declared}")
+        values = pa.table({"price": [kept, changed]})
+        with pytest.raises(etl.EtlError, match=r"(?i)price"):
+            db.write(from_table(values), table, mode="append")
+        assert db.run(f"SELECT COUNT(*) FROM {table}")[0][0] == 0, declared
+        assert db.write(from_table(values[:1]), table, mode="append").rows == 1, declared
+
+
+def test_mysql_refuses_json_whose_numbers_it_would_round(mysql8):
+    table = mysql8.table("j JSON")
+    kept = '{"id": 12345678901234567, "s": "0.123456789012345678901", "x": 0.1}'
+    mysql8.write(from_table(pa.table({"j": [kept]})), table, mode="append")
+    with pytest.raises(etl.EtlError, match="rounds long numbers"):
+        mysql8.write(
+            from_table(pa.table({"j": ["[0.123456789012345678901]"]})), table, mode="append"
+        )
+
+
+def test_column_types_are_held_to_the_same_rules(postgres):
+    name, types = postgres.fresh_name(), {"code": "char(3)", "doc": "jsonb"}
+    table = pa.table({"code": ["EUR", "EURO"], "doc": ['{"a":1}', None]})
+    with pytest.raises(etl.EtlError, match=r'"code" is character\(3\)'):
+        postgres.write(from_table(table), name, column_types=types)
+    postgres.write(from_table(table[:1]), name, column_types=types)
+    assert postgres.run(f"SELECT code, doc ->> 'a' FROM {name}") == [("EUR", "1")]
