@@ -41,7 +41,8 @@ class Case:
     """A job, and the ways to do it.
 
     `prepare(scale)` makes the inputs. A run is right if `found(job)`, a summary of its output,
-    equals `expected(job)`, the same summary worked out without this package.
+    equals `expected(job)`, the same summary worked out without this package. `clear(job)`
+    removes an output that is not a folder.
     """
 
     name: str
@@ -52,3 +53,4 @@ class Case:
     contenders: tuple[Contender, ...]
     targets: tuple[Target, ...] = ()
     servers: tuple[str, ...] = ()
+    clear: Callable[[Job], object] | None = None

@@ -20,15 +20,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-import etl
-from benchmarks.chaos_jobs import MODES, NEW, RIVAL, Job, make_sources, visible
-from etl.sinks.folder.contents import UNREPORTED
-from etl.storage import resolve
-from etl.storage.staging import explain_missing
+from benchmarks.chaos_jobs import NEW, RIVAL, Job, make_sources, visible
+from benchmarks.chaos_tables import TableJob
 from tests.services.dask_processes import DaskProcesses
 from tests.services.hdfs import DATANODE_HOSTS, Hdfs
 from tests.services.postgres import Postgres
-from tests.support import listing
 
 FAULTS = ("worker", "client", "ctrl-c", "connections", "datanode")
 MOST_RUNS = 5
@@ -79,7 +75,6 @@ def trial(rig: Rig, job: Job, fault: str | None, delay: float, pick: int) -> Cou
     job.prepare(rig.database)
     rivals = RIVAL * (job.mode == "overlap")
     before, after = job.before and rivals + job.before, rivals + job.after
-    store, path = resolve(job.out)
 
     for run in range(MOST_RUNS):
         clients = [rig.start(job.run, resume=run > 0)]
@@ -97,35 +92,31 @@ def trial(rig: Rig, job: Job, fault: str | None, delay: float, pick: int) -> Cou
                 tally["WRONG: hung"] += 1
         rig.seconds.setdefault((job.kind, job.mode), time.monotonic() - started)
         tally["WRONG: the other append failed"] += any(each.exitcode for each in clients[1:])
-        found = visible(job.out)
-        set_aside = found is None and explain_missing(store, path)
+        found = job.visible()
+        set_aside = found is None and job.is_set_aside()
         if found != after and (client.exitcode == 0 or not (found == before or set_aside)):
             tally["WRONG: partial output"] += 1
-        if client.exitcode == 0 or (found == after and job.adds_again and not is_unreported(job)):
+        if client.exitcode == 0 or (found == after and job.adds_again and not job.is_unreported()):
             break
         tally["runs that failed and were resumed"] += 1
     else:
         tally["WRONG: never finished"] += 1
 
-    rows, wanted = Counter(visible(job.out) or ()), Counter(after)
+    rows, wanted = Counter(job.visible() or ()), Counter(after)
     if job.mode == "sync":  # Its other table.
         rows.update(visible(f"{job.folder}/{job.name}/chaos") or ())
         wanted.update(NEW)
     tally["WRONG: rows lost"] += (wanted - rows).total()
     tally["WRONG: rows doubled"] += (rows - wanted).total()
-    if not job.single_file and rows:
-        parts = etl.verify(job.out).files
-        tally["WRONG: not compacted"] += job.mode == "compact" and len(parts) > 1
+    tally.update(job.faults_at_the_end())
     rig.heal(fault)
     return tally
 
 
-def is_unreported(job: Job) -> bool:
-    """Whether a client died after its commit and before its end, so that a resume must see it."""
-    return not job.single_file and any(name.startswith(UNREPORTED) for name in listing(job.out))
-
-
-def run(rig: Rig, url: str, jobs: int, seed: int, only: str | None) -> Counter[str]:
+def run(rig: Rig, url: str, options: argparse.Namespace) -> Counter[str]:
+    jobs, seed, only = options.jobs, options.seed, options.only
+    make_job = TableJob if options.to_tables else Job
+    modes = make_job.modes
     folder, chance, tally = f"{rig.hdfs.url}/chaos", random.Random(seed), Counter[str]()
     make_sources(rig.database, folder)
     trial(rig, Job("groupby", "error", url, folder, "warm-up"), None, 0, 0)
@@ -139,13 +130,13 @@ def run(rig: Rig, url: str, jobs: int, seed: int, only: str | None) -> Counter[s
 
     for number in range(jobs):
         fault = FAULTS[number % len(FAULTS)]
-        pairs = [(kind, mode) for mode, kinds in MODES.items() for kind in kinds]
+        pairs = [(kind, mode) for mode, kinds in modes.items() for kind in kinds]
         pairs = [pair for pair in pairs if only in (None, pair[0])]
-        if fault == "connections":
+        if fault == "connections" and not options.to_tables:
             pairs = [pair for pair in pairs if pair[0] in ("table", "join")]
-        kind, mode = chance.choices(pairs, [1 / len(MODES[mode]) for _, mode in pairs])[0]
+        kind, mode = chance.choices(pairs, [1 / len(modes[mode]) for _, mode in pairs])[0]
         single_file = mode in ("error", "overwrite") and chance.random() < 0.25
-        job = Job(kind, mode, url, folder, str(number), single_file)
+        job = make_job(kind, mode, url, folder, str(number), single_file)
         if (kind, mode) not in rig.seconds:
             note_faults(trial(rig, replace(job, name=f"{number}-timed"), None, 0, 0))
         delay, pick = chance.random() * rig.seconds[kind, mode], chance.randrange(6)
@@ -164,6 +155,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=["table", "join"], help="one kind of job")
+    parser.add_argument("--to-tables", action="store_true", help="write to PostgreSQL, not HDFS")
     options = parser.parse_args()
     # A shell's background job ignores Ctrl-C, and so would the clients.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -186,9 +178,7 @@ def main() -> int:
         dask = stack.enter_context(DaskProcesses(folder / "dask"))
         for _ in range(2):
             dask.add_worker(threads=2)
-        tally = run(
-            Rig(database, hdfs, dask, clients), url, options.jobs, options.seed, options.only
-        )
+        tally = run(Rig(database, hdfs, dask, clients), url, options)
 
     print("", *(f"{count:6} {name}" for name, count in sorted(tally.items())), sep="\n")
     return int(any(count for name, count in tally.items() if name.startswith("WRONG")))

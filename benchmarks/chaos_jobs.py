@@ -7,6 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,8 +15,10 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 import etl
+from etl.sinks.folder.contents import UNREPORTED
 from etl.storage import resolve
-from tests.support import content, from_table, put
+from etl.storage.staging import explain_missing
+from tests.support import content, from_table, listing, put
 
 ROWS = 60_000
 SPLITS = 12
@@ -64,6 +67,8 @@ class Job:
     name: str
     single_file: bool = False
 
+    modes: ClassVar = MODES
+
     @property
     def out(self) -> str:
         return f"{self.folder}/{self.name}{'/changing' * (self.mode == 'sync')}"
@@ -81,7 +86,7 @@ class Job:
 
     @property
     def after(self) -> list[int]:
-        keeps_old = self.mode in ("append", "overlap", "evolve", "backfill", "arrivals")
+        keeps_old = self.mode in ("append", "overlap", "evolve", "backfill", "arrivals", "merge")
         return OLD * keeps_old + NEW
 
     def prepare(self, database: sa.Connection) -> None:
@@ -89,12 +94,12 @@ class Job:
         if self.mode in ("overwrite", "append"):
             put(self.out if self.single_file else f"{self.out}/part-m-00000", b"-3\n-2\n-1\n")
         elif self.mode in ("overlap", "evolve"):
-            from_table(pa.table({"n": OLD})).write_text(self.out)
+            self.put(from_table(pa.table({"n": OLD})), resume=False)
         elif self.mode == "backfill":
             stale = pa.table({"n": [-9, *OLD], "p": [0, 9, 9, 9]})
             from_table(stale).write_text(self.out, partition_by="p")
         elif self.mode == "arrivals":
-            self._numbers("old.txt", incremental=True).write_text(self.out, mode="append")
+            self.put(self._numbers("old.txt", incremental=True), resume=False, mode="append")
         elif self.mode == "compact":
             self._numbers("new.txt").write_text(self.out)
         elif self.mode in ("mirror", "sync"):
@@ -114,7 +119,25 @@ class Job:
     def run_rival(self, scheduler: str, resume: bool) -> None:
         """Be the other append. It is never struck itself, and must succeed."""
         rows = from_table(pa.table({"n": RIVAL})).map_batches(_slowly)
-        rows.write_text(self.out, mode="append", resume=resume)
+        self.put(rows, resume, mode="append")
+
+    def put(self, rows: etl.Dataset, resume: bool, **options) -> None:
+        rows.write_text(self.out, resume=resume, **options)
+
+    def visible(self) -> list[int] | None:
+        return visible(self.out)
+
+    def is_set_aside(self) -> bool:
+        """Whether a missing output is only out of its place, as a reader would be told."""
+        return bool(explain_missing(*resolve(self.out)))
+
+    def is_unreported(self) -> bool:
+        """Whether a client died after its commit and before its end, as a resume must see."""
+        return not self.single_file and any(n.startswith(UNREPORTED) for n in listing(self.out))
+
+    def faults_at_the_end(self) -> dict[str, int]:
+        parts = () if self.single_file or not self.visible() else etl.verify(self.out).files
+        return {"WRONG: not compacted": self.mode == "compact" and len(parts) > 1}
 
     def _write(self, resume: bool) -> None:
         if self.mode == "compact":
@@ -125,7 +148,7 @@ class Job:
                 (file := Path(scratch, "sync.toml")).write_text(settings)
                 etl.sync(file, resume=resume)
         else:
-            self._rows().write_text(self.out, resume=resume, **self._options())
+            self.put(self._rows(), resume, **self._options())
 
     def _options(self) -> dict:
         return {
@@ -133,6 +156,7 @@ class Job:
             "arrivals": {"mode": "append"},
             "evolve": {"mode": "append", "schema_change": "evolve"},
             "backfill": {"mode": "overwrite_partitions", "partition_by": "p"},
+            "merge": {"mode": "merge", "key": "n"},
             "mirror": {"mode": "merge", "key": "n", "deletes": "remove"},
         }.get(self.mode, {"mode": self.mode, "single_file": self.single_file})
 

@@ -99,6 +99,8 @@ def _run_once(case: Case, contender: Contender, inputs: dict, expected: object) 
         finally:
             store, path = resolve_writable(out)
             store.delete(path)
+            if case.clear:
+                case.clear(Job(**job))
     return figures
 
 

@@ -6,6 +6,7 @@ from benchmarks.case import Case
 
 TPCH = ("tpch1", "tpch3", "tpch5", "tpch10", "tpch18")
 TABLES = ("mixed", "wide", "shuffled")
+WRITES = ("to-postgres", "to-mariadb")
 NAMES = (
     "table",
     "wordcount",
@@ -16,6 +17,7 @@ NAMES = (
     "mysql",
     "jdbc",
     "incremental",
+    *WRITES,
     "groupby",
     "convert",
     "query1",
@@ -26,6 +28,8 @@ NAMES = (
 def load(name: str) -> Case:
     if name in TPCH:
         return import_module("benchmarks.tpch_queries").case(int(name.removeprefix("tpch")))
+    if name in WRITES:
+        return import_module(f"{__name__}.parquet_to_sql").case(name)
     if name in TABLES:
         return import_module(f"{__name__}.postgres_tables").case(name)
     return import_module(f"{__name__}.{name}").CASE

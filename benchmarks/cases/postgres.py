@@ -9,17 +9,22 @@ from benchmarks.case import Case, Contender, Job, Target
 from benchmarks.cases import sql_to_parquet
 
 
-def duckdb(job: Job) -> None:
+def attached(job: Job, options: str):
+    """Return a DuckDB in which the job's database is called `server`."""
     import duckdb
 
-    os.mkdir(job.out)
     package = resources.files("duckdb_extension_postgres_scanner")
     extension = package / f"extensions/v{duckdb.__version__}/postgres_scanner.duckdb_extension"
-    url, out = map(peers.quoted, (peers.plain_url(job.url), f"{job.out}/0.parquet"))
-    with duckdb.connect(config={"preserve_insertion_order": False}) as database:
-        database.load_extension(str(extension))
-        database.execute(f"ATTACH {url} AS source (TYPE postgres, READ_ONLY)")
-        database.execute(f"COPY source.{job.table} TO {out}")
+    database = duckdb.connect(config={"preserve_insertion_order": False})
+    database.load_extension(str(extension))
+    database.execute(f"ATTACH {peers.quoted(peers.plain_url(job.url))} AS server ({options})")
+    return database
+
+
+def duckdb(job: Job) -> None:
+    os.mkdir(job.out)
+    with attached(job, "TYPE postgres, READ_ONLY") as database:
+        database.execute(f"COPY server.{job.table} TO {peers.quoted(f'{job.out}/0.parquet')}")
 
 
 def bare_copy(job: Job) -> None:
