@@ -14,11 +14,11 @@ from etl.databases.database import database_for
 from etl.databases.reflection import match
 from etl.engine.run.connect import current_executor
 from etl.errors import UsageError, add_details
+from etl.sync.folders import RunNote
 from etl.sync.load import Load
 from etl.sync.origin import ONE_STATEMENT, Origin, is_small, open_origin
 from etl.sync.report import SyncError, SyncResult
 from etl.sync.run import Run
-from etl.sync.targets import RunNote
 
 
 def import_all(flags: Flags) -> None:

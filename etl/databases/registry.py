@@ -27,3 +27,15 @@ PLACE_SETTING = re.compile(
     r"|searchpath|libraries"
 )
 """The settings by which drivers choose a server, a database or the default schema."""
+
+
+def names_database(url: str) -> bool:
+    """As `DATABASE_URL`, and for a scheme of which a SQLAlchemy dialect is installed."""
+    if DATABASE_URL.match(url):
+        return True
+    scheme = re.match(r"(?!(?:hdfs|file|s3a?)://)(\w+)://", url)
+    if not scheme:
+        return False
+    from importlib.metadata import entry_points  # It is slow to import.
+
+    return bool(entry_points(group="sqlalchemy.dialects", name=scheme[1]))

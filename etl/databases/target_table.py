@@ -42,17 +42,27 @@ class TargetColumn:
 
 @dataclass(frozen=True)
 class Reference:
-    """A foreign key by which the `columns` of another `table`, in SQL, refer to a `key`."""
+    """A foreign key by which the `columns` of a `table`, in SQL, refer to a `key`.
+
+    It `is_own` if that is the very table that has the key.
+    """
 
     table: str
     columns: tuple[str, ...]
     key: tuple[str, ...]
+    is_own: bool = False
 
     @classmethod
     def grouped(cls, rows: Iterable[Sequence[Any]]) -> tuple["Reference", ...]:
-        """Take a row for each pair of columns: its constraint, the table, and the two names."""
+        """Take a row for each pair of columns: its constraint, the table, and the two names.
+
+        A fifth value tells `is_own`.
+        """
         groups = (zip(*group, strict=True) for _, group in groupby(rows, lambda row: row[:2]))
-        return tuple(cls(tables[0], columns, key) for _, tables, columns, key in groups)
+        return tuple(
+            cls(tables[0], columns, key, any(int(each[0]) for each in is_own))
+            for _, tables, columns, key, *is_own in groups
+        )
 
 
 @dataclass(frozen=True)

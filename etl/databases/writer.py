@@ -15,8 +15,11 @@ from etl.databases.catalogue import Catalogue, Result
 from etl.databases.database import Database
 from etl.databases.jdbc.address import JdbcAddress
 from etl.databases.registry import FOLDERS
-from etl.databases.target_table import TargetColumn, TargetTable
+from etl.databases.target_table import Reference, TargetColumn, TargetTable
 from etl.errors import UsageError, unknown
+
+Place = tuple[str | None, str]
+"""A schema and a name, which are the same however the table was named."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,10 @@ class Writer(ABC):
         found = None if is_exact else reflection.match(name, self.catalogue.tables(schema))
         return schema, found or name
 
+    def place(self, schema: str | None, name: str) -> Place:
+        """Complete what `locate` has found."""
+        return schema or self.connection.dialect.default_schema_name, name
+
     def locate_schema(self, schema: str) -> str:
         known = self.catalogue.schemas()
         if found := reflection.match(schema, [*known, *(each.split(".")[-1] for each in known)]):
@@ -187,6 +194,21 @@ class Writer(ABC):
         """Write the type of a column that keeps the same values as another, and NULL."""
         return column.sql_type + column.collation
 
+    def adopt(self, column: TargetColumn) -> str | None:
+        """Write a type like that of a column in another database of this kind, if there is one."""
+        return self.like(column)
+
+    def accepts(self, statement: str) -> bool:
+        """Try a statement, in a transaction of its own."""
+        try:
+            with self.transaction():
+                self.run(statement)
+        except sa.exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise
+            return False
+        return True
+
     def exactly(self, expression: str) -> str:
         """Write a `loose` column so that it equals only the very same text."""
         return expression
@@ -196,6 +218,10 @@ class Writer(ABC):
     def staging_schema(self, schema: str | None, job: str) -> str | None:
         """Make a job's staging tables usable on this connection, and return their schema."""
         return schema
+
+    def gather_staging(self, jobs: Sequence[str]) -> None:
+        """Make the staging tables of further jobs usable too, for a commit of them all."""
+        return
 
     def staged(self, schema: str | None) -> list[str]:
         """List names among which are those of all jobs' staging tables."""
@@ -245,6 +271,16 @@ class Writer(ABC):
         self.run(f"ALTER TABLE {self.qualify(schema, old)} RENAME TO {self.quote(new)}")
 
     # Changes to the target
+
+    def link(self, reference: Reference, child: str, parent: str) -> str:
+        """Write the condition under which one row refers to another."""
+        pairs = zip(reference.columns, reference.key, strict=True)
+        return " AND ".join(f"{child}.{self.quote(c)} = {parent}.{self.quote(k)}" for c, k in pairs)
+
+    @contextmanager
+    def deferring_keys(self, tables: Sequence[Place]) -> Iterator[None]:
+        """Have the foreign keys of some tables checked only after a block, where that can be."""
+        yield
 
     def add_column(self, table: str, name: str, sql_type: str) -> None:
         self.run(f"ALTER TABLE {table} ADD {self.quote(name)} {sql_type}")

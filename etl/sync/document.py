@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+from etl.databases.registry import names_database
 from etl.errors import UsageError
 
 Key = tuple[str, ...]
@@ -77,7 +78,8 @@ class Document:
                 return found[0][1:]
             if (text := os.environ.get(found["name"])) is None:
                 raise self.error(key, f"The environment variable {found['name']} is not set.")
-            return _within_url(found, text) if key == ("source",) else text
+            is_url = key == ("source",) or (key[-1] == "target" and names_database(value))
+            return _within_url(found, text) if is_url else text
 
         return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value
 

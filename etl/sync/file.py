@@ -10,11 +10,13 @@ from etl.engine.run.termination import clean_up_on_sigterm
 from etl.sources.sql.source import DEFAULT_CONNECTIONS
 from etl.sync.document import Document
 from etl.sync.origin import open_origin
+from etl.sync.output import Share
 from etl.sync.report import SyncError, SyncResult
 from etl.sync.run import Run
-from etl.sync.settings import Settings, TableSettings
+from etl.sync.settings import Settings
 from etl.sync.table import Table
-from etl.sync.targets import Output, RunNote, require_apart, without_empty_parents
+from etl.sync.table_settings import TableSettings
+from etl.sync.targets import open_targets
 
 
 @clean_up_on_sigterm()
@@ -33,7 +35,7 @@ def sync(
     Parameters
     ----------
     path
-        The file, which has at least a ``source`` and a ``target``.
+        The file, which has at least a ``source`` and a ``target``: folders, or a database.
     keep_going
         Publish the other tables although some fail.
     resume
@@ -57,28 +59,18 @@ def sync(
     with defaults.blaming("source"):
         login = (given.get(name) for name in ("user", "password", "jars", "driver"))
         database = database_for(given["source"], *login)
-    with defaults.blaming("target"):
-        name = f"{os.path.basename(path)} {database.address.identity} {given.get('schema')}"
-        note = RunNote.of(defaults["target"], name, defaults.get("storage_options"))
+    name = f"{os.path.basename(path)} {database.address.identity} {given.get('schema')}"
     caps = given.get("max_connections", DEFAULT_CONNECTIONS), given.get("max_rows_per_second")
     with connect(scheduler):
         executor = current_executor()
         on_cluster = executor.client is not None
         with open_origin(database, given.get("schema"), *caps, on_cluster=on_cluster) as origin:
             tables = settings.of_tables(settings.choose(origin.tables, origin.views()))
-            outputs = {table: _output(table, values) for table, values in tables.items()}
-            require_apart(outputs)
-            loads = {t: Table(origin, t, tables[t], outputs[t], dry_run).load for t in tables}
-            run = Run(origin, executor, note, keep_going, resume, dry_run, document.secrets)
-            with without_empty_parents(outputs.values()), _advice_as_keys():
+            whole = Share(origin, tables, list(tables), defaults, name, dry_run)
+            with open_targets(whole) as (outputs, note), _advice_as_keys():
+                loads = {t: Table(origin, t, tables[t], outputs[t], dry_run).load for t in tables}
+                run = Run(origin, executor, note, keep_going, resume, dry_run, document.secrets)
                 return run.of(loads)
-
-
-def _output(table: str, settings: TableSettings) -> Output:
-    with settings.blaming("target"):
-        output = Output.of(table, settings)
-    with settings.blaming("compression"):
-        return output.compressed(settings["compression"]) if "compression" in settings else output
 
 
 @contextmanager

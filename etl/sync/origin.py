@@ -51,12 +51,13 @@ class Origin:
         """As `read_sql`."""
         if not self.schema:
             return read_sql(self.snapshot, Listed(table), **options)
-        schema, name = (_quoted(each) for each in (self.schema, table))
+        schema, name = (quoted_if_needed(each) for each in (self.schema, table))
         return read_sql(self.snapshot, f"{schema}.{name}", **options)
 
 
-def _quoted(name: str) -> str:
-    return enclose(name, '"') if re.search('[."`]', name) else name
+def quoted_if_needed(name: str, *, always: bool = False) -> str:
+    """Write a name for a table argument. Quotes also make its letter case count."""
+    return enclose(name, '"') if always or re.search('[."`]', name) else name
 
 
 def is_small(source: SqlSource) -> bool:

@@ -27,8 +27,8 @@ from etl.result import Result
 from etl.sources.sql.source import KEY_RANGES
 from etl.sync.load import Load
 from etl.sync.origin import Origin
+from etl.sync.output import Note
 from etl.sync.report import Status, SyncError, SyncResult, SyncUsageError, TableOutcome
-from etl.sync.targets import RunNote
 
 _log = logging.getLogger("etl.sync")
 
@@ -57,7 +57,7 @@ class Run:
 
     origin: Origin
     executor: Executor
-    note: RunNote
+    note: Note
     keep_going: bool = False
     resume: bool = False
     dry_run: bool = False

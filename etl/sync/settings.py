@@ -2,8 +2,7 @@
 
 import fnmatch
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -11,11 +10,13 @@ from etl.errors import UsageError, unknown
 from etl.incremental import Deletes
 from etl.sinks.changes import SchemaChange
 from etl.sinks.folder.target import Mode
+from etl.sync.databases import check_table_name
 from etl.sync.document import Document, Key
-from etl.sync.targets import FORMATS, check_target
+from etl.sync.folders import FORMATS
+from etl.sync.table_settings import TableSettings, Values
+from etl.sync.targets import check_target
 from etl.values.notation import parse_span, parse_type
 
-Values = Mapping[str, Any]
 Check = Callable[[Any], Any]
 """Returns a value as the library takes it, or raises a `ValueError` that does not repeat it."""
 
@@ -81,6 +82,14 @@ _OF_RUN: dict[str, Check] = {
 }
 _OF_TABLE: dict[str, Check] = {
     "target": lambda value: check_target(_text(value)),
+    "target_table": lambda value: check_table_name(_text(value)),
+    "target_user": _text,
+    "target_password": _text,
+    "target_jars": _names,
+    "target_driver": _text,
+    "staging_schema": _text,
+    "column_types": lambda value: {name: _text(each) for name, each in _table(value).items()},
+    "allow_emptied": _switch,
     "mode": _one_of("mirror", *get_args(Mode)),
     "columns": _names,
     "where": _text,
@@ -113,6 +122,7 @@ _OTHER_NAMES = {
     "filter": "where",
     "url": "source",
     "destination": "target",
+    "target_schema": "target_table",
 }
 
 
@@ -159,7 +169,7 @@ class Settings:
             raise UsageError(f"{self.document.path} has no table to sync: {why}.")
         return sorted(chosen)
 
-    def of_tables(self, names: Sequence[str]) -> dict[str, "TableSettings"]:
+    def of_tables(self, names: Sequence[str]) -> dict[str, TableSettings]:
         """Lay the patterns over the defaults, in the file's order, and a table's own over both."""
         found = {name: TableSettings(self.document, self.defaults) for name in names}
         for pattern in sorted(self.sections, key=found.__contains__):
@@ -173,27 +183,6 @@ class Settings:
                     message = f'{key} goes with mode = "mirror" or "merge", and not "{mode}".'
                     raise self.document.error(("tables", name, key), message)
         return found
-
-
-class TableSettings(dict[str, Any]):
-    """The settings of one table, which know where in the file they stand."""
-
-    def __init__(self, document: Document, defaults: Values) -> None:
-        super().__init__(defaults)
-        self._document = document
-        self._sections: dict[str, Key] = {}
-
-    def take(self, section: str, values: Values) -> None:
-        self.update(values)
-        self._sections |= dict.fromkeys(values, ("tables", section))
-
-    @contextmanager
-    def blaming(self, name: str) -> Iterator[None]:
-        """Give a block's `UsageError` the place of a setting."""
-        try:
-            yield
-        except UsageError as error:
-            raise self._document.error((*self._sections.get(name, ()), name), str(error)) from None
 
 
 def _matching(patterns: Sequence[str], names: Collection[str]) -> set[str]:

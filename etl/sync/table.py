@@ -17,17 +17,20 @@ from etl.sources.sql.layout import find
 from etl.sources.sql.source import SqlSource
 from etl.sync.load import Load
 from etl.sync.origin import ONE_STATEMENT, Origin, is_small
-from etl.sync.settings import TableSettings, Values
-from etl.sync.targets import Existing, Output
+from etl.sync.output import Existing, Output, Write
+from etl.sync.table_settings import TableSettings, Values
 
 _ROWS_TO_TRY = 10_000  # of a whole copy, in a dry run
 
-_ANEW = (
-    'To copy the table anew, give it mode = "overwrite" for one run. That loses the flagged rows '
-    "and dropped columns which only the output has."
+_NAMING_COLUMNS = (
+    "columns",
+    "types",
+    "column_types",
+    "key",
+    "incremental",
+    "partition_by",
+    "split_by",
 )
-
-_NAMING_COLUMNS = ("columns", "types", "key", "incremental", "partition_by", "split_by")
 _SIZES = ("rows_per_split", "splits")
 _READING = ("columns", "where", "split_by", "on_invalid", "row_security", "fetch_size")
 
@@ -54,24 +57,21 @@ class Table:
             if not self._key:
                 raise self._needs_key('mode = "merge"', 'mode = "mirror"')
             return self._merge("merge", "keep", "error")
-        keeps_rows = mode not in ("overwrite", "error")
-        options = self._given("schema_change") if keeps_rows else {}
+        options = self._given("schema_change") if mode != "error" else {}
         cursor = self._cursor(self.settings.get("incremental"), self._named("key"))
-        load = self._load(mode, cursor, mode=mode, **options)
-        return replace(load, repeatable=mode != "error" and (mode != "append" or bool(cursor)))
+        return self._load(mode, cursor, mode, options)
 
     def _mirror(self) -> Load:
         existing, key = self._existing, self._key
         deletes = self.settings.get("deletes", "remove")
         if deletes != "remove" and not key:
             raise self._needs_key(f'deletes = "{deletes}"', 'deletes = "remove"')
-        if key and (existing is None or existing.key == key or deletes != "remove"):
+        if key and (existing is None or existing.can_merge or deletes != "remove"):
             self._require_no_column_withheld()
-            return replace(self._merge("mirror", "remove", "evolve"), advice=_ANEW)
+            return replace(self._merge("mirror", "remove", "evolve"), advice=self.output.anew)
         if existing and self.settings.get("schema_change") == "error":
             self._require_same_columns(existing)
-        # Rows that no merge by this key has left may lack the key, so they are all replaced.
-        copy = self._load("copy", {}, mode="overwrite")
+        copy = self._load("copy", {}, "overwrite", self._given("schema_change"))
         return replace(
             copy,
             resumable=False,  # Nothing tells which of the staged rows the table still has.
@@ -89,12 +89,12 @@ class Table:
         if "key" in self.settings:
             self._check_given_key(unique=action == "mirror")
         cursor = self._cursor(self.settings.get("incremental") or True, self._key)
-        if self._is_small:
-            options["parts"] = self.settings.get("parts", 1)
-        return self._load(action, cursor, mode="merge", key=self._key, **options)
+        return self._load(action, cursor, "merge", options)
 
-    def _load(self, action: str, cursor: Values, **writing: Any) -> Load:
-        writing = self._given("parts") | writing | {"partition_by": self._named("partition_by")}
+    def _load(self, action: str, cursor: Values, mode: str, writing: Values) -> Load:
+        repeatable = mode != "error" and (mode != "append" or bool(cursor))
+        key, partition_by = self._key_of_output(mode, cursor), self._named("partition_by")
+        write = Write(self._source, mode, key, partition_by, writing, self._is_small, repeatable)
         paging = ONE_STATEMENT
         if not self._is_small:
             paging = {"max_connections": self.origin.connections, **self._given(*_SIZES)}
@@ -105,9 +105,10 @@ class Table:
         options = self._reading | paging | self._given("max_rows_per_second") | dict(cursor)
         return Load(
             action,
-            self.origin.read(self.name, **options),
-            partial(self.output.sink, writing, trial=self.dry_run),
+            self.output.writable(self.origin.read(self.name, **options)),
+            partial(self.output.sink, write),
             self._is_small,
+            repeatable,
             incremental=bool(cursor),
             review=partial(self._planned, options) if only_planned else None,
         )
@@ -149,7 +150,7 @@ class Table:
 
     @cached_property
     def _existing(self) -> Existing | None:
-        return self.output.existing()
+        return self.output.existing(self._key)
 
     def _named(self, setting: str) -> tuple[str, ...]:
         """Spell a setting's columns as the table does."""
@@ -164,11 +165,25 @@ class Table:
 
     @cached_property
     def _key(self) -> tuple[str, ...]:
-        """The given key, or else the first unique one that is read whole and has no NULL."""
-        if "key" in self.settings:
-            return self._named("key")
+        return self._named("key") if "key" in self.settings else self._own_key
+
+    @cached_property
+    def _own_key(self) -> tuple[str, ...]:
+        """The first unique key that is read whole and has no NULL."""
         unique = (index for index in self._source.layout.relation.indexes if index.unique)
         return next((index.columns for index in unique if self._can_be_key(index)), ())
+
+    def _key_of_output(self, mode: str, cursor: Values) -> tuple[str, ...]:
+        """An append brings a key again, unless it takes only the rows whose key is new."""
+        if mode == "merge":
+            return self._key
+        if mode != "append":
+            return self._own_key
+        if not cursor or self._key != self._own_key:
+            return ()
+        column = cursor["incremental"]
+        is_by_key = column is True or find(self._source.layout.relation, column).name in self._key
+        return self._key if is_by_key else ()
 
     def _can_be_key(self, index: Index) -> bool:
         layout = self._source.layout
@@ -205,13 +220,13 @@ class Table:
     def _require_no_column_withheld(self) -> None:
         """Whoever takes a column out of `columns` may mean that its values are to go."""
         existing, layout = self._existing, self._source.layout
-        if not (existing and existing.schema) or "schema_change" in self.settings:
+        if not existing or "schema_change" in self.settings:
             return
         left_out = {column.name for column in layout.relation.columns} - set(layout.schema.names)
-        if kept := [name for name in existing.schema.names if name in left_out]:
+        if kept := [name for name in existing.names if name in left_out]:
             raise SchemaMismatchError(
                 f'columns leaves out "{kept[0]}", but {self.output.url} has its values. To keep '
-                f'those, set schema_change = "evolve". {_ANEW}'
+                f'those, set schema_change = "evolve". {self.output.anew}'
             )
 
     def _require_same_columns(self, existing: Existing) -> None:

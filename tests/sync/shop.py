@@ -19,6 +19,7 @@ class Shop:
     def __init__(self, db, folder):
         self.db, self.folder, self.lake = db, folder, f"{folder}/lake"
         self.url, self.file = db.url, folder / "shop.toml"
+        self.target = None
         self.prefix = "" if db.family == "sqlite" else f"s{uuid.uuid4().hex[:8]}_"
 
     def table(self, name, columns="id INTEGER PRIMARY KEY, v VARCHAR(20)", rows=4):
@@ -29,7 +30,8 @@ class Shop:
         return [self.db.run(each.replace("@", self.prefix)) for each in statements][-1]
 
     def write(self, settings=""):
-        top = f"source = '{self.url}'\ntarget = '{self.lake}/{{table}}'\n"
+        target = self.target or f"{self.lake}/{{table}}"
+        top = f"source = '{self.url}'\ntarget = '{target}'\n"
         include = "" if "include" in settings else 'include = "@*"\n'
         self.file.write_text(top + (include + settings).replace("@", self.prefix))
         return self.file

@@ -96,7 +96,7 @@ def test_resume_copies_a_table_without_a_key_anew(shop):
 KILLED = """
 import os, sys, threading, etl
 from etl.sinks.folder.sink import FolderSink
-from etl.sync.targets import RunNote
+from etl.sync.folders import RunNote
 
 owner, name = {"commit": (FolderSink, "commit"), "end": (RunNote, "remove")}[sys.argv[2]]
 step, turn = getattr(owner, name), threading.Lock()

@@ -52,10 +52,10 @@ FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.eng
 WHERE {TABLE}
 """
 _REFERENCES = """
-SELECT constraint_name, table_schema, table_name, column_name, referenced_column_name
+SELECT constraint_name, table_schema, table_name, column_name, referenced_column_name,
+       (table_schema, table_name) = (referenced_table_schema, referenced_table_name)
 FROM information_schema.key_column_usage
 WHERE referenced_table_schema = COALESCE(%s, DATABASE()) AND referenced_table_name = %s
-      AND (table_schema, table_name) <> (referenced_table_schema, referenced_table_name)
 ORDER BY 2, 3, 1, ordinal_position
 """
 
@@ -96,8 +96,8 @@ def describe(catalogue: MySqlCatalogue, schema: str | None, name: str) -> Target
     selected = ", ".join(catalogue.sql.quote(each.name) for each in facts)
     read = catalogue.header(catalogue.sql.qualify(*place), selected)
     references = (
-        (constraint, catalogue.sql.qualify(*child), own, ours)
-        for constraint, *child, own, ours in catalogue.run(_REFERENCES, place)
+        (constraint, catalogue.sql.qualify(*child), own, ours, is_own)
+        for constraint, *child, own, ours, is_own in catalogue.run(_REFERENCES, place)
     )
     refusal = (
         f"its engine, {engine}, has no transactions, so a failure would leave it half written. "

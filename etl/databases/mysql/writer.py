@@ -1,16 +1,19 @@
 """Write to MySQL and MariaDB."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import cast
 
 import pyarrow as pa
 
-from etl.databases.mysql import loading, targets
+from etl.databases.mysql import foreign_keys, loading, targets
 from etl.databases.mysql.catalogue import MySqlCatalogue
+from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.transport import error_code
-from etl.databases.writer import Writer
+from etl.databases.writer import Place, Writer
 from etl.source import digest
 
 _SETTINGS = (
@@ -60,8 +63,10 @@ class MySqlWriter(Writer):
         return self.run(f"SELECT IS_USED_LOCK('etl {number}')").scalar() is not None
 
     def take_turn(self, schema: str | None, name: str) -> None:
-        schema = schema or self.run("SELECT DATABASE()").scalar()
-        self.hold(int(digest([schema, name])[:15], 16))
+        self.hold(int(digest(list(self.place(schema, name)))[:15], 16))
+
+    def place(self, schema: str | None, name: str) -> Place:
+        return schema or self.run("SELECT DATABASE()").scalar(), name
 
     def describe(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(cast(MySqlCatalogue, self.catalogue), schema, name)
@@ -88,6 +93,25 @@ class MySqlWriter(Writer):
 
     def like(self, column: TargetColumn) -> str:
         return f"{super().like(column)} NULL"  # A TIMESTAMP may be NOT NULL unless it says so.
+
+    def adopt(self, column: TargetColumn) -> str | None:
+        # MySQL and MariaDB lack some of each other's types and collations.
+        exact = f" CHARACTER SET utf8mb4 COLLATE {self.connection.info[_COLLATION]}"
+        for each in (column, replace(column, collation=exact * bool(column.collation))):
+            creating = f"CREATE TABLE etl_type (c {self.like(each)})"
+            literal = enclose(creating.replace("\\", "\\\\"))
+            if self.accepts(f"PREPARE etl_type FROM {literal}"):
+                return self.like(each)
+        return None
+
+    @contextmanager
+    def deferring_keys(self, tables: Sequence[Place]) -> Iterator[None]:
+        # The server checks row by row, and cannot put that off.
+        self.run("SET foreign_key_checks = 0")
+        yield
+        self.run("SET foreign_key_checks = 1")
+        for table in tables:
+            foreign_keys.check(self, table)
 
     def exactly(self, expression: str) -> str:
         return f"CAST({expression} AS BINARY)"

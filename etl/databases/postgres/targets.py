@@ -59,11 +59,12 @@ WHERE indrelid = {table} AND indisunique AND indisvalid AND indpred IS NULL AND 
 ORDER BY indisprimary DESC, 1, place
 """
 _REFERENCES = """
-SELECT c.oid::int8, conrelid::regclass::text, own.attname::text, ours.attname::text
+SELECT c.oid::int8, conrelid::regclass::text, own.attname::text, ours.attname::text,
+       conrelid = confrelid
 FROM pg_catalog.pg_constraint c CROSS JOIN generate_subscripts(conkey, 1) k (place)
 JOIN pg_catalog.pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, conkey[place])
 JOIN pg_catalog.pg_attribute ours ON (ours.attrelid, ours.attnum) = (confrelid, confkey[place])
-WHERE confrelid = {table} AND conrelid <> confrelid ORDER BY 1, place
+WHERE confrelid = {table} ORDER BY 1, place
 """
 _KIND = "SELECT relkind::text FROM pg_catalog.pg_class WHERE oid = {table}"
 

@@ -1,6 +1,7 @@
 """Write to PostgreSQL. No setting or lock outlasts its transaction, so a pooler may be between."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import cast
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from etl.databases.postgres.encoding import EncodedCopy
 from etl.databases.postgres.flavour import Postgres
 from etl.databases.postgres.syntax import text
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.writer import UpdatingFrom
+from etl.databases.writer import Place, UpdatingFrom
 from etl.errors import UsageError
 from etl.source import digest
 
@@ -68,6 +69,17 @@ class PostgresWriter(UpdatingFrom):
 
     def sql_type(self, type_: pa.DataType, key: Sequence[pa.DataType] = ()) -> str:
         return targets.sql_type(type_)
+
+    def adopt(self, column: TargetColumn) -> str | None:
+        types = (self.like(column), column.sql_type)
+        tests = (f"CAST(NULL AS {column.sql_type}){each}" for each in (column.collation, ""))
+        tried = zip(types, tests, strict=True)
+        return next((each for each, test in tried if self.accepts(f"SELECT {test} LIMIT 0")), None)
+
+    @contextmanager
+    def deferring_keys(self, tables: Sequence[Place]) -> Iterator[None]:
+        self.run("SET CONSTRAINTS ALL DEFERRED")  # It concerns those that are DEFERRABLE.
+        yield
 
     def exactly(self, expression: str) -> str:
         return f'({expression}::text COLLATE "C")'

@@ -36,9 +36,10 @@ AS_TEXT = "text"
 
 _REFERENCES = """
 SELECT f.id, m.name, f."from",
-       coalesce(f."to", (SELECT name FROM pragma_table_info(?1, ?2) WHERE pk = f.seq + 1))
+       coalesce(f."to", (SELECT name FROM pragma_table_info(?1, ?2) WHERE pk = f.seq + 1)),
+       m.name = ?1
 FROM {schema}.sqlite_master m JOIN pragma_foreign_key_list(m.name, ?2) f
-WHERE m.type = 'table' AND f."table" = ?1 COLLATE NOCASE AND m.name <> ?1 ORDER BY 2, 1, f.seq
+WHERE m.type = 'table' AND f."table" = ?1 COLLATE NOCASE ORDER BY 2, 1, f.seq
 """
 
 

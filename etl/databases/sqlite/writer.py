@@ -1,7 +1,9 @@
 """Write to SQLite. Rows are staged in a file beside the database, which stays free meanwhile."""
 
 import glob
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -12,7 +14,7 @@ from etl.databases.database import Database
 from etl.databases.sqlite import loading, targets
 from etl.databases.sqlite.transport import Sqlite3
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.writer import UpdatingFrom
+from etl.databases.writer import Place, UpdatingFrom
 from etl.errors import EtlError
 
 _ATTACHED = "attached"  # in `Connection.info`
@@ -73,13 +75,32 @@ class SqliteWriter(UpdatingFrom):
         return f"{expression} COLLATE BINARY"
 
     def staging_schema(self, schema: str | None, job: str) -> str | None:
-        if self.connection.info.get(_ATTACHED) != job:
+        if job not in self.connection.info.get(_ATTACHED, ()):
             file = Path(f"{self._path}-{job}")
             file.touch(self._path.stat().st_mode & 0o777)  # Its rows are as private as the others.
             self.catalogue.run(f"ATTACH ? AS {_STAGING}", (file.as_uri(),))
             self.run(f"PRAGMA {_STAGING}.synchronous = OFF")
-            self.connection.info[_ATTACHED] = job
+            self.connection.info[_ATTACHED] = {job}
         return _STAGING
+
+    def gather_staging(self, jobs: Sequence[str]) -> None:
+        # A connection can attach only ten files, so their tables are copied into the first.
+        for job in jobs:
+            self.catalogue.run("ATTACH ? AS other", (Path(f"{self._path}-{job}").as_uri(),))
+            listed = "SELECT name, type, sql FROM other.sqlite_master WHERE sql IS NOT NULL"
+            with self.transaction():
+                for name, kind, sql in self.run(f"{listed} ORDER BY type DESC").all():
+                    self.run(re.sub(r"^CREATE \w+ ", rf"\g<0>{_STAGING}.", sql))
+                    if kind == "table":
+                        copy, rows = (self.qualify(each, name) for each in (_STAGING, "other"))
+                        self.run(f"INSERT INTO {copy} SELECT * FROM {rows}")
+            self.run("DETACH other")
+            self.connection.info[_ATTACHED].add(job)
+
+    @contextmanager
+    def deferring_keys(self, tables: Sequence[Place]) -> Iterator[None]:
+        self.run("PRAGMA defer_foreign_keys = ON")  # It lasts until the commit, which checks them.
+        yield
 
     def staged(self, schema: str | None) -> list[str]:
         files = self._path.parent.glob(f"{glob.escape(self._path.name)}-*")

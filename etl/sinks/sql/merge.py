@@ -1,6 +1,7 @@
 """Merge staged rows into a table by key. It is the rule of `etl.ops.merge`, in SQL."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from etl.databases import reflection
@@ -63,21 +64,28 @@ class Merging:
     max_deletes: float | None
     rejected: int
 
-    def run(self, staged_rows: int) -> Counter[str]:
-        statements, deletes = self.statements, self.rule.merge.deletes
-        self._check_earlier_rows()
-        gone = self._take_out_gone()
-        counts = Counter(
-            {ROWS_REMOVED: 0} | {ROWS_FLAGGED if deletes == "flag" else ROWS_REMOVED: gone}
-        )
-        if staged_rows and self.cursor and not (self.rule.current or self.rule.renews_all):
-            staged_rows -= self._drop_late_rows(self.cursor)
+    def take_out(self) -> Counter[str]:
+        """Remove or flag the rows that are out of date, and that no staged row replaces."""
+        return self._checking_gone(self._take_out)
+
+    def put_in(self, staged_rows: int) -> Counter[str]:
+        statements = self.statements
+        if staged_rows and (is_late := self._is_late()):
+            deleting = f"DELETE FROM {statements.staged} WHERE {is_late}"
+            staged_rows -= statements.writer.change(deleting)
         revived = self._count_revived()
-        inserted = 0
-        if staged_rows:
-            statements.update()
-            inserted = statements.insert(only_new=True) + revived
-        counts.update({ROWS_INSERTED: inserted, ROWS_REPLACED: staged_rows - inserted})
+        inserted = statements.upsert() + revived if staged_rows else 0
+        return Counter({ROWS_INSERTED: inserted, ROWS_REPLACED: staged_rows - inserted})
+
+    def preview(self, staged_rows: int) -> Counter[str]:
+        """Count what the two steps would change, and raise if the first would."""
+        statements, count = self.statements, self.statements.writer.count
+        counts = self._checking_gone(self._count_gone)
+        is_held = statements.key.is_in("n", statements.target, self._is_live("m"))
+        held = count(f"{statements.staged} n WHERE {is_held}") if staged_rows else 0
+        is_late = self._is_late()
+        late = count(f"{statements.staged} WHERE {is_late}") if held and is_late else 0
+        counts.update({ROWS_INSERTED: staged_rows - held, ROWS_REPLACED: held - late})
         return counts
 
     @property
@@ -104,28 +112,48 @@ class Merging:
         if self.rule.renews_all and key.show("r", f"{statements.target} r WHERE NOT {is_staged}"):
             raise untraced(self.rule.url, self.rule.merge.key)
 
-    def _take_out_gone(self) -> int:
-        """Remove or flag the rows that are out of date, and that no staged row replaces."""
-        statements, writer, target = self.statements, self.statements.writer, self.statements.target
-        deletes, is_live = self.rule.merge.deletes, self._is_live(target)
-        before = writer.count(f"{target} WHERE {is_live}") if deletes != "keep" else 0
-        gone = 0
+    def _checking_gone(self, count_gone: Callable[[list[str]], int]) -> Counter[str]:
+        """Have a function deal with the rows that meet any of some conditions, and count them."""
+        statements, target = self.statements, self.statements.target
+        self._check_earlier_rows()
+        deletes, live = self.rule.merge.deletes, f"{target} WHERE {self._is_live(target)}"
+        before = statements.writer.count(live) if deletes != "keep" else 0
+        is_staged = statements.key.is_in(target, statements.staged)
         # Joined by OR, the conditions would make a server look up each row by itself.
-        for is_outdated in self.traces.outdated(target, self.rule.sweeps):
-            is_gone = f"{is_outdated} AND NOT {statements.key.is_in(target, statements.staged)}"
-            if deletes == "flag":
+        outdated = self.traces.outdated(target, self.rule.sweeps)
+        gone = count_gone(
+            [
+                " AND ".join([each, f"NOT {is_staged}", *(f"NOT ({e})" for e in outdated[:n])])
+                for n, each in enumerate(outdated)
+            ]
+        )
+        check_deletes(self.rule, self.max_deletes, gone, before, self.rejected)
+        name = ROWS_FLAGGED if deletes == "flag" else ROWS_REMOVED
+        return Counter({ROWS_REMOVED: 0} | {name: gone})
+
+    def _count_gone(self, conditions: list[str]) -> int:
+        writer, target = self.statements.writer, self.statements.target
+        is_live = self._is_live(target)
+        return sum(writer.count(f"{target} WHERE {is_live} AND {each}") for each in conditions)
+
+    def _take_out(self, conditions: list[str]) -> int:
+        statements, writer, target = self.statements, self.statements.writer, self.statements.target
+        is_live, gone = self._is_live(target), 0
+        for is_gone in conditions:
+            if self.rule.merge.deletes == "flag":
                 flagging = f"UPDATE {target} SET {self._flag} = {writer.booleans[1]}"
                 gone += writer.change(f"{flagging} WHERE {is_live} AND {is_gone}")
                 continue
             gone += statements.delete(f"{is_live} AND {is_gone}")
             if self._flag:
                 statements.delete(is_gone)
-        check_deletes(self.rule, self.max_deletes, gone, before, self.rejected)
         return gone
 
-    def _drop_late_rows(self, cursor: str) -> int:
-        """Drop the staged rows of which the table has a newer version that is still good."""
-        statements, staged = self.statements, self.statements.staged
+    def _is_late(self) -> str | None:
+        """Write the test for a staged row of which the table has a newer version that is good."""
+        statements, staged, cursor = self.statements, self.statements.staged, self.cursor
+        if not cursor or self.rule.current or self.rule.renews_all:
+            return None
         earlier, new = (f"{table}.{statements.writer.quote(cursor)}" for table in ("e", staged))
         conditions = [
             statements.key.equal("e", staged),
@@ -133,8 +161,7 @@ class Merging:
             self._is_live("e"),
             *(f"NOT ({each})" for each in self.traces.outdated("e", self.rule.sweeps)),
         ]
-        wins = f"SELECT 1 FROM {statements.target} e WHERE {' AND '.join(conditions)}"
-        return statements.writer.change(f"DELETE FROM {staged} WHERE EXISTS ({wins})")
+        return f"EXISTS (SELECT 1 FROM {statements.target} e WHERE {' AND '.join(conditions)})"
 
     def _count_revived(self) -> int:
         if not self._flag:

@@ -12,11 +12,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from etl.databases.database import Database
+from etl.databases.own_tables import STAGING_PREFIX as PREFIX
 from etl.databases.writer import Writer, open_writer
 from etl.errors import EtlError
 from etl.sinks.owner import Owner
-
-PREFIX = "etl_stage_"
 
 _NAME = re.compile(PREFIX + "".join(f"([0-9a-f]{{{width}}})" for width in (12, 6, 5, 8, 16)))
 _HOUR = 3600
@@ -37,6 +36,7 @@ _changing = threading.Lock()
 @contextmanager
 def present(database: Database) -> Iterator[int]:
     """Hold this process's lock during a block, and give its number."""
+    database = database.with_row_security(False)  # Writes of all modes share the lock.
     with _changing:
         if database not in _locks:
             writer, number = open_writer(database), 1 + secrets.randbelow(2**32 - 1)

@@ -1,4 +1,4 @@
-"""Get the staged rows ready, and then publish them and their state in one transaction."""
+"""Get a table's staged rows ready, and do its share of the transaction that publishes them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,15 +8,16 @@ from dataclasses import dataclass, field, replace
 import sqlalchemy as sa
 
 from etl.counters import REJECTED_RECORDS
-from etl.databases.target_table import TargetTable
+from etl.databases.target_table import Reference, TargetTable
 from etl.databases.writer import Writer, writing
-from etl.errors import EtlError, OvertakenError, TransientError, UsageError
+from etl.errors import EtlError, OvertakenError, UsageError
 from etl.incremental import Watermark, advanced
 from etl.ops.merge import ROWS_INSERTED, ROWS_REMOVED, ROWS_REPLACED
 from etl.sinks.changes import rule_of
 from etl.sinks.sql import merge
 from etl.sinks.sql.evolving import Evolution
 from etl.sinks.sql.layout import names_in_table
+from etl.sinks.sql.links import Links
 from etl.sinks.sql.matching import Key
 from etl.sinks.sql.staging import Loaded, Rows, Staging, require_count
 from etl.sinks.sql.state import StateTable
@@ -35,7 +36,7 @@ class Followed:
     shown: State
 
 
-@dataclass
+@dataclass(eq=False)
 class Publication:
     """The last steps of one write, on the client."""
 
@@ -46,6 +47,8 @@ class Publication:
     rows: Rows
     receipts: Sequence[Loaded]
     followed: Followed | None
+    links: Links = field(init=False)
+    _evolution: Evolution | None = None
     _count: int = 0
     _traces: Traces = field(default_factory=Traces)
     _watermarks: Sequence[Watermark] = ()
@@ -57,7 +60,7 @@ class Publication:
             sum(each.rows for each in self.receipts),
             self.job.watermarks,
         )
-        if self.followed:
+        if (self.followed or self.target.run) and not self.target.trial:
             StateTable(writer, self.found).create()
         if self.target.merge:
             self._traces, self._watermarks = stage_traces(writer, self.staging, self.rows, self.job)
@@ -65,6 +68,7 @@ class Publication:
         is_joined = bool(self.found.table and self._replacing_key()) or bool(self._cursor)
         is_joined |= bool(self.found.table and self.target.matches_rows)
         with writer.transaction():
+            self.links = Links.of(writer, self.found)
             if is_joined:
                 writer.index(self.rows.schema, self.rows.name, key.columns)
                 if self._cursor:
@@ -83,29 +87,14 @@ class Publication:
                 merge.require_distinct(self._key(writer), self.rows.sql(writer), str(self.target))
             raise
 
-    def commit(self, writer: Writer) -> Counter[str]:
-        evolution = Evolution(self.found.table) if self.found.table else None
-        counts: Counter[str] | None = None
-        try:
-            with writer.database.errors(), writer.transaction():
-                writer.take_turn(self.found.schema, self.found.name)
-                before = self._look_again(writer)
-                counts = self._change_rows(writer, evolution)
-                self._save_state(writer, before)
-                self.staging.mark_published(writer)
-                if self._is_renamed(writer):
-                    writer.rename(self.found.schema, self.rows.name, self.found.name)
-        except EtlError as error:
-            if counts is not None and isinstance(error, TransientError):
-                writer.database.transport.close(writer.connection)
-                if self._was_published(error):
-                    return counts
-            if evolution:
-                evolution.undo(writer)
-            raise
-        return counts
+    def preview(self, writer: Writer) -> Counter[str]:
+        """Count what a merge would change, and raise if it would be refused. Change nothing."""
+        if not (self.found.table and self.target.merge):
+            return self._all_inserted
+        with writer.transaction():
+            return self._merging(self._statements(writer, self.found.table)).preview(self._count)
 
-    def _was_published(self, error: EtlError) -> bool:
+    def was_published(self, error: EtlError) -> bool:
         """Ask again, when the connection was lost and the answer to COMMIT may be lost with it."""
         with suppress(EtlError), writing(self.target.database) as writer:
             self.staging.join(writer)
@@ -122,7 +111,7 @@ class Publication:
             "incremental one, can simply be run again."
         )
 
-    def _look_again(self, writer: Writer) -> State | None:
+    def look_again(self, writer: Writer) -> State | None:
         """Raise if another job has made this one's plan wrong. Return the state to go on from."""
         now = self.target.find(writer)
         self.target.check(now)
@@ -137,38 +126,70 @@ class Publication:
             )
         return self.followed.shown if self.followed else stored
 
-    def _change_rows(self, writer: Writer, evolution: Evolution | None) -> Counter[str]:
-        target, rows = self.target, self.rows
-        if not self._is_renamed(writer):
-            require_count(writer, rows, self._count)
-        if not evolution:
-            if not writer.renames:
-                self._copy_to_new_table(writer)
-            counts = {ROWS_INSERTED: self._count, ROWS_REPLACED: 0, ROWS_REMOVED: 0}
-            return Counter(counts if target.merge else {})
+    def make_table(self, writer: Writer) -> Counter[str]:
+        """Give the rows to a new table, unless `conclude` is to rename the staging table."""
+        if not writer.renames:
+            require_count(writer, self.rows, self._count)
+            self._copy_to_new_table(writer)
+        return self._all_inserted
+
+    def make_room(self, writer: Writer, awaited: Sequence[Reference]) -> Statements:
+        """Add and widen columns. The `awaited` keys are of tables that change in this commit."""
+        assert self.found.table
+        require_count(writer, self.rows, self._count)
+        self._evolution = Evolution(self.found.table)
         outgrown = {name for each in self.receipts for name in each.outgrown}
-        statements = self._statements(writer, evolution.apply(writer, rows, outgrown))
-        if target.merge:
-            has_rows = bool(writer.first("1", statements.target))
-            rule = rule_of(
-                str(target), target.merge, self._watermarks, has_rows, bool(self._traces)
-            )
-            traces = replace(self._traces, writer=writer)
-            rejected = self.job.result().counters[REJECTED_RECORDS]
-            merging = merge.Merging(
-                statements, rule, traces, self._cursor, target.max_deletes, rejected
-            )
-            return merging.run(self._count)
-        if target.mode == "update":
-            return merge.update(statements, self._count)
-        if by_key := bool(self._replacing_key()):
+        table = self._evolution.apply(writer, self.rows, outgrown)
+        return replace(self._statements(writer, table), awaited=awaited)
+
+    def take_out(self, statements: Statements) -> Counter[str]:
+        """Delete or flag the rows that are to go."""
+        if self.target.merge:
+            return self._merging(statements).take_out()
+        if self._replacing_key():
             statements.delete(f"NOT {statements.key.is_in(statements.target, statements.staged)}")
-            statements.update()
-        elif target.mode == "overwrite":
-            writer.delete_all(statements.target)
-        if self._count:
-            statements.insert(only_new=by_key)
+        elif self.target.mode == "overwrite":
+            statements.writer.delete_all(statements.target)
         return Counter()
+
+    def put_in(self, statements: Statements) -> Counter[str]:
+        """Update and insert."""
+        if self.target.merge:
+            return self._merging(statements).put_in(self._count)
+        if self.target.mode == "update":
+            return merge.update(statements, self._count)
+        if self._count and self._replacing_key():
+            statements.upsert()
+        elif self._count:
+            statements.insert()
+        return Counter()
+
+    def conclude(self, writer: Writer, before: State | None) -> None:
+        self._save_state(writer, before)
+        if self.target.run:
+            StateTable(writer, self.found).note_run(self.target.run)
+        self.staging.mark_published(writer)
+        if self._is_renamed(writer):
+            writer.rename(self.found.schema, self.rows.name, self.found.name)
+
+    def undo(self, writer: Writer) -> None:
+        """Take back what the rollback has not."""
+        if self._evolution:
+            self._evolution.undo(writer)
+
+    @property
+    def _all_inserted(self) -> Counter[str]:
+        counts = {ROWS_INSERTED: self._count, ROWS_REPLACED: 0, ROWS_REMOVED: 0}
+        return Counter(counts if self.target.merge else {})
+
+    def _merging(self, statements: Statements) -> merge.Merging:
+        target, writer = self.target, statements.writer
+        assert target.merge
+        has_rows = bool(writer.first("1", statements.target))
+        rule = rule_of(str(target), target.merge, self._watermarks, has_rows, bool(self._traces))
+        traces = replace(self._traces, writer=writer)
+        rejected = self.job.result().counters[REJECTED_RECORDS]
+        return merge.Merging(statements, rule, traces, self._cursor, target.max_deletes, rejected)
 
     def _copy_to_new_table(self, writer: Writer) -> None:
         table = TargetTable(self.found.schema, self.found.name, tuple(self.rows.columns))
@@ -227,10 +248,11 @@ def replacing_key(target: SqlTarget, table: TargetTable, given: Sequence[str]) -
 
     To delete all its rows first would fail, or take the rows of those tables with it.
     """
-    if target.mode != "overwrite" or not table.references:
+    references = [each for each in table.references if not each.is_own]
+    if target.mode != "overwrite" or not references:
         return ()
-    keys = {frozenset(each.key) for each in table.references}
-    first = table.references[0]
+    keys = {frozenset(each.key) for each in references}
+    first = references[0]
     if len(keys) > 1 or not set(first.key) <= set(given):
         raise UsageError(
             f"Cannot overwrite {target}: {first.table} refers to its rows by "

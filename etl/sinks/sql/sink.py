@@ -11,6 +11,7 @@ import pyarrow as pa
 from etl.counters import REJECTED_RECORDS
 from etl.databases import reflection
 from etl.databases.cancel import cancellable
+from etl.databases.database import Database
 from etl.databases.sql_text import words
 from etl.databases.writer import Writer, writer_class, writing
 from etl.errors import EtlError, UsageError
@@ -19,6 +20,7 @@ from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.owner import Owner
 from etl.sinks.sql import presence
+from etl.sinks.sql.commit import publish
 from etl.sinks.sql.loading import Loader
 from etl.sinks.sql.publish import Followed, Publication, replacing_key
 from etl.sinks.sql.staging import Loaded, Staging
@@ -50,9 +52,9 @@ class SqlSink(Sink[Loaded]):
     def describe(self) -> str:
         return str(self._target)
 
-    def _call(self, function: Callable[[Writer], T]) -> T:
+    def _call(self, function: Callable[[Writer], T], database: Database | None = None) -> T:
         """Call a function with a new connection, whose statements Ctrl-C can stop."""
-        database = self._target.database
+        database = database or self._target.database
         with writing(database) as writer:
             if self._staging:
                 self._staging.join(writer)
@@ -128,7 +130,7 @@ class SqlSink(Sink[Loaded]):
         self._is_guessing = job.schema is None
 
         def prepare(writer: Writer) -> None:
-            for each in {found.home, schema}:
+            for each in () if target.trial else {found.home, schema}:
                 presence.clear_dead(writer, each)
             staging.open(writer)
             if job.schema is not None:
@@ -143,7 +145,7 @@ class SqlSink(Sink[Loaded]):
     def write(self, batches: Iterator[pa.Table]) -> Loaded:
         return self._loader(batches)
 
-    def before_commit(self, receipts: list[Loaded]) -> None:
+    def before_commit(self, receipts: list[Loaded]) -> Result | None:
         job, target, staging = self._job, self._target, self._loader.staging
         result = job.result()
         if target.mode == "overwrite" and result.counters[REJECTED_RECORDS] and not result.rows:
@@ -161,6 +163,7 @@ class SqlSink(Sink[Loaded]):
             self._publication.prepare(writer)
 
         self._call(prepare)
+        return None
 
     def _columns(self, schema: pa.Schema, is_guess: bool = False) -> pa.Schema:
         """A function that gave no rows has only guessed its columns, so the table's own serve."""
@@ -176,11 +179,14 @@ class SqlSink(Sink[Loaded]):
         return schema
 
     def commit(self, receipts: list[Loaded]) -> Result:
-        counts: Counter[str] = self._call(self._publication.commit)
+        counts = self._publish()
         result = self._job.result()
         result.counters.update(counts)
         self._clear_up()
         return result
+
+    def _publish(self) -> Counter[str]:
+        return self._call(lambda writer: publish(writer, [self._publication]))[self._publication]
 
     def abort(self) -> None:
         self._clear_up()

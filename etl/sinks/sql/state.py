@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from etl.databases.own_tables import STATE as NAME
 from etl.databases.writer import Writer
 from etl.sinks.sql.target import Found
 from etl.sinks.state import State
@@ -12,8 +13,6 @@ from etl.source import digest
 from etl.values.arrays import from_offsets, to_arrow
 from etl.values.casting import cast
 from etl.values.strings import texts
-
-NAME = "etl_state"
 
 _PIECE = 1 << 18  # bytes, which every server takes and gives in one value
 _COLUMNS = {"target": pa.int64(), "piece": pa.int64(), "name": pa.string(), "content": pa.binary()}
@@ -35,11 +34,14 @@ class StateTable:
     def _id(self) -> int:
         # A schema that is dumped and restored under another name keeps its state.
         schema = None if self.found.home == self.found.schema else self.found.schema
-        return int(digest([schema, self.found.name])[:15], 16)
+        return _hash([schema, self.found.name])
 
     @property
     def _own(self) -> str:
-        return f"{self._sql} WHERE {self.writer.quote('target')} = {self._id}"
+        return self._rows_of(self._id)
+
+    def _rows_of(self, target: int) -> str:
+        return f"{self._sql} WHERE {self.writer.quote('target')} = {target}"
 
     def create(self) -> None:
         types = {name: self.writer.sql_type(type_) for name, type_ in _COLUMNS.items()}
@@ -63,11 +65,41 @@ class StateTable:
         self.writer.run(f"DELETE FROM {self._own}")
         if not state.bookmarks:
             return
-        content = state.encode()
+        self._insert(self._id, 0, state.encode())
+
+    def note_run(self, run: str) -> None:
+        """Note that a run of many tables has written this one. The table's hash is the piece."""
+        self.writer.run(f"DELETE FROM {self._of_run(run)} AND {self._is_own_piece}")
+        self._insert(_hash([run]), self._id, run.encode())
+
+    def has_run(self, run: str) -> bool:
+        noted = f"{self._of_run(run)} AND {self._is_own_piece}"
+        return bool(self.found.table and self.exists() and self.writer.first("1", noted))
+
+    def forget_run(self, run: str) -> None:
+        """Take out a run's notes, those of other tables too, in transactions of its own."""
+        with self.writer.transaction():
+            is_noted = self.exists() and self.writer.first("1", self._of_run(run))
+        if is_noted:
+            with self.writer.transaction():
+                self.writer.run(f"DELETE FROM {self._of_run(run)}")
+
+    def _of_run(self, run: str) -> str:
+        return self._rows_of(_hash([run]))
+
+    @property
+    def _is_own_piece(self) -> str:
+        return f"{self.writer.quote('piece')} = {self._id}"
+
+    def _insert(self, target: int, first_piece: int, content: bytes) -> None:
         offsets = np.array([*range(0, len(content), _PIECE), len(content)])
         count = len(offsets) - 1
-        values = [to_arrow(np.full(count, self._id)), to_arrow(np.arange(count))]
+        values = [to_arrow(np.full(count, target)), to_arrow(first_piece + np.arange(count))]
         values += [texts([self.found.name] * count), from_offsets(pa.binary(), offsets, content)]
         table = self.writer.describe(self.found.home, NAME)
         columns = list(map(table.column, _COLUMNS))
         self.writer.load(self._sql, columns, list(map(cast, values, (c.type for c in columns))))
+
+
+def _hash(names: list[str | None]) -> int:
+    return int(digest(names)[:15], 16)

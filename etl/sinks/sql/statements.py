@@ -4,11 +4,11 @@ import bisect
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from etl.databases.target_table import TargetTable
+from etl.databases.target_table import Reference, TargetTable
 from etl.databases.writer import Writer
 from etl.errors import EtlError
 from etl.sinks.sql.matching import Key
@@ -19,7 +19,10 @@ _ALL = "1 = 1"
 
 @dataclass(frozen=True)
 class Statements:
-    """They run in the publishing transaction. The `key` is what tells a user which row it is."""
+    """They run in the publishing transaction. The `key` is what tells a user which row it is.
+
+    A row to which an `awaited` foreign key refers is deleted only by `delete_postponed`.
+    """
 
     writer: Writer
     label: str
@@ -27,6 +30,8 @@ class Statements:
     rows: Rows
     key: Key
     receipts: Sequence[Loaded]
+    awaited: Sequence[Reference] = ()
+    _postponed: list[str] = field(default_factory=list)
 
     @property
     def target(self) -> str:
@@ -59,13 +64,42 @@ class Statements:
             )
         )
 
+    def upsert(self) -> int:
+        """Update and insert, and return the number of new rows."""
+        # A changed row may refer to a new one. Otherwise it may give up a value that one needs.
+        if any(each.is_own for each in self.table.references):
+            inserted = self.insert(only_new=True)
+            self.update()
+            return inserted
+        self.update()
+        return self.insert(only_new=True)
+
     def delete(self, condition: str) -> int:
+        """Delete some rows, now or later, and count them."""
+        free = [f"NOT {self._has_child(each)}" for each in self.awaited]
+        deleted = self._delete(" AND ".join([condition, *free]))
+        if free and (left := self.writer.count(f"{self.target} WHERE {condition}")):
+            self._postponed.append(condition)
+            return deleted + left
+        return deleted
+
+    def delete_postponed(self, settled: Sequence[Reference]) -> None:
+        """The tables of the `settled` keys have their final rows, which no cascade may change."""
+        for condition in self._postponed:
+            if key := self._referred_to(condition, settled):
+                raise EtlError(
+                    f"Cannot write to {self.label}: a row that is to go has {key}. Leave out the "
+                    "rows that refer to it too, or keep it."
+                )
+            self._delete(condition)
+
+    def _delete(self, condition: str) -> int:
         try:
             return self.writer.change(f"DELETE FROM {self.target} WHERE {condition}")
         except sa.exc.DBAPIError as error:
             if not self._lacks_key(error):
                 raise
-            raise self._broken(error, self._referred_to(condition)) from None
+            raise self._broken(error, self._referred_to(condition, self.table.references)) from None
 
     def _run(self, statement: Callable[[str], int]) -> int:
         """Run a statement for the staged rows that meet a condition, which at first all do."""
@@ -111,14 +145,15 @@ class Statements:
                 return self.key.show("n", f"{self.staged} n WHERE {between(culprit, culprit)}")
         return None
 
-    def _referred_to(self, condition: str) -> str | None:
-        quote = self.writer.quote
-        for reference in self.table.references:
-            pairs = zip(reference.columns, reference.key, strict=True)
-            link = " AND ".join(f"c.{quote(own)} = {self.target}.{quote(k)}" for own, k in pairs)
-            has_child = f"EXISTS (SELECT 1 FROM {reference.table} c WHERE {link})"
-            if key := self.key.show(
-                self.target, f"{self.target} WHERE {condition} AND {has_child}"
-            ):
-                return f"{key}, and {reference.table} refers to it"
+    def _referred_to(self, condition: str, references: Sequence[Reference]) -> str | None:
+        for each in references:
+            rows = f"{self.target} WHERE {condition} AND {self._has_child(each)}"
+            if key := self.key.show(self.target, rows):
+                return f"{key}, and {each.table} refers to it"
         return None
+
+    def _has_child(self, reference: Reference) -> str:
+        children, link = reference.table, self.writer.link(reference, "c", self.target)
+        if reference.is_own:  # MySQL lets a DELETE read its own table only through a derived one.
+            children = f"(SELECT DISTINCT {self.writer.listed(reference.columns)} FROM {children})"
+        return f"EXISTS (SELECT 1 FROM {children} c WHERE {link})"

@@ -32,7 +32,11 @@ class Found:
 
 @dataclass(frozen=True)
 class SqlTarget:
-    """The checked arguments of a write."""
+    """The checked arguments of a write.
+
+    A `trial` is staged and never committed, and leaves all else in the database alone. The commit
+    of a write that is part of a `run` notes that the run has written the table.
+    """
 
     database: Database
     table: str
@@ -45,6 +49,8 @@ class SqlTarget:
     staging_schema: str | None = None
     allow_emptied: bool = False
     max_connections: int = DEFAULT_CONNECTIONS
+    trial: bool = False
+    run: str | None = None
 
     @classmethod
     def of(cls, url: str | sa.URL | sa.Engine, table: str, arguments: SqlArguments) -> "SqlTarget":
@@ -54,10 +60,12 @@ class SqlTarget:
         given: dict[str, Any] = {k: v for k, v in arguments.items() if v is not None}
         login = (given.pop(name, None) for name in ("user", "password", "jars", "driver"))
         database = for_writing(database_for(url, *login))
-        # Only an append has no need to see the rows that a policy hides.
-        database = database.with_row_security(given.get("mode") == "append")
         given["key"] = as_names(given.get("key"))
-        return cls(database, table, **given)
+        return cls(database, table, **given).seeing_what_it_needs()
+
+    def seeing_what_it_needs(self) -> "SqlTarget":
+        """Only an append has no need to see the rows that a policy hides."""
+        return replace(self, database=self.database.with_row_security(self.mode == "append"))
 
     def __post_init__(self) -> None:
         require_known("mode", [self.mode], get_args(SqlMode))

@@ -12,6 +12,7 @@ from etl.databases.catalogue import Catalogue
 from etl.databases.database import Database, database_for
 from etl.databases.jdbc.address import Jars
 from etl.databases.model import Select
+from etl.databases.own_tables import is_own
 from etl.errors import UsageError, unknown
 from etl.pacing import RateLimit
 from etl.sources.sql.layout import Layout, Request
@@ -41,6 +42,7 @@ class Snapshot:
     def tables(self, schema: str | None = None) -> list[str]:
         """List the tables of a schema, or of the default one, without views and partitions.
 
+        The staging and state tables of `write_sql` are left out.
         Reading them all gives each row once. So under a name from this list, or as ``schema.name``
         if `schema` is given, a parent of ``INHERITS`` comes without its listed children's rows.
 
@@ -78,7 +80,7 @@ class Snapshot:
             exact = None
             if schema and not (exact := reflection.match(schema, known := catalogue.schemas())):
                 raise UsageError(unknown("schema", schema, known))
-            found = catalogue.distinct_tables(exact)
+            found = {n: s for n, s in catalogue.distinct_tables(exact).items() if not is_own(n)}
         self._shares.update({(exact, name): share for name, share in found.items()})
         return exact, sorted(found)
 
