@@ -54,7 +54,7 @@ def fraction_digits(digits: int) -> Limit:
 
 
 def within(least: int, most: int, reason: str) -> Limit:
-    """For integers, and for times as the ticks of their type."""
+    """For times, as the ticks of their type."""
     return Limit(reason, _is_within, (least, most))
 
 
@@ -66,6 +66,10 @@ def calendar(type_: pa.DataType, first: str = "0001-01-01", end: str = "10000-01
 
 def one_of(members: tuple[str, ...]) -> Limit:
     return Limit("that is not one of its members, letter for letter", _is_one_of, (members,))
+
+
+def one_of_numbers(members: tuple[int, ...], reason: str) -> Limit:
+    return Limit(reason, _is_one_of_numbers, (members,))
 
 
 def matching(pattern: str, reason: str) -> Limit:
@@ -111,12 +115,16 @@ def _is_multiple(values: pa.Array, step: int) -> Vector:
 
 
 def _is_within(values: pa.Array, least: int, most: int) -> Vector:
-    numbers = to_integers(values) if pa.types.is_integer(values.type) else times.to_ticks(values)
-    return (numbers >= least) & (numbers <= most)
+    ticks = times.to_ticks(values)
+    return (ticks >= least) & (ticks <= most)
 
 
 def _is_one_of(texts: pa.Array, members: tuple[str, ...]) -> Vector:
     return is_true(pc.is_in(texts, strings.texts(members)))
+
+
+def _is_one_of_numbers(numbers: pa.Array, members: tuple[int, ...]) -> Vector:
+    return np.isin(to_integers(numbers), members)
 
 
 def _matches(texts: pa.Array, pattern: str, wanted: bool) -> Vector:

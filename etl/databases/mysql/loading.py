@@ -31,7 +31,8 @@ def load_data(
     for number, column in enumerate(columns):
         name = writer.quote(column.name)
         decoding = "UNHEX({})" if column.type == pa.binary() else None
-        decoding = "CAST({} AS UNSIGNED)" if column.base == "bit" else decoding
+        # As text, 0 would be the year 2000, and 1 the bits of that character.
+        decoding = "CAST({} AS UNSIGNED)" if column.base in ("bit", "year") else decoding
         places.append(f"@v{number}" if decoding else name)
         settings += [f"{name} = {decoding.format(places[-1])}"] if decoding else []
     fields = [Field(_spell(each, _IN_FILE), "\\N") for each in arrays]

@@ -147,7 +147,7 @@ def _limits(facts: _Facts, type_: pa.DataType) -> Iterator[Limit]:
     elif base in ("enum", "set"):
         yield _members(base, facts.declared)
     elif base == "year":
-        yield limits.within(1901, 2155, "its years run from 1901 to 2155")
+        yield limits.one_of_numbers((0, *range(1901, 2156)), "its years run from 1901 to 2155")
     elif base == "json":
         yield limits.without(_LONG_JSON_NUMBER, "it rounds long numbers to floats")
     if types.is_floating(type_):

@@ -77,7 +77,8 @@ class PostgresWriter(UpdatingFrom):
         super().drop_staged(schema, name)
 
     def create_staging(self, table: str, types: Mapping[str, str], key: str, lasting: bool) -> None:
-        # A crash empties an unlogged table, which the count before the commit notices.
+        # An unlogged table is quicker, and no replica hears of it. A crash empties it, which the
+        # commit notices.
         kind = "TABLE" if lasting else "UNLOGGED TABLE"
         self.run(
             f"CREATE {kind} {table} ({self.definitions(types)}) WITH (autovacuum_enabled = off)"

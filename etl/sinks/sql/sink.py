@@ -1,6 +1,5 @@
 """A database table as a `Sink`."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -15,6 +14,7 @@ from etl.databases.sql_text import words
 from etl.databases.writer import Writer, writer_class, writing
 from etl.errors import EtlError, UsageError
 from etl.incremental import Destination
+from etl.log import logger
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.owner import Owner
@@ -39,7 +39,7 @@ class SqlSink(Sink[Loaded]):
     _followed: Followed | None
     _staging: Staging | None
     _loader: Loader
-    _publication: Publication
+    _publication: Publication | None
 
     def __init__(self, target: SqlTarget) -> None:
         self._target = target
@@ -151,9 +151,13 @@ class SqlSink(Sink[Loaded]):
                 f'Will not overwrite {target}: on_error="skip" rejected every record of the input. '
                 "Check the input and the reader's options."
             )
+        is_guess, self._publication = self._is_guessing and not result.rows, None
+        if is_guess and not self._found.table:
+            logger.warning("%s was not made: no row has shown its columns yet.", target)
+            return
 
         def prepare(writer: Writer) -> None:
-            schema = self._columns(job.schema, is_guess=self._is_guessing and not result.rows)
+            schema = self._columns(job.schema, is_guess)
             rows = self._loader.known or self._loader.rows_for(writer, schema)
             self._publication = Publication(
                 job, target, self._found, staging, rows, receipts, self._followed
@@ -169,16 +173,13 @@ class SqlSink(Sink[Loaded]):
             known = ((name, reflection.match(name, table.names)) for name in names)
             return pa.schema((n, table.column(m).type if m else pa.null()) for n, m in known)
         if not len(schema):
-            raise EtlError(
-                f"Cannot write to {self._target}: the rows have no columns. If a function gave no "
-                "row, name its columns with schema=."
-            )
+            raise UsageError(f"Cannot write to {self._target}: the rows have no columns.")
         return schema
 
     def commit(self, receipts: list[Loaded]) -> Result:
-        counts: Counter[str] = self._call(self._publication.commit)
         result = self._job.result()
-        result.counters.update(counts)
+        if self._publication:
+            result.counters.update(self._call(self._publication.commit))
         self._clear_up()
         return result
 

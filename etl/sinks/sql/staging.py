@@ -89,7 +89,7 @@ class Staging:
         tally, number = self._tally(writer), writer.sql_type(pa.int64())
         names = ("id", "attempts", "total", "phase")
         with writer.transaction():
-            writer.create(tally, dict.fromkeys(names, number), ["id"])
+            writer.create_staging(tally, dict.fromkeys(names, number), "id", lasting=False)
         with writer.transaction():
             writer.run(f"INSERT INTO {tally} ({writer.listed(names)}) VALUES (1, 0, 0, 0)")
 

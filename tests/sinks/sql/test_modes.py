@@ -151,6 +151,8 @@ def test_types_that_a_function_decides_may_widen_from_task_to_task(db):
     dataset = rows(*((n, "") for n in range(8))).flat_map(
         lambda row: [{"id": row["id"], "v": None if row["id"] < 3 else row["id"] / 2}]
     )
+    db.write(dataset.flat_map(lambda row: []), name)
+    assert name not in db.tables()
     db.write(dataset, name, key="id")
     assert stored(db, name) == [(n, None if n < 3 else n / 2) for n in range(8)]
     db.write(dataset.flat_map(lambda row: []), name, mode="merge", key="id")
