@@ -132,7 +132,9 @@ def run(rig: Rig, url: str, options: argparse.Namespace) -> Counter[str]:
         fault = FAULTS[number % len(FAULTS)]
         pairs = [(kind, mode) for mode, kinds in modes.items() for kind in kinds]
         pairs = [pair for pair in pairs if only in (None, pair[0])]
-        if fault == "connections" and not options.to_tables:
+        if fault == "connections" and options.to_tables:  # It would strike the other append too.
+            pairs = [pair for pair in pairs if pair[1] != "overlap"]
+        elif fault == "connections":
             pairs = [pair for pair in pairs if pair[0] in ("table", "join")]
         kind, mode = chance.choices(pairs, [1 / len(modes[mode]) for _, mode in pairs])[0]
         single_file = mode in ("error", "overwrite") and chance.random() < 0.25

@@ -46,6 +46,8 @@ class Publication:
     rows: Rows
     receipts: Sequence[Loaded]
     followed: Followed | None
+    counts: Counter[str] | None = None
+    """What the commit changed, once it is known to have succeeded."""
     _count: int = 0
     _traces: Traces = field(default_factory=Traces)
     _watermarks: Sequence[Watermark] = ()
@@ -83,7 +85,7 @@ class Publication:
                 merge.require_distinct(self._key(writer), self.rows.sql(writer), str(self.target))
             raise
 
-    def commit(self, writer: Writer) -> Counter[str]:
+    def commit(self, writer: Writer) -> None:
         evolution = Evolution(self.found.table) if self.found.table else None
         counts: Counter[str] | None = None
         try:
@@ -99,11 +101,12 @@ class Publication:
             if counts is not None and isinstance(error, TransientError):
                 writer.database.transport.close(writer.connection)
                 if self._was_published(error):
-                    return counts
+                    self.counts = counts
+                    return
             if evolution:
                 evolution.undo(writer)
             raise
-        return counts
+        self.counts = counts
 
     def _was_published(self, error: EtlError) -> bool:
         """Ask again, when the connection was lost and the answer to COMMIT may be lost with it."""

@@ -179,7 +179,13 @@ class SqlSink(Sink[Loaded]):
     def commit(self, receipts: list[Loaded]) -> Result:
         result = self._job.result()
         if self._publication:
-            result.counters.update(self._call(self._publication.commit))
+            try:
+                self._call(self._publication.commit)
+            except BaseException as error:  # Ctrl-C cannot stop a COMMIT that is under way.
+                if self._publication.counts is not None:
+                    error.add_note(f"All the same, the rows are published in {self._target}.")
+                raise
+            result.counters.update(self._publication.counts)
         self._clear_up()
         return result
 

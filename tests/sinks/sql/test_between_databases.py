@@ -70,7 +70,8 @@ def test_there_and_back(request, one, other):
                 home.write(away.read(copy), second, mode="append")
                 break
             except etl.EtlError as error:
-                assert (named := re.search(r'column "(c\d+)"', str(error))), error
+                if not (named := re.search(r'column "(c\d+)"', str(error))):
+                    raise
                 refused.add(types[named[1]])
         before, after = (
             home.read(t, columns=names).to_arrow().sort_by("id") for t in (first, second)
