@@ -304,15 +304,15 @@ def test_nothing_is_published_if_a_table_is_refused(shop, warehouse):
 
 KILLED = """
 import os, sys, etl
-from etl.sinks.sql.joint import Waiting
+from etl.sinks.sql import joint
 
-end = Waiting.end
+publish = joint.publish
 
 def dying(*args):
-    end(*args)
+    publish(*args)
     os._exit(9)
 
-Waiting.end = dying
+joint.publish = dying
 etl.sync(sys.argv[1])
 """
 

@@ -16,11 +16,11 @@ from etl.sinks.sql.publish import Publication
 Counts = dict[Publication, Counter[str]]
 
 
-def publish(writer: Writer, publications: Sequence[Publication]) -> Counts:
-    """Publish all of the tables or none, and count the changes of each."""
+def publish(writer: Writer, publications: Sequence[Publication]) -> None:
+    """Publish all of the tables or none, and give each its `counts`."""
     by_links = {each.links: each for each in publications}
     ordered = [by_links[each] for each in parents_first(list(by_links))]
-    counts: Counts | None = None
+    counts: Counts = {}
     try:
         with writer.database.errors(), writer.transaction():
             # All jobs take their turns in one order, so that no two wait for each other.
@@ -31,14 +31,14 @@ def publish(writer: Writer, publications: Sequence[Publication]) -> Counts:
             for each, before in zip(ordered, states, strict=True):
                 each.conclude(writer, before)
     except EtlError as error:
-        if counts is not None and isinstance(error, TransientError):
+        if may_be_done := bool(counts) and isinstance(error, TransientError):
             writer.database.transport.close(writer.connection)
-            if ordered[0].was_published(error):
-                return counts
-        for each in ordered:
-            each.undo(writer)
-        raise
-    return counts
+        if not (may_be_done and ordered[0].was_published(error)):
+            for each in ordered:
+                each.undo(writer)
+            raise
+    for each in ordered:
+        each.counts = counts[each]
 
 
 def _change_rows(writer: Writer, ordered: Sequence[Publication]) -> Counts:

@@ -1,7 +1,7 @@
 """Writes of several tables in one database, which are all staged before any is committed."""
 
 import threading
-from collections import Counter
+from dataclasses import dataclass, field
 
 from etl.databases.writer import Writer
 from etl.result import Result
@@ -13,78 +13,64 @@ from etl.sinks.sql.staging import Loaded
 from etl.sinks.sql.target import SqlTarget
 
 
+@dataclass(frozen=True)
 class Waiting:
-    """The staged writes. The commit of one takes along those that foreign keys join to it."""
+    """The writes that are `staged`, and the errors of those whose commit has `failed`.
 
-    def __init__(self) -> None:
-        self.turn = threading.Lock()
-        """Commits go one at a time, since they all change the table of states."""
-        self._staged: dict[Links, Publication] = {}
-        self._ended: dict[Publication, Counter[str] | Exception] = {}
+    Commits take the `turn` one at a time, since they all change the table of states.
+    """
 
-    def add(self, publication: Publication) -> None:
-        with self.turn:
-            self._staged[publication.links] = publication
-
-    def discard(self, publication: Publication) -> None:
-        with self.turn:
-            self._staged.pop(publication.links, None)
-
-    def take_group(self, publication: Publication) -> list[Publication]:
-        """Return the writes to publish with one, or none if it has gone with another."""
-        if publication in self._ended:
-            return []
-        return list(map(self._staged.pop, connected(publication.links, list(self._staged))))
-
-    def end(self, group: list[Publication], writer: Writer) -> None:
-        writer.gather_staging([each.staging.job for each in group[1:]])
-        self._ended |= publish(writer, group)
-
-    def fail(self, group: list[Publication], error: Exception) -> None:
-        names = ", ".join(sorted(each.found.name for each in group))
-        if group[1:]:
-            error.add_note(
-                f"Foreign keys join {names}, which are published together or not at all."
-            )
-        self._ended = dict.fromkeys(group, error) | self._ended
-
-    def counts(self, publication: Publication) -> Counter[str]:
-        ended = self._ended.pop(publication)
-        if isinstance(ended, Exception):
-            raise ended
-        return ended
+    staged: dict[Links, Publication] = field(default_factory=dict)
+    failed: dict[Publication, Exception] = field(default_factory=dict)
+    turn: threading.Lock = field(default_factory=threading.Lock)
 
 
 class JointSink(SqlSink):
-    """One of those writes. It refuses early what it can, and tells what its commit would do."""
-
-    _is_waiting = False
+    """One of those writes. Its commit takes along the others that foreign keys join to it."""
 
     def __init__(self, target: SqlTarget, waiting: Waiting) -> None:
         super().__init__(target)
-        self._waiting = waiting
+        self._waiting, self._publication = waiting, None
 
     def before_commit(self, receipts: list[Loaded]) -> Result:
+        """Refuse now what can be refused, and tell what the commit would do."""
         super().before_commit(receipts)
         result = self._job.result()
-        result.counters.update(self._call(self._publication.preview))
-        self._waiting.add(self._publication)
-        self._is_waiting = True
+        if publication := self._publication:
+            result.counters.update(self._call(publication.preview))
+            with self._waiting.turn:
+                self._waiting.staged[publication.links] = publication
         return result
 
-    def _publish(self) -> Counter[str]:
+    def _publish(self, publication: Publication) -> None:
         waiting = self._waiting
         with waiting.turn:
-            if group := waiting.take_group(self._publication):
-                # An append's connection would not see the rows that a policy hides.
-                strictest = min(group, key=lambda each: each.target.database.flavour.row_security)
-                try:
-                    self._call(lambda writer: waiting.end(group, writer), strictest.target.database)
-                except Exception as error:
-                    waiting.fail(group, error)
-            return waiting.counts(self._publication)
+            if publication.links in waiting.staged:
+                group = connected(publication.links, list(waiting.staged))
+                self._publish_all(list(map(waiting.staged.pop, group)))
+        if publication.counts is None:
+            raise waiting.failed[publication]
+
+    def _publish_all(self, group: list[Publication]) -> None:
+        """Publish this write, which is the first of a group, and the rest."""
+
+        def together(writer: Writer) -> None:
+            writer.gather_staging([each.staging.job for each in group[1:]])
+            publish(writer, group)
+
+        # An append's connection would pass over the rows that a policy hides.
+        databases = (each.target.database for each in group)
+        try:
+            self._call(together, min(databases, key=lambda each: each.flavour.row_security))
+        except Exception as error:
+            if group[1:]:
+                names = ", ".join(sorted(each.found.name for each in group))
+                error.add_note(f"Foreign keys join {names}: all are published, or none.")
+            self._waiting.failed.update(dict.fromkeys(group, error))
 
     def abort(self) -> None:
-        if self._is_waiting:
-            self._waiting.discard(self._publication)
+        staged = self._waiting.staged
+        with self._waiting.turn:
+            for links in [links for links, each in staged.items() if each is self._publication]:
+                del staged[links]
         super().abort()

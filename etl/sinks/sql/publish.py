@@ -48,6 +48,8 @@ class Publication:
     receipts: Sequence[Loaded]
     followed: Followed | None
     links: Links = field(init=False)
+    counts: Counter[str] | None = None
+    """What the commit changed, once it is known to have succeeded."""
     _evolution: Evolution | None = None
     _count: int = 0
     _traces: Traces = field(default_factory=Traces)
