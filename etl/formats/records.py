@@ -78,6 +78,18 @@ def read_records(
     return filter(len, cut(stream, head))
 
 
+def read_raw_lines(
+    stream: BinaryIO, split: FileSplit, options: FileOptions, encoding: str
+) -> tuple[TextFile, str, Iterator[Records]]:
+    """Like `read_records`, without `as_utf8`. Return the file, the lines' encoding, and those."""
+    head = stream.read(HEAD_SIZE)
+    file = TextFile.of(split.path, head, encoding)
+    cutter = _Cutter(file, split, options, None, converts=False)
+    if can_find_undecoded(None, file.encoding):
+        return file, file.encoding, cutter.cut_undecoded(stream, head)
+    return file, "utf-8", cutter.cut_decoded(stream, head)
+
+
 @dataclass(frozen=True)
 class _Cutter:
     """Cuts one split into records, from a stream whose `head` has been read."""
@@ -86,6 +98,7 @@ class _Cutter:
     split: FileSplit
     options: FileOptions
     delimiter: str | None
+    converts: bool = True
 
     def cut_undecoded(self, stream: BinaryIO, head: bytes) -> Iterator[Records]:
         marker, position = Delimiter.of(self.delimiter, self.file.encoding), 0
@@ -191,29 +204,36 @@ class _Cutter:
                 raise too_long(split.path, position, options)
 
     def _as_utf8(self, records: Records, encoding: str) -> Records:
-        """Convert a batch in one go, unless some of its bytes are not valid."""
-        if encoding == "utf-8":
-            return records if is_utf8(records.span()) else self._valid_only(records, encoding)
-        try:
-            data = str(records.span(), encoding).encode()
-        except UnicodeDecodeError:
-            return self._valid_only(records, encoding)
-        ends, nexts = Delimiter.of(self.delimiter, "utf-8").find(data, final=True)
-        starts, ends = np.append(0, nexts), np.append(ends, len(data))
-        return Records(memoryview(data), starts, ends, records.offsets)
+        if not self.converts:
+            return records
+        return as_utf8(records, encoding, self.split.path, self.options, self.delimiter)
 
-    def _valid_only(self, records: Records, encoding: str) -> Records:
-        """Decode record by record, to find the ones that are not valid."""
-        kept, offsets = [], []
-        for offset, record in records.each():
-            try:
-                kept.append(record.decode(encoding).encode())
-                offsets.append(offset)
-            except UnicodeDecodeError as error:
-                reason = f"at byte {error.start} of this record, {undecodable(error, encoding)}"
-                bad_record(Rejected(self.split.path, offset, reason, record), self.options)
-        lengths = np.array([len(record) for record in kept], np.int64)
-        ends = np.cumsum(lengths + 1) - 1
-        return Records(
-            memoryview(b"\n".join(kept)), ends - lengths, ends, np.array(offsets, np.int64)
-        )
+
+def as_utf8(
+    records: Records, encoding: str, path: str, options: FileOptions, delimiter: str | None = None
+) -> Records:
+    """Convert a batch of neighbouring records in one go, unless some of its bytes are not valid."""
+    if encoding == "utf-8" and is_utf8(records.span()):
+        return records
+    try:
+        data = str(records.span(), encoding).encode()
+    except UnicodeDecodeError:
+        return valid_records(records, encoding, path, options)
+    ends, nexts = Delimiter.of(delimiter, "utf-8").find(data, final=True)
+    starts, ends = np.append(0, nexts), np.append(ends, len(data))
+    return Records(memoryview(data), starts, ends, records.offsets)
+
+
+def valid_records(records: Records, encoding: str, path: str, options: FileOptions) -> Records:
+    """Convert record by record, to find the ones that are not valid."""
+    kept, offsets = [], []
+    for offset, record in records.each():
+        try:
+            kept.append(record.decode(encoding).encode())
+            offsets.append(offset)
+        except UnicodeDecodeError as error:
+            reason = f"at byte {error.start} of this record, {undecodable(error, encoding)}"
+            bad_record(Rejected(path, offset, reason, record), options)
+    lengths = np.array([len(record) for record in kept], np.int64)
+    ends = np.cumsum(lengths + 1) - 1
+    return Records(memoryview(b"\n".join(kept)), ends - lengths, ends, np.array(offsets, np.int64))

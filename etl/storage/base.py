@@ -76,6 +76,10 @@ class Store(ABC):
     def open(self, path: str) -> BinaryIO:
         """Open a file for reading. The stream can seek, and `read(n)` is short only at the end."""
 
+    def splittable(self, path: str) -> bool:
+        """Whether a file can be read from the middle without reading all that comes before."""
+        return True
+
     def blocks(self, status: Status) -> list[Block]:
         """Say where a file's bytes are stored. Empty where that is unknown."""
         return []

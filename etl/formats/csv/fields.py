@@ -86,7 +86,7 @@ def triage(block: Block, structure: Structure) -> Triage:
     ragged = counts != structure.width
     if structure.trailing:
         ragged |= ~np.isin(stops - 1, delimiters)
-    empty = bare & (counts > 1) & structure.skip_empty
+    empty = bare & (counts >= min(structure.width, 2)) & structure.skip_empty
     blank = empty | (bare & (counts == 1) & ragged)
 
     problems: dict[int, tuple[str, int | None]] = {}

@@ -16,9 +16,9 @@ from etl.source import Guess
 from etl.values.strings import matches
 
 
-def on_structure(structure: Structure) -> list[str]:
-    """Say how a file is laid out."""
-    delimiter = structure.syntax.delimiter.decode()
+def on_structure(structure: Structure, opening: str | None = None) -> list[str]:
+    """Say how a file is laid out. An `opening` stands in place of the words on its delimiter."""
+    opening = opening or f"The delimiter is {structure.syntax.delimiter.decode()!r}"
     header = "the names are in a header" if structure.header else "there is no header"
     titles, subheader = structure.title_rows, structure.subheader_rows
     extras = {
@@ -29,7 +29,7 @@ def on_structure(structure: Structure) -> list[str]:
         "The format is Informix UNLOAD: quotes are ordinary characters.": structure.unload,
         'Rows of bare delimiters are left out (see empty_rows="keep").': structure.skip_empty,
     }
-    first = f"The delimiter is {delimiter!r}, and {header}."
+    first = f"{opening}, and {header}."
     return [first, *(note for note, applies in extras.items() if applies)]
 
 

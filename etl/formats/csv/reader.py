@@ -8,64 +8,48 @@ from typing import Any, Self
 import pyarrow as pa
 
 from etl import counters
-from etl.attempt import Rejected, current, reject, report
+from etl.attempt import current, reject, report
 from etl.errors import UsageError, WrongGuessError
-from etl.formats.csv import notes, spans
+from etl.formats.csv import spans
 from etl.formats.csv.conversion import Conversion, Locale
 from etl.formats.csv.fields import joined_rows
-from etl.formats.csv.inference import THOUSANDS, Evidence, decide, merge
+from etl.formats.csv.inference import merge
 from etl.formats.csv.options import CsvOptions
 from etl.formats.csv.records import BadRecord
 from etl.formats.csv.rows import Rows, read_rows
 from etl.formats.csv.spans import FirstFile, Span, Spans
 from etl.formats.csv.structure import Expected, Structure
 from etl.formats.csv.survey import RecordStarts, Summary, survey
-from etl.formats.reader import Files, Known, MakeReader, PlanTasks, Reader, Selection
+from etl.formats.csv.typed import SAMPLE_BYTES, TypedTextReader, as_json
+from etl.formats.reader import Files, Known, MakeReader, PlanTasks, Selection
 from etl.formats.splits import FileSplit
 from etl.source import Guess, ParallelMap
-from etl.values.batches import no_columns
 from etl.values.schema import require_columns
-from etl.values.spelling import is_text
 
-SAMPLE_BYTES = 256 << 10
-_SAMPLE_FILES = 16
 _MOST_COLUMNS = 20_000  # Each takes memory in every batch, however few rows that has.
 
 
 @dataclass(frozen=True)
-class CsvReader(Reader):
-    """The reader behind `etl.read_csv`. `evidence` and `conversions` cover the inferred columns."""
+class CsvReader(TypedTextReader):
+    """The reader behind `etl.read_csv`."""
 
     name = "csv"
 
-    options: CsvOptions
     written_as: Mapping[str, Any] | None = None
     first_file: FirstFile | None = None
     in_folders: frozenset[str] = frozenset()
-    given: Mapping[str, pa.Field] = field(default_factory=dict)
-    evidence: Mapping[str, Evidence] = field(default_factory=dict)
-    conversions: Mapping[str, Conversion] = field(default_factory=dict)
     starts: RecordStarts = field(default_factory=dict)
-    advice: tuple[str, ...] = ()
-    earlier_evidence: Mapping[str, Evidence] = field(default_factory=dict)
 
     def identity(self) -> list[Any]:
-        types = [[name, str(c.type), c.spelling, c.doubt] for name, c in self.conversions.items()]
         starts = [[*split, first] for split, first in sorted(self.starts.items())]
-        return [list(astuple(self.options)), types, starts]
+        return [list(astuple(self.options)), self._type_identity(), starts]
 
     def memo(self) -> Any:
-        # A column that was loaded as text stays text, even if that was for want of values.
-        text = {n: Evidence(frozenset()) for n, c in self.conversions.items() if is_text(c.type)}
-        evidence = {**self.earlier_evidence, **self.evidence, **text}
-        return {
-            "header": self.first_file and self.first_file.structure.header,
-            "evidence": _as_json(evidence),
-        }
+        return {"header": self.first_file and self.first_file.structure.header, **super().memo()}
 
     @property
     def is_vague(self) -> bool:
-        return not self.first_file or any(each.traits is None for each in self.evidence.values())
+        return not self.first_file or super().is_vague
 
     def splittable(self, file: FileSplit) -> bool:
         return super().splittable(file) and self.options.encoding == "utf-8"
@@ -98,12 +82,8 @@ class CsvReader(Reader):
                 f"{first.path} has {len(header):,} columns, over the limit of "
                 f"{_MOST_COLUMNS:,}. Name those that you need, however many, in columns=."
             )
-        inferred = [n for n in header if n not in given and (not columns or n in columns)]
         found = replace(found, first_file=first, in_folders=frozenset(known.in_folders))
-        if inferred:
-            saved = memo["evidence"] if memo else {}
-            earlier = {name: Evidence.from_json(each) for name, each in saved.items()}
-            found = replace(found, earlier_evidence=earlier)._sampled(files, inferred)
+        found = found._sampled(files, header, known)
         if any(file.size > spans.LOOK_BACK and self.splittable(file) for file in files):
             found = replace(found, guess=found.guess | Guess.RECORDS)
         return found._decided()
@@ -117,14 +97,13 @@ class CsvReader(Reader):
 
     def read(self, split: FileSplit, selection: Selection) -> Iterator[pa.Table]:
         names = self._to_read(self.wanted(selection).names)
-        evidence = {name: Evidence() for name in names if self._is_unsettled(name)}
+        evidence = self._unsettled(names)
         fixed = {name: each for name, each in self.conversions.items() if name not in evidence}
         # This file may store a partition column that the first file does not.
         names += self.in_folders.intersection(selection.schema.names).difference(names)
 
         def set_aside(bad: BadRecord) -> None:
-            column = "" if bad.column is None else f'column "{bad.column}": '
-            reject(Rejected(split.path, bad.offset, column + bad.reason, bad.record))
+            reject(bad.rejected(split.path))
 
         first = self.starts.get((split.path, split.start))
         try:
@@ -133,14 +112,13 @@ class CsvReader(Reader):
                 for rows in self._rows(split, span, names, fixed, set_aside):
                     rows.add_to(evidence)
                     _count(counters.EMPTY_ROWS_SKIPPED, rows.empty_rows)
-                    typed = {name: self._typed(split, name, rows) for name in rows.columns}
-                    yield pa.table(typed) if typed else no_columns(rows.count)
+                    yield self._table(split, rows)
         except BadRecord as bad:
             if split.start and Guess.RECORDS in self.guess:
                 self._confirm_start(split, first)
             raise self._spans.locate(split, bad) from None
         except GeneratorExit:  # A limit has its rows, which still rest on where the span began.
-            report([split.path, split.start, first, None, _as_json(evidence)])
+            report([split.path, split.start, first, None, as_json(evidence)])
             raise
         _count(counters.FOOTER_ROWS_SKIPPED, span.footer_rows)
         _count(counters.ROWS_JOINED_BY_QUOTES, span.joined_rows)
@@ -148,7 +126,7 @@ class CsvReader(Reader):
             _count(counters.TITLE_ROWS_SKIPPED, span.structure.title_rows)
             _count(counters.SUBHEADER_ROWS_SKIPPED, span.structure.subheader_rows)
         if span.structure and (evidence or not split.whole):
-            report([split.path, split.start, span.first, span.last, _as_json(evidence)])
+            report([split.path, split.start, span.first, span.last, as_json(evidence)])
 
     def check(self, findings: Sequence[Any]) -> None:
         expected = 0
@@ -156,17 +134,11 @@ class CsvReader(Reader):
             if start and first != expected:
                 raise _wrong_start(path, expected)
             expected = last
-        later = ({n: Evidence.from_json(e) for n, e in each[-1].items()} for each in findings)
-        for name, conversion in self._decide(merge([self.evidence, *later])).items():
-            if conversion != self.conversions[name]:
-                raise self._wrong_type(findings[0][0], name)
+        super().check(findings)
 
-    def check_first(self, findings: Sequence[Any]) -> None:
-        self.check(findings)
-        for path, *_, unsettled in findings:
-            for name in unsettled:
-                if self.conversions[name].doubt:
-                    raise WrongGuessError(f'{path}: later rows may tell how to read "{name}".')
+    @property
+    def _delimiter(self) -> bytes:
+        return self.first_file.structure.syntax.delimiter if self.first_file else b","
 
     @property
     def _spans(self) -> Spans:
@@ -185,22 +157,6 @@ class CsvReader(Reader):
                 pass
         if span.last != first:
             raise _wrong_start(split.path, span.last)
-
-    def _to_read(self, wanted: Sequence[str]) -> list[str]:
-        """Add the columns that decide which rows are good, or how the wanted ones are read."""
-        names = dict.fromkeys(wanted)
-        if self.request.options.on_error == "skip":
-            names |= {n: None for n in self.given if n in (self.request.columns or self.given)}
-        doubts = {self.conversions[name].doubt for name in wanted if name in self.conversions}
-        if Guess.TYPES in self.guess and THOUSANDS in doubts:
-            names |= dict.fromkeys(self.conversions)
-        return list(names)
-
-    def _is_unsettled(self, name: str) -> bool:
-        """Whether later values could fit a column's guessed conversion and yet change it."""
-        if Guess.TYPES not in self.guess or name not in self.conversions:
-            return False
-        return bool(self.conversions[name].doubt) or self.evidence[name].traits is None
 
     def _rows(
         self,
@@ -221,12 +177,10 @@ class CsvReader(Reader):
         def set_aside(bad: BadRecord) -> None:
             if span.total and span.total.offset == bad.offset:
                 span.total = None
-            on_bad(bad)
+            on_bad(span.restate(bad))
 
         handler = set_aside if self.request.options.on_error == "skip" else None
-        given = {name: Conversion(each.type, given=True) for name, each in self.given.items()}
-        typed = {**conversions, **given}.items()
-        hints = {name: target for name, each in typed if (target := each.target(locale))}
+        hints = self._hints(conversions, locale)
         # Between commas quotes are the rule, and looking at each of them would take long.
         watch_quotes = locale.delimiter != b"," and not locale.options.written
         for block in span:
@@ -247,42 +201,13 @@ class CsvReader(Reader):
                 "those columns out, pass columns= with the names that all files share."
             )
 
-    def _typed(self, split: FileSplit, name: str, rows: Rows) -> pa.Array:
-        conversion = self.conversions.get(name)
-        if conversion is None or is_text(conversion.type):
-            return rows.columns[name]
-        if (done := conversion.convert(rows.columns[name], rows.locale)) is None:
-            raise self._wrong_type(split.path, name)
-        return done
-
-    def _wrong_type(self, path: str, name: str) -> WrongGuessError:
-        return WrongGuessError(
-            f'{path}: column "{name}" is not {self.conversions[name].type} as its first rows '
-            "suggested. Name its type in schema=."
-        )
-
-    def _sampled(self, files: Files, inferred: list[str]) -> Self:
-        """Gather evidence from the first rows. It is a guess if there are others."""
-        evidence, seen = {name: self.earlier_evidence.get(name, Evidence()) for name in inferred}, 0
-        advice: dict[str, str | None] = {}
-        names = self._to_read(inferred)
-        for file in files[:_SAMPLE_FILES]:
-            if seen >= SAMPLE_BYTES:
-                break
-            with self._spans.from_top(file, SAMPLE_BYTES - seen) as span:
-                for rows in self._rows(file, span, names, {}):
-                    rows.add_to(evidence)
-                    for name in evidence.keys() & rows.columns:
-                        if evidence[name].is_text and not advice.get(name):
-                            advice[name] = notes.on_text(name, rows.columns[name], rows.locale)
-            seen += span.last - span.first
-        seen_all = seen < SAMPLE_BYTES and len(files) <= _SAMPLE_FILES
-        said = tuple(filter(None, map(advice.get, evidence)))
-        guess = Guess.NOTHING if seen_all else Guess.TYPES
-        return replace(self, evidence=evidence, advice=said, guess=guess)
-
-    def _undecided(self) -> dict[str, Evidence]:
-        return {name: Evidence() for name, each in self.evidence.items() if not each.is_text}
+    def _sample(
+        self, file: FileSplit, names: Sequence[str], most: int, see: Callable[[Rows], None]
+    ) -> int:
+        with self._spans.from_top(file, most) as span:
+            for rows in self._rows(file, span, names, {}):
+                see(rows)
+        return span.last - span.first
 
     def _summarise(self, split: FileSplit, first: int | None) -> Summary:
         evidence = self._undecided()
@@ -299,20 +224,9 @@ class CsvReader(Reader):
             return Summary(first, 0, {}, bad)
         return Summary(first, span.last, evidence)
 
-    def _decide(self, evidence: Mapping[str, Evidence]) -> dict[str, Conversion]:
-        first = self.first_file
-        return decide(evidence, first.structure.syntax.delimiter) if first else {}
-
     def _decided(self) -> Self:
-        """Turn the evidence into conversions, a schema and notes."""
         assert self.first_file is not None
-        conversions = self._decide(self.evidence)
-        fields = {name: pa.field(name, c.type) for name, c in conversions.items()} | {**self.given}
-        # A column that columns= leaves out is listed only so that errors can suggest it.
-        header = self.first_file.structure.names
-        schema = pa.schema(fields.get(name, pa.field(name, pa.string())) for name in header)
-        said = (*self.first_file.notes, *notes.on_types(conversions, self.guess), *self.advice)
-        return replace(self, schema=schema, notes=said, conversions=conversions)
+        return self._with_types(self.first_file.structure.names, self.first_file.notes)
 
 
 def exact_reader(
@@ -322,10 +236,6 @@ def exact_reader(
     syntax = {"delimiter": delimiter, "quote": quote, "escape": escape}
     as_is = {"skip_rows": 0, "empty_rows": "keep", "decimal": ".", "written": True}
     return partial(CsvReader, options=CsvOptions.of(header, null, **syntax, **as_is))
-
-
-def _as_json(evidence: Mapping[str, Evidence]) -> dict[str, Any]:
-    return {name: each.to_json() for name, each in evidence.items()}
 
 
 def _wrong_start(path: str, offset: int) -> WrongGuessError:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from etl.attempt import Rejected
 from etl.formats.csv.plain import Grid
 from etl.formats.csv.syntax import CR, LF, Syntax
 from etl.values.arrays import Positions
@@ -28,6 +29,11 @@ class BadRecord(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BadRecord, astuple(self)
+
+    def rejected(self, path: str) -> Rejected:
+        """Describe the record as one that is set aside."""
+        column = "" if self.column is None else f'column "{self.column}": '
+        return Rejected(path, self.offset, column + self.reason, self.record)
 
 
 class Scan:

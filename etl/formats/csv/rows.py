@@ -1,7 +1,7 @@
 """Turn a block into typed rows, or into evidence on its columns' types."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -47,25 +47,47 @@ def read_rows(
     )
     # `parse` gives one chunk, which `combine_chunks` would copy.
     texts = {name: table[name].chunk(0) for name in names}
+
+    def bad_value(row: int, reason: str, column: str) -> BadRecord:
+        nonlocal triaged
+        triaged = triaged or triage(block, structure)
+        return triaged.bad_value(row, reason, column)
+
+    malformed = triaged.bad_records if triaged else []
+    rows = convert_given(Rows(texts, len(table), 0, locale), given, malformed, bad_value, on_bad)
+    return replace(rows, empty_rows=triaged.empty_rows) if triaged else rows
+
+
+def convert_given(
+    rows: Rows,
+    given: Mapping[str, pa.Field],
+    malformed: Sequence[BadRecord],
+    bad_value: Callable[[int, str, str], BadRecord],
+    on_bad: Callable[[BadRecord], None] | None,
+) -> Rows:
+    """Convert the columns of a given type, and leave out the rows that do not fit.
+
+    `bad_value` describes such a row from its index, a reason and the column. Together with the
+    `malformed` records, those go to `on_bad` in the order of the file, or the first is raised.
+    """
+    texts, locale = rows.columns, rows.locale
     columns = {n: _convert(v, given[n], locale) if n in given else v for n, v in texts.items()}
-    bad_records = list(triaged.bad_records) if triaged else []
     misfits: dict[int, BadRecord] = {}
     for name in [name for name, values in columns.items() if values is None]:
-        triaged = triaged or triage(block, structure)
         field, values = given[name], texts[name]
         convert = partial(_convert, field=field, locale=locale)
         for row in misfit_rows(values, convert, every=on_bad is not None):
             reason = explain(values[row].as_py(), field, locale)
-            misfits.setdefault(row, triaged.bad_value(row, reason, name))
-    for bad in sorted([*bad_records, *misfits.values()], key=lambda bad: bad.offset):
+            misfits.setdefault(row, bad_value(row, reason, name))
+    for bad in sorted([*malformed, *misfits.values()], key=lambda bad: bad.offset):
         if on_bad is None:
             raise bad
         on_bad(bad)
     if misfits:
-        kept = to_arrow(np.delete(np.arange(table.num_rows), list(misfits)))
+        kept = to_arrow(np.delete(np.arange(rows.count), list(misfits)))
         texts = {name: values.take(kept) for name, values in texts.items()}
         columns = {n: _convert(v, given[n], locale) if n in given else v for n, v in texts.items()}
-    return Rows(columns, len(table) - len(misfits), triaged.empty_rows if triaged else 0, locale)
+    return replace(rows, columns=columns, count=rows.count - len(misfits))
 
 
 def _convert(values: pa.Array, field: pa.Field, locale: Locale) -> pa.Array | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
@@ -87,6 +88,8 @@ class Spans:
             records = blocks(pieces, syntax, first, None if footer else stop, limit)
             rows = cut_footer(records, syntax, footer, stop) if footer else records
             span = Span(structure, head[start : structure.body], first, first, rows)
+            span.restate = partial(self._restated, stream)
+            span.notes = partial(self._notes, stream, structure)
             yield span
             undeclared = footer is None and not self.options.written
             if undeclared and span.total and span.total.offset > structure.body:
@@ -108,7 +111,7 @@ class Spans:
         with self.from_top(file, most) as span:
             if span.structure is None:
                 return None
-            options, said = self.options, notes.on_structure(span.structure)
+            options, said = self.options, span.notes()
             for block in () if options.written else span:
                 said += notes.on_records(block, span.structure, options.empty_rows)
             span.total = None
@@ -128,6 +131,7 @@ class Spans:
                 left, before = left - len(piece), (before + piece[-TAIL:])[-TAIL:]
                 if len(rest) >= TAIL:
                     break
+            place, reason = self._place(stream, bad, line), self._restated(stream, bad).reason
         column = "" if bad.column is None else f', column "{bad.column}"'
         advice = ' To set such rows aside, pass on_error="skip".' if bad.record else ""
         if isinstance(bad, Total):
@@ -135,7 +139,20 @@ class Spans:
         if advice and self.first_file:
             skipped = self.options.skip_footer or 0
             advice = footer_advice(before, rest, self.first_file.structure, skipped) + advice
-        return EtlError(f"{split.path}, line {line}{column}: {bad.reason}{advice}")
+        return EtlError(f"{split.path}, {place}{column}: {reason}{advice}")
+
+    # These three differ for text that stands for another kind of file.
+
+    def _notes(self, stream: BinaryIO, structure: Structure) -> list[str]:
+        return notes.on_structure(structure)
+
+    def _place(self, stream: BinaryIO, bad: BadRecord, line: int) -> str:
+        """Say where to look for a record that the stream has passed."""
+        return f"line {line}"
+
+    def _restated(self, stream: BinaryIO, bad: BadRecord) -> BadRecord:
+        """Describe a record that the stream has passed in the terms of its file."""
+        return bad
 
     def _pieces(self, stream: BinaryIO, split: FileSplit) -> tuple[Iterator[bytes], int, bool]:
         """Return a file as UTF-8, where its text starts, and whether those are its own bytes."""
@@ -204,7 +221,7 @@ class Span:
     """The rows from offset `first`. Iterating moves `last` to where the next split begins.
 
     `total` describes the last row so far, if it looks like a footer. Leaving `Spans.open` raises
-    it if that row is the file's last.
+    it if that row is the file's last. `restate` and `notes` describe a bad record and the layout.
     """
 
     structure: Structure | None
@@ -215,6 +232,8 @@ class Span:
     footer_rows: int = 0
     joined_rows: int = 0
     total: Total | None = None
+    restate: Callable[[BadRecord], BadRecord] = field(default=lambda bad: bad)
+    notes: Callable[[], list[str]] = list
 
     def __iter__(self) -> Iterator[Block]:
         for block in self._blocks:

@@ -25,20 +25,20 @@ class Line(NamedTuple):
 OnBad = Callable[[Line, str], None]
 
 
-def parse_lines(records: Records, on_bad: OnBad) -> list[Line]:
+def parse_lines(records: Records, on_bad: OnBad, noun: str = "line") -> list[Line]:
     """Parse the lines that hold an object. Blank lines are no records."""
     lines = []
     for offset, record in records.each():
         # Each line may begin a file, if files were joined end to end.
         if text := decode(record)[0].strip():
             try:
-                lines.append(Line(offset, record, _parse_object(text)))
+                lines.append(Line(offset, record, _parse_object(text, noun)))
             except ValueError as error:
                 on_bad(Line(offset, record, None), str(error))
     return lines
 
 
-def _parse_object(text: str) -> dict[str, Any]:
+def _parse_object(text: str, noun: str) -> dict[str, Any]:
     try:
         value = parse(text)
         if isinstance(value, dict):
@@ -53,9 +53,12 @@ def _parse_object(text: str) -> dict[str, Any]:
     except UnicodeEncodeError:
         problem = "escapes half of a surrogate pair, which is no character"
     advice = ""
-    if text.startswith("[") or text == "{":
-        advice = " JSON Lines has one object on each line: `jq -c` converts other JSON to that."
-    raise ValueError(f"the line {text[:_SHOWN]!r} {problem}.{advice}")
+    if noun == "line" and (text.startswith("[") or text == "{"):
+        advice = (
+            " JSON Lines has one object on each line. For an array, use etl.read_json. "
+            "`jq -c` converts other JSON."
+        )
+    raise ValueError(f"the {noun} {text[:_SHOWN]!r} {problem}.{advice}")
 
 
 def convert_lines(lines: Sequence[Line], schema: pa.Schema, on_bad: OnBad) -> Iterator[pa.Table]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,7 @@ class JsonlReader(Reader):
     """
 
     name = "jsonl"
+    record_name: ClassVar[str] = "line"
 
     encoding: str = "utf-8"
     shapes: dict[str, Shape] = field(default_factory=dict)
@@ -101,19 +102,22 @@ class JsonlReader(Reader):
         cut = partial(cut_batch, schema=parsed, path=split.path, max_record_size=limit, error=error)
         # Every error passes through `open`, which reports a changed file in its place.
         with self.open(split) as stream:
-            batches = read_records(stream, split, options, self.encoding)
+            batches = self._records(stream, split)
             for records in chain.from_iterable(map(cut, batches)):
                 if (table := fast.read(records)) is not None:
                     yield table
                     continue
-                lines = parse_lines(records, on_bad)
+                lines = parse_lines(records, on_bad, self.record_name)
                 if guessed:
                     self._require_guess_holds(lines, split, watched)
                 yield from convert_lines(lines, wanted, on_bad)
 
     def _batches(self, split: FileSplit) -> Iterator[Records]:
         with self.open(split) as stream:
-            yield from read_records(stream, split, self.request.options, self.encoding)
+            yield from self._records(stream, split)
+
+    def _records(self, stream: BinaryIO, split: FileSplit) -> Iterator[Records]:
+        return read_records(stream, split, self.request.options, self.encoding)
 
     def _bad(self, split: FileSplit, line: Line, reason: str) -> None:
         bad_record(Rejected(split.path, line.offset, reason, line.record), self.request.options)
@@ -156,7 +160,7 @@ class JsonlReader(Reader):
                 for name in shapes.keys() - given:
                     shapes[name].observe_array(table[name].combine_chunks())
                 continue
-            lines = parse_lines(piece, partial(self._bad, split))
+            lines = parse_lines(piece, partial(self._bad, split), self.record_name)
             for name, values in by_key([line.value for line in lines]).items():
                 shapes.setdefault(name, Shape()).observe([] if name in given else values)
 

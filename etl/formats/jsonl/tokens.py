@@ -26,8 +26,8 @@ _NULL, _TRUE, _FALSE, _NAN, _INFINITY = (
 )
 _ESCAPED = np.zeros(256, np.int64)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-_HEX = np.full(256, INVALID)
-_HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+HEX = np.full(256, INVALID)
+HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
 def after_spaces(text: Bytes, at: int) -> int:
@@ -84,7 +84,7 @@ def string(text: Bytes, at: int) -> tuple[int, int, int]:
             character, at = _escape(text, at)
             if character < 0:
                 return 0, 0, INVALID
-            to = _put_utf8(text, to, character)
+            to = put_utf8(text, to, character)
         if byte_at(text, at) < _SPACE:
             return 0, 0, INVALID
 
@@ -115,11 +115,12 @@ def _code_unit(text: Bytes, at: int) -> int:
     r"""Read \u00e9. Anything else gives a negative number."""
     unit = 0 if byte_at(text, at) == _BACKSLASH and byte_at(text, at + 1) == _U else INVALID
     for place in range(at + 2, at + 6):
-        unit = unit << 4 | _HEX[byte_at(text, place)]
+        unit = unit << 4 | HEX[byte_at(text, place)]
     return unit
 
 
-def _put_utf8(text: Bytes, to: int, character: int) -> int:
+def put_utf8(text: Bytes, to: int, character: int) -> int:
+    """Write a character, and return where the next goes."""
     more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000)
     store8(text, to, (0xFF80 >> more if more else 0) | character >> 6 * more)
     for place in range(1, more + 1):

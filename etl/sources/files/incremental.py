@@ -17,6 +17,7 @@ from etl.formats.reader import Earlier, MakeReader
 from etl.formats.splits import FileSplit
 from etl.incremental import Bookmark, Destination, Increment, Incremental, Likeness, Watermark
 from etl.source import digest, to_record, without_hosts
+from etl.sources.files.archives.store import is_archive_name
 from etl.sources.files.arrivals import Arrivals, Comparison, Files, by_real_path, real_path
 from etl.sources.files.bookmark import Layout, State, is_of_files
 from etl.sources.files.globs import is_glob
@@ -111,9 +112,14 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
             """Whether an input is an empty inbox, or a file that was loaded and archived."""
             if is_glob(path) and destination.mode in ("append", "merge"):
                 return store.stat(root_of(store, path)) is not None
-            return real_path(store, path) in ledger.entries
+            real = real_path(store, path)
+            if is_archive_name(path):
+                return any(each.startswith(f"{real}/") for each in ledger.entries)
+            return real in ledger.entries
 
-        listing = list_files(self._inputs, self._recursive, may_be_missing)
+        listing = list_files(
+            self._inputs, self._request.options, self._request.stores, may_be_missing
+        )
         files = by_real_path(listing, ledger.entries)
         loaded = entries or ledger.entries
         comparison = Comparison(files, loaded, state.runs + 1, self._digest, destination)
@@ -189,14 +195,12 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
             bookmark = load.state.next_bookmark(layout, load.ledger.save(load.destination, entries))
         return Watermark(bookmark, load.state.bookmarks, None, None)
 
-    @property
-    def _recursive(self) -> bool:
-        return self._request.options.recursive
-
     def _adopted(self, destination: Destination) -> Files:
         """Return the files that an output without a record of any is said to have."""
         if self._loaded is not None and destination.mode != "overwrite":
-            return by_real_path(list_files(self._loaded, self._recursive))
+            return by_real_path(
+                list_files(self._loaded, self._request.options, self._request.stores)
+            )
         if destination.has_rows and not destination.merge:
             raise EtlError(
                 f"{destination.url} has rows, but no record of the files that they came from, so "

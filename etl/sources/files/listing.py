@@ -8,7 +8,8 @@ from posixpath import dirname, join
 from typing import Any
 
 from etl.errors import EtlError, UsageError
-from etl.formats.options import Paths
+from etl.formats.options import FileOptions, Paths
+from etl.sources.files.archives.store import ArchiveStore, is_archive_name
 from etl.sources.files.globs import alternatives, compile_name, is_glob
 from etl.sources.files.tables import TableFinder
 from etl.storage import resolve
@@ -52,13 +53,24 @@ def root_of(store: Store, glob: str) -> str:
     return root
 
 
+def stores_of(inputs: Sequence[tuple[Store, str]]) -> tuple[Store, ...]:
+    """List the stores that the inputs' files may be in: their own, and those of their archives."""
+    stores = dict.fromkeys(store for store, _ in inputs)
+    return (*stores, *map(ArchiveStore, stores))
+
+
 def list_files(
     inputs: Sequence[tuple[Store, str]],
-    recursive: bool,
+    options: FileOptions,
+    stores: Sequence[Store],
     may_be_missing: Callable[[Store, str], bool] = lambda store, path: False,
 ) -> list[InputFile]:
-    """List the files of each input in turn, sorted by name. Report all missing inputs at once."""
-    listers = {store: _Lister(store, recursive) for store, _ in inputs}
+    """List the files of each input in turn, sorted by name. Report all missing inputs at once.
+
+    The views of archives among `stores` are used again, with what they know.
+    """
+    views = [each for each in (*stores_of(inputs), *stores) if isinstance(each, ArchiveStore)]
+    listers = {view.outer: _Lister(view, options) for view in views}
     files: list[InputFile] = []
     missing = []
     for store, path in inputs:
@@ -75,8 +87,9 @@ def list_files(
 class _Lister:
     """One job's look at a store. It lists each folder once, and lives no longer than that look."""
 
-    def __init__(self, store: Store, recursive: bool) -> None:
-        self._store, self._recursive = store, recursive
+    def __init__(self, store: ArchiveStore, options: FileOptions) -> None:
+        self._store, self._recursive = store, options.recursive
+        self._goes_by_names = options.compression == "infer"
         self._listings: dict[str, list[Status]] = {}
         self._tables = TableFinder(store, self._listings)
 
@@ -84,14 +97,27 @@ class _Lister:
         """List the files of one input, each once. Return None if nothing matches it."""
         store = self._store
         status = store.stat(path)
-        if status and not status.is_dir:
-            return [InputFile(store, status, dirname(status.path))]
+        if status and not status.is_dir and not self._unpacks(status):
+            return [self._file(status, dirname(status.path))]
         root, matches = (status.path, [status]) if status else self._glob(path)
         for folder in dict.fromkeys(dirname(each.path) for each in matches if not each.is_dir):
             self._refuse_table(folder)
         # A glob may match both a folder and the files in it.
         found = {each.path: each for match in matches for each in self._walk(match)}
-        return [InputFile(store, each, root) for each in found.values()] if matches else None
+        return [self._file(each, root) for each in found.values()] if matches else None
+
+    def _file(self, status: Status, root: str) -> InputFile:
+        store = self._store
+        return InputFile(store if store.is_member(status.path) else store.outer, status, root)
+
+    def _can_enter(self, status: Status) -> bool:
+        """Whether this is a folder, or an archive that is not itself in one."""
+        path = status.path
+        return status.is_dir or (is_archive_name(path) and not self._store.is_member(path))
+
+    def _unpacks(self, status: Status) -> bool:
+        """Whether a file stands for its members."""
+        return self._goes_by_names and not status.is_dir and self._can_enter(status)
 
     def _glob(self, path: str) -> tuple[str, list[Status]]:
         """Return the folder above all matches, and the matches."""
@@ -113,7 +139,7 @@ class _Lister:
     def _expand(self, status: Status, names: Sequence[str]) -> Iterator[Status]:
         if not names:
             yield status
-        elif not status.is_dir:
+        elif not self._can_enter(status):
             return
         elif names[0] == _ANY_DEPTH:
             for folder in self._folders(status):
@@ -152,15 +178,17 @@ class _Lister:
     def _walk(
         self, status: Status, above: Places = (), everything: bool = False
     ) -> Iterator[Status]:
-        if not status.is_dir:
+        if not (status.is_dir or self._unpacks(status)):
             yield status
             return
+        # People pack a folder as readily as its files, so an archive is read to any depth.
+        everything |= not status.is_dir
         above = self._enter(status, above)
         children = self._visible(status)
         self._refuse_table(status.path)
         for child in children:
             if not child.is_dir:
-                yield child
+                yield from self._walk(child, above)
             elif everything or self._recursive or PARTITION_FOLDER.fullmatch(child.name):
                 yield from self._walk(child, above, everything)
             elif next(self._walk(child, above, everything=True), None):
@@ -189,7 +217,10 @@ class _Lister:
 def _hidden(status: Status) -> bool:
     # Spark's rule for "_id=1": the folder of a partition column is data, whatever its name.
     partition = status.is_dir and "=" in status.name
-    return status.name.startswith(".") or (status.name.startswith("_") and not partition)
+    name = status.name
+    # While Excel has a workbook open, it keeps a lock file beside it.
+    is_lock = name.startswith("~$") and ".xls" in name.lower()
+    return name.startswith(".") or (name.startswith("_") and not partition) or is_lock
 
 
 def _describe_missing(store: Store, path: str) -> str:

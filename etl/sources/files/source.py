@@ -22,7 +22,7 @@ from etl.formats.splits import FileSplit, Partition, hosts_at, pack_small
 from etl.formats.stream import damaged
 from etl.plan import Plan
 from etl.source import Guess, GuessingSource, ParallelMap
-from etl.sources.files.listing import NAME_FILES, InputFile, list_files, resolve_all
+from etl.sources.files.listing import NAME_FILES, InputFile, list_files, resolve_all, stores_of
 from etl.sources.files.offsets import look_at, read_split
 from etl.sources.files.partitions import (
     matching_files,
@@ -74,7 +74,7 @@ class FileSource(GuessingSource[FileSplit]):
         self._inputs = inputs = resolve_all(paths, arguments.get("storage_options"))
         if not inputs:
             raise UsageError(NAME_FILES)
-        stores = tuple(dict.fromkeys(store for store, _ in self._inputs))
+        stores = stores_of(inputs)
         store, path = self._inputs[0]
         self._label = store.url(path) + (f" and {len(inputs) - 1} more" if inputs[1:] else "")
         chosen = [columns] if isinstance(columns, str) else list(columns or ())
@@ -191,11 +191,12 @@ class FileSource(GuessingSource[FileSplit]):
             size = self._request.options.split_size(min(block, reader.largest_split or block))
             if self._counts:  # Each split would read the same footer.
                 size = max(file.size, 1)
-            if file.size > size and not reader.splittable(file):
+            is_packed = file.size > size and not listed[file].store.splittable(file.key)
+            if is_packed or (file.size > size and not reader.splittable(file)):
                 unsplit.append(reader.codec(file))
             splits += [
                 replace(file, start=at, length=length, hosts=hosts_at(places, at))
-                for at, length in reader.cut(file, size)
+                for at, length in ([(0, file.size)] if is_packed else reader.cut(file, size))
             ]
         if unsplit:
             count = len(unsplit)
@@ -212,7 +213,8 @@ class FileSource(GuessingSource[FileSplit]):
 
     def spreads(self, split: FileSplit) -> bool:
         reader = self._inspected().reader
-        return reader.codec(split) is not None or not reader.splittable(split)
+        is_packed = not self._request.stores[split.store].splittable(split.key)
+        return is_packed or reader.codec(split) is not None or not reader.splittable(split)
 
     def read(self, split: FileSplit) -> Iterator[pa.Table]:
         schema, found = self.schema, self._inspected()
@@ -283,7 +285,7 @@ class FileSource(GuessingSource[FileSplit]):
         if self._listing is not None:
             return self._listing
         assert self._inputs, "a task's copy of the source cannot list files"
-        return list_files(self._inputs, self._request.options.recursive)
+        return list_files(self._inputs, self._request.options, self._request.stores)
 
     def _files(self) -> list[FileSplit]:
         """List each file as one split, without hosts."""

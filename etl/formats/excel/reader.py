@@ -1,0 +1,103 @@
+"""Read a sheet of each workbook, by the rules of CSV for titles, headers, types and bad rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, Self, cast
+
+from etl.errors import EtlError
+from etl.formats.csv import notes
+from etl.formats.csv.reader import CsvReader
+from etl.formats.csv.records import BadRecord
+from etl.formats.csv.spans import Spans
+from etl.formats.csv.structure import Structure
+from etl.formats.excel.as_csv import NO_RESULT, SheetText
+from etl.formats.excel.cells import DamageError, Sheet
+from etl.formats.excel.xls import XlsSheet
+from etl.formats.excel.xlsx import XlsxSheet
+from etl.formats.reader import Files, Known
+from etl.formats.splits import FileSplit
+
+_ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+@dataclass(frozen=True)
+class ExcelReader(CsvReader):
+    """The reader behind `etl.read_excel`."""
+
+    name = "excel"
+
+    sheet: str | int | None = None
+
+    def identity(self) -> list[Any]:
+        return [*super().identity(), self.sheet]
+
+    def splittable(self, file: FileSplit) -> bool:
+        return False
+
+    def codec(self, split: FileSplit) -> str | None:
+        return None
+
+    def inspect(self, files: Files, known: Known) -> Self:
+        return super().inspect(files, replace(known, written_as=None))
+
+    @contextmanager
+    def open(self, split: FileSplit) -> Iterator[BinaryIO]:
+        with super().open(split) as stream:
+            try:
+                sheet = self._sheet(stream, split.path)
+                yield cast(BinaryIO, SheetText(sheet, self.options.decimal or "."))
+            except DamageError as error:
+                raise EtlError(
+                    f"{split.path}: the workbook is cut off or damaged ({error}). Copy the file "
+                    "again, or open it in a spreadsheet program and save it."
+                ) from None
+
+    def _sheet(self, stream: BinaryIO, path: str) -> Sheet:
+        signature = stream.read(len(_ZIP))
+        stream.seek(0)
+        if signature == _ZIP:
+            return XlsxSheet(stream, path, self.sheet, self.request.options.max_record_size)
+        if signature == _COMPOUND_FILE:
+            return XlsSheet(stream, path, self.sheet)
+        if _ZIP.startswith(signature):
+            raise DamageError(f"it has {len(signature)} bytes")
+        raise EtlError(
+            f"{path} is no xlsx or xls workbook, whatever its name says. If it is delimited "
+            "text, use etl.read_csv. Else open it in a spreadsheet program, and save it as xlsx."
+        )
+
+    @property
+    def _spans(self) -> Spans:
+        return _SheetSpans(self.open, self.request.options, self.options, self.first_file)
+
+
+class _SheetSpans(Spans):
+    """Speaks of a sheet and its rows, in place of the text that stands for them."""
+
+    def _sniff(self, head: bytes, start: int, complete: bool) -> Structure | None:
+        # In CSV, an empty line among those of a single column is a NULL.
+        structure = super()._sniff(head, start, complete)
+        return structure and replace(structure, skip_empty=self.options.empty_rows == "skip")
+
+    def _notes(self, stream: BinaryIO, structure: Structure) -> list[str]:
+        sheet = cast(SheetText, stream).sheet
+        said = notes.on_structure(
+            replace(structure, skip_empty=False), f'The sheet is "{sheet.name}"'
+        )
+        others = ", ".join(f'"{name}"' for name in sheet.others)
+        return said + [f"These sheets are not read (see sheet=): {others}."] * bool(others)
+
+    def _place(self, stream: BinaryIO, bad: BadRecord, line: int) -> str:
+        text = cast(SheetText, stream)
+        return f'sheet "{text.sheet.name}", row {text.row_at(bad.offset)}'
+
+    def _restated(self, stream: BinaryIO, bad: BadRecord) -> BadRecord:
+        reason = bad.reason
+        if reason.startswith(f"0x{NO_RESULT.hex()} "):
+            reason = (
+                "a formula has no result, as the program that wrote the workbook computed none. "
+                "Open it in a spreadsheet program, and save it."
+            )
+        row = cast(SheetText, stream).row_at(bad.offset)
+        return BadRecord(row, reason, bad.column, bad.record.replace(NO_RESULT, b"="))

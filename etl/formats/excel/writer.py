@@ -1,0 +1,166 @@
+"""Write a workbook of one sheet, for people who open results in a spreadsheet.
+
+XlsxWriter and openpyxl take a call for each cell, so the rows' XML is laid out here, by columns.
+"""
+
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from html import escape
+from typing import IO, Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.errors import EtlError, UsageError
+from etl.formats.base import Format, ReadBack, Write
+from etl.formats.excel import parts
+from etl.formats.excel.cell_xml import HEADER_STYLE, cell_ends, text_ends
+from etl.formats.excel.cells import MOST_COLUMNS, MOST_ROWS, column_letters
+from etl.values.arrays import to_arrow, whole
+from etl.values.batches import rows_per_batch
+from etl.values.rendering.fields import Field, joined
+from etl.values.spelling import UnwritableError, to_text
+from etl.values.strings import concat, content, texts
+
+_SHEET_NAME = re.compile(r"(?!')[^\\/?*\[\]:\x00-\x1f\ufffe\uffff]{1,31}(?<!')")
+_WIDTH_SAMPLE = 1000
+_NARROWEST, _WIDEST = 10, 60
+_LARGEST_PART = zipfile.ZIP64_LIMIT - (64 << 20)
+_ROWS_AT_ONCE = 1 << 13
+_NOT_READ_BACK = (
+    "A workbook does not keep the types of its columns, so it can only be written whole. "
+    "Keep the rows as Parquet, and write the workbook from that."
+)
+
+
+@dataclass(frozen=True)
+class Excel(Format):
+    """An xlsx workbook. Tasks stage their rows as Arrow, since a cell says what row it is in."""
+
+    name = "excel"
+
+    sheet: str = "Sheet1"
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.sheet, str) and _SHEET_NAME.fullmatch(self.sheet)):
+            raise UsageError(
+                "A sheet's name has 1 to 31 characters, none of \\ / ? * [ ] : and no apostrophe "
+                f"at either end, so sheet= cannot be {self.sheet!r}."
+            )
+
+    @property
+    def suffix(self) -> str:
+        return ".xlsx"
+
+    def check(self, schema: pa.Schema) -> None:
+        super().check(schema)
+        if len(schema) > MOST_COLUMNS:
+            raise UsageError(
+                f"A sheet holds {MOST_COLUMNS:,} columns, and there are {len(schema):,}. "
+                "Select fewer."
+            )
+        for field in schema:
+            _column(pa.nulls(1, field.type), field.name, UsageError)
+
+    @contextmanager
+    def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
+        if not joined:
+            raise UsageError(_NOT_READ_BACK)
+        rows = 0
+
+        def write(table: pa.Table) -> None:
+            nonlocal rows
+            _require_room(rows := rows + table.num_rows)
+            stream.write_table(table, rows_per_batch(table))
+
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_stream(sink, schema, options=options) as stream:
+            yield write
+
+    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        batches = (batch for source in sources for batch in pa.ipc.open_stream(source))
+        with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, xml in parts.around_sheet(escape(self.sheet)).items():
+                with archive.open(name, "w") as part:
+                    part.write(xml.encode())
+            with archive.open(parts.SHEET, "w") as part:
+                _write_sheet(part, filter(len, batches), schema)
+
+    def join_whole(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        raise UsageError(_NOT_READ_BACK)
+
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
+        raise UsageError(_NOT_READ_BACK)
+
+
+def workbook_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Complete a write's options: one workbook, unless they ask for a folder of them."""
+    if options.get("mode") in ("append", "merge") or options.get("schema_change") == "evolve":
+        raise UsageError(_NOT_READ_BACK)
+    is_folder = options.get("partition_by") or options.get("parts")
+    return {"single_file": not is_folder, **options, "parts": options.get("parts") or 1}
+
+
+def _write_sheet(part: IO[bytes], batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> None:
+    batch = next(batches, None)
+    widths = [_width(name, batch and batch[name][:_WIDTH_SAMPLE]) for name in schema.names]
+    size = part.write(parts.sheet_start(widths).encode())
+    header = [text_ends(texts([name]), HEADER_STYLE) for name in schema.names]
+    size, rows = size + part.write(_rows(header, 1)), 0
+    while batch:
+        _require_room(rows + len(batch))
+        for start in range(0, len(batch), _ROWS_AT_ONCE):
+            some = batch.slice(start, _ROWS_AT_ONCE)
+            xml = _rows([_column(some[name], name, EtlError) for name in schema.names], rows + 2)
+            if (size := size + len(xml)) > _LARGEST_PART:
+                raise EtlError(
+                    "The sheet would take over 2 GB, which is too much for a workbook. Write "
+                    "fewer rows or columns, or write CSV or Parquet."
+                )
+            part.write(xml)
+            rows += len(some)
+        batch = next(batches, None)
+    part.write(parts.SHEET_END.encode())
+
+
+def _rows(columns: list[pa.Array], first: int) -> memoryview:
+    """Lay out the ends of cells as rows, of which the first has the number `first`."""
+    numbers = to_text(to_arrow(np.arange(first, first + len(columns[0]))))
+    cells = [
+        Field(concat(f'<c r="{column_letters(index)}', numbers, '"', ends))
+        for index, ends in enumerate(columns)
+    ]
+    gaps = ['<row r="', '">', *[""] * (len(cells) - 1), "</row>"]
+    return content(joined([Field(numbers), *cells], gaps))
+
+
+def _column(array: pa.Array, name: str, error: type[EtlError]) -> pa.Array:
+    try:
+        return cell_ends(whole(array))
+    except UnwritableError as reason:
+        raise error(
+            f'Cannot write column "{name}" to a workbook: {reason}. '
+            "Convert the column or leave it out."
+        ) from None
+
+
+def _width(name: str, values: pa.Array | None) -> int:
+    """Make room for the first values. Excel shows ##### for a date or number that has none."""
+    try:
+        longest = 0 if values is None else pc.max(pc.utf8_length(to_text(values))).as_py() or 0
+    except UnwritableError:  # Writing the cells reports it, with the column's name.
+        longest = 0
+    return min(max(len(name), longest, _NARROWEST), _WIDEST) + 2
+
+
+def _require_room(rows: int) -> None:
+    if rows >= MOST_ROWS:
+        raise EtlError(
+            f"A sheet holds {MOST_ROWS - 1:,} rows under its header, and there are more. Nothing "
+            "was written. Filter or aggregate them, make a workbook for each value of a column "
+            "with partition_by=, or write CSV or Parquet."
+        )

@@ -1,0 +1,1 @@
+"""Records whose fields have fixed widths."""

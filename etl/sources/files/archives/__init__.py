@@ -1,0 +1,1 @@
+"""Zip and tar archives, whose members are read as the files of a folder are."""

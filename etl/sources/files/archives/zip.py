@@ -1,0 +1,60 @@
+"""Zip archives, in which each member is compressed by itself."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import BinaryIO, cast
+
+from etl.errors import EtlError
+from etl.formats.zips import ZIP_DAMAGE, is_encrypted, open_member
+from etl.sources.files.archives.archive import Archive, MemberStream
+from etl.sources.files.archives.spool import Spool
+
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+
+
+class Zip(Archive[zipfile.ZipInfo]):
+    """A member is read in order, so that its checksum is checked, or else is unpacked whole."""
+
+    kind = "zip"
+    damage = ZIP_DAMAGE
+
+    def _list(self, stream: BinaryIO) -> Iterator[tuple[str, int, zipfile.ZipInfo]]:
+        for member in zipfile.ZipFile(stream).infolist():
+            # Some programs for Windows write its separator, against the specification.
+            if not (name := member.filename.replace("\\", "/")).endswith("/"):
+                yield name, member.file_size, member
+
+    def open(self, name: str) -> BinaryIO:
+        member, url = self.members[name], f"{self.url}/{name}"
+        if is_encrypted(member):
+            raise EtlError(f"{url} is protected by a password. Unpack it first.")
+        if member.compress_type not in _METHODS:
+            raise EtlError(
+                f"{url} is packed with the zip method {member.compress_type}, which cannot be "
+                "read. Unpack it first."
+            )
+        resources, reached = ExitStack(), 0
+        unpacked = partial(self._unpacked, member)
+        with self.faults(name):
+            in_order, spool = resources.enter_context(unpacked()), None
+
+        def read(start: int, length: int) -> bytes:
+            nonlocal reached, spool
+            with self.faults(name):
+                if spool is None and start != reached:
+                    spool = Spool(unpacked, url)
+                    spool.read(member.file_size, 1)
+                data = spool.read(start, length) if spool else in_order.read(length)
+                if len(data) < length:
+                    raise EOFError("the member is shorter than the directory says")
+            reached = start + length
+            return data
+
+        return cast(BinaryIO, MemberStream(read, member.file_size, resources))
+
+    @contextmanager
+    def _unpacked(self, member: zipfile.ZipInfo) -> Iterator[BinaryIO]:
+        with self.store.open(self.status.path) as stream:
+            yield open_member(stream, member)
