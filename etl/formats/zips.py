@@ -31,7 +31,7 @@ def open_member(archive: BinaryIO, member: zipfile.ZipInfo) -> BinaryIO:
     if signature != b"PK\x03\x04":
         raise zipfile.BadZipFile(f"no member begins at byte {member.header_offset}")
     packed.read(sum(lengths))
-    return cast(BinaryIO, zipfile.ZipExtFile(packed, "r", member))  # type: ignore[call-overload]
+    return cast(BinaryIO, zipfile.ZipExtFile(packed, "r", member))
 
 
 class _Cursor:

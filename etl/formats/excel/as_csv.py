@@ -1,7 +1,7 @@
 """A sheet as a stream of CSV, with one record for each of its rows."""
 
 # In a kernel, NumPy's integers and booleans are the same as Python's.
-# mypy: disable-error-code="arg-type, assignment, return-value"
+# mypy: disable-error-code="arg-type, assignment, no-any-return, return-value"
 
 import io
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from etl.formats.excel.cells import (
     UNCOMPUTED,
     Cells,
     DamageError,
-    Sheet,
+    Workbook,
 )
 from etl.formats.stream import CHUNK
 from etl.kernels import kernel
@@ -56,8 +56,8 @@ class _Strings(NamedTuple):
 class SheetText(io.RawIOBase):
     """The columns from the first that has a value to the last. A read may be short anywhere."""
 
-    def __init__(self, sheet: Sheet, decimal_mark: str) -> None:
-        self.sheet, self._mark = sheet, decimal_mark
+    def __init__(self, book: Workbook, sheet: int, decimal_mark: str) -> None:
+        self.book, self.sheet, self._mark = book, sheet, decimal_mark
         self._row_ends: list[Positions] = []
         self._pieces, self._rest = self._text(), b""
 
@@ -75,7 +75,9 @@ class SheetText(io.RawIOBase):
         return 1 + sum(int(ends.searchsorted(offset, "right")) for ends in self._row_ends)
 
     def _text(self) -> Iterator[bytes]:
-        batches = filter(lambda cells: len(cells.rows), map(self._filled, self.sheet.cells()))
+        batches = filter(
+            lambda cells: len(cells.rows), map(self._filled, self.book.cells(self.sheet))
+        )
         if not (head := list(islice(batches, 2))):
             return
         first, last = self._extent(head)
@@ -97,8 +99,8 @@ class SheetText(io.RawIOBase):
     def _extent(self, head: list[Cells]) -> tuple[int, int]:
         """Find the first and last column. Cells with only a style count in what a sheet says."""
         ranges = [(each.columns.min(), each.columns.max()) for each in head]
-        if head[1:] and (np.min(ranges), np.max(ranges)) != self.sheet.columns:
-            every = (self._filled(each).columns for each in self.sheet.cells())
+        if head[1:] and (np.min(ranges), np.max(ranges)) != self.book.columns(self.sheet):
+            every = (self._filled(each).columns for each in self.book.cells(self.sheet))
             ranges += [(each.min(), each.max()) for each in every if len(each)]
         return int(np.min(ranges)), int(np.max(ranges))
 
@@ -120,7 +122,7 @@ class SheetText(io.RawIOBase):
         return places, _parsed(cells.texts, places, pa.uint32()).astype(np.int64)
 
     def _table(self, indexes: Positions) -> _Strings:
-        return _strings(self.sheet.strings(int(indexes.max(initial=-1)) + 1))
+        return _strings(self.book.strings(int(indexes.max(initial=-1)) + 1))
 
     def _laid_out(
         self, cells: Cells, columns: Vector, cursor: Positions
@@ -159,7 +161,7 @@ class SheetText(io.RawIOBase):
             exact = large[is_true(pc.ascii_is_decimal(digits))]
             places, numbers = np.delete(places, exact), np.delete(numbers, exact)
         count += len(_CONSTANTS)
-        for some, spelt in self.sheet.formats.spell(numbers, cells.styles[places], self._mark):
+        for some, spelt in self.book.formats.spell(numbers, cells.styles[places], self._mark):
             choices[places[some]] = np.arange(count, count := count + len(spelt))
             pool.append(spelt)
         return _strings(pa.concat_arrays(pool).cast(pa.large_string())), choices

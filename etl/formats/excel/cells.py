@@ -27,16 +27,18 @@ class Cells:
     texts: pa.Array
 
 
-class Sheet(Protocol):
-    """An open sheet. `columns` are the first and last that it says it uses, which may be wrong."""
+class Workbook(Protocol):
+    """An open workbook. Its sheets of cells go by their places among the `names`."""
 
-    name: str
-    others: list[str]
+    names: list[str]
+    visible: list[bool]
     formats: NumberFormats
-    columns: tuple[int, int] | None
 
-    def cells(self) -> Iterator[Cells]:
-        """Yield all cells that have a value, from the top."""
+    def cells(self, sheet: int) -> Iterator[Cells]:
+        """Yield all cells of a sheet that have a value, from the top."""
+
+    def columns(self, sheet: int) -> tuple[int, int] | None:
+        """Return the first and last column that a sheet says it uses, once it has given cells."""
 
     def strings(self, count: int) -> pa.Array:
         """Return at least the first so many of the shared strings."""
@@ -44,27 +46,6 @@ class Sheet(Protocol):
 
 class DamageError(Exception):
     """A workbook is not as its format says. The one who opened it adds its name."""
-
-
-def choose_sheet(path: str, names: list[str], visible: list[bool], wanted: str | int | None) -> int:
-    """Return the place of a sheet: by its name, by its place, or the first that is not hidden."""
-    if not names:
-        raise EtlError(f"{path} has no sheet of cells.")
-    if wanted is None:
-        return visible.index(True) if any(visible) else 0
-    if isinstance(wanted, int):
-        if wanted < len(names):
-            return wanted
-    elif wanted in names:
-        return names.index(wanted)
-    else:
-        # Excel itself tells no two names apart by case, and nobody sees a space at the end.
-        folded = [name.strip().casefold() for name in names]
-        if folded.count(wanted.strip().casefold()) == 1:
-            return folded.index(wanted.strip().casefold())
-    message = unknown("sheet", str(wanted), names)
-    listed = "" if "Choose from" in message else f" It has: {', '.join(names[:20])}."
-    raise UsageError(f"{path}: {message}{listed}")
 
 
 def column_letters(column: int) -> str:

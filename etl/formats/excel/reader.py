@@ -12,9 +12,10 @@ from etl.formats.csv.records import BadRecord
 from etl.formats.csv.spans import Spans
 from etl.formats.csv.structure import Structure
 from etl.formats.excel.as_csv import NO_RESULT, SheetText
-from etl.formats.excel.cells import DamageError, Sheet
-from etl.formats.excel.xls import XlsSheet
-from etl.formats.excel.xlsx import XlsxSheet
+from etl.formats.excel.cells import DamageError, Workbook
+from etl.formats.excel.sheets import choose_sheet
+from etl.formats.excel.xls import Xls
+from etl.formats.excel.xlsx import Xlsx
 from etl.formats.reader import Files, Known
 from etl.formats.splits import FileSplit
 
@@ -45,21 +46,22 @@ class ExcelReader(CsvReader):
     def open(self, split: FileSplit) -> Iterator[BinaryIO]:
         with super().open(split) as stream:
             try:
-                sheet = self._sheet(stream, split.path)
-                yield cast(BinaryIO, SheetText(sheet, self.options.decimal or "."))
+                book = self._workbook(stream, split.path)
+                sheet = choose_sheet(book, self.sheet, split.path)
+                yield cast(BinaryIO, SheetText(book, sheet, self.options.decimal or "."))
             except DamageError as error:
                 raise EtlError(
                     f"{split.path}: the workbook is cut off or damaged ({error}). Copy the file "
                     "again, or open it in a spreadsheet program and save it."
                 ) from None
 
-    def _sheet(self, stream: BinaryIO, path: str) -> Sheet:
+    def _workbook(self, stream: BinaryIO, path: str) -> Workbook:
         signature = stream.read(len(_ZIP))
         stream.seek(0)
         if signature == _ZIP:
-            return XlsxSheet(stream, path, self.sheet, self.request.options.max_record_size)
+            return Xlsx(stream, path, self.request.options.max_record_size)
         if signature == _COMPOUND_FILE:
-            return XlsSheet(stream, path, self.sheet)
+            return Xls(stream, path)
         if _ZIP.startswith(signature):
             raise DamageError(f"it has {len(signature)} bytes")
         raise EtlError(
@@ -76,21 +78,25 @@ class _SheetSpans(Spans):
     """Speaks of a sheet and its rows, in place of the text that stands for them."""
 
     def _sniff(self, head: bytes, start: int, complete: bool) -> Structure | None:
+        if (structure := super()._sniff(head, start, complete)) is None:
+            return None
+        if structure.trailing and not self.options.names:  # The last column has values further on.
+            names = (*structure.names, f"column_{structure.width}")
+            structure = replace(structure, names=names, trailing=False)
         # In CSV, an empty line among those of a single column is a NULL.
-        structure = super()._sniff(head, start, complete)
-        return structure and replace(structure, skip_empty=self.options.empty_rows == "skip")
+        return replace(structure, skip_empty=self.options.empty_rows == "skip")
 
     def _notes(self, stream: BinaryIO, structure: Structure) -> list[str]:
-        sheet = cast(SheetText, stream).sheet
-        said = notes.on_structure(
-            replace(structure, skip_empty=False), f'The sheet is "{sheet.name}"'
-        )
-        others = ", ".join(f'"{name}"' for name in sheet.others)
+        text = cast(SheetText, stream)
+        names = [f'"{name}"' for name in text.book.names]
+        opening = f"The sheet is {names.pop(text.sheet)}"
+        said = notes.on_structure(replace(structure, skip_empty=False), opening)
+        others = ", ".join(names)
         return said + [f"These sheets are not read (see sheet=): {others}."] * bool(others)
 
     def _place(self, stream: BinaryIO, bad: BadRecord, line: int) -> str:
         text = cast(SheetText, stream)
-        return f'sheet "{text.sheet.name}", row {text.row_at(bad.offset)}'
+        return f'sheet "{text.book.names[text.sheet]}", row {text.row_at(bad.offset)}'
 
     def _restated(self, stream: BinaryIO, bad: BadRecord) -> BadRecord:
         reason = bad.reason

@@ -69,8 +69,8 @@ def scan(pieces: Iterable[bytes], longest: int) -> Iterator[Cells]:
             raise DamageError(f"a row is longer than max_record_size, {longest:,} bytes")
         size = len(held) + len(piece)
         xml = np.frombuffer(b"".join([held, piece, bytes(2 * PADDING)]), np.uint8)
-        numbers = np.empty((5, size // _SHORTEST_CELL + 2), np.int32)
-        found = _Found(*numbers, np.empty(size + 2 * PADDING, np.uint8))
+        rows, columns, kinds, styles, offsets = np.empty((5, size // _SHORTEST_CELL + 2), np.int32)
+        found = _Found(rows, columns, kinds, styles, offsets, np.empty(len(xml), np.uint8))
         count, used, row, state = _scan(xml, size, row, found)
         text = found.text[: found.offsets[count]]
         if state == _BROKEN or not is_utf8(text.data):
@@ -78,7 +78,8 @@ def scan(pieces: Iterable[bytes], longest: int) -> Iterator[Cells]:
         held = xml[used:size].tobytes()
         if count:
             texts = from_offsets(pa.string(), found.offsets[: count + 1].copy(), text.copy())
-            yield Cells(*numbers[:4, :count].copy(), texts)
+            rows, columns, kinds, styles = (each[:count].copy() for each in found[:4])
+            yield Cells(rows, columns, kinds, styles, texts)
     if state != _ENDED:
         raise DamageError("its XML ends too soon")
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.errors import EtlError, UsageError
+from etl.errors import UsageError
 from etl.formats.base import Format, ReadBack, Write
 from etl.formats.excel import parts
 from etl.formats.excel.cell_xml import HEADER_STYLE, cell_ends, text_ends
@@ -23,6 +23,7 @@ from etl.formats.excel.cells import MOST_COLUMNS, MOST_ROWS, column_letters
 from etl.values.arrays import to_arrow, whole
 from etl.values.batches import rows_per_batch
 from etl.values.rendering.fields import Field, joined
+from etl.values.schema import empty_table
 from etl.values.spelling import UnwritableError, to_text
 from etl.values.strings import concat, content, texts
 
@@ -39,7 +40,7 @@ _NOT_READ_BACK = (
 
 @dataclass(frozen=True)
 class Excel(Format):
-    """An xlsx workbook. Tasks stage their rows as Arrow, since a cell says what row it is in."""
+    """An xlsx workbook. Rows to be joined are staged as Arrow, as each cell names its row."""
 
     name = "excel"
 
@@ -64,31 +65,41 @@ class Excel(Format):
                 "Select fewer."
             )
         for field in schema:
-            _column(pa.nulls(1, field.type), field.name, UsageError)
+            _column(pa.nulls(1, field.type), field.name)
 
     @contextmanager
     def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
-        if not joined:
-            raise UsageError(_NOT_READ_BACK)
         rows = 0
 
-        def write(table: pa.Table) -> None:
+        def counted(table: pa.Table) -> None:
             nonlocal rows
-            _require_room(rows := rows + table.num_rows)
-            stream.write_table(table, rows_per_batch(table))
+            if (rows := rows + table.num_rows) >= MOST_ROWS:
+                raise UsageError(
+                    f"A sheet holds {MOST_ROWS - 1:,} rows under its header, and there are more. "
+                    "Nothing was written. Filter or aggregate them, make a workbook for each "
+                    "value of a column with partition_by=, or write CSV or Parquet."
+                )
+            write(table)
 
-        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-        with pa.ipc.new_stream(sink, schema, options=options) as stream:
-            yield write
+        with _staged(sink, schema) if joined else self._workbook(sink, schema) as write:
+            yield counted
 
     def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
-        batches = (batch for source in sources for batch in pa.ipc.open_stream(source))
+        with self.writer(sink, schema, joined=False) as write:
+            for source in sources:
+                for batch in pa.ipc.open_stream(source):
+                    write(pa.Table.from_batches([batch]))
+
+    @contextmanager
+    def _workbook(self, sink: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
         with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name, xml in parts.around_sheet(escape(self.sheet)).items():
                 with archive.open(name, "w") as part:
                     part.write(xml.encode())
             with archive.open(parts.SHEET, "w") as part:
-                _write_sheet(part, filter(len, batches), schema)
+                sheet = _Sheet(part)
+                yield sheet.write
+                sheet.end(schema)
 
     def join_whole(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
         raise UsageError(_NOT_READ_BACK)
@@ -105,26 +116,50 @@ def workbook_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return {"single_file": not is_folder, **options, "parts": options.get("parts") or 1}
 
 
-def _write_sheet(part: IO[bytes], batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> None:
-    batch = next(batches, None)
-    widths = [_width(name, batch and batch[name][:_WIDTH_SAMPLE]) for name in schema.names]
-    size = part.write(parts.sheet_start(widths).encode())
-    header = [text_ends(texts([name]), HEADER_STYLE) for name in schema.names]
-    size, rows = size + part.write(_rows(header, 1)), 0
-    while batch:
-        _require_room(rows + len(batch))
-        for start in range(0, len(batch), _ROWS_AT_ONCE):
-            some = batch.slice(start, _ROWS_AT_ONCE)
-            xml = _rows([_column(some[name], name, EtlError) for name in schema.names], rows + 2)
-            if (size := size + len(xml)) > _LARGEST_PART:
-                raise EtlError(
-                    "The sheet would take over 2 GB, which is too much for a workbook. Write "
-                    "fewer rows or columns, or write CSV or Parquet."
-                )
-            part.write(xml)
-            rows += len(some)
-        batch = next(batches, None)
-    part.write(parts.SHEET_END.encode())
+@contextmanager
+def _staged(sink: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_stream(sink, schema, options=options) as stream:
+        yield lambda table: stream.write_table(table, rows_per_batch(table))
+
+
+@dataclass
+class _Sheet:
+    """The XML of a sheet, which has so many `rows` and bytes so far."""
+
+    part: IO[bytes]
+    rows: int = 0
+    size: int = 0
+
+    def write(self, table: pa.Table) -> None:
+        step, names = min(rows_per_batch(table), _ROWS_AT_ONCE), table.column_names
+        for start in range(0, table.num_rows, step):
+            some = table.slice(start, step)
+            columns = [_column(some[name], name) for name in names]
+            if not self.rows:
+                self._begin(some)
+            self._add(columns)
+
+    def end(self, schema: pa.Schema) -> None:
+        if not self.rows:
+            self._begin(empty_table(schema))
+        self.part.write(parts.SHEET_END.encode())
+
+    def _begin(self, first: pa.Table) -> None:
+        names = first.column_names
+        widths = [_width(name, whole(first[name][:_WIDTH_SAMPLE])) for name in names]
+        self.part.write(parts.sheet_start(widths).encode())
+        self._add([text_ends(texts([name]), HEADER_STYLE) for name in names])
+
+    def _add(self, columns: list[pa.Array]) -> None:
+        xml = _rows(columns, self.rows + 1)
+        self.rows, self.size = self.rows + len(columns[0]), self.size + len(xml)
+        if self.size > _LARGEST_PART:
+            raise UsageError(
+                "The sheet would take over 2 GB, which is too much for a workbook. Write fewer "
+                "rows or columns, or write CSV or Parquet."
+            )
+        self.part.write(xml)
 
 
 def _rows(columns: list[pa.Array], first: int) -> memoryview:
@@ -138,29 +173,17 @@ def _rows(columns: list[pa.Array], first: int) -> memoryview:
     return content(joined([Field(numbers), *cells], gaps))
 
 
-def _column(array: pa.Array, name: str, error: type[EtlError]) -> pa.Array:
+def _column(array: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
     try:
         return cell_ends(whole(array))
     except UnwritableError as reason:
-        raise error(
+        raise UsageError(
             f'Cannot write column "{name}" to a workbook: {reason}. '
             "Convert the column or leave it out."
         ) from None
 
 
-def _width(name: str, values: pa.Array | None) -> int:
+def _width(name: str, values: pa.Array) -> int:
     """Make room for the first values. Excel shows ##### for a date or number that has none."""
-    try:
-        longest = 0 if values is None else pc.max(pc.utf8_length(to_text(values))).as_py() or 0
-    except UnwritableError:  # Writing the cells reports it, with the column's name.
-        longest = 0
+    longest = pc.max(pc.utf8_length(to_text(values))).as_py() or 0
     return min(max(len(name), longest, _NARROWEST), _WIDEST) + 2
-
-
-def _require_room(rows: int) -> None:
-    if rows >= MOST_ROWS:
-        raise EtlError(
-            f"A sheet holds {MOST_ROWS - 1:,} rows under its header, and there are more. Nothing "
-            "was written. Filter or aggregate them, make a workbook for each value of a column "
-            "with partition_by=, or write CSV or Parquet."
-        )

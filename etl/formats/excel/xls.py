@@ -1,4 +1,4 @@
-"""Open a sheet of a workbook of Excel 97 to 2003, with xlrd. It has at most 65,536 rows."""
+"""Open a workbook of Excel 97 to 2003, with xlrd. A sheet has at most 65,536 rows."""
 
 import io
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.formats.excel.cells import BOOLEAN, NUMBER, TEXT, Cells, DamageError, choose_sheet
+from etl.formats.excel.cells import BOOLEAN, NUMBER, TEXT, Cells, DamageError
 from etl.formats.excel.number_formats import NumberFormats
 from etl.values.strings import texts
 
@@ -16,10 +16,10 @@ _ROWS_AT_ONCE = 4096
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 
 
-class XlsSheet:
-    """A sheet, all of which is in memory."""
+class Xls:
+    """A workbook, all of which is in memory."""
 
-    def __init__(self, stream: BinaryIO, path: str, wanted: str | int | None) -> None:
+    def __init__(self, stream: BinaryIO, path: str) -> None:
         data = stream.read()
         if _ENCRYPTED in data:
             raise EtlError(f"{path} is protected by a password. Save a copy without one.")
@@ -36,14 +36,11 @@ class XlsSheet:
             )
         except Exception as error:  # Bad bytes lead xlrd to errors of every kind.
             raise DamageError(error) from None
-        names = book.sheet_names()
-        chosen = choose_sheet(path, names, [not each.visibility for each in book.sheets()], wanted)
-        self.name, self._sheet = names.pop(chosen), book.sheet_by_index(chosen)
-        self.others = names
+        self.names, self._sheets = book.sheet_names(), book.sheets()
+        self.visible = [not each.visibility for each in self._sheets]
         codes = {key: each.format_str for key, each in book.format_map.items() if each.format_str}
         of_styles = [each.format_key for each in book.xf_list]
         self.formats = NumberFormats(of_styles, codes, bool(book.datemode))
-        self.columns: tuple[int, int] | None = None
         self._spellings = {
             xlrd.XL_CELL_TEXT: (TEXT, str),
             xlrd.XL_CELL_NUMBER: (NUMBER, repr),
@@ -52,19 +49,22 @@ class XlsSheet:
             xlrd.XL_CELL_ERROR: (TEXT, lambda code: xlrd.error_text_from_code.get(code, "#N/A")),
         }
 
-    def cells(self) -> Iterator[Cells]:
-        sheet = self._sheet
-        for first in range(0, sheet.nrows, _ROWS_AT_ONCE):
+    def cells(self, sheet: int) -> Iterator[Cells]:
+        table = self._sheets[sheet]
+        for first in range(0, table.nrows, _ROWS_AT_ONCE):
             found = [
                 (row, column, *self._described(cell))
-                for row in range(first, min(first + _ROWS_AT_ONCE, sheet.nrows))
-                for column, cell in enumerate(sheet.row(row))
+                for row in range(first, min(first + _ROWS_AT_ONCE, table.nrows))
+                for column, cell in enumerate(table.row(row))
                 if cell.ctype in self._spellings
             ]
             if found:
                 *numbers, values = zip(*found, strict=True)
                 rows, columns, kinds, styles = np.array(numbers, np.int32)
                 yield Cells(rows, columns, kinds, styles, texts(values))
+
+    def columns(self, sheet: int) -> tuple[int, int] | None:
+        return None
 
     def strings(self, count: int) -> pa.Array:
         return pa.nulls(0, pa.large_string())

@@ -1,4 +1,4 @@
-"""Open a sheet of an Office Open XML workbook: a zip archive of XML parts."""
+"""Open an Office Open XML workbook: a zip archive of XML parts."""
 
 import posixpath
 import re
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from etl.errors import EtlError
 from etl.formats.decoding import HEAD_SIZE, TextFile
-from etl.formats.excel.cells import Cells, DamageError, choose_sheet
+from etl.formats.excel.cells import Cells, DamageError
 from etl.formats.excel.number_formats import NumberFormats
 from etl.formats.excel.sheet_xml import scan
 from etl.formats.zips import ZIP_DAMAGE, open_member
@@ -24,10 +24,10 @@ _DIMENSION = re.compile(rb"""[<:]dimension\s+ref=["']([A-Z]{1,3})\d+(?::([A-Z]{1
 _SMALL_PART = 64 << 20
 
 
-class XlsxSheet:
-    """A sheet, which is read from its stream as often as it is asked for its cells."""
+class Xlsx:
+    """A workbook whose sheets are read from its stream as often as it is asked for their cells."""
 
-    def __init__(self, stream: BinaryIO, path: str, wanted: str | int | None, longest: int) -> None:
+    def __init__(self, stream: BinaryIO, path: str, longest: int) -> None:
         self._stream, self._path, self._longest = stream, path, longest
         try:
             members = zipfile.ZipFile(stream).infolist()
@@ -43,29 +43,30 @@ class XlsxSheet:
         book, parts = self._tree(main), self._related(main)
         targets = [(each, parts.get(_link(each), "")) for each in book.iterfind("{*}sheets/*")]
         sheets = [(each, part) for each, part in targets if "chartsheets/" not in part]
-        names = [each.get("name", "") for each, _ in sheets]
-        visible = [each.get("state", "visible") == "visible" for each, _ in sheets]
-        chosen = choose_sheet(path, names, visible, wanted)
-        self.name, self._part = names.pop(chosen), sheets[chosen][1]
-        self.others = names
+        self.names = [each.get("name", "") for each, _ in sheets]
+        self.visible = [each.get("state", "visible") == "visible" for each, _ in sheets]
+        self._parts = [part for _, part in sheets]
         from_1904 = any(
             each.get("date1904") in ("1", "true") for each in book.iterfind("{*}workbookPr")
         )
         self.formats = self._formats(parts.get("styles"), from_1904)
-        self.columns: tuple[int, int] | None = None
+        self._columns: dict[int, tuple[int, int]] = {}
         self._strings = pa.nulls(0, pa.large_string())
         table = parts.get("sharedStrings")
         self._more_strings = scan(self._xml(table), longest) if table else iter(())
 
-    def cells(self) -> Iterator[Cells]:
-        pieces = self._xml(self._part)
+    def cells(self, sheet: int) -> Iterator[Cells]:
+        pieces = self._xml(self._parts[sheet])
         head = next(pieces, b"")
         if used := _DIMENSION.search(head, 0, 1 << 14):
-            self.columns = _column(used[1]), _column(used[2] or used[1])
+            self._columns[sheet] = _column(used[1]), _column(used[2] or used[1])
         yield from scan(chain([head], pieces), self._longest)
         if len(self._strings):
             for _ in self._more_strings:  # Their checksum comes after the last.
                 pass
+
+    def columns(self, sheet: int) -> tuple[int, int] | None:
+        return self._columns.get(sheet)
 
     def strings(self, count: int) -> pa.Array:
         if count > len(self._strings):
@@ -82,7 +83,7 @@ class XlsxSheet:
 
     def _bytes(self, part: str) -> Iterator[bytes]:
         if (member := self._members.get(part.lower())) is None:
-            raise DamageError(f"it lacks the part {part or self.name}")
+            raise DamageError(f"it lacks the part {part!r}")
         try:
             file = open_member(self._stream, member)
             for size in chain(_PIECES, repeat(_LATER_PIECES)):

@@ -61,7 +61,7 @@ class Fields:
                 _doubt_unit(records, states, layout, encoding)
         is_row = states <= (_SHORT if layout.pad else _TRIMMED)
         is_bad = ~is_row & (states != _BLANK)
-        last = None if ended else records.offsets[-1]
+        last = None if ended else int(records.offsets[-1])
         bad_records = [
             BadRecord(at, _fault(state, line.decode(), layout, encoding, at == last), None, line)
             for state, (at, line) in zip(states[is_bad], records.pick(is_bad).each(), strict=True)

@@ -1,7 +1,7 @@
 """Cut a JSON array into its items while it streams by. What is inside an item is checked later."""
 
 # In a kernel, NumPy's integers and booleans are the same as Python's.
-# mypy: disable-error-code="arg-type, assignment, return-value"
+# mypy: disable-error-code="arg-type, assignment, no-any-return, return-value"
 
 from collections.abc import Iterable, Iterator
 

@@ -74,7 +74,10 @@ def test_a_sheet_is_chosen_by_name_or_place_and_the_plan_names_the_others(path):
     assert rows_of(path, sheet="Sales") == rows_of(path, sheet="sales ") == TABLE
     assert rows_of(path, sheet=1) == TABLE
     assert rows_of(path, sheet="Blank") == []
-    assert 'not read (see sheet=): "Sales", "Blank"' in " ".join(etl.read_excel(path).plan().notes)
+    notes = etl.read_excel(path, sheet="Cover").plan().notes
+    assert 'These sheets are not read (see sheet=): "Sales", "Blank".' in notes
+    with pytest.raises(etl.UsageError, match=r'"Cover", seems to hold no table.*sheet="Sales"'):
+        rows_of(path)
     with pytest.raises(etl.UsageError, match=r'book.xlsx: There is no sheet "Sale".*Cover, Sales'):
         rows_of(path, sheet="Sale")
     book = openpyxl.load_workbook(path)
@@ -161,10 +164,10 @@ def test_a_bad_value_is_named_by_its_row_or_set_aside(path, tmp_path):
     rows = [["Title"], [], ["id", "note"], [1, "two\nlines"], [], ["x", "bad"], [3, "good"]]
     by_openpyxl(path, rows)
     options = {"schema": {"id": pa.int64()}, "skip_rows": 2}
-    with pytest.raises(etl.EtlError, match='book.xlsx, sheet "Data", row 6, column "id": "x"'):
+    with pytest.raises(etl.EtlError, match=r'book\.xlsx, sheet "Data", row 6, column "id": "x"'):
         rows_of(path, **options)
     result = etl.read_excel(path, on_error="skip", **options).write_parquet(tmp_path / "out")
-    (saved,) = (tmp_path / "out").rglob("rejected*")
+    (saved,) = (tmp_path / "out").rglob("_rejected*")
     assert (result.rows, json.loads(saved.read_text())["offset"]) == (2, 6)
 
 
@@ -182,7 +185,8 @@ ODD_SHEET = """<?xml version="1.0"?><x:worksheet xmlns:x="urn:x"><x:dimension re
 <x:sheetData><!-- <x:row><x:c><x:v>9</x:v></x:c></x:row> -->
   <x:row><x:c t='s'><x:v>0</x:v></x:c> <x:c note="a>b" t = "s"><x:v> 2 </x:v></x:c></x:row>
   <x:row r="3"/>
-  <x:row r="4"><x:c t="inlineStr"><x:is><x:t><![CDATA[<&]>]]>&#x1F600;&#233;&quot;</x:t></x:is></x:c>
+  <x:row r="4">
+    <x:c t="inlineStr"><x:is><x:t><![CDATA[<&]>]]>&#x1F600;&#233;&quot;</x:t></x:is></x:c>
     <x:c r="B4"><x:v>5.0</x:v></x:c><x:c r="Z4" s="7"/><x:c r="AA4" t="s"><x:v>1</x:v></x:c></x:row>
   <x:row><x:c t="str"><x:v>a_x000D_\r\n_x005F_x0041__xD83D__xDE00__x</x:v></x:c>
     <x:c t="n"><x:v>1.2E1</x:v></x:c></x:row>

@@ -46,7 +46,7 @@ class Archive(ABC, Generic[Member]):
         """Whether a member can be read from the middle at no extra cost."""
         return False
 
-    def release(self) -> None:  # noqa: B027
+    def release(self) -> None:
         """Give up what was kept to open further members quickly."""
 
     @contextmanager
