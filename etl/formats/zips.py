@@ -12,8 +12,8 @@ ZIP_DAMAGE = (
 )  # fmt: skip
 """What reading raises for an archive that is cut off or corrupt, or has an unknown method."""
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_ENCRYPTED = 1
+_LOCAL_HEADER = struct.Struct("<4s2xH18xHH")
+_ENCRYPTED, _UTF8 = 1, 1 << 11
 
 
 def is_encrypted(member: zipfile.ZipInfo) -> bool:
@@ -21,17 +21,31 @@ def is_encrypted(member: zipfile.ZipInfo) -> bool:
     return bool(member.flag_bits & _ENCRYPTED)
 
 
+def check_entry(archive: BinaryIO, member: zipfile.ZipInfo) -> None:
+    """Raise for damage to the directory, which has no checksum, that could hide some rows."""
+    _past_header(archive, member)
+    holds_next_entry = b"PK\x01\x02" in member.extra + member.comment
+    if holds_next_entry or (member.CRC and not member.file_size):
+        raise zipfile.BadZipFile(f"the directory's entry for {member.filename!r} is corrupt")
+
+
 def open_member(archive: BinaryIO, member: zipfile.ZipInfo) -> BinaryIO:
     """Open a member, whose checksum is checked at its end. Several may share the stream.
 
     `ZipFile.open` would need the directory again, which for many members takes quadratic time.
     """
-    packed = _Cursor(archive, member.header_offset)
-    signature, *lengths = _LOCAL_HEADER.unpack(packed.read(_LOCAL_HEADER.size))
-    if signature != b"PK\x03\x04":
-        raise zipfile.BadZipFile(f"no member begins at byte {member.header_offset}")
-    packed.read(sum(lengths))
+    packed = _past_header(archive, member)
     return cast(BinaryIO, zipfile.ZipExtFile(packed, "r", member))
+
+
+def _past_header(archive: BinaryIO, member: zipfile.ZipInfo) -> "_Cursor":
+    packed = _Cursor(archive, member.header_offset)
+    signature, flags, name_size, extra_size = _LOCAL_HEADER.unpack(packed.read(_LOCAL_HEADER.size))
+    name = packed.read(name_size + extra_size)[:name_size]
+    encoding = "utf-8" if flags & _UTF8 else "cp437"
+    if signature != b"PK\x03\x04" or name.decode(encoding) != member.orig_filename:
+        raise zipfile.BadZipFile(f"{member.filename!r} is not where the directory says")
+    return packed
 
 
 class _Cursor:

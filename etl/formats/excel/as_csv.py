@@ -54,9 +54,13 @@ class _Strings(NamedTuple):
 
 
 class SheetText(io.RawIOBase):
-    """The columns from the first that has a value to the last. A read may be short anywhere."""
+    """The columns from the first that has a value to the last. A read may be short anywhere.
 
-    def __init__(self, book: Workbook, sheet: int, decimal_mark: str) -> None:
+    Finding those may take a pass over the sheet. They are then noted in `extent`, for next time.
+    """
+
+    def __init__(self, book: Workbook, sheet: int, decimal_mark: str, extent: list[int]) -> None:
+        self._known_extent = extent
         self.book, self.sheet, self._mark = book, sheet, decimal_mark
         self._row_ends: list[Positions] = []
         self._pieces, self._rest = self._text(), b""
@@ -80,7 +84,7 @@ class SheetText(io.RawIOBase):
         )
         if not (head := list(islice(batches, 2))):
             return
-        first, last = self._extent(head)
+        first, last = self._known_extent or self._extent(head)
         # The row and column that the text has reached, the first row with a value, and the width.
         cursor = np.array([0, 0, head[0].rows[0], last - first + 1], np.int64)
         position, reached = 0, -1
@@ -102,6 +106,7 @@ class SheetText(io.RawIOBase):
         if head[1:] and (np.min(ranges), np.max(ranges)) != self.book.columns(self.sheet):
             every = (self._filled(each).columns for each in self.book.cells(self.sheet))
             ranges += [(each.min(), each.max()) for each in every if len(each)]
+            self._known_extent[:] = int(np.min(ranges)), int(np.max(ranges))
         return int(np.min(ranges)), int(np.max(ranges))
 
     def _filled(self, cells: Cells) -> Cells:

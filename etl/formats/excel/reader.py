@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, Self, cast
 
 from etl.errors import EtlError
@@ -24,11 +24,12 @@ _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True)
 class ExcelReader(CsvReader):
-    """The reader behind `etl.read_excel`."""
+    """The reader behind `etl.read_excel`. `extents` spares a file's sample and read one pass each."""
 
     name = "excel"
 
     sheet: str | int | None = None
+    extents: dict[tuple[str, int, str], list[int]] = field(default_factory=dict, compare=False)
 
     def identity(self) -> list[Any]:
         return [*super().identity(), self.sheet]
@@ -40,7 +41,7 @@ class ExcelReader(CsvReader):
         return None
 
     def inspect(self, files: Files, known: Known) -> Self:
-        return super().inspect(files, replace(known, written_as=None))
+        return CsvReader.inspect(replace(self, extents={}), files, replace(known, written_as=None))
 
     @contextmanager
     def open(self, split: FileSplit) -> Iterator[BinaryIO]:
@@ -48,7 +49,8 @@ class ExcelReader(CsvReader):
             try:
                 book = self._workbook(stream, split.path)
                 sheet = choose_sheet(book, self.sheet, split.path)
-                yield cast(BinaryIO, SheetText(book, sheet, self.options.decimal or "."))
+                extent = self.extents.setdefault((split.path, split.size, split.version), [])
+                yield cast(BinaryIO, SheetText(book, sheet, self.options.decimal or ".", extent))
             except DamageError as error:
                 raise EtlError(
                     f"{split.path}: the workbook is cut off or damaged ({error}). Copy the file "

@@ -31,6 +31,7 @@ class Xls:
                 'Run: pip install xlrd (the extra "dask-etl[excel]" includes it).'
             ) from None
         try:
+            _refuse_loops(xlrd.compdoc.CompDoc(data, io.StringIO()).SSAT)
             book = xlrd.open_workbook(
                 file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
             )
@@ -72,3 +73,15 @@ class Xls:
     def _described(self, cell: Any) -> tuple[int, int, str]:
         kind, spell = self._spellings[cell.ctype]
         return kind, cell.xf_index, spell(cell.value)
+
+
+def _refuse_loops(following: list[int]) -> None:
+    """Raise if a chain of the file's short sectors has no end. xlrd would follow it for ever."""
+    first_seen_from: dict[int, int] = {}
+    for start in range(len(following)):
+        if (sector := start) in first_seen_from:
+            continue
+        while 0 <= sector < len(following) and sector not in first_seen_from:
+            first_seen_from[sector], sector = start, following[sector]
+        if first_seen_from.get(sector) == start:
+            raise ValueError("a chain of its sectors has no end")

@@ -14,6 +14,7 @@ import etl
 from etl.formats.excel import xlsx
 from etl.formats.excel.cells import DamageError
 from etl.formats.excel.sheet_xml import scan
+from etl.formats.excel.xls import _refuse_loops
 from tests.formats.excel.books import around, by_openpyxl, by_xlsxwriter, with_parts
 
 HEADER = ["id", "name", "day", "amount"]
@@ -286,6 +287,12 @@ def test_other_files_are_told_apart_and_a_lock_file_is_no_input(path, tmp_path):
     path.write_text("id,name\n1,Ann\n")
     with pytest.raises(etl.EtlError, match=r"no xlsx or xls workbook.*etl\.read_csv"):
         rows_of(path)
+
+
+def test_a_loop_among_an_xls_files_sectors_is_found():
+    _refuse_loops([2, 0, 3, -2, -1])
+    with pytest.raises(ValueError, match="no end"):
+        _refuse_loops([1, -2, 3, 4, 3])
 
 
 def test_an_xls_workbook_is_read_alike_if_xlrd_is_there(tmp_path, monkeypatch):

@@ -132,7 +132,7 @@ def test_compression_can_be_named_or_turned_off(tmp_path):
     with pytest.raises(EtlError, match="looks like gzip"):
         lines(tmp_path / "f")
     with pytest.raises(EtlError, match="Unpack it first"):
-        lines(put(tmp_path / "f.zip", b"PK"))
+        lines(put(tmp_path / "f.7z", b"7z"))
 
 
 def peak_memory(action):

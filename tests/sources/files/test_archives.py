@@ -1,5 +1,6 @@
 import gzip
 import io
+import itertools
 import random
 import tarfile
 import zipfile
@@ -91,6 +92,17 @@ def test_a_cut_or_damaged_archive_is_named_and_nothing_is_published(tmp_path, ki
         with pytest.raises(etl.EtlError, match=rf"in\.{kind}.* cut off or damaged"):
             etl.read_text(path, on_error="skip").write_text(tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_no_damage_to_a_zip_archives_directory_hides_a_member(tmp_path):
+    whole, errors = packed("zip", {"a.csv": b"id\n1\n", "b.csv": b"id\n2\n"}), 0
+    for at, byte in itertools.product(range(whole.index(b"PK\x01\x02"), len(whole)), b"\0_"):
+        path = put(tmp_path / "in.zip", whole[:at] + bytes([byte]) + whole[at + 1 :])
+        try:
+            assert ids(path) == [1, 2]
+        except etl.EtlError:
+            errors += 1
+    assert errors
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar.gz"])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import BinaryIO, cast
 
 from etl.errors import EtlError
-from etl.formats.zips import ZIP_DAMAGE, is_encrypted, open_member
+from etl.formats.zips import ZIP_DAMAGE, check_entry, is_encrypted, open_member
 from etl.sources.files.archives.archive import Archive, MemberStream
 from etl.sources.files.archives.spool import Spool
 
@@ -22,6 +22,7 @@ class Zip(Archive[zipfile.ZipInfo]):
 
     def _list(self, stream: BinaryIO) -> Iterator[tuple[str, int, zipfile.ZipInfo]]:
         for member in zipfile.ZipFile(stream).infolist():
+            check_entry(stream, member)
             # Some programs for Windows write its separator, against the specification.
             if not (name := member.filename.replace("\\", "/")).endswith("/"):
                 yield name, member.file_size, member
