@@ -12,6 +12,7 @@ ZIP_DAMAGE = (
 )  # fmt: skip
 """What reading raises for an archive that is cut off or corrupt, or has an unknown method."""
 
+MEMBER_START = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")
 _ENCRYPTED, _UTF8 = 1, 1 << 11
 
@@ -43,7 +44,7 @@ def _past_header(archive: BinaryIO, member: zipfile.ZipInfo) -> "_Cursor":
     signature, flags, name_size, extra_size = _LOCAL_HEADER.unpack(packed.read(_LOCAL_HEADER.size))
     name = packed.read(name_size + extra_size)[:name_size]
     encoding = "utf-8" if flags & _UTF8 else "cp437"
-    if signature != b"PK\x03\x04" or name.decode(encoding) != member.orig_filename:
+    if signature != MEMBER_START or name.decode(encoding) != member.orig_filename:
         raise zipfile.BadZipFile(f"{member.filename!r} is not where the directory says")
     return packed
 

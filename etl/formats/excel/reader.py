@@ -18,8 +18,9 @@ from etl.formats.excel.xls import Xls
 from etl.formats.excel.xlsx import Xlsx
 from etl.formats.reader import Files, Known
 from etl.formats.splits import FileSplit
+from etl.formats.zips import MEMBER_START
 
-_ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,13 @@ class ExcelReader(CsvReader):
                 ) from None
 
     def _workbook(self, stream: BinaryIO, path: str) -> Workbook:
-        signature = stream.read(len(_ZIP))
+        signature = stream.read(len(MEMBER_START))
         stream.seek(0)
-        if signature == _ZIP:
+        if signature == MEMBER_START:
             return Xlsx(stream, path, self.request.options.max_record_size)
         if signature == _COMPOUND_FILE:
             return Xls(stream, path)
-        if _ZIP.startswith(signature):
+        if MEMBER_START.startswith(signature):
             raise DamageError(f"it has {len(signature)} bytes")
         raise EtlError(
             f"{path} is no xlsx or xls workbook, whatever its name says. If it is delimited "

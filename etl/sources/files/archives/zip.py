@@ -7,7 +7,7 @@ from functools import partial
 from typing import BinaryIO, cast
 
 from etl.errors import EtlError
-from etl.formats.zips import ZIP_DAMAGE, check_entry, is_encrypted, open_member
+from etl.formats.zips import MEMBER_START, ZIP_DAMAGE, check_entry, is_encrypted, open_member
 from etl.sources.files.archives.archive import Archive, MemberStream
 from etl.sources.files.archives.spool import Spool
 
@@ -21,7 +21,11 @@ class Zip(Archive[zipfile.ZipInfo]):
     damage = ZIP_DAMAGE
 
     def _list(self, stream: BinaryIO) -> Iterator[tuple[str, int, zipfile.ZipInfo]]:
-        for member in zipfile.ZipFile(stream).infolist():
+        members = zipfile.ZipFile(stream).infolist()
+        stream.seek(0)
+        if not members and stream.read(len(MEMBER_START)) == MEMBER_START:
+            raise zipfile.BadZipFile("its directory lists none of its members")
+        for member in members:
             check_entry(stream, member)
             # Some programs for Windows write its separator, against the specification.
             if not (name := member.filename.replace("\\", "/")).endswith("/"):
