@@ -9,6 +9,9 @@ from .dataset.readers.csv import read_csv as read_csv
 from .dataset.readers.files import read_jsonl as read_jsonl
 from .dataset.readers.files import read_parquet as read_parquet
 from .dataset.readers.files import read_text as read_text
+from .dataset.readers.hadoop import read_avro as read_avro
+from .dataset.readers.hadoop import read_orc as read_orc
+from .dataset.readers.hadoop import read_sequencefile as read_sequencefile
 from .dataset.readers.others import concat as concat
 from .dataset.readers.others import from_dask as from_dask
 from .dataset.readers.others import read as read

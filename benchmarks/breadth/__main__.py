@@ -9,7 +9,7 @@ import sys
 from contextlib import ExitStack
 
 from benchmarks import data, report
-from benchmarks.breadth import ranking
+from benchmarks.breadth import published, ranking
 from benchmarks.breadth.inputs import Inputs
 from benchmarks.breadth.jobs import JOBS, LEVEL
 from benchmarks.breadth.race import OURS, race
@@ -22,7 +22,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.breadth", description=__doc__)
     add = parser.add_argument
     add("jobs", nargs="*", metavar="WORD", help="only the jobs whose names hold one of these")
-    add("--seed", type=int, default=random.randrange(10**4), help="default: a new one")
+    add("--seed", type=int, help="default: a new one, or to publish some jobs, that of the rest")
     add("--sizes", type=float, nargs="+", default=[1, 1000], metavar="MB", help="as CSV")
     add("--runs", type=int, default=3, help="how many runs each median is of")
     add("--cluster", action="store_true", help="also run the largest file jobs on two workers")
@@ -30,6 +30,13 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [word for word in options.jobs if not any(word in name for name in JOBS)]:
         parser.error(f"no job's name holds {unknown[0]!r}; they are: {'; '.join(JOBS)}")
+    if options.publish and options.jobs:
+        seed = published.seed(report.PAGE.read_text())
+        if options.seed not in (None, seed):
+            parser.error(f"the other jobs' figures are of seed {seed}; leave out --seed")
+        options.seed = seed
+    if options.seed is None:
+        options.seed = random.randrange(10**4)
     return options
 
 
@@ -70,7 +77,10 @@ def main() -> int:
     (data.DATA / f"breadth-{options.seed}.json").write_text(json.dumps(results))
     print(f"\n{ranking.figures(results)}")
     if options.publish:
-        report.publish("breadth", ranking.figures(results))
+        figures = ranking.figures(results)
+        if options.jobs:
+            figures = published.merged(published.section(report.PAGE.read_text()), figures)
+        report.publish("breadth", figures)
     races = [each for races in results["sizes"].values() for each in races.values()]
     return any("failed" in each.get(name, ()) for each in races for name in OURS)
 

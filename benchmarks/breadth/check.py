@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 
 from benchmarks.breadth.inputs import Inputs
 from benchmarks.breadth.job import Job, fill
@@ -16,6 +17,11 @@ def check(job: Job, inputs: Inputs, out: Path) -> None:
     types, expected = _expected(fill(job.answer(), inputs.__getitem__, quoted))
     files = sorted(map(str, out.rglob("[!._]*"))) if out.is_dir() else [str(out)]
     files = [each for each in files if Path(each).is_file() and "/_bookmarks/" not in each]
+    if job.writer.decode:
+        copies = [f"{out}-{number}.parquet" for number in range(len(files))]
+        for file, copy in zip(files, copies, strict=True):
+            pq.write_table(job.writer.decode(file), copy)
+        files = copies
     output = job.writer.truth.replace("$names", str(list(types)))
     output = output.replace("$types", str(types)).replace("$files", str(files))
     try:

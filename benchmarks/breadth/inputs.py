@@ -9,10 +9,15 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import orc
 
+import etl
 from benchmarks import data, peers
 from benchmarks.breadth import shape
 from benchmarks.peers import quoted
+from tests.services import java, spark_avro
+from tests.services.daemon import run
 
 _SAMPLE_ROWS = 2000
 _TABBED = "HEADER false, DELIMITER '\t', QUOTE '', NULLSTR '\\N'"
@@ -73,6 +78,8 @@ class Inputs:
             return data.server(_SERVERS[name])
         if name == "jar":
             return str(data.jdbc_driver(self["postgres"]))
+        if name == "spark_avro":
+            return str(spark_avro.jar())
         if name == "jdbc":
             return "{url}?user={user}&password={password}".format(**peers.jdbc(self["postgres"]))
         if name in _SERVERS:
@@ -87,6 +94,17 @@ class Inputs:
         if ending == "csv.bz2":
             with pa.input_stream(self["csv"]) as plain, pa.output_stream(path) as packed:
                 packed.upload(plain)
+        elif ending == "orc":
+            with orc.ORCWriter(path, compression="snappy") as writer:
+                for batch in pq.ParquetFile(self["parquet"]).iter_batches():
+                    writer.write(pa.table(batch))
+        elif ending == "avro":
+            etl.read_parquet(self["parquet"]).write_avro(path, single_file=True)
+        elif ending == "txt.snappy":
+            etl.read_parquet(self["parquet"]).write_text(path, single_file=True)
+        elif ending == "seq":
+            program = Path(__file__).with_name("LinesToSequenceFile.java")
+            run(["java", "-cp", java.classpath(), program, self["txt"], path])
         elif ending == "sqlite":
             self._fill_sqlite(path)
         elif ending == "parquet":

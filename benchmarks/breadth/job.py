@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Part:
 
     A reader's `sql` is the relation `rows`, a verb's the query on it, and a writer's the statement
     that stores `{query}`. `truth` stands in for `sql` where the right answer is worked out, and a
-    writer's reads its output back.
+    writer's reads its output back. If DuckDB cannot, `decode` first reads each file into Arrow.
     """
 
     etl: str
@@ -22,6 +23,7 @@ class Part:
     sql: str | None = None
     polars: str | None = None
     truth: str | None = None
+    decode: Callable[[str], Any] | None = None
 
 
 PARQUET = Part("read_parquet($parquet)", "$parquet", "FROM $parquet", "scan_parquet($parquet)")
@@ -39,7 +41,8 @@ TO_PARQUET = Part(
 class Job:
     """What is timed. A part that is not given is Parquet in, nothing, or Parquet out.
 
-    `target` is the most that we may take on the large input, as a share of the best peer's time.
+    `target` is the most that we may take on the large input, as a share of the best peer's time,
+    or of that of the peer that it is set `against`.
     `share` shrinks an input that is slow to make. `before` is run first, untimed, to make the
     output that ours finds. `order` names the columns by which the output must be sorted.
     `whole` has the code of contenders that are not made of the parts.
@@ -50,6 +53,7 @@ class Job:
     verb: Part = UNCHANGED
     writer: Part = TO_PARQUET
     target: float | None = None
+    against: str | None = None
     share: float = 1
     before: str | None = None
     order: str | None = None

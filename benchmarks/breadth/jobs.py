@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+from pyarrow import orc
+
 from benchmarks.breadth.job import PARQUET, TO_PARQUET, Job, Part
 
 LEVEL = 1.25
@@ -24,6 +27,24 @@ def _connectorx(url: str) -> dict[str, str]:
         "partition_on='id', partition_num=len(os.sched_getaffinity(0))); "
         "pq.write_table(rows, $out)"
     }
+
+
+def _spark(call: str, *, avro: bool = False) -> dict[str, str]:
+    jars = ".config('spark.driver.extraClassPath', $spark_avro)" if avro else ""
+    return {
+        "spark": "import os; os.environ.update(SPARK_LOCAL_IP='127.0.0.1', TZ='UTC'); "
+        "from pyspark.sql import SparkSession; "
+        "spark = SparkSession.builder.master(f'local[{len(os.sched_getaffinity(0))}]')"
+        ".config('spark.driver.memory', '4g').config('spark.ui.enabled', 'false')"
+        f".config('spark.hadoop.fs.defaultFS', 'file:///'){jars}.getOrCreate(); "
+        f"spark.{call}; spark.stop()"
+    }
+
+
+def _avro_by_polars(path: str) -> pa.Table:
+    import polars as pl
+
+    return pl.read_avro(path).to_arrow()
 
 
 _POSTGRES_PEERS = _connectorx("$postgres") | {
@@ -51,6 +72,36 @@ READERS = [
     Job("read jsonl", _JSON, target=LEVEL),
     Job("read text", _TEXT, target=LEVEL),
     Job("read parquet", target=LEVEL),
+    Job(
+        "read orc",
+        Part("read_orc($orc)", "$orc"),
+        target=0.5,
+        against="spark",
+        whole=_spark("read.orc($orc).write.parquet($out)")
+        | {
+            "pyarrow": "import pyarrow.dataset as ds; "
+            "ds.write_dataset(ds.dataset($orc, format='orc'), $out, format='parquet', "
+            "file_options=ds.ParquetFileFormat().make_write_options(compression='snappy'))"
+        },
+    ),
+    Job(
+        "read avro",
+        Part("read_avro($avro)", "$avro", polars="read_avro($avro).lazy()"),
+        target=0.5,
+        against="spark",
+        whole=_spark("read.format('avro').load($avro).write.parquet($out)", avro=True)
+        | {"duckdb-avro": "COPY (FROM read_avro($avro)) TO $out (FORMAT parquet)"},
+    ),
+    Job(
+        "read sequencefile",
+        Part("read_sequencefile($seq)", "$seq", truth=f"SELECT line AS value {_LINES}"),
+    ),
+    Job(
+        "read snappy",
+        Part("read_text($txt_snappy)", "$txt_snappy", truth=_LINES),
+        share=0.25,
+        whole=_spark("read.text($txt_snappy).toDF('line').write.parquet($out)"),
+    ),
     Job("read postgres", _table("$postgres"), share=0.5, whole=_POSTGRES_PEERS, target=1),
     Job(
         "read jdbc",
@@ -263,6 +314,24 @@ WRITERS = [
             _TO_CSV.truth.removesuffix(")") + ", compression = 'gzip')",
         ),
         share=0.25,
+    ),
+    Job(
+        "write orc",
+        writer=Part(".write_orc($out)", "--to orc", truth=TO_PARQUET.truth, decode=orc.read_table),
+        whole={
+            "pyarrow": "import pyarrow.orc, pyarrow.parquet as pq; "
+            "pyarrow.orc.write_table(pq.read_table($parquet), $out, compression='snappy')"
+        },
+    ),
+    Job(
+        "write avro",
+        writer=Part(
+            ".write_avro($out)",
+            "--to avro",
+            polars=".collect().write_avro($out, compression='snappy', name='Row')",
+            truth=TO_PARQUET.truth,
+            decode=_avro_by_polars,
+        ),
     ),
     Job(
         "write text",

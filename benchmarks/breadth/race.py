@@ -19,6 +19,10 @@ from tests.services.daemon import run
 OURS = ("etl", "cli", "cluster")
 
 _DUCKDB = "import duckdb; db = duckdb.connect(config={'preserve_insertion_order': False}); "
+_EXTENSIONS = {
+    "duckdb-postgres": ("postgres_scanner", postgres.DUCKDB.requirements),
+    "duckdb-avro": ("avro", ("duckdb==1.5.5", "duckdb-extension-avro==1.5.5")),
+}
 
 
 def race(job: Job, inputs: Inputs, runs: int, scheduler: str | None) -> dict[str, dict]:
@@ -63,8 +67,9 @@ def _command(contender: str, code: str, value: Callable[[str], str], file: Path)
     if contender == "duckdb":
         file.write_text(_DUCKDB + statement)
         return [sys.executable, file]
-    python = data.python_with(postgres.DUCKDB.requirements)
-    (extension,) = python.parents[1].glob("lib/**/postgres_scanner.duckdb_extension")
+    name, requirements = _EXTENSIONS[contender]
+    python = data.python_with(requirements)
+    (extension,) = python.parents[1].glob(f"lib/**/{name}.duckdb_extension")
     file.write_text(f"{_DUCKDB}db.load_extension({str(extension)!r}); {statement}")
     return [python, file]
 

@@ -31,7 +31,7 @@ from etl.cli.inputs import (
     text_options,
 )
 from etl.errors import UsageError
-from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
+from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, WRITTEN
 
 _REPLACING = ["error", "overwrite"]
 _OUTPUT = [
@@ -49,7 +49,7 @@ _WORDCOUNT = [
     choice("--mode", [*_REPLACING, "append"], "If OUT exists (error)."),
 ]
 _CONVERT = [
-    choice("--to", list(FORMATS), "The output's format, if its name won't tell (parquet)."),
+    choice("--to", WRITTEN, "The output's format, if its name won't tell (parquet)."),
     count("--parts", help="Concatenate into N files."),
     option("--partition-by", of="A,B", help="Columns that become Hive folders."),
     one_character("--out-delimiter", "Text or CSV output."),
@@ -125,15 +125,14 @@ def convert(
     )
     ending, codec = endings(output)
     named = FORMATS_BY_ENDING.get(ending)
-    if ending and not named and not to:
+    if ending and named not in WRITTEN and not to:
         raise UsageError(f"The ending of {output} names no format that is written. Give --to.")
     kind = to or named or "parquet"
     needs_folder = parts or partition_by or writing.get("mode", "error") not in _REPLACING
     writing.setdefault("single_file", bool(named) and not needs_folder)
     if codec and FORMATS[kind].compressed_inside:
-        raise UsageError(
-            f"{kind.capitalize()} is compressed inside. Leave out {codec}, and use --compression."
-        )
+        title = kind.upper() if kind == "orc" else kind.capitalize()
+        raise UsageError(f"{title} is compressed inside. Leave out {codec}, and use --compression.")
     if ending == "tsv" and kind == named:
         writing["delimiter"] = "\t"
     for name in ("delimiter", "null", "escape"):

@@ -26,10 +26,11 @@ _EXCLUSIVE = [
     ("table", "query"),
     ("target_dir", "warehouse_dir"),
     ("append", "delete_target_dir"),
-    ("as_textfile", "as_parquetfile", "as_csvfile"),
+    ("as_textfile", "as_parquetfile", "as_avrodatafile", "as_csvfile"),
     ("hive_drop_import_delims", "hive_delims_replacement"),
     ("enclosed_by", "optionally_enclosed_by"),
     ("as_csvfile", "hive_ddl"),
+    ("as_avrodatafile", "hive_ddl"),
 ]
 _NEEDS = [
     ("incremental", "check_column"),
@@ -40,7 +41,13 @@ _NEEDS = [
     ("query", "target_dir"),
 ]
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]*:/")
-_CODECS = {"bzip2": "bz2", "zstandard": "zstd", "uncompressed": "none"}
+_CODECS = {"bzip2": "bz2", "zstandard": "zstd", "uncompressed": "none", "default": "deflate"}
+# The codecs of each kind of output. The first is that of -z.
+_CODECS_OF = {
+    "text": ("gzip", "zstd", "bz2", "snappy", "lz4"),
+    "Parquet": ("snappy", "gzip", "zstd", "lz4"),
+    "Avro": ("deflate", "snappy", "zstd", "bz2", "xz"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,31 +160,30 @@ def mode(flags: Flags) -> "Mode":
 
 def compression(flags: Flags) -> str | None:
     """Return the writer's `compression` argument."""
-    parquet = flags["as_parquetfile"]
+    kind = "Parquet" if flags["as_parquetfile"] else "Avro" if flags["as_avrodatafile"] else "text"
+    known = _CODECS_OF[kind]
     if (codec := flags["compression_codec"]) is None:
-        return "snappy" if parquet else "gzip" if flags["compress"] else None
+        return known[0] if flags["compress"] or kind == "Parquet" else None
     name = codec.rpartition(".")[2].lower().removesuffix("codec")
     name = _CODECS.get(name, name)
-    known = ("gzip", "zstd", *(("snappy", "lz4") if parquet else ("bz2",)))
     if name not in (*known, "none"):
-        other = "" if parquet else "; or snappy with --as-parquetfile"
         raise UsageError(
-            f"--compression-codec {codec} is not supported for {'Parquet' if parquet else 'text'}. "
-            f"Choose from: {', '.join(known)}{other}."
+            f"--compression-codec {codec} is not supported for {kind}. "
+            f"Choose from: {', '.join(known)}."
         )
     return name
 
 
 def text_style(flags: Flags) -> "etl.SqoopText | None":
     """Return Sqoop's text options, or None if the output is not Sqoop's text."""
-    if other := flags.among("as_parquetfile", "as_csvfile"):
+    if other := flags.among("as_parquetfile", "as_avrodatafile", "as_csvfile"):
         for flag in flags.among("hive_drop_import_delims", "hive_delims_replacement"):
             note(f"{flag} does not apply to {other[0]}, which keeps every character.")
         unused = flags.among(*_TEXT_FLAGS, "mysql_delimiters")
         if unused and flags["as_csvfile"]:
             raise UsageError(f"{unused[0]} does not apply to --as-csvfile, which is standard CSV.")
         for flag in unused:
-            note(f"{flag} does not apply to --as-parquetfile.")
+            note(f"{flag} does not apply to {other[0]}.")
         return None
     options: dict[str, Any] = dict(_MYSQL_DELIMITERS) if flags["mysql_delimiters"] else {}
     options |= given(**{name: flags[name] for name in _TEXT_FLAGS})

@@ -23,7 +23,7 @@ from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 
-_ENDING = re.compile(r"\.(\w+?)(\.(gz|bz2|zst|xz))?$", re.IGNORECASE)
+_ENDING = re.compile(r"\.(\w+?)(\.(gz|bz2|zst|xz|snappy|lz4))?$", re.IGNORECASE)
 # The readers' names for the flags that have others.
 _ARGUMENTS = {
     "type": "schema",
@@ -57,7 +57,7 @@ _DECODING = [
     option("--max-record-size", of="SIZE", help="The longest record to allow."),
     choice(
         "--in-compression",
-        ["gzip", "bzip2", "zstd", "xz"],
+        ["gzip", "bzip2", "zstd", "xz", "snappy", "lz4"],
         "The input's codec, if its name won't tell.",
     ),
 ]

@@ -35,7 +35,7 @@ _NOTED = {
     "is not needed: splits hold about equal numbers of rows": "split-limit=",
 }
 _REFUSED = {
-    "Use --as-parquetfile, --as-csvfile or --as-textfile.": "as-sequencefile as-avrodatafile",
+    "Use --as-parquetfile, --as-avrodatafile, --as-csvfile or --as-textfile.": "as-sequencefile",
     "Use --type COLUMN=TYPE, such as --type zip=string.": "map-column-java= map-column-hive=",
     "Use --password-file.": "password-alias=",
     "Put the settings in the --connect URL.": "connection-param-file= connection-manager=",
@@ -193,8 +193,9 @@ output_flags = [
     *sql_value_options,
     switch("--as-textfile", help="Sqoop's delimited text (the default)."),
     switch("--as-parquetfile", help="Parquet, with exact types."),
+    switch("--as-avrodatafile", help="Avro, with exact types."),
     switch("--as-csvfile", help="CSV with a header, which holds any text."),
-    switch("-z", "--compress", help="Compress text with gzip."),
+    switch("-z", "--compress", help="Compress text with gzip, and Avro with deflate."),
     option("--compression-codec", of="NAME", help="A codec's name, or its Hadoop class."),
     one_character("--fields-terminated-by", "Between fields (a comma)."),
     one_character("--lines-terminated-by", "After each row (a line feed)."),

@@ -34,6 +34,8 @@ class TableImport:
         from etl.cli import hive
 
         import_options.compression(flags)
+        if flags["as_avrodatafile"]:
+            dataset = _for_avro(dataset)
         if not flags["hive_ddl"]:
             return cls(dataset, flags, style, folder)
         dataset = hive.with_hive_types(dataset)
@@ -42,6 +44,7 @@ class TableImport:
 
     def sink(self, resume: bool = False) -> "Sink[Any]":
         from etl.dataset.writes import FileFormat, folder_target
+        from etl.formats.avro.writer import Avro
         from etl.formats.csv.writer import Csv
         from etl.formats.parquet.writer import Parquet
         from etl.formats.text.sqoop import Sqoop
@@ -50,6 +53,7 @@ class TableImport:
         flags = self.flags
         _check_lastmodified(flags, self.folder)
         format: FileFormat = Csv() if flags["as_csvfile"] else Parquet()
+        format = Avro() if flags["as_avrodatafile"] else format
         format = Sqoop(**asdict(self.style)) if self.style else format
         options: Any = given(
             mode=import_options.mode(flags),
@@ -93,6 +97,23 @@ class TableImport:
         return record | given(hive_ddl=self.statement)
 
 
+def _for_avro(dataset: "Dataset") -> "Dataset":
+    """Rename columns as Sqoop does, and say which have another type than it would give them."""
+    import pyarrow as pa
+
+    from etl.formats.avro.writer import valid_name
+
+    schema = dataset.schema
+    tests = (pa.types.is_decimal, pa.types.is_temporal)
+    if logical := [field.name for field in schema if any(test(field.type) for test in tests)]:
+        note(
+            f"Avro's logical types hold {', '.join(logical)}, where Sqoop writes decimals as text "
+            "and times as milliseconds. A reader with Sqoop's schema needs that of the new files."
+        )
+    names = {name: valid_name(name) for name in schema.names if valid_name(name) != name}
+    return dataset.rename(names) if names else dataset
+
+
 def _hive_name(flags: Flags, table: str) -> list[str]:
     # A name in Hive cannot hold a dot.
     names = (
@@ -104,9 +125,11 @@ def _hive_name(flags: Flags, table: str) -> list[str]:
 def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
     """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
     from etl.databases.reflection import match, readings
+    from etl.formats.avro.writer import valid_name
 
     def spelled(name: str) -> str:
-        found = (match(bare, dataset.schema.names) for _, bare in readings(name))
+        stored = valid_name if flags["as_avrodatafile"] else str
+        found = (match(stored(bare), dataset.schema.names) for _, bare in readings(name))
         return next(filter(None, found), name)
 
     key = comma_list(flags["merge_key"]) if import_options.mode(flags) == "merge" else None

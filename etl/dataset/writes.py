@@ -7,9 +7,11 @@ from typing import Any, Unpack
 
 from etl.engine.run.tracebacks import with_users_frames
 from etl.errors import UsageError, require_known
+from etl.formats.avro.writer import Avro
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
 from etl.formats.lines import ENDINGS
+from etl.formats.orc.writer import Orc
 from etl.formats.parquet.writer import Parquet
 from etl.formats.text.sqoop import Sqoop, SqoopText
 from etl.formats.text.writer import Text
@@ -19,7 +21,7 @@ from etl.sinks.folder.sink import FolderSink
 from etl.sinks.folder.target import Target, WriteArguments
 
 Path = str | os.PathLike[str]
-FileFormat = Text | Sqoop | Csv | Jsonl | Parquet
+FileFormat = Text | Sqoop | Csv | Jsonl | Parquet | Orc | Avro
 
 _CODEC_ALIASES = {"gz": "gzip", "bzip2": "bz2", "zst": "zstd", "none": None, "uncompressed": None}
 
@@ -59,8 +61,9 @@ class Writes(ABC):
             Concatenate, in source order, into this many files.
         partition_by : str or list of str, optional
             Columns that become Hive folders, such as region=north.
-        compression : {"gzip", "bz2", "zstd", "xz"}, optional
-            A single file named *.gz, *.bz2, *.zst or *.xz takes its codec from the name.
+        compression : {"gzip", "bz2", "zstd", "xz", "snappy", "lz4"}, optional
+            The last two are in Hadoop's framing. A single file takes its codec from a name that
+            ends in .gz, .bz2, .zst, .xz, .snappy or .lz4.
         key : str or list of str, optional
             With mode="merge", the columns that identify a row.
         deletes : {"keep", "remove", "flag"}
@@ -170,6 +173,46 @@ class Writes(ABC):
         """
         return self._write_folder(path, Parquet(), compression, options)
 
+    @with_users_frames
+    def write_orc(
+        self, path: Path, *, compression: str | None = "snappy", **options: Unpack[WriteArguments]
+    ) -> Result:
+        """Write ORC. Times, durations and decimals of over 38 digits are refused.
+
+        Parameters
+        ----------
+        path, **options
+            As for `write_text`.
+        compression : {"snappy", "zlib", "zstd", "lz4"} or None
+            The codec inside the files.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").write_orc("sales", compression="zlib").rows
+        3
+        """
+        return self._write_folder(path, Orc(), compression, options)
+
+    @with_users_frames
+    def write_avro(
+        self, path: Path, *, compression: str | None = "snappy", **options: Unpack[WriteArguments]
+    ) -> Result:
+        """Write Avro data files, with logical types. Durations and names with spaces are refused.
+
+        Parameters
+        ----------
+        path, **options
+            As for `write_text`.
+        compression : {"snappy", "deflate", "zstd", "bz2", "xz"} or None
+            The codec inside the files.
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").write_avro("sales", compression="deflate").rows
+        3
+        """
+        return self._write_folder(path, Avro(), compression, options)
+
     def _write_folder(
         self, path: Path, format: FileFormat, compression: str | None, options: WriteArguments
     ) -> Result:
@@ -181,8 +224,8 @@ def folder_target(
 ) -> Target:
     """Choose the codec. Readers of text go by a file's name, so the two must agree."""
     codec = _CODEC_ALIASES.get(spelled := str(compression).lower(), spelled)
-    if isinstance(format, Parquet):
-        return Target.of(path, Parquet(codec), options)
+    if isinstance(format, Parquet | Orc | Avro):
+        return Target.of(path, replace(format, compression=codec), options)
     if options.get("single_file") and isinstance(path, str | os.PathLike):
         name = os.fspath(path).lower()
         named = next((each for each, ending in ENDINGS.items() if name.endswith(ending)), None)

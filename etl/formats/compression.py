@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 
 from etl.errors import EtlError
+from etl.formats.blocks import FRAMED, LZ4_MAGIC, unframe
 from etl.formats.bzip2 import Blocks
 from etl.formats.options import Compression
 from etl.formats.splits import FileSplit
@@ -28,11 +29,13 @@ _CODECS = {
     ".zstd": "zstd",
     ".xz": "xz",
     ".deflate": "deflate",
+    ".snappy": "snappy",
+    ".lz4": "lz4",
 }
 _READ = 1 << 18
 _PIECE = 1 << 20
 _PIECES_AHEAD = 12
-_UNREADABLE = (".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".snappy", ".lz4", ".lzo")
+_UNREADABLE = (".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".lzo")
 
 
 def codec_of(path: str, compression: Compression | None) -> str | None:
@@ -93,23 +96,32 @@ class Bzip2Text(_Pieces):
 
 
 def _decompressed(stream: BinaryIO, codec: str) -> Generator[bytes, None, None]:
+    # Hadoop and the lz4 command give the same ending to different framings.
+    is_standard_lz4 = codec == "lz4" and _starts_with(stream, LZ4_MAGIC)
     if codec == "xz":
         yield from _streams(stream, lzma.LZMADecompressor)
-    elif codec == "zstd":
+    elif codec == "zstd" or is_standard_lz4:
         # Arrow would close the file, and take the GIL for every 64 kB of it.
         borrowed = SimpleNamespace(read=stream.read, closed=False, close=lambda: None)
         packed = pa.BufferedInputStream(pa.PythonFile(borrowed, "r"), _READ)
         yield from iter(partial(pa.CompressedInputStream(packed, codec).read, _PIECE), b"")
+    elif codec in FRAMED:
+        yield from unframe(stream, codec)
     else:
         yield from _inflated(stream, codec)
+
+
+def _starts_with(stream: BinaryIO, magic: bytes) -> bool:
+    found = stream.read(len(magic))
+    stream.seek(0)
+    return found == magic
 
 
 def _inflated(stream: BinaryIO, codec: str) -> Iterator[bytes]:
     from isal import igzip, igzip_lib
 
     # Hadoop's default codec writes bare zlib streams, but others give gzip the same ending.
-    is_gzip = codec == "gzip" or stream.read(2) == b"\x1f\x8b"
-    stream.seek(0)
+    is_gzip = codec == "gzip" or _starts_with(stream, b"\x1f\x8b")
     try:
         if is_gzip:
             file = igzip.open(stream)  # type: ignore[no-untyped-call]

@@ -13,12 +13,20 @@ import pyarrow as pa
 
 from etl.errors import EtlError, UsageError
 from etl.formats.base import Format, Write
+from etl.formats.blocks import FrameWriter
 from etl.formats.compression import codec_of, decompress
 from etl.values.rendering.fields import Field
 from etl.values.spelling import UnwritableError
 from etl.values.strings import content
 
-ENDINGS = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "xz": ".xz"}
+ENDINGS = {
+    "gzip": ".gz",
+    "bz2": ".bz2",
+    "zstd": ".zst",
+    "xz": ".xz",
+    "snappy": ".snappy",
+    "lz4": ".lz4",
+}
 
 
 def _gzip(sink: BinaryIO) -> Any:
@@ -39,6 +47,8 @@ _COMPRESSORS: dict[str | None, Callable[[BinaryIO], Any]] = {
     "zstd": lambda sink: pa.CompressedOutputStream(sink, "zstd"),
     # Higher presets need about 100 MB for each open file.
     "xz": partial(lzma.LZMAFile, mode="wb", preset=2),
+    "snappy": partial(FrameWriter, codec="snappy"),
+    "lz4": partial(FrameWriter, codec="lz4"),
 }
 _RENDER_BYTES = 4 << 20
 _RENDER_ROWS = 1 << 15

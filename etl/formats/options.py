@@ -13,7 +13,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Size = int | str
 OnError = Literal["raise", "skip"]
 OnChange = Literal["error", "skip", "reload"]
-Compression = Literal["infer", "gzip", "bzip2", "zstd", "xz"]
+Compression = Literal["infer", "gzip", "bzip2", "zstd", "xz", "snappy", "lz4"]
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b)?|b)?\s*", re.IGNORECASE)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Entry:
-    """A format that `etl.read_<name>` reads and `Dataset.write_<name>` writes.
+    """A format that `etl.read_<name>` reads and, unless `read_only`, `Dataset.write_<name>` writes.
 
     Attributes
     ----------
@@ -24,6 +24,7 @@ class Entry:
     reads: tuple[str, ...]
     writes: tuple[str, ...] = ()
     compressed_inside: bool = False
+    read_only: bool = False
 
 
 FORMATS = {
@@ -31,7 +32,11 @@ FORMATS = {
     "csv": Entry(("csv", "tsv"), ".csv", ("decoding", "typed", "delimited"), ("delimiter", "null")),
     "jsonl": Entry(("jsonl", "ndjson", "json"), ".json", ("decoding", "typed")),
     "parquet": Entry(("parquet", "pq"), ".parquet", ("typed",), compressed_inside=True),
+    "orc": Entry(("orc",), ".orc", ("typed",), compressed_inside=True),
+    "avro": Entry(("avro",), ".avro", ("typed",), compressed_inside=True),
+    "sequencefile": Entry(("seq",), None, ("typed",), compressed_inside=True, read_only=True),
 }
+WRITTEN = [name for name, each in FORMATS.items() if not each.read_only]
 FORMATS_BY_ENDING = {ending: name for name, each in FORMATS.items() for ending in each.endings}
 
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 import pytest
 
 import etl
-from benchmarks import data
-from benchmarks.breadth import ranking, shape
+from benchmarks import data, report
+from benchmarks.breadth import published, ranking, shape
 from benchmarks.breadth.check import check
 from benchmarks.breadth.inputs import Inputs
 from benchmarks.breadth.job import Part, fill
 from benchmarks.breadth.jobs import JOBS
 from benchmarks.breadth.race import race
 from benchmarks.harness import WrongOutputError
+from tests.services import java
 
 WITHOUT_SERVERS = [
     name
@@ -39,7 +40,9 @@ def run_ours(job, inputs, out):
 
 
 @pytest.mark.parametrize("name", WITHOUT_SERVERS)
-def test_our_code_gives_the_answer(name, inputs, tmp_path):
+def test_our_code_gives_the_answer(name, inputs, tmp_path, require):
+    if name == "read sequencefile":
+        require(java.installed(), "Hadoop as a writer", f"`apt-get install {java.PACKAGES}`")
     run_ours(JOBS[name], inputs, tmp_path / "out")
     check(JOBS[name], inputs, tmp_path / "out")
 
@@ -82,3 +85,26 @@ def test_whole_processes_are_timed_and_the_worst_job_comes_first(inputs):
     table = ranking.table({"read csv": results, "read gzip": behind}, targets=True)
     assert re.match(r"\| read gzip .* 1.25 \*\*missed\*\*", table.splitlines()[2])
     assert "read gzip: cli failed with an error" in table
+
+
+def test_some_jobs_are_published_among_the_others():
+    def figures(runs, **seconds):
+        races = {
+            f"read {kind}": {"etl": {"seconds": ours, "peak_mb": 9}, "spark": {"seconds": 4.0}}
+            for kind, ours in seconds.items()
+        }
+        return ranking.figures({"seed": 1, "runs": runs, "machine": "m", "sizes": {10**9: races}})
+
+    old = figures(1, csv=2.0, orc=3.0)
+    assert "0.50 **missed**: 0.75 of spark" in old
+    assert published.merged(old, figures(1, orc=1.0, avro=8.0)) == figures(
+        1, csv=2.0, orc=1.0, avro=8.0
+    )
+    apart = published.merged(old, figures(3, orc=1.0))
+    assert "Measured apart (read orc): Seed 1, medians of 3" in apart
+    assert published.merged(apart, figures(1, orc=3.0)) == old
+
+
+def test_the_published_figures_survive_being_merged():
+    section = published.section(report.PAGE.read_text())
+    assert published.merged(section, section.partition("\n")[0]) == section

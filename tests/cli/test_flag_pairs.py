@@ -90,7 +90,7 @@ def test_create_hive_table_still_fails_the_second_time(run, sqoop):
         ("--hive-partition-key day --hive-partition-value 1 --delete-target-dir", "ADD PARTITION"),
         ("--hive-overwrite --incremental append --check-column id", "leave out --hive-overwrite"),
         ("--map-column-hive id=STRING", "--map-column-hive is not supported"),
-        ("--as-avrodatafile", "--as-avrodatafile is not supported"),
+        ("--as-sequencefile", "--as-sequencefile is not supported"),
     ],
 )
 def test_no_command_is_offered_that_would_mean_something_else(sqoop, flags, message):

@@ -203,7 +203,7 @@ def test_the_migration_page_names_every_flag():
         ("--table orders --warehouse-dir ''", "empty"),
         ("--table ../orders", "--target-dir"),
         ("--table orders --fields-terminated-by '||'", "not one character"),
-        ("--table orders --compression-codec snappy", "--as-parquetfile"),
+        ("--table orders --compression-codec lzo", "Choose from: gzip"),
         ("--table orders --as-csvfile --enclosed-by x", "--enclosed-by does not apply"),
         ("-D mapreduce.output.basename=x --table orders", "mapreduce.output.basename"),
         ("--table orders --where id = 1", "Quote a value"),

@@ -8,8 +8,9 @@ from etl.formats.registry import FORMATS, format_of_part
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format_has_the_public_functions_and_arguments_that_its_row_names(name):
-    reader, writer = getattr(etl, f"read_{name}"), getattr(etl.Dataset, f"write_{name}")
-    assert set(FORMATS[name].writes) <= set(inspect.signature(writer).parameters)
+    reader, writer = getattr(etl, f"read_{name}"), getattr(etl.Dataset, f"write_{name}", None)
+    assert FORMATS[name].read_only == (writer is None)
+    assert not writer or set(FORMATS[name].writes) <= set(inspect.signature(writer).parameters)
     typed = {"columns", "schema"} <= set(inspect.signature(reader).parameters)
     assert typed == ("typed" in FORMATS[name].reads)
 
@@ -22,6 +23,8 @@ def test_each_format_has_the_public_functions_and_arguments_that_its_row_names(n
         ("part-0-c000.csv.gz", "csv"),
         ("part-0.json", "jsonl"),
         ("part-0.snappy.parquet", "parquet"),
+        ("part-0.snappy.orc", "orc"),
+        ("part-m-00000.avro", "avro"),
         ("sales.csv.parquet", "parquet"),
     ],
 )

@@ -1,10 +1,11 @@
 """What the readers of all file formats share."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from etl.dataset import Dataset
-from etl.errors import UsageError
-from etl.formats.options import FileArguments, Paths
+from etl.errors import UsageError, require_known
+from etl.formats.options import FileArguments, Paths, SplitArguments
 from etl.formats.reader import MakeReader
 from etl.sources.files.incremental import IncrementalFiles
 from etl.sources.files.source import FileSource
@@ -30,3 +31,15 @@ def read_files(
         raise UsageError("on_change= and loaded= go with incremental=True.")
     source = IncrementalFiles if incremental else FileSource
     return Dataset(source(make_reader, paths, options, columns, schema))
+
+
+def read_binary_files(
+    make_reader: MakeReader,
+    paths: Paths,
+    options: SplitArguments,
+    columns: Sequence[str] | None,
+    schema: SchemaLike | None,
+) -> Dataset:
+    """Read files of a format that has its own codecs, and no records to set aside."""
+    require_known("option", options, SplitArguments.__annotations__)
+    return read_files(make_reader, paths, cast(FileArguments, options), columns, schema)

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Unpack, cast
+from typing import Unpack
 
 from etl.dataset import Dataset
-from etl.dataset.readers.any_format import read_files
-from etl.errors import require_known
+from etl.dataset.readers.any_format import read_binary_files, read_files
 from etl.formats.decoding import check_encoding
 from etl.formats.jsonl.reader import JsonlReader
 from etl.formats.options import FileArguments, Paths, SplitArguments
@@ -50,7 +49,8 @@ def read_text(
     storage_options
         Settings for the filesystem.
     compression
-        "gzip", "bzip2", "zstd", "xz" or None. By default the file's ending decides.
+        "gzip", "bzip2", "zstd", "xz", Hadoop's "snappy" or "lz4", or None. By default the file's
+        ending decides.
     max_record_size
         The longest record to accept, by default "64MiB".
     on_error
@@ -133,5 +133,4 @@ def read_parquet(
     >>> north.select("item").to_arrow().to_pydict()
     {'item': ['pen', 'pad']}
     """
-    require_known("option", options, SplitArguments.__annotations__)
-    return read_files(ParquetReader, paths, cast(FileArguments, options), columns, schema)
+    return read_binary_files(ParquetReader, paths, options, columns, schema)

@@ -1,0 +1,1 @@
+"""Avro data files, read by sync marker and written."""

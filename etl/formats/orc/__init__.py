@@ -1,0 +1,1 @@
+"""ORC, read by stripe and written, through Arrow."""
