@@ -58,7 +58,8 @@ def _record(data: Vector, at: int, end: int, steps: Vector, arena: Vector) -> in
             if branch & ~2:
                 return end + 1
             at, present = at + 1, branch != step[NULL_BYTE]
-            if (to := _reserve(step, FLAGS, 1)) >= 0:
+            to = _reserve(step, FLAGS, 1)
+            if to >= 0:
                 store8(arena, to, np.int64(present))
         value = 0
         if action == NUMBER:
@@ -129,9 +130,10 @@ def _next_items(array: Vector, data: Vector, at: int, end: int) -> int:
 def _long(data: Vector, at: int, end: int) -> tuple[int, int]:
     """Read a zigzag varint. Return it and the place after it, which is past `end` if it is bad."""
     word = load64(data, at)
+    last_bytes = ~word & _HIGH_BITS
     if not word & np.uint64(0x80):
         bits, length = word & np.uint64(0x7F), 1
-    elif last_bytes := ~word & _HIGH_BITS:
+    elif last_bytes:
         bits = _packed(word & (last_bytes ^ (last_bytes - np.uint64(1))))
         length = (trailing_zeros(last_bytes) >> 3) + 1
     else:
@@ -160,7 +162,8 @@ def _reserve(step: Vector, buffer: int, length: int) -> int:
 
 
 def _put(step: Vector, arena: Vector, value: int) -> None:
-    if (to := _reserve(step, VALUES, step[WIDTH])) >= 0:
+    to = _reserve(step, VALUES, step[WIDTH])
+    if to >= 0:
         if step[WIDTH] == 4:
             store32(arena, to, value)
         else:
@@ -168,7 +171,8 @@ def _put(step: Vector, arena: Vector, value: int) -> None:
 
 
 def _copy(step: Vector, buffer: int, arena: Vector, data: Vector, at: int, length: int) -> None:
-    if (to := _reserve(step, buffer, length)) >= 0:
+    to = _reserve(step, buffer, length)
+    if to >= 0:
         if length <= _SHORT:
             copy(arena, to, data, at, _SHORT)
         else:
@@ -178,7 +182,8 @@ def _copy(step: Vector, buffer: int, arena: Vector, data: Vector, at: int, lengt
 def _decimal(step: Vector, arena: Vector, data: Vector, at: int, length: int) -> bool:
     """Store a big-endian integer as a little-endian one. Say whether it fits the width."""
     width = step[WIDTH]
-    if (to := _reserve(step, VALUES, width)) < 0:
+    to = _reserve(step, VALUES, width)
+    if to < 0:
         return True
     sign = -1 if length and data[at] > 127 else 0
     for word in range(0, width, 8):
