@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+from zlib_ng import zlib_ng
 
 from etl.formats.binary import Cursor
 
+BARE_DEFLATE = -15
 FRAMED = ("snappy", "lz4")
 LZ4_MAGIC = b"\x04\x22\x4d\x18"
 LZ4_START, LZ4_END = LZ4_MAGIC + b"\x60\x70\x73", bytes(4)
@@ -22,6 +24,14 @@ _SNAPPY_STREAM = b"\xff\x06\0\0"
 _FRAME_BYTES = 128 << 10  # Even if it grows, it fits Hadoop's buffer of 256 KiB.
 _LARGEST_CHUNK = 64 << 20
 _SNAPPY_RATIO = 22  # Three bytes copy at most 64.
+
+
+def inflate(block: Any, window_bits: int = BARE_DEFLATE) -> bytes:
+    """Decompress one stream of deflate. As in zlib, `window_bits` tells what header it has."""
+    try:
+        return zlib_ng.decompress(block, window_bits)
+    except zlib_ng.error as error:  # type: ignore[misc]
+        raise OSError(error) from None
 
 
 def unsnappy(block: Any) -> bytes:
@@ -72,7 +82,7 @@ class FrameWriter(io.RawIOBase):
         self._sink, self._codec = sink, pa.Codec("lz4_raw" if codec == "lz4" else codec)
 
     def write(self, data: Any) -> int:
-        text, frames = memoryview(data), []
+        text, frames = memoryview(data), list[Any]()
         for at in range(0, len(text), _FRAME_BYTES):
             piece = text[at : at + _FRAME_BYTES]
             chunk = self._codec.compress(piece)

@@ -12,10 +12,9 @@ from zlib_ng import zlib_ng
 
 from etl.errors import EtlError
 from etl.formats.binary import MARKER_BYTES, Cursor, signed, to_varint
-from etl.formats.blocks import unsnappy, unstream
+from etl.formats.blocks import BARE_DEFLATE, inflate, unsnappy, unstream
 
 _MAGIC = b"Obj\x01"
-_BARE_DEFLATE = -15
 _CHECKSUM_BYTES = 4
 
 
@@ -32,7 +31,7 @@ def _unsnappy(block: bytes) -> bytes:
 
 _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "null": bytes,
-    "deflate": partial(zlib_ng.decompress, wbits=_BARE_DEFLATE),
+    "deflate": inflate,
     "snappy": _unsnappy,
     "zstandard": partial(unstream, codec="zstd"),
     "bzip2": partial(unstream, codec="bz2"),
@@ -40,7 +39,7 @@ _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
 }
 _COMPRESS: dict[str, Callable[[Any], bytes]] = {
     "null": bytes,
-    "deflate": partial(zlib_ng.compress, level=4, wbits=_BARE_DEFLATE),
+    "deflate": partial(zlib_ng.compress, level=4, wbits=BARE_DEFLATE),
     "snappy": lambda data: pa.compress(data, "snappy", asbytes=True) + _checksum(data),
     "zstandard": partial(pa.compress, codec="zstd", asbytes=True),
     "bzip2": bz2.compress,
@@ -82,10 +81,7 @@ class Container:
             yield count, block
 
     def decompress(self, block: bytes) -> bytes:
-        try:
-            return _DECOMPRESS[self.codec](block)
-        except zlib_ng.error as error:
-            raise OSError(error) from None
+        return _DECOMPRESS[self.codec](block)
 
     def _long(self) -> int:
         return int(signed(self._cursor.varint()))

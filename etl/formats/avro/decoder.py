@@ -83,7 +83,8 @@ class Decoder:
 
     def _buffer(self, step: int, which: int, before: int = 0) -> Vector:
         place = step, w.BUFFERS.index(which)
-        return self._arena[self._starts[place] - before : self._starts[place] + self._used[place]]
+        start = int(self._starts[place])
+        return self._arena[start - before : start + int(self._used[place])]
 
     def _flags(self, step: int) -> Vector:
         return self._buffer(step, w.FLAGS).view(bool)
@@ -102,7 +103,7 @@ class Decoder:
     def _compile(self, node: Node) -> Build:
         """Add the steps of a node."""
         if node.kind == "null":
-            return pa.nulls
+            return partial(pa.nulls)
         if node.kind == "union":
             return self._compile_union(node)
         if node.kind not in ("record", "array"):

@@ -53,8 +53,9 @@ def _parts(array: pa.Array) -> tuple[Vector, Vector, Vector]:
     """Return the number that starts each value, and the offsets and bytes of what follows it."""
     kind = array.type
     if pa.types.is_struct(kind):
-        members = encode_records(array.flatten()) if kind.num_fields else (_NONE, _NO_BYTES)
-        return _NONE, *members
+        if not kind.num_fields:
+            return _NONE, _NONE, _NO_BYTES
+        return _NONE, *encode_records(array.flatten())
     if pa.types.is_map(kind):
         array = entries(array)
         keys, values = array.flatten().flatten()

@@ -6,10 +6,8 @@ The numbers are those of the fields and enumerations in the specification's mess
 from collections.abc import Callable
 from functools import partial
 
-from zlib_ng import zlib_ng
-
 from etl.errors import EtlError
-from etl.formats.blocks import unlz4, unsnappy, unstream
+from etl.formats.blocks import inflate, unlz4, unsnappy, unstream
 from etl.formats.orc.messages import Message
 
 # FileTail
@@ -34,7 +32,7 @@ STREAM_COLUMN, STREAM_LENGTH, SECONDARY, DIRECT = 2, 3, 5, 0
 _HEADER_BYTES = 3
 _USUAL_CHUNK = 256 << 10
 _CODECS: dict[int, Callable[[bytes], bytes]] = {
-    1: partial(zlib_ng.decompress, wbits=-15),
+    1: inflate,
     2: unsnappy,
     4: unlz4,
     5: partial(unstream, codec="zstd"),
@@ -55,11 +53,8 @@ def decompress(postscript: Message, data: bytes) -> bytes:
         length, is_plain = divmod(int.from_bytes(data[at : at + _HEADER_BYTES], "little"), 2)
         if (at := at + _HEADER_BYTES + length) > len(data):
             raise EOFError("a stream ends in the middle of a chunk")
-        try:
-            chunk = data[at - length : at]
-            chunks.append(chunk if is_plain else _CODECS[codec](chunk))
-        except zlib_ng.error as error:
-            raise OSError(error) from None
+        chunk = data[at - length : at]
+        chunks.append(chunk if is_plain else _CODECS[codec](chunk))
     return b"".join(chunks)
 
 

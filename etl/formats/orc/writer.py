@@ -12,7 +12,11 @@ from etl.errors import EtlError
 from etl.formats.base import ReadBack, Write
 from etl.formats.described import DescribedFile
 from etl.formats.described_output import DescribedFormat
+from etl.values.arrays import present
+from etl.values.nested import leaf_types
 from etl.values.schema import conform, empty_table
+from etl.values.spelling import entries
+from etl.values.times import TICKS_PER_SECOND, to_ticks
 
 _STRIPE_BYTES = 16 << 20  # Each open file holds a stripe in memory.
 _LONGEST_POSTSCRIPT = 256
@@ -44,10 +48,15 @@ class Orc(DescribedFormat):
 
         stored, output = self.stored_schema(schema), _Output(sink)
         codec = self.compression or "uncompressed"
+        timed = [f.name for f in stored if any(map(pa.types.is_timestamp, leaf_types(f.type)))]
 
         def write(table: pa.Table) -> None:
+            table = conform(table, stored)
+            for name in timed:
+                for chunk in table[name].chunks:
+                    _refuse_old_fractions(name, chunk)
             with output.explaining():
-                writer.write(conform(table, stored))
+                writer.write(table)
 
         writer = orc.ORCWriter(output, compression=codec, stripe_size=_STRIPE_BYTES)
         try:
@@ -70,6 +79,23 @@ class Orc(DescribedFormat):
         from etl.formats.orc.reader import OrcReader
 
         return ReadBack(OrcReader, None)
+
+
+def _refuse_old_fractions(name: str, array: pa.Array) -> None:
+    """Before 1970, Arrow stores a fraction as negative nanoseconds, on which Java's reader fails."""
+    kind = array.type
+    if pa.types.is_struct(kind):
+        for member in array.flatten():
+            _refuse_old_fractions(name, member)
+    elif kind.num_fields:
+        _refuse_old_fractions(name, (entries(array) if pa.types.is_map(kind) else array).flatten())
+    elif pa.types.is_timestamp(kind) and (ticks := to_ticks(array)).min(initial=0) < 0:
+        if (ticks[(ticks < 0) & present(array)] % TICKS_PER_SECOND[kind.unit]).any():
+            raise EtlError(
+                f'Cannot write column "{name}" as ORC: it has a timestamp before 1970 with a '
+                "fraction of a second, which Hive and Spark could not read back. Cut it to "
+                "seconds, convert it to text, or write Parquet or Avro."
+            )
 
 
 class _Output(io.RawIOBase):

@@ -39,12 +39,13 @@ def decompress(codec: str, streams: list[bytes]) -> list[bytes]:
     """Decompress each of some whole streams."""
     one: Callable[[bytes], bytes] = partial(unstream, codec=codec)
     if codec in _WINDOW_BITS:
+        # The library is called directly, so that no Python runs for each value.
         one = partial(zlib_ng.decompress, wbits=_WINDOW_BITS[codec])
     elif codec in FRAMED:
         one = partial(_unframe, codec)
     try:
         return list(map(one, streams))
-    except zlib_ng.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]
         raise OSError(error) from None
 
 

@@ -38,10 +38,19 @@ def read(kind, path, **options):
     return read_all(source_of(getattr(etl, f"read_{kind}")(path, **options)))
 
 
+def whole_seconds_before_1970(column):
+    if not pa.types.is_timestamp(column.type):
+        return column
+    ticks = column.cast(pa.int64()).to_pylist()
+    return pa.array([n if n is None or n > 0 else n - n % 10**6 for n in ticks], column.type)
+
+
 @each_format
 @given(data=st.data())
 def test_a_file_reads_back_at_any_split_size(kind, data, tmp_path, checked_kernels):
     table = data.draw(tables([each for each in VALUES if each not in LACKS[kind]]))
+    if kind == "orc":
+        table = pa.table(list(map(whole_seconds_before_1970, table.columns)), schema=table.schema)
     format = FORMATS[kind](data.draw(st.sampled_from([None, *FORMATS[kind].codecs])))
     path = Path(tempfile.mkdtemp(dir=tmp_path), "file")
     with path.open("wb") as sink, format.writer(sink, table.schema, joined=False) as put:
@@ -77,6 +86,14 @@ def test_a_type_that_the_format_lacks_is_refused_by_name(kind, type_, tmp_path):
     with pytest.raises(etl.UsageError, match='column "odd"'):
         write(kind, pa.table({"odd": pa.nulls(1, type_)}), tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("nest", [lambda at: at, lambda at: [{"inner": at}]])
+def test_orc_refuses_the_old_fractions_that_java_could_not_read(nest, tmp_path):
+    table = pa.table({"born": [nest(dt.datetime(1950, 1, 1, microsecond=1))]})
+    with pytest.raises(etl.EtlError, match=r'"born".*before 1970'):
+        write("orc", table, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_avro_refuses_the_nanoseconds_of_a_time(tmp_path):

@@ -1,0 +1,119 @@
+"""`--as-avrodatafile` and Hadoop's Snappy give the rows that Sqoop 1.4.7 gives."""
+
+import datetime as dt
+import shlex
+import subprocess
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import sqlalchemy as sa
+
+import etl
+from etl.formats.avro.container import Container
+from tests.cli.test_against_sqoop import HERE, sqoop_classpath
+from tests.services import ROOT, java
+
+TABLES = r"""
+CREATE TABLE plain (id int PRIMARY KEY, "the word" text, "2nd" bigint, small smallint,
+    ratio float8, single real, flag bool, raw bytea);
+INSERT INTO plain VALUES (1, E'é,\n中', 9007199254740993, -3, 0.1, 1.5, true, '\xab00');
+INSERT INTO plain (id) VALUES (2);
+CREATE TABLE timed (id int PRIMARY KEY, amount numeric(20, 10), day date, at timestamp);
+INSERT INTO timed VALUES (1, -12.5, '2010-05-01', '2010-05-01 01:02:03.456789');
+"""
+COMMANDS = {
+    "plain": "--table plain --as-avrodatafile",
+    "deflate": "--table plain --as-avrodatafile -z",
+    "snappy": "--table plain --as-avrodatafile --compression-codec snappy",
+    "timed": "--table timed --as-avrodatafile",
+    "text": "--table timed --compression-codec org.apache.hadoop.io.compress.SnappyCodec",
+    "sequence": "--table timed --as-sequencefile",
+}
+
+
+def codec(folder):
+    (part,) = Path(folder).glob("part-m-00000*.avro")
+    with part.open("rb") as file:
+        return Container(file, part.stat().st_size).codec
+
+
+def test_rows_names_and_codecs_are_sqoops(run, require, postgres_url, postgres_schema):
+    require(java.installed(), "Sqoop as the oracle", f"`apt-get install {java.PACKAGES}`")
+    (schema, execute), url = postgres_schema, sa.make_url(postgres_url)
+    execute(TABLES)
+    start = f"""import -Dmapreduce.client.completion.pollinterval=50 -m 1 --skip-dist-cache
+        --connect jdbc:postgresql://{url.host}:{url.port}/{url.database} --hadoop-mapred-home .
+        --username {url.username} --password {url.password} --bindir classes"""
+    Path("classes").mkdir()
+    notes = {}
+    for name, flags in COMMANDS.items():
+        words = shlex.split(f"{start} {flags} --class-name Row_{name} --target-dir")
+        Path(name).write_text("\n".join([*words, f"theirs/{name}", "--", "--schema", schema]))
+        if name != "sequence":
+            notes[name] = run(*words, f"ours/{name}", "--", "--schema", schema).stderr
+
+    jars, pom = ROOT / "sqoop-avro", HERE / "avro.xml"
+    java._build(
+        jars, [pom], ["mvn", "-B", "-q", "-f", pom, "dependency:copy", f"-DoutputDirectory={jars}"]
+    )
+    options = [*java.QUICK_START, "-Duser.timezone=UTC", "-cp", f"{jars}/*:{sqoop_classpath()}"]
+    sqoop = subprocess.run(
+        ["java", *options, HERE / "Commands.java", *COMMANDS], capture_output=True
+    )
+    assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
+
+    for name in ("plain", "deflate", "snappy"):
+        ours, theirs = (next(Path(who, name).glob("part-*")) for who in ("ours", "theirs"))
+        assert (
+            etl.read_avro(ours).to_arrow().to_pylist()
+            == etl.read_avro(theirs).to_arrow().to_pylist()
+        )
+        assert codec(ours.parent) == codec(theirs.parent)
+        assert "logical" not in notes[name]
+
+    (ours,), (theirs,) = (
+        etl.read_avro(f"{who}/timed").to_arrow().to_pylist() for who in ("ours", "theirs")
+    )
+    at = dt.datetime(2010, 5, 1, 1, 2, 3, 456789)
+    assert ours == {"id": 1, "amount": Decimal("-12.5"), "day": at.date(), "at": at}
+    assert theirs == {
+        "id": 1,
+        "amount": "-12.5000000000",
+        "day": 1272672000000,
+        "at": 1272675723456,
+    }
+    assert "amount, day, at" in notes["timed"]
+
+    ours, theirs = (etl.read_text(f"{who}/text/part-m-00000.snappy") for who in ("ours", "theirs"))
+    assert ours.to_arrow() == theirs.to_arrow()
+
+    with pytest.raises(etl.EtlError, match="each value is a Row_sequence"):
+        etl.read_sequencefile("theirs/sequence").to_arrow()
+    assert (
+        len(etl.read_sequencefile("theirs/sequence", schema={"value": pa.binary()}).to_arrow()) == 1
+    )
+
+
+def test_avro_is_merged_by_a_key_that_it_had_to_rename(run, postgres_url, postgres_schema):
+    schema, execute = postgres_schema
+    execute('CREATE TABLE t ("the id" int PRIMARY KEY, at timestamp)')
+    flags = "--as-avrodatafile --incremental lastmodified --check-column at --target-dir out"
+    words = [
+        "import",
+        "--connect",
+        postgres_url,
+        "--schema",
+        schema,
+        "--table",
+        "t",
+        *flags.split(),
+    ]
+    for sql in ("INSERT INTO t VALUES (1, '2020-01-01')", "UPDATE t SET at = '2021-01-01'"):
+        execute(sql)
+        run(*words, "--merge-key", "the id")
+    assert etl.read_avro("out").to_arrow().to_pylist() == [
+        {"the_id": 1, "at": dt.datetime(2021, 1, 1)}
+    ]
+    assert "cannot be used together" in run(*words, "--hive-ddl", code=2).stderr
