@@ -1,5 +1,6 @@
 """The drawn table in every form that a job reads. Each is made when first asked for, and kept."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import etl
 from benchmarks import data, peers
 from benchmarks.breadth import shape
 from benchmarks.peers import quoted
+from etl.formats.blocks import FrameWriter
 from tests.services import java, spark_avro
 from tests.services.daemon import run
 
@@ -101,7 +103,8 @@ class Inputs:
         elif ending == "avro":
             etl.read_parquet(self["parquet"]).write_avro(path, single_file=True)
         elif ending == "txt.snappy":
-            etl.read_parquet(self["parquet"]).write_text(path, single_file=True)
+            with open(self["txt"], "rb") as plain, path.open("wb") as packed:
+                shutil.copyfileobj(plain, FrameWriter(packed, "snappy"), 4 << 20)
         elif ending == "seq":
             program = Path(__file__).with_name("LinesToSequenceFile.java")
             run(["java", "-cp", java.classpath(), program, self["txt"], path])

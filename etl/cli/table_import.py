@@ -31,11 +31,11 @@ class TableImport:
     def of(
         cls, dataset: "Dataset", flags: Flags, style: "SqoopText | None", name: str, folder: str
     ) -> "TableImport":
-        from etl.cli import hive
+        from etl.cli import avro_import, hive
 
         import_options.compression(flags)
         if flags["as_avrodatafile"]:
-            dataset = _for_avro(dataset)
+            dataset = avro_import.with_sqoops_names(dataset)
         if not flags["hive_ddl"]:
             return cls(dataset, flags, style, folder)
         dataset = hive.with_hive_types(dataset)
@@ -97,23 +97,6 @@ class TableImport:
         return record | given(hive_ddl=self.statement)
 
 
-def _for_avro(dataset: "Dataset") -> "Dataset":
-    """Rename columns as Sqoop does, and say which have another type than it would give them."""
-    import pyarrow as pa
-
-    from etl.formats.avro.writer import valid_name
-
-    schema = dataset.schema
-    tests = (pa.types.is_decimal, pa.types.is_temporal)
-    if logical := [field.name for field in schema if any(test(field.type) for test in tests)]:
-        note(
-            f"Avro's logical types hold {', '.join(logical)}, where Sqoop writes decimals as text "
-            "and times as milliseconds. A reader with Sqoop's schema needs that of the new files."
-        )
-    names = {name: valid_name(name) for name in schema.names if valid_name(name) != name}
-    return dataset.rename(names) if names else dataset
-
-
 def _hive_name(flags: Flags, table: str) -> list[str]:
     # A name in Hive cannot hold a dot.
     names = (
@@ -124,11 +107,11 @@ def _hive_name(flags: Flags, table: str) -> list[str]:
 
 def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
     """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
+    from etl.cli.avro_import import field_name
     from etl.databases.reflection import match, readings
-    from etl.formats.avro.writer import valid_name
 
     def spelled(name: str) -> str:
-        stored = valid_name if flags["as_avrodatafile"] else str
+        stored = field_name if flags["as_avrodatafile"] else str
         found = (match(stored(bare), dataset.schema.names) for _, bare in readings(name))
         return next(filter(None, found), name)
 

@@ -17,7 +17,7 @@ from tests.services import ROOT, java
 
 TABLES = r"""
 CREATE TABLE plain (id int PRIMARY KEY, "the word" text, "2nd" bigint, small smallint,
-    ratio float8, single real, flag bool, raw bytea);
+    ratio float8, single real, flag bool, raw bytea, "a-b" int, _x int, class int);
 INSERT INTO plain VALUES (1, E'é,\n中', 9007199254740993, -3, 0.1, 1.5, true, '\xab00');
 INSERT INTO plain (id) VALUES (2);
 CREATE TABLE timed (id int PRIMARY KEY, amount numeric(20, 10), day date, at timestamp);
@@ -114,6 +114,6 @@ def test_avro_is_merged_by_a_key_that_it_had_to_rename(run, postgres_url, postgr
         execute(sql)
         run(*words, "--merge-key", "the id")
     assert etl.read_avro("out").to_arrow().to_pylist() == [
-        {"the_id": 1, "at": dt.datetime(2021, 1, 1)}
+        {"theid": 1, "at": dt.datetime(2021, 1, 1)}
     ]
     assert "cannot be used together" in run(*words, "--hive-ddl", code=2).stderr

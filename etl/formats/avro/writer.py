@@ -109,7 +109,7 @@ class Avro(DescribedFormat):
 
 
 def valid_name(name: str) -> str:
-    """Spell a name with the characters that Avro allows, as Sqoop does."""
+    """Spell a name with the characters that Avro allows."""
     return re.sub(r"[^A-Za-z0-9_]|^(?=[0-9]|$)", "_", name)
 
 

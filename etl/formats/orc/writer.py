@@ -82,14 +82,15 @@ class Orc(DescribedFormat):
 
 
 def _refuse_old_fractions(name: str, array: pa.Array) -> None:
-    """Before 1970, Arrow stores a fraction as negative nanoseconds, on which Java's reader fails."""
+    """Before 1970, Arrow stores a fraction as negative nanoseconds, on which Java fails."""
     kind = array.type
     if pa.types.is_struct(kind):
         for member in array.flatten():
             _refuse_old_fractions(name, member)
     elif kind.num_fields:
         _refuse_old_fractions(name, (entries(array) if pa.types.is_map(kind) else array).flatten())
-    elif pa.types.is_timestamp(kind) and (ticks := to_ticks(array)).min(initial=0) < 0:
+    elif pa.types.is_timestamp(kind):
+        ticks = to_ticks(array)
         if (ticks[(ticks < 0) & present(array)] % TICKS_PER_SECOND[kind.unit]).any():
             raise EtlError(
                 f'Cannot write column "{name}" as ORC: it has a timestamp before 1970 with a '
