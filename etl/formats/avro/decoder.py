@@ -78,8 +78,9 @@ class Decoder:
         steps[:, places], steps[:, places + 1] = self._starts, self._starts + room
         if w.walk(data, ends, counts, steps, arena) < len(ends):
             raise OSError("a block does not hold the records that its schema describes")
-        self._used: Vector = (steps[:, places] - self._starts) * self._kept
-        return self._used
+        used: Vector = (steps[:, places] - self._starts) * self._kept
+        self._used = used
+        return used
 
     def _buffer(self, step: int, which: int, before: int = 0) -> Vector:
         place = step, w.BUFFERS.index(which)
