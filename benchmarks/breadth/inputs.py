@@ -1,5 +1,6 @@
 """The drawn table in every form that a job reads. Each is made when first asked for, and kept."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,10 +10,16 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import orc
 
+import etl
 from benchmarks import data, peers
 from benchmarks.breadth import shape
 from benchmarks.peers import quoted
+from etl.formats.blocks import FrameWriter
+from tests.services import java, spark_avro
+from tests.services.daemon import run
 
 _SAMPLE_ROWS = 2000
 _TABBED = "HEADER false, DELIMITER '\t', QUOTE '', NULLSTR '\\N'"
@@ -73,6 +80,8 @@ class Inputs:
             return data.server(_SERVERS[name])
         if name == "jar":
             return str(data.jdbc_driver(self["postgres"]))
+        if name == "spark_avro":
+            return str(spark_avro.jar())
         if name == "jdbc":
             return "{url}?user={user}&password={password}".format(**peers.jdbc(self["postgres"]))
         if name in _SERVERS:
@@ -87,6 +96,18 @@ class Inputs:
         if ending == "csv.bz2":
             with pa.input_stream(self["csv"]) as plain, pa.output_stream(path) as packed:
                 packed.upload(plain)
+        elif ending == "orc":
+            with orc.ORCWriter(path, compression="snappy") as writer:
+                for batch in pq.ParquetFile(self["parquet"]).iter_batches():
+                    writer.write(pa.table(batch))
+        elif ending == "avro":
+            etl.read_parquet(self["parquet"]).write_avro(path, single_file=True)
+        elif ending == "txt.snappy":
+            with open(self["txt"], "rb") as plain, path.open("wb") as packed:
+                shutil.copyfileobj(plain, FrameWriter(packed, "snappy"), 4 << 20)
+        elif ending == "seq":
+            program = Path(__file__).with_name("LinesToSequenceFile.java")
+            run(["java", "-cp", java.classpath(), program, self["txt"], path])
         elif ending == "sqlite":
             self._fill_sqlite(path)
         elif ending == "parquet":
