@@ -4,8 +4,8 @@ BIN := .venv/bin
 ARGS ?=
 
 EXTRAS_base :=
-EXTRAS_test := [postgres,mysql,jdbc,odbc,notebook,test]
-EXTRAS_lint := [postgres,mysql,jdbc,odbc,notebook,test,lint]
+EXTRAS_test := [postgres,mysql,jdbc,odbc,excel,notebook,test]
+EXTRAS_lint := [postgres,mysql,jdbc,odbc,excel,notebook,test,lint]
 EXTRAS_bench := [postgres,mysql,jdbc,bench]
 EXTRAS_notebook := [postgres,mysql,notebook]
 

@@ -16,6 +16,9 @@ from .dataset.readers.others import concat as concat
 from .dataset.readers.others import from_dask as from_dask
 from .dataset.readers.others import read as read
 from .dataset.readers.sql import read_sql as read_sql
+from .dataset.readers.vendors import read_excel as read_excel
+from .dataset.readers.vendors import read_fixed_width as read_fixed_width
+from .dataset.readers.vendors import read_json as read_json
 from .dataset.verify import verify as verify
 from .dataset.wordcount import wordcount as wordcount
 from .engine.run.connect import connect as connect

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import zipfile
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,10 +30,16 @@ _COPIES = {
     "csv.gz": "FORMAT csv, COMPRESSION gzip",
     "csv.zst": "FORMAT csv, COMPRESSION zstd",
     "jsonl": "FORMAT json",
+    "json": "FORMAT json, ARRAY true",
     "txt": _TABBED,
+    "fixed": _TABBED,
 }
-# The tables that `rows` is joined to or merged with, or that an output holds before a job.
+WIDTHS = {"id": 12, "code": 5, "token": 34, "customer": 11, "amount": 13, "placed": 26}
+"""The columns that the file of fixed-width records has."""
+_PADDED = " || ".join(f"rpad({name}::TEXT, {width}, ' ')" for name, width in WIDTHS.items())
+# The tables that `rows` is cut down to, joined to or merged with, or that an output holds at first.
 _RELATIVES = {
+    "fixed": f"SELECT {_PADDED} FROM rows",
     "customers": "SELECT customer, 'name ' || customer AS name, hash(customer) % 50 AS region "
     "FROM (SELECT DISTINCT customer FROM rows) WHERE hash(customer) % 10 > 0 ORDER BY name",
     "payments": "SELECT id, amount AS paid, token AS reference FROM rows "
@@ -108,6 +115,11 @@ class Inputs:
         elif ending == "seq":
             program = Path(__file__).with_name("LinesToSequenceFile.java")
             run(["java", "-cp", java.classpath(), program, self["txt"], path])
+        elif ending == "xlsx":
+            etl.read_parquet(self["parquet"]).write_excel(path)
+        elif ending == "zip":
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.write(self["csv"], "rows.csv")
         elif ending == "sqlite":
             self._fill_sqlite(path)
         elif ending == "parquet":

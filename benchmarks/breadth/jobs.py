@@ -1,10 +1,12 @@
 """Every job of the breadth benchmark. A new reader, verb, sink or mode gets a line here."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import pyarrow as pa
 from pyarrow import orc
 
+from benchmarks.breadth.inputs import WIDTHS
 from benchmarks.breadth.job import PARQUET, TO_PARQUET, Job, Part
 
 LEVEL = 1.25
@@ -47,6 +49,44 @@ def _avro_by_polars(path: str) -> pa.Table:
     return pl.read_avro(path).to_arrow()
 
 
+def _sheet_by_calamine(path: str) -> pa.Table:
+    """Read each cell as text, since a column may hold both numbers and text."""
+    from python_calamine import CalamineWorkbook
+
+    def text(cell: object) -> str | None:
+        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) or None
+
+    with open(path, "rb") as file:
+        rows = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()
+    columns = zip(*rows, strict=True)
+    return pa.table({name: pa.array(map(text, cells), pa.string()) for name, *cells in columns})
+
+
+def _fixed_width() -> Job:
+    """DuckDB and Polars have no such reader, so they cut lines and are told the types."""
+    starts = dict(zip(WIDTHS, accumulate(WIDTHS.values(), initial=0), strict=False))
+    types = {"id": "BIGINT", "customer": "BIGINT", "amount": "DOUBLE", "placed": "TIMESTAMP"}
+    fields = ", ".join(
+        f"trim(substr(line, {starts[name] + 1}, {width}))::{types.get(name, 'TEXT')} AS {name}"
+        for name, width in WIDTHS.items()
+    )
+    slices = ", ".join(
+        f"{name}=pl.col('line').str.slice({starts[name]}, {width}).str.strip_chars()"
+        for name, width in WIDTHS.items()
+    )
+    reader = Part(
+        f"read_fixed_width($fixed, {WIDTHS})",
+        "$fixed --widths " + ",".join(f"{name}={width}" for name, width in WIDTHS.items()),
+        f"SELECT {fields} {_LINES.replace('$txt', '$fixed')}",
+        f"scan_lines($fixed).select({slices}).cast(dict(id=int, customer=int, amount=float))"
+        ".with_columns(pl.col('placed').str.to_datetime('%Y-%m-%d %H:%M:%S%.f'))",
+        f"SELECT {', '.join(WIDTHS)} FROM $parquet",
+    )
+    return Job("read fixed width", reader)
+
+
+_SHEET_SHARE = 0.05
+"""So much of the largest input fits in a sheet."""
 _POSTGRES_PEERS = _connectorx("$postgres") | {
     "duckdb-postgres": "COPY (FROM postgres_scan($postgres, 'public', $table)) "
     "TO $out (FORMAT parquet)"
@@ -101,6 +141,27 @@ READERS = [
         Part("read_text($txt_snappy)", "$txt_snappy", truth=_LINES),
         share=0.25,
         whole=_spark("read.text($txt_snappy).toDF('line').write.parquet($out)"),
+    ),
+    Job(
+        "read json",
+        Part("read_json($json)", "$json", "FROM read_json($json)", "read_json($json).lazy()"),
+        share=0.25,
+    ),
+    _fixed_width(),
+    Job(
+        "read excel",
+        Part("read_excel($xlsx)", "$xlsx", polars="read_excel($xlsx).lazy()"),
+        share=_SHEET_SHARE,
+    ),
+    Job(
+        "read zip",
+        Part("read_csv($zip)", "$zip"),
+        share=0.25,
+        whole={
+            "polars": "import polars as pl, zipfile; "
+            "rows = zipfile.ZipFile($zip).read('rows.csv'); "
+            "pl.read_csv(rows, try_parse_dates=True).write_parquet($out, compression='snappy')"
+        },
     ),
     Job("read postgres", _table("$postgres"), share=0.5, whole=_POSTGRES_PEERS, target=1),
     Job(
@@ -332,6 +393,17 @@ WRITERS = [
             truth=TO_PARQUET.truth,
             decode=_avro_by_polars,
         ),
+    ),
+    Job(
+        "write excel",
+        writer=Part(
+            ".write_excel($out)",
+            "--to excel --single-file",
+            polars=".collect().write_excel(open($out, 'wb', buffering=0))",
+            truth=TO_PARQUET.truth,
+            decode=_sheet_by_calamine,
+        ),
+        share=_SHEET_SHARE,
     ),
     Job(
         "write text",

@@ -38,6 +38,11 @@ _FLAGS = {
     "schema=": ["--type COLUMN=TYPE"],
     "storage_options=": ["--storage-option KEY=VALUE"],
     "etl.read_parquet": ["--from parquet"],
+    "etl.read_excel": ["--from excel"],
+    "etl.read_csv": ["--from csv"],
+    "etl.read_json": ["--from json"],
+    "etl.read_jsonl": ["--from jsonl"],
+    "lines=False": ["--no-lines"],
     "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
 }

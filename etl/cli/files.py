@@ -31,7 +31,7 @@ from etl.cli.inputs import (
     text_options,
 )
 from etl.errors import UsageError
-from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, WRITTEN
+from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, ONLY_READ, WRITTEN
 
 _REPLACING = ["error", "overwrite"]
 _OUTPUT = [
@@ -55,6 +55,7 @@ _CONVERT = [
     one_character("--out-delimiter", "Text or CSV output."),
     option("--out-null", of="TEXT", help="Text or CSV output: stands for NULL."),
     one_character("--out-escape", "Text output: the escape."),
+    option("--out-sheet", of="NAME", help="Excel output: the sheet's name."),
     choice(
         "--mode", [*_REPLACING, "append", "merge", "overwrite_partitions"], "If OUT exists (error)."
     ),
@@ -125,17 +126,18 @@ def convert(
     )
     ending, codec = endings(output)
     named = FORMATS_BY_ENDING.get(ending)
-    if ending and named not in WRITTEN and not to:
+    if ending and (named not in WRITTEN or ending in ONLY_READ) and not to:
         raise UsageError(f"The ending of {output} names no format that is written. Give --to.")
     kind = to or named or "parquet"
     needs_folder = parts or partition_by or writing.get("mode", "error") not in _REPLACING
     writing.setdefault("single_file", bool(named) and not needs_folder)
     if codec and FORMATS[kind].compressed_inside:
+        advice = "" if kind == "excel" else ", and use --compression"
         title = kind.upper() if kind == "orc" else kind.capitalize()
-        raise UsageError(f"{title} is compressed inside. Leave out {codec}, and use --compression.")
+        raise UsageError(f"{title} is compressed inside. Leave out {codec}{advice}.")
     if ending == "tsv" and kind == named:
         writing["delimiter"] = "\t"
-    for name in ("delimiter", "null", "escape"):
+    for name in ("delimiter", "null", "escape", "sheet"):
         if (value := settings.pop(f"out_{name}")) is not None:
             if name not in FORMATS[kind].writes:
                 raise UsageError(f"--out-{name} does not apply to {kind} output.")

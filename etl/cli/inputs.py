@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -21,6 +21,7 @@ from etl.cli.common import (
 from etl.cli.sqoop_flags import table_flags
 from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
+from etl.formats.options import FileArguments
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 
 _ENDING = re.compile(r"\.(\w+?)(\.(gz|bz2|zst|xz|snappy|lz4))?$", re.IGNORECASE)
@@ -47,14 +48,24 @@ def _setting(text: str) -> tuple[str, str]:
     return key, value
 
 
+def _widths(text: str) -> dict[str, int]:
+    fields = [each.rpartition("=") for each in text.split(",")]
+    widths = {name.strip(): int(width) for name, _, width in fields if width.strip().isdecimal()}
+    if len(widths) < len(fields) or "" in widths:
+        raise ValueError("Write NAME=WIDTH for each field, once, with commas between.")
+    return widths
+
+
 _SPLITTING = [
     option("--split-size", of="SIZE", help="Bytes in a split, such as 128MiB."),
     switch("--recursive", help="Read subfolders too."),
 ]
-_DECODING = [
-    option("--encoding", of="NAME", help="The input's encoding, if not UTF-8."),
+_RECORDS = [
     choice("--on-error", ["raise", "skip"], "For bad records."),
     option("--max-record-size", of="SIZE", help="The longest record to allow."),
+]
+_DECODING = [
+    option("--encoding", of="NAME", help="The input's encoding, if not UTF-8."),
     choice(
         "--in-compression",
         ["gzip", "bzip2", "zstd", "xz", "snappy", "lz4"],
@@ -70,19 +81,30 @@ storage_option = option(
 )
 _DELIMITED = [
     one_character("--delimiter", "CSV input: between fields."),
-    switch("--header/--no-header", help="CSV input: starts with the names."),
-    option("--null", of="TEXT", multiple=True, help="CSV input: stands for NULL."),
     one_character("--escape", "CSV input: the escape."),
     option("--quote", of="CHAR", help="CSV input: encloses a field; '' for none."),
-    count("--skip-rows", least=0, help="CSV input: rows to pass over at the start."),
-    count("--header-rows", help="CSV input: rows that make the names together."),
-    count("--skip-after-header", least=0, help="CSV input: rows to pass over below the header."),
-    count("--skip-footer", least=0, help="CSV input: rows to pass over at the end."),
-    choice("--empty-rows", ["keep", "skip"], "CSV input: bare delimiters."),
-    choice("--decimal", [".", ","], "CSV input: the decimal mark."),
-    switch("--dayfirst/--monthfirst", help="CSV input: how to read 01/02."),
-    option("--earliest-year", of="YEAR", type=int, help="CSV input: for years of two digits."),
-    option("--currency", of="SYMBOL", help="CSV input: to drop from amounts."),
+]
+_HEADED = [
+    switch("--header/--no-header", help="CSV, Excel: starts with the names."),
+    count("--header-rows", help="CSV, Excel: rows that make the names together."),
+    count("--skip-after-header", least=0, help="CSV, Excel: rows to pass over below the header."),
+    choice("--empty-rows", ["keep", "skip"], "CSV, Excel: rows without values."),
+]
+_FIELDS = [
+    option("--null", of="TEXT", multiple=True, help="Input: stands for NULL."),
+    count("--skip-rows", least=0, help="Input: rows to pass over at the start."),
+    count("--skip-footer", least=0, help="Input: rows to pass over at the end."),
+    choice("--decimal", [".", ","], "Input: the decimal mark."),
+    switch("--dayfirst/--monthfirst", help="Input: how to read 01/02."),
+    option("--earliest-year", of="YEAR", type=int, help="Input: for years of two digits."),
+    option("--currency", of="SYMBOL", help="Input: to drop from amounts."),
+]
+_SHEETS = [option("--sheet", of="NAME", help="Excel input: the sheet (the first).")]
+_WIDTHS = [
+    option("--widths", of="A=8,B=4", type=_widths, help="Fixed-width input: the fields."),
+    choice("--unit", ["characters", "bytes"], "Fixed-width input: what the widths count."),
+    switch("--lines/--no-lines", help="Fixed-width input: has line ends."),
+    switch("--pad", help="Fixed-width input: what a short line lacks is blank."),
 ]
 _SQL = [
     option("--connect", of="URL", help="SQL: the database, in place of IN."),
@@ -122,7 +144,7 @@ _NEW_FILES = [
     ),
 ]
 incremental_options = [_INCREMENTAL, *_CURSOR, *_NEW_FILES]
-text_options = [*_SPLITTING, *_DECODING, storage_option]
+text_options = [*_SPLITTING, *_DECODING, *_RECORDS, storage_option]
 input_options = [
     click.Argument(["inputs"], nargs=-1, metavar="IN..."),
     choice("--from", list(FORMATS), "The input's format, if its name won't tell."),
@@ -131,11 +153,24 @@ input_options = [
     _WITH_PATH,
     *text_options,
     *_DELIMITED,
+    *_HEADED,
+    *_FIELDS,
+    *_SHEETS,
+    *_WIDTHS,
     *_SQL,
 ]
 
 # The options that an input may take, besides --columns. Each format names its groups.
-_GROUPS = {"decoding": _DECODING, "typed": [type_option], "delimited": _DELIMITED}
+_GROUPS = {
+    "decoding": _DECODING,
+    "records": _RECORDS,
+    "typed": [type_option],
+    "delimited": _DELIMITED,
+    "headed": _HEADED,
+    "fields": _FIELDS,
+    "sheets": _SHEETS,
+    "widths": _WIDTHS,
+}
 _LISTING = {each.name for each in (*_SPLITTING, storage_option)}
 _ANY_FILES = _LISTING | {each.name for each in (_WITH_PATH, _INCREMENTAL, *_NEW_FILES)}
 _TAKES = {
@@ -180,6 +215,8 @@ def read(
     kind = kind or _format_of(paths, arguments)
     for name in arguments.keys() - _TAKES[kind]:
         raise UsageError(f"--{name.replace('_', '-')} does not apply to {kind} input.")
+    if kind == "fixed_width" and "widths" not in arguments:
+        raise UsageError("Name the fields, as in --widths name=8,qty=4.")
     arguments = reader_arguments(arguments)
     if kind == "SQL":
         if len(paths) + len(arguments.keys() & {"table", "query"}) != 2:
@@ -198,14 +235,31 @@ def read(
 
 def _format_of(paths: list[str], arguments: dict[str, Any]) -> str:
     """Tell the format from the inputs' names or, for folders and globs, their files' names."""
-    kinds = {FORMATS_BY_ENDING.get(endings(path)[0]) for path in paths}
-    if None in kinds:
-        listing = {name: arguments[name] for name in arguments.keys() & _LISTING}
-        files = etl.read_text(paths, **reader_arguments(listing)).plan()
-        kinds = {FORMATS_BY_ENDING.get(endings(file.path)[0]) for file in files}
+    if "widths" in arguments:
+        return "fixed_width"
+    listing = reader_arguments({name: arguments[name] for name in arguments.keys() & _LISTING})
+    found_endings = {endings(path)[0] for path in paths}
+    if not found_endings <= FORMATS_BY_ENDING.keys():
+        found_endings = {endings(file.path)[0] for file in etl.read_text(paths, **listing).plan()}
+    kinds = {FORMATS_BY_ENDING.get(ending) for ending in found_endings}
+    if found_endings == {"json"} and _begins_array(paths, arguments, listing):
+        return "json"
+    if "sheet" in arguments and kinds <= {None}:
+        return "excel"
     if kinds <= {None, "text"}:  # Delimited files often have such names.
         return "csv" if arguments.keys() & (_TAKES["csv"] - _TAKES["text"]) else "text"
     if len(kinds) > 1:
         found = " and ".join(sorted(kind or "other" for kind in kinds))
         raise UsageError(f"The input mixes {found} files. Choose with a glob, or give --from.")
     return str(kinds.pop())
+
+
+def _begins_array(paths: list[str], arguments: dict[str, Any], listing: dict[str, Any]) -> bool:
+    """Whether the first file with any text begins as a JSON array does, and not as JSON Lines."""
+    from etl.sources.files.peek import first_character
+
+    options = listing | reader_arguments(
+        {each.name: arguments.get(each.name) for each in _DECODING}
+    )
+    encoding = options.pop("encoding", "utf-8")
+    return first_character(paths, cast(FileArguments, options), encoding) == "["

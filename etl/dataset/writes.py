@@ -3,12 +3,13 @@
 import os
 from abc import ABC, abstractmethod
 from dataclasses import asdict, replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from etl.engine.run.tracebacks import with_users_frames
 from etl.errors import UsageError, require_known
 from etl.formats.avro.writer import Avro
 from etl.formats.csv.writer import Csv
+from etl.formats.excel.writer import Excel, workbook_options
 from etl.formats.jsonl.writer import Jsonl
 from etl.formats.lines import ENDINGS
 from etl.formats.orc.writer import Orc
@@ -212,6 +213,32 @@ class Writes(ABC):
         3
         """
         return self._write_folder(path, Avro(), compression, options)
+
+    @with_users_frames
+    def write_excel(
+        self, path: Path, *, sheet: str = "Sheet1", **options: Unpack[WriteArguments]
+    ) -> Result:
+        """Write an xlsx workbook, for people who open results in a spreadsheet.
+
+        Text stays text, never a formula. A number or a time that Excel would round is written as
+        text. More than 1,048,575 rows are refused.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to make. With `partition_by` or `parts`, a folder of workbooks.
+        sheet : str
+            The name of its one sheet.
+        **options
+            As for `write_text`, without the modes "append" and "merge".
+
+        Examples
+        --------
+        >>> etl.read_csv("sales.csv").write_excel("report.xlsx", sheet="Sales").rows
+        3
+        """
+        arguments = cast(WriteArguments, workbook_options(options))
+        return self.write(FolderSink(Target.of(path, Excel(sheet), arguments)))
 
     def _write_folder(
         self, path: Path, format: FileFormat, compression: str | None, options: WriteArguments

@@ -13,13 +13,19 @@ HEAD_SIZE = 1 << 10
 """How many of a file's first bytes `TextFile.of` needs."""
 
 _CONVERT = "Convert it to CSV or Parquet first."
-_SAVE = "Save the sheet as CSV first."
+_EXCEL = "Use etl.read_excel."
 # The binary formats that get read as text by mistake.
 _SIGNATURES = {
-    rb"PK\x03\x04.*(?:\[Content_Types\]\.xml|_rels/|docProps/|xl/)": ("an xlsx workbook", _SAVE),
-    rb"PK\x03\x04.*opendocument\.spreadsheet": ("an ods workbook", _SAVE),
-    rb"PK\x03\x04": ("a zip archive or an xlsx workbook", "Unpack it, or save the sheet as CSV."),
-    rb"\xd0\xcf\x11\xe0": ("an xls workbook", _SAVE),
+    rb"PK\x03\x04.*(?:\[Content_Types\]\.xml|_rels/|docProps/|xl/)": ("an xlsx workbook", _EXCEL),
+    rb"PK\x03\x04.*opendocument\.spreadsheet": (
+        "an ods workbook",
+        "Save the sheet as xlsx or CSV first.",
+    ),
+    rb"PK\x03\x04": (
+        "a zip archive or an xlsx workbook",
+        "End the name in .zip, or use etl.read_excel.",
+    ),
+    rb"\xd0\xcf\x11\xe0": ("an xls workbook", _EXCEL),
     rb"Obj\x01": ("an Avro file", "Use etl.read_avro."),
     rb"ORC": ("an ORC file", "Use etl.read_orc."),
     rb"SEQ[\x01-\x06]": ("a Hadoop SequenceFile", "Use etl.read_sequencefile."),

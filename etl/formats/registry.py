@@ -27,16 +27,32 @@ class Entry:
     read_only: bool = False
 
 
+_TEXT = ("decoding", "records")
+_FIELDS = ("typed", "fields")
+_TABLE = (*_FIELDS, "headed")
+
 FORMATS = {
-    "text": Entry(("txt",), None, ("decoding",), ("delimiter", "null", "escape")),
-    "csv": Entry(("csv", "tsv"), ".csv", ("decoding", "typed", "delimited"), ("delimiter", "null")),
-    "jsonl": Entry(("jsonl", "ndjson", "json"), ".json", ("decoding", "typed")),
+    "text": Entry(("txt",), None, _TEXT, ("delimiter", "null", "escape")),
+    "csv": Entry(("csv", "tsv"), ".csv", (*_TEXT, *_TABLE, "delimited"), ("delimiter", "null")),
+    "jsonl": Entry(("jsonl", "ndjson", "json"), ".json", (*_TEXT, "typed")),
     "parquet": Entry(("parquet", "pq"), ".parquet", ("typed",), compressed_inside=True),
     "orc": Entry(("orc",), ".orc", ("typed",), compressed_inside=True),
     "avro": Entry(("avro",), ".avro", ("typed",), compressed_inside=True),
     "sequencefile": Entry(("seq",), None, ("typed",), compressed_inside=True, read_only=True),
+    "excel": Entry(
+        ("xlsx", "xlsm", "xls"),
+        ".xlsx",
+        ("records", *_TABLE, "sheets"),
+        ("sheet",),
+        compressed_inside=True,
+    ),
+    # An array has the ending of Spark's JSON Lines, so only its first character tells it.
+    "json": Entry((), None, (*_TEXT, "typed"), read_only=True),
+    "fixed_width": Entry((), None, (*_TEXT, *_FIELDS, "widths"), read_only=True),
 }
 WRITTEN = [name for name, each in FORMATS.items() if not each.read_only]
+ONLY_READ = ("xls", "xlsm")
+"""Endings of a format that is written, but not in the form that they promise."""
 FORMATS_BY_ENDING = {ending: name for name, each in FORMATS.items() for ending in each.endings}
 
 

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from etl.errors import EtlError, UsageError, unknown
 from etl.formats.excel.number_formats import NumberFormats
 from etl.values.arrays import Vector
 

@@ -25,7 +25,7 @@ _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True)
 class ExcelReader(CsvReader):
-    """The reader behind `etl.read_excel`. `extents` spares a file's sample and read one pass each."""
+    """The reader behind `etl.read_excel`. `extents` keeps the columns that each sheet uses."""
 
     name = "excel"
 
