@@ -9,10 +9,16 @@ from .dataset.readers.csv import read_csv as read_csv
 from .dataset.readers.files import read_jsonl as read_jsonl
 from .dataset.readers.files import read_parquet as read_parquet
 from .dataset.readers.files import read_text as read_text
+from .dataset.readers.hadoop import read_avro as read_avro
+from .dataset.readers.hadoop import read_orc as read_orc
+from .dataset.readers.hadoop import read_sequencefile as read_sequencefile
 from .dataset.readers.others import concat as concat
 from .dataset.readers.others import from_dask as from_dask
 from .dataset.readers.others import read as read
 from .dataset.readers.sql import read_sql as read_sql
+from .dataset.readers.vendors import read_excel as read_excel
+from .dataset.readers.vendors import read_fixed_width as read_fixed_width
+from .dataset.readers.vendors import read_json as read_json
 from .dataset.verify import verify as verify
 from .dataset.wordcount import wordcount as wordcount
 from .engine.run.connect import connect as connect

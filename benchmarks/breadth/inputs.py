@@ -1,6 +1,8 @@
 """The drawn table in every form that a job reads. Each is made when first asked for, and kept."""
 
+import shutil
 import sqlite3
+import zipfile
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +11,16 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import orc
 
+import etl
 from benchmarks import data, peers
 from benchmarks.breadth import shape
 from benchmarks.peers import quoted
+from etl.formats.blocks import FrameWriter
+from tests.services import java, spark_avro
+from tests.services.daemon import run
 
 _SAMPLE_ROWS = 2000
 _TABBED = "HEADER false, DELIMITER '\t', QUOTE '', NULLSTR '\\N'"
@@ -22,10 +30,16 @@ _COPIES = {
     "csv.gz": "FORMAT csv, COMPRESSION gzip",
     "csv.zst": "FORMAT csv, COMPRESSION zstd",
     "jsonl": "FORMAT json",
+    "json": "FORMAT json, ARRAY true",
     "txt": _TABBED,
+    "fixed": _TABBED,
 }
-# The tables that `rows` is joined to or merged with, or that an output holds before a job.
+WIDTHS = {"id": 12, "code": 5, "token": 34, "customer": 11, "amount": 13, "placed": 26}
+"""The columns that the file of fixed-width records has."""
+_PADDED = " || ".join(f"rpad({name}::TEXT, {width}, ' ')" for name, width in WIDTHS.items())
+# The tables that `rows` is cut down to, joined to or merged with, or that an output holds at first.
 _RELATIVES = {
+    "fixed": f"SELECT {_PADDED} FROM rows",
     "customers": "SELECT customer, 'name ' || customer AS name, hash(customer) % 50 AS region "
     "FROM (SELECT DISTINCT customer FROM rows) WHERE hash(customer) % 10 > 0 ORDER BY name",
     "payments": "SELECT id, amount AS paid, token AS reference FROM rows "
@@ -73,6 +87,8 @@ class Inputs:
             return data.server(_SERVERS[name])
         if name == "jar":
             return str(data.jdbc_driver(self["postgres"]))
+        if name == "spark_avro":
+            return str(spark_avro.jar())
         if name == "jdbc":
             return "{url}?user={user}&password={password}".format(**peers.jdbc(self["postgres"]))
         if name in _SERVERS:
@@ -87,6 +103,23 @@ class Inputs:
         if ending == "csv.bz2":
             with pa.input_stream(self["csv"]) as plain, pa.output_stream(path) as packed:
                 packed.upload(plain)
+        elif ending == "orc":
+            with orc.ORCWriter(path, compression="snappy") as writer:
+                for batch in pq.ParquetFile(self["parquet"]).iter_batches():
+                    writer.write(pa.table(batch))
+        elif ending == "avro":
+            etl.read_parquet(self["parquet"]).write_avro(path, single_file=True)
+        elif ending == "txt.snappy":
+            with open(self["txt"], "rb") as plain, path.open("wb") as packed:
+                shutil.copyfileobj(plain, FrameWriter(packed, "snappy"), 4 << 20)
+        elif ending == "seq":
+            program = Path(__file__).with_name("LinesToSequenceFile.java")
+            run(["java", "-cp", java.classpath(), program, self["txt"], path])
+        elif ending == "xlsx":
+            etl.read_parquet(self["parquet"]).write_excel(path)
+        elif ending == "zip":
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.write(self["csv"], "rows.csv")
         elif ending == "sqlite":
             self._fill_sqlite(path)
         elif ending == "parquet":

@@ -1,7 +1,12 @@
 """Every job of the breadth benchmark. A new reader, verb, sink or mode gets a line here."""
 
 from dataclasses import replace
+from itertools import accumulate
 
+import pyarrow as pa
+from pyarrow import orc
+
+from benchmarks.breadth.inputs import WIDTHS
 from benchmarks.breadth.job import PARQUET, TO_PARQUET, Job, Part
 
 LEVEL = 1.25
@@ -26,6 +31,62 @@ def _connectorx(url: str) -> dict[str, str]:
     }
 
 
+def _spark(call: str, *, avro: bool = False) -> dict[str, str]:
+    jars = ".config('spark.driver.extraClassPath', $spark_avro)" if avro else ""
+    return {
+        "spark": "import os; os.environ.update(SPARK_LOCAL_IP='127.0.0.1', TZ='UTC'); "
+        "from pyspark.sql import SparkSession; "
+        "spark = SparkSession.builder.master(f'local[{len(os.sched_getaffinity(0))}]')"
+        ".config('spark.driver.memory', '4g').config('spark.ui.enabled', 'false')"
+        f".config('spark.hadoop.fs.defaultFS', 'file:///'){jars}.getOrCreate(); "
+        f"spark.{call}; spark.stop()"
+    }
+
+
+def _avro_by_polars(path: str) -> pa.Table:
+    import polars as pl
+
+    return pl.read_avro(path).to_arrow()
+
+
+def _sheet_by_calamine(path: str) -> pa.Table:
+    """Read each cell as text, since a column may hold both numbers and text."""
+    from python_calamine import CalamineWorkbook
+
+    def text(cell: object) -> str | None:
+        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) or None
+
+    with open(path, "rb") as file:
+        rows = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()
+    columns = zip(*rows, strict=True)
+    return pa.table({name: pa.array(map(text, cells), pa.string()) for name, *cells in columns})
+
+
+def _fixed_width() -> Job:
+    """DuckDB and Polars have no such reader, so they cut lines and are told the types."""
+    starts = dict(zip(WIDTHS, accumulate(WIDTHS.values(), initial=0), strict=False))
+    types = {"id": "BIGINT", "customer": "BIGINT", "amount": "DOUBLE", "placed": "TIMESTAMP"}
+    fields = ", ".join(
+        f"trim(substr(line, {starts[name] + 1}, {width}))::{types.get(name, 'TEXT')} AS {name}"
+        for name, width in WIDTHS.items()
+    )
+    slices = ", ".join(
+        f"{name}=pl.col('line').str.slice({starts[name]}, {width}).str.strip_chars()"
+        for name, width in WIDTHS.items()
+    )
+    reader = Part(
+        f"read_fixed_width($fixed, {WIDTHS})",
+        "$fixed --widths " + ",".join(f"{name}={width}" for name, width in WIDTHS.items()),
+        f"SELECT {fields} {_LINES.replace('$txt', '$fixed')}",
+        f"scan_lines($fixed).select({slices}).cast(dict(id=int, customer=int, amount=float))"
+        ".with_columns(pl.col('placed').str.to_datetime('%Y-%m-%d %H:%M:%S%.f'))",
+        f"SELECT {', '.join(WIDTHS)} FROM $parquet",
+    )
+    return Job("read fixed width", reader)
+
+
+_SHEET_SHARE = 0.05
+"""So much of the largest input fits in a sheet."""
 _POSTGRES_PEERS = _connectorx("$postgres") | {
     "duckdb-postgres": "COPY (FROM postgres_scan($postgres, 'public', $table)) "
     "TO $out (FORMAT parquet)"
@@ -51,6 +112,57 @@ READERS = [
     Job("read jsonl", _JSON, target=LEVEL),
     Job("read text", _TEXT, target=LEVEL),
     Job("read parquet", target=LEVEL),
+    Job(
+        "read orc",
+        Part("read_orc($orc)", "$orc"),
+        target=0.5,
+        against="spark",
+        whole=_spark("read.orc($orc).write.parquet($out)")
+        | {
+            "pyarrow": "import pyarrow.dataset as ds; "
+            "ds.write_dataset(ds.dataset($orc, format='orc'), $out, format='parquet', "
+            "file_options=ds.ParquetFileFormat().make_write_options(compression='snappy'))"
+        },
+    ),
+    Job(
+        "read avro",
+        Part("read_avro($avro)", "$avro", polars="read_avro($avro).lazy()"),
+        target=0.5,
+        against="spark",
+        whole=_spark("read.format('avro').load($avro).write.parquet($out)", avro=True)
+        | {"duckdb-avro": "COPY (FROM read_avro($avro)) TO $out (FORMAT parquet)"},
+    ),
+    Job(
+        "read sequencefile",
+        Part("read_sequencefile($seq)", "$seq", truth=f"SELECT line AS value {_LINES}"),
+    ),
+    Job(
+        "read snappy",
+        Part("read_text($txt_snappy)", "$txt_snappy", truth=_LINES),
+        share=0.25,
+        whole=_spark("read.text($txt_snappy).toDF('line').write.parquet($out)"),
+    ),
+    Job(
+        "read json",
+        Part("read_json($json)", "$json", "FROM read_json($json)", "read_json($json).lazy()"),
+        share=0.25,
+    ),
+    _fixed_width(),
+    Job(
+        "read excel",
+        Part("read_excel($xlsx)", "$xlsx", polars="read_excel($xlsx).lazy()"),
+        share=_SHEET_SHARE,
+    ),
+    Job(
+        "read zip",
+        Part("read_csv($zip)", "$zip"),
+        share=0.25,
+        whole={
+            "polars": "import polars as pl, zipfile; "
+            "rows = zipfile.ZipFile($zip).read('rows.csv'); "
+            "pl.read_csv(rows, try_parse_dates=True).write_parquet($out, compression='snappy')"
+        },
+    ),
     Job("read postgres", _table("$postgres"), share=0.5, whole=_POSTGRES_PEERS, target=1),
     Job(
         "read jdbc",
@@ -263,6 +375,35 @@ WRITERS = [
             _TO_CSV.truth.removesuffix(")") + ", compression = 'gzip')",
         ),
         share=0.25,
+    ),
+    Job(
+        "write orc",
+        writer=Part(".write_orc($out)", "--to orc", truth=TO_PARQUET.truth, decode=orc.read_table),
+        whole={
+            "pyarrow": "import pyarrow.orc, pyarrow.parquet as pq; "
+            "pyarrow.orc.write_table(pq.read_table($parquet), $out, compression='snappy')"
+        },
+    ),
+    Job(
+        "write avro",
+        writer=Part(
+            ".write_avro($out)",
+            "--to avro",
+            polars=".collect().write_avro($out, compression='snappy', name='Row')",
+            truth=TO_PARQUET.truth,
+            decode=_avro_by_polars,
+        ),
+    ),
+    Job(
+        "write excel",
+        writer=Part(
+            ".write_excel($out)",
+            "--to excel --single-file",
+            polars=".collect().write_excel(open($out, 'wb', buffering=0))",
+            truth=TO_PARQUET.truth,
+            decode=_sheet_by_calamine,
+        ),
+        share=_SHEET_SHARE,
     ),
     Job(
         "write text",
