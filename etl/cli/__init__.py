@@ -13,6 +13,7 @@ from etl.cli.failure import reported
 from etl.cli.files import compact, convert, plan, verify, wordcount
 from etl.cli.history import history
 from etl.cli.imports import import_all_tables, import_table
+from etl.cli.jobs.command import Launch, job
 from etl.cli.reporting import log_options, reporting_of
 from etl.cli.sqoop_syntax import expand_options_files
 from etl.cli.sync import sync
@@ -46,7 +47,12 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with reported(ctx.meta[REPORTING]):
-            return super().invoke(ctx)
+            outcome = super().invoke(ctx)
+        if isinstance(outcome, Launch):  # A saved job may have flags for its log too.
+            ctx.meta[REPORTING] = ctx.meta[REPORTING].joined(reporting_of(outcome.words, self))
+            with reported(ctx.meta[REPORTING]), ctx:
+                return outcome.run()
+        return outcome
 
 
 @click.group(
@@ -56,6 +62,7 @@ class _Commands(click.Group):
         demo,
         import_table,
         import_all_tables,
+        job,
         wordcount,
         convert,
         plan,

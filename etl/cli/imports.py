@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import etl
-from etl.cli import import_options
+from etl.cli import hive_import, import_options, sqoop_flags
 from etl.cli.common import comma_list, echo_json, given, note
 from etl.cli.import_options import Flags
-from etl.cli.sqoop_flags import SqoopCommand, connection_flags, output_flags, table_flags
+from etl.cli.sqoop_command import Flag, ForeignFlags, SqoopCommand
+from etl.cli.sqoop_flags import connection_flags, output_flags, table_flags
 from etl.cli.sync import run_options
 from etl.cli.table_import import TableImport, folder_of, reading
 from etl.errors import EtlError, UsageError
@@ -19,7 +20,27 @@ if TYPE_CHECKING:
 _EXCLUDE = click.Option(["--exclude-tables"], metavar="A,B", help="Tables to leave out.")
 
 
-@click.command("import", cls=SqoopCommand, params=[*connection_flags, *table_flags, *output_flags])
+class _ImportCommand(SqoopCommand):
+    """Answers --hive-import, and the flags that go with it, with the command to run instead."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        foreign = ForeignFlags(sqoop_flags.NOTED, sqoop_flags.REFUSED, sqoop_flags._FOREIGN)
+        super().__init__(*args, foreign=foreign, after_dashes=sqoop_flags._AFTER_DASHES, **settings)
+
+    def followed(self, ctx: click.Context, args: list[str]) -> list[Flag]:
+        flags = super().followed(ctx, args)
+        if ["--hive-import"] in flags:
+            raise click.UsageError(hive_import.refusal(str(self.name), flags))
+        return flags
+
+    def refusal(self, flag: str, flags: list[Flag]) -> str | None:
+        for_hive = ["--hive-import"] in flags and flag in hive_import.FLAGS
+        return None if for_hive else super().refusal(flag, flags)
+
+
+@click.command(
+    "import", cls=_ImportCommand, params=[*connection_flags, *table_flags, *output_flags]
+)
 def import_table(**values: Any) -> None:
     """Import a table or a query, with Sqoop's flags.
 
@@ -70,7 +91,7 @@ def import_table(**values: Any) -> None:
 
 @click.command(
     "import-all-tables",
-    cls=SqoopCommand,
+    cls=_ImportCommand,
     params=[*connection_flags, _EXCLUDE, *run_options, *output_flags],
 )
 def import_all_tables(**values: Any) -> None:

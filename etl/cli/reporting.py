@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import click
 
 from etl.cli.common import choice
-from etl.cli.sqoop_flags import SqoopCommand
+from etl.cli.sqoop_command import SqoopCommand
 
 log_options = [
     click.Option(["-v", "--verbose"], is_flag=True, help="Log the job's course."),
@@ -27,6 +27,15 @@ class Reporting:
     verbosity: int
     json_log: bool
     json_result: bool
+
+    def joined(self, other: "Reporting") -> "Reporting":
+        """Return what either of two command lines asks for."""
+        return Reporting(
+            self.words + other.words,
+            max(self.verbosity, other.verbosity),
+            self.json_log or other.json_log,
+            self.json_result or other.json_result,
+        )
 
 
 def reporting_of(words: Sequence[str], group: click.Group) -> Reporting:

@@ -1,0 +1,1 @@
+"""Saved jobs: `etl job`, the files that hold them, and what is kept out of those."""
