@@ -17,7 +17,8 @@ from etl.values.arrays import number, present, to_arrow, to_numpy, whole
 from etl.values.casting import cast
 from etl.values.json_values import parse_any
 from etl.values.misfits import require_all
-from etl.values.octets import from_hex
+from etl.values.octets import from_hex, sized
+from etl.values.parsing import parse_or_null
 from etl.values.rendering import characters
 from etl.values.rendering.fields import Field, delimited
 from etl.values.spelling import hex_digits, is_binary, is_text, plain, possible_in, to_text
@@ -159,13 +160,7 @@ class Sqoop(SqoopText, Lines):
         if field.nullable:
             text = strings.null_if(text, [null])
         try:
-            if is_binary(kind):
-                values = require_all(text, from_hex(text))
-            elif pa.types.is_timestamp(kind):
-                values = parse_any(text, pa.timestamp(kind.unit)).view(kind)  # It has no zone.
-            else:
-                values = parse_any(text, kind)
-            return cast(values, field.type)
+            return cast(from_java_text(text, kind), field.type)
         except ValueError:
             raise EtlError(
                 f'Column "{field.name}" holds text that is not {kind}. Use the columns, separators '
@@ -214,6 +209,23 @@ class Sqoop(SqoopText, Lines):
         """The flags of other formats. `--as-csvfile` goes with no flag of this style."""
         plain_style = replace(self, hive_delims_replacement=None, compression=None) == Sqoop()
         return "--as-csvfile or " * plain_style + "--as-parquetfile"
+
+
+def from_java_text(text: pa.Array, kind: pa.DataType, zone: str = "UTC") -> pa.Array:
+    """Undo `_java_text`, or raise `ValueError`. A moment without an offset lies in `zone`."""
+    if is_binary(kind):
+        return require_all(text, sized(from_hex(pc.replace_substring(text, " ", "")), kind))
+    if pa.types.is_timestamp(kind) and kind.tz:
+        local = parse_or_null(text, pa.timestamp(kind.unit))
+        moments = (local if zone == "UTC" else pc.assume_timezone(local, zone)).view(kind)
+        if moments.null_count > text.null_count:
+            moments = pc.coalesce(moments, parse_or_null(text, kind))
+        return require_all(text, moments)
+    # Sqoop takes MySQL's TINYINT(1) for a boolean.
+    if kind in (pa.bool_(), pa.int8(), pa.uint8()):
+        text = pc.replace_substring_regex(text, "(?i)^(true|on)$", "1")
+        text = pc.replace_substring_regex(text, "(?i)^(false|off)$", "0")
+    return parse_any(text, kind)
 
 
 def _java_text(array: pa.Array) -> pa.Array:
