@@ -9,6 +9,7 @@ import click
 
 from etl.cli.common import REPORTING
 from etl.cli.demo import demo
+from etl.cli.export.command import export
 from etl.cli.failure import reported
 from etl.cli.files import compact, convert, plan, verify, wordcount
 from etl.cli.history import history
@@ -62,6 +63,7 @@ class _Commands(click.Group):
         demo,
         import_table,
         import_all_tables,
+        export,
         job,
         wordcount,
         convert,

@@ -61,7 +61,7 @@ def import_table(**values: Any) -> None:
     with etl.connect(None if flags["dry_run"] else flags["scheduler"]):
         dataset = etl.read_sql(
             url,
-            _in_schema(flags, table) if table else None,
+            in_schema(flags, table) if table else None,
             bounds=_bounds(
                 url, login | given(row_security=flags["row_security"]), flags["boundary_query"]
             ),
@@ -82,7 +82,7 @@ def import_table(**values: Any) -> None:
         )
         if flags["query"] and flags["columns"]:
             _check_leading(dataset, etl.read_sql(url, query=query, **login, **reading(flags)))
-        name = _bare(_in_schema(flags, table)) if table else folder.rpartition("/")[2]
+        name = _bare(in_schema(flags, table)) if table else folder.rpartition("/")[2]
         job = TableImport.of(dataset, flags, style, name, folder)
         record = job.show_plan() if flags["dry_run"] else job.report(job.dataset.write(job.sink()))
     if flags["as_json"]:
@@ -122,7 +122,8 @@ def _check_leading(chosen: "Dataset", whole: "Dataset") -> None:
         )
 
 
-def _in_schema(flags: Flags, table: str) -> str:
+def in_schema(flags: Flags, table: str) -> str:
+    """Join --schema and --table."""
     if not flags["schema"]:
         return table
     if "." in table and table[0] not in '"`':  # The dot is part of the name.

@@ -81,5 +81,6 @@ class SqoopCommand(AdvisingCommand):
                 )
             if first.setdefault(_SHORT.get(flag, flag), value) != value and flag not in _REPEATED:
                 raise click.UsageError(
-                    f"{flag} has two different values, of which Sqoop takes the first. Give only one."
+                    f"{flag} has two different values, of which Sqoop takes the first. Give only "
+                    "one."
                 )

@@ -1,10 +1,11 @@
-"""The same command line, given to Sqoop 1.4.7 and to `etl`, writes the same files."""
+"""The same command line, given to Sqoop 1.4.7 and to `etl`, writes the same files or rows."""
 
 import gzip
 import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
 import sqlalchemy as sa
 
 from tests.services import ROOT, java
@@ -50,6 +51,31 @@ IGNORED = [
 ]
 TWICE = "--table typed -m 1 --columns id --append --merge-key id"
 
+# The table whose columns the target has, the flags of an import that `etl` makes the files with,
+# and those of the export.
+NULLS = r"--{0}null-string '\\N' --{0}null-non-string '\\N'"
+QUOTES = r"""--{0}enclosed-by '\"' --{0}escaped-by '\\'"""
+EXPORTS_OF_IMPORTS = [
+    ("typed", "--where 'id <> 3'", "--batch"),
+    ("typed", f"--where 'id <> 3' -z {NULLS.format('')}", NULLS.format("input-")),
+    ("typed", "--columns day,id,word", "--columns day,id,word"),
+    ("awkward", f"--where 'id <> 2' {QUOTES.format('')}", QUOTES.format("input-")),
+    ("awkward", "--where 'id <> 2' --mysql-delimiters", "--mysql-delimiters"),
+    ("awkward", r"--where 'id <> 2' --escaped-by '\\'", r"--escaped-by '\\'"),
+]
+# A file, and the flags that export it to a table like `typed`. One to update has ids 101 and 102.
+EXPORTS_OF_FILES = [
+    ("1,,\r\n2,null,null\r\n3, a ,ON\r4,\"b\",0", "--columns id,word,flag"),
+    ("1|'a|b'\n2|c'd\\|\n", r"""--columns id,word --fields-terminated-by , --escaped-by '\\'
+        --input-fields-terminated-by '|' --input-optionally-enclosed-by "'" """),
+    ("1,a;\n2,b;\n", "--columns id,word --input-lines-terminated-by ';'"),
+    ("1þþ\n2þ-þ-\n", r"""--columns id,word,big --input-fields-terminated-by '\0376'
+        --input-null-string '""' --input-null-non-string -"""),
+    ("new,101\nnone,7\n", "--columns word,id --update-key id"),
+    ("101,old,5\n102,other,6\n", "--columns id,word,big --update-key id,word"),
+    ("1,a\n", "--columns id,word --staging-table stage --clear-staging-table --validate"),
+]  # fmt: skip
+
 
 def sqoop_classpath():
     jars = ROOT / "sqoop"
@@ -63,15 +89,28 @@ def parts(folder):
     return {p.name: read[p.suffix](p.read_bytes()) for p in Path(folder).glob("part-*")}
 
 
-def test_file_names_and_bytes_are_sqoops(run, require, postgres_url, postgres_schema):
+def run_sqoop(files):
+    """Run the command in each file, which has one word a line."""
+    options = [*java.QUICK_START, "-Duser.timezone=UTC", "-cp", sqoop_classpath()]
+    sqoop = subprocess.run(["java", *options, HERE / "Commands.java", *files], capture_output=True)
+    assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
+
+
+@pytest.fixture
+def common(run, require, postgres_url, postgres_schema):
+    """The flags with which each command starts, once the tables are made."""
     require(java.installed(), "Sqoop as the oracle", f"`apt-get install {java.PACKAGES}`")
-    (schema, execute), url = postgres_schema, sa.make_url(postgres_url)
-    execute(TABLES)
+    postgres_schema[1](TABLES)
+    Path("classes").mkdir()
+    url = sa.make_url(postgres_url)
     connect = f"jdbc:postgresql://{url.host}:{url.port}/{url.database}"
-    start = f"""import -Dmapreduce.client.completion.pollinterval=50 --connect {connect}
+    return f"""-Dmapreduce.client.completion.pollinterval=50 --connect {connect}
         --username {url.username} --password {url.password} --bindir classes --skip-dist-cache
         --hadoop-mapred-home ."""
-    Path("classes").mkdir()
+
+
+def test_file_names_and_bytes_are_sqoops(run, common, postgres_schema):
+    schema, start = postgres_schema[0], f"import {common}"
     cases = [(flags, "") for flags in [*COMMANDS, TWICE]]
     cases += [(flags.format(schema), ignored) for flags, ignored in IGNORED]
     files = []
@@ -88,10 +127,41 @@ def test_file_names_and_bytes_are_sqoops(run, require, postgres_url, postgres_sc
             run(*words, *ours)
             files.append(f"{n}")
 
-    options = [*java.QUICK_START, "-Duser.timezone=UTC", "-cp", sqoop_classpath()]
-    sqoop = subprocess.run(["java", *options, HERE / "Commands.java", *files], capture_output=True)
-    assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
+    run_sqoop(files)
 
     for n, case in enumerate(cases):
         assert parts(f"theirs{n}")
         assert parts(f"ours{n}") == parts(f"theirs{n}"), case
+
+
+def test_exported_rows_are_sqoops(run, common, postgres_url, postgres_schema):
+    schema, execute = postgres_schema
+    last, cases = ["--", "--schema", schema], []
+    for table, importing, flags in EXPORTS_OF_IMPORTS:
+        folder = f"in{len(cases)}"
+        run(*shlex.split(f"import {common} --table {table} {importing} --target-dir {folder}"), *last)
+        Path(folder, "_manifest.json").unlink()  # The flags alone are to tell how it is written.
+        cases.append((table, flags))
+    for content, flags in EXPORTS_OF_FILES:
+        Path(f"in{len(cases)}").write_bytes(content.encode())
+        cases.append(("typed", flags))
+    execute("CREATE TABLE stage (LIKE typed)")
+    for n, (table, flags) in enumerate(cases):
+        for name in (f"ours{n}", f"theirs{n}"):
+            execute(f"CREATE TABLE {name} (LIKE {table} INCLUDING ALL)")
+            if "--update-key" in flags:
+                execute(f"INSERT INTO {name} (id, word) VALUES (101, 'old'), (102, 'old')")
+        words = shlex.split(f"export {common} -m 1 {flags} --export-dir in{n} --class-name Row{n}")
+        Path(f"{n}").write_text("\n".join([*words, "--table", f"theirs{n}", *last]))
+        run(*words, "--table", f"ours{n}", *last)
+
+    run_sqoop(map(str, range(len(cases))))
+
+    with sa.create_engine(postgres_url, poolclass=sa.NullPool).connect() as connection:
+        for n, case in enumerate(cases):
+            ours, theirs = (
+                connection.exec_driver_sql(f"SELECT t::text FROM {schema}.{name} t ORDER BY id").all()
+                for name in (f"ours{n}", f"theirs{n}")
+            )
+            assert theirs
+            assert ours == theirs, case

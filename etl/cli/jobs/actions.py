@@ -10,6 +10,7 @@ import click
 
 from etl.cli import import_options
 from etl.cli.common import echo_json
+from etl.cli.export import flags as export_flags
 from etl.cli.import_options import Flags, qualify
 from etl.cli.jobs import progress, secrets
 from etl.cli.jobs.arguments import flags_in, overridden, words_of
@@ -34,6 +35,8 @@ def define(words: Sequence[str], properties: list[str], ctx: click.Context) -> J
         flags = flags_in(command, arguments, ctx)
         values = _parse(command, words_of(flags), ctx)
         import_options.check(values)
+        if command.name == "export":
+            export_flags.check(values)
         if "warehouse_dir" in values.values and not values.among("target_dir", "warehouse_dir"):
             flags.append(["--warehouse-dir", qualify(".")])
         # The other properties have no effect, and may hold a key.

@@ -53,7 +53,8 @@ class JobFolder:
         if DATABASE_URL.match(url):
             raise UsageError(
                 "Jobs are kept in a folder, and Sqoop's metastore cannot be read. Give "
-                "--meta-connect a path or an hdfs:// URL, or leave it out, and create the jobs again."
+                "--meta-connect a path or an hdfs:// URL, or leave it out. Then create the "
+                "jobs again."
             )
         return cls(*resolve_writable(url))
 

@@ -12,8 +12,8 @@ import etl
 from etl.cli.common import note
 from etl.cli.import_options import Flags
 from etl.cli.jobs.arguments import words_of
-from etl.cli.sqoop_command import Flag
 from etl.cli.jobs.folder import Job, JobFolder
+from etl.cli.sqoop_command import Flag
 from etl.cli.table_import import folder_of
 from etl.errors import EtlError
 from etl.storage import manifest, resolve

@@ -1,0 +1,1 @@
+"""`etl export`: Sqoop's flags, the files that they name, and the write to a table."""

@@ -1,0 +1,149 @@
+"""Read the files of an export as rows of its table."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+import etl
+from etl.cli.common import comma_list, given, note
+from etl.cli.export import epochs
+from etl.cli.export.flags import TEXT_FLAGS, text_options
+from etl.cli.import_options import Flags, qualify
+from etl.cli.inputs import endings
+from etl.databases.reflection import match, readings
+from etl.databases.target_table import TargetColumn, TargetTable
+from etl.dataset import Dataset
+from etl.dataset.readers.any_format import read_files
+from etl.errors import UsageError, unknown
+from etl.formats.decoding import check_encoding
+from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
+from etl.formats.text.sqoop_reader import SKIPPED, Column, SqoopReader
+from etl.sources.files.listing import InputFile, list_files, resolve_all
+from etl.sources.files.written import find_manifest
+from etl.values.spelling import is_text
+
+_SMALLEST_SPLIT = 8 << 20
+_LARGEST_SPLIT = 128 << 20
+# Types that travel as text, such as a numeric without a precision, but that Sqoop has a class for.
+_NO_STRING_IN_JAVA = re.compile(r"(?i)(numeric|decimal|number|time)[^\[]*")
+
+
+def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
+    """Return the rows to write, under the names of the table's columns."""
+    path = qualify(flags["export_dir"])
+    roots = resolve_all(path, None)
+    files = list_files(roots, recursive=False)
+    share = -(-sum(each.status.size for each in files) // mappers)
+    options: Any = {"max_split_size": min(max(share, _SMALLEST_SPLIT), _LARGEST_SPLIT)}
+    zone = epochs.check_zone(flags["time_zone"])
+    names = comma_list(flags["columns"])
+    chosen = [None if each == SKIPPED else column_named(each, table) for each in names or ()]
+    wanted = [each.name for each in chosen if each]
+    if names is not None and not 0 < len(wanted) == len(set(wanted)):
+        raise UsageError("--columns must name at least one column, and each only once.")
+
+    kind = flags["from"] or _format_of(files, lambda name: bool(find_manifest(files, roots, name)))
+    if kind == "text":
+        reader = partial(
+            SqoopReader,
+            columns=tuple(map(_field_for, chosen or table.columns)),
+            given=text_options(flags),
+            by_name=not chosen,
+            encoding=check_encoding(flags["encoding"] or "utf-8"),
+            zone=zone or "UTC",
+            doubts_header=not flags["from"],
+            doubts_loader=bool(flags["direct"]) and flags["input_null_string"] is None,
+        )
+        return _fitted(read_files(reader, path, options), table, wanted)
+    read: Callable[..., Dataset] = getattr(etl, f"read_{kind}")
+    rows = read(path, **options, **_reader_options(kind, flags))
+    if "delimited" in FORMATS[kind].reads and not find_manifest(files, roots, kind):
+        # A guess at the types could drop the zeros of a code such as 007.
+        rows = read(path, **options, **_reader_options(kind, flags), schema=_types_for(rows, table))
+    return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
+
+
+def column_named(name: str, table: TargetTable) -> TargetColumn:
+    """Find a column. As in an import, its name may be quoted or in any case."""
+    found = (match(bare, table.names) for _, bare in readings(name))
+    if (spelled := next(filter(None, found), None)) is None:
+        raise UsageError(f'In the table "{table.name}": {unknown("column", name, table.names)}')
+    return table.column(spelled)
+
+
+def _format_of(files: Sequence[InputFile], is_written_as: Callable[[str], bool]) -> str:
+    """Sqoop reads a file of text by its flags, even if the name ends in .csv."""
+    kinds = {_format_of_file(each) for each in files if each.status.size}
+    if is_written_as("csv"):
+        return "csv"
+    kinds = {"text" if each == "csv" else each for each in kinds}
+    if len(kinds) > 1:
+        raise UsageError(
+            f"--export-dir mixes {' and '.join(sorted(kinds))} files. Choose with a glob."
+        )
+    return kinds.pop() if kinds else "text"
+
+
+def _format_of_file(file: InputFile) -> str:
+    return FORMATS_BY_ENDING.get(endings(file.status.name)[0], "text")
+
+
+def _field_for(column: TargetColumn | None) -> Column:
+    if column is None:
+        return Column(SKIPPED, pa.string(), is_string=True)
+    is_string = not _NO_STRING_IN_JAVA.fullmatch(column.sql_type)
+    if pa.types.is_null(column.type):  # SQLite's, which takes values of any kind.
+        kind = pa.string() if is_string else pa.decimal128(38, 18)
+        return Column(column.name, kind, is_string, takes_any_type=True)
+    return Column(column.name, column.type, is_string and is_text(column.type))
+
+
+def _reader_options(kind: str, flags: Flags) -> dict[str, Any]:
+    """Return what the flags for text mean to the reader of another format."""
+    reads, unused = FORMATS[kind].reads, flags.among(*TEXT_FLAGS, "encoding")
+    options = given(encoding=flags["encoding"]) if "decoding" in reads else {}
+    if "delimited" not in reads:
+        for flag in unused[: len(unused) - len(options)]:
+            note(f"{flag} does not apply to {kind} files.")
+        return options
+    text = text_options(flags)
+    if text.get("lines_terminated_by", "\n") != "\n":
+        raise UsageError(
+            "Rows of CSV end with a line break. Leave out --input-lines-terminated-by."
+        )
+    nulls = [text[name] for name in ("null_string", "null_non_string") if name in text]
+    return options | given(
+        header=True,
+        delimiter=text.get("fields_terminated_by"),
+        quote=text.get("enclosed_by") or text.get("optionally_enclosed_by"),
+        escape=text.get("escaped_by"),
+        null=nulls or None,
+    )
+
+
+def _types_for(rows: Dataset, table: TargetTable) -> dict[str, pa.DataType]:
+    columns = {name: match(name, table.names) for name in rows.schema.names}
+    return {name: _field_for(table.column(own)).type for name, own in columns.items() if own}
+
+
+def _fitted(rows: Dataset, table: TargetTable, wanted: Sequence[str]) -> Dataset:
+    """Match columns by name, and leave out those that the server computes."""
+    has = rows.schema.names
+    if wanted:
+        names = {name: match(name, has) for name in wanted}
+        for name in (name for name, found in names.items() if found is None):
+            raise UsageError(f"In the files: {unknown('column', name, has)}")
+    else:
+        names = {match(name, table.names) or name: name for name in has}
+        for name in (
+            name for name in has if name not in names.values() or not match(name, table.names)
+        ):
+            raise UsageError(
+                f'The files have a column "{name}", which the table "{table.name}" lacks. Name '
+                "those to export with --columns."
+            )
+    kept = {str(found): name for name, found in names.items() if not table.column(name).generated}
+    return rows.select(*kept).rename({old: new for old, new in kept.items() if old != new})
