@@ -9,6 +9,7 @@ import click
 
 from etl.cli.column_types import from_python
 from etl.errors import EtlError
+from etl.formats.registry import FORMATS
 
 _VALUE = (
     r"""\{"[^\n]*?": pa\.\w+\([^()\n]*\)\}|\[[^\]\n]*\]|"[^"\n]*"|True|False|None"""
@@ -24,7 +25,7 @@ ARGUMENT = re.compile(
 _FLAGS = {
     'mode="overwrite"': ["--delete-target-dir", "--overwrite"],
     'mode="append"': ["--append", "--mode append"],
-    'mode="merge"': ["--merge-key", "--mode merge"],
+    'mode="merge"': ["--merge-key", "--mode merge", "--update-mode allowinsert"],
     "incremental=True": ["--incremental"],
     "header=False": ["--no-header"],
     "dayfirst=False": ["--monthfirst"],
@@ -37,12 +38,12 @@ _FLAGS = {
     r'escape="\\"': ["--out-escape '\\'"],
     "schema=": ["--type COLUMN=TYPE"],
     "storage_options=": ["--storage-option KEY=VALUE"],
-    "etl.read_parquet": ["--from parquet"],
+    **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
 }
 _RENAMED = {
-    "key": ["--merge-key", "--key"],
+    "key": ["--merge-key", "--key", "--update-key"],
     "splits": ["--num-mappers", "--splits"],
     "jars": ["-libjars", "--jars"],
     "bounds": ["--boundary-query"],
@@ -125,7 +126,8 @@ def _spellings(argument: re.Match[str]) -> Iterator[str]:
         yield "--dayfirst, and False is --monthfirst"
     else:
         texts = re.findall(r'"([^"]*)"', value) or [value] * (value not in ("", "True"))
-        for flag in _RENAMED.get(name, ["--" + name.replace("_", "-")]):
+        dashed = name.replace("_", "-")  # An export has its delimiters under two names.
+        for flag in _RENAMED.get(name, [f"--input-{dashed}", f"--{dashed}"]):
             yield " ".join(f"{flag} {shlex.quote(text)}" for text in texts) or flag
 
 

@@ -139,7 +139,10 @@ def test_exported_rows_are_sqoops(run, common, postgres_url, postgres_schema):
     last, cases = ["--", "--schema", schema], []
     for table, importing, flags in EXPORTS_OF_IMPORTS:
         folder = f"in{len(cases)}"
-        run(*shlex.split(f"import {common} --table {table} {importing} --target-dir {folder}"), *last)
+        run(
+            *shlex.split(f"import {common} --table {table} {importing} --target-dir {folder}"),
+            *last,
+        )
         Path(folder, "_manifest.json").unlink()  # The flags alone are to tell how it is written.
         cases.append((table, flags))
     for content, flags in EXPORTS_OF_FILES:
@@ -160,7 +163,9 @@ def test_exported_rows_are_sqoops(run, common, postgres_url, postgres_schema):
     with sa.create_engine(postgres_url, poolclass=sa.NullPool).connect() as connection:
         for n, case in enumerate(cases):
             ours, theirs = (
-                connection.exec_driver_sql(f"SELECT t::text FROM {schema}.{name} t ORDER BY id").all()
+                connection.exec_driver_sql(
+                    f"SELECT t::text FROM {schema}.{name} t ORDER BY id"
+                ).all()
                 for name in (f"ours{n}", f"theirs{n}")
             )
             assert theirs

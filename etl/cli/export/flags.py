@@ -1,6 +1,9 @@
 """Every flag of Sqoop 1.4.7's export tool: taken, accepted with a note, or refused."""
 
+import re
 from typing import Any
+
+import click
 
 from etl.cli import sqoop_flags
 from etl.cli.common import (
@@ -8,6 +11,7 @@ from etl.cli.common import (
     count,
     given,
     json_option,
+    note,
     one_character,
     option,
     scheduler_option,
@@ -57,6 +61,21 @@ TEXT_FLAGS = (
     *(prefix + name for name in (*_DELIMITERS, *_NULLS) for prefix in ("input_", "")),
     "mysql_delimiters",
 )
+_STATEMENT_PROPERTY = re.compile(r"(org\.apache\.)?sqoop\.export\.[\w.]+")
+
+
+def _answer_properties(
+    ctx: click.Context, param: click.Parameter, properties: tuple[str, ...]
+) -> None:
+    for each in properties:
+        name = each.partition("=")[0]
+        if name == "user.timezone":
+            raise click.UsageError(f"-D {name} is not supported. Use --time-zone.")
+        if _STATEMENT_PROPERTY.fullmatch(name):
+            note(f"-D {name} steers only Sqoop's own statements.")
+        elif sqoop_flags._storage_options(ctx, param, (each,)):
+            note(f"-D {name} has no effect, as an export writes no file.")
+
 
 _own_flags = [
     choice("--from", list(FORMATS), "The files' format, if their names won't tell."),
@@ -91,7 +110,14 @@ export_flags = [
     switch("--mysql-delimiters", help="Escaped by backslash, and optionally enclosed by '."),
     option("--null-string", of="TEXT", type=java_string, help="Use --input-null-string."),
     option("--null-non-string", of="TEXT", type=java_string, help="Use --input-null-non-string."),
-    *(each for each in sqoop_flags.output_flags if each.name == "storage_options"),
+    option(
+        "-D",
+        "properties",
+        of="KEY=VALUE",
+        multiple=True,
+        callback=_answer_properties,
+        help="Settings of MapReduce and of Sqoop's statements get a note.",
+    ),
     *_own_flags,
 ]
 
