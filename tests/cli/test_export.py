@@ -102,8 +102,9 @@ def tables(request):
         (TEXT.format("") + " -z", TEXT.format("input-")),
         ("--as-parquetfile", None),
         ("--as-csvfile", None),
+        ("--as-avrodatafile", None),
     ],
-    ids=["text", "text by its flags alone", "parquet", "csv"],
+    ids=["text", "text by its flags alone", "parquet", "csv", "avro"],
 )
 def test_an_export_undoes_an_import(run, tables, importing, exporting):
     url, source, target = tables
@@ -190,7 +191,10 @@ def test_other_formats_are_matched_by_name(export):
     assert '"region"' in export(None, "--columns id,region", name="a.parquet", code=2).stderr
     export(None, "--columns id,qty", name="a.parquet")
     export('{"region": "b", "id": 10}\n', name="b.jsonl")
-    assert rows() == [EIGHTH, (9, None, 1), (10, "b", None)]
+    Path("c.csv").write_text("id\n11\n")
+    etl.read_csv("c.csv").write_orc("c")
+    export(None, name="c")
+    assert rows() == [EIGHTH, (9, None, 1), (10, "b", None), (11, None, None)]
 
 
 def test_parquet_without_an_ending_is_named_with_from(export):

@@ -117,6 +117,16 @@ def test_a_job_does_not_start_over_where_its_state_is_gone(job, create, elsewher
     assert ids("tuesday" if elsewhere else "orders") == [9, 10]
 
 
+def test_a_job_starts_afresh_when_told_to(job, create):
+    create(f"{INCREMENTAL} --last-value 6")
+    job("--exec j")
+    shutil.rmtree("orders")
+    assert "`-- --delete-target-dir`" in job("--exec j", code=1).stderr
+    job("--exec j -- --delete-target-dir")
+    job("--exec j")
+    assert ids("orders") == list(range(1, 9))
+
+
 def test_a_job_follows_its_output_to_another_place(job, create):
     create(INCREMENTAL)
     job("--exec j")
@@ -213,7 +223,8 @@ def test_the_password_is_supplied_at_run_time(job, postgres_url):
     Path("password").write_text(password)
     job("--exec j -- --password-file password")
     job(f"--exec j -- --password {password}")
-    assert ids("o") == [7, 7, 7]
+    job(f"--exec j -- --connect {postgres_url}")
+    assert ids("o") == [7, 7, 7, 7]
 
 
 @pytest.mark.parametrize(

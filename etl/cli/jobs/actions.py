@@ -71,7 +71,10 @@ def launch(folder: JobFolder, name: str, overrides: list[str], ctx: click.Contex
     command, with_new_floor = _command(job.command, ctx), None
     if isinstance(command, SqoopCommand):
         saved, given = flags_in(command, job.arguments, ctx), flags_in(command, overrides, ctx)
-        arguments = words_of(overridden(command, saved, given))
+        flags = overridden(command, saved, given)
+        if secrets.has_password_in_url(given) and ["-P"] not in given:
+            flags = [each for each in flags if each != ["-P"]]
+        arguments = words_of(flags)
         if floor := [each for each in given if each[0] == "--last-value"]:
             with_new_floor = overridden(command, saved, floor)
     else:  # Of two values, these commands take the last.
@@ -85,8 +88,8 @@ def launch(folder: JobFolder, name: str, overrides: list[str], ctx: click.Contex
                 command.make_context(job.command, [*arguments], ctx.parent)
             )
             if job.command == "import":
-                flags = Flags(context.params)
-                stack.enter_context(progress.going_on(folder, name, job, flags, with_new_floor))
+                values = Flags(context.params)
+                stack.enter_context(progress.going_on(folder, name, job, values, with_new_floor))
             stack.enter_context(secrets.explaining_no_answer())
             command.invoke(context)
 

@@ -48,6 +48,7 @@ class _JobCommand(SqoopCommand):
 @click.pass_context
 def job(
     ctx: click.Context,
+    /,
     meta_connect: str | None,
     properties: tuple[str, ...],
     as_json: bool,

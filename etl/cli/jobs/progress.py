@@ -73,6 +73,6 @@ def _state_is_gone(name: str, job: Job, output: str) -> EtlError:
         f'The job "{name}" has imported up to {job.last_value}, but {output} does not hold the '
         "state of that run, so rows would be imported again. Nothing was written. Run it into the "
         f"folder of its last run, or add `-- --last-value '{job.last_value}'` to go on from there "
-        "without the rows that commit late below it. To import every row again, delete the job "
-        "and create it anew."
+        "without the rows that commit late below it. To import every row again, add "
+        "`-- --delete-target-dir`."
     )

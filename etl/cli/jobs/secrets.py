@@ -40,6 +40,10 @@ def without_password(flags: Sequence[Flag]) -> list[Flag]:
     return kept
 
 
+def has_password_in_url(flags: Sequence[Flag]) -> bool:
+    return any(_split_login(each[1])[2] for each in flags if each[0] == "--connect")
+
+
 def refuse_secrets(words: Sequence[str]) -> None:
     """Raise if a command line holds a secret, without repeating it."""
     for before, word in zip(["", *words], words, strict=False):

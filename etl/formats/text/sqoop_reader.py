@@ -280,4 +280,5 @@ def _style(given: Mapping[str, str | None], written_as: Mapping[str, Any] | None
         options |= {"fields_terminated_by": written_as["delimiter"], "escaped_by": escape}
     if given.keys() & _ENCLOSERS:
         options |= dict.fromkeys(_ENCLOSERS)
-    return SqoopText(**options | dict(given))
+    options.update(given)
+    return SqoopText(**options)
