@@ -31,9 +31,11 @@ class TableImport:
     def of(
         cls, dataset: "Dataset", flags: Flags, style: "SqoopText | None", name: str, folder: str
     ) -> "TableImport":
-        from etl.cli import hive
+        from etl.cli import avro_import, hive
 
         import_options.compression(flags)
+        if flags["as_avrodatafile"]:
+            dataset = avro_import.with_sqoops_names(dataset)
         if not flags["hive_ddl"]:
             return cls(dataset, flags, style, folder)
         dataset = hive.with_hive_types(dataset)
@@ -42,6 +44,7 @@ class TableImport:
 
     def sink(self, resume: bool = False) -> "Sink[Any]":
         from etl.dataset.writes import FileFormat, folder_target
+        from etl.formats.avro.writer import Avro
         from etl.formats.csv.writer import Csv
         from etl.formats.parquet.writer import Parquet
         from etl.formats.text.sqoop import Sqoop
@@ -50,6 +53,7 @@ class TableImport:
         flags = self.flags
         _check_lastmodified(flags, self.folder)
         format: FileFormat = Csv() if flags["as_csvfile"] else Parquet()
+        format = Avro() if flags["as_avrodatafile"] else format
         format = Sqoop(**asdict(self.style)) if self.style else format
         options: Any = given(
             mode=import_options.mode(flags),
@@ -103,10 +107,12 @@ def _hive_name(flags: Flags, table: str) -> list[str]:
 
 def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
     """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
+    from etl.cli.avro_import import field_name
     from etl.databases.reflection import match, readings
 
     def spelled(name: str) -> str:
-        found = (match(bare, dataset.schema.names) for _, bare in readings(name))
+        stored = field_name if flags["as_avrodatafile"] else str
+        found = (match(stored(bare), dataset.schema.names) for _, bare in readings(name))
         return next(filter(None, found), name)
 
     key = comma_list(flags["merge_key"]) if import_options.mode(flags) == "merge" else None
