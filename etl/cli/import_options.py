@@ -13,15 +13,15 @@ from etl.errors import UsageError
 if TYPE_CHECKING:
     from etl.sinks.folder.target import Mode
 
-_MYSQL_DELIMITERS = {
+MYSQL_DELIMITERS = {
     "fields_terminated_by": ",",
     "lines_terminated_by": "\n",
     "optionally_enclosed_by": "'",
     "escaped_by": "\\",
 }
-_DELIMITERS = (*_MYSQL_DELIMITERS, "enclosed_by")
-_TEXT_FLAGS = (*_DELIMITERS, "null_string", "null_non_string")
-_EXCLUSIVE = [
+DELIMITERS = (*MYSQL_DELIMITERS, "enclosed_by")
+_TEXT_FLAGS = (*DELIMITERS, "null_string", "null_non_string")
+EXCLUSIVE = [
     ("password", "ask_password", "password_file"),
     ("table", "query"),
     ("target_dir", "warehouse_dir"),
@@ -67,7 +67,7 @@ class Flags:
 
 def check(flags: Flags) -> None:
     """Refuse flags that contradict each other, or lack their partner."""
-    for names in _EXCLUSIVE:
+    for names in EXCLUSIVE:
         if len(both := flags.among(*names)) > 1:
             raise UsageError(f"{both[0]} and {both[1]} cannot be used together.")
     for name, partner in _NEEDS:
@@ -100,8 +100,8 @@ def _refuse_what_sqoop_ignores(flags: Flags) -> None:
     if flags["query"] and flags.among("where"):
         refuse("--where", "--query", "put the condition in the query")
     if flags["mysql_delimiters"]:
-        for name in _DELIMITERS:
-            if flags[name] not in (None, _MYSQL_DELIMITERS.get(name)):
+        for name in DELIMITERS:
+            if flags[name] not in (None, MYSQL_DELIMITERS.get(name)):
                 otherwise = "give each delimiter by its own flag, without --mysql-delimiters"
                 refuse(flags.among(name)[0], "--mysql-delimiters", otherwise)
 
@@ -185,7 +185,7 @@ def text_style(flags: Flags) -> "etl.SqoopText | None":
         for flag in unused:
             note(f"{flag} does not apply to {other[0]}.")
         return None
-    options: dict[str, Any] = dict(_MYSQL_DELIMITERS) if flags["mysql_delimiters"] else {}
+    options: dict[str, Any] = dict(MYSQL_DELIMITERS) if flags["mysql_delimiters"] else {}
     options |= given(**{name: flags[name] for name in _TEXT_FLAGS})
     for name in ("enclosed_by", "optionally_enclosed_by", "escaped_by"):
         if options.get(name) == "\0":  # Sqoop's way to say "none".

@@ -1,15 +1,16 @@
 """`etl import` and `etl import-all-tables`: Sqoop's command lines."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import etl
-from etl.cli import hive_import, import_options, sqoop_flags
+from etl.cli import hive_import, import_options
 from etl.cli.common import comma_list, echo_json, given, note
 from etl.cli.import_options import Flags
-from etl.cli.sqoop_command import Flag, ForeignFlags, SqoopCommand
-from etl.cli.sqoop_flags import connection_flags, output_flags, table_flags
+from etl.cli.sqoop_command import Flag, SqoopCommand
+from etl.cli.sqoop_flags import AFTER_DASHES, FOREIGN, connection_flags, output_flags, table_flags
 from etl.cli.sync import run_options
 from etl.cli.table_import import TableImport, folder_of, reading
 from etl.errors import EtlError, UsageError
@@ -24,8 +25,8 @@ class _ImportCommand(SqoopCommand):
     """Answers --hive-import, and the flags that go with it, with the command to run instead."""
 
     def __init__(self, *args: Any, **settings: Any) -> None:
-        foreign = ForeignFlags(sqoop_flags.NOTED, sqoop_flags.REFUSED, sqoop_flags._FOREIGN)
-        super().__init__(*args, foreign=foreign, after_dashes=sqoop_flags._AFTER_DASHES, **settings)
+        foreign = replace(FOREIGN, takes_value={**FOREIGN.takes_value, "--hive-import": False})
+        super().__init__(*args, foreign=foreign, after_dashes=AFTER_DASHES, **settings)
 
     def followed(self, ctx: click.Context, args: list[str]) -> list[Flag]:
         flags = super().followed(ctx, args)

@@ -1,7 +1,7 @@
 """A command that reads Sqoop's spellings, and answers for each flag that it does not take."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import click
@@ -36,6 +36,17 @@ class ForeignFlags:
         names = " ".join([*noted.values(), *refused.values()]).split()
         takes_value = {f"--{name.rstrip('=')}": name.endswith("=") for name in names}
         return cls(by_flag(noted), by_flag(refused), takes_value)
+
+    def adding(self, other: "ForeignFlags", names: str) -> "ForeignFlags":
+        """Answer for some more flags, as another tool does."""
+        flags = [f"--{name}" for name in names.split()]
+        tables = zip(astuple(self), astuple(other), strict=True)
+        return ForeignFlags(
+            *(
+                own | {flag: theirs[flag] for flag in flags if flag in theirs}
+                for own, theirs in tables
+            )
+        )
 
 
 class SqoopCommand(AdvisingCommand):

@@ -5,8 +5,6 @@ from datetime import timedelta
 
 import click
 
-from etl.cli import hive_import
-from etl.cli.advice import AdvisingCommand
 from etl.cli.column_types import type_option
 from etl.cli.common import (
     choice,
@@ -19,7 +17,8 @@ from etl.cli.common import (
     sql_value_options,
     switch,
 )
-from etl.cli.sqoop_syntax import canonical, java_string, sql_literal
+from etl.cli.sqoop_command import ForeignFlags
+from etl.cli.sqoop_syntax import java_string, sql_literal
 
 # A name that ends in "=" takes a value.
 _NOTED = {
@@ -57,15 +56,7 @@ _REFUSED = {
         accumulo-create-table accumulo-batch-size= accumulo-max-latency= accumulo-zookeepers=
         accumulo-instance= accumulo-user= accumulo-password=""",
 }
-NOTED, REFUSED = (
-    {f"--{name.rstrip('=')}": text for text, names in table.items() for name in names.split()}
-    for table in (_NOTED, _REFUSED)
-)
-_FOREIGN = {
-    f"--{name.rstrip('=')}": name.endswith("=")
-    for names in [*_NOTED.values(), *_REFUSED.values(), "hive-import"]
-    for name in names.split()
-}
+FOREIGN = ForeignFlags.of(_NOTED, _REFUSED)
 _HDFS_PROPERTIES = {
     "dfs.replication": "replication",
     "dfs.blocksize": "block_size",
@@ -75,53 +66,14 @@ _HARMLESS_PROPERTY = re.compile(
     r"(?!.*output)(mapreduce|mapred|yarn|tez)\..*"
     r"|mapred(uce)?\.(map\.output|compress\.map).*|org\.apache\.sqoop\.splitter\..*"
 )
-_SHORT = {"-m": "--num-mappers", "-e": "--query"}
-_REPEATED = ("-D", "--type")
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
-_AFTER_DASHES = """
+AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
     --schema-change --max-rows-per-second --keep-going --resume
     --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 
-class SqoopCommand(AdvisingCommand):
-    """A command that reads Sqoop's spellings, and answers for each flag that it does not take."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
-        takes_value = _FOREIGN | {name: not p.is_flag for p in own for name in p.opts}
-        flags = list(canonical(args, takes_value))
-        for_hive = ["--hive-import"] in flags
-        for flag, *value in flags:
-            if flag in REFUSED and not (for_hive and flag in hive_import.FLAGS):
-                raise click.UsageError(f"{flag} is not supported. {REFUSED[flag]}", ctx)
-            if takes_value.get(flag) and not value:
-                raise click.UsageError(f"{flag} has no value. Is a shell variable not set?", ctx)
-            if flag in NOTED:
-                note(f"{flag} {NOTED[flag]}.")
-        flags = [each for each in flags if each[0] not in NOTED]
-        _refuse_what_sqoop_ignores(flags)
-        flags = [each for each in flags if each != ["--"]]
-        if for_hive:
-            raise click.UsageError(hive_import.refusal(str(ctx.info_name), flags))
-        return super().parse_args(ctx, [word for each in flags for word in each])
-
-
-def _refuse_what_sqoop_ignores(flags: list[list[str]]) -> None:
-    first: dict[str, list[str]] = {}
-    for flag, *value in flags:
-        if "--" in first and flag not in _AFTER_DASHES.split():
-            raise click.UsageError(
-                f'Sqoop ignores {flag} after "--". Leave it out for the same result, or put it '
-                'before "--" to have it followed.'
-            )
-        if first.setdefault(_SHORT.get(flag, flag), value) != value and flag not in _REPEATED:
-            raise click.UsageError(
-                f"{flag} has two different values, of which Sqoop takes the first. Give only one."
-            )
-
-
-def _storage_options(
+def hdfs_properties(
     ctx: click.Context, param: click.Parameter, properties: tuple[str, ...]
 ) -> dict[str, str]:
     """Keep the -D properties that HDFS follows, and answer for the others."""
@@ -216,7 +168,7 @@ output_flags = [
         "storage_options",
         of="KEY=VALUE",
         multiple=True,
-        callback=_storage_options,
+        callback=hdfs_properties,
         help="dfs.replication or dfs.blocksize. MapReduce's settings get a note.",
     ),
     scheduler_option,

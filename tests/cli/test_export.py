@@ -197,6 +197,15 @@ def test_other_formats_are_matched_by_name(export):
     assert rows() == [EIGHTH, (9, None, 1), (10, "b", None), (11, None, None)]
 
 
+def test_a_name_that_avro_changed_finds_its_column(export, sqoop):
+    change(
+        """CREATE TABLE odd ("unit price" INTEGER, "1st" TEXT); INSERT INTO odd VALUES (1, 'a')"""
+    )
+    sqoop("--table odd --as-avrodatafile --target-dir in")
+    export(None, table="odd")
+    assert rows("SELECT * FROM odd") == [(1, "a"), (1, "a")]
+
+
 def test_parquet_without_an_ending_is_named_with_from(export):
     pq.write_table(pa.table({"id": [9]}), "000000_0")
     assert "--from parquet" in export(None, name="000000_0", code=1).stderr

@@ -179,7 +179,7 @@ def test_flags_for_java_and_mapreduce_get_a_note(sqoop):
 
 
 def test_every_flag_without_its_effect_is_refused_by_name(sqoop):
-    for flag in sqoop_flags.REFUSED:
+    for flag in sqoop_flags.FOREIGN.refused:
         error = sqoop(f"--table orders {flag} --verbose", code=2).stderr
         assert f"{flag} is not supported" in error
 
@@ -188,7 +188,7 @@ def test_the_migration_page_names_every_flag():
     page = (Path(__file__).parents[2] / "docs/sqoop.md").read_text()
     commands = (imports.import_table, imports.import_all_tables)
     own = [flag for command in commands for option in command.params for flag in option.opts]
-    flags = [*own, *sqoop_flags.NOTED, *sqoop_flags.REFUSED]
+    flags = [*own, *sqoop_flags.FOREIGN.noted, *sqoop_flags.FOREIGN.refused]
     assert [flag for flag in flags if f"`{flag}`" not in page] == []
 
 

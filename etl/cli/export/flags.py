@@ -17,7 +17,7 @@ from etl.cli.common import (
     scheduler_option,
     switch,
 )
-from etl.cli.import_options import _DELIMITERS, _MYSQL_DELIMITERS, Flags
+from etl.cli.import_options import DELIMITERS, MYSQL_DELIMITERS, Flags
 from etl.cli.sqoop_command import ForeignFlags
 from etl.cli.sqoop_syntax import java_string
 from etl.errors import UsageError
@@ -48,17 +48,11 @@ _AS_IN_IMPORT = """
     password-alias connection-param-file connection-manager relaxed-isolation
     metadata-transaction-isolation-level oracle-escaping-disabled jar-file validator
     validation-threshold validation-failurehandler files archives conf"""
-_OWN = ForeignFlags.of(_NOTED, _REFUSED)
-_SHARED = {f"--{name}" for name in _AS_IN_IMPORT.split()}
-FOREIGN = ForeignFlags(
-    {f: t for f, t in sqoop_flags.NOTED.items() if f in _SHARED} | {**_OWN.noted},
-    {f: t for f, t in sqoop_flags.REFUSED.items() if f in _SHARED} | {**_OWN.refused},
-    {f: t for f, t in sqoop_flags._FOREIGN.items() if f in _SHARED} | {**_OWN.takes_value},
-)
+FOREIGN = ForeignFlags.of(_NOTED, _REFUSED).adding(sqoop_flags.FOREIGN, _AS_IN_IMPORT)
 _NULLS = ("null_string", "null_non_string")
 _ENCLOSERS = ("enclosed_by", "optionally_enclosed_by")
 TEXT_FLAGS = (
-    *(prefix + name for name in (*_DELIMITERS, *_NULLS) for prefix in ("input_", "")),
+    *(prefix + name for name in (*DELIMITERS, *_NULLS) for prefix in ("input_", "")),
     "mysql_delimiters",
 )
 _STATEMENT_PROPERTY = re.compile(r"(org\.apache\.)?sqoop\.export\.[\w.]+")
@@ -73,7 +67,7 @@ def _answer_properties(
             raise click.UsageError(f"-D {name} is not supported. Use --time-zone.")
         if _STATEMENT_PROPERTY.fullmatch(name):
             note(f"-D {name} steers only Sqoop's own statements.")
-        elif sqoop_flags._storage_options(ctx, param, (each,)):
+        elif sqoop_flags.hdfs_properties(ctx, param, (each,)):
             note(f"-D {name} has no effect, as an export writes no file.")
 
 
@@ -85,7 +79,7 @@ _own_flags = [
     scheduler_option,
     json_option,
 ]
-AFTER_DASHES = " ".join([sqoop_flags._AFTER_DASHES, *(each.opts[0] for each in _own_flags)])
+AFTER_DASHES = " ".join([sqoop_flags.AFTER_DASHES, *(each.opts[0] for each in _own_flags)])
 
 export_flags = [
     *sqoop_flags.connection_flags,
@@ -105,7 +99,7 @@ export_flags = [
     option("--input-null-non-string", of="TEXT", type=java_string, help="NULL in others (null)."),
     *(
         one_character(f"--{flag}", f"Stands in for --input-{flag}.")
-        for flag in (name.replace("_", "-") for name in _DELIMITERS)
+        for flag in (name.replace("_", "-") for name in DELIMITERS)
     ),
     switch("--mysql-delimiters", help="Escaped by backslash, and optionally enclosed by '."),
     option("--null-string", of="TEXT", type=java_string, help="Use --input-null-string."),
@@ -141,9 +135,9 @@ def check(flags: Flags) -> None:
 
 def text_options(flags: Flags) -> dict[str, Any]:
     """Return the options of `SqoopText` that are given. The output's stand in for the input's."""
-    outer = dict(_MYSQL_DELIMITERS) if flags["mysql_delimiters"] else {}
-    outer |= given(**{name: flags[name] for name in _DELIMITERS})
-    inner = given(**{name: flags[f"input_{name}"] for name in _DELIMITERS})
+    outer = dict(MYSQL_DELIMITERS) if flags["mysql_delimiters"] else {}
+    outer |= given(**{name: flags[name] for name in DELIMITERS})
+    inner = given(**{name: flags[f"input_{name}"] for name in DELIMITERS})
     inner = {name: mark for name, mark in inner.items() if mark != "\0" or name not in outer}
     if inner.keys() & _ENCLOSERS:
         outer = {name: mark for name, mark in outer.items() if name not in _ENCLOSERS}

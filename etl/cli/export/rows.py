@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 import etl
+from etl.cli.avro_import import field_name
 from etl.cli.common import comma_list, given, note
 from etl.cli.export import epochs
 from etl.cli.export.flags import TEXT_FLAGS, text_options
@@ -59,10 +60,11 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
         )
         return _fitted(read_files(reader, path, options), table, wanted)
     read: Callable[..., Dataset] = getattr(etl, f"read_{kind}")
-    rows = read(path, **options, **_reader_options(kind, flags))
+    options |= _reader_options(kind, flags)
     if "delimited" in FORMATS[kind].reads and not find_manifest(files, roots, kind):
         # A guess at the types could drop the zeros of a code such as 007.
-        rows = read(path, **options, **_reader_options(kind, flags), schema=_types_for(rows, table))
+        options |= {"header": True, "schema": _types_for(read(path, header=True, **options), table)}
+    rows = read(path, **options)
     return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
 
 
@@ -116,7 +118,6 @@ def _reader_options(kind: str, flags: Flags) -> dict[str, Any]:
         )
     nulls = [text[name] for name in ("null_string", "null_non_string") if name in text]
     return options | given(
-        header=True,
         delimiter=text.get("fields_terminated_by"),
         quote=text.get("enclosed_by") or text.get("optionally_enclosed_by"),
         escape=text.get("escaped_by"),
@@ -125,25 +126,35 @@ def _reader_options(kind: str, flags: Flags) -> dict[str, Any]:
 
 
 def _types_for(rows: Dataset, table: TargetTable) -> dict[str, pa.DataType]:
-    columns = {name: match(name, table.names) for name in rows.schema.names}
+    columns = {name: _column_of(name, table) for name in rows.schema.names}
     return {name: _field_for(table.column(own)).type for name, own in columns.items() if own}
+
+
+def _column_of(name: str, table: TargetTable) -> str | None:
+    """Find the column for a name in the files. An import as Avro may have changed its spelling."""
+    renamed = [each for each in table.names if field_name(each).casefold() == name.casefold()]
+    return match(name, table.names) or (renamed[0] if len(renamed) == 1 else None)
 
 
 def _fitted(rows: Dataset, table: TargetTable, wanted: Sequence[str]) -> Dataset:
     """Match columns by name, and leave out those that the server computes."""
-    has = rows.schema.names
-    if wanted:
-        names = {name: match(name, has) for name in wanted}
-        for name in (name for name, found in names.items() if found is None):
-            raise UsageError(f"In the files: {unknown('column', name, has)}")
-    else:
-        names = {match(name, table.names) or name: name for name in has}
-        for name in (
-            name for name in has if name not in names.values() or not match(name, table.names)
-        ):
+    found: dict[str, str] = {}
+    for name in rows.schema.names:
+        column = _column_of(name, table)
+        if wanted and column not in wanted:
+            continue
+        if column is None:
             raise UsageError(
                 f'The files have a column "{name}", which the table "{table.name}" lacks. Name '
                 "those to export with --columns."
             )
-    kept = {str(found): name for name, found in names.items() if not table.column(name).generated}
+        if found.setdefault(column, name) != name:
+            raise UsageError(
+                f'The files have both "{found[column]}" and "{name}" for the column "{column}". '
+                "Leave one out first, with `etl convert --columns`."
+            )
+    for column in wanted:
+        if column not in found:
+            raise UsageError(f"In the files: {unknown('column', column, rows.schema.names)}")
+    kept = {name: column for column, name in found.items() if not table.column(column).generated}
     return rows.select(*kept).rename({old: new for old, new in kept.items() if old != new})

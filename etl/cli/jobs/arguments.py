@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from etl.cli.import_options import _EXCLUSIVE, qualify
+from etl.cli.import_options import EXCLUSIVE, qualify
 from etl.cli.sqoop_command import Flag, SqoopCommand
 
-_RIVALS = [*_EXCLUSIVE, ("last_value", "delete_target_dir")]
+_RIVALS = [*EXCLUSIVE, ("last_value", "delete_target_dir")]
 
 
 def flags_in(command: SqoopCommand, words: Sequence[str], ctx: click.Context) -> list[Flag]:
