@@ -41,12 +41,8 @@ class ForeignFlags:
         """Answer for some more flags, as another tool does."""
         flags = [f"--{name}" for name in names.split()]
         tables = zip(astuple(self), astuple(other), strict=True)
-        return ForeignFlags(
-            *(
-                own | {flag: theirs[flag] for flag in flags if flag in theirs}
-                for own, theirs in tables
-            )
-        )
+        joined = (own | {f: theirs[f] for f in flags if f in theirs} for own, theirs in tables)
+        return ForeignFlags(*joined)
 
 
 class SqoopCommand(AdvisingCommand):

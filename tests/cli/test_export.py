@@ -1,4 +1,4 @@
-"""`etl export`: an import followed by an export gives the same table, and each flag has its answer."""
+"""`etl export`: it undoes an import, and answers for each of Sqoop's flags."""
 
 import json
 import shlex
@@ -108,6 +108,8 @@ def tables(request):
 )
 def test_an_export_undoes_an_import(run, tables, importing, exporting):
     url, source, target = tables
+    if "avro" in importing and url.startswith(("mysql", "mariadb")):
+        importing += " --type c6=string"  # Avro has no type for MySQL's TIME.
     run("import", "--connect", url, "--table", source, "--target-dir", "d", *shlex.split(importing))
     if exporting:
         Path("d/_manifest.json").unlink()
@@ -177,6 +179,13 @@ def test_a_csv_file_is_sqoops_text_unless_it_has_a_header(export):
     assert "--from csv" in export("QTY,id,region\n1,10,007\n", name="b.csv", code=1).stderr
     export(None, "--from csv", name="b.csv")
     assert rows() == [EIGHTH, (9, "007", 1), (10, "007", 1)]
+
+
+def test_a_csv_folder_without_a_header_keeps_its_first_row(export):
+    Path("a.csv").write_text("id,region\n9,a\n")
+    etl.read_csv("a.csv").write_csv("in", header=False)
+    export(None)
+    assert rows() == [EIGHTH, (9, "a", None)]
 
 
 def test_another_encoding_is_named(export):
