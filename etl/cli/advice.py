@@ -37,6 +37,7 @@ _FLAGS = {
     "another null=": ["--out-null"],
     r'escape="\\"': ["--out-escape '\\'"],
     "schema=": ["--type COLUMN=TYPE"],
+    "column_types=": ["--column-type COLUMN=SQL"],
     "storage_options=": ["--storage-option KEY=VALUE"],
     **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "lines=False": ["--no-lines"],

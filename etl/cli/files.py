@@ -21,6 +21,7 @@ from etl.cli.common import (
     scheduler_option,
     switch,
 )
+from etl.cli.database_output import database_options, prepare_write, refuse_database_options
 from etl.cli.inputs import (
     endings,
     incremental_options,
@@ -30,6 +31,7 @@ from etl.cli.inputs import (
     storage_option,
     text_options,
 )
+from etl.databases.registry import names_database
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, ONLY_READ, WRITTEN
 
@@ -57,7 +59,9 @@ _CONVERT = [
     one_character("--out-escape", "Text output: the escape."),
     option("--out-sheet", of="NAME", help="Excel output: the sheet's name."),
     choice(
-        "--mode", [*_REPLACING, "append", "merge", "overwrite_partitions"], "If OUT exists (error)."
+        "--mode",
+        [*_REPLACING, "append", "merge", "overwrite_partitions", "update"],
+        "If OUT exists (error).",
     ),
     option("--key", of="A,B", multiple=True, help="For a merge: the columns by which rows match."),
     choice(
@@ -95,7 +99,8 @@ def wordcount(
 
 
 @click.command(
-    cls=AdvisingCommand, params=[*input_options, *incremental_options, *_CONVERT, *_OUTPUT]
+    cls=AdvisingCommand,
+    params=[*input_options, *incremental_options, *_CONVERT, *database_options, *_OUTPUT],
 )
 def convert(
     output: str,
@@ -107,7 +112,7 @@ def convert(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Read files or a table, and write them in another format.
+    """Read files or a table, and write them in another format or to a database.
 
     Formats follow the names' endings. An OUT with such an ending is one file, else a folder.
 
@@ -119,11 +124,18 @@ def convert(
       etl convert 'inbox/*.csv' sales --incremental --mode append --with-path
       etl convert sqlite:///shop.db --table orders orders --incremental \\
           --mode merge --key id --deletes remove --schema-change evolve
+      etl convert sales.csv sqlite:///mart.db --out-table sales
     """
     writing = _take_write_arguments(settings)
     writing |= given(
         parts=parts, partition_by=comma_list(partition_by), key=comma_list(",".join(key) or None)
     )
+    if names_database(output):
+        write = prepare_write(output, writing | given(to=to), settings)
+        with etl.connect(scheduler):
+            report(write(), as_json)
+        return
+    refuse_database_options(settings)
     ending, codec = endings(output)
     named = FORMATS_BY_ENDING.get(ending)
     if ending and (named not in WRITTEN or ending in ONLY_READ) and not to:

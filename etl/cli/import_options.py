@@ -8,6 +8,7 @@ import click
 
 import etl
 from etl.cli.common import comma_list, given, note
+from etl.cli.passwords import read_password
 from etl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ def login(flags: Flags) -> dict[str, Any]:
     if flags["ask_password"]:
         password = click.prompt("Password", "", hide_input=True, show_default=False, err=True)
     elif flags["password_file"] is not None:
-        password = _read_password(flags["password_file"])
+        password = read_password(qualify(flags["password_file"]))
     elif password is not None:
         note("other users can see --password in the process list. Prefer -P or --password-file.")
     return given(
@@ -135,18 +136,6 @@ def qualify(path: str) -> str:
     store, name = resolve(path)
     url = store.url(name)
     return url if _SCHEME.match(url) else f"file://{url}"
-
-
-def _read_password(path: str) -> str:
-    from etl.storage import resolve
-
-    store, name = resolve(qualify(path))
-    with store.open(name) as stream:
-        content = stream.read(1 << 16)
-    try:
-        return content.decode().removesuffix("\n").removesuffix("\r")
-    except UnicodeDecodeError:
-        raise UsageError(f"The password file {path} is not UTF-8 text.") from None
 
 
 def mode(flags: Flags) -> "Mode":

@@ -18,6 +18,7 @@ from etl.cli.common import (
     sql_value_options,
     switch,
 )
+from etl.cli.passwords import take_password
 from etl.cli.sqoop_flags import table_flags
 from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
@@ -32,6 +33,7 @@ _ARGUMENTS = {
     "storage_option": "storage_options",
     "check_column": "incremental",
     "unique_key": "key",
+    "username": "user",
 }
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "null": list,
@@ -118,6 +120,9 @@ _SQL = [
     count("--fetch-size", help="SQL: rows to fetch at a time."),
     count("--max-rows-per-second", help="SQL: read no faster, to spare the server."),
     choice("--paging", ["auto", "range", "offset"], "SQL: pages."),
+    option("--username", of="NAME", help="SQL: the user."),
+    option("--password-file", of="PATH", help="SQL: a file with the password."),
+    option("--password-env", of="NAME", help="SQL: an environment variable with the password."),
     option("--jars", of="A,B", type=comma_list, help="SQL: the JDBC driver's jars."),
     option("--driver", of="CLASS", help="SQL: the JDBC driver."),
     *sql_value_options,
@@ -223,6 +228,7 @@ def read(
             cursor = " --incremental takes no value: name a cursor with --check-column."
             hint = cursor if arguments.get("incremental") is True and paths[1:] else ""
             raise UsageError(f"Name one database URL, and either --table or --query.{hint}")
+        take_password(arguments)
         return etl.read_sql(*paths, columns=names, **arguments)
     read_files: Callable[..., etl.Dataset] = getattr(etl, f"read_{kind}")
     if "typed" in FORMATS[kind].reads:
