@@ -194,6 +194,8 @@ class OrcFile(DescribedFile):
             elif kind == layout.LONG and self._is_sparks_local_timestamp(number):
                 return leaf.view(pa.timestamp("us"))
             elif kind != layout.DATE:
+                if kind == layout.DECIMAL:  # Arrow's reader does not count the digits.
+                    leaf.validate(full=True)
                 return leaf
             return rebased(wanted.name, leaf) if self._is_legacy else leaf
 

@@ -22,6 +22,7 @@ from etl.values.times import DAY, TICKS_PER_SECOND
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_1900, _YEAR_2037 = -2_208_988_800, 2_114_380_800
 _CALENDAR_CYCLE = 146_097 * DAY  # After 400 years, dates fall on the same weekdays again.
+_MOST_TICKS = 2**63 - 1
 _FINER, _OUT_OF_RANGE, _DAMAGED = 1, 2, 3
 
 
@@ -102,10 +103,11 @@ def timestamps(
             f'column "{name}" has nanoseconds, which microseconds would lose. '
             f'Pass schema={{"{name}": pa.timestamp("ns"{zone})}}.'
         )
+    if not fault and clock.zone is not UTC:
+        instants, ticks = ticks, ticks + clock.offsets(ticks // per_second) * per_second
+        fault = int(((instants ^ ticks < 0) & (np.abs(instants) > _MOST_TICKS // 2)).any())
     if fault:
         raise EtlError(f'column "{name}" has a value outside the range of {kind}.')
-    if clock.zone is not UTC:
-        ticks += clock.offsets(ticks // per_second) * per_second
     return to_arrow(ticks, valid).view(kind)
 
 
@@ -114,7 +116,7 @@ def _count_ticks(
     seconds: Vector, valid: Vector, stored: Vector, epoch: int, per_second: int, ticks: Vector
 ) -> int:
     """Fill in microseconds or nanoseconds since 1970. Return the first fault, or 0."""
-    most, taken = 0x7FFFFFFFFFFFFFFF // per_second - 1, 0
+    most, most_fraction, taken = _MOST_TICKS // per_second, _MOST_TICKS % per_second, 0
     for row in range(len(seconds)):
         ticks[row] = 0
         if valid[row]:
@@ -132,7 +134,8 @@ def _count_ticks(
                 if fraction % 1000:
                     return _FINER
                 fraction //= 1000
-            if not -most <= second <= most:
+            beyond = fraction > most_fraction if second > 0 else fraction < -most_fraction
+            if not -most <= second <= most or (abs(second) == most and beyond):
                 return _OUT_OF_RANGE
             ticks[row] = second * per_second + fraction
     return 0

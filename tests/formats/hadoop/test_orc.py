@@ -122,3 +122,13 @@ def test_a_fault_of_the_storage_is_not_taken_for_damage(striped):
 
     with pytest.raises(etl.TransientError):
         OrcFile(Dropped(), 1000)
+
+
+def test_the_ends_of_the_range_of_nanoseconds(tmp_path):
+    table = pa.table({"at": pa.array([2**63 - 1, -(2**63) + 1], pa.timestamp("ns"))})
+    orc.write_table(table, tmp_path / "a")
+    assert read(tmp_path / "a", schema=table.schema) == table
+    zone = zoneinfo.ZoneInfo("Asia/Tokyo")
+    rows = [(dt.datetime(2262, 4, 12, 1, tzinfo=zone),)]
+    with pytest.raises(etl.EtlError, match="outside the range"):
+        read(put(tmp_path / "b", "struct<at:timestamp>", rows, timezone=zone), schema=table.schema)
