@@ -79,6 +79,7 @@ class OrcFile(DescribedFile):
         rows = min(max(BATCH_BYTES * self._footer.number(layout.ROWS) // size, 1), BATCH_ROWS)
         view = self._view()
         with view.opened() as file:
+            view.bytes_read = 0  # As for Parquet, the footer does not count.
             for index in owned:
                 fractions, clock = self._fractions(self._stripes[index], wanted)
                 correct = partial(self._corrected, fractions, clock)
