@@ -79,6 +79,7 @@ class OrcFile(DescribedFile):
         rows = min(max(BATCH_BYTES * self._footer.number(layout.ROWS) // size, 1), BATCH_ROWS)
         view = self._view()
         with view.opened() as file:
+            view.bytes_read = 0  # As for Parquet, the footer does not count.
             for index in owned:
                 fractions, clock = self._fractions(self._stripes[index], wanted)
                 correct = partial(self._corrected, fractions, clock)
@@ -194,6 +195,8 @@ class OrcFile(DescribedFile):
             elif kind == layout.LONG and self._is_sparks_local_timestamp(number):
                 return leaf.view(pa.timestamp("us"))
             elif kind != layout.DATE:
+                if kind == layout.DECIMAL:  # Arrow's reader does not count the digits.
+                    leaf.validate(full=True)
                 return leaf
             return rebased(wanted.name, leaf) if self._is_legacy else leaf
 
