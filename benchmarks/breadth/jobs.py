@@ -1,5 +1,7 @@
 """Every job of the breadth benchmark. A new reader, verb, sink or mode gets a line here."""
 
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pyarrow as pa
@@ -45,6 +47,13 @@ def _avro_by_polars(path: str) -> pa.Table:
     import polars as pl
 
     return pl.read_avro(path).to_arrow()
+
+
+def _from_sqlite(path: str) -> pa.Table:
+    with closing(sqlite3.connect(path)) as database:
+        rows = database.execute("SELECT * FROM t")
+        names = [each[0] for each in rows.description]
+        return pa.table(list(map(pa.array, zip(*rows, strict=True))), names)
 
 
 _POSTGRES_PEERS = _connectorx("$postgres") | {
@@ -359,6 +368,16 @@ WRITERS = [
     Job("partition_by", writer=_PARTITIONED, target=LEVEL),
     Job("single_file", writer=_written("single_file=True", "--single-file")),
     Job("write to HDFS", writer=replace(TO_PARQUET, etl=".write_parquet($hdfs_out)", cli=None)),
+    Job(
+        "write sqlite",
+        writer=Part(
+            ".write_sql('sqlite:///' + $out, 't')", truth=TO_PARQUET.truth, decode=_from_sqlite
+        ),
+        share=0.1,
+        whole={
+            "duckdb-sqlite": "ATTACH $out AS s (TYPE sqlite); CREATE TABLE s.t AS FROM $parquet"
+        },
+    ),
     Job(
         "count",
         verb=_COUNT,

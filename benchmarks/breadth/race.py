@@ -21,6 +21,10 @@ OURS = ("etl", "cli", "cluster")
 _DUCKDB = "import duckdb; db = duckdb.connect(config={'preserve_insertion_order': False}); "
 _EXTENSIONS = {
     "duckdb-postgres": ("postgres_scanner", postgres.DUCKDB.requirements),
+    "duckdb-sqlite": (
+        "sqlite_scanner",
+        ("duckdb==1.5.5", "duckdb-extension-sqlite-scanner==1.5.5"),
+    ),
     "duckdb-avro": ("avro", ("duckdb==1.5.5", "duckdb-extension-avro==1.5.5")),
 }
 

@@ -14,8 +14,10 @@ import pyarrow as pa
 from etl.databases.registry import DATABASE_URL
 from etl.dataset.writes import FileFormat, folder_target
 from etl.errors import EtlError, UsageError
+from etl.formats.avro.writer import Avro
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
+from etl.formats.orc.writer import Orc
 from etl.formats.parquet.writer import Parquet
 from etl.sink import Sink
 from etl.sinks.folder.contents import survey
@@ -26,7 +28,13 @@ from etl.source import digest
 from etl.storage import Resolved, manifest, resolve_writable
 from etl.storage.base import WritableStore, temporary_path
 
-FORMATS: dict[str, FileFormat] = {"parquet": Parquet(), "csv": Csv(), "jsonl": Jsonl()}
+FORMATS: dict[str, FileFormat] = {
+    "parquet": Parquet(),
+    "csv": Csv(),
+    "jsonl": Jsonl(),
+    "orc": Orc(),
+    "avro": Avro(),
+}
 
 _TABLE = "{table}"
 # What would lead to another folder, hide this one, or be refused by HDFS.

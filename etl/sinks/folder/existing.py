@@ -106,6 +106,6 @@ def _foreign(target: Target, found: dict[str, Status]) -> Foreign:
         return foreign
     raise EtlError(
         f'Cannot add to {target.url}: another tool wrote "{name}", and there is no telling whether '
-        "new parts would match it. Only text can be added to such text, and Parquet to such "
-        "Parquet, without partitions. Convert the output first, with `etl convert`."
+        "new parts would match it. Only text, Parquet, ORC and Avro can be added to such files, "
+        "in their own format and without partitions. Convert the output first, with `etl convert`."
     )

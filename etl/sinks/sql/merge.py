@@ -38,8 +38,8 @@ def require_distinct(key: Key, staged: str, label: str) -> None:
     if repeated := key.repeated(staged):
         raise EtlError(
             f"Cannot write to {label}: several of the new rows have {repeated}. Nothing was "
-            "changed. Keep one for each key, with .distinct(key) or .groupby(key).top(1, by=...), "
-            "or pass a key= that tells them apart."
+            "changed. Mend the input, or pass a key= that tells them apart. In Python, "
+            ".distinct(key) keeps the first row of each key."
         )
 
 
