@@ -39,6 +39,7 @@ _FLAGS = {
     "schema=": ["--type COLUMN=TYPE"],
     "storage_options=": ["--storage-option KEY=VALUE"],
     **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
+    "lines=False": ["--no-lines"],
     "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
 }

@@ -10,6 +10,7 @@ import pyarrow as pa
 from etl.counters import REJECTED_RECORDS
 from etl.databases import reflection
 from etl.databases.cancel import cancellable
+from etl.databases.database import Database
 from etl.databases.sql_text import words
 from etl.databases.writer import Writer, writer_class, writing
 from etl.errors import EtlError, UsageError
@@ -19,6 +20,7 @@ from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.owner import Owner
 from etl.sinks.sql import presence
+from etl.sinks.sql.commit import publish
 from etl.sinks.sql.loading import Loader
 from etl.sinks.sql.publish import Followed, Publication, replacing_key
 from etl.sinks.sql.staging import Loaded, Staging
@@ -50,9 +52,9 @@ class SqlSink(Sink[Loaded]):
     def describe(self) -> str:
         return str(self._target)
 
-    def _call(self, function: Callable[[Writer], T]) -> T:
+    def _call(self, function: Callable[[Writer], T], database: Database | None = None) -> T:
         """Call a function with a new connection, whose statements Ctrl-C can stop."""
-        database = self._target.database
+        database = database or self._target.database
         with writing(database) as writer:
             if self._staging:
                 self._staging.join(writer)
@@ -128,7 +130,7 @@ class SqlSink(Sink[Loaded]):
         self._is_guessing = job.schema is None
 
         def prepare(writer: Writer) -> None:
-            for each in {found.home, schema}:
+            for each in () if target.trial else {found.home, schema}:
                 presence.clear_dead(writer, each)
             staging.open(writer)
             if job.schema is not None:
@@ -143,7 +145,7 @@ class SqlSink(Sink[Loaded]):
     def write(self, batches: Iterator[pa.Table]) -> Loaded:
         return self._loader(batches)
 
-    def before_commit(self, receipts: list[Loaded]) -> None:
+    def before_commit(self, receipts: list[Loaded]) -> Result | None:
         job, target, staging = self._job, self._target, self._loader.staging
         result = job.result()
         if target.mode == "overwrite" and result.counters[REJECTED_RECORDS] and not result.rows:
@@ -154,7 +156,7 @@ class SqlSink(Sink[Loaded]):
         is_guess, self._publication = self._is_guessing and not result.rows, None
         if is_guess and not self._found.table:
             logger.warning("%s was not made: no row has shown its columns yet.", target)
-            return
+            return None
 
         def prepare(writer: Writer) -> None:
             schema = self._columns(job.schema, is_guess)
@@ -165,6 +167,7 @@ class SqlSink(Sink[Loaded]):
             self._publication.prepare(writer)
 
         self._call(prepare)
+        return None
 
     def _columns(self, schema: pa.Schema, is_guess: bool = False) -> pa.Schema:
         """A function that gave no rows has only guessed its columns, so the table's own serve."""
@@ -180,7 +183,7 @@ class SqlSink(Sink[Loaded]):
         result = self._job.result()
         if self._publication:
             try:
-                self._call(self._publication.commit)
+                self._publish(self._publication)
             except BaseException as error:  # Ctrl-C cannot stop a COMMIT that is under way.
                 if self._publication.counts is not None:
                     error.add_note(f"All the same, the rows are published in {self._target}.")
@@ -188,6 +191,9 @@ class SqlSink(Sink[Loaded]):
             result.counters.update(self._publication.counts)
         self._clear_up()
         return result
+
+    def _publish(self, publication: Publication) -> None:
+        self._call(lambda writer: publish(writer, [publication]))
 
     def abort(self) -> None:
         self._clear_up()
