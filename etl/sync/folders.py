@@ -11,8 +11,10 @@ from typing import Any, cast
 
 from etl.dataset.writes import FileFormat, folder_target
 from etl.errors import EtlError, UsageError
+from etl.formats.avro.writer import Avro
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
+from etl.formats.orc.writer import Orc
 from etl.formats.parquet.writer import Parquet
 from etl.sink import Sink
 from etl.sinks.folder.contents import survey
@@ -25,7 +27,13 @@ from etl.storage.base import WritableStore, temporary_path
 from etl.sync.output import TABLE, Existing, Kind, Opened, Output, Share, Write, check_placeholders
 from etl.sync.table_settings import TableSettings
 
-FORMATS: dict[str, FileFormat] = {"parquet": Parquet(), "csv": Csv(), "jsonl": Jsonl()}
+FORMATS: dict[str, FileFormat] = {
+    "parquet": Parquet(),
+    "csv": Csv(),
+    "jsonl": Jsonl(),
+    "orc": Orc(),
+    "avro": Avro(),
+}
 
 # What would lead to another folder, hide this one, or be refused by HDFS.
 _UNFIT_FOR_A_NAME = re.compile(r"^[.~]|[/\\:\x00-\x1f]")
