@@ -186,6 +186,10 @@ class Writer(ABC):
         """Write the type that a column gets in order to hold every value of a wider one."""
         return self.sql_type(type_) + column.collation
 
+    def extends(self, column: TargetColumn, sql_type: str) -> bool:
+        """Tell whether a type is a column's own list of members, with more of them."""
+        return False
+
     def sufficient(self, column: TargetColumn, widened: str, staging: str) -> str:
         """Write the type that a column does get, once a staging table shows what it has to hold."""
         return widened

@@ -112,9 +112,10 @@ class DatabaseOutput(Output):
         return JointSink(target.seeing_what_it_needs(), self.waiting)
 
     def _column_types(self, write: Write) -> dict[str, str]:
-        """Choose the types of the columns that the target lacks."""
+        """Choose the types of the columns that the target lacks, or whose members may grow."""
         settings, relation = self.share.tables[self.table], write.source.layout.relation
-        known = self.found.table.names if self.found.table else []
+        columns = self.found.table.columns if self.found.table else ()
+        known = [each.name for each in columns if each.base not in ("enum", "set")]
         new = [name for name in write.source.schema.names if not reflection.match(name, known)]
         named = {find(relation, n).name: t for n, t in settings.get("column_types", {}).items()}
         converted = {find(relation, name).name for name in settings.get("types", ())}

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from etl.databases.database import Database
 from etl.databases.registry import FOLDERS
+from etl.databases.sql_text import words
 from etl.databases.target_table import TargetColumn
 from etl.databases.writer import Place, Writer, writer_class, writing
 from etl.sinks.sql import presence
@@ -46,7 +47,10 @@ def _holds(column: TargetColumn, read: pa.DataType) -> bool:
 
 
 def sources_within(origin: Origin, tables: Collection[str], target: Database) -> dict[Place, str]:
-    """Return some tables of the source by their places, if the target can reach those very ones."""
+    """Return some tables of the source by their places, if the target can reach those very ones.
+
+    A view has the places of the tables beneath it too.
+    """
     database = origin.snapshot.database
     if not _are_alike(database, target):
         return {}
@@ -54,9 +58,22 @@ def sources_within(origin: Origin, tables: Collection[str], target: Database) ->
         reader = writer_class(database)(database, catalogue.connection)
         if not _is_same(reader, target):
             return {}
-        schema = [quoted_if_needed(origin.schema, always=True)] if origin.schema else []
-        names = {t: ".".join([*schema, quoted_if_needed(t, always=True)]) for t in tables}
-        return {reader.place(*reader.locate(name)): table for table, name in names.items()}
+        prefix = [quoted_if_needed(origin.schema, always=True)] if origin.schema else []
+        names = {t: ".".join([*prefix, quoted_if_needed(t, always=True)]) for t in tables}
+        places = {reader.place(*reader.locate(name)): table for table, name in names.items()}
+    beneath = {
+        (schema, name): view
+        for (schema, _), view in places.items()
+        if view not in origin.tables
+        for name in _tables_beneath(origin, view)
+    }
+    return beneath | places
+
+
+def _tables_beneath(origin: Origin, view: str) -> set[str]:
+    relation = origin.look_up(view).layout.relation
+    named = words(" ".join([relation.definition, *relation.nested]).casefold())
+    return {table for table in origin.tables if table.casefold() in named}
 
 
 def _is_same(reader: Writer, target: Database) -> bool:

@@ -13,6 +13,8 @@ from click.testing import CliRunner
 import etl
 from etl.cli import main
 from tests.databases.backends import MARIADB, MYSQL8, POSTGRES, SQLITE
+from tests.databases.jdbc import jars
+from tests.databases.jdbc.backends import jdbc_url
 from tests.sync.shop import on, statuses
 from tests.sync.warehouse import KINDS, between, into
 
@@ -166,6 +168,16 @@ def test_mysql_lacks_some_types_and_collations_of_mariadb(shop, warehouse):
     assert "length=9" in declared(warehouse.url, f"{shop.prefix}t")[1][1]
 
 
+@between((MARIADB, MARIADB), (MYSQL8, MYSQL8))
+def test_an_enum_gets_the_sources_new_members(shop, warehouse):
+    shop.table("t", "id VARCHAR(3) PRIMARY KEY, v ENUM('a', 'it''s')", [("1", "a"), ("2", "it's")])
+    shop.sync()
+    shop.run("ALTER TABLE @t MODIFY v ENUM('a', 'b', 'it''s')", "INSERT INTO @t VALUES ('3', 'b')")
+    shop.sync()
+    warehouse.assert_mirrored("t")
+    assert "ENUM('a', 'b', " in declared(warehouse.url, f"{shop.prefix}t")[1][1]
+
+
 def test_sqlite_keeps_a_value_that_is_not_of_its_columns_type(shop, warehouse):
     shop.table("t", "id INTEGER PRIMARY KEY, n INTEGER", [(1, "many"), (2, "few")])
     shop.sync()
@@ -256,6 +268,14 @@ def test_the_sources_own_table_is_refused_under_any_url(shop):
         shop.sync('target_table = "{table}_copy"')
 
 
+def test_a_view_is_not_written_to_the_table_beneath_it(shop):
+    shop.table("t")
+    shop.run("CREATE VIEW v AS SELECT * FROM t WHERE id > 0")
+    shop.target = shop.url
+    with pytest.raises(etl.UsageError, match='"v" would be written to itself'):
+        shop.sync('include = "v"\ntarget_table = "t"')
+
+
 def test_the_tables_of_staging_and_state_are_no_source(shop, warehouse):
     shop.table("t")
     shop.sync()
@@ -337,6 +357,20 @@ def test_a_large_table_on_a_cluster(shop, warehouse, client):
     shop.run("DELETE FROM @t WHERE id = 5", "UPDATE @t SET v = 'x' WHERE id > 30")
     assert changes(shop.sync("rows_per_split = 10")["t"]) == (0, 9, 1)
     warehouse.assert_mirrored("t")
+
+
+@between((POSTGRES, POSTGRES))
+def test_a_target_through_jdbc(shop, warehouse, request):
+    shop.table("t")
+    shop.target = jdbc_url(warehouse.url, "postgresql")
+    settings = f"target_jars = {json.dumps(list(map(str, jars.needed(request, 'postgresql'))))}"
+    shop.sync(settings)
+    shop.run("DELETE FROM @t WHERE id = 1")
+    assert changes(shop.sync(settings)["t"]) == (0, 0, 1)
+    assert declared(warehouse.url, f"{shop.prefix}t") == declared(shop.url, f"{shop.prefix}t")
+    shop.target = jdbc_url(shop.url, "postgresql")
+    with pytest.raises(etl.UsageError, match="would be written to itself"):
+        shop.sync(settings)
 
 
 @into(MARIADB)

@@ -32,6 +32,8 @@ _NEW_TYPES = {
     # A TIMESTAMP ends in 2038.
     **dict.fromkeys(("timestamp", "instant"), "DATETIME(6)"),
 }
+LISTS = ("enum", "set")
+"""The types that list their members."""
 _MOST_DIGITS, _MOST_DECIMALS = 65, 30
 _KEY_BYTES, _OTHER_KEY_BYTES = 3072, 144  # InnoDB's limit, and the most that a fixed type takes
 _LONGEST_TIME = (838 * 3600 + 59 * 60 + 59) * 10**6
@@ -144,7 +146,7 @@ def _limits(facts: _Facts, type_: pa.DataType) -> Iterator[Limit]:
         base.endswith("text") and "utf8" in str(facts.charset)
     ):
         yield limits.most_bytes(int(facts.octets))
-    elif base in ("enum", "set"):
+    elif base in LISTS:
         yield _members(base, facts.declared)
     elif base == "year":
         yield limits.one_of_numbers((0, *range(1901, 2156)), "its years run from 1901 to 2155")
@@ -163,10 +165,14 @@ def _limits(facts: _Facts, type_: pa.DataType) -> Iterator[Limit]:
         yield limits.fraction_digits(int(facts.fraction_digits or 0))
 
 
+def members_of(declared: str) -> tuple[str, ...]:
+    quoted = re.findall(r"'((?:[^']|'')*)'", declared)
+    return tuple(each.replace("''", "'").replace("\\\\", "\\") for each in quoted)
+
+
 def _members(base: str, declared: str) -> Limit:
     """The server would take a member's number, or its text in another letter case or order."""
-    quoted = re.findall(r"'((?:[^']|'')*)'", declared)
-    members = tuple(each.replace("''", "'").replace("\\\\", "\\") for each in quoted)
+    members = members_of(declared)
     if base == "enum":
         return limits.one_of(members)
     in_order = "".join(f"(?:{re.escape(each)}(?:,|$))?" for each in members)

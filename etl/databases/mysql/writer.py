@@ -82,6 +82,12 @@ class MySqlWriter(Writer):
             column.collation
         )
 
+    def extends(self, column: TargetColumn, sql_type: str) -> bool:
+        if not (column.base in targets.LISTS and sql_type.startswith(f"{column.base}(")):
+            return False
+        old, new = map(targets.members_of, (column.sql_type, sql_type))
+        return len(new) > len(old) and tuple(each for each in new if each in old) == old
+
     def sufficient(self, column: TargetColumn, widened: str, staging: str) -> str:
         # A long type can have neither an index nor, in MySQL, a default.
         if not (found := re.fullmatch(r"(?:var)?(char|binary)\((\d+)\)", column.sql_type)):
@@ -152,7 +158,8 @@ class MySqlWriter(Writer):
     def retype(self, table: str, name: str, sql_type: str) -> None:
         # MODIFY forgets whatever it is not told again, such as the default.
         definition = self.run(f"SHOW CREATE TABLE {table}").one()[1]
-        old_type = r"\w+(?:\([\d,]+\))?(?: unsigned| zerofill| CHARACTER SET \w+| COLLATE \w+)*"
+        old_type = r"\w+(?:\((?:[\d,]|'[^']*')+\))?"
+        old_type += r"(?: unsigned| zerofill| CHARACTER SET \w+| COLLATE \w+)*"
         line = rf"(?m)^  {re.escape(self.quote(name))} {old_type}(.*?),?$"
         rest = re.findall(line, definition)[0]
         self.run(f"ALTER TABLE {table} MODIFY {self.quote(name)} {sql_type}{rest}")

@@ -17,7 +17,8 @@ from etl.sinks.sql.target import SqlTarget
 class Waiting:
     """The writes that are `staged`, and the errors of those whose commit has `failed`.
 
-    Commits take the `turn` one at a time, since they all change the table of states.
+    They end one at a time, in their `turn`. So they need one connection between them, and do not
+    lock each other out of the table of states.
     """
 
     staged: dict[Links, Publication] = field(default_factory=dict)
@@ -42,12 +43,15 @@ class JointSink(SqlSink):
                 self._waiting.staged[publication.links] = publication
         return result
 
+    def commit(self, receipts: list[Loaded]) -> Result:
+        with self._waiting.turn:
+            return super().commit(receipts)
+
     def _publish(self, publication: Publication) -> None:
         waiting = self._waiting
-        with waiting.turn:
-            if publication.links in waiting.staged:
-                group = connected(publication.links, list(waiting.staged))
-                self._publish_all(list(map(waiting.staged.pop, group)))
+        if publication.links in waiting.staged:
+            group = connected(publication.links, list(waiting.staged))
+            self._publish_all(list(map(waiting.staged.pop, group)))
         if publication.counts is None:
             raise waiting.failed[publication]
 
@@ -73,4 +77,4 @@ class JointSink(SqlSink):
         with self._waiting.turn:
             for links in [links for links, each in staged.items() if each is self._publication]:
                 del staged[links]
-        super().abort()
+            super().abort()
