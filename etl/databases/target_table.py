@@ -23,6 +23,10 @@ class TargetColumn:
         for a list apply to its items. The null type stands for a column that takes any kind.
     generated
         Whether the server computes it, so that it cannot be given.
+    insert_only
+        Whether it takes a value in a new row, and no UPDATE may name it.
+    may_widen
+        Whether another type could take its place without the loss of a rule, as a domain's.
     loose
         Whether the server may call two different texts equal.
     base
@@ -38,6 +42,8 @@ class TargetColumn:
     collation: str = ""
     loose: bool = False
     base: str = ""
+    insert_only: bool = False
+    may_widen: bool = True
 
 
 @dataclass(frozen=True)

@@ -153,6 +153,10 @@ class Writer(ABC):
     def exists(self, schema: str | None, name: str) -> bool:
         return name in self.catalogue.tables(schema)
 
+    def may_change(self, schema: str | None, name: str) -> bool:
+        """Tell whether this user may read, insert and delete rows of a table that `exists`."""
+        return True
+
     def ensure(self, schema: str | None, name: str, create: Callable[[str], None]) -> None:
         """Make a table unless it is there, although others may be making it at the same time."""
         with self.transaction():

@@ -1,5 +1,6 @@
 """Send rows by LOAD DATA where the server and the driver allow it, and else by long INSERTs."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.databases.mysql import pymysql_internals
+from etl.databases.own_tables import STAGING_PREFIX
 from etl.databases.target_table import TargetColumn
 from etl.databases.transport import raw
 from etl.databases.writer import Writer
@@ -65,8 +67,9 @@ def insert(
 
 def require_no_warning(writer: Writer) -> None:
     """LOAD DATA LOCAL only warns of a value that it changes, even in strict mode."""
-    if warnings := writer.run("SHOW WARNINGS LIMIT 1").all():
-        said = str(warnings[0][2]).rpartition(" at row ")[0] or warnings[0][2]
+    if writer.run("SHOW COUNT(*) WARNINGS").scalar():
+        *_, message = writer.run("SHOW WARNINGS LIMIT 1").first() or ["it does not say which"]
+        said = re.sub(rf"`[^`]*`\.`{STAGING_PREFIX}\w+`\.| at row \d+", "", message)
         raise EtlError(
             f"The server would not keep a value as it is: {said}. Change the value first, or the "
             "column's type."

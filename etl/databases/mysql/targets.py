@@ -1,17 +1,23 @@
 """Which values a table of MySQL or MariaDB keeps, and which types a new one gets."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl.databases import limits, new_types, reflection
 from etl.databases.limits import Limit
 from etl.databases.model import Column
 from etl.databases.mysql.catalogue import TABLE, MySqlCatalogue
 from etl.databases.target_table import Reference, TargetColumn, TargetTable
+from etl.values.arrays import Vector, is_true
 
 _NEW_TYPES = {
     "bool": "BOOLEAN",
@@ -35,10 +41,6 @@ _NEW_TYPES = {
 _MOST_DIGITS, _MOST_DECIMALS = 65, 30
 _KEY_BYTES, _OTHER_KEY_BYTES = 3072, 144  # InnoDB's limit, and the most that a fixed type takes
 _LONGEST_TIME = (838 * 3600 + 59 * 60 + 59) * 10**6
-# Outside strings, a number with more digits than an integer or a float has.
-_LONG_JSON_NUMBER = (
-    r'^(?:[^"]|"(?:[^"\\]|\\.)*")*?(?:\d{20}|[1-9]\.?(?:\d\.?){16}\d*\.\d|\.0*[1-9]\d{17})'
-)
 
 _FACTS = f"""
 SELECT column_name, column_type, data_type, is_nullable = 'YES', character_set_name,
@@ -149,7 +151,7 @@ def _limits(facts: _Facts, type_: pa.DataType) -> Iterator[Limit]:
     elif base == "year":
         yield limits.one_of_numbers((0, *range(1901, 2156)), "its years run from 1901 to 2155")
     elif base == "json":
-        yield limits.without(_LONG_JSON_NUMBER, "it rounds long numbers to floats")
+        yield Limit("it rounds long numbers to floats", _keeps_json_numbers)
     if types.is_floating(type_):
         yield limits.FINITE
         if digits := re.search(r"\((\d+),(\d+)\)", facts.declared):
@@ -171,3 +173,19 @@ def _members(base: str, declared: str) -> Limit:
         return limits.one_of(members)
     in_order = "".join(f"(?:{re.escape(each)}(?:,|$))?" for each in members)
     return limits.matching(in_order, "it takes only its members, once each and in their order")
+
+
+def _keeps_json_numbers(documents: pa.Array) -> Vector:
+    """Only a document with a long run of digits has to be parsed."""
+    kept = ~is_true(pc.match_substring_regex(documents, r"[:,\[]\s*-?[\d.]{17}|^\s*-?[\d.]{17}"))
+    for row in np.flatnonzero(~kept).tolist():
+        numbers: list[str] = []
+        with suppress(ValueError):  # The server says what is wrong with it.
+            json.loads(documents[row].as_py(), parse_float=numbers.append, parse_int=numbers.append)
+        kept[row] = all(map(_is_kept_in_json, numbers))
+    return kept
+
+
+def _is_kept_in_json(number: str) -> bool:
+    is_integer = number.lstrip("-").isdigit() and -(2**63) <= Decimal(number) < 2**64
+    return is_integer or Decimal(number) == Decimal(repr(float(number)))

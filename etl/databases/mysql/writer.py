@@ -12,7 +12,7 @@ from etl.databases.mysql import foreign_keys, loading, targets
 from etl.databases.mysql.catalogue import MySqlCatalogue
 from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.transport import error_code
+from etl.databases.transport import error_code, is_refused
 from etl.databases.writer import Place, Writer
 from etl.source import digest
 
@@ -21,7 +21,7 @@ _SETTINGS = (
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
     # Whatever the server's mode is, a value must not be changed, and 0 is a value.
     "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',"
-    " autocommit = 0, time_zone = '+00:00', sql_safe_updates = 0, max_error_count = 64,"
+    " autocommit = 0, time_zone = '+00:00', sql_safe_updates = 0,"
     " max_sort_length = 4096, sql_select_limit = 18446744073709551615, wait_timeout = 2147483,"
     " join_buffer_size = 67108864"
     # MariaDB joins by hashing only at this level, and a table may have no index on the key.
@@ -36,7 +36,8 @@ _A_YEAR = 365 * 86_400
 # NULL, a duplicate, foreign keys, a trigger's SIGNAL, no partition, and CHECK in each server.
 _VIOLATIONS = (1048, 1062, 1216, 1217, 1451, 1452, 1644, 1526, 3819, 4025)
 _USUAL_LENGTHS = (50, 100, 255, 500, 750, 2000)
-_INDEXED_START = 40  # of a text, which is enough to tell most keys apart
+_INDEXED_CHARACTERS = 750  # All parts of an index have 3,072 bytes together.
+_NEEDS_PRIVILEGE, _ROW_TOO_LARGE = 1227, 1118
 
 
 class MySqlWriter(Writer):
@@ -125,7 +126,11 @@ class MySqlWriter(Writer):
 
     def create(self, table: str, types: Mapping[str, str], key: Sequence[str] = ()) -> None:
         definitions = self.definitions(types, key)
-        self.run(f"CREATE TABLE {table} ({definitions}) ENGINE = InnoDB ROW_FORMAT = DYNAMIC")
+        creating = f"CREATE TABLE {table} ({definitions}) ENGINE = InnoDB ROW_FORMAT = DYNAMIC"
+        if is_refused(self.connection, creating, _ROW_TOO_LARGE):
+            # A row of hundreds of texts might not fit a page. One that does not is still an error.
+            is_refused(self.connection, "SET innodb_strict_mode = 0", _NEEDS_PRIVILEGE)
+            self.run(creating)
 
     def create_staging(self, table: str, types: Mapping[str, str], key: str, lasting: bool) -> None:
         # Many servers insist on a primary key.
@@ -136,11 +141,13 @@ class MySqlWriter(Writer):
         send(self, table, columns, arrays)
 
     def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
-        parts = (self.quote(each.name) + f"({_INDEXED_START})" * _is_long(each) for each in key)
+        room = _INDEXED_CHARACTERS // len(key)
+        parts = (self.quote(each.name) + f"({room})" * (_length(each) > room) for each in key)
         self.run(f"ALTER TABLE {self.qualify(schema, name)} ADD INDEX etl_key ({', '.join(parts)})")
         self.run(f"ANALYZE TABLE {self.qualify(schema, name)}").all()
 
     def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
+        is_refused(self.connection, "SET innodb_strict_mode = 0", _NEEDS_PRIVILEGE)  # See `create`.
         changes = [f"DROP COLUMN {self.quote(dropped)}", *["DROP INDEX etl_key"] * indexed]
         if key:
             changes += ["DROP PRIMARY KEY", f"ADD PRIMARY KEY ({self.listed(key)})"]
@@ -162,9 +169,11 @@ class MySqlWriter(Writer):
         return self.change(f"UPDATE {table} JOIN {staging} n ON {condition} SET {copies}")
 
 
-def _is_long(column: TargetColumn) -> bool:
+def _length(column: TargetColumn) -> int:
+    if column.base.endswith(("text", "blob")):
+        return 1 << 32
     length = re.search(r"(?:char|binary)\((\d+)\)", column.sql_type)
-    return column.base.endswith(("text", "blob")) or bool(length and int(length[1]) > 190)
+    return int(length[1]) if length else 0
 
 
 WRITER = MySqlWriter

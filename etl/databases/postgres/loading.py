@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from etl.databases.postgres import copy_binary
 from etl.databases.postgres.syntax import text
-from etl.databases.postgres.targets import ROUNDED_BY_MODIFIER
+from etl.databases.postgres.targets import COMPOSITE, ROUNDED_BY_MODIFIER
 from etl.databases.target_table import TargetColumn
 from etl.databases.transport import raw
 from etl.databases.writer import Writer
@@ -32,7 +32,7 @@ def load(
         return
     texts = list(map(_spell, arrays, (each.base.removesuffix("[]") for each in columns)))
     for column, spelt in zip(columns, texts, strict=True):
-        if column.base.startswith(ROUNDED_BY_MODIFIER):
+        if column.base.startswith((ROUNDED_BY_MODIFIER, COMPOSITE)):
             _require_unrounded(writer, column, spelt)
     if any(each.base.startswith("money") for each in columns):
         writer.run("SET LOCAL lc_monetary = 'C'")
@@ -58,10 +58,15 @@ def _require_unrounded(writer: Writer, column: TargetColumn, texts: pa.Array) ->
     distinct = pc.unique(texts).drop_null()
     listed = _spell(pa.ListArray.from_arrays([0, len(distinct)], distinct), "")[0].as_py()
     changed = f"v::{roomy} <> v::{roomy}::{column.sql_type}"
+    remedy = "Change the value first, or the column's type."
+    if column.base == COMPOSITE:
+        roomy = "text[]" if pa.types.is_list(column.type) else "text"
+        changed = f"v::{roomy} <> v::{column.sql_type}::{roomy}"
+        remedy = "A row has to be spelt as the server writes it."
     if found := writer.first("v", f"unnest({text(listed)}::text[]) v WHERE {changed}"):
         raise EtlError(
-            f'Column "{column.name}" is {column.sql_type}, which would round or cut "{found[0]}". '
-            "Change the value first, or the column's type."
+            f'Column "{column.name}" is {column.sql_type}, which would change "{found[0]}". '
+            + remedy
         )
 
 

@@ -9,6 +9,7 @@ from etl.databases import limits, new_types
 from etl.databases.catalogue import Catalogue
 from etl.databases.limits import Limit
 from etl.databases.postgres.catalogue import Resolved, resolve_types
+from etl.databases.postgres.heap import FAMILY
 from etl.databases.postgres.syntax import text
 from etl.databases.target_table import Reference, TargetColumn, TargetTable
 from etl.values.wrappers import unwrap
@@ -38,7 +39,9 @@ _REFUSALS = {
     "f": "it is a foreign table, which no transaction here covers. Write to its own database",
 }
 ROUNDED_BY_MODIFIER = "text, rounded by its modifier"
-"""In place of a `base`: only the server can tell whether the declared type changes a value."""
+"""Before a `base`: only the server can tell whether the declared type changes a value."""
+COMPOSITE = "composite"
+"""The `base` of a row type, whose members may round or cut their values."""
 
 # Version 11 has neither `attgenerated` nor `collisdeterministic`.
 _COLUMNS = """
@@ -46,7 +49,8 @@ SELECT attname::text, atttypid::int8, atttypmod, NOT attnotnull, attndims,
        format_type(atttypid, atttypmod), coalesce(to_jsonb(a) ->> 'attgenerated', '') <> '',
        CASE WHEN attcollation <> typcollation THEN
             ' COLLATE ' || collnamespace::regnamespace || '.' || quote_ident(collname) END,
-       to_jsonb(c) ->> 'collisdeterministic' = 'false'
+       to_jsonb(c) ->> 'collisdeterministic' = 'false', t.typtype::text, attidentity = 'a',
+       (SELECT e.typtype::text FROM pg_catalog.pg_type e WHERE e.oid = t.typelem)
 FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = atttypid
 LEFT JOIN pg_catalog.pg_collation c ON c.oid = attcollation
 WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped ORDER BY attnum
@@ -60,13 +64,15 @@ ORDER BY indisprimary DESC, 1, place
 """
 _REFERENCES = """
 SELECT c.oid::int8, conrelid::regclass::text, own.attname::text, ours.attname::text,
-       conrelid = confrelid
+       conrelid IN (SELECT oid FROM family)
 FROM pg_catalog.pg_constraint c CROSS JOIN generate_subscripts(conkey, 1) k (place)
 JOIN pg_catalog.pg_attribute own ON (own.attrelid, own.attnum) = (conrelid, conkey[place])
 JOIN pg_catalog.pg_attribute ours ON (ours.attrelid, ours.attnum) = (confrelid, confkey[place])
-WHERE confrelid = {table} ORDER BY 1, place
+WHERE confrelid IN (SELECT oid FROM family) AND conparentid = 0
+      OR confrelid = {table}
+ORDER BY 1, place
 """
-_KIND = "SELECT relkind::text FROM pg_catalog.pg_class WHERE oid = {table}"
+_KIND = "SELECT relkind::text, relhassubclass FROM pg_catalog.pg_class WHERE oid = {table}"
 
 
 def sql_type(type_: pa.DataType) -> str:
@@ -78,12 +84,14 @@ def sql_type(type_: pa.DataType) -> str:
 
 def describe(catalogue: Catalogue, schema: str | None, name: str) -> TargetTable:
     table = f"{text(catalogue.sql.qualify(schema, name))}::regclass"
-    found, unique, references, [(kind,)] = (
+    found, unique, references, [(kind, has_children)] = (
         catalogue.run(each.format(table=table)).all()
-        for each in (_COLUMNS, _UNIQUE, _REFERENCES, _KIND)
+        for each in (_COLUMNS, _UNIQUE, FAMILY + _REFERENCES, _KIND)
     )
     resolved = resolve_types(catalogue.connection, [row[:5] for row in found])
     columns = tuple(_column(each, *row[5:]) for each, row in zip(resolved, found, strict=True))
+    if kind == "r" and has_children:  # A child table may repeat a key of its parent.
+        unique = []
     keys = (tuple(n for _, n in rows) for _, rows in itertools.groupby(unique, lambda r: r[0]))
     return TargetTable(
         schema, name, columns, tuple(keys), Reference.grouped(references), _REFUSALS.get(kind, "")
@@ -91,12 +99,22 @@ def describe(catalogue: Catalogue, schema: str | None, name: str) -> TargetTable
 
 
 def _column(
-    resolved: Resolved, declared: str, generated: bool, collation: str | None, loose: bool | None
+    resolved: Resolved,
+    declared: str,
+    generated: bool,
+    collation: str | None,
+    loose: bool | None,
+    kind: str,
+    is_identity: bool,
+    item_kind: str | None,
 ) -> TargetColumn:
-    column, base = resolved.column, resolved.base or ""
+    column, base, modifier = resolved.column, resolved.base or "", resolved.modifier
     is_parsed = column.type in (pa.string(), pa.list_(pa.string())) and not resolved.is_text
     is_nested_array = resolved.is_array and column.type == pa.string()
-    if (is_parsed or is_nested_array) and resolved.modifier >= 0 and base:
+    has_negative_scale = base == "numeric" and modifier >= 0 and (modifier - 4) & 0x400
+    if "c" in (kind, item_kind):
+        base = COMPOSITE
+    elif (is_parsed or is_nested_array or has_negative_scale) and modifier >= 0 and base:
         base = f"{ROUNDED_BY_MODIFIER} {base}{'[]' * resolved.is_array}"
     elif resolved.is_array:
         base += "[]"
@@ -111,6 +129,8 @@ def _column(
         # A text type that is not built in may be citext.
         loose=bool(loose) or (resolved.is_text and not base),
         base=base,
+        insert_only=is_identity,
+        may_widen="d" not in (kind, item_kind) and not base.startswith(("money", "oid")),
     )
 
 
@@ -127,7 +147,11 @@ def _limits(resolved: Resolved) -> Iterator[Limit]:
         yield limits.most_bytes(63 if base == "name" else 1)
     if base in ("time", "timestamp", "timestamptz") and 0 <= modifier < 6:
         yield limits.fraction_digits(modifier)
-    if base in ("interval", "timetz"):
+    if base in ("daterange", "datemultirange"):
+        yield limits.without(r"\d:\d", "its bounds have no time of day")
+    if base in ("tsrange", "tsmultirange"):
+        yield limits.without(r":\d[\d.]*\s*[-+Z]", "its bounds have no time zone")
+    if base in ("interval", "timetz", "tsrange", "tstzrange", "tsmultirange", "tstzmultirange"):
         yield limits.without(r"\.\d{6}\d*[1-9]", "it rounds to the microsecond")
     if base in ("date", "timestamp", "timestamptz"):
         yield limits.calendar(type_, "-4712-01-01", "294000-01-01")

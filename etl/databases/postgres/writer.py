@@ -64,6 +64,13 @@ class PostgresWriter(UpdatingFrom):
         schema, name = super().locate(table)
         return schema or self.run(_SCHEMA.format(text(self.quote(name)))).scalar(), name
 
+    def may_change(self, schema: str | None, name: str) -> bool:
+        table = text(self.qualify(schema, name))
+        rights = (
+            f"has_table_privilege({table}, '{each}')" for each in ("SELECT", "INSERT", "DELETE")
+        )
+        return bool(self.run(f"SELECT {' AND '.join(rights)}").scalar())
+
     def describe(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(self.catalogue, schema, name)
 

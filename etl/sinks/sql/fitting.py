@@ -54,12 +54,18 @@ def _convert(values: pa.Array, type_: pa.DataType, flavour: Flavour) -> pa.Array
     if not is_text(values.type) or is_text(type_) or is_binary(type_):
         return _unrounded(values, cast_or_null(values, type_))
     texts = values.cast(pa.string())
-    if pa.types.is_list(type_) and pc.starts_with(texts, "[").true_count:
+    if not pa.types.is_list(type_):
+        return _unrounded(texts, flavour.parse(texts, type_))
+    # Floats are read in a type that keeps their digits, which can then be compared.
+    has_floats = pa.types.is_floating(type_.value_type)
+    if pc.starts_with(texts, "[").true_count:
         try:
-            return json_values.parse_any(texts, type_)
+            lists = json_values.parse_any(texts, pa.list_(pa.float64()) if has_floats else type_)
         except ValueError as error:
             raise MisfitError(str(error)) from None
-    return _unrounded(texts, flavour.parse(texts, type_))
+    else:
+        lists = flavour.parse(texts, pa.list_(pa.string()) if has_floats else type_)
+    return _unrounded(lists, cast_or_null(lists, type_))
 
 
 def _unrounded(values: pa.Array, converted: pa.Array) -> pa.Array:

@@ -99,7 +99,12 @@ def _in_table(
         )
     if pa.types.is_null(column.type):
         return Placement(field.name, name, writer.sql_type(field.type), column)
-    if evolves and writer.widens and (wider := _wider(column, unwrap(field.type))):
+    if (
+        evolves
+        and writer.widens
+        and column.may_widen
+        and (wider := _wider(column, unwrap(field.type)))
+    ):
         return Placement(field.name, name, writer.widened(column, wider), column, widens=True)
     return Placement(field.name, name, writer.like(column), column)
 

@@ -23,20 +23,23 @@ from etl.sinks.sql.traces import Traces
 ROWS_UNMATCHED = "ROWS_UNMATCHED"
 
 
-def keep_newest(key: Key, staged: str, marker: str, cursor: str) -> int:
-    """Drop each staged row that has a newer version, and return how many those were."""
-    writer = key.writer
-    own, other = (f"{table}.{writer.quote(cursor)}" for table in ("r", "m"))
+def keep_newest(key: Key, staged: str, marker: str, age: Callable[[str], str]) -> int:
+    """Drop each staged row that has a newer version, and return how many those were.
+
+    `age` writes, for the row of an alias, what is higher in a newer version.
+    """
+    writer, own, other = key.writer, age("r"), age("m")
     is_newer = f"({other} > {own} OR {own} IS NULL AND {other} IS NOT NULL)"
+    tests = f"m.{marker} <> r.{marker}", is_newer
     # MySQL lets a DELETE read its own table only through a derived one.
-    older = f"SELECT DISTINCT r.{marker} FROM {staged} r WHERE {key.is_in('r', staged, is_newer)}"
+    older = f"SELECT DISTINCT r.{marker} FROM {staged} r WHERE {key.is_in('r', staged, *tests)}"
     return writer.change(
         f"DELETE FROM {staged} WHERE {marker} IN (SELECT {marker} FROM ({older}) o)"
     )
 
 
 def require_distinct(key: Key, staged: str, label: str) -> None:
-    if repeated := key.repeated(staged):
+    if repeated := key.repeated(staged, " AND ".join(f"{t} IS NOT NULL" for t in key.terms("r"))):
         raise EtlError(
             f"Cannot write to {label}: several of the new rows have {repeated}. Nothing was "
             "changed. Mend the input, or pass a key= that tells them apart. In Python, "

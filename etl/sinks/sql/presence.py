@@ -8,7 +8,7 @@ import re
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from etl.databases.database import Database
@@ -67,11 +67,16 @@ def clear_dead(writer: Writer, schema: str | None) -> None:
     drop(writer, schema, dead)
 
 
-def drop(writer: Writer, schema: str | None, names: list[str]) -> None:
-    """Drop what can be dropped now. The rest is another user's, or a later job will clear it."""
+def drop(writer: Writer, schema: str | None, names: list[str]) -> list[EtlError]:
+    """Drop what can be dropped now, and say why not the rest, which a later job will try again."""
+    errors = []
     for name in sorted(names):
-        with suppress(EtlError), writer.database.errors(), writer.transaction():
-            writer.drop_staged(schema, name)
+        try:
+            with writer.database.errors(), writer.transaction():
+                writer.drop_staged(schema, name)
+        except EtlError as error:
+            errors.append(error)
+    return errors
 
 
 def _is_dead(writer: Writer, machine: str, pid: str, hours: str, lock: str, run: str) -> bool:

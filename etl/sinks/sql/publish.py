@@ -1,7 +1,7 @@
 """Get a table's staged rows ready, and do its share of the transaction that publishes them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +19,7 @@ from etl.sinks.sql.evolving import Evolution
 from etl.sinks.sql.layout import names_in_table
 from etl.sinks.sql.links import Links
 from etl.sinks.sql.matching import Key
-from etl.sinks.sql.staging import Loaded, Rows, Staging, require_count
+from etl.sinks.sql.staging import Loaded, Rows, Staging, in_source_order, require_count
 from etl.sinks.sql.state import StateTable
 from etl.sinks.sql.statements import Statements
 from etl.sinks.sql.target import Found, SqlTarget
@@ -66,19 +66,29 @@ class Publication:
             StateTable(writer, self.found).create()
         if self.target.merge:
             self._traces, self._watermarks = stage_traces(writer, self.staging, self.rows, self.job)
-        key, staged = self._key(writer), self.rows.sql(writer)
-        is_joined = bool(self.found.table and self._replacing_key()) or bool(self._cursor)
+        key, staged, age = self._key(writer), self.rows.sql(writer), self._age(writer)
+        is_joined = bool(self.found.table and self._replacing_key()) or bool(age)
         is_joined |= bool(self.found.table and self.target.matches_rows)
         with writer.transaction():
             self.links = Links.of(writer, self.found)
             if is_joined:
                 writer.index(self.rows.schema, self.rows.name, key.columns)
-                if self._cursor:
+                if age:
                     marker = writer.quote(self.rows.marker.name)
-                    self._count -= merge.keep_newest(key, staged, marker, self._cursor)
+                    self._count -= merge.keep_newest(key, staged, marker, age)
                 merge.require_distinct(key, staged, str(self.target))
         if self._is_renamed(writer):
             self._finish(writer, key.names if self.target.key else [], is_joined)
+
+    def _age(self, writer: Writer) -> Callable[[str], str] | None:
+        """Say what picks one of several new rows with a key: a cursor, or the order of files."""
+        if cursor := self._cursor:
+            return lambda row: f"{row}.{writer.quote(cursor)}"
+        marks = self.job.watermarks
+        if not (self.target.merge and self._count and marks) or any(e.changes for e in marks):
+            return None
+        marker = writer.quote(self.rows.marker.name)
+        return lambda row: in_source_order(f"{row}.{marker}", self.receipts)
 
     def _finish(self, writer: Writer, key: Sequence[str], indexed: bool) -> None:
         try:

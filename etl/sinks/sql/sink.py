@@ -132,7 +132,16 @@ class SqlSink(Sink[Loaded]):
         def prepare(writer: Writer) -> None:
             for each in () if target.trial else {found.home, schema}:
                 presence.clear_dead(writer, each)
-            staging.open(writer)
+            try:
+                with target.database.errors():
+                    staging.open(writer)
+            except EtlError as error:
+                if "denied" in str(error):
+                    error.add_note(
+                        "A write needs the right to make tables: beside the target or, if that "
+                        "exists, in the schema that staging_schema= names."
+                    )
+                raise
             if job.schema is not None:
                 rows = self._loader.rows_for(writer, self._columns(job.schema))
                 self._loader = replace(self._loader, known=rows)

@@ -6,6 +6,7 @@ the total shows whether any attempt that has no receipt left rows, which then go
 """
 
 import enum
+import itertools
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -17,6 +18,7 @@ import pyarrow as pa
 from etl.databases.target_table import TargetColumn
 from etl.databases.writer import Writer
 from etl.errors import EtlError
+from etl.log import logger
 from etl.sinks.sql import presence
 from etl.sinks.sql.layout import Placement
 from etl.source import digest
@@ -162,7 +164,8 @@ class Staging:
     def drop(self, writer: Writer) -> None:
         with writer.transaction():
             names = [each for each in writer.staged(self.schema) if each.startswith(self.job)]
-        presence.drop(writer, self.schema, names)
+        for error in presence.drop(writer, self.schema, names)[:1]:
+            logger.warning("The staging tables %s* could not be dropped. %s", self.job, error)
 
     def _add(self, writer: Writer, name: str, amount: int, phase: int = _Phase.OPEN) -> None:
         column, is_due = writer.quote(name), f"{writer.quote('phase')} = {int(phase)}"
@@ -179,6 +182,18 @@ class Staging:
 def load_marked(writer: Writer, rows: Rows, arrays: Sequence[pa.Array], marker: int) -> None:
     markers = to_arrow(np.arange(marker, marker + len(arrays[0]))).cast(rows.marker.type)
     writer.load(rows.sql(writer), [*rows.columns, rows.marker], [*arrays, markers])
+
+
+def in_source_order(marker: str, receipts: Sequence[Loaded]) -> str:
+    """Write the number of a staged row in source order, given the SQL for its marker."""
+    starts = itertools.accumulate((each.rows for each in receipts), initial=0)
+    cases = (
+        f"WHEN {marker} BETWEEN {each.first_marker} AND {each.first_marker + each.rows} "
+        f"THEN {marker} - {each.first_marker} + {start}"
+        for each, start in zip(receipts, starts, strict=False)
+        if each.rows
+    )
+    return f"CASE {' '.join(cases)} END"
 
 
 def require_count(writer: Writer, rows: Rows, wanted: int) -> None:

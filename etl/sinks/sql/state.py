@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from etl.databases.own_tables import STATE as NAME
 from etl.databases.writer import Writer
+from etl.errors import EtlError
 from etl.sinks.sql.target import Found
 from etl.sinks.state import State
 from etl.source import digest
@@ -47,9 +48,18 @@ class StateTable:
         types = {name: self.writer.sql_type(type_) for name, type_ in _COLUMNS.items()}
         key = ["target", "piece"]
         self.writer.ensure(self.found.home, NAME, lambda sql: self.writer.create(sql, types, key))
+        with self.writer.transaction():
+            if not self.exists():
+                raise EtlError(
+                    f"{self._sql} in {self.writer.database.address}, which keeps the state of "
+                    "loads, is another user's. Be granted SELECT, INSERT and DELETE on it, or pass "
+                    "a staging_schema= of your own."
+                )
 
     def exists(self) -> bool:
-        return self.writer.exists(self.found.home, NAME)
+        """Another user's table of states is none of this job's business."""
+        place = self.found.home, NAME
+        return self.writer.exists(*place) and self.writer.may_change(*place)
 
     def load(self, label: str) -> State:
         """A state that outlived its table counts for nothing."""

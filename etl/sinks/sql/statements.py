@@ -54,7 +54,10 @@ class Statements:
 
     def update(self) -> int:
         """Give rows the values of the staged ones with their keys."""
-        names = [name for name in self.rows.names if name not in self.key.names]
+        others = [each for each in self.rows.columns if each.name not in self.key.names]
+        names = [each.name for each in others if not each.insert_only]
+        for name in (each.name for each in others if each.insert_only):
+            self._require_same(name)
         if not names:
             return self.writer.count(f"{self.target} t WHERE {self.key.is_in('t', self.staged)}")
         matches = self.key.equal("n", self.target)
@@ -63,6 +66,15 @@ class Statements:
                 self.target, names, self.staged, f"{matches} AND {which}"
             )
         )
+
+    def _require_same(self, name: str) -> None:
+        column, matches = self.writer.quote(name), self.key.equal("t", "s")
+        pairs = f"{self.target} t JOIN {self.staged} s ON {matches}"
+        if key := self.key.show("s", f"{pairs} WHERE s.{column} <> t.{column}"):
+            raise EtlError(
+                f'Cannot write to {self.label}: its identity column "{name}" cannot be changed, '
+                f"and the new row with {key} has another value there. Drop it from the rows."
+            )
 
     def upsert(self) -> int:
         """Update and insert, and return the number of new rows."""

@@ -127,3 +127,14 @@ def test_a_run_that_another_overtakes_repeats_no_row(db, shop):
     dataset = shop.read("t", incremental="id")
     db.write(dataset.map_batches(overtake, schema=dataset.schema), name, mode="append")
     assert stored(db, name) == [(1, 1, 1), (2, 2, 2)]
+
+
+def test_of_several_new_files_with_one_key_the_last_wins(db, tmp_path):
+    name, folder = db.fresh_name(), tmp_path / "in"
+    folder.mkdir()
+    for days in ([1, 2], [3, 4, 5]):
+        for day in days:  # The earlier files are larger, and so may be read first or last.
+            (folder / f"{day}.csv").write_text(f"id,v\n0,{day}\n" + f"{day},0\n" * (6 - day))
+        new = etl.read_csv(folder, incremental=True, split_size=10)
+        db.write(new, name, mode="merge", key="id")
+        assert stored(db, name) == [(0, day), *((n, 0) for n in range(1, day + 1))]

@@ -111,6 +111,9 @@ _POSTGRES = [
     ("interval year", "13 months", "24 months"),
     ("numeric(90, 1)", "0.25", "0.50"),
     ("varchar(2)[]", ["ab", "ab "], ["ab"]),
+    ("numeric(3, -2)", 149, 100),
+    ("real[]", "{0.1234567891}", "{0.1,NULL}"),
+    ("daterange", "[2024-01-01 12:00,)", "[2024-01-01,)"),
     ("money", Decimal("1.005"), Decimal("1.250")),
     ("uuid", "no", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"),
 ]
@@ -156,7 +159,7 @@ def test_mysql_refuses_json_whose_numbers_it_would_round(mysql8):
     mysql8.write(from_table(pa.table({"j": [kept]})), table, mode="append")
     with pytest.raises(etl.EtlError, match="rounds long numbers"):
         mysql8.write(
-            from_table(pa.table({"j": ["[0.123456789012345678901]"]})), table, mode="append"
+            from_table(pa.table({"j": ["[123456789012.123456789]"]})), table, mode="append"
         )
 
 
@@ -167,3 +170,22 @@ def test_column_types_are_held_to_the_same_rules(postgres):
         postgres.write(from_table(table), name, column_types=types)
     postgres.write(from_table(table[:1]), name, column_types=types)
     assert postgres.run(f"SELECT code, doc ->> 'a' FROM {name}") == [("EUR", "1")]
+
+
+def test_postgres_keeps_the_rules_of_types_that_users_define(postgres):
+    pair = postgres.create("TYPE", "AS (a numeric(3, 1), b text)")
+    price = postgres.create("DOMAIN", "AS numeric(6, 2) CHECK (VALUE > 0)")
+    table = postgres.table(f"one {pair}, many {pair}[], price {price}")
+    kept = {"one": ["(1.2,x)"], "many": [['(1.2,"a b")', None]], "price": [Decimal("1.50")]}
+    for name, changed in {"one": "(1.26,x)", "many": ["(1.26,x)"], "price": 123456}.items():
+        rows = from_table(pa.table(kept | {name: [changed]}))
+        with pytest.raises(etl.EtlError, match=f'olumn "{name}"'):
+            postgres.write(rows, table, mode="append", schema_change="evolve")
+    postgres.write(from_table(pa.table(kept)), table, mode="append")
+    assert postgres.read(table).to_arrow().to_pydict() == kept
+
+
+def test_mariadb_takes_hundreds_of_texts(mariadb):
+    table = pa.table({f"c{n}": ["x"] for n in range(300)})
+    mariadb.write(from_table(table), name := mariadb.fresh_name(), key="c0")
+    assert mariadb.read(name).to_arrow().to_pylist() == table.to_pylist()
