@@ -57,7 +57,8 @@ def _sheet_by_calamine(path: str) -> pa.Table:
         return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) or None
 
     with open(path, "rb") as file:
-        rows = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()
+        book = CalamineWorkbook.from_filelike(file)
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     columns = zip(*rows, strict=True)
     return pa.table({name: pa.array(map(text, cells), pa.string()) for name, *cells in columns})
 

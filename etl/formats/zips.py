@@ -3,11 +3,12 @@
 import lzma
 import struct
 import zipfile
-import zlib
 from typing import BinaryIO, cast
 
+from isal import isal_zlib
+
 ZIP_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error,
+    zipfile.BadZipFile, isal_zlib.error, lzma.LZMAError, struct.error,
     EOFError, OSError, UnicodeError, NotImplementedError, OverflowError,
 )  # fmt: skip
 """What reading raises for an archive that is cut off or corrupt, or has an unknown method."""
@@ -36,7 +37,10 @@ def open_member(archive: BinaryIO, member: zipfile.ZipInfo) -> BinaryIO:
     `ZipFile.open` would need the directory again, which for many members takes quadratic time.
     """
     packed = _past_header(archive, member)
-    return cast(BinaryIO, zipfile.ZipExtFile(packed, "r", member))
+    file = zipfile.ZipExtFile(packed, "r", member)
+    if member.compress_type == zipfile.ZIP_DEFLATED:  # ISA-L takes under half of zlib's time.
+        vars(file)["_decompressor"] = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
+    return cast(BinaryIO, file)
 
 
 def _past_header(archive: BinaryIO, member: zipfile.ZipInfo) -> "_Cursor":

@@ -94,7 +94,7 @@ def test_verify_notices_a_changed_byte(run):
         ("wordcount poem.txt out --compression rar", 2, "gzip"),
         ("wordcount missing out", 1, "missing"),
         ("convert sales.csv", 2, "Name the input"),
-        ("convert sales.csv out.xlsx", 2, "--to"),
+        ("convert sales.csv out.ods", 2, "--to"),
         ("convert sales.csv poem.txt out", 2, "mixes csv and text"),
         ("convert sales.csv out --columns qtty", 2, 'Did you mean "qty"'),
         ("convert sales.csv out --paging offset", 2, "--paging does not apply"),

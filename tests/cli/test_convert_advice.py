@@ -154,12 +154,14 @@ def test_folders_that_contradict(convert, refusal, name, advice, inputs, expecte
     assert rows() == expected
 
 
-def test_an_archive_is_unpacked(convert, refusal):
-    with zipfile.ZipFile("in.zip", "w") as archive:
+def test_an_archive_inside_another_is_unpacked(convert, refusal):
+    with zipfile.ZipFile("inner.zip", "w") as archive:
         archive.writestr("in.csv", AB)
+    with zipfile.ZipFile("in.zip", "w") as archive:
+        archive.write("inner.zip")
     assert "Unpack it first" in refusal("in.zip out")
-    shutil.unpack_archive("in.zip")
-    convert("in.csv out")
+    shutil.unpack_archive("in.zip", "unpacked")
+    convert("unpacked/inner.zip out")
     assert rows() == [(1, 2)]
 
 

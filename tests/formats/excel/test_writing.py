@@ -46,7 +46,8 @@ def test_what_xml_cannot_hold_is_escaped_as_excel_does(dataset, path):
     values = ["a\x00\x1b", "_x0041_", "_x0041_x0042_", "_x0041\x01", "\uffff"]
     dataset(v=values).write_excel(path)
     assert etl.read_excel(path).to_arrow()["v"].to_pylist() == values
-    rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
+    book = CalamineWorkbook.from_path(path)
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert [value for (value,) in rows[1:5]] == values[:4]
 
 
