@@ -7,9 +7,10 @@ from typing import BinaryIO, cast
 
 from isal import isal_zlib
 
-ZIP_DAMAGE = (
-    zipfile.BadZipFile, isal_zlib.error, lzma.LZMAError, struct.error,
+ZIP_DAMAGE: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile, lzma.LZMAError, struct.error,
     EOFError, OSError, UnicodeError, NotImplementedError, OverflowError,
+    cast(type[Exception], isal_zlib.error),
 )  # fmt: skip
 """What reading raises for an archive that is cut off or corrupt, or has an unknown method."""
 
