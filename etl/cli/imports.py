@@ -1,14 +1,16 @@
 """`etl import` and `etl import-all-tables`: Sqoop's command lines."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import etl
-from etl.cli import import_options
+from etl.cli import hive_import, import_options
 from etl.cli.common import comma_list, echo_json, given, note
 from etl.cli.import_options import Flags
-from etl.cli.sqoop_flags import SqoopCommand, connection_flags, output_flags, table_flags
+from etl.cli.sqoop_command import Flag, SqoopCommand
+from etl.cli.sqoop_flags import AFTER_DASHES, FOREIGN, connection_flags, output_flags, table_flags
 from etl.cli.sync import run_options
 from etl.cli.table_import import TableImport, folder_of, reading
 from etl.errors import EtlError, UsageError
@@ -19,7 +21,27 @@ if TYPE_CHECKING:
 _EXCLUDE = click.Option(["--exclude-tables"], metavar="A,B", help="Tables to leave out.")
 
 
-@click.command("import", cls=SqoopCommand, params=[*connection_flags, *table_flags, *output_flags])
+class _ImportCommand(SqoopCommand):
+    """Answers --hive-import, and the flags that go with it, with the command to run instead."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        foreign = replace(FOREIGN, takes_value={**FOREIGN.takes_value, "--hive-import": False})
+        super().__init__(*args, foreign=foreign, after_dashes=AFTER_DASHES, **settings)
+
+    def followed(self, ctx: click.Context, args: list[str]) -> list[Flag]:
+        flags = super().followed(ctx, args)
+        if ["--hive-import"] in flags:
+            raise click.UsageError(hive_import.refusal(str(self.name), flags))
+        return flags
+
+    def refusal(self, flag: str, flags: list[Flag]) -> str | None:
+        for_hive = ["--hive-import"] in flags and flag in hive_import.FLAGS
+        return None if for_hive else super().refusal(flag, flags)
+
+
+@click.command(
+    "import", cls=_ImportCommand, params=[*connection_flags, *table_flags, *output_flags]
+)
 def import_table(**values: Any) -> None:
     """Import a table or a query, with Sqoop's flags.
 
@@ -40,7 +62,7 @@ def import_table(**values: Any) -> None:
     with etl.connect(None if flags["dry_run"] else flags["scheduler"]):
         dataset = etl.read_sql(
             url,
-            _in_schema(flags, table) if table else None,
+            in_schema(flags, table) if table else None,
             bounds=_bounds(
                 url, login | given(row_security=flags["row_security"]), flags["boundary_query"]
             ),
@@ -61,7 +83,7 @@ def import_table(**values: Any) -> None:
         )
         if flags["query"] and flags["columns"]:
             _check_leading(dataset, etl.read_sql(url, query=query, **login, **reading(flags)))
-        name = _bare(_in_schema(flags, table)) if table else folder.rpartition("/")[2]
+        name = _bare(in_schema(flags, table)) if table else folder.rpartition("/")[2]
         job = TableImport.of(dataset, flags, style, name, folder)
         record = job.show_plan() if flags["dry_run"] else job.report(job.dataset.write(job.sink()))
     if flags["as_json"]:
@@ -70,7 +92,7 @@ def import_table(**values: Any) -> None:
 
 @click.command(
     "import-all-tables",
-    cls=SqoopCommand,
+    cls=_ImportCommand,
     params=[*connection_flags, _EXCLUDE, *run_options, *output_flags],
 )
 def import_all_tables(**values: Any) -> None:
@@ -101,7 +123,8 @@ def _check_leading(chosen: "Dataset", whole: "Dataset") -> None:
         )
 
 
-def _in_schema(flags: Flags, table: str) -> str:
+def in_schema(flags: Flags, table: str) -> str:
+    """Join --schema and --table."""
     if not flags["schema"]:
         return table
     if "." in table and table[0] not in '"`':  # The dot is part of the name.
