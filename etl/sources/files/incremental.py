@@ -22,7 +22,7 @@ from etl.sources.files.arrivals import Arrivals, Comparison, Files, by_real_path
 from etl.sources.files.bookmark import Layout, State, is_of_files
 from etl.sources.files.globs import is_glob
 from etl.sources.files.ledger import AFRESH, Entry, Ledger, digest_of, whole_digest
-from etl.sources.files.listing import InputFile, list_files, resolve_all, root_of
+from etl.sources.files.listing import InputFile, resolve_all, root_of
 from etl.sources.files.source import FileSource
 from etl.storage.base import Store
 from etl.values.schema import SchemaLike
@@ -117,9 +117,7 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
                 return any(each.startswith(f"{real}/") for each in ledger.entries)
             return real in ledger.entries
 
-        listing = list_files(
-            self._inputs, self._request.options, self._request.stores, may_be_missing
-        )
+        listing = self._list_files(self._inputs, may_be_missing)
         files = by_real_path(listing, ledger.entries)
         loaded = entries or ledger.entries
         comparison = Comparison(files, loaded, state.runs + 1, self._digest, destination)
@@ -198,9 +196,7 @@ class IncrementalFiles(FileSource, Incremental[FileSplit], Increment[FileSplit])
     def _adopted(self, destination: Destination) -> Files:
         """Return the files that an output without a record of any is said to have."""
         if self._loaded is not None and destination.mode != "overwrite":
-            return by_real_path(
-                list_files(self._loaded, self._request.options, self._request.stores)
-            )
+            return by_real_path(self._list_files(self._loaded))
         if destination.has_rows and not destination.merge:
             raise EtlError(
                 f"{destination.url} has rows, but no record of the files that they came from, so "

@@ -8,7 +8,7 @@ from posixpath import dirname, join
 from typing import Any
 
 from etl.errors import EtlError, UsageError
-from etl.formats.options import FileOptions, Paths
+from etl.formats.options import Paths
 from etl.sources.files.archives.store import ArchiveStore, is_archive_name
 from etl.sources.files.globs import alternatives, compile_name, is_glob
 from etl.sources.files.tables import TableFinder
@@ -61,16 +61,19 @@ def stores_of(inputs: Sequence[tuple[Store, str]]) -> tuple[Store, ...]:
 
 def list_files(
     inputs: Sequence[tuple[Store, str]],
-    options: FileOptions,
-    stores: Sequence[Store],
+    recursive: bool,
     may_be_missing: Callable[[Store, str], bool] = lambda store, path: False,
+    *,
+    unpack: bool = True,
+    stores: Sequence[Store] = (),
 ) -> list[InputFile]:
     """List the files of each input in turn, sorted by name. Report all missing inputs at once.
 
-    The views of archives among `stores` are used again, with what they know.
+    With `unpack`, an archive stands for its members. The views of archives among `stores` are used
+    again, with what they know.
     """
     views = [each for each in (*stores_of(inputs), *stores) if isinstance(each, ArchiveStore)]
-    listers = {view.outer: _Lister(view, options) for view in views}
+    listers = {view.outer: _Lister(view, recursive, unpack) for view in views}
     files: list[InputFile] = []
     missing = []
     for store, path in inputs:
@@ -87,9 +90,8 @@ def list_files(
 class _Lister:
     """One job's look at a store. It lists each folder once, and lives no longer than that look."""
 
-    def __init__(self, store: ArchiveStore, options: FileOptions) -> None:
-        self._store, self._recursive = store, options.recursive
-        self._goes_by_names = options.compression == "infer"
+    def __init__(self, store: ArchiveStore, recursive: bool, unpack: bool) -> None:
+        self._store, self._recursive, self._unpack = store, recursive, unpack
         self._listings: dict[str, list[Status]] = {}
         self._tables = TableFinder(store, self._listings)
 
@@ -117,7 +119,7 @@ class _Lister:
 
     def _unpacks(self, status: Status) -> bool:
         """Whether a file stands for its members."""
-        return self._goes_by_names and not status.is_dir and self._can_enter(status)
+        return self._unpack and not status.is_dir and self._can_enter(status)
 
     def _glob(self, path: str) -> tuple[str, list[Status]]:
         """Return the folder above all matches, and the matches."""

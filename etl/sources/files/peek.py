@@ -17,7 +17,7 @@ def first_character(paths: Paths, arguments: FileArguments, encoding: str) -> st
         FileOptions.of(arguments),
     )
     encoding = check_encoding(encoding)
-    for file in list_files(inputs, options, (), may_be_missing=lambda store, path: True):
+    for file in list_files(inputs, options.recursive, may_be_missing=lambda store, path: True):
         codec = codec_of(file.status.path, options.compression)
         with (
             suppress(*DAMAGE, UnicodeError),

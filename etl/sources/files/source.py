@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -285,7 +285,16 @@ class FileSource(GuessingSource[FileSplit]):
         if self._listing is not None:
             return self._listing
         assert self._inputs, "a task's copy of the source cannot list files"
-        return list_files(self._inputs, self._request.options, self._request.stores)
+        return self._list_files(self._inputs)
+
+    def _list_files(
+        self,
+        inputs: Sequence[tuple[Store, str]],
+        may_be_missing: Callable[[Store, str], bool] = lambda store, path: False,
+    ) -> list[InputFile]:
+        options, stores = self._request.options, self._request.stores
+        unpack = options.compression == "infer"
+        return list_files(inputs, options.recursive, may_be_missing, unpack=unpack, stores=stores)
 
     def _files(self) -> list[FileSplit]:
         """List each file as one split, without hosts."""
