@@ -38,8 +38,8 @@ _FLAGS = {
     r'escape="\\"': ["--out-escape '\\'"],
     "schema=": ["--type COLUMN=TYPE"],
     "storage_options=": ["--storage-option KEY=VALUE"],
-    **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "lines=False": ["--no-lines"],
+    **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
 }
