@@ -51,13 +51,6 @@ def _avro_by_polars(path: str) -> pa.Table:
     return pl.read_avro(path).to_arrow()
 
 
-def _from_sqlite(path: str) -> pa.Table:
-    with closing(sqlite3.connect(path)) as database:
-        rows = database.execute("SELECT * FROM t")
-        names = [each[0] for each in rows.description]
-        return pa.table(list(map(pa.array, zip(*rows, strict=True))), names)
-
-
 def _sheet_by_calamine(path: str) -> pa.Table:
     """Read each cell as text, since a column may hold both numbers and text."""
     from python_calamine import CalamineWorkbook
@@ -66,7 +59,8 @@ def _sheet_by_calamine(path: str) -> pa.Table:
         return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) or None
 
     with open(path, "rb") as file:
-        rows = CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()
+        book = CalamineWorkbook.from_filelike(file)
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     columns = zip(*rows, strict=True)
     return pa.table({name: pa.array(map(text, cells), pa.string()) for name, *cells in columns})
 
@@ -96,6 +90,15 @@ def _fixed_width() -> Job:
 
 _SHEET_SHARE = 0.05
 """So much of the largest input fits in a sheet."""
+
+
+def _from_sqlite(path: str) -> pa.Table:
+    with closing(sqlite3.connect(path)) as database:
+        rows = database.execute("SELECT * FROM t")
+        names = [each[0] for each in rows.description]
+        return pa.table(list(map(pa.array, zip(*rows, strict=True))), names)
+
+
 _POSTGRES_PEERS = _connectorx("$postgres") | {
     "duckdb-postgres": "COPY (FROM postgres_scan($postgres, 'public', $table)) "
     "TO $out (FORMAT parquet)"

@@ -39,8 +39,8 @@ _FLAGS = {
     "schema=": ["--type COLUMN=TYPE"],
     "column_types=": ["--column-type COLUMN=SQL"],
     "storage_options=": ["--storage-option KEY=VALUE"],
-    **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "lines=False": ["--no-lines"],
+    **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
 }
