@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from etl.databases.limits import Limit
 
+VIEW = "it is a view. Write to the table beneath it"
+
 
 @dataclass(frozen=True)
 class TargetColumn:

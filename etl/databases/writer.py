@@ -50,6 +50,11 @@ class Writer(ABC):
     # Connections and transactions
 
     @classmethod
+    def kind_for(cls, database: Database) -> type["Writer"]:
+        """Return the class that writes to a database, if this one is not for all of its folder."""
+        return cls
+
+    @classmethod
     def adapt(cls, database: Database) -> Database:
         """Return the database with a transport that may write, or raise if there is none."""
         return database
@@ -75,6 +80,13 @@ class Writer(ABC):
             with suppress(Exception):  # The connection may be lost.
                 self.connection.rollback()
             raise
+
+    def require_rollback(self, table: str, insert: str) -> None:
+        """Raise if a rollback may not undo a statement, such as this one for an empty table."""
+        return
+
+    def close(self) -> None:
+        self.database.transport.close(self.connection)
 
     def run(self, statement: str) -> Result:
         return self.connection.exec_driver_sql(statement)
@@ -226,6 +238,15 @@ class Writer(ABC):
         Raise if the server would change a value all the same.
         """
 
+    def verify(
+        self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]
+    ) -> None:
+        """Raise if rows that `load` has committed have changed, unless it can tell that itself.
+
+        The last column holds ascending marks, between which the table has no other rows.
+        """
+        return
+
     def defer_flush(self) -> None:
         """Let this transaction commit without waiting for the disk. A later one waits for both."""
         return
@@ -260,6 +281,16 @@ class Writer(ABC):
         words = self.insert_words.format(table=table, columns=self.listed(names))
         return self.change(f"{words} {select}")
 
+    def insert_new(
+        self, table: str, names: Sequence[str], staging: str, which: str, match: str, part: str
+    ) -> int:
+        """Insert the staged rows `n` that meet `which`, and that no row `t` of the table matches.
+
+        `part` is a column of `t` that the `match` compares.
+        """
+        source = f"{staging} n LEFT JOIN {table} t ON {match} WHERE {part} IS NULL AND {which}"
+        return self.insert(table, names, f"SELECT {self.listed(names, 'n')} FROM {source}")
+
     def update(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
         """Copy columns from the staged row, called `n`, that meets a condition with each row."""
         match = f"FROM {staging} n WHERE {condition}"
@@ -289,7 +320,7 @@ def writer_class(database: Database) -> type[Writer]:
     kind: type[Writer] = importlib.import_module(
         f"etl.databases.{folder or 'alchemy'}.writer"
     ).WRITER
-    return kind
+    return kind.kind_for(database)
 
 
 def for_writing(database: Database) -> Database:
@@ -313,4 +344,4 @@ def writing(database: Database) -> Iterator[Writer]:
         with database.errors():
             yield writer
     finally:
-        database.transport.close(writer.connection)
+        writer.close()

@@ -213,9 +213,12 @@ class OdbcDialect(InformixDialect):
         return use_utf8
 
     def do_rollback(self, dbapi_connection: Any) -> None:
-        pass
+        if not dbapi_connection.autocommit:
+            dbapi_connection.rollback()
 
-    do_commit = do_rollback
+    def do_commit(self, dbapi_connection: Any) -> None:
+        if not dbapi_connection.autocommit:
+            dbapi_connection.commit()
 
 
 # Also without the package's entry points, as when it runs from a source folder.

@@ -27,14 +27,9 @@ class InformixCatalogue(Catalogue):
         return sorted({each.name for each in tables if not each.system})
 
     def locate(self, table: str) -> tuple[str | None, str]:
-        readings = syntax.readings(table)
-        for database, owner, name in readings:
-            if found := self._find(SystemTables(self.connection, database, owner), name):
-                prefix = f"{database}:" if database else ""
-                if not owner and self._needs_no_owner(prefix, found.name):
-                    return prefix or None, found.name
-                return prefix + found.owner, found.name
-        database, owner, _ = readings[0]
+        if found := self.search(table):
+            return found
+        database, owner, _ = syntax.readings(table)[0]
         prefix = f"{database}:" if database else ""
         known = [
             f"{prefix}{each.owner}.{each.name}" if owner else prefix + each.name
@@ -42,6 +37,23 @@ class InformixCatalogue(Catalogue):
             if not each.system
         ]
         raise UsageError(f"{self.sql.address}: {unknown('table', table, known)}")
+
+    def search(self, table: str) -> tuple[str | None, str] | None:
+        """As `locate`, but return None if there is no such table."""
+        for database, owner, name in syntax.readings(table):
+            if found := self._find(SystemTables(self.connection, database, owner), name):
+                prefix = f"{database}:" if database else ""
+                if not owner and self._needs_no_owner(prefix, found.name):
+                    return prefix or None, found.name
+                return prefix + found.owner, found.name
+        return None
+
+    def find_exactly(self, schema: str | None, name: str) -> Table | None:
+        """Find the table that a statement with this very name would reach."""
+        system = SystemTables.of(self.connection, schema)
+        found = next((each for each in system.find(name) if each.name == name), None)
+        is_reached = found and (system.owner or self._needs_no_owner(schema or "", name))
+        return found if is_reached else None
 
     def _find(self, system: SystemTables, name: str) -> Table | None:
         if len(found := system.find(name)) > 1:

@@ -35,6 +35,19 @@ _INDEXES = (
     "s.tabid = i.tabid AND s.objtype = 'I' AND s.name = i.idxname AND s.state = 'D') "
     "ORDER BY i.idxname"
 )
+_RAW = 16
+_FLAGS = "SELECT flags FROM {at}.systables WHERE tabid = {tabid}"
+# The state F is filtering without an error, which only moves a row to the violations table.
+_FILTERING = "SELECT name FROM {at}.sysobjstate WHERE tabid = {tabid} AND state = 'F'"
+_REFERENCES = (
+    "SELECT k.tabid, r.constrid, r.primary FROM {at}.sysreferences r, {at}.sysconstraints k "
+    "WHERE k.constrid = r.constrid AND r.ptabid = {tabid} AND k.tabid <> {tabid} "
+    "ORDER BY r.constrid"
+)
+_CONSTRAINED = (
+    f"SELECT {_PARTS} FROM {{at}}.sysconstraints k, {{at}}.sysindexes i "
+    "WHERE k.tabid = {tabid} AND i.tabid = k.tabid AND i.idxname = k.idxname"
+)
 _VIEW = "SELECT viewtext FROM {at}.sysviews WHERE tabid = {tabid} ORDER BY seqno"
 
 
@@ -127,6 +140,27 @@ class SystemTables:
                 names = [columns[number].name for number in numbers]
                 found.append(Index(tuple(names), kind == "U", bool(primary)))
         return sorted(found, key=lambda index: (not index.primary, len(index.columns)))
+
+    def is_raw(self, table: Table) -> bool:
+        """Tell whether a table's changes are not logged."""
+        return any((flags or 0) & _RAW for (flags,) in self._ask(_FLAGS, table.tabid))
+
+    def is_filtering(self, table: Table) -> bool:
+        """Tell whether a row that breaks a constraint may be left out without an error."""
+        return bool(self._ask(_FILTERING, table.tabid))
+
+    def references(self, table: Table) -> list[tuple[Table, tuple[str, ...], tuple[str, ...]]]:
+        """List the other tables that refer to one, each with its columns and those of the key."""
+        found = []
+        for tabid, foreign, key in self._ask(_REFERENCES, table.tabid):
+            (child,) = self._tables(f" AND tabid = {tabid}")
+            found.append((child, self._constrained(child, foreign), self._constrained(table, key)))
+        return found
+
+    def _constrained(self, table: Table, constraint: int) -> tuple[str, ...]:
+        (parts,) = self._ask(_CONSTRAINED, table.tabid, f" AND k.constrid = {constraint}")
+        columns = self.columns(table)
+        return tuple(columns[abs(part)].name for part in parts if part)
 
     def definition(self, view: Table) -> str:
         """Return the text of a view, which is kept in pieces of a fixed length."""

@@ -3,11 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.databases import reflection
 from etl.databases.model import Column
+from etl.values import strings
+from etl.values.arrays import Vector, only, present, to_arrow, to_numpy
 
 _NAMES = {
     0: "char",
@@ -51,6 +54,9 @@ _MICROSECONDS = {
     "second": 10**6,
 }
 _MONTHS = {"year": 12, "month": 1}
+UNITS = _MONTHS | _MICROSECONDS | {"fraction": 1}
+"""How many months or microseconds each field counts."""
+_BEFORE = {"month": "-", "hour": " ", "minute": ":", "second": ":", "fraction": "."}
 _QUALIFIER = re.compile(r"\w+ (?P<first>\w+)(?:\((?P<digits>\d)\))? to (?P<last>[a-z]+)")
 
 _STRINGS = ("char", "nchar", "varchar", "nvarchar", "lvarchar")
@@ -182,7 +188,6 @@ def finish(values: pa.Array, described: Column) -> pa.Array:
 def _span(text: pa.Array, first: str, last: str) -> pa.Array:
     """Count the months or microseconds in text such as "-3-04" or "3 04:05:06.7"."""
     names = _FIELDS[_FIELDS.index(first) : _FIELDS.index(last) + 1]
-    units = _MONTHS | _MICROSECONDS | {"fraction": 1}
     whole = "[-: ]".join(rf"(?P<{name}>\d+)" for name in names if name != "fraction")
     fraction = r"[.,](?P<fraction>\d+)" if last == "fraction" else ""
     parts = pc.extract_regex(text, rf"^(?P<sign>-?) *{whole or '0?'}{fraction}$")
@@ -193,5 +198,37 @@ def _span(text: pa.Array, first: str, last: str) -> pa.Array:
         digits[-1] = pc.utf8_rpad(digits[-1], 6, "0")
     total = 0
     for name, each in zip(names, digits, strict=True):
-        total = pc.add_checked(total, pc.multiply_checked(each.cast(pa.int64()), units[name]))
+        total = pc.add_checked(total, pc.multiply_checked(each.cast(pa.int64()), UNITS[name]))
     return pc.if_else(pc.equal(sign, "-"), pc.negate(total), total)
+
+
+def step(declared: str) -> int:
+    """Return the months or microseconds in the last digit of a DATETIME or an INTERVAL."""
+    last = declared.rpartition(" to ")[2]
+    return UNITS.get(last) or int(10 ** (6 - int(last.removeprefix("fraction").strip("()"))))
+
+
+def counts(values: pa.Array) -> Vector:
+    """Return the months or microseconds of times, timestamps or intervals."""
+    return to_numpy(values.view(pa.int64()), np.int64)
+
+
+def spell(values: pa.Array, declared: str) -> pa.Array:
+    """Write times of day and intervals with just their fields. Drivers have no type for them."""
+    fields = _QUALIFIER.match(declared)
+    is_counted = pa.types.is_time(values.type) or declared.startswith("interval")
+    if not (fields and is_counted) or values.type == pa.string():
+        return values
+    numbers = counts(values)
+    rest = np.abs(numbers)
+    parts = [strings.texts(["", "-"]).take(to_arrow((numbers < 0).view(np.int8)))]
+    for name in _FIELDS[_FIELDS.index(fields["first"]) : _FIELDS.index(fields["last"]) + 1]:
+        unit, width = UNITS[name], 1 + (name != fields["first"] or "interval" not in declared)
+        if name == "fraction":
+            unit = step(declared)
+            width = 7 - len(str(unit))
+        if name != fields["first"] or name == "fraction":
+            parts.append(_BEFORE[name])
+        count, rest = np.divmod(rest, unit)
+        parts.append(pc.ascii_lpad(to_arrow(count).cast(pa.string()), width, "0"))
+    return only(strings.concat(*parts), present(values))

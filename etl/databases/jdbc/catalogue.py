@@ -19,7 +19,7 @@ from etl.databases.transport import raw
 class JdbcCatalogue(Catalogue):
     def schemas(self) -> list[str]:
         method = "getSchemas" if self._has_schemas() else "getCatalogs"
-        return [name for (name,) in self._ask(method, (), 1)]
+        return [name for (name,) in self.ask(method, (), 1)]
 
     def tables(self, schema: str | None) -> list[str]:
         return list(self._kinds(schema))
@@ -27,11 +27,14 @@ class JdbcCatalogue(Catalogue):
     def describe_table(self, schema: str | None, name: str) -> Relation:
         sql = self.sql.qualify(schema, name)
         columns = self.header(sql)
-        if "TABLE" not in self._kinds(schema)[name]:
+        if self.is_view(schema, name):
             return Relation(sql, columns, definition="a view")  # JDBC has no call for its text.
         names = {column.name for column in columns}
-        indexes = self._indexes(schema, name)
+        indexes = self.indexes(schema, name)
         return Relation(sql, columns, tuple(i for i in indexes if names.issuperset(i.columns)))
+
+    def is_view(self, schema: str | None, name: str) -> bool:
+        return "TABLE" not in self._kinds(schema)[name]
 
     def header(self, source: str) -> tuple[Column, ...]:
         with self.select_nothing(source) as result:
@@ -47,19 +50,22 @@ class JdbcCatalogue(Catalogue):
     def _link(self) -> Connection:
         return cast(Connection, raw(self.connection))
 
-    def _ask(self, method: str, arguments: tuple[Any, ...], *places: int) -> list[Any]:
-        """Call a method, and return the numbered columns of its rows as text."""
+    def ask(self, method: str, arguments: tuple[Any, ...], *places: int | str) -> list[Any]:
+        """Call a method, and return some columns of its rows as text. Old drivers lack named ones."""
         rows = []
         with (
             self._link.errors(),
             closing(getattr(self._link.java.getMetaData(), method)(*arguments)) as result,
         ):
+            header = result.getMetaData()
+            names = {str(header.getColumnLabel(n + 1)) for n in range(header.getColumnCount())}
+            has = [isinstance(each, int) or each in names for each in places]
             while result.next():
-                values = map(result.getString, places)
+                values = (result.getString(p) if h else None for p, h in zip(places, has, strict=True))
                 rows.append([None if value is None else str(value) for value in values])
         return rows
 
-    def _place(self, schema: str | None) -> tuple[str | None, str | None]:
+    def place(self, schema: str | None) -> tuple[str | None, str | None]:
         """Return JDBC's catalog and schema. Where there are no schemas, catalogs stand in."""
         current: list[str | None] = [None, None]
         for place, method in enumerate(("getCatalog", "getSchema")):
@@ -75,8 +81,8 @@ class JdbcCatalogue(Catalogue):
 
     def _kinds(self, schema: str | None) -> dict[str, str]:
         """Map the tables and views of a schema, or of the default one, to their kinds."""
-        catalog, schema = self._place(schema)
-        rows = self._ask("getTables", (catalog, schema, "%", None), 2, 3, 4)
+        catalog, schema = self.place(schema)
+        rows = self.ask("getTables", (catalog, schema, "%", None), 2, 3, 4)
         # The schema was taken as a pattern, in which _ stands for any character.
         return {
             name: kind.upper()
@@ -84,16 +90,16 @@ class JdbcCatalogue(Catalogue):
             if schema in (None, owner) and not re.search("(?i)index|sequence", kind)
         }
 
-    def _indexes(self, schema: str | None, table: str) -> list[Index]:
+    def indexes(self, schema: str | None, table: str) -> list[Index]:
         """List the primary key and the other indexes, as far as the driver can."""
-        where = (*self._place(schema), table)
+        where = (*self.place(schema), table)
         found = []
         with suppress(Error):
-            if key := self._ask("getPrimaryKeys", where, 4, 5):
+            if key := self.ask("getPrimaryKeys", where, 4, 5):
                 names = [name for name, _ in sorted(key, key=lambda part: int(part[1]))]
                 found.append(Index(tuple(names), unique=True, primary=True))
             # Rows come in the order of each index's columns. One without a name holds statistics.
-            parts = self._ask("getIndexInfo", (*where, False, True), 4, 6, 9, 13)
+            parts = self.ask("getIndexInfo", (*where, False, True), 4, 6, 9, 13)
             for (repeats, name), group in itertools.groupby(parts, key=lambda part: part[:2]):
                 _, _, columns, conditions = zip(*group, strict=True)
                 if name and not any(conditions) and all(columns != each.columns for each in found):

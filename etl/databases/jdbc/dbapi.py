@@ -51,7 +51,15 @@ class NotSupportedError(Error):
     """The database lacks a feature."""
 
 
-_BY_STATE = {"42": ProgrammingError, "0A": NotSupportedError}
+class IntegrityError(Error):
+    """A row breaks a constraint."""
+
+
+class DataError(Error):
+    """A value does not suit its type."""
+
+
+_BY_STATE = {"42": ProgrammingError, "0A": NotSupportedError, "23": IntegrityError, "22": DataError}
 
 
 def is_disconnect(error: BaseException) -> bool:
@@ -60,6 +68,8 @@ def is_disconnect(error: BaseException) -> bool:
 
 
 def _translate(thrown: Any, address: JdbcAddress) -> Error:
+    if isinstance(thrown, java("java.sql.BatchUpdateException")):
+        thrown = thrown.getNextException() or thrown  # The first only says that a row failed.
     from_sql = isinstance(thrown, java("java.sql.SQLException"))
     message = str(thrown.getMessage() if from_sql else thrown.toString()).strip()
     if (cause := thrown.getCause()) and str(cause.getMessage()) not in message:
@@ -236,11 +246,11 @@ class Connection:
             self.java = driver.connect(address.text, properties)
         if self.java is None:
             raise Error(f"The driver {driver.getClass().getName()} does not take this URL.")
-        self._transactions = False
+        self.has_transactions = False
         # Some drivers stream only inside a transaction, and some databases refuse to start one.
         with suppress(Error), self.errors():
             self.java.setAutoCommit(False)
-            self._transactions = True
+            self.has_transactions = True
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -263,13 +273,13 @@ class Connection:
 
     def commit(self) -> None:
         """End the transaction."""
-        if self._transactions:
+        if self.has_transactions:
             with self.errors():
                 self.java.commit()
 
     def rollback(self) -> None:
         """Undo the transaction."""
-        if self._transactions:
+        if self.has_transactions:
             with self.errors():
                 self.java.rollback()
 

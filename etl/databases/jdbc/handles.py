@@ -15,7 +15,7 @@ from etl.databases.jdbc.jvm import array, java
 
 Expression = Any
 
-_PRIMITIVES = {"int": "Integer", "boolean": "Boolean", "double": "Double", "float": "Float"}
+_PRIMITIVES = {"int": "Integer", "boolean": "Boolean", "double": "Double", "float": "Float", "long": "Long"}
 
 
 def _handles() -> Any:
@@ -124,6 +124,16 @@ class Scope:
         failure = _class("java.lang.Throwable")
         handler = _handles().dropArguments(second.asType(first.type()), 0, failure)
         return _handles().catchException(first, failure, handler)
+
+    def until_refused(self, flag: Expression, first: Expression, second: Expression) -> Expression:
+        """As `try_catch`, but a failure sets an `AtomicBoolean`, after which `first` is left out.
+
+        Each refusal by a driver costs an exception.
+        """
+        owner = "java.util.concurrent.atomic.AtomicBoolean"
+        give_up = self.call(f"{owner}.set(boolean)", flag, self.constant(True))
+        either = self.try_catch(first, self.after(give_up, second))
+        return self.choose(self.call(f"{owner}.get()", flag), second, either)
 
     def repeat(self, test: Expression, body: Expression) -> Expression:
         """Return `while (test) body`."""

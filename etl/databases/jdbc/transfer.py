@@ -152,11 +152,7 @@ def _value(scope: Scope, getter: Getter, place: int) -> Expression:
     wanted = scope.constant(java(step.rpartition(".")[0]).class_)
     modern = _ask(scope, "getObject(int, java.lang.Class)", number, wanted)
     modern = scope.let(modern, lambda inner: _as_text(inner, (step,)))
-    # A driver that refuses once is not asked again, since each refusal costs an exception.
-    legacy = scope.variables()[-1]
-    give_up = scope.call(f"{_FLAG}.set(boolean)", legacy, scope.constant(True))
-    either = scope.try_catch(modern, scope.after(give_up, value))
-    return scope.choose(scope.call(f"{_FLAG}.get()", legacy), value, either)
+    return scope.until_refused(scope.variables()[-1], modern, value)
 
 
 @functools.cache

@@ -74,7 +74,7 @@ class Jdbc(Transport):
     def is_transient(self, error: BaseException) -> bool:
         state = getattr(error, "sqlstate", "")
         # A lost connection, and a transaction that lost a deadlock or waited too long for a lock.
-        return state.startswith(("08", "40")) and state not in _REFUSED
+        return state.startswith(("08", "40", "HYT00")) and state not in _REFUSED
 
     def is_exact(self, value: Any) -> bool:
         # A shifted bound could pass the next one, and pages would overlap.

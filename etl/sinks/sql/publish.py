@@ -99,7 +99,7 @@ class Publication:
                     writer.rename(self.found.schema, self.rows.name, self.found.name)
         except EtlError as error:
             if counts is not None and isinstance(error, TransientError):
-                writer.database.transport.close(writer.connection)
+                writer.close()
                 if self._was_published(error):
                     self.counts = counts
                     return

@@ -90,8 +90,10 @@ class Staging:
         names = ("id", "attempts", "total", "phase")
         with writer.transaction():
             writer.create_staging(tally, dict.fromkeys(names, number), "id", lasting=False)
+        insert = f"INSERT INTO {tally} ({writer.listed(names)}) VALUES (1, 0, 0, 0)"
+        writer.require_rollback(tally, insert)
         with writer.transaction():
-            writer.run(f"INSERT INTO {tally} ({writer.listed(names)}) VALUES (1, 0, 0, 0)")
+            writer.run(insert)
 
     def table_for(
         self,
@@ -126,8 +128,10 @@ class Staging:
         """Commit a batch, whose first row gets the `marker`."""
         with _turn(writer), writer.transaction():
             writer.defer_flush()
-            load_marked(writer, rows, arrays, marker)
+            writer.load(*marked(writer, rows, arrays, marker))
             self._add(writer, "total", len(arrays[0]))
+        # Only now, since a reader that holds locks could wait for another that waits for it.
+        writer.verify(*marked(writer, rows, arrays, marker))
 
     def seal(self, writer: Writer, rows: Rows, receipts: Sequence[Loaded]) -> None:
         """Shut out the attempts that still run, and leave just the rows that have a receipt."""
@@ -176,9 +180,12 @@ class Staging:
         )
 
 
-def load_marked(writer: Writer, rows: Rows, arrays: Sequence[pa.Array], marker: int) -> None:
+def marked(
+    writer: Writer, rows: Rows, arrays: Sequence[pa.Array], marker: int
+) -> tuple[str, list[TargetColumn], list[pa.Array]]:
+    """Return the arguments with which to load a batch, whose first row gets the `marker`."""
     markers = to_arrow(np.arange(marker, marker + len(arrays[0]))).cast(rows.marker.type)
-    writer.load(rows.sql(writer), [*rows.columns, rows.marker], [*arrays, markers])
+    return rows.sql(writer), [*rows.columns, rows.marker], [*arrays, markers]
 
 
 def require_count(writer: Writer, rows: Rows, wanted: int) -> None:

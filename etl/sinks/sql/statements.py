@@ -38,14 +38,12 @@ class Statements:
 
     def insert(self, *, only_new: bool = False) -> int:
         """Insert the staged rows, or just those whose key the table lacks."""
-        writer, source, is_new = self.writer, f"{self.staged} n", _ALL
+        writer, names, target, staged = self.writer, self.rows.names, self.target, self.staged
         if only_new:
-            source += f" LEFT JOIN {self.target} t ON {self.key.equal('t', 'n')}"
-            is_new = f"{self.key.terms('t')[0]} IS NULL"
-        select = f"SELECT {writer.listed(self.rows.names, 'n')} FROM {source} WHERE {is_new} AND"
-        return self._run(
-            lambda which: writer.insert(self.target, self.rows.names, f"{select} {which}")
-        )
+            match = self.key.equal("t", "n"), self.key.terms("t")[0]
+            return self._run(lambda which: writer.insert_new(target, names, staged, which, *match))
+        select = f"SELECT {writer.listed(names, 'n')} FROM {staged} n WHERE"
+        return self._run(lambda which: writer.insert(target, names, f"{select} {which}"))
 
     def update(self) -> int:
         """Give rows the values of the staged ones with their keys."""

@@ -11,7 +11,7 @@ from etl.incremental import Watermark
 from etl.sinks.changes import as_rekeyed
 from etl.sinks.sql.fitting import fit
 from etl.sinks.sql.matching import Key
-from etl.sinks.sql.staging import Rows, Staging, load_marked
+from etl.sinks.sql.staging import Rows, Staging, marked
 from etl.values.arrays import present, to_arrow
 from etl.write_job import WriteJob
 
@@ -73,7 +73,9 @@ def _stage(
             # A key that the table cannot hold is that of none of its rows.
             held = to_arrow(np.logical_and.reduce(list(map(present, arrays))))
             if held.true_count:
-                load_marked(writer, keys, [each.filter(held) for each in arrays], marker)
+                load = marked(writer, keys, [each.filter(held) for each in arrays], marker)
+                writer.load(*load)
+                writer.verify(*load)
             marker += len(batch)
     with writer.transaction():
         writer.index(keys.schema, keys.name, keys.columns)

@@ -1,11 +1,14 @@
 """The stand-in's server: H2 on loopback, with Informix's catalogue tables kept in step with DDL.
 
-The driver in standin/ checks and translates every other statement.
+The driver in standin/ hands DDL over to this module, and checks and translates other statements.
 """
 
 import functools
 import itertools
 import re
+import threading
+
+import jpype
 
 from etl.databases.jdbc import address, dbapi, jvm
 from tests.databases.jdbc import jars
@@ -17,11 +20,12 @@ DATABASES = ("stores", "archive", "ansi", "unlogged")
 _PARTS = ", ".join(f"part{place} SMALLINT" for place in range(1, 17))
 _CATALOGUE = {
     "systables": "tabid INT, owner CHAR(32), tabname VARCHAR, tabtype CHAR, "
-    "nrows DOUBLE, rowsize INT",
+    "nrows DOUBLE, rowsize INT, flags SMALLINT",
     "syscolumns": "tabid INT, colno SMALLINT, colname VARCHAR, coltype SMALLINT, "
     "collength SMALLINT, extended_id INT, colattr SMALLINT",
     "sysindexes": f"tabid INT, idxname VARCHAR, idxtype CHAR, {_PARTS}",
-    "sysconstraints": "tabid INT, idxname VARCHAR, constrtype CHAR",
+    "sysconstraints": "tabid INT, idxname VARCHAR, constrtype CHAR, constrid INT",
+    "sysreferences": 'tabid INT, constrid INT, "primary" INT, ptabid INT',
     "sysobjstate": "tabid INT, name VARCHAR, objtype CHAR, state CHAR",
     "sysviews": "tabid INT, seqno SMALLINT, viewtext CHAR(64)",
     "syssyntable": "tabid INT, btabid INT",
@@ -60,6 +64,7 @@ _TYPES = {
 _UNITS = {"year": 0, "month": 2, "day": 4, "hour": 6, "minute": 8, "second": 10, "fraction": 12}
 _NAME = r'"(?:[^"]|"")*"|\w+'
 _ITEM = r"""(?:"[^"]*"|\([^()]*\)|[^,"(])+"""
+_RULES = r"(?: DEFAULT \S+)?(?: NOT NULL)?(?: PRIMARY KEY| UNIQUE)?(?: CHECK .*)?"
 
 
 def _encode(declared):
@@ -104,7 +109,8 @@ class Server:
         self.port = tools.createTcpServer("-tcpPort", "0", "-tcpDaemon").start().getPort()
         self.driver = jvm.driver(address.parse(self.url(), jars=self.jars, **LOGIN))
         self._ids = itertools.count(100)
-        self._tables = {}
+        self._tables, self._keys, self._defining = {}, {}, threading.Lock()
+        type(self.driver).definer = jpype.JProxy("java.util.function.Function", {"apply": self._apply})
         for database in DATABASES:
             for owner in ("informix", "ann", "bob"):
                 self.h2(f'CREATE SCHEMA "{database}:{owner}"')
@@ -115,7 +121,7 @@ class Server:
             )
             for name, number in _EXTENDED.items():
                 self.record(database, "sysxtdtypes", number, name)
-            self.record(database, "systables", 1, "informix", "systables", "T", 0.0, 0)
+            self.record(database, "systables", 1, "informix", "systables", "T", 0.0, 0, 0)
 
     def url(self, database="stores", settings=""):
         place = f"127.0.0.1:{self.port}/{database}"
@@ -131,10 +137,32 @@ class Server:
         marks = ", ".join("?" * len(row))
         self.h2(f'INSERT INTO "{database}:informix".{table} VALUES ({marks})', *row)
 
+    def _apply(self, arguments):
+        """Answer the driver with an error's message, or with nothing."""
+        try:
+            self.define(*map(str, arguments))
+        except dbapi.Error as error:
+            return str(error)
+        return ""
+
     def define(self, sql, database="stores", owner="ann"):
-        """Run CREATE or DROP, as Informix writes them."""
-        self.h2(f'SET SCHEMA "{database}:{owner}"')
-        pattern = rf"(CREATE|DROP) (TABLE|VIEW|SYNONYM|(?:UNIQUE )?INDEX) ({_NAME}) ?(.*)"
+        """Run CREATE, ALTER or DROP, as Informix writes them."""
+        if named := re.fullmatch(r"(\w+ TABLE |CREATE INDEX \w+ ON )'(\w+)'\.(.*)", sql, re.DOTALL):
+            sql, owner = named[1] + named[3], named[2]
+        with self._defining:
+            self.h2(f'SET SCHEMA "{database}:{owner}"')
+            # As a server does, show a table in the catalogue either whole or not at all.
+            self._h2.java.setAutoCommit(False)
+            try:
+                self._define(sql, database, owner)
+                self._h2.commit()
+            finally:
+                self._h2.rollback()
+                self._h2.java.setAutoCommit(True)
+
+    def _define(self, sql, database, owner):
+        kinds = "(?:RAW )?TABLE|VIEW|SYNONYM|(?:UNIQUE )?INDEX"
+        pattern = rf"(CREATE|ALTER|DROP) ({kinds}) ({_NAME}) ?(.*?)(?: LOCK MODE ROW)?"
         if not (parts := re.fullmatch(pattern, sql, re.DOTALL)):
             raise dbapi.Error("A syntax error has occurred.")
         verb, kind, name, rest = parts.groups()
@@ -143,29 +171,54 @@ class Server:
             tabid, _ = self._tables.pop((database, owner, _unquote(name)))
             for table in _CATALOGUE:
                 self.h2(f'DELETE FROM "{database}:informix".{table} WHERE tabid = {tabid}')
+        elif verb == "ALTER":
+            self._alter(database, name, self._tables[database, owner, _unquote(name)], rest)
         elif kind.endswith("INDEX"):
             self.h2(sql)
             table, key = re.fullmatch(rf"ON ({_NAME}) \((.*)\)", rest).groups()
             self._index(database, self._tables[database, owner, _unquote(table)], key, kind[0])
         else:
             tabid = next(self._ids)
-            self._tables[database, owner, _unquote(name)] = table = (tabid, [])
-            self.record(database, "systables", tabid, owner, _unquote(name), kind[0], 0.0, 20)
+            table, flags, kind = (tabid, []), 16 * ("RAW" in kind), kind.removeprefix("RAW ")
+            if (database, owner, _unquote(name)) in self._tables:
+                raise dbapi.Error(f"Table ({name}) already exists in database.")
             getattr(self, f"_{kind.lower()}")(database, owner, name, table, rest)
+            self._tables[database, owner, _unquote(name)] = table
+            row = (tabid, owner, _unquote(name), kind[0], 0.0, 20, flags)
+            self.record(database, "systables", *row)
+
+    def _alter(self, database, name, table, change):
+        if dropped := re.fullmatch(rf"DROP \(({_NAME})\)", change):
+            self.h2(f"ALTER TABLE {name} DROP COLUMN {dropped[1]}")
+            number = table[1].index(_unquote(dropped[1])) + 1
+            table[1][number - 1] = None
+            columns = f'"{database}:informix".syscolumns'
+            self.h2(f"DELETE FROM {columns} WHERE tabid = {table[0]} AND colno = {number}")
+        elif change.startswith("ADD "):
+            self.h2(f"ALTER TABLE {name} ADD {self._definition(database, table, change[4:])}")
+        else:
+            raise dbapi.Error("A syntax error has occurred.")
+
+    def _definition(self, database, table, item):
+        column, declared, rules = re.fullmatch(rf"({_NAME}) (.*?)({_RULES})", item).groups()
+        type_ = self._column(database, table, _unquote(column), declared, "NOT NULL" in rules)
+        if rule := re.search("PRIMARY|UNIQUE", rules):
+            self._index(database, table, column, rule[0][0])
+        return f"{column} {type_}{rules}"
 
     def _table(self, database, owner, name, table, body):
         stored = []
         for item in map(str.strip, re.findall(_ITEM, body[1:-1])):
             if key := re.fullmatch(r"PRIMARY KEY \((.*)\)", item):
                 self._index(database, table, key[1], "P")
-                stored.append(item)
-                continue
-            pattern = rf"({_NAME}) (.*?)((?: NOT NULL)?(?: PRIMARY KEY| UNIQUE)?)"
-            column, declared, rules = re.fullmatch(pattern, item).groups()
-            type_ = self._column(database, table, _unquote(column), declared, "NOT NULL" in rules)
-            stored.append(f"{column} {type_}{rules}")
-            if rule := re.search("PRIMARY|UNIQUE", rules):
-                self._index(database, table, column, rule[0][0])
+            elif key := re.match(r"FOREIGN KEY \((.*?)\) REFERENCES (\w+)", item):
+                parent, _ = self._tables[database, owner, key[2]]
+                foreign = self._index(database, table, key[1], "R")
+                row = (table[0], foreign, self._keys[parent], parent)
+                self.record(database, "sysreferences", *row)
+            else:
+                item = self._definition(database, table, item)
+            stored.append(item)
         self.h2(f"CREATE TABLE {name} ({', '.join(stored)})")
 
     def _column(self, database, table, name, declared, required=False):
@@ -183,11 +236,14 @@ class Server:
             for name, down in re.findall(rf"({_NAME})( DESC)?", key)
         ]
         # A name that the server makes up starts with a blank.
-        name = f" {tabid}_{next(self._ids)}"
+        name = f" {tabid}_{(number := next(self._ids))}"
         padded = [*parts, *[0] * (16 - len(parts))]
-        self.record(database, "sysindexes", tabid, name, "D" if kind == "I" else "U", *padded)
+        self.record(database, "sysindexes", tabid, name, "D" if kind in "IR" else "U", *padded)
+        if kind in "PR":
+            self.record(database, "sysconstraints", tabid, name, kind, number)
         if kind == "P":
-            self.record(database, "sysconstraints", tabid, name, "P")
+            self._keys[tabid] = number
+        return number
 
     def _view(self, database, owner, name, table, body):
         self.h2(f"CREATE VIEW {name} {body}")

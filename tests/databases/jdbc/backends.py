@@ -39,11 +39,17 @@ def jdbc_runner(url, **options):
 
 
 def _through_jdbc(native, scheme, jar):
-    """The same server, filled by its native driver and read by its JDBC driver."""
+    """The same server, set up by its native driver, and read and written by its JDBC driver."""
 
     class Twin(Database):
         def read(self, table=None, **options):
             return etl.read_sql(jdbc_url(self.url, scheme), table, **self.options | options)
+
+        def write(self, dataset, table, **options):
+            return dataset.write_sql(jdbc_url(self.url, scheme), table, **self.options | options)
+
+        def tables(self):
+            return Database(self.backend, self.url, {}, self.run).tables()
 
     return replace(
         native,
@@ -111,6 +117,13 @@ DERBY = Backend(
     lacks={"LIMIT": etl.EtlError, **dict.fromkeys(["DECIMAL(38,18)", "UUID", "TEXT"], dbapi.Error)},
     database=_DerbyDatabase,
 )
+H2 = Backend(
+    "jdbc-h2",
+    lambda request: jars.needed(request, "h2") and "jdbc:h2:mem:suite;DATABASE_TO_LOWER=TRUE",
+    options=lambda request: {"jars": jars.paths("h2")},
+    runner=lambda url: jdbc_runner(url, jars=jars.paths("h2")),
+)
+"""It is only written to. Unlike Derby, it commits with each CREATE and ALTER."""
 POSTGRES = _through_jdbc(backends.POSTGRES, "postgresql", "postgresql")
 MARIADB = _through_jdbc(backends.MARIADB, "mariadb", "mariadb-java-client")
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.databases import backends
 from tests.databases.conftest import mariadb, mysql8, postgres, postgres18, sqlite  # noqa: F401
+from tests.databases.informix.backends import INFORMIX
+from tests.databases.jdbc import backends as jdbc
 
 WRITTEN = [
     backends.POSTGRES,
@@ -9,6 +11,12 @@ WRITTEN = [
     backends.MARIADB,
     backends.MYSQL8,
     backends.SQLITE,
+    backends.DUCKDB,
+    jdbc.DERBY,
+    jdbc.H2,
+    jdbc.POSTGRES,
+    jdbc.MARIADB,
+    INFORMIX,
 ]
 
 

@@ -8,11 +8,15 @@ import java.sql.ResultSetMetaData;
 import java.sql.SQLException;
 import java.sql.Statement;
 import java.sql.Types;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.List;
+import java.util.Map;
 import java.util.Properties;
 import java.util.Queue;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.function.Function;
 import java.util.logging.Logger;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -26,7 +30,15 @@ public final class StandIn implements Driver {
   public final Queue<String> log = new ConcurrentLinkedQueue<>();
   /** Error codes, each of which fails one statement with a range or SKIP. */
   public final Queue<Integer> faults = new ConcurrentLinkedQueue<>();
+  /** Given DDL, a database and a user, runs it and returns an error's message, or "". */
+  public static Function<String[], String> definer;
 
+  /** Informix's codes for H2's broken constraints and its lock time-out. */
+  private static final Map<String, Integer> CODES =
+      Map.of("23502", -391, "23503", -692, "23505", -268, "23506", -691, "23513", -530, "HYT00", -244);
+  private static final String NAME = "((?:'\\w+'\\.)?(?:\"(?:[^\"]|\"\")*\"|\\w+))";
+  private static final Pattern UNDONE =
+      Pattern.compile("(?s)(?:CREATE TABLE " + NAME + "|ALTER TABLE " + NAME + " ADD " + NAME + ") .*");
   private static final Pattern URL =
       Pattern.compile("jdbc:informix-sqli://([\\d.]+:\\d+)/(\\w+):(.*)");
 
@@ -49,6 +61,8 @@ public final class StandIn implements Driver {
     private final String user;
     private final boolean delimited;
     private boolean locksWhatItReads;
+    /** H2 commits DDL at once, so a rollback has to take it back. */
+    private final Deque<String> undo = new ArrayDeque<>();
 
     Session(String server, String database, String user, boolean delimited) throws SQLException {
       this.database = database;
@@ -72,6 +86,12 @@ public final class StandIn implements Driver {
       return wrap(Connection.class, engine, (name, arguments, real) -> {
         if (name.matches("setAutoCommit|commit|rollback")) {
           requireLogging();
+          real.call();
+          while (name.equals("rollback") && !undo.isEmpty()) {
+            definer.apply(new String[] {undo.pop(), database, user});
+          }
+          undo.clear();
+          return null;
         } else if (name.equals("prepareStatement")) {
           arguments[0] = translate((String) arguments[0]);
           return statement(java.sql.PreparedStatement.class, real.call());
@@ -98,7 +118,14 @@ public final class StandIn implements Driver {
         locksWhatItReads = false;
         return "SET LOCK_TIMEOUT 5000";
       }
-      if (!sql.matches("(?is)(SELECT|INSERT|UPDATE|DELETE)\\b.*") || sql.matches("(?is)INSERT.*\\), *\\(.*")) {
+      if (sql.matches("(?s)(CREATE|ALTER|DROP) .*")) {
+        define(sql);
+        return "SET LOCK_TIMEOUT 5000";
+      }
+      if (sql.matches("(?s)INSERT INTO (\\S+) .* (FROM|JOIN) \\1 .*")) {
+        throw new SQLException("Cannot modify table or view used in subquery.", "IX000", -360);
+      }
+      if (!sql.matches("(?is)(SELECT|INSERT|UPDATE|DELETE|MERGE)\\b.*") || sql.matches("(?is)INSERT.*\\), *\\(.*")) {
         throw Translator.syntaxError();
       }
       if (locksWhatItReads) {
@@ -112,10 +139,37 @@ public final class StandIn implements Driver {
       return new Translator(engine, database, user, delimited).translate(sql);
     }
 
+    private void define(String sql) throws SQLException {
+      if (!delimited && sql.contains("\"")) {
+        throw Translator.syntaxError();
+      }
+      String error = definer.apply(new String[] {sql, database, user});
+      if (!error.isEmpty()) {
+        throw new SQLException(error, "42000", -201);
+      }
+      Matcher made = UNDONE.matcher(sql);
+      if (made.matches()) {
+        undo.push(made.group(1) != null
+            ? "DROP TABLE " + made.group(1)
+            : "ALTER TABLE " + made.group(2) + " DROP (" + made.group(3) + ")");
+      }
+    }
+
     private Object statement(Class<?> kind, Object statement) {
       return wrap(kind, statement, (name, arguments, real) -> {
         if (name.startsWith("execute") && arguments != null) {
           arguments[0] = translate((String) arguments[0]);
+        }
+        if (name.equals("setObject") && arguments[1] instanceof java.time.temporal.Temporal) {
+          throw new SQLException("Method not supported", "IX000", -79700);
+        }
+        // IBM's driver copies the fields of a date, where H2 would count its days from 1970.
+        if (name.matches("setDate|setTimestamp")) {
+          Object fields = arguments[1] instanceof java.sql.Date day
+              ? day.toLocalDate()
+              : ((java.sql.Timestamp) arguments[1]).toLocalDateTime();
+          ((java.sql.PreparedStatement) statement).setObject((int) arguments[0], fields);
+          return null;
         }
         Object found = real.call();
         return found instanceof ResultSet rows ? result(rows) : found;
@@ -179,6 +233,9 @@ public final class StandIn implements Driver {
         return handler.handle(method.getName(), arguments, () -> method.invoke(target, arguments));
       } catch (InvocationTargetException error) {
         if (error.getCause() instanceof SQLException cause) {
+          if (CODES.containsKey(cause.getSQLState())) {
+            throw new SQLException("The statement failed.", "IX000", CODES.get(cause.getSQLState()));
+          }
           boolean noTable = cause.getSQLState().matches("42S0[234]|90079");
           throw new SQLException(cause.getMessage(), "42000", noTable ? -206 : -201);
         }

@@ -48,6 +48,7 @@ final class Translator {
     if (find(sql, "\\bDATETIME\\b").find()) {
       throw new SQLException("Too many digits in a datetime or interval.", "22008", -1261);
     }
+    sql = sql.replace("r.primary", "r." + setAsideName("primary"));
     sql = sql.replace("LVARCHAR", "VARCHAR").replace(" AS JSON)", " AS VARCHAR)");
     sql = select(sql, true);
     return replace(sql, "\u00a7(\\d+)\u00a7", found -> quoted.get(Integer.parseInt(found.group(1))));
@@ -66,8 +67,12 @@ final class Translator {
 
   /** Each owner in each database is an H2 schema, named "database:owner". */
   private String schema(String name) {
+    return setAsideName(name) + ".";
+  }
+
+  private String setAsideName(String name) {
     quoted.add("\"" + name + "\"");
-    return "\u00a7" + (quoted.size() - 1) + "\u00a7.";
+    return "\u00a7" + (quoted.size() - 1) + "\u00a7";
   }
 
   private String owner(MatchResult found) {

@@ -1,0 +1,1 @@
+"""What writing through any JDBC driver and through any SQLAlchemy dialect have in common."""

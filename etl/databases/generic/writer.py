@@ -1,0 +1,170 @@
+"""Write with standard SQL, and take neither a rollback nor a stored value on trust."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from etl.databases import limits
+from etl.databases.generic import read_back, turns
+from etl.databases.generic.type_choice import TypeChoice
+from etl.databases.generic.vendors import VENDORS, Vendor
+from etl.databases.limits import Limit
+from etl.databases.model import Column, Select
+from etl.databases.syntax import enclose
+from etl.databases.target_table import TargetColumn, TargetTable
+from etl.databases.writer import Writer, writing
+from etl.errors import UsageError
+
+_HOME = "home"  # In `Connection.info`: the schema of the job's staging.
+_VALUES_AT_ONCE = 1 << 16  # Each is a Python object for a while.
+
+
+class GenericWriter(Writer):
+    """A subclass describes tables and sends rows in the way of its kind of driver."""
+
+    @cached_property
+    def vendor(self) -> Vendor:
+        return VENDORS.get(self.database.address.scheme, Vendor())
+
+    @cached_property
+    def transactional_ddl(self) -> bool:  # type: ignore[override]
+        return self.vendor.transactional_ddl
+
+    @cached_property
+    def renames(self) -> bool:  # type: ignore[override]
+        # The standard has no RENAME. Only where CREATE TABLE commits is there no other way.
+        return not self.transactional_ddl
+
+    @cached_property
+    def widens(self) -> bool:  # type: ignore[override]
+        return self.vendor.widens
+
+    @cached_property
+    def booleans(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.vendor.booleans
+
+    # Transactions and turns
+
+    def refuse(self, reason: str, remedy: str = "") -> NoReturn:
+        raise UsageError(
+            f"Cannot write to {self.database.address}: {reason}, so a failure would leave a table "
+            f"half written.{remedy}"
+        )
+
+    def require_rollback(self, table: str, insert: str) -> None:
+        self.run(insert)
+        with suppress(sa.exc.DBAPIError):  # The count tells.
+            self.connection.rollback()
+        with self.transaction():
+            if self.count(table):
+                self.refuse(
+                    "a row stays there after a rollback. The database has no transactions, or the "
+                    "URL turns autocommit on"
+                )
+
+    def staging_schema(self, schema: str | None, job: str) -> str | None:
+        self.connection.info[_HOME] = schema
+        return schema
+
+    def take_turn(self, schema: str | None, name: str) -> None:
+        holder: Writer = self
+        if not self.transactional_ddl:  # ALTER TABLE would commit, and so end the turn.
+            holder = self._others.enter_context(writing(self.database))
+        turns.take(holder, self.connection.info.get(_HOME, schema), schema, name)
+
+    def close(self) -> None:
+        super().close()
+        self._others.close()
+
+    @cached_property
+    def _others(self) -> ExitStack:
+        return ExitStack()
+
+    # Types
+
+    @property
+    @abstractmethod
+    def type_choice(self) -> TypeChoice:
+        """The types that the driver offers, but for those that the `vendor` names."""
+
+    def sql_type(self, type_: pa.DataType, key: Sequence[pa.DataType] = ()) -> str:
+        return self.type_choice(type_, key)
+
+    def exactly(self, expression: str) -> str:
+        return self.vendor.exact.format(expression)
+
+    def collated(self, table: TargetTable) -> TargetTable:
+        """Add the columns' collations, which neither JDBC nor every dialect tells."""
+        if not self.vendor.collations:
+            return table
+        asked = self.vendor.collations.format(enclose(self.qualify(table.schema, table.name)))
+        clauses = {name: f" COLLATE {each}" for name, each in self.run(asked) if each}
+        columns = (replace(each, collation=clauses.get(each.name, "")) for each in table.columns)
+        return replace(table, columns=tuple(columns))
+
+    # Statements
+
+    def first(self, columns: str, rest: str) -> Sequence[object] | None:
+        return self.run(self.database.sql.render(Select(rest, (columns,), limit=1))).first()
+
+    def create_staging(self, table: str, types: Mapping[str, str], key: str, lasting: bool) -> None:
+        # Each batch is read back by its marks.
+        self.create(table, types, [key or list(types)[-1]])
+
+    def insertion(self, table: str, columns: Sequence[TargetColumn]) -> str:
+        """Write the INSERT that takes one row as its parameters."""
+        names, marks = self.listed(each.name for each in columns), ", ".join("?" * len(columns))
+        return f"INSERT INTO {table} ({names}) VALUES ({marks})"
+
+    def merge_matched(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
+        """Do what `update` does, with a MERGE."""
+        copies = ", ".join(f"{quoted} = n.{quoted}" for quoted in map(self.quote, names))
+        matched = f"ON {condition} WHEN MATCHED THEN UPDATE SET {copies}"
+        return self.change(f"MERGE INTO {table} USING {staging} n {matched}")
+
+    def verify(
+        self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]
+    ) -> None:
+        with self.transaction():
+            read_as = list(map(self.as_read, columns))
+            read_back.require_unchanged(self, table, columns, read_as, arrays)
+
+    def as_read(self, column: TargetColumn) -> Column:
+        return Column(column.name, column.type)
+
+    def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
+        for name in key if self.vendor.required else ():
+            self.run(f"ALTER TABLE {table} {self.vendor.required.format(self.quote(name))}")
+        super().finish(table, dropped, key, indexed)
+
+    def rename(self, schema: str | None, old: str, new: str) -> None:
+        with suppress(sa.exc.DBAPIError):  # Only a table that was joined has it.
+            self.run(f"DROP INDEX {self.qualify(schema, f'{old}_k')}")
+        super().rename(schema, old, new)
+
+
+def usual_limits(type_: pa.DataType, length: int, is_fixed: bool, digits: int) -> list[Limit]:
+    """List what follows from a column's length, if it has one, and its digits of a second."""
+    types, found = pa.types, []
+    if length and type_ == pa.string():
+        found += [limits.most_characters(length), *[limits.padded(length)] * is_fixed]
+    elif length and type_ == pa.binary():
+        found.append(limits.exact_bytes(length) if is_fixed else limits.most_bytes(length))
+    if types.is_date(type_) or types.is_timestamp(type_):
+        found.append(limits.calendar(type_))
+    if (types.is_time(type_) or types.is_timestamp(type_)) and digits < 6:
+        found.append(limits.fraction_digits(digits))
+    return found
+
+
+def python_rows(arrays: Sequence[pa.Array]) -> Iterator[list[tuple[Any, ...]]]:
+    """Yield rows for a driver's `executemany`, some at a time."""
+    step = 1 + _VALUES_AT_ONCE // len(arrays)
+    for start in range(0, len(arrays[0]), step):
+        yield list(zip(*(each.slice(start, step).to_pylist() for each in arrays), strict=True))
