@@ -13,6 +13,14 @@ import sqlalchemy as sa
 from etl.databases.address import Address
 from etl.databases.model import Bound, Column, Select, ServerHash, Size
 
+# Reserved words that a dialect leaves without quotes.
+_UNQUOTED = {
+    "duckdb": """
+        anti asof at by collation columns concurrently generated glob map positional semi
+        struct tablesample try_cast tuple unpack
+    """,
+}
+
 
 @dataclass(frozen=True)
 class Syntax:
@@ -113,6 +121,10 @@ class Syntax:
 
 class AlchemySyntax(Syntax):
     """The SQL of any database, as its SQLAlchemy dialect writes it."""
+
+    def quote(self, name: str) -> str:
+        is_reserved = name in _UNQUOTED.get(self.address.scheme, "").split()
+        return enclose(name, '"') if is_reserved else super().quote(name)
 
     def render(self, select: Select) -> str:
         source = sa.table(sa.quoted_name(select.source, quote=False))

@@ -63,8 +63,8 @@ class Database:
     @property
     def family(self):
         """The kind of server, whatever its version and driver. MariaDB counts as "mysql"."""
-        name = self.backend.name.removeprefix("jdbc-").rstrip("0123456789")
-        return "mysql" if name == "mariadb" else name
+        name = self.backend.name.removeprefix("jdbc-")
+        return {"mariadb": "mysql", "mysql8": "mysql", "postgres18": "postgres"}.get(name, name)
 
     def needs(self, feature):
         """Expect the test to fail, in the way that the backend names, if it lacks a feature."""
@@ -222,7 +222,11 @@ DUCKDB = Backend(
     "duckdb",
     _file_url("duckdb"),
     runner=_duckdb_runner,
-    lacks={"index catalogue": AssertionError, "filter push-down": AssertionError},
+    lacks={
+        **dict.fromkeys(["index catalogue", "filter push-down", "other processes"], AssertionError),
+        "key of a failed check": AssertionError,
+        "cascades": sa.exc.ProgrammingError,
+    },
 )
 
 BACKENDS = [POSTGRES, POSTGRES18, MARIADB, MYSQL8, SQLITE, DUCKDB]

@@ -1,7 +1,8 @@
 """Write to DuckDB, whose dialect cannot describe a table, and whose driver takes Arrow's arrays."""
 
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -50,6 +51,9 @@ _EXACT = {
 }
 _BATCH = "etl_batch"
 
+# Only one process can have a file open for writing, so its jobs need no lock in the database.
+_publishing, _creating = threading.Lock(), threading.Lock()
+
 # A schema may be written as database.schema.
 _PLACE = """
 ((database_name = current_database() AND schema_name = coalesce({0}, current_schema()))
@@ -88,10 +92,18 @@ class DuckDbWriter(GenericWriter):
         with self.transaction():
             self.run("SET SESSION TimeZone = 'UTC'")
 
+    def take_turn(self, schema: str | None, name: str) -> None:
+        self._held.enter_context(_publishing)
+        self.connection.rollback()  # A transaction sees only what was there when it began.
+
+    def ensure(self, schema: str | None, name: str, create: Callable[[str], None]) -> None:
+        with _creating:
+            super().ensure(schema, name, create)
+
     def change(self, statement: str) -> int:
         return int(self.run(statement).scalar_one())
 
-    def describe(self, schema: str | None, name: str) -> TargetTable:
+    def reflect(self, schema: str | None, name: str) -> TargetTable:
         place = _PLACE.format(enclose(schema) if schema else "NULL"), enclose(name)
         if not (facts := self.run(_COLUMNS.format(*place)).all()):
             return TargetTable(schema, name, (), refusal=VIEW)

@@ -29,7 +29,7 @@ class AlchemyWriter(GenericWriter):
     def type_choice(self) -> TypeChoice:
         return targets.type_choice(self.connection.dialect, self.vendor)
 
-    def describe(self, schema: str | None, name: str) -> TargetTable:
+    def reflect(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(self.connection, self.database.sql, schema, name)
 
     def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:

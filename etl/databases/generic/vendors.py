@@ -25,6 +25,8 @@ class Vendor:
         Whether a rollback undoes CREATE TABLE, unless the driver tells.
     widens
         Whether SET DATA TYPE takes any wider type, and changes nothing else.
+    finite
+        Whether floats hold neither NaN nor infinity.
     required
         What ALTER TABLE needs before a column can join the primary key.
     collations
@@ -38,6 +40,7 @@ class Vendor:
     booleans: tuple[str, str] = ("FALSE", "TRUE")
     transactional_ddl: bool = False
     widens: bool = False
+    finite: bool = False
     required: str = "ALTER COLUMN {} SET NOT NULL"
     collations: str = ""
 
@@ -78,6 +81,7 @@ _SQL_SERVER = Vendor(
     exact="CAST({} AS VARBINARY(MAX))",
     booleans=_NUMBERS,
     transactional_ddl=True,
+    finite=True,
     # The collation of a VARCHAR decides which characters it turns into question marks.
     collations="SELECT name, collation_name FROM sys.columns WHERE object_id = OBJECT_ID(N{})",
 )
@@ -88,10 +92,11 @@ _DB2 = Vendor(
     exact="LENGTH({})",
     booleans=_NUMBERS,
     transactional_ddl=True,
+    finite=True,
 )
 
 VENDORS = {
-    "derby": Vendor(exact="LENGTH({})"),
+    "derby": Vendor(exact="LENGTH({})", finite=True),
     "h2": Vendor(exact="CAST({} AS VARBINARY)", widens=True),
     "oracle": _ORACLE,
     **dict.fromkeys(("sqlserver", "jtds", "mssql"), _SQL_SERVER),

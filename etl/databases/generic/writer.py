@@ -75,15 +75,16 @@ class GenericWriter(Writer):
     def take_turn(self, schema: str | None, name: str) -> None:
         holder: Writer = self
         if not self.transactional_ddl:  # ALTER TABLE would commit, and so end the turn.
-            holder = self._others.enter_context(writing(self.database))
+            holder = self._held.enter_context(writing(self.database))
         turns.take(holder, self.connection.info.get(_HOME, schema), schema, name)
 
     def close(self) -> None:
         super().close()
-        self._others.close()
+        self._held.close()
 
     @cached_property
-    def _others(self) -> ExitStack:
+    def _held(self) -> ExitStack:
+        """What keeps this writer's turn, besides its own transaction."""
         return ExitStack()
 
     # Types
@@ -99,14 +100,22 @@ class GenericWriter(Writer):
     def exactly(self, expression: str) -> str:
         return self.vendor.exact.format(expression)
 
-    def collated(self, table: TargetTable) -> TargetTable:
-        """Add the columns' collations, which neither JDBC nor every dialect tells."""
-        if not self.vendor.collations:
-            return table
-        asked = self.vendor.collations.format(enclose(self.qualify(table.schema, table.name)))
-        clauses = {name: f" COLLATE {each}" for name, each in self.run(asked) if each}
-        columns = (replace(each, collation=clauses.get(each.name, "")) for each in table.columns)
-        return replace(table, columns=tuple(columns))
+    @abstractmethod
+    def reflect(self, schema: str | None, name: str) -> TargetTable:
+        """Describe a table as far as the driver does."""
+
+    def describe(self, schema: str | None, name: str) -> TargetTable:
+        table, collations = self.reflect(schema, name), {}
+        if asked := self.vendor.collations.format(enclose(self.qualify(schema, name))):
+            collations = {column: f" COLLATE {each}" for column, each in self.run(asked) if each}
+
+        def completed(column: TargetColumn) -> TargetColumn:
+            is_finite = self.vendor.finite and pa.types.is_floating(column.type)
+            collation = "" if " COLLATE " in column.sql_type else collations.get(column.name, "")
+            more = (*column.limits, *[limits.FINITE] * is_finite)
+            return replace(column, limits=more, collation=collation)
+
+        return replace(table, columns=tuple(map(completed, table.columns)))
 
     # Statements
 

@@ -106,8 +106,6 @@ def _limits(read: InformixColumn) -> Iterator[Limit]:
     yield from usual_limits(type_, read.length * is_string, read.base in ("char", "nchar"), 6)
     if is_string:
         yield limits.NO_NUL
-    if pa.types.is_floating(type_):
-        yield limits.FINITE
     if read.base in UNNUMBERED:
         yield Limit("it would put its next number in place of 0", limits.is_other_than, (0,))
     if pa.types.is_integer(type_):

@@ -28,7 +28,7 @@ _VARCHAR = 12
 
 class InformixWriter(GenericWriter):
     # MODIFY would drop a column's default and constraints, so no column is widened.
-    vendor = Vendor(exact="OCTET_LENGTH({})", booleans=("'f'", "'t'"), transactional_ddl=True)
+    vendor = Vendor(exact="OCTET_LENGTH({})", booleans=("'f'", "'t'"), transactional_ddl=True, finite=True)
     type_choice = targets.NEW_TYPES
     longest_name = 128
 
@@ -76,7 +76,7 @@ class InformixWriter(GenericWriter):
     def exists(self, schema: str | None, name: str) -> bool:
         return self.catalogue.find_exactly(schema, name) is not None
 
-    def describe(self, schema: str | None, name: str) -> TargetTable:
+    def reflect(self, schema: str | None, name: str) -> TargetTable:
         found = self.catalogue.find_exactly(schema, name)
         assert found
         system = SystemTables.of(self.connection, schema)

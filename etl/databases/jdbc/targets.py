@@ -159,6 +159,8 @@ def _declared(field: Field, info: TypeInfo | None) -> str | None:
     """Write a type that keeps just the same values, or return None if that is not known."""
     if re.search(r"\([^)]", field.type_name):
         return field.type_name
+    if not info and field.kind == "decimal":  # A driver may list only one of DECIMAL and NUMERIC.
+        info = TypeInfo(field.type_name, field.code, 0, True, 0)
     if not info:
         return None
     if field.kind == "decimal":

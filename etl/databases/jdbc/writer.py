@@ -53,8 +53,8 @@ class JdbcWriter(GenericWriter):
     def type_choice(self) -> TypeChoice:
         return targets.type_choice(self._type_infos, self.vendor)
 
-    def describe(self, schema: str | None, name: str) -> TargetTable:
-        return self.collated(targets.describe(self.catalogue, self._type_infos, schema, name))
+    def reflect(self, schema: str | None, name: str) -> TargetTable:
+        return targets.describe(self.catalogue, self._type_infos, schema, name)
 
     def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
         setters = [

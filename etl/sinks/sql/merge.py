@@ -89,8 +89,8 @@ class Merging:
         return self.statements.writer.quote(name) if name and is_ours else None
 
     def _is_live(self, row: str) -> str:
-        false = self.statements.writer.booleans[0]
-        return f"COALESCE({row}.{self._flag}, {false}) = {false}" if self._flag else "1 = 1"
+        flag, false = f"{row}.{self._flag}", self.statements.writer.booleans[0]
+        return f"({flag} IS NULL OR {flag} = {false})" if self._flag else "1 = 1"
 
     def _check_earlier_rows(self) -> None:
         statements, key = self.statements, self.statements.key

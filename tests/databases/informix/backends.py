@@ -38,6 +38,8 @@ class InformixDatabase(Database):
     def storable(self, value):
         if isinstance(value, dt.datetime | dt.time):
             return value.replace(microsecond=value.microsecond // 10 * 10)
+        if isinstance(value, int) and value == -(2**63):  # It stands for NULL.
+            return value + 1
         # IBM's driver has no 5 to 14 October 1582.
         return dt.date(1582, 10, 4) if value == dt.date(1582, 10, 10) else value
 
@@ -79,11 +81,13 @@ STAND_IN = Backend(
     types={
         "TIMESTAMP": "DATETIME YEAR TO FRACTION(5)",
         "TIME": "DATETIME HOUR TO FRACTION(5)",
+        "TIME(0)": "DATETIME HOUR TO SECOND",
+        "TIMESTAMP(3)": "DATETIME YEAR TO FRACTION(3)",
         "VARCHAR(400)": "LVARCHAR(800)",
     },
     lacks={
         "LIMIT": etl.EtlError,
-        "order in a subquery": AssertionError,
+        **dict.fromkeys(["order in a subquery", "other processes", "widening"], AssertionError),
         **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID", "TEXT", "ALTER TABLE"], dbapi.Error),
     },
     database=InformixDatabase,
@@ -94,5 +98,6 @@ _REAL_SERVER = replace(
     url=lambda request: REAL,
     options=lambda request: {"jars": jars.needed(request, jars.IBM)},
     runner=_real_runner,
+    lacks={name: kind for name, kind in STAND_IN.lacks.items() if name != "other processes"},
 )
 INFORMIX = _REAL_SERVER if REAL else STAND_IN

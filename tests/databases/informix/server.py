@@ -64,7 +64,7 @@ _TYPES = {
 _UNITS = {"year": 0, "month": 2, "day": 4, "hour": 6, "minute": 8, "second": 10, "fraction": 12}
 _NAME = r'"(?:[^"]|"")*"|\w+'
 _ITEM = r"""(?:"[^"]*"|\([^()]*\)|[^,"(])+"""
-_RULES = r"(?: DEFAULT \S+)?(?: NOT NULL)?(?: PRIMARY KEY| UNIQUE)?(?: CHECK .*)?"
+_RULES = r"(?: DEFAULT \S+| NOT NULL| PRIMARY KEY| UNIQUE)*(?: CHECK .*)?"
 
 
 def _encode(declared):

@@ -64,6 +64,7 @@ def derby_url():
     """Start Derby's network server in this process's JVM, where it runs until the process ends."""
     system = jvm.java("java.lang.System")
     system.setProperty("derby.stream.error.method", "java.io.OutputStream.nullOutputStream")
+    system.setProperty("derby.locks.waitTimeout", "15")
     embedded = address.parse("jdbc:derby:memory:suite;create=true", jars=jars.paths(*jars.DERBY))
     dbapi.connect(embedded).close()
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -114,7 +115,12 @@ DERBY = Backend(
     lambda request: jars.needed(request, *jars.DERBY) and derby_url(),
     options=lambda request: {"jars": jars.paths(*jars.DERBY)},
     runner=lambda url: jdbc_runner(url, jars=jars.paths(*jars.DERBY)),
-    lacks={"LIMIT": etl.EtlError, **dict.fromkeys(["DECIMAL(38,18)", "UUID", "TEXT"], dbapi.Error)},
+    types={"TIME(0)": "TIME"},
+    lacks={
+        **dict.fromkeys(["LIMIT", "reads beside a write"], etl.EtlError),
+        **dict.fromkeys(["DECIMAL(38,18)", "UUID", "TEXT"], dbapi.Error),
+        "widening": AssertionError,
+    },
     database=_DerbyDatabase,
 )
 H2 = Backend(
@@ -122,6 +128,7 @@ H2 = Backend(
     lambda request: jars.needed(request, "h2") and "jdbc:h2:mem:suite;DATABASE_TO_LOWER=TRUE",
     options=lambda request: {"jars": jars.paths("h2")},
     runner=lambda url: jdbc_runner(url, jars=jars.paths("h2")),
+    lacks={"other processes": AssertionError},
 )
 """It is only written to. Unlike Derby, it commits with each CREATE and ALTER."""
 POSTGRES = _through_jdbc(backends.POSTGRES, "postgresql", "postgresql")

@@ -55,7 +55,7 @@ def test_overwrite_keeps_the_constraints_and_the_views(db, table):
     view = db.create("VIEW", f"AS SELECT * FROM {table}")
     db.write(rows((7, "x"), (1, "y")), table, mode="overwrite")
     assert stored(db, view) == [(1, "y"), (7, "x")]
-    with pytest.raises(etl.EtlError, match=r"(id = |id\)=\(|id: )8"):
+    with pytest.raises(etl.EtlError, match=r"(id = |id\)=\(|id: |key \")8"):
         db.write(rows((8, "x"), (9, "y"), (8, "z")), table, mode="overwrite")
     assert stored(db, view) == [(1, "y"), (7, "x")]
     with pytest.raises(etl.UsageError, match="it is a view"):
@@ -82,6 +82,7 @@ def test_overwrite_spares_the_rows_that_refer_to_keys_which_stay(db, table, rule
 
 
 def test_a_broken_constraint_shows_the_key(db, table):
+    db.needs("key of a failed check")
     columns = "id INTEGER NOT NULL PRIMARY KEY, v INTEGER CHECK (v <> 3)"
     child = db.table(f"{columns}, FOREIGN KEY (v) REFERENCES {table} (id)")
     good = [(n, 1) for n in range(100, 111)]
@@ -134,10 +135,11 @@ def test_update_adds_no_row(db, table):
 
 
 def test_evolve_adds_columns_and_widens_only_those_that_a_value_outgrows(db):
+    db.needs("widening")
     table = db.table("id INTEGER NOT NULL PRIMARY KEY, v VARCHAR(3) DEFAULT 'x', n INTEGER")
     before = db.read(table).schema
     new = rows((1, "longer", 2**40, 0.5), names=("id", "v", "n", "added"))
-    with pytest.raises(etl.EtlError, match=r"(id = |id\)=\(|id: )1"):
+    with pytest.raises(etl.EtlError, match=r"(id = |id\)=\(|id: |key \")1"):
         db.write(etl.concat([new, new]), table, mode="append", schema_change="evolve")
     assert db.read(table).schema == before
     db.write(new, table, mode="append", schema_change="evolve")
@@ -167,7 +169,7 @@ def test_names_and_values_stay_data(db):
     table = pa.table(dict.fromkeys(names, texts))
     name = f"{db.fresh_name()} 'o\"`%s{{x}}.y"
     db.made.append(name)
-    for options in ({"key": names[1]}, {"key": names[2], "mode": "merge", "deletes": "remove"}):
+    for options in ({"key": names[1:3]}, {"key": names[2], "mode": "merge", "deletes": "remove"}):
         db.write(from_table(table, 3), db.quote(name), **options)
         assert stored(db, db.quote(name)) == sorted(((each,) * 5 for each in texts), key=repr)
 

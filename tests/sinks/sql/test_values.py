@@ -56,6 +56,7 @@ def read_back(db, name, schema):
 @given(rows=_ROWS)
 def test_what_is_written_reads_back(db, rows, also):
     """With the wide decimal, PostgreSQL is sent text, and else binary values."""
+    rows = [list(map(db.storable, row)) for row in rows]
     columns = {f"c{n}": pa.array([row[n] for row in rows], t) for n, t in enumerate(_VALUES)}
     if also:
         columns["wide"] = pa.array([Decimal("9" * 40 + "." + "1" * 20)] * len(rows), also)
@@ -136,13 +137,63 @@ _SQLITE = [
     ("DECIMAL(30, 10)", Decimal("1234567890.0123456789"), Decimal("1234567890.0123400000")),
     ("INTEGER PRIMARY KEY", None, 0),
 ]
-_CASES = {"postgres": _POSTGRES, "mysql": _MYSQL, "sqlite": _SQLITE}
+_SKIPPED, _SHIFTED = dt.date(1582, 10, 10), dt.date(1582, 10, 20)
+_DERBY = [
+    ("DATE", _SKIPPED, _SHIFTED),
+    ("TIMESTAMP", dt.datetime(1582, 10, 10), dt.datetime(1, 1, 1)),
+    ("DOUBLE", float("nan"), 1e300),
+    ("CHAR(2) FOR BIT DATA", b"a", b"a\0"),
+    ("VARCHAR(2)", "😀😀", "😀"),
+    ("CLOB(3)", "abc ", "ab "),
+]
+_H2 = [
+    ("DECFLOAT(3)", "1.234", "1.230"),
+    ("ENUM('a', 'b')", "A", "b"),
+    ("BINARY(2)", b"a", b"a\0"),
+    ("TINYINT", 128, 127),
+    ("TIMESTAMP(0) WITH TIME ZONE", _NOON.replace(microsecond=1), dt.datetime(1582, 10, 10)),
+]
+_DUCKDB = [
+    ("HUGEINT", "1.5", "1.0"),
+    ("UTINYINT", -1, 255),
+    ("DECIMAL(4, 1)[]", "[0.25]", "[0.5]"),
+]
+_INFORMIX = [
+    ("SMALLINT", -32768, -32767),
+    ("SERIAL", 0, 7),
+    ("SERIAL", None, 7),
+    ("FLOAT", float("inf"), 1e300),
+    ("MONEY(6,2)", Decimal("1.005"), Decimal("1.010")),
+    ("DECIMAL(3)", "1.234", "1.230"),
+    ("DATE", _SKIPPED, _SHIFTED),
+    ("DATETIME YEAR TO MINUTE", _NOON.replace(second=1), _NOON),
+    ("DATETIME YEAR TO FRACTION(5)", _NOON.replace(microsecond=1), _NOON.replace(microsecond=10)),
+    ("INTERVAL YEAR(2) TO MONTH", 1200, -1199),
+    ("INTERVAL DAY(2) TO FRACTION(2)", dt.timedelta(0, 0, 1000), -dt.timedelta(99, 3723, 10_000)),
+    ("LVARCHAR(9)", "a\0", "a "),
+]
+_CASES = {
+    "postgres": _POSTGRES,
+    "mysql": _MYSQL,
+    "sqlite": _SQLITE,
+    "derby": _DERBY,
+    "h2": _H2,
+    "duckdb": _DUCKDB,
+    "informix-stand-in": _INFORMIX,
+}
+# These databases take no such length or precision, or take no notice of it.
+_UNENFORCED = {
+    "sqlite": [each[0] for each in _ON_SERVERS],
+    "duckdb": ["VARCHAR(3)", "CHAR(3)", "TIME(0)"],
+    "derby": ["TIMESTAMP(3)"],
+}
 
 
 def test_a_value_that_a_column_would_change_is_refused_and_its_neighbour_is_kept(db):
-    cases = [*_EVERYWHERE, *(_ON_SERVERS * (db.family != "sqlite")), *_CASES.get(db.family, ())]
+    cases = [*_EVERYWHERE, *_CASES.get(db.family, ())]
+    cases += [each for each in _ON_SERVERS if each[0] not in _UNENFORCED.get(db.family, ())]
     for declared, changed, kept in cases:
-        table = db.table(f"price {declared}")
+        table = db.table(f"price {db.type(declared)}")
         values = pa.table({"price": [kept, changed]})
         with pytest.raises(etl.EtlError, match=r"(?i)price"):
             db.write(from_table(values), table, mode="append")

@@ -48,6 +48,7 @@ final class Translator {
     if (find(sql, "\\bDATETIME\\b").find()) {
       throw new SQLException("Too many digits in a datetime or interval.", "22008", -1261);
     }
+    sql = replace(sql, "(\\w+) = \u00a7(\\d+)\u00a7", this::truth);
     sql = sql.replace("r.primary", "r." + setAsideName("primary"));
     sql = sql.replace("LVARCHAR", "VARCHAR").replace(" AS JSON)", " AS VARCHAR)");
     sql = select(sql, true);
@@ -77,6 +78,9 @@ final class Translator {
 
   private String owner(MatchResult found) {
     String owner = quoted.get(Integer.parseInt(found.group(2)));
+    if (!owner.matches("'.*'|\"(informix|ann|bob)\"")) {
+      return found.group(); // It is a table, before the name of its column.
+    }
     String where = found.group(1) == null ? database : found.group(1);
     return schema(where + ":" + owner.substring(1, owner.length() - 1));
   }
@@ -87,6 +91,20 @@ final class Translator {
     }
     try (ResultSet found = engine.getMetaData().getTables(null, name + ":%", table, null)) {
       return schema(found.next() ? found.getString(2) : name) + table;
+    } catch (SQLException error) {
+      throw new IllegalStateException(error);
+    }
+  }
+
+  /** H2 compares no BOOLEAN with 't' or 'f'. */
+  private String truth(MatchResult found) {
+    String literal = quoted.get(Integer.parseInt(found.group(2)));
+    if (!literal.matches("'[tf]'")) {
+      return found.group();
+    }
+    try (ResultSet column = engine.getMetaData().getColumns(null, null, null, found.group(1))) {
+      boolean isTruth = column.next() && column.getInt(5) == java.sql.Types.BOOLEAN;
+      return isTruth ? found.group(1) + " = " + literal.equals("'t'") : found.group();
     } catch (SQLException error) {
       throw new IllegalStateException(error);
     }
