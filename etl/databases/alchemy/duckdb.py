@@ -118,7 +118,7 @@ class DuckDbWriter(GenericWriter):
     def create_staging(self, table: str, types: Mapping[str, str], key: str, lasting: bool) -> None:
         self.create(table, types)
 
-    def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+    def send(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
         link = raw(self.connection)
         link.register(_BATCH, pa.table(arrays, [f"c{n}" for n in range(len(arrays))]))
         self.insert(table, [each.name for each in columns], f"SELECT * FROM {_BATCH}")

@@ -32,7 +32,7 @@ class AlchemyWriter(GenericWriter):
     def reflect(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(self.connection, self.database.sql, schema, name)
 
-    def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+    def send(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
         # The dialect's types turn values into what its driver takes. Text needs no turning.
         keys = [f"c{number}" for number in range(len(columns))]
         types = (targets.TYPES.get(new_types.kind_of(each.type)) for each in columns)

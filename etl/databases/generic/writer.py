@@ -19,7 +19,7 @@ from etl.databases.model import Column, Select
 from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.writer import Writer, writing
-from etl.errors import UsageError
+from etl.errors import EtlError, TransientError, UsageError
 
 _HOME = "home"  # In `Connection.info`: the schema of the job's staging.
 _VALUES_AT_ONCE = 1 << 16  # Each is a Python object for a while.
@@ -125,6 +125,35 @@ class GenericWriter(Writer):
     def create_staging(self, table: str, types: Mapping[str, str], key: str, lasting: bool) -> None:
         # Each batch is read back by its marks.
         self.create(table, types, [key or list(types)[-1]])
+
+    @abstractmethod
+    def send(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+        """Do what `load` does, but for naming the column at fault."""
+
+    def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+        """Few servers say which column refused a value, so each is then tried with the marks."""
+
+        def refusal(*places: int) -> EtlError | None:
+            try:
+                with self.database.errors():
+                    self.send(table, [columns[n] for n in places], [arrays[n] for n in places])
+            except TransientError:
+                raise
+            except EtlError as error:
+                return error
+            return None
+
+        if not (error := refusal(*range(len(columns)))):
+            return
+        for place, column in reversed(list(enumerate(columns))):
+            self.connection.rollback()
+            self.connection.begin()
+            if own := refusal(*{place, len(columns) - 1}):
+                if column is columns[-1]:  # No value is at fault, if the marks alone fail.
+                    break
+                where = f'The column "{column.name}" is {column.sql_type}.'
+                raise EtlError(f"{own}\n{where} Convert the values first, or change its type.")
+        raise error
 
     def insertion(self, table: str, columns: Sequence[TargetColumn]) -> str:
         """Write the INSERT that takes one row as its parameters."""

@@ -1,4 +1,4 @@
-"""The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for reading.
+"""The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for SELECT.
 
 SQLAlchemy has no public way to move a row limit or to decide on quotes, so this uses private names
 as its own dialects do. pyproject.toml caps its version, and a test holds the SQL that results.

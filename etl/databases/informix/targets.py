@@ -64,9 +64,8 @@ def describe(
     if not table or (refusal := _refusal(system, table)):
         return TargetTable(schema, found.name, (), refusal=refusal if table else _REMOTE)
     columns = system.columns(table)
-    prefix = f"{system.database}:" if system.database else ""
     references = (
-        Reference(sql.qualify(prefix + child.owner, child.name), own, ours)
+        Reference(sql.qualify(child.owner, child.name), own, ours)
         for child, own, ours in system.references(table)
     )
     return TargetTable(

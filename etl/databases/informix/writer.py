@@ -62,16 +62,18 @@ class InformixWriter(GenericWriter):
         self.quote(name)
 
     def locate(self, table: str) -> tuple[str | None, str]:
-        if found := self.catalogue.search(table):
-            return found
         database, owner, name = syntax.readings(table)[0]
         if database:
             raise UsageError(
-                f"There is no table {table}, and Informix makes none in another database than "
-                f'that of {self.database.address}. Name "{database}" in the URL.'
+                f"Cannot write to {table}: Informix runs CREATE and MERGE only in the database of "
+                f'the connection. Name "{database}" in the URL, and not before the table.'
             )
-        # As the server would, since without DELIMIDENT a name has no other case.
-        return owner, name if self.catalogue.sql.delimited else name.lower()
+        if not (found := self.catalogue.search(table)):
+            # As the server would, since without DELIMIDENT a name has no other case.
+            return owner, name if self.catalogue.sql.delimited else name.lower()
+        # The staging is then the user's own. Only in an ANSI database can that matter.
+        is_plain = self.catalogue.find_exactly(None, found[1]) == self.catalogue.find_exactly(*found)
+        return (None, found[1]) if is_plain else found
 
     def exists(self, schema: str | None, name: str) -> bool:
         return self.catalogue.find_exactly(schema, name) is not None
@@ -93,7 +95,7 @@ class InformixWriter(GenericWriter):
         # With the default, which is to lock pages, no reader could see the last committed rows.
         self.run(f"CREATE TABLE {table} ({self.definitions(types, key)}) LOCK MODE ROW")
 
-    def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+    def send(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
         link, insert = raw(self.connection), self.insertion(table, columns)
         arrays = list(map(types.spell, arrays, (each.sql_type for each in columns)))
         if isinstance(link, dbapi.Connection):

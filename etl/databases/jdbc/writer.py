@@ -56,7 +56,7 @@ class JdbcWriter(GenericWriter):
     def reflect(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(self.catalogue, self._type_infos, schema, name)
 
-    def load(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
+    def send(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
         setters = [
             binding.setter_for(each.type, each.base == read_back.FLOATING, each.code)
             for each in cast(Sequence[targets.JdbcColumn], columns)

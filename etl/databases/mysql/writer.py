@@ -1,16 +1,19 @@
 """Write to MySQL and MariaDB."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import cast
 
 import pyarrow as pa
 
-from etl.databases.mysql import loading, targets
+from etl.databases.mysql import foreign_keys, loading, targets
 from etl.databases.mysql.catalogue import MySqlCatalogue
+from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.transport import error_code
-from etl.databases.writer import Writer
+from etl.databases.transport import error_code, is_refused
+from etl.databases.writer import Place, Writer
 from etl.source import digest
 
 _SETTINGS = (
@@ -18,7 +21,7 @@ _SETTINGS = (
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
     # Whatever the server's mode is, a value must not be changed, and 0 is a value.
     "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',"
-    " autocommit = 0, time_zone = '+00:00', sql_safe_updates = 0, max_error_count = 64,"
+    " autocommit = 0, time_zone = '+00:00', sql_safe_updates = 0,"
     " max_sort_length = 4096, sql_select_limit = 18446744073709551615, wait_timeout = 2147483,"
     " join_buffer_size = 67108864"
     # MariaDB joins by hashing only at this level, and a table may have no index on the key.
@@ -33,7 +36,8 @@ _A_YEAR = 365 * 86_400
 # NULL, a duplicate, foreign keys, a trigger's SIGNAL, no partition, and CHECK in each server.
 _VIOLATIONS = (1048, 1062, 1216, 1217, 1451, 1452, 1644, 1526, 3819, 4025)
 _USUAL_LENGTHS = (50, 100, 255, 500, 750, 2000)
-_INDEXED_START = 40  # of a text, which is enough to tell most keys apart
+_INDEXED_CHARACTERS = 750  # All parts of an index have 3,072 bytes together.
+_NEEDS_PRIVILEGE, _ROW_TOO_LARGE = 1227, 1118
 
 
 class MySqlWriter(Writer):
@@ -60,8 +64,10 @@ class MySqlWriter(Writer):
         return self.run(f"SELECT IS_USED_LOCK('etl {number}')").scalar() is not None
 
     def take_turn(self, schema: str | None, name: str) -> None:
-        schema = schema or self.run("SELECT DATABASE()").scalar()
-        self.hold(int(digest([schema, name])[:15], 16))
+        self.hold(int(digest(list(self.place(schema, name)))[:15], 16))
+
+    def place(self, schema: str | None, name: str) -> Place:
+        return schema or self.run("SELECT DATABASE()").scalar(), name
 
     def describe(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(cast(MySqlCatalogue, self.catalogue), schema, name)
@@ -89,6 +95,25 @@ class MySqlWriter(Writer):
     def like(self, column: TargetColumn) -> str:
         return f"{super().like(column)} NULL"  # A TIMESTAMP may be NOT NULL unless it says so.
 
+    def adopt(self, column: TargetColumn) -> str | None:
+        # MySQL and MariaDB lack some of each other's types and collations.
+        exact = f" CHARACTER SET utf8mb4 COLLATE {self.connection.info[_COLLATION]}"
+        for each in (column, replace(column, collation=exact * bool(column.collation))):
+            creating = f"CREATE TABLE etl_type (c {self.like(each)})"
+            literal = enclose(creating.replace("\\", "\\\\"))
+            if self.accepts(f"PREPARE etl_type FROM {literal}"):
+                return self.like(each)
+        return None
+
+    @contextmanager
+    def deferring_keys(self, tables: Sequence[Place]) -> Iterator[None]:
+        # The server checks row by row, and cannot put that off.
+        self.run("SET foreign_key_checks = 0")
+        yield
+        self.run("SET foreign_key_checks = 1")
+        for table in tables:
+            foreign_keys.check(self, table)
+
     def exactly(self, expression: str) -> str:
         return f"CAST({expression} AS BINARY)"
 
@@ -101,7 +126,11 @@ class MySqlWriter(Writer):
 
     def create(self, table: str, types: Mapping[str, str], key: Sequence[str] = ()) -> None:
         definitions = self.definitions(types, key)
-        self.run(f"CREATE TABLE {table} ({definitions}) ENGINE = InnoDB ROW_FORMAT = DYNAMIC")
+        creating = f"CREATE TABLE {table} ({definitions}) ENGINE = InnoDB ROW_FORMAT = DYNAMIC"
+        if is_refused(self.connection, creating, _ROW_TOO_LARGE):
+            # A row of hundreds of texts might not fit a page. One that does not is still an error.
+            is_refused(self.connection, "SET innodb_strict_mode = 0", _NEEDS_PRIVILEGE)
+            self.run(creating)
 
     def create_staging(self, table: str, types: Mapping[str, str], key: str, lasting: bool) -> None:
         # Many servers insist on a primary key.
@@ -112,11 +141,13 @@ class MySqlWriter(Writer):
         send(self, table, columns, arrays)
 
     def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
-        parts = (self.quote(each.name) + f"({_INDEXED_START})" * _is_long(each) for each in key)
+        room = _INDEXED_CHARACTERS // len(key)
+        parts = (self.quote(each.name) + f"({room})" * (_length(each) > room) for each in key)
         self.run(f"ALTER TABLE {self.qualify(schema, name)} ADD INDEX etl_key ({', '.join(parts)})")
         self.run(f"ANALYZE TABLE {self.qualify(schema, name)}").all()
 
     def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
+        is_refused(self.connection, "SET innodb_strict_mode = 0", _NEEDS_PRIVILEGE)  # See `create`.
         changes = [f"DROP COLUMN {self.quote(dropped)}", *["DROP INDEX etl_key"] * indexed]
         if key:
             changes += ["DROP PRIMARY KEY", f"ADD PRIMARY KEY ({self.listed(key)})"]
@@ -138,9 +169,11 @@ class MySqlWriter(Writer):
         return self.change(f"UPDATE {table} JOIN {staging} n ON {condition} SET {copies}")
 
 
-def _is_long(column: TargetColumn) -> bool:
+def _length(column: TargetColumn) -> int:
+    if column.base.endswith(("text", "blob")):
+        return 1 << 32
     length = re.search(r"(?:char|binary)\((\d+)\)", column.sql_type)
-    return column.base.endswith(("text", "blob")) or bool(length and int(length[1]) > 190)
+    return int(length[1]) if length else 0
 
 
 WRITER = MySqlWriter

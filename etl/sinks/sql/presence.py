@@ -8,15 +8,14 @@ import re
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from etl.databases.database import Database
+from etl.databases.own_tables import STAGING_PREFIX as PREFIX
 from etl.databases.writer import Writer, open_writer
 from etl.errors import EtlError
 from etl.sinks.owner import Owner
-
-PREFIX = "etl_stage_"
 
 _NAME = re.compile(PREFIX + "".join(f"([0-9a-f]{{{width}}})" for width in (12, 6, 5, 8, 16)))
 _HOUR = 3600
@@ -37,6 +36,7 @@ _changing = threading.Lock()
 @contextmanager
 def present(database: Database) -> Iterator[int]:
     """Hold this process's lock during a block, and give its number."""
+    database = database.with_row_security(False)  # Writes of all modes share the lock.
     with _changing:
         if database not in _locks:
             writer, number = open_writer(database), 1 + secrets.randbelow(2**32 - 1)
@@ -67,11 +67,16 @@ def clear_dead(writer: Writer, schema: str | None) -> None:
     drop(writer, schema, dead)
 
 
-def drop(writer: Writer, schema: str | None, names: list[str]) -> None:
-    """Drop what can be dropped now. The rest is another user's, or a later job will clear it."""
+def drop(writer: Writer, schema: str | None, names: list[str]) -> list[EtlError]:
+    """Drop what can be dropped now, and say why not the rest, which a later job will try again."""
+    errors = []
     for name in sorted(names):
-        with suppress(EtlError), writer.database.errors(), writer.transaction():
-            writer.drop_staged(schema, name)
+        try:
+            with writer.database.errors(), writer.transaction():
+                writer.drop_staged(schema, name)
+        except EtlError as error:
+            errors.append(error)
+    return errors
 
 
 def _is_dead(writer: Writer, machine: str, pid: str, hours: str, lock: str, run: str) -> bool:
