@@ -1,4 +1,4 @@
-"""The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for reading.
+"""The SQLAlchemy dialects informix:// (JDBC) and informix+pyodbc://, made for SELECT.
 
 SQLAlchemy has no public way to move a row limit or to decide on quotes, so this uses private names
 as its own dialects do. pyproject.toml caps its version, and a test holds the SQL that results.
@@ -213,9 +213,12 @@ class OdbcDialect(InformixDialect):
         return use_utf8
 
     def do_rollback(self, dbapi_connection: Any) -> None:
-        pass
+        if not dbapi_connection.autocommit:
+            dbapi_connection.rollback()
 
-    do_commit = do_rollback
+    def do_commit(self, dbapi_connection: Any) -> None:
+        if not dbapi_connection.autocommit:
+            dbapi_connection.commit()
 
 
 # Also without the package's entry points, as when it runs from a source folder.
