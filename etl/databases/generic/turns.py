@@ -5,11 +5,10 @@ import time
 import pyarrow as pa
 import sqlalchemy as sa
 
+from etl.databases.own_tables import TURNS as NAME
 from etl.databases.writer import Writer
 from etl.errors import TransientError
 from etl.source import digest
-
-NAME = "etl_turns"
 
 _LONGEST_WAIT, _PAUSE = 600, 0.05  # seconds
 
