@@ -36,6 +36,11 @@ def sync(file: str, scheduler: str | None, as_json: bool, **switches: bool | Non
       target = "hdfs://nn:8020/lake/{table}"
 
     \b
+    The target may be a database:
+      target = "postgresql://ann:${WAREHOUSE_PASSWORD}@db2/warehouse"
+      target_table = "raw.{table}"
+
+    \b
     Examples:
       etl sync shop.toml --dry-run
       etl sync shop.toml
