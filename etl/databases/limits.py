@@ -91,10 +91,6 @@ def survives(values: pa.Array, type_: pa.DataType) -> Vector:
     return is_true(pc.equal(cast_or_null(cast_or_null(values, type_), values.type), values))
 
 
-def is_missing(values: pa.Array) -> Vector:
-    return np.zeros(len(values), bool)
-
-
 def is_other_than(numbers: pa.Array, number: int) -> Vector:
     return np.asarray(to_integers(numbers) != number)
 

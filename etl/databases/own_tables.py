@@ -2,8 +2,9 @@
 
 STAGING_PREFIX = "etl_stage_"
 STATE = "etl_state"
+TURNS = "etl_turns"
 
 
 def is_own(table: str) -> bool:
-    """Tell whether a table holds staged rows or incremental state, and no data of the user's."""
-    return table.lower() == STATE or table.lower().startswith(STAGING_PREFIX)
+    """Tell whether a table holds staged rows, incremental state or locks, and no data of the user's."""
+    return table.lower() in (STATE, TURNS) or table.lower().startswith(STAGING_PREFIX)

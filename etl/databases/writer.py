@@ -20,6 +20,8 @@ from etl.errors import UsageError, unknown
 
 Place = tuple[str | None, str]
 """A schema and a name, which are the same however the table was named."""
+Turn = tuple[str | None, str | None, str]
+"""The schema of a target's state, and the target's own schema and name."""
 
 
 @dataclass(frozen=True)
@@ -119,12 +121,17 @@ class Writer(ABC):
         """Tell whether another connection has that lock."""
         raise NotImplementedError
 
-    @abstractmethod
-    def take_turn(self, schema: str | None, name: str) -> None:
-        """First in a transaction: wait until no other job publishes to a table, which may be new.
+    def take_turns(self, tables: Sequence[Turn]) -> None:
+        """First in a transaction: wait until no other job publishes to some tables, new or not.
 
-        The turn lasts at least until this transaction ends.
+        The turns last at least until this transaction ends.
         """
+        for _, schema, name in tables:
+            self.take_turn(schema, name)
+
+    def take_turn(self, schema: str | None, name: str) -> None:
+        """Take one of those turns, where that needs no table of its own."""
+        raise NotImplementedError
 
     # Names and types
 

@@ -121,8 +121,13 @@ class Database:
     def read(self, table=None, **options):
         return etl.read_sql(self.url, table, **self.options | options)
 
+    @property
+    def target_url(self):
+        """The URL to write to, which goes with the `options`."""
+        return self.url
+
     def write(self, dataset, table, **options):
-        return dataset.write_sql(self.url, table, **self.options | options)
+        return dataset.write_sql(self.target_url, table, **self.options | options)
 
     def fresh_name(self):
         """Name a table that the code under test may make. It is dropped afterwards."""

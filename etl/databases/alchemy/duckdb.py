@@ -17,7 +17,7 @@ from etl.databases.model import Column
 from etl.databases.syntax import enclose
 from etl.databases.target_table import VIEW, Reference, TargetColumn, TargetTable
 from etl.databases.transport import raw
-from etl.databases.writer import Writer
+from etl.databases.writer import Turn, Writer
 
 _SIZES = {8: "TINYINT", 16: "SMALLINT", 32: "INTEGER", 64: "BIGINT"}
 _INTEGERS = {f"{u}int{bits}": u.upper() + name for bits, name in _SIZES.items() for u in ("", "u")}
@@ -71,7 +71,7 @@ ORDER BY constraint_type, constraint_index
 """
 _REFERENCES = """
 SELECT table_name, constraint_column_names, referenced_column_names FROM duckdb_constraints()
-WHERE {} AND lower(referenced_table) = lower({}) AND table_name <> referenced_table
+WHERE {} AND lower(referenced_table) = lower({})
 ORDER BY table_name, constraint_index
 """
 
@@ -92,7 +92,7 @@ class DuckDbWriter(GenericWriter):
         with self.transaction():
             self.run("SET SESSION TimeZone = 'UTC'")
 
-    def take_turn(self, schema: str | None, name: str) -> None:
+    def take_turns(self, tables: Sequence[Turn]) -> None:
         self._held.enter_context(_publishing)
         self.connection.rollback()  # A transaction sees only what was there when it began.
 
@@ -108,7 +108,7 @@ class DuckDbWriter(GenericWriter):
         if not (facts := self.run(_COLUMNS.format(*place)).all()):
             return TargetTable(schema, name, (), refusal=VIEW)
         references = (
-            Reference(self.qualify(schema, table), tuple(own), tuple(ours))
+            Reference(self.qualify(schema, table), tuple(own), tuple(ours), table == name)
             for table, own, ours in self.run(_REFERENCES.format(*place)).all()
         )
         unique = tuple(map(tuple, self.run(_KEYS.format(*place)).scalars()))

@@ -68,11 +68,11 @@ def _references(
                     sql.qualify(owner, table),
                     tuple(key["constrained_columns"]),
                     tuple(key["referred_columns"]),
+                    is_own=(owner, table) == (schema or default, name),
                 )
                 for key in keys
                 if (key["referred_schema"] or default, key["referred_table"])
                 == (schema or default, name)
-                != (owner, table)
             ]
     return found
 
@@ -80,7 +80,7 @@ def _references(
 def _column(facts: Any, dialect: sa.Dialect) -> TargetColumn:
     name, type_, nullable = facts["name"], facts["type"], facts["nullable"]
     if isinstance(type_, sa.types.NullType):
-        return TargetColumn(name, "of an unknown type", pa.string(), (read_back.UNKNOWN_TYPE,))
+        return TargetColumn(name, "of an unknown type", pa.string(), base=read_back.UNKNOWN)
     read = reflection.declared(name, type_, nullable)
     # The driver would give the shortest digits of such a number, which make another double.
     arrow = pa.float32() if isinstance(type_, sa.REAL) else read.type

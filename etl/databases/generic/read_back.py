@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl.databases import limits
-from etl.databases.limits import Limit
 from etl.databases.model import Column, Select
 from etl.databases.target_table import TargetColumn
 from etl.databases.transport import Reading
@@ -23,8 +21,8 @@ from etl.values.misfits import first_misfit
 
 PADDED, FLOATING = "padded", "floating"
 """The `base` of text that comes back with spaces, and of text that stands for a number."""
-
-UNKNOWN_TYPE = Limit("nothing tells how to stage values of that type", limits.is_missing)
+UNKNOWN = "unknown"
+"""The `base` of a column whose type cannot be written as SQL, and so not be staged."""
 
 
 def require_unchanged(

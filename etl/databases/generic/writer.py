@@ -18,10 +18,9 @@ from etl.databases.limits import Limit
 from etl.databases.model import Column, Select
 from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.writer import Writer, writing
+from etl.databases.writer import Turn, Writer, writing
 from etl.errors import EtlError, TransientError, UsageError
 
-_HOME = "home"  # In `Connection.info`: the schema of the job's staging.
 _VALUES_AT_ONCE = 1 << 16  # Each is a Python object for a while.
 
 
@@ -68,15 +67,11 @@ class GenericWriter(Writer):
                     "URL turns autocommit on"
                 )
 
-    def staging_schema(self, schema: str | None, job: str) -> str | None:
-        self.connection.info[_HOME] = schema
-        return schema
-
-    def take_turn(self, schema: str | None, name: str) -> None:
+    def take_turns(self, tables: Sequence[Turn]) -> None:
         holder: Writer = self
         if not self.transactional_ddl:  # ALTER TABLE would commit, and so end the turn.
             holder = self._held.enter_context(writing(self.database))
-        turns.take(holder, self.connection.info.get(_HOME, schema), schema, name)
+        turns.take(holder, tables)
 
     def close(self) -> None:
         super().close()
@@ -96,6 +91,17 @@ class GenericWriter(Writer):
 
     def sql_type(self, type_: pa.DataType, key: Sequence[pa.DataType] = ()) -> str:
         return self.type_choice(type_, key)
+
+    def like(self, column: TargetColumn) -> str:
+        if column.base == read_back.UNKNOWN:
+            raise UsageError(
+                f'Cannot write to {self.database.address}: the column "{column.name}" is '
+                f"{column.sql_type}, and nothing tells which values it keeps. Drop it from the rows."
+            )
+        return super().like(column)
+
+    def adopt(self, column: TargetColumn) -> str | None:
+        return None if column.base == read_back.UNKNOWN else self.like(column)
 
     def exactly(self, expression: str) -> str:
         return self.vendor.exact.format(expression)

@@ -41,8 +41,7 @@ _FLAGS = "SELECT flags FROM {at}.systables WHERE tabid = {tabid}"
 _FILTERING = "SELECT name FROM {at}.sysobjstate WHERE tabid = {tabid} AND state = 'F'"
 _REFERENCES = (
     "SELECT k.tabid, r.constrid, r.primary FROM {at}.sysreferences r, {at}.sysconstraints k "
-    "WHERE k.constrid = r.constrid AND r.ptabid = {tabid} AND k.tabid <> {tabid} "
-    "ORDER BY r.constrid"
+    "WHERE k.constrid = r.constrid AND r.ptabid = {tabid} ORDER BY r.constrid"
 )
 _CONSTRAINED = (
     f"SELECT {_PARTS} FROM {{at}}.sysconstraints k, {{at}}.sysindexes i "
@@ -150,7 +149,7 @@ class SystemTables:
         return bool(self._ask(_FILTERING, table.tabid))
 
     def references(self, table: Table) -> list[tuple[Table, tuple[str, ...], tuple[str, ...]]]:
-        """List the other tables that refer to one, each with its columns and those of the key."""
+        """List the tables that refer to one, each with its columns and those of the key."""
         found = []
         for tabid, foreign, key in self._ask(_REFERENCES, table.tabid):
             (child,) = self._tables(f" AND tabid = {tabid}")

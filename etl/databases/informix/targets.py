@@ -65,7 +65,7 @@ def describe(
         return TargetTable(schema, found.name, (), refusal=refusal if table else _REMOTE)
     columns = system.columns(table)
     references = (
-        Reference(sql.qualify(child.owner, child.name), own, ours)
+        Reference(sql.qualify(child.owner, child.name), own, ours, child.tabid == table.tabid)
         for child, own, ours in system.references(table)
     )
     return TargetTable(
@@ -92,10 +92,10 @@ def _column(read: InformixColumn) -> TargetColumn:
         read.name,
         f"{read.declared}({read.length})" if is_string else read.declared,
         read.type,
-        (read_back.UNKNOWN_TYPE,) if read.opaque else tuple(_limits(read)),
+        tuple(_limits(read)),
         read.nullable and read.base not in UNNUMBERED,
         loose=read.base.endswith("varchar"),
-        base=base,
+        base=read_back.UNKNOWN if read.opaque else base,
     )
 
 

@@ -13,7 +13,7 @@ from etl.databases.generic.writer import GenericWriter, python_rows
 from etl.databases.informix import syntax, targets, types
 from etl.databases.informix.catalogue import InformixCatalogue
 from etl.databases.informix.system_tables import SystemTables
-from etl.databases.jdbc import binding, dbapi
+from etl.databases.jdbc import binding
 from etl.databases.model import Column
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.transport import error_code, raw
@@ -28,13 +28,19 @@ _VARCHAR = 12
 
 class InformixWriter(GenericWriter):
     # MODIFY would drop a column's default and constraints, so no column is widened.
-    vendor = Vendor(exact="OCTET_LENGTH({})", booleans=("'f'", "'t'"), transactional_ddl=True, finite=True)
+    vendor = Vendor(
+        exact="OCTET_LENGTH({})", booleans=("'f'", "'t'"), transactional_ddl=True, finite=True
+    )
     type_choice = targets.NEW_TYPES
     longest_name = 128
 
     @property
     def catalogue(self) -> InformixCatalogue:
         return cast(InformixCatalogue, super().catalogue)
+
+    @property
+    def _is_jdbc(self) -> bool:
+        return self.connection.dialect.driver == "jdbc"
 
     def set_up(self) -> None:
         self.database.flavour.begin(self.connection, None)
@@ -43,8 +49,8 @@ class InformixWriter(GenericWriter):
                 "the database is unlogged and has no transactions",
                 " Its administrator can turn logging on, with ondblog or ontape.",
             )
-        if not isinstance(link := raw(self.connection), dbapi.Connection):
-            link.autocommit = False
+        if not self._is_jdbc:
+            raw(self.connection).autocommit = False
 
     def is_violation(self, error: BaseException) -> bool:
         return error_code(error) in _VIOLATIONS
@@ -72,7 +78,9 @@ class InformixWriter(GenericWriter):
             # As the server would, since without DELIMIDENT a name has no other case.
             return owner, name if self.catalogue.sql.delimited else name.lower()
         # The staging is then the user's own. Only in an ANSI database can that matter.
-        is_plain = self.catalogue.find_exactly(None, found[1]) == self.catalogue.find_exactly(*found)
+        is_plain = self.catalogue.find_exactly(None, found[1]) == self.catalogue.find_exactly(
+            *found
+        )
         return (None, found[1]) if is_plain else found
 
     def exists(self, schema: str | None, name: str) -> bool:
@@ -85,7 +93,7 @@ class InformixWriter(GenericWriter):
         return targets.describe(system, self.catalogue.sql, found, schema)
 
     def like(self, column: TargetColumn) -> str:
-        return targets.UNNUMBERED.get(column.sql_type, column.sql_type)
+        return targets.UNNUMBERED.get(column.sql_type) or super().like(column)
 
     def as_read(self, column: TargetColumn) -> Column:
         length = re.fullmatch(r"\w*char\((\d+)\)", column.sql_type)
@@ -98,7 +106,7 @@ class InformixWriter(GenericWriter):
     def send(self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]) -> None:
         link, insert = raw(self.connection), self.insertion(table, columns)
         arrays = list(map(types.spell, arrays, (each.sql_type for each in columns)))
-        if isinstance(link, dbapi.Connection):
+        if self._is_jdbc:
             binding.execute(link, insert, list(map(_setter, columns, arrays)), arrays)
             return
         for rows in python_rows(arrays):

@@ -109,7 +109,9 @@ def _spell(values: pa.Array) -> pa.Array:
     if pa.types.is_time(values.type):
         return pc.replace_substring(to_text(values), ".000000", "")
     text = to_text(values)
-    return pc.binary_replace_slice(text, 10, 11, "T") if pa.types.is_timestamp(values.type) else text
+    return (
+        pc.binary_replace_slice(text, 10, 11, "T") if pa.types.is_timestamp(values.type) else text
+    )
 
 
 def _packed(arrays: Sequence[pa.Array]) -> tuple[bytes, object]:

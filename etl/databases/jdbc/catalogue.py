@@ -61,7 +61,9 @@ class JdbcCatalogue(Catalogue):
             names = {str(header.getColumnLabel(n + 1)) for n in range(header.getColumnCount())}
             has = [isinstance(each, int) or each in names for each in places]
             while result.next():
-                values = (result.getString(p) if h else None for p, h in zip(places, has, strict=True))
+                values = (
+                    result.getString(p) if h else None for p, h in zip(places, has, strict=True)
+                )
                 rows.append([None if value is None else str(value) for value in values])
         return rows
 

@@ -15,7 +15,13 @@ from etl.databases.jdbc.jvm import array, java
 
 Expression = Any
 
-_PRIMITIVES = {"int": "Integer", "boolean": "Boolean", "double": "Double", "float": "Float", "long": "Long"}
+_PRIMITIVES = {
+    "int": "Integer",
+    "boolean": "Boolean",
+    "double": "Double",
+    "float": "Float",
+    "long": "Long",
+}
 
 
 def _handles() -> Any:

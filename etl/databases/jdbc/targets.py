@@ -113,9 +113,14 @@ def describe(
     )
     keys = catalogue.ask("getExportedKeys", place, 12, 6, 7, 9, 8, 4)
     references = (
-        (constraint, catalogue.sql.qualify(owner, table), own, ours)
+        (
+            constraint,
+            catalogue.sql.qualify(owner, table),
+            own,
+            ours,
+            table == name and owner == place[1],
+        )
         for constraint, owner, table, _, own, ours in sorted(keys, key=_by_constraint)
-        if (owner, table) != place[1:]
     )
     unique = (each.columns for each in catalogue.indexes(schema, name) if each.unique)
     return TargetTable(schema, name, tuple(columns), tuple(unique), Reference.grouped(references))
@@ -146,11 +151,11 @@ def _column(facts: list[str], infos: Mapping[str, TypeInfo]) -> JdbcColumn:
         name,
         sql_type or type_name,
         field.arrow,
-        tuple(found) if sql_type else (read_back.UNKNOWN_TYPE,),
+        tuple(found),
         field.nullable,
         generated == "YES",
         loose=field.kind == "text" and field.code in _VARYING,
-        base=base,
+        base=base if sql_type else read_back.UNKNOWN,
         code=field.code,
     )
 

@@ -13,6 +13,7 @@ from etl.databases.jdbc import binding, targets
 from etl.databases.jdbc.catalogue import JdbcCatalogue
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.transport import raw
+from etl.databases.writer import Place
 
 _READ_COMMITTED = 2
 
@@ -52,6 +53,10 @@ class JdbcWriter(GenericWriter):
     @cached_property
     def type_choice(self) -> TypeChoice:
         return targets.type_choice(self._type_infos, self.vendor)
+
+    def place(self, schema: str | None, name: str) -> Place:
+        catalog, schema = self.catalogue.place(schema)
+        return schema or catalog, name
 
     def reflect(self, schema: str | None, name: str) -> TargetTable:
         return targets.describe(self.catalogue, self._type_infos, schema, name)

@@ -24,15 +24,15 @@ def publish(writer: Writer, publications: Sequence[Publication]) -> None:
     try:
         with writer.database.errors(), writer.transaction():
             # All jobs take their turns in one order, so that no two wait for each other.
-            for each in sorted(ordered, key=lambda each: str(each.links.place)):
-                writer.take_turn(each.found.schema, each.found.name)
+            in_turn = sorted(ordered, key=lambda each: str(each.links.place))
+            writer.take_turns([(e.found.home, e.found.schema, e.found.name) for e in in_turn])
             states = [each.look_again(writer) for each in ordered]
             counts = _change_rows(writer, ordered)
             for each, before in zip(ordered, states, strict=True):
                 each.conclude(writer, before)
     except EtlError as error:
         if may_be_done := bool(counts) and isinstance(error, TransientError):
-            writer.database.transport.close(writer.connection)
+            writer.close()
         if not (may_be_done and ordered[0].was_published(error)):
             for each in ordered:
                 each.undo(writer)

@@ -113,7 +113,7 @@ class Publication:
             if not self.staging.is_published(writer):
                 return False
             with writer.transaction():
-                writer.take_turn(self.found.schema, self.found.name)
+                writer.take_turns([(self.found.home, self.found.schema, self.found.name)])
                 return not (
                     self._is_renamed(writer) and writer.exists(self.rows.schema, self.rows.name)
                 )

@@ -110,7 +110,9 @@ class Server:
         self.driver = jvm.driver(address.parse(self.url(), jars=self.jars, **LOGIN))
         self._ids = itertools.count(100)
         self._tables, self._keys, self._defining = {}, {}, threading.Lock()
-        type(self.driver).definer = jpype.JProxy("java.util.function.Function", {"apply": self._apply})
+        type(self.driver).definer = jpype.JProxy(
+            "java.util.function.Function", {"apply": self._apply}
+        )
         for database in DATABASES:
             for owner in ("informix", "ann", "bob"):
                 self.h2(f'CREATE SCHEMA "{database}:{owner}"')
@@ -212,7 +214,7 @@ class Server:
             if key := re.fullmatch(r"PRIMARY KEY \((.*)\)", item):
                 self._index(database, table, key[1], "P")
             elif key := re.match(r"FOREIGN KEY \((.*?)\) REFERENCES (\w+)", item):
-                parent, _ = self._tables[database, owner, key[2]]
+                parent, _ = table if key[2] == name else self._tables[database, owner, key[2]]
                 foreign = self._index(database, table, key[1], "R")
                 row = (table[0], foreign, self._keys[parent], parent)
                 self.record(database, "sysreferences", *row)

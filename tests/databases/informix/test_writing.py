@@ -109,7 +109,7 @@ def pyodbc(stand_in, monkeypatch):
 def test_each_url_writes_all_or_nothing(informix, stand_in, scheme):
     query = {"INFORMIXSERVER": "standin"} | ({"jars": stand_in.jars} if "+" not in scheme else {})
     url = sa.URL.create(scheme, "ann", "s3cret", "127.0.0.1", stand_in.port, "stores", query)
-    row = {"id": 1, "v": "é", "day": dt.date(2024, 2, 29), "noon": dt.time(12, 0, 1, 20)}
+    row = {"id": 1, "v": "é", "opened": dt.date(2024, 2, 29), "noon": dt.time(12, 0, 1, 20)}
     row |= {"seen": dt.datetime(2024, 3, 10, 2, 30), "ok": True, "raw": b"\0\xff"}
     one, name = from_table(pa.Table.from_pylist([row])), informix.fresh_name()
     one.write_sql(url, name, key="id")

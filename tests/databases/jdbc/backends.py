@@ -45,8 +45,9 @@ def _through_jdbc(native, scheme, jar):
         def read(self, table=None, **options):
             return etl.read_sql(jdbc_url(self.url, scheme), table, **self.options | options)
 
-        def write(self, dataset, table, **options):
-            return dataset.write_sql(jdbc_url(self.url, scheme), table, **self.options | options)
+        @property
+        def target_url(self):
+            return jdbc_url(self.url, scheme)
 
         def tables(self):
             return Database(self.backend, self.url, {}, self.run).tables()

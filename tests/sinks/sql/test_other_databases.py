@@ -45,7 +45,9 @@ def test_an_empty_text_that_would_become_null_is_refused(h2):
     with jdbc.jdbc_runner(url, **h2.options) as run:
         with pytest.raises(etl.EtlError, match=r'"v" .* "", which comes back as NULL'):
             rows((1, "a"), (2, "")).write_sql(url, "t", **h2.options)
-        assert run("SELECT COUNT(*) FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME = 't'") == [(0,)]
+        assert run("SELECT COUNT(*) FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME = 't'") == [
+            (0,)
+        ]
 
 
 def test_a_turn_outlasts_a_change_of_columns_that_commits(h2, monkeypatch):
@@ -82,11 +84,11 @@ def test_rows_pass_into_java_in_several_batches(h2, monkeypatch):
     assert repr(h2.read(name).to_arrow().sort_by("id").to_pylist()) == repr(table.to_pylist())
 
 
-def test_a_column_that_cannot_be_staged_takes_only_null(h2):
+def test_a_column_that_cannot_be_staged_is_refused_by_its_name(h2):
     table = h2.table("id INTEGER, v INTERVAL DAY(3) TO SECOND(1)")
-    with pytest.raises(etl.EtlError, match=r'"v".*how to stage'):
+    with pytest.raises(etl.EtlError, match=r'"v".*which values it keeps'):
         h2.write(rows((1, "1 00:00:00.25")), table, mode="append")
-    assert h2.write(rows((1, None)), table, mode="append").rows == 1
+    assert h2.write(rows((1,), names=["id"]), table, mode="append").rows == 1
 
 
 @pytest.mark.parametrize(

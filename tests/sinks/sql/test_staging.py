@@ -70,7 +70,8 @@ def test_a_live_jobs_staging_is_left_alone_and_a_dead_ones_is_cleared(db, tmp_pa
     db.needs("other processes")
     (tmp_path / "in.txt").write_text("a\n")
     name, options = db.fresh_name(), repr(db.options | {"max_connections": connections})
-    command = [sys.executable, "-c", _WAITING_JOB, tmp_path / "in.txt", db.url, name, options]
+    command = [sys.executable, "-c", _WAITING_JOB, tmp_path / "in.txt", db.target_url]
+    command += [name, options]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         job.stdout.readline()
         before = staging_of(db, job.pid)
