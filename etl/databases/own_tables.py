@@ -6,5 +6,5 @@ TURNS = "etl_turns"
 
 
 def is_own(table: str) -> bool:
-    """Tell whether a table holds staged rows, incremental state or locks, and no data of the user's."""
+    """Tell whether a table holds staged rows, state or locks, and no data of the user's."""
     return table.lower() in (STATE, TURNS) or table.lower().startswith(STAGING_PREFIX)

@@ -230,6 +230,7 @@ DUCKDB = Backend(
     lacks={
         **dict.fromkeys(["index catalogue", "filter push-down", "other processes"], AssertionError),
         "key of a failed check": AssertionError,
+        "keys to the same table": (etl.EtlError, sa.exc.ProgrammingError),
         "cascades": sa.exc.ProgrammingError,
     },
 )

@@ -17,7 +17,7 @@ from etl.databases.model import Column
 from etl.databases.syntax import enclose
 from etl.databases.target_table import VIEW, Reference, TargetColumn, TargetTable
 from etl.databases.transport import raw
-from etl.databases.writer import Turn, Writer
+from etl.databases.writer import Turn
 
 _SIZES = {8: "TINYINT", 16: "SMALLINT", 32: "INTEGER", 64: "BIGINT"}
 _INTEGERS = {f"{u}int{bits}": u.upper() + name for bits, name in _SIZES.items() for u in ("", "u")}
@@ -139,8 +139,8 @@ class DuckDbWriter(GenericWriter):
     def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
         """It joins by hashing."""
 
-    def rename(self, schema: str | None, old: str, new: str) -> None:
-        Writer.rename(self, schema, old, new)
+    def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
+        super().finish(table, dropped, key, indexed=False)
 
     def update(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
         return self.merge_matched(table, names, staging, condition)

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from etl.databases import reflection
+from etl.databases import own_tables, reflection
 from etl.databases.generic import read_back
 from etl.databases.generic.type_choice import TypeChoice
 from etl.databases.generic.vendors import Vendor
@@ -52,7 +52,7 @@ def describe(connection: sa.Connection, sql: Syntax, schema: str | None, name: s
         name,
         tuple(columns),
         tuple(each.columns for each in indexes if each.unique),
-        tuple(_references(inspector, sql, schema, name)),
+        () if own_tables.is_own(name) else tuple(_references(inspector, sql, schema, name)),
     )
 
 

@@ -20,7 +20,7 @@ class Vendor:
     key_length
         The characters that the text columns of a primary key share.
     exact
-        SQL that tells apart the texts which `=` calls equal. By the standard, that pads with spaces.
+        SQL that tells apart the texts which `=` calls equal. The standard pads them with spaces.
     transactional_ddl
         Whether a rollback undoes CREATE TABLE, unless the driver tells.
     widens

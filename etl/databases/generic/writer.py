@@ -20,6 +20,7 @@ from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.writer import Turn, Writer, writing
 from etl.errors import EtlError, TransientError, UsageError
+from etl.source import digest
 
 _VALUES_AT_ONCE = 1 << 16  # Each is a Python object for a while.
 
@@ -96,7 +97,7 @@ class GenericWriter(Writer):
         if column.base == read_back.UNKNOWN:
             raise UsageError(
                 f'Cannot write to {self.database.address}: the column "{column.name}" is '
-                f"{column.sql_type}, and nothing tells which values it keeps. Drop it from the rows."
+                f"{column.sql_type}, and nothing tells which values it keeps. Leave it out."
             )
         return super().like(column)
 
@@ -182,15 +183,21 @@ class GenericWriter(Writer):
     def as_read(self, column: TargetColumn) -> Column:
         return Column(column.name, column.type)
 
+    def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
+        table, columns = self.qualify(schema, name), self.listed(each.name for each in key)
+        self.run(f"CREATE INDEX {self._index_of(table)} ON {table} ({columns})")
+
+    def _index_of(self, table: str) -> str:
+        """A staging table's own name is as long as some databases allow."""
+        return self.quote(f"etl_key_{digest([table])[:20]}")
+
     def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
+        if indexed:
+            schema, dot, _ = table.rpartition(".")
+            self.run(f"DROP INDEX {schema}{dot}{self._index_of(table)}")
         for name in key if self.vendor.required else ():
             self.run(f"ALTER TABLE {table} {self.vendor.required.format(self.quote(name))}")
         super().finish(table, dropped, key, indexed)
-
-    def rename(self, schema: str | None, old: str, new: str) -> None:
-        with suppress(sa.exc.DBAPIError):  # Only a table that was joined has it.
-            self.run(f"DROP INDEX {self.qualify(schema, f'{old}_k')}")
-        super().rename(schema, old, new)
 
 
 def usual_limits(type_: pa.DataType, length: int, is_fixed: bool, digits: int) -> list[Limit]:

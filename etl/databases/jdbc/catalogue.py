@@ -51,7 +51,7 @@ class JdbcCatalogue(Catalogue):
         return cast(Connection, raw(self.connection))
 
     def ask(self, method: str, arguments: tuple[Any, ...], *places: int | str) -> list[Any]:
-        """Call a method, and return some columns of its rows as text. Old drivers lack named ones."""
+        """Call a method, and return columns of its rows as text. A named one may be missing."""
         rows = []
         with (
             self._link.errors(),

@@ -109,7 +109,10 @@ class Statements:
         except sa.exc.DBAPIError as error:
             if not self._lacks_key(error):
                 raise
-            raise self._broken(error, self._referred_to(condition, self.table.references)) from None
+            key = None
+            with suppress(sa.exc.DBAPIError):  # The error may have ended the transaction.
+                key = self._referred_to(condition, self.table.references)
+            raise self._broken(error, key) from None
 
     def _run(self, statement: Callable[[str], int]) -> int:
         """Run a statement for the staged rows that meet a condition, which at first all do."""

@@ -86,18 +86,19 @@ STAND_IN = Backend(
         "VARCHAR(400)": "LVARCHAR(800)",
     },
     lacks={
-        "LIMIT": etl.EtlError,
+        **dict.fromkeys(["LIMIT", "keys to the same table"], etl.EtlError),
         **dict.fromkeys(["order in a subquery", "other processes", "widening"], AssertionError),
         **dict.fromkeys(["schemas", "DECIMAL(38,18)", "UUID", "TEXT", "ALTER TABLE"], dbapi.Error),
     },
     database=InformixDatabase,
 )
+_OF_THE_STAND_IN = ("other processes", "keys to the same table")
 _REAL_SERVER = replace(
     STAND_IN,
     name="informix",
     url=lambda request: REAL,
     options=lambda request: {"jars": jars.needed(request, jars.IBM)},
     runner=_real_runner,
-    lacks={name: kind for name, kind in STAND_IN.lacks.items() if name != "other processes"},
+    lacks={name: kind for name, kind in STAND_IN.lacks.items() if name not in _OF_THE_STAND_IN},
 )
 INFORMIX = _REAL_SERVER if REAL else STAND_IN

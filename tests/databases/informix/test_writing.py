@@ -84,7 +84,7 @@ def test_the_statements_of_a_merge(request, informix, stand_in):
 
 @pytest.fixture
 def pyodbc(stand_in, monkeypatch):
-    """Put the stand-in behind a module that, as pyodbc does, has `autocommit` and Python's values."""
+    """Put the stand-in behind a module that has pyodbc's `autocommit` and `executemany`."""
 
     class Connection(dbapi.Connection):
         def __init__(self, text, autocommit, timeout):

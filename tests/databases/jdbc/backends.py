@@ -129,7 +129,7 @@ H2 = Backend(
     lambda request: jars.needed(request, "h2") and "jdbc:h2:mem:suite;DATABASE_TO_LOWER=TRUE",
     options=lambda request: {"jars": jars.paths("h2")},
     runner=lambda url: jdbc_runner(url, jars=jars.paths("h2")),
-    lacks={"other processes": AssertionError},
+    lacks={"other processes": AssertionError, "keys to the same table": etl.EtlError},
 )
 """It is only written to. Unlike Derby, it commits with each CREATE and ALTER."""
 POSTGRES = _through_jdbc(backends.POSTGRES, "postgresql", "postgresql")

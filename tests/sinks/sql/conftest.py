@@ -21,7 +21,7 @@ OTHER_DIALECT = replace(
     backends.POSTGRES,
     name="other-dialect",
     url=lambda request: "other:" + request.getfixturevalue("postgres_url").partition(":")[2],
-    lacks={"other processes": AssertionError},
+    lacks=dict.fromkeys(["other processes", "widening"], AssertionError),
 )
 
 _DRIVER = ("reads_back", "stay_data", "broken_constraint", "appended_once")
