@@ -62,7 +62,10 @@ def _references(
     """Look in every schema, since a DELETE could take the rows of any table with it."""
     default, found = inspector.default_schema_name, []
     for owner in inspector.get_schema_names():
-        for (_, table), keys in sorted(inspector.get_multi_foreign_keys(owner).items()):
+        # Other jobs may be dropping their staging meanwhile.
+        tables = [each for each in inspector.get_table_names(owner) if not own_tables.is_own(each)]
+        by_table = inspector.get_multi_foreign_keys(owner, tables) if tables else {}
+        for (_, table), keys in sorted(by_table.items()):
             found += [
                 Reference(
                     sql.qualify(owner, table),

@@ -99,7 +99,7 @@ def describe(catalogue: MySqlCatalogue, schema: str | None, name: str) -> Target
     read = catalogue.header(catalogue.sql.qualify(*place), selected)
     references = (
         (constraint, catalogue.sql.qualify(*child), own, ours, is_own)
-        for constraint, *child, own, ours, is_own in catalogue.run(_REFERENCES, place)
+        for constraint, *child, own, ours, is_own in catalogue.run(_REFERENCES, place).all()
     )
     refusal = (
         f"its engine, {engine}, has no transactions, so a failure would leave it half written. "

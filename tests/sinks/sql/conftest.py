@@ -14,13 +14,14 @@ from tests.databases import backends
 from tests.databases.conftest import mariadb, mysql8, postgres, postgres18, sqlite  # noqa: F401
 from tests.databases.informix.backends import INFORMIX
 from tests.databases.jdbc import backends as jdbc
+from tests.databases.postgres.conftest import fresh, run_alone
 
 # Under this name PostgreSQL has no folder, and is written to as any other dialect would be.
 sa.dialects.registry.register("other", "sqlalchemy.dialects.postgresql.psycopg2", "dialect")
 OTHER_DIALECT = replace(
     backends.POSTGRES,
     name="other-dialect",
-    url=lambda request: "other:" + request.getfixturevalue("postgres_url").partition(":")[2],
+    url=lambda request: request.getfixturevalue("other_url"),
     lacks=dict.fromkeys(["other processes", "widening"], AssertionError),
 )
 
@@ -49,6 +50,15 @@ WRITTEN = [
     jdbc.MARIADB,
     INFORMIX,
 ]
+
+
+@pytest.fixture(scope="session")
+def other_url(postgres_url):
+    """A database of its own, since reflection fails while other tests drop foreign keys."""
+    name = fresh("d")
+    run_alone(postgres_url, f"CREATE DATABASE {name} TEMPLATE template0")
+    yield f"other:{postgres_url.partition(':')[2].rpartition('/')[0]}/{name}"
+    run_alone(postgres_url, f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def pytest_generate_tests(metafunc):
