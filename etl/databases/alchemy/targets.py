@@ -85,12 +85,11 @@ def _column(facts: Any, dialect: sa.Dialect) -> TargetColumn:
     if isinstance(type_, sa.types.NullType):
         return TargetColumn(name, "of an unknown type", pa.string(), base=read_back.UNKNOWN)
     read = reflection.declared(name, type_, nullable)
-    # The driver would give the shortest digits of such a number, which make another double.
-    arrow = pa.float32() if isinstance(type_, sa.REAL) else read.type
+    arrow = read.type
     is_fixed = isinstance(type_, sa.CHAR | sa.NCHAR | sa.BINARY)
     digits = getattr(type_, "precision", None)
     length = getattr(type_, "length", None) or 0
-    base = ""
+    base = read_back.SINGLE * isinstance(type_, sa.REAL)
     if arrow == pa.string():
         base = read_back.FLOATING if read.numeric else read_back.PADDED * is_fixed
     return TargetColumn(

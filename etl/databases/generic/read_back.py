@@ -21,6 +21,8 @@ from etl.values.misfits import first_misfit
 
 PADDED, FLOATING = "padded", "floating"
 """The `base` of text that comes back with spaces, and of text that stands for a number."""
+SINGLE = "single"
+"""That of doubles which may be kept in 32 bits, and come back with just the digits of those."""
 UNKNOWN = "unknown"
 """The `base` of a column whose type cannot be written as SQL, and so not be staged."""
 
@@ -73,6 +75,8 @@ def _same(column: TargetColumn, sent: pa.Array, found: pa.Array) -> Vector:
     same = is_true(pc.equal(sent, found)) | ~(present(sent) | present(found))
     if pa.types.is_floating(sent.type):
         same |= is_true(pc.and_(pc.is_nan(sent), pc.is_nan(found)))
+    if column.base == SINGLE:
+        same |= is_true(pc.equal(sent, found.cast(pa.float32()).cast(sent.type)))
     if column.base == FLOATING:  # Only those that are spelt differently are left.
         for row in np.flatnonzero(~same & present(sent) & present(found)).tolist():
             same[row] = _is_same_number(sent[row].as_py(), found[row].as_py())

@@ -184,6 +184,7 @@ _CASES = {
     "h2": _H2,
     "duckdb": _DUCKDB,
     "informix-stand-in": _INFORMIX,
+    "other-dialect": [("real", 0.1234567891, 0.1), ("real", 1e-50, 0.10000000149011612)],
 }
 # These databases take no such length or precision, or take no notice of it.
 _UNENFORCED = {
