@@ -121,8 +121,13 @@ class Database:
     def read(self, table=None, **options):
         return etl.read_sql(self.url, table, **self.options | options)
 
+    @property
+    def target_url(self):
+        """The URL to write to, which goes with the `options`."""
+        return self.url
+
     def write(self, dataset, table, **options):
-        return dataset.write_sql(self.url, table, **self.options | options)
+        return dataset.write_sql(self.target_url, table, **self.options | options)
 
     def fresh_name(self):
         """Name a table that the code under test may make. It is dropped afterwards."""
@@ -225,6 +230,7 @@ DUCKDB = Backend(
     lacks={
         **dict.fromkeys(["index catalogue", "filter push-down", "other processes"], AssertionError),
         "key of a failed check": AssertionError,
+        "keys to the same table": (etl.EtlError, sa.exc.ProgrammingError),
         "cascades": sa.exc.ProgrammingError,
     },
 )

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from etl.databases import reflection
+from etl.databases import own_tables, reflection
 from etl.databases.generic import read_back
 from etl.databases.generic.type_choice import TypeChoice
 from etl.databases.generic.vendors import Vendor
@@ -52,7 +52,7 @@ def describe(connection: sa.Connection, sql: Syntax, schema: str | None, name: s
         name,
         tuple(columns),
         tuple(each.columns for each in indexes if each.unique),
-        tuple(_references(inspector, sql, schema, name)),
+        () if own_tables.is_own(name) else tuple(_references(inspector, sql, schema, name)),
     )
 
 
@@ -62,17 +62,20 @@ def _references(
     """Look in every schema, since a DELETE could take the rows of any table with it."""
     default, found = inspector.default_schema_name, []
     for owner in inspector.get_schema_names():
-        for (_, table), keys in sorted(inspector.get_multi_foreign_keys(owner).items()):
+        # Other jobs may be dropping their staging meanwhile.
+        tables = [each for each in inspector.get_table_names(owner) if not own_tables.is_own(each)]
+        by_table = inspector.get_multi_foreign_keys(owner, tables) if tables else {}
+        for (_, table), keys in sorted(by_table.items()):
             found += [
                 Reference(
                     sql.qualify(owner, table),
                     tuple(key["constrained_columns"]),
                     tuple(key["referred_columns"]),
+                    is_own=(owner, table) == (schema or default, name),
                 )
                 for key in keys
                 if (key["referred_schema"] or default, key["referred_table"])
                 == (schema or default, name)
-                != (owner, table)
             ]
     return found
 
@@ -80,14 +83,13 @@ def _references(
 def _column(facts: Any, dialect: sa.Dialect) -> TargetColumn:
     name, type_, nullable = facts["name"], facts["type"], facts["nullable"]
     if isinstance(type_, sa.types.NullType):
-        return TargetColumn(name, "of an unknown type", pa.string(), (read_back.UNKNOWN_TYPE,))
+        return TargetColumn(name, "of an unknown type", pa.string(), base=read_back.UNKNOWN)
     read = reflection.declared(name, type_, nullable)
-    # The driver would give the shortest digits of such a number, which make another double.
-    arrow = pa.float32() if isinstance(type_, sa.REAL) else read.type
+    arrow = read.type
     is_fixed = isinstance(type_, sa.CHAR | sa.NCHAR | sa.BINARY)
     digits = getattr(type_, "precision", None)
     length = getattr(type_, "length", None) or 0
-    base = ""
+    base = read_back.SINGLE * isinstance(type_, sa.REAL)
     if arrow == pa.string():
         base = read_back.FLOATING if read.numeric else read_back.PADDED * is_fixed
     return TargetColumn(

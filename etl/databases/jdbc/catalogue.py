@@ -51,7 +51,7 @@ class JdbcCatalogue(Catalogue):
         return cast(Connection, raw(self.connection))
 
     def ask(self, method: str, arguments: tuple[Any, ...], *places: int | str) -> list[Any]:
-        """Call a method, and return some columns of its rows as text. Old drivers lack named ones."""
+        """Call a method, and return columns of its rows as text. A named one may be missing."""
         rows = []
         with (
             self._link.errors(),
@@ -61,7 +61,9 @@ class JdbcCatalogue(Catalogue):
             names = {str(header.getColumnLabel(n + 1)) for n in range(header.getColumnCount())}
             has = [isinstance(each, int) or each in names for each in places]
             while result.next():
-                values = (result.getString(p) if h else None for p, h in zip(places, has, strict=True))
+                values = (
+                    result.getString(p) if h else None for p, h in zip(places, has, strict=True)
+                )
                 rows.append([None if value is None else str(value) for value in values])
         return rows
 

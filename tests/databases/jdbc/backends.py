@@ -45,8 +45,9 @@ def _through_jdbc(native, scheme, jar):
         def read(self, table=None, **options):
             return etl.read_sql(jdbc_url(self.url, scheme), table, **self.options | options)
 
-        def write(self, dataset, table, **options):
-            return dataset.write_sql(jdbc_url(self.url, scheme), table, **self.options | options)
+        @property
+        def target_url(self):
+            return jdbc_url(self.url, scheme)
 
         def tables(self):
             return Database(self.backend, self.url, {}, self.run).tables()
@@ -128,7 +129,7 @@ H2 = Backend(
     lambda request: jars.needed(request, "h2") and "jdbc:h2:mem:suite;DATABASE_TO_LOWER=TRUE",
     options=lambda request: {"jars": jars.paths("h2")},
     runner=lambda url: jdbc_runner(url, jars=jars.paths("h2")),
-    lacks={"other processes": AssertionError},
+    lacks={"other processes": AssertionError, "keys to the same table": etl.EtlError},
 )
 """It is only written to. Unlike Derby, it commits with each CREATE and ALTER."""
 POSTGRES = _through_jdbc(backends.POSTGRES, "postgresql", "postgresql")
