@@ -27,7 +27,6 @@ from etl.formats.orc.timestamps import Clock, timestamps
 from etl.values.batches import BATCH_BYTES, BATCH_ROWS
 from etl.values.nested import children, map_children, map_leaves, stored_leaves, with_children
 
-_TIMESTAMPS = (layout.TIMESTAMP, layout.TIMESTAMP_INSTANT)
 _SPARK_LOCAL_TIMESTAMP = Message({1: [b"spark.sql.catalyst.type"], 2: [b"timestamp_ntz"]})
 _ACID = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
 _VALUE_BYTES = 8
@@ -135,7 +134,7 @@ class OrcFile(DescribedFile):
     def _view(self) -> "_View":
         types = [
             each.replace(layout.KIND, layout.LONG)
-            if each.number(layout.KIND) in _TIMESTAMPS
+            if each.number(layout.KIND) in layout.TIMESTAMPS
             else each
             for each in self._types
         ]
@@ -152,7 +151,7 @@ class OrcFile(DescribedFile):
         """Open the nanoseconds of a stripe's wanted timestamps, and find their writer's zone."""
         leaves = (leaf for at in wanted for leaf in self._columns[at].leaves)
         kinds = {leaf: self._types[leaf].number(layout.KIND) for leaf in leaves}
-        streams = {leaf: b"" for leaf, kind in kinds.items() if kind in _TIMESTAMPS}
+        streams = {leaf: b"" for leaf, kind in kinds.items() if kind in layout.TIMESTAMPS}
         if not streams:
             return {}, Clock(UTC)
         start = stripe.number(layout.OFFSET)
@@ -187,7 +186,7 @@ class OrcFile(DescribedFile):
 
         def correct(leaf: pa.Array) -> pa.Array:
             kind = self._types[number := next(numbers)].number(layout.KIND)
-            if kind in _TIMESTAMPS:
+            if kind in layout.TIMESTAMPS:
                 is_local = kind == layout.TIMESTAMP
                 meant = pa.timestamp(unit, None if is_local else "UTC")
                 zone = clock if is_local else Clock(UTC)

@@ -1,10 +1,13 @@
 """Decode a stream of unsigned integers in either of ORC's run-length encodings."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from etl.kernels import kernel
 from etl.kernels.instructions import load_big64
 from etl.values.arrays import Vector
+from etl.values.batches import BATCH_ROWS
 
 _LONGEST_RUN = 512
 _SLACK = 8192  # More than the bytes of any run, so that only the start of each needs a check.
@@ -27,6 +30,15 @@ class Runs:
             raise OSError("a stream of integers is shorter than its column")
         self._left = values[count:done]
         return values[:count]
+
+    def batches(self) -> Iterator[Vector]:
+        """Yield all the values of a whole stream, whose length is not known."""
+        while self._at < len(self._data) - _SLACK:
+            values = np.empty(BATCH_ROWS + _LONGEST_RUN, np.int64)
+            self._at, done = _decode(self._data, self._at, self._version, values, 0)
+            if done < 0:
+                raise OSError("a stream of integers is damaged")
+            yield values[:done]
 
 
 @kernel

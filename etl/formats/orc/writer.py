@@ -1,10 +1,11 @@
 """ORC that Hive, Spark and Arrow all read."""
 
 import io
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import pyarrow as pa
 
@@ -12,11 +13,8 @@ from etl.errors import EtlError
 from etl.formats.base import ReadBack, Write
 from etl.formats.described import DescribedFile
 from etl.formats.described_output import DescribedFormat
-from etl.values.arrays import present
 from etl.values.nested import leaf_types
 from etl.values.schema import conform, empty_table
-from etl.values.spelling import entries
-from etl.values.times import TICKS_PER_SECOND, to_ticks
 
 _STRIPE_BYTES = 16 << 20  # Each open file holds a stripe in memory.
 _LONGEST_POSTSCRIPT = 256
@@ -46,6 +44,8 @@ class Orc(DescribedFormat):
     def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
         from pyarrow import orc
 
+        from etl.formats.orc import old_fractions
+
         stored, output = self.stored_schema(schema), _Output(sink)
         codec = self.compression or "uncompressed"
         timed = [f.name for f in stored if any(map(pa.types.is_timestamp, leaf_types(f.type)))]
@@ -53,22 +53,28 @@ class Orc(DescribedFormat):
         def write(table: pa.Table) -> None:
             table = conform(table, stored)
             for name in timed:
-                for chunk in table[name].chunks:
-                    _refuse_old_fractions(name, chunk)
+                chunks = table[name].chunks
+                if sum(old_fractions.has_old_fractions(name, chunk) for chunk in chunks):
+                    output.divert()
+                    column = pa.chunked_array(map(old_fractions.for_arrow, chunks))
+                    table = table.set_column(stored.get_field_index(name), name, column)
             with output.explaining():
                 writer.write(table)
 
         writer = orc.ORCWriter(output, compression=codec, stripe_size=_STRIPE_BYTES)
-        try:
-            write(empty_table(stored))  # Arrow takes the schema from the first table.
-            yield write
-        except BaseException:
-            output.discard()
-            raise
-        finally:
-            with output.explaining():
-                writer.close()
-        output.finish()
+        with output:
+            try:
+                write(empty_table(stored))  # Arrow takes the schema from the first table.
+                yield write
+            except BaseException:
+                output.discard()
+                raise
+            finally:
+                with output.explaining():
+                    writer.close()
+            output.finish()
+            if output.rest is not None:
+                old_fractions.copy_corrected(output.rest, output.rest_start, sink, codec)
 
     def file(self, stream: BinaryIO, size: int) -> DescribedFile:
         from etl.formats.orc.file import OrcFile
@@ -81,24 +87,6 @@ class Orc(DescribedFormat):
         return ReadBack(OrcReader, None)
 
 
-def _refuse_old_fractions(name: str, array: pa.Array) -> None:
-    """Before 1970, Arrow stores a fraction as negative nanoseconds, on which Java fails."""
-    kind = array.type
-    if pa.types.is_struct(kind):
-        for member in array.flatten():
-            _refuse_old_fractions(name, member)
-    elif kind.num_fields:
-        _refuse_old_fractions(name, (entries(array) if pa.types.is_map(kind) else array).flatten())
-    elif pa.types.is_timestamp(kind):
-        ticks = to_ticks(array)
-        if (ticks[(ticks < 0) & present(array)] % TICKS_PER_SECOND[kind.unit]).any():
-            raise EtlError(
-                f'Cannot write column "{name}" as ORC: it has a timestamp before 1970 with a '
-                "fraction of a second, which Hive and Spark could not read back. Cut it to "
-                "seconds, convert it to text, or write Parquet or Avro."
-            )
-
-
 class _Output(io.RawIOBase):
     """Holds back a file's postscript, so that the footer before it can name its calendar.
 
@@ -106,15 +94,17 @@ class _Output(io.RawIOBase):
     """
 
     def __init__(self, sink: BinaryIO) -> None:
-        self._sink: BinaryIO | None = sink
-        self._held = b""
+        self._sink: IO[bytes] | None = sink
+        self._held, self._size = b"", 0
+        self.rest: IO[bytes] | None = None
+        self.rest_start = 0
         self._fault: Exception | None = None
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        joined = self._held + data
+        joined, self._size = self._held + data, self._size + len(data)
         self._held = joined[-_LONGEST_POSTSCRIPT:]
         try:
             if self._sink is not None:
@@ -122,6 +112,18 @@ class _Output(io.RawIOBase):
         except Exception as error:  # Arrow's writer would keep only its words.
             self._fault, self._sink = error, None
         return len(data)
+
+    def divert(self) -> None:
+        """Send the stripes that are still to come to a temporary file, to be read again."""
+        if self.rest is None and self._sink is not None:
+            self._sink.write(self._held)
+            self._held, self.rest_start = b"", self._size
+            self._sink = self.rest = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def close(self) -> None:
+        if self.rest is not None:
+            self.rest.close()
+        super().close()
 
     def discard(self) -> None:
         """Let the writer close without writing more."""

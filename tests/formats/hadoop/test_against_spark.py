@@ -27,6 +27,8 @@ CLOCKS = [
     "1899-12-30 00:00:00",
     "1950-07-01 01:02:03.456789",
     "1969-12-31 23:59:58.000001",
+    "1969-12-31 23:59:58.5",
+    "1969-12-31 23:59:59.000999",
     "2024-07-01 12:00:00.000001",
     "2100-07-01 12:00:00",
     "9999-12-31 23:59:59.999999",
@@ -44,8 +46,9 @@ TABLE = TABLE.append_column(
     "tags",
     pa.array([{"a": 1.5}, None, {}, {"b": None}, {}, {}], pa.map_(pa.string(), pa.float32())),
 )
-WRITABLE_MOMENTS = [each if each.year > 1969 else each.replace(microsecond=0) for each in MOMENTS]
-OLD = pa.table({"at": WRITABLE_MOMENTS, "day": [each.date() for each in MOMENTS]})
+OLD = pa.table({"at": MOMENTS, "day": [each.date() for each in MOMENTS]})
+# More than a group of the row index, by which Spark would skip rows for a filter.
+BIRTHS = pa.table({"at": pa.array(range(-2 * 10**6, -(10**11), -4_000_300), pa.timestamp("us"))})
 LINES = [f"line {number} é" for number in range(40_000)] + ["long " * 100_000]
 ALL_LINES = (
     "SELECT if(id < 40000, concat('line ', id, ' é'), repeat('long ', 100000)) FROM range(40001)"
@@ -95,6 +98,7 @@ def home(require, tmp_path_factory):
         write(home / "ours" / f"{codec}.{kind}", compression=codec, parts=1)
     for kind in OUR_CODECS:
         getattr(dataset(OLD), f"write_{kind}")(home / "ours" / f"old.{kind}")
+    dataset(BIRTHS).write_orc(home / "ours" / "births.orc")
     tables = [
         (f"{codec}.{kind}", f"FROM parquet.`{home}/table.parquet`", codec, "UTC", "CORRECTED")
         for kind, codec in THEIRS
@@ -102,6 +106,8 @@ def home(require, tmp_path_factory):
     tables += [(f"{n}.orc", TIMES, "zlib", zone, "CORRECTED") for n, zone in enumerate(ZONES)]
     tables += [(f"{each}.avro", TIMES, "snappy", "UTC", each) for each in ("LEGACY", "CORRECTED")]
     tables += [("zoned.avro", TIMES, "snappy", ZONES[1], "LEGACY")]
+    oldest = f"SELECT * FROM orc.`{home}/ours/births.orc` WHERE at <= '{BIRTHS['at'][-2]}'"
+    tables += [("oldest.orc", oldest, "none", "UTC", "CORRECTED")]
     text = ("LongWritable", "Text")
     files = [(f"{kind}-{codec}", text, PAIRS, kind, codec) for kind, codec in LAYOUTS]
     for codec in ("snappy", "lz4"):
@@ -143,6 +149,11 @@ def test_spark_reads_old_dates_as_they_were_spelled(home, kind):
     assert (
         pq.read_table(home / "back" / f"old.{kind}").cast(OLD.schema).to_pylist() == OLD.to_pylist()
     )
+
+
+def test_spark_reads_and_filters_fractions_before_1970(home):
+    assert pq.read_table(home / "back" / "births.orc").cast(BIRTHS.schema) == BIRTHS
+    assert read("orc", home / "theirs" / "oldest.orc") == BIRTHS[-2:]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What is written as ORC, Avro or framed text reads back, in every mode and at any split size."""
 
 import datetime as dt
+import random
 import tempfile
 from decimal import Decimal
 from pathlib import Path
@@ -38,11 +39,11 @@ def read(kind, path, **options):
     return read_all(source_of(getattr(etl, f"read_{kind}")(path, **options)))
 
 
-def whole_seconds_before_1970(column):
+def without_the_last_second_of_1969(column):
     if not pa.types.is_timestamp(column.type):
         return column
     ticks = column.cast(pa.int64()).to_pylist()
-    return pa.array([n if n is None or n > 0 else n - n % 10**6 for n in ticks], column.type)
+    return pa.array([0 if n and -(10**9) < n < 0 else n for n in ticks], column.type)
 
 
 @each_format
@@ -50,7 +51,9 @@ def whole_seconds_before_1970(column):
 def test_a_file_reads_back_at_any_split_size(kind, data, tmp_path, checked_kernels):
     table = data.draw(tables([each for each in VALUES if each not in LACKS[kind]]))
     if kind == "orc":
-        table = pa.table(list(map(whole_seconds_before_1970, table.columns)), schema=table.schema)
+        table = pa.table(
+            list(map(without_the_last_second_of_1969, table.columns)), schema=table.schema
+        )
     format = FORMATS[kind](data.draw(st.sampled_from([None, *FORMATS[kind].codecs])))
     path = Path(tempfile.mkdtemp(dir=tmp_path), "file")
     with path.open("wb") as sink, format.writer(sink, table.schema, joined=False) as put:
@@ -89,11 +92,28 @@ def test_a_type_that_the_format_lacks_is_refused_by_name(kind, type_, tmp_path):
 
 
 @pytest.mark.parametrize("nest", [lambda at: at, lambda at: [{"inner": at}]])
-def test_orc_refuses_the_old_fractions_that_java_could_not_read(nest, tmp_path):
-    table = pa.table({"born": [nest(dt.datetime(1950, 1, 1, microsecond=1))]})
-    with pytest.raises(etl.EtlError, match=r'"born".*before 1970'):
+def test_orc_refuses_the_fractions_that_java_would_read_a_second_late(nest, tmp_path):
+    table = pa.table({"born": [nest(dt.datetime(1969, 12, 31, 23, 59, 59, 1000))]})
+    with pytest.raises(etl.EtlError, match=r'"born".*last second of 1969'):
         write("orc", table, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("codec", [None, *FORMATS["orc"].codecs])
+def test_orc_keeps_old_fractions_that_begin_in_a_later_stripe(codec, tmp_path, monkeypatch):
+    monkeypatch.setattr("etl.formats.orc.writer._STRIPE_BYTES", 1)
+    ticks = [None if n % 11 == 0 else (3000 - n) * 3_000_000_700 for n in range(6000)]
+    at = pa.array(ticks, pa.timestamp("ns"))
+    tags = pa.MapArray.from_arrays(range(6001), pa.repeat("k", 6000), at)
+    noise = [random.Random(n).randbytes(100) for n in range(6000)]  # It fills the codec's blocks.
+    table = pa.table({"at": at, "never": pa.nulls(6000, at.type), "tags": tags, "noise": noise})
+    path, format = tmp_path / "file", FORMATS["orc"](codec)
+    with path.open("wb") as sink, format.writer(sink, table.schema, joined=False) as put:
+        for start in range(0, len(table), 1500):
+            put(table[start : start + 1500])
+    assert orc.ORCFile(path).nstripes >= 4
+    assert orc.read_table(path) == table
+    assert read("orc", path, schema=table.schema, split_size=99_000) == table
 
 
 def test_avro_refuses_the_nanoseconds_of_a_time(tmp_path):
