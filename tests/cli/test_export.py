@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
+from pyarrow import orc
 
 import etl
 from etl.cli.export import command, flags
@@ -109,7 +110,7 @@ def tables(request):
 def test_an_export_undoes_an_import(run, tables, importing, exporting):
     url, source, target = tables
     if "avro" in importing and url.startswith(("mysql", "mariadb")):
-        importing += " --type c6=string"  # Avro has no type for MySQL's TIME.
+        importing += " --type c6=string"  # Avro has no time outside the day.
     run("import", "--connect", url, "--table", source, "--target-dir", "d", *shlex.split(importing))
     if exporting:
         Path("d/_manifest.json").unlink()
@@ -231,6 +232,60 @@ def test_sqoops_milliseconds_need_their_zone(export):
     export(None, "--time-zone Europe/Berlin", name="a.pq", table="times")
     found = rows("SELECT day, time(clock), datetime(at) FROM times")
     assert found == [("2024-01-01", "01:00:00", "2024-01-01 00:00:01")]
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "clock"),
+    [
+        (-62135773200000, "0001-01-01"),
+        (-2840144400000, "1880-01-01"),
+        (4118076000000, "2100-07-01"),
+    ],
+)
+def test_sqoops_milliseconds_follow_javas_calendar_and_zone(export, milliseconds, clock):
+    change("CREATE TABLE times (at TIMESTAMP)")
+    pq.write_table(pa.table({"at": [milliseconds, None]}), "a.pq")
+    export(None, "--time-zone Europe/Berlin", name="a.pq", table="times")
+    assert rows("SELECT datetime(at) FROM times") == [(f"{clock} 00:00:00",), (None,)]
+
+
+def test_json_that_goes_into_text_keeps_its_keys_and_digits(export):
+    export('{"id": 9, "region": {"a":1}}\n{"id": 10, "region": {"b":2}}\n', name="a.jsonl")
+    export('{"id": 11, "REGION": 1.50}\n{"id": 12, "REGION": 2}\n', name="b.jsonl")
+    assert [row[1] for row in rows()[1:]] == ['{"a":1}', '{"b":2}', "1.50", "2"]
+
+
+def test_hives_orc_without_names_is_matched_by_position(export):
+    Path("in/region=a").mkdir(parents=True)
+    orc.write_table(pa.table({"_col0": [9], "_col1": [10]}), "in/region=a/000000_0")
+    export(None, "--from orc")
+    assert "2 columns without a name" in export(None, "--from orc --columns id", code=2).stderr
+    export(None, "--from orc --columns -,id")
+    assert rows() == [EIGHTH, (9, "a", 10), (10, None, None)]
+
+
+def test_mysqls_times_of_day_go_through_avro(run, mysql_url):
+    name = f"export_{uuid.uuid4().hex}"
+    table = ["--connect", mysql_url, "--table", name]
+    flags = "--as-avrodatafile --target-dir d --incremental append --check-column id"
+    engine = sa.create_engine(mysql_url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        execute = connection.exec_driver_sql
+        execute(f"CREATE TABLE {name} (id int PRIMARY KEY, `opens at` time(6))")
+        try:
+            for values in ("(1, '23:59:59.999999'), (2, NULL)", "(3, '00:00')"):
+                execute(f"INSERT INTO {name} VALUES {values}")
+                run("import", *table, *flags.split())
+            before = execute(f"SELECT * FROM {name} ORDER BY id").all()
+            for span in ("24:00:00", "-00:00:01"):
+                execute(f"REPLACE INTO {name} VALUES (4, '{span}')")
+                assert "=string" in run("import", *table, *flags.split(), code=1).stderr
+            execute(f"DELETE FROM {name}")
+            run("export", *table, "--export-dir", "d")
+            assert execute(f"SELECT * FROM {name} ORDER BY id").all() == before
+        finally:
+            execute(f"DROP TABLE {name}")
+    assert etl.read_avro("d").schema.field("opensat").type == pa.time64("us")
 
 
 def test_hives_folders_give_their_columns(export):

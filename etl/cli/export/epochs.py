@@ -5,12 +5,13 @@ from functools import partial
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from etl.databases.target_table import TargetTable
 from etl.dataset import Dataset
 from etl.errors import UsageError
-from etl.values.times import has_ticks
+from etl.formats.old_dates import rebased
+from etl.values.arrays import present
+from etl.values.times import from_ticks, has_ticks, to_ticks
 
 
 def check_zone(zone: str | None) -> str | None:
@@ -37,11 +38,18 @@ def as_moments(rows: Dataset, table: TargetTable, zone: str | None) -> Dataset:
 
 
 def _converted(batch: pa.Table, kinds: Mapping[str, pa.DataType], zone: str) -> pa.Table:
-    """The sink casts the results to their columns' own types, exactly."""
+    """Return what the JVM's clock and calendar showed. The sink casts that exactly, or fails."""
+    from etl.formats.orc.timestamps import Clock
+
+    clock = Clock.named(zone, by_java=True)
     for name, kind in kinds.items():
-        values = batch[name].cast(pa.timestamp("ms", zone))
-        if not (pa.types.is_timestamp(kind) and kind.tz):
-            values = pc.local_timestamp(values)
+        numbers = batch[name].combine_chunks()
+        valid = present(numbers)
+        moments = to_ticks(numbers.view(pa.timestamp("ms"))) * valid
+        offsets = clock.offsets(moments // 1000) * 1000
+        values = rebased(name, from_ticks(moments + offsets, valid, pa.timestamp("ms")))
+        if pa.types.is_timestamp(kind) and kind.tz:
+            values = from_ticks(to_ticks(values) - offsets, valid, pa.timestamp("ms", "UTC"))
         if pa.types.is_time(kind) or pa.types.is_duration(kind):  # It is a moment of 1970-01-01.
             values = values.cast(pa.int64()).cast(pa.duration("ms"))
         batch = batch.set_column(batch.schema.get_field_index(name), name, values)

@@ -18,13 +18,14 @@ from etl.databases.reflection import match, readings
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.dataset import Dataset
 from etl.dataset.readers.any_format import read_files
-from etl.errors import UsageError, unknown
+from etl.errors import UsageError, plural, unknown
 from etl.formats.decoding import check_encoding
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 from etl.formats.text.sqoop_reader import SKIPPED, Column, SqoopReader
 from etl.sources.files.listing import InputFile, list_files, resolve_all
 from etl.sources.files.written import find_manifest
 from etl.values.spelling import is_text
+from etl.values.wrappers import unwrap
 
 _SMALLEST_SPLIT = 8 << 20
 _LARGEST_SPLIT = 128 << 20
@@ -65,6 +66,10 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
         # A guess at the types could drop the zeros of a code such as 007.
         options |= {"header": True, "schema": _types_for(read(path, header=True, **options), table)}
     rows = read(path, **options)
+    if kind == "jsonl" and not find_manifest(files, roots, kind):
+        rows = read(path, schema=_as_spelled(rows.schema, table), **options)
+    if kind == "orc":
+        rows = _named_in_order(rows, table, chosen or table.columns)
     return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
 
 
@@ -128,6 +133,36 @@ def _reader_options(kind: str, flags: Flags) -> dict[str, Any]:
 def _types_for(rows: Dataset, table: TargetTable) -> dict[str, pa.DataType]:
     columns = {name: _column_of(name, table) for name in rows.schema.names}
     return {name: _field_for(table.column(own)).type for name, own in columns.items() if own}
+
+
+def _as_spelled(inferred: pa.Schema, table: TargetTable) -> dict[str, pa.DataType]:
+    """Keep the JSON that goes into text. As a struct, each object would gain the others' keys."""
+    columns = {field.name: _column_of(field.name, table) for field in inferred}
+    return {
+        name: pa.string()
+        for name, own in columns.items()
+        if own and is_text(unwrap(table.column(own).type))
+    }
+
+
+def _named_in_order(
+    rows: Dataset, table: TargetTable, columns: Sequence[TargetColumn | None]
+) -> Dataset:
+    """Match Hive's _col0, _col1 and so on by position, as the fields of text are."""
+    unnamed = [name for at, name in enumerate(rows.schema.names) if name == f"_col{at}"]
+    if not unnamed or _column_of(unnamed[0], table):
+        return rows
+    in_folders = rows.schema.names[len(unnamed) :]
+    taken = [_column_of(name, table) for name in in_folders]
+    names = [each and each.name for each in columns if not (each and each.name in taken)]
+    if len(names) != len(unnamed):
+        raise UsageError(
+            f"The files have {plural(len(unnamed), 'column')} without a name, for "
+            f"{','.join(name or SKIPPED for name in names)}. Name the table's column for each in "
+            f'turn with --columns, and "{SKIPPED}" for one to leave out.'
+        )
+    renamed = {old: new for old, new in zip(unnamed, names, strict=True) if new}
+    return rows.select(*renamed, *in_folders).rename(renamed)
 
 
 def _column_of(name: str, table: TargetTable) -> str | None:
