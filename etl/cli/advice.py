@@ -38,6 +38,7 @@ _FLAGS = {
     r'escape="\\"': ["--out-escape '\\'"],
     "schema=": ["--type COLUMN=TYPE"],
     "storage_options=": ["--storage-option KEY=VALUE"],
+    "lines=False": ["--no-lines"],
     **{f"etl.read_{name}": [f"--from {name}"] for name in FORMATS},
     "etl.read_sql": ["--table, with the input as sqlite:///FILE"],
     "select": ["--columns"],
