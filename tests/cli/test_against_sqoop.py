@@ -89,24 +89,29 @@ def parts(folder):
     return {p.name: read[p.suffix](p.read_bytes()) for p in Path(folder).glob("part-*")}
 
 
-def run_sqoop(files):
+def run_sqoop(files, zone="UTC", first_jars=""):
     """Run the command in each file, which has one word a line."""
-    options = [*java.QUICK_START, "-Duser.timezone=UTC", "-cp", sqoop_classpath()]
+    options = [*java.QUICK_START, f"-Duser.timezone={zone}", "-cp", first_jars + sqoop_classpath()]
     sqoop = subprocess.run(["java", *options, HERE / "Commands.java", *files], capture_output=True)
     assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
 
 
-@pytest.fixture
-def common(run, require, postgres_url, postgres_schema):
-    """The flags with which each command starts, once the tables are made."""
+def prepared(require, postgres_url):
+    """Return the flags with which each command starts."""
     require(java.installed(), "Sqoop as the oracle", f"`apt-get install {java.PACKAGES}`")
-    postgres_schema[1](TABLES)
     Path("classes").mkdir()
     url = sa.make_url(postgres_url)
-    connect = f"jdbc:postgresql://{url.host}:{url.port}/{url.database}"
+    # Hadoop's local runner may start a task before it has handed it the value of --password.
+    connect = f"jdbc:postgresql://{url.host}:{url.port}/{url.database}?password={url.password}"
     return f"""-Dmapreduce.client.completion.pollinterval=50 --connect {connect}
-        --username {url.username} --password {url.password} --bindir classes --skip-dist-cache
+        --username {url.username} --bindir classes --skip-dist-cache
         --hadoop-mapred-home ."""
+
+
+@pytest.fixture
+def common(run, require, postgres_url, postgres_schema):
+    postgres_schema[1](TABLES)
+    return prepared(require, postgres_url)
 
 
 def test_file_names_and_bytes_are_sqoops(run, common, postgres_schema):

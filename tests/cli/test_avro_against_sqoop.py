@@ -2,17 +2,15 @@
 
 import datetime as dt
 import shlex
-import subprocess
 from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
-import sqlalchemy as sa
 
 import etl
 from etl.formats.avro.container import Container
-from tests.cli.test_against_sqoop import HERE, sqoop_classpath
+from tests.cli.test_against_sqoop import HERE, prepared, run_sqoop
 from tests.services import ROOT, java
 
 TABLES = r"""
@@ -22,12 +20,19 @@ INSERT INTO plain VALUES (1, E'é,\n中', 9007199254740993, -3, 0.1, 1.5, true, 
 INSERT INTO plain (id) VALUES (2);
 CREATE TABLE timed (id int PRIMARY KEY, amount numeric(20, 10), day date, at timestamp);
 INSERT INTO timed VALUES (1, -12.5, '2010-05-01', '2010-05-01 01:02:03.456789');
+CREATE TABLE far (day date, at timestamp, instant timestamptz);
+INSERT INTO far SELECT t::date, t::timestamp, t::timestamptz FROM unnest(ARRAY['0001-01-01 12:00Z',
+    '1500-03-01 00:00Z', '1880-01-01 01:02:03.5Z', '1945-07-01 12:00Z', '2100-07-01 00:00Z',
+    '9999-12-31 12:00Z']) t;
+CREATE TABLE far_again (LIKE far);
 """
+ZONE = "Europe/Berlin"
 COMMANDS = {
     "plain": "--table plain --as-avrodatafile",
     "deflate": "--table plain --as-avrodatafile -z",
     "snappy": "--table plain --as-avrodatafile --compression-codec snappy",
     "timed": "--table timed --as-avrodatafile",
+    "far": "--table far --as-avrodatafile",
     "text": "--table timed --compression-codec org.apache.hadoop.io.compress.SnappyCodec",
     "sequence": "--table timed --as-sequencefile",
 }
@@ -40,13 +45,9 @@ def codec(folder):
 
 
 def test_rows_names_and_codecs_are_sqoops(run, require, postgres_url, postgres_schema):
-    require(java.installed(), "Sqoop as the oracle", f"`apt-get install {java.PACKAGES}`")
-    (schema, execute), url = postgres_schema, sa.make_url(postgres_url)
+    schema, execute = postgres_schema
     execute(TABLES)
-    start = f"""import -Dmapreduce.client.completion.pollinterval=50 -m 1 --skip-dist-cache
-        --connect jdbc:postgresql://{url.host}:{url.port}/{url.database} --hadoop-mapred-home .
-        --username {url.username} --password {url.password} --bindir classes"""
-    Path("classes").mkdir()
+    start = f"import {prepared(require, postgres_url)} -m 1"
     notes = {}
     for name, flags in COMMANDS.items():
         words = shlex.split(f"{start} {flags} --class-name Row_{name} --target-dir")
@@ -58,11 +59,7 @@ def test_rows_names_and_codecs_are_sqoops(run, require, postgres_url, postgres_s
     java._build(
         jars, [pom], ["mvn", "-B", "-q", "-f", pom, "dependency:copy", f"-DoutputDirectory={jars}"]
     )
-    options = [*java.QUICK_START, "-Duser.timezone=UTC", "-cp", f"{jars}/*:{sqoop_classpath()}"]
-    sqoop = subprocess.run(
-        ["java", *options, HERE / "Commands.java", *COMMANDS], capture_output=True
-    )
-    assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
+    run_sqoop(COMMANDS, ZONE, first_jars=f"{jars}/*:")
 
     for name in ("plain", "deflate", "snappy"):
         ours, theirs = (next(Path(who, name).glob("part-*")) for who in ("ours", "theirs"))
@@ -81,10 +78,15 @@ def test_rows_names_and_codecs_are_sqoops(run, require, postgres_url, postgres_s
     assert theirs == {
         "id": 1,
         "amount": "-12.5000000000",
-        "day": 1272672000000,
-        "at": 1272675723456,
+        "day": 1272664800000,
+        "at": 1272668523456,
     }
     assert "amount, day, at" in notes["timed"]
+
+    table = ["--connect", postgres_url, "--schema", schema, "--table", "far_again"]
+    run("export", *table, "--export-dir", "theirs/far", "--time-zone", ZONE)
+    before, after = (etl.read_sql(postgres_url, f"{schema}.{t}") for t in ("far", "far_again"))
+    assert after.to_arrow().to_pylist() == before.to_arrow().to_pylist()
 
     ours, theirs = (etl.read_text(f"{who}/text/part-m-00000.snappy") for who in ("ours", "theirs"))
     assert ours.to_arrow() == theirs.to_arrow()
