@@ -28,7 +28,8 @@ LONG, TIMESTAMP, STRUCT, DECIMAL, DATE, TIMESTAMP_INSTANT = 4, 9, 12, 14, 15, 18
 TIMESTAMPS = (TIMESTAMP, TIMESTAMP_INSTANT)
 # ColumnStatistics, and the field for the sum of lengths in those of strings and of binaries
 VALUES, STRING_STATISTICS, STRING_BYTES, BINARY_STATISTICS, BINARY_BYTES = 1, 4, 3, 8, 1
-TIMESTAMP_STATISTICS = 9
+# The field of ColumnStatistics for timestamps, and its bounds in milliseconds
+TIMESTAMP_STATISTICS, MINIMUM_UTC, MAXIMUM_UTC = 9, 3, 4
 # StripeFooter
 STREAMS, ENCODINGS, TIME_ZONE = 1, 2, 3
 # Stream, and ColumnEncoding

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import orc
 
 from etl.errors import EtlError
+from etl.formats.binary import signed
 from etl.formats.orc import layout
 from etl.formats.orc.messages import Message
 from etl.formats.orc.runs import Runs
@@ -64,8 +65,8 @@ def for_arrow(array: pa.Array) -> pa.Array:
 def copy_corrected(rest: IO[bytes], start: int, sink: BinaryIO, codec: str) -> None:
     """Finish a file. `rest` holds what Arrow wrote from byte `start` on, where a stripe begins.
 
-    The row index points into the old streams, and the timestamps' bounds are those of the values
-    that Arrow was given. A reader would skip rows by either, so both are left out.
+    The row index points into the old streams, so it is left out. The timestamps' bounds are those
+    of the values that Arrow was given, so they are widened by the second that these may be off.
     """
     postscript, footer, metadata = _tail(rest)
     kinds = [each.number(layout.KIND) for each in footer.messages(layout.TYPES)]
@@ -93,12 +94,12 @@ def copy_corrected(rest: IO[bytes], start: int, sink: BinaryIO, codec: str) -> N
         end += length + len(last)
 
     by_stripe = (
-        bytes(_without_bounds(each, layout.COLUMN_STATISTICS, timed))
+        bytes(_with_wider_bounds(each, layout.COLUMN_STATISTICS, timed))
         for each in metadata.messages(layout.STRIPE_STATISTICS)
     )
     metadata = metadata.replace(layout.STRIPE_STATISTICS, *by_stripe)
     statistics = layout.plain_chunks(postscript, bytes(metadata))
-    footer = _without_bounds(footer, layout.STATISTICS, timed)
+    footer = _with_wider_bounds(footer, layout.STATISTICS, timed)
     footer = footer.replace(layout.STRIPES, *map(bytes, stripes))
     footer = footer.replace(layout.CONTENT_LENGTH, end).replace(layout.ROW_INDEX_STRIDE, 0)
     postscript = postscript.replace(layout.METADATA_LENGTH, len(statistics))
@@ -158,10 +159,15 @@ def _positive(nanoseconds: bytes, codec: str) -> bytes:
     return next(data for stream, data in streams if _holds_nanoseconds(stream, {1}))
 
 
-def _without_bounds(holder: Message, field: int, timed: set[int]) -> Message:
+def _with_wider_bounds(holder: Message, field: int, timed: set[int]) -> Message:
     """Only the timestamps' statistics are parsed, since a `Message` would lose those of floats."""
-    columns = (
-        bytes(Message.parse(each).replace(layout.TIMESTAMP_STATISTICS)) if number in timed else each
-        for number, each in enumerate(holder.strings(field))
-    )
+    columns = holder.strings(field)
+    for number in timed:
+        column = Message.parse(columns[number])
+        old, new = column.message(layout.TIMESTAMP_STATISTICS), Message({})
+        for bound, margin in ((layout.MINIMUM_UTC, -1000), (layout.MAXIMUM_UTC, 1000)):
+            if bound in old.fields:
+                moved = signed(old.number(bound)) + margin
+                new = new.replace(bound, 2 * moved if moved >= 0 else -2 * moved - 1)  # Zigzag.
+        columns[number] = bytes(column.replace(layout.TIMESTAMP_STATISTICS, bytes(new)))
     return holder.replace(field, *columns)

@@ -9,6 +9,7 @@ from pathlib import Path
 import fastavro
 import numpy as np
 import pyarrow as pa
+import pyorc
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
@@ -114,6 +115,15 @@ def test_orc_keeps_old_fractions_that_begin_in_a_later_stripe(codec, tmp_path, m
     assert orc.ORCFile(path).nstripes >= 4
     assert orc.read_table(path) == table
     assert read("orc", path, schema=table.schema, split_size=99_000) == table
+
+
+@pytest.mark.parametrize("micro", [1, 999, 1000, 999_999])
+def test_the_bounds_of_an_orc_file_hold_its_old_fractions(micro, tmp_path):
+    at = dt.datetime(1950, 1, 1, microsecond=micro, tzinfo=dt.UTC)
+    write("orc", pa.table({"at": [at]}), tmp_path / "out", single_file=True)
+    with (tmp_path / "out").open("rb") as file:
+        bounds = pyorc.Reader(file)[1].statistics
+    assert at - dt.timedelta(seconds=2) < bounds["minimum"] <= at <= bounds["maximum"]
 
 
 def test_avro_refuses_the_nanoseconds_of_a_time(tmp_path):
