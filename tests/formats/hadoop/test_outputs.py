@@ -9,7 +9,6 @@ from pathlib import Path
 import fastavro
 import numpy as np
 import pyarrow as pa
-import pyorc
 import pytest
 from click.testing import CliRunner
 from hypothesis import given
@@ -19,6 +18,9 @@ from pyarrow import orc
 import etl
 from etl.cli import main
 from etl.formats.avro.writer import Avro
+from etl.formats.binary import signed
+from etl.formats.orc import layout
+from etl.formats.orc.messages import Message
 from etl.formats.orc.writer import Orc
 from etl.values.schema import conform
 from tests.formats.reading import read_all, source_of
@@ -121,9 +123,11 @@ def test_orc_keeps_old_fractions_that_begin_in_a_later_stripe(codec, tmp_path, m
 def test_the_bounds_of_an_orc_file_hold_its_old_fractions(micro, tmp_path):
     at = dt.datetime(1950, 1, 1, microsecond=micro, tzinfo=dt.UTC)
     write("orc", pa.table({"at": [at]}), tmp_path / "out", single_file=True)
-    with (tmp_path / "out").open("rb") as file:
-        bounds = pyorc.Reader(file)[1].statistics
-    assert at - dt.timedelta(seconds=2) < bounds["minimum"] <= at <= bounds["maximum"]
+    tail = Message.parse(orc.ORCFile(tmp_path / "out").reader.serialized_file_tail())
+    column = tail.message(layout.FOOTER).messages(layout.STATISTICS)[1]
+    bounds = column.message(layout.TIMESTAMP_STATISTICS)
+    low, high = (signed(bounds.number(n)) / 1000 for n in (layout.MINIMUM_UTC, layout.MAXIMUM_UTC))
+    assert at.timestamp() - 2.001 < low <= at.timestamp() < high + 0.001 < at.timestamp() + 2.001
 
 
 def test_avro_refuses_the_nanoseconds_of_a_time(tmp_path):
