@@ -255,6 +255,18 @@ def test_json_that_goes_into_text_keeps_its_keys_and_digits(export):
     assert [row[1] for row in rows()[1:]] == ['{"a":1}', '{"b":2}', "1.50", "2"]
 
 
+def test_a_code_in_a_workbook_stays_text(export):
+    pq.write_table(pa.table({"id": [9, 10], "region": ["1.50", "1e3"]}), "a.parquet")
+    etl.read_parquet("a.parquet").write_excel("a.xlsx")
+    export(None, name="a.xlsx")
+    assert rows() == [EIGHTH, (9, "1.50", None), (10, "1e3", None)]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "orc", "avro"])
+def test_an_empty_file_of_a_named_format_exports_no_rows(export, kind):
+    assert json.loads(export("", f"--from {kind} --json").stdout)["rows"] == 0
+
+
 def test_hives_orc_without_names_is_matched_by_position(export):
     Path("in/region=a").mkdir(parents=True)
     orc.write_table(pa.table({"_col0": [9], "_col1": [10]}), "in/region=a/000000_0")
@@ -329,6 +341,7 @@ def test_needless_flags_get_a_note_and_the_users_staging_table_stays(export):
         ("--time-zone Nowhere", "Europe/Berlin"),
         ("--input-enclosed-by x --input-optionally-enclosed-by x", "together"),
         ("--input-escaped-by ,", "--input-escaped-by"),
+        ("--from fixed_width", "takes one of"),
         ("--where x", "unknown"),
     ],
 )

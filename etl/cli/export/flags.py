@@ -71,8 +71,10 @@ def _answer_properties(
             note(f"-D {name} has no effect, as an export writes no file.")
 
 
+# No flag here could give the widths of fixed-width records.
+_FORMATS = [name for name, each in FORMATS.items() if "widths" not in each.reads]
 _own_flags = [
-    choice("--from", list(FORMATS), "The files' format, if their names won't tell."),
+    choice("--from", _FORMATS, "The files' format, if their names won't tell."),
     option("--encoding", of="NAME", help="The encoding of text, if not UTF-8."),
     option("--time-zone", of="ZONE", help="The zone of the Sqoop that wrote the files (UTC)."),
     option("--staging-schema", of="NAME", help="Where to stage the rows, if not beside the table."),

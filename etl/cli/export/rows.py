@@ -48,7 +48,7 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
         raise UsageError("--columns must name at least one column, and each only once.")
 
     kind = flags["from"] or _format_of(files, lambda name: bool(find_manifest(files, roots, name)))
-    if kind == "text":
+    if kind == "text" or not any(each.status.size for each in files):  # No bytes name no columns.
         reader = partial(
             SqoopReader,
             columns=tuple(map(_field_for, chosen or table.columns)),
@@ -66,7 +66,7 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
         # A guess at the types could drop the zeros of a code such as 007.
         options |= {"header": True, "schema": _types_for(read(path, header=True, **options), table)}
     rows = read(path, **options)
-    if kind == "jsonl" and not find_manifest(files, roots, kind):
+    if kind in ("jsonl", "json", "excel") and not find_manifest(files, roots, kind):
         rows = read(path, schema=_as_spelled(rows.schema, table), **options)
     if kind == "orc":
         rows = _named_in_order(rows, table, chosen or table.columns)
@@ -136,13 +136,11 @@ def _types_for(rows: Dataset, table: TargetTable) -> dict[str, pa.DataType]:
 
 
 def _as_spelled(inferred: pa.Schema, table: TargetTable) -> dict[str, pa.DataType]:
-    """Keep the JSON that goes into text. As a struct, each object would gain the others' keys."""
-    columns = {field.name: _column_of(field.name, table) for field in inferred}
-    return {
-        name: pa.string()
-        for name, own in columns.items()
-        if own and is_text(unwrap(table.column(own).type))
-    }
+    """Read as text what goes into text. A guess would cut 1.50, and give objects others' keys."""
+    columns = {name: _column_of(name, table) for name in inferred.names}
+    kinds = {name: unwrap(table.column(own).type) for name, own in columns.items() if own}
+    texts = (pa.string(), pa.list_(pa.string()))
+    return {name: kind for name, kind in kinds.items() if kind in texts}
 
 
 def _named_in_order(
@@ -154,7 +152,7 @@ def _named_in_order(
         return rows
     in_folders = rows.schema.names[len(unnamed) :]
     taken = [_column_of(name, table) for name in in_folders]
-    names = [each and each.name for each in columns if not (each and each.name in taken)]
+    names = [each.name if each else None for each in columns if not each or each.name not in taken]
     if len(names) != len(unnamed):
         raise UsageError(
             f"The files have {plural(len(unnamed), 'column')} without a name, for "
