@@ -18,13 +18,14 @@ from etl.databases.reflection import match, readings
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.dataset import Dataset
 from etl.dataset.readers.any_format import read_files
-from etl.errors import UsageError, unknown
+from etl.errors import UsageError, plural, unknown
 from etl.formats.decoding import check_encoding
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 from etl.formats.text.sqoop_reader import SKIPPED, Column, SqoopReader
 from etl.sources.files.listing import InputFile, list_files, resolve_all
 from etl.sources.files.written import find_manifest
 from etl.values.spelling import is_text
+from etl.values.wrappers import unwrap
 
 _SMALLEST_SPLIT = 8 << 20
 _LARGEST_SPLIT = 128 << 20
@@ -47,7 +48,7 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
         raise UsageError("--columns must name at least one column, and each only once.")
 
     kind = flags["from"] or _format_of(files, lambda name: bool(find_manifest(files, roots, name)))
-    if kind == "text":
+    if kind == "text" or not any(each.status.size for each in files):  # No bytes name no columns.
         reader = partial(
             SqoopReader,
             columns=tuple(map(_field_for, chosen or table.columns)),
@@ -65,6 +66,10 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
         # A guess at the types could drop the zeros of a code such as 007.
         options |= {"header": True, "schema": _types_for(read(path, header=True, **options), table)}
     rows = read(path, **options)
+    if kind in ("jsonl", "json", "excel") and not find_manifest(files, roots, kind):
+        rows = read(path, schema=_as_spelled(rows.schema, table), **options)
+    if kind == "orc":
+        rows = _named_in_order(rows, table, chosen or table.columns)
     return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
 
 
@@ -128,6 +133,34 @@ def _reader_options(kind: str, flags: Flags) -> dict[str, Any]:
 def _types_for(rows: Dataset, table: TargetTable) -> dict[str, pa.DataType]:
     columns = {name: _column_of(name, table) for name in rows.schema.names}
     return {name: _field_for(table.column(own)).type for name, own in columns.items() if own}
+
+
+def _as_spelled(inferred: pa.Schema, table: TargetTable) -> dict[str, pa.DataType]:
+    """Read as text what goes into text. A guess would cut 1.50, and give objects others' keys."""
+    columns = {name: _column_of(name, table) for name in inferred.names}
+    kinds = {name: unwrap(table.column(own).type) for name, own in columns.items() if own}
+    texts = (pa.string(), pa.list_(pa.string()))
+    return {name: kind for name, kind in kinds.items() if kind in texts}
+
+
+def _named_in_order(
+    rows: Dataset, table: TargetTable, columns: Sequence[TargetColumn | None]
+) -> Dataset:
+    """Match Hive's _col0, _col1 and so on by position, as the fields of text are."""
+    unnamed = [name for at, name in enumerate(rows.schema.names) if name == f"_col{at}"]
+    if not unnamed or _column_of(unnamed[0], table):
+        return rows
+    in_folders = rows.schema.names[len(unnamed) :]
+    taken = [_column_of(name, table) for name in in_folders]
+    names = [each.name if each else None for each in columns if not each or each.name not in taken]
+    if len(names) != len(unnamed):
+        raise UsageError(
+            f"The files have {plural(len(unnamed), 'column')} without a name, for "
+            f"{','.join(name or SKIPPED for name in names)}. Name the table's column for each in "
+            f'turn with --columns, and "{SKIPPED}" for one to leave out.'
+        )
+    renamed = {old: new for old, new in zip(unnamed, names, strict=True) if new}
+    return rows.select(*renamed, *in_folders).rename(renamed)
 
 
 def _column_of(name: str, table: TargetTable) -> str | None:
