@@ -45,6 +45,8 @@ class Writer(ABC):
     """Whether the server's message for a broken constraint shows the key."""
     loads_in_parallel: ClassVar[bool] = True
     """Whether two connections can add rows to one table at the same time."""
+    scans_without_index: ClassVar[bool] = False
+    """Whether, lacking an index, it may read a whole table for each row that it looks up there."""
     has_named_locks: ClassVar[bool] = False
     """Whether `hold` and `is_held` work."""
     longest_name: ClassVar[int] = 1 << 16
@@ -236,6 +238,10 @@ class Writer(ABC):
             return False
         return True
 
+    def compared(self, expression: str, column: TargetColumn) -> str:
+        """Write a key column so that all the ways to store one value are equal."""
+        return expression
+
     def exactly(self, expression: str) -> str:
         """Write a `loose` column so that it equals only the very same text."""
         return expression
@@ -335,17 +341,19 @@ class Writer(ABC):
     def insert_new(
         self, table: str, names: Sequence[str], staging: str, which: str, match: str, part: str
     ) -> int:
-        """Insert the staged rows `n` that meet `which`, and that no row `t` of the table matches.
+        """Insert the staged rows `etl_new` that meet `which`, and match no row `t` of the table.
 
         `part` is a column of `t` that the `match` compares.
         """
-        source = f"{staging} n LEFT JOIN {table} t ON {match} WHERE {part} IS NULL AND {which}"
-        return self.insert(table, names, f"SELECT {self.listed(names, 'n')} FROM {source}")
+        source = (
+            f"{staging} etl_new LEFT JOIN {table} t ON {match} WHERE {part} IS NULL AND {which}"
+        )
+        return self.insert(table, names, f"SELECT {self.listed(names, 'etl_new')} FROM {source}")
 
     def update(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
-        """Copy columns from the staged row, called `n`, that meets a condition with each row."""
-        match = f"FROM {staging} n WHERE {condition}"
-        copies = ", ".join(f"{q} = (SELECT n.{q} {match})" for q in map(self.quote, names))
+        """Copy columns from the staged row `etl_new` that meets a condition with each row."""
+        match = f"FROM {staging} etl_new WHERE {condition}"
+        copies = ", ".join(f"{q} = (SELECT etl_new.{q} {match})" for q in map(self.quote, names))
         return self.change(f"UPDATE {table} SET {copies} WHERE EXISTS (SELECT 1 {match})")
 
     def delete_all(self, table: str) -> None:
@@ -359,9 +367,9 @@ class UpdatingFrom(Writer):
     update_words: ClassVar[str] = "UPDATE"
 
     def update(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
-        copies = ", ".join(f"{quoted} = n.{quoted}" for quoted in map(self.quote, names))
+        copies = ", ".join(f"{quoted} = etl_new.{quoted}" for quoted in map(self.quote, names))
         changing = f"{self.update_words} {table} SET {copies}"
-        return self.change(f"{changing} FROM {staging} n WHERE {condition}")
+        return self.change(f"{changing} FROM {staging} etl_new WHERE {condition}")
 
 
 def writer_class(database: Database) -> type[Writer]:

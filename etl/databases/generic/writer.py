@@ -169,9 +169,9 @@ class GenericWriter(Writer):
 
     def merge_matched(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
         """Do what `update` does, with a MERGE."""
-        copies = ", ".join(f"{quoted} = n.{quoted}" for quoted in map(self.quote, names))
+        copies = ", ".join(f"{quoted} = etl_new.{quoted}" for quoted in map(self.quote, names))
         matched = f"ON {condition} WHEN MATCHED THEN UPDATE SET {copies}"
-        return self.change(f"MERGE INTO {table} USING {staging} n {matched}")
+        return self.change(f"MERGE INTO {table} USING {staging} etl_new {matched}")
 
     def verify(
         self, table: str, columns: Sequence[TargetColumn], arrays: Sequence[pa.Array]

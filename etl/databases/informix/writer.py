@@ -116,10 +116,10 @@ class InformixWriter(GenericWriter):
         self, table: str, names: Sequence[str], staging: str, which: str, match: str, part: str
     ) -> int:
         # An INSERT must not select from its own table.
-        source = f"(SELECT * FROM {staging} n WHERE {which})" if which != "1 = 1" else staging
-        adding = f"INSERT ({self.listed(names)}) VALUES ({self.listed(names, 'n')})"
+        source = f"(SELECT * FROM {staging} etl_new WHERE {which})" if which != "1 = 1" else staging
+        adding = f"INSERT ({self.listed(names)}) VALUES ({self.listed(names, 'etl_new')})"
         return self.change(
-            f"MERGE INTO {table} t USING {source} n ON {match} WHEN NOT MATCHED THEN {adding}"
+            f"MERGE INTO {table} t USING {source} etl_new ON {match} WHEN NOT MATCHED THEN {adding}"
         )
 
     def update(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:

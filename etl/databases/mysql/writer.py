@@ -42,7 +42,7 @@ _NEEDS_PRIVILEGE, _ROW_TOO_LARGE = 1227, 1118
 
 class MySqlWriter(Writer):
     transactional_ddl = False
-    has_named_locks = True
+    has_named_locks = scans_without_index = True
 
     def set_up(self) -> None:
         for statement in _SETTINGS:
@@ -172,8 +172,10 @@ class MySqlWriter(Writer):
         self.run(f"ALTER TABLE {table} MODIFY {self.quote(name)} {sql_type}{rest}")
 
     def update(self, table: str, names: Sequence[str], staging: str, condition: str) -> int:
-        copies = ", ".join(f"{table}.{quoted} = n.{quoted}" for quoted in map(self.quote, names))
-        return self.change(f"UPDATE {table} JOIN {staging} n ON {condition} SET {copies}")
+        copies = ", ".join(
+            f"{table}.{quoted} = etl_new.{quoted}" for quoted in map(self.quote, names)
+        )
+        return self.change(f"UPDATE {table} JOIN {staging} etl_new ON {condition} SET {copies}")
 
 
 def _length(column: TargetColumn) -> int:

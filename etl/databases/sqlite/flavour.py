@@ -14,6 +14,12 @@ from etl.databases.syntax import Syntax, enclose
 from etl.databases.transport import raw
 
 
+def in_full(expression: str, type_: pa.DataType) -> str:
+    """SQLite compares a time as its text, which may have a "T", or end after any of its parts."""
+    zeros = "0000-00-00 " * pa.types.is_timestamp(type_) + "00:00:00.000000"
+    return f"(replace({expression}, 'T', ' ') || substr('{zeros}', length({expression}) + 1))"
+
+
 class SqliteSyntax(Syntax):
     row_values = True
 
@@ -27,10 +33,8 @@ class SqliteSyntax(Syntax):
     def compare(self, column: Column, operator: str, value: Any) -> str:
         if not pa.types.is_timestamp(column.type):
             return super().compare(column, operator, value)
-        # SQLite compares the text, which may have a "T", or end after the day or the second.
-        name, text = self.quote(column.name), value.isoformat(" ", "microseconds")
-        rest = f"substr('0000-00-00 00:00:00.000000', length({name}) + 1)"
-        return f"(replace({name}, 'T', ' ') || {rest}) {operator} '{text}'"
+        text = value.isoformat(" ", "microseconds")
+        return f"{in_full(self.quote(column.name), column.type)} {operator} '{text}'"
 
     def sort_terms(self, column: Column) -> Sequence[str]:
         name = self.quote(column.name)

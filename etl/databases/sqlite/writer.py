@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from etl.databases.database import Database
 from etl.databases.sqlite import loading, targets
+from etl.databases.sqlite.flavour import in_full
 from etl.databases.sqlite.transport import Sqlite3
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.writer import Place, UpdatingFrom
@@ -35,6 +36,7 @@ class _Writable(Sqlite3):
 
 class SqliteWriter(UpdatingFrom):
     renames = widens = loads_in_parallel = False
+    scans_without_index = True
     booleans = ("0", "1")
     # A table's own rule for conflicts could replace or skip rows.
     insert_words = "INSERT OR ABORT INTO {table} ({columns})"
@@ -70,6 +72,10 @@ class SqliteWriter(UpdatingFrom):
 
     def sql_type(self, type_: pa.DataType, key: Sequence[pa.DataType] = ()) -> str:
         return targets.sql_type(type_)
+
+    def compared(self, expression: str, column: TargetColumn) -> str:
+        is_time = pa.types.is_timestamp(column.type) or pa.types.is_time(column.type)
+        return in_full(expression, column.type) if is_time else expression
 
     def exactly(self, expression: str) -> str:
         return f"{expression} COLLATE BINARY"
@@ -113,8 +119,10 @@ class SqliteWriter(UpdatingFrom):
         loading.load(self, table, columns, arrays)
 
     def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
-        index, columns = self.qualify(schema, f"{name}_k"), self.listed(each.name for each in key)
-        self.run(f"CREATE INDEX {index} ON {self.quote(name)} ({columns})")
+        columns = ", ".join(self.compared(self.quote(each.name), each) for each in key)
+        self.run(
+            f"CREATE INDEX {self.qualify(schema, f'{name}_k')} ON {self.quote(name)} ({columns})"
+        )
 
 
 WRITER = SqliteWriter

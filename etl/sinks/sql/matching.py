@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from etl.databases.target_table import TargetColumn
+from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.writer import Writer
+
+MATCH = "etl_match"
+"""An alias that stands beside the target's own name has to be unlike that of any user's table."""
 
 
 @dataclass(frozen=True)
@@ -20,18 +23,24 @@ class Key:
 
     def terms(self, table: str) -> list[str]:
         """The plain columns let an index serve, and the exact ones decide."""
-        plain = [f"{table}.{self.writer.quote(name)}" for name in self.names]
+        quote, compared = self.writer.quote, self.writer.compared
+        plain = [compared(f"{table}.{quote(each.name)}", each) for each in self.columns]
         pairs = zip(plain, self.columns, strict=True)
         return plain + [self.writer.exactly(term) for term, column in pairs if column.loose]
+
+    def is_unique_in(self, table: TargetTable) -> bool:
+        """Tell whether a table has a unique index that serves this key."""
+        as_stored = {each.name for each in self.columns if self.writer.compared("", each) == ""}
+        return any(set(each) <= as_stored for each in table.unique)
 
     def equal(self, one: str, other: str) -> str:
         pairs = zip(self.terms(one), self.terms(other), strict=True)
         return " AND ".join(f"{left} = {right}" for left, right in pairs)
 
     def is_in(self, row: str, table: str, *conditions: str) -> str:
-        """Write the test for a row of `table`, there called `m`, that has the key of a `row`."""
-        tests = " AND ".join([self.equal("m", row), *conditions])
-        return f"EXISTS (SELECT 1 FROM {table} m WHERE {tests})"
+        """Write the test for a row of `table`, called `MATCH`, that has the key of a `row`."""
+        tests = " AND ".join([self.equal(MATCH, row), *conditions])
+        return f"EXISTS (SELECT 1 FROM {table} {MATCH} WHERE {tests})"
 
     def repeated(self, table: str, condition: str = "1 = 1") -> str | None:
         """Show a key that several rows of a table, called `r`, have."""

@@ -16,7 +16,7 @@ from etl.ops.merge import (
     untraced,
 )
 from etl.sinks.changes import check_deletes
-from etl.sinks.sql.matching import Key
+from etl.sinks.sql.matching import MATCH, Key
 from etl.sinks.sql.statements import Statements
 from etl.sinks.sql.traces import Traces
 
@@ -28,9 +28,9 @@ def keep_newest(key: Key, staged: str, marker: str, age: Callable[[str], str]) -
 
     `age` writes, for the row of an alias, what is higher in a newer version.
     """
-    writer, own, other = key.writer, age("r"), age("m")
+    writer, own, other = key.writer, age("r"), age(MATCH)
     is_newer = f"({other} > {own} OR {own} IS NULL AND {other} IS NOT NULL)"
-    tests = f"m.{marker} <> r.{marker}", is_newer
+    tests = f"{MATCH}.{marker} <> r.{marker}", is_newer
     # MySQL lets a DELETE read its own table only through a derived one.
     older = f"SELECT DISTINCT r.{marker} FROM {staged} r WHERE {key.is_in('r', staged, *tests)}"
     return writer.change(
@@ -49,10 +49,9 @@ def require_distinct(key: Key, staged: str, label: str) -> None:
 
 def update(statements: Statements, staged_rows: int) -> Counter[str]:
     """Change the rows that are there, and leave out the others, as Sqoop's updateonly does."""
-    key, target = statements.key, statements.target
-    source = f"{statements.staged} n LEFT JOIN {target} t ON {key.equal('t', 'n')}"
-    unmatched = statements.writer.count(f"{source} WHERE {key.terms('t')[0]} IS NULL")
-    replaced = statements.update() if unmatched < staged_rows else 0
+    matched = statements.writer.count(f"{statements.staged} n WHERE {statements.has_match('n')}")
+    unmatched = staged_rows - matched
+    replaced = statements.update() if matched else 0
     return Counter({ROWS_REPLACED: replaced, ROWS_UNMATCHED: unmatched})
 
 
@@ -84,7 +83,7 @@ class Merging:
         """Count what the two steps would change, and raise if the first would."""
         statements, count = self.statements, self.statements.writer.count
         counts = self._checking_gone(self._count_gone)
-        is_held = statements.key.is_in("n", statements.target, self._is_live("m"))
+        is_held = statements.has_match("n", lambda row: [self._is_live(MATCH)])
         held = count(f"{statements.staged} n WHERE {is_held}") if staged_rows else 0
         is_late = self._is_late()
         late = count(f"{statements.staged} WHERE {is_late}") if held and is_late else 0
@@ -105,7 +104,7 @@ class Merging:
 
     def _check_earlier_rows(self) -> None:
         statements, key = self.statements, self.statements.key
-        is_unique = any(set(each) <= set(key.names) for each in statements.table.unique)
+        is_unique = key.is_unique_in(statements.table)
         is_staged = key.is_in("r", statements.staged)
         if not is_unique and (repeated := key.repeated(statements.target, is_staged)):
             raise UsageError(
@@ -157,14 +156,14 @@ class Merging:
         statements, staged, cursor = self.statements, self.statements.staged, self.cursor
         if not cursor or self.rule.current or self.rule.renews_all:
             return None
-        earlier, new = (f"{table}.{statements.writer.quote(cursor)}" for table in ("e", staged))
-        conditions = [
-            statements.key.equal("e", staged),
-            f"({earlier} > {new} OR {new} IS NULL AND {earlier} IS NOT NULL)",
-            self._is_live("e"),
-            *(f"NOT ({each})" for each in self.traces.outdated("e", self.rule.sweeps)),
-        ]
-        return f"EXISTS (SELECT 1 FROM {statements.target} e WHERE {' AND '.join(conditions)})"
+        outdated = self.traces.outdated(MATCH, self.rule.sweeps)
+
+        def conditions(row: str) -> list[str]:
+            earlier, new = (f"{table}.{statements.writer.quote(cursor)}" for table in (MATCH, row))
+            is_newer = f"({earlier} > {new} OR {new} IS NULL AND {earlier} IS NOT NULL)"
+            return [is_newer, self._is_live(MATCH), *(f"NOT ({each})" for each in outdated)]
+
+        return statements.has_match(staged, conditions)
 
     def _count_revived(self) -> int:
         if not self._flag:

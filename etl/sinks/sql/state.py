@@ -72,6 +72,8 @@ class StateTable:
     def save(self, state: State) -> None:
         if not self.exists():
             return
+        if self.writer.has_named_locks:  # MySQL locks the gaps between rows, and could deadlock.
+            self.writer.take_turn(self.found.home, NAME)
         self.writer.run(f"DELETE FROM {self._own}")
         if not state.bookmarks:
             return

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from etl.databases.target_table import Reference, TargetTable
 from etl.databases.writer import Writer
 from etl.errors import EtlError
-from etl.sinks.sql.matching import Key
+from etl.sinks.sql.matching import MATCH, Key
 from etl.sinks.sql.staging import Loaded, Rows
 
 _ALL = "1 = 1"
@@ -41,13 +41,35 @@ class Statements:
     def staged(self) -> str:
         return self.rows.sql(self.writer)
 
+    @property
+    def _can_look_up(self) -> bool:
+        return not self.writer.scans_without_index or self.key.is_unique_in(self.table)
+
+    def has_match(
+        self, row: str, conditions: Callable[[str], Sequence[str]] = lambda row: ()
+    ) -> str:
+        """Write the test for a staged row whose key a row of the table, called `MATCH`, has.
+
+        `conditions` writes further ones for the two, given what the staged row is called.
+        """
+        if self._can_look_up:
+            return self.key.is_in(row, self.target, *conditions(row))
+        # The staging has an index, so each row of the table is looked up there instead.
+        marker = self.writer.quote(self.rows.marker.name)
+        tests = " AND ".join([self.key.equal(MATCH, "s"), *conditions("s")])
+        pairs = (
+            f"SELECT DISTINCT s.{marker} FROM {self.target} {MATCH} JOIN {self.staged} s ON {tests}"
+        )
+        return f"{row}.{marker} IN (SELECT {marker} FROM ({pairs}) matched)"
+
     def insert(self, *, only_new: bool = False) -> int:
         """Insert the staged rows, or just those whose key the table lacks."""
         writer, names, target, staged = self.writer, self.rows.names, self.target, self.staged
-        if only_new:
-            match = self.key.equal("t", "n"), self.key.terms("t")[0]
+        if only_new and self._can_look_up:
+            match = self.key.equal("t", "etl_new"), self.key.terms("t")[0]
             return self._run(lambda which: writer.insert_new(target, names, staged, which, *match))
-        select = f"SELECT {writer.listed(names, 'n')} FROM {staged} n WHERE"
+        select = f"SELECT {writer.listed(names, 'etl_new')} FROM {staged} etl_new WHERE"
+        select += f" NOT ({self.has_match('etl_new')}) AND" if only_new else ""
         return self._run(lambda which: writer.insert(target, names, f"{select} {which}"))
 
     def update(self) -> int:
@@ -58,7 +80,7 @@ class Statements:
             self._require_same(name)
         if not names:
             return self.writer.count(f"{self.target} t WHERE {self.key.is_in('t', self.staged)}")
-        matches = self.key.equal("n", self.target)
+        matches = self.key.equal("etl_new", self.target)
         return self._run(
             lambda which: self.writer.update(
                 self.target, names, self.staged, f"{matches} AND {which}"
@@ -134,7 +156,7 @@ class Statements:
 
     def _first_refused(self, statement: Callable[[str], int]) -> str | None:
         """Halve the rows until one is left. The halves that pass stay until the rollback."""
-        marker = f"n.{self.writer.quote(self.rows.marker.name)}"
+        marker = f"etl_new.{self.writer.quote(self.rows.marker.name)}"
         receipts = sorted((each for each in self.receipts if each.rows), key=lambda r: r.attempt)
         starts = [0, *itertools.accumulate(each.rows for each in receipts)]
 
@@ -155,7 +177,9 @@ class Statements:
                         raise
                     culprit, last = first if first == middle else None, middle
             if culprit is not None:
-                return self.key.show("n", f"{self.staged} n WHERE {between(culprit, culprit)}")
+                return self.key.show(
+                    "etl_new", f"{self.staged} etl_new WHERE {between(culprit, culprit)}"
+                )
         return None
 
     def _referred_to(self, condition: str, references: Sequence[Reference]) -> str | None:
@@ -166,7 +190,7 @@ class Statements:
         return None
 
     def _has_child(self, reference: Reference) -> str:
-        children, link = reference.table, self.writer.link(reference, "c", self.target)
+        children, link = reference.table, self.writer.link(reference, "etl_child", self.target)
         if reference.is_own:  # MySQL lets a DELETE read its own table only through a derived one.
             children = f"(SELECT DISTINCT {self.writer.listed(reference.columns)} FROM {children})"
-        return f"EXISTS (SELECT 1 FROM {children} c WHERE {link})"
+        return f"EXISTS (SELECT 1 FROM {children} etl_child WHERE {link})"

@@ -36,7 +36,8 @@ class Traces:
 
     def has(self, keys: Rows, row: str) -> str:
         assert self.writer
-        return Key(self.writer, keys.columns).is_in(row, keys.sql(self.writer))
+        is_noted = Key(self.writer, keys.columns).equal("etl_noted", row)
+        return f"EXISTS (SELECT 1 FROM {keys.sql(self.writer)} etl_noted WHERE {is_noted})"
 
 
 def stage_traces(

@@ -226,3 +226,17 @@ def test_an_overwrite_is_refused_if_every_record_was_rejected(sqlite, tmp_path):
     with pytest.raises(etl.EtlError, match="rejected every record"):
         sqlite.write(dataset, table, mode="overwrite")
     assert stored(sqlite, table) == OLD
+
+
+@pytest.mark.parametrize("name", "cemnrst")
+def test_a_table_may_have_a_name_of_one_letter(sqlite, name):
+    sqlite.table("id INTEGER PRIMARY KEY, v TEXT", OLD, name)
+    sqlite.write(rows((1, "x"), (2, "b"), (4, "y")), name, mode="merge", key="id", deletes="remove")
+    assert stored(sqlite, name) == [(1, "x"), (2, "b"), (4, "y")]
+
+
+def test_sqlite_matches_a_time_however_it_is_spelt(sqlite):
+    spellings = ["2020-01-01 10:00:00.000000", "2020-01-02T10:00:00", "2020-01-03"]
+    table = sqlite.table("at TIMESTAMP PRIMARY KEY, v INTEGER", [(each, 0) for each in spellings])
+    sqlite.write(sqlite.read(table).with_columns(v="1"), table, mode="merge", key="at")
+    assert sorted(sqlite.run(f"SELECT * FROM {table}")) == [(each, 1) for each in spellings]
