@@ -151,7 +151,9 @@ class _Lister:
                     yield from (each for each in self._visible(folder) if not each.is_dir)
         else:
             for child in self._children(status, names[0]):
-                yield from self._expand(child, names[1:])
+                # Else in/*/*.csv would bring the rows of a backup.zip beside the folders again.
+                if child.is_dir or not names[1:] or is_archive_name(names[0]):
+                    yield from self._expand(child, names[1:])
 
     def _children(self, folder: Status, name: str) -> list[Status]:
         """Match one component of a glob. A file of that very name wins."""

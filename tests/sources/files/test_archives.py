@@ -45,7 +45,7 @@ def ids(paths, reader=etl.read_csv, **options):
 def test_an_archive_is_read_as_a_folder_is(any_dir, kind):
     path = put(f"{any_dir}/in.{kind}", packed(kind, MEMBERS))
     assert ids(path) == ids(any_dir) == ids(f"{any_dir}/*.{kind}") == [1, 2, 3]
-    assert ids(f"{path}/export/*.csv") == ids(f"{any_dir}/*/**/*.csv") == [1, 2]
+    assert ids(f"{path}/export/*.csv") == ids(f"{any_dir}/*.{kind}/**/*.csv") == [1, 2]
     rows = etl.read_csv(f"{path}/export/b.csv", with_path=True).to_arrow().to_pylist()
     assert rows == [{"id": 2, "path": f"{path}/export/b.csv"}]
     with pytest.raises(etl.EtlError, match=r"export/z\.csv does not exist"):
@@ -166,3 +166,11 @@ def test_a_folder_or_a_text_file_may_have_an_archives_name(tmp_path):
     put(tmp_path / "folder.zip/a.csv", "id\n1\n")
     assert ids(tmp_path / "folder.zip") == [1]
     assert ids(put(tmp_path / "codes.zip", "id\n2\n"), compression=None) == [2]
+
+
+def test_a_wildcard_for_folders_passes_over_the_archives_beside_them(tmp_path):
+    put(tmp_path / "may/a.csv", "id\n1\n")
+    put(tmp_path / "may.zip", packed("zip", {"a.csv": b"id\n1\n"}))
+    put(tmp_path / "half.tgz", "")
+    assert ids(tmp_path / "*/*.csv") == ids(tmp_path / "*/**/*.csv") == [1]
+    assert ids(tmp_path / "*.{zip,tar}/*.csv") == [1]
