@@ -11,8 +11,11 @@ from etl.values.arrays import Vector
 
 MOST_ROWS, MOST_COLUMNS = 1 << 20, 1 << 14
 
-NUMBER, SHARED, TEXT, BOOLEAN, UNCOMPUTED = range(5)
-"""What a cell's text is. A shared one is an index in the workbook's table of strings."""
+NUMBER, SHARED, TEXT, BOOLEAN, UNCOMPUTED, FORMULA = range(6)
+"""What a cell's text is. A shared one is an index in the workbook's table of strings.
+
+A formula's is the number that was saved for it. A `Workbook` gives it as a number or as uncomputed.
+"""
 
 
 @dataclass(frozen=True)

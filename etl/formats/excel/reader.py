@@ -106,7 +106,7 @@ class _SheetSpans(Spans):
         if reason.startswith(f"0x{NO_RESULT.hex()} "):
             reason = (
                 "a formula has no result, as the program that wrote the workbook computed none. "
-                "Open it in a spreadsheet program, and save it."
+                "Open it in a spreadsheet program, recalculate it, and save it."
             )
         row = cast(SheetText, stream).row_at(bad.offset)
         return BadRecord(row, reason, bad.column, bad.record.replace(NO_RESULT, b"="))

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from etl.formats.excel.cells import (
     BOOLEAN,
+    FORMULA,
     MOST_COLUMNS,
     MOST_ROWS,
     NUMBER,
@@ -135,6 +136,8 @@ def _scan(xml: Bytes, size: int, row: int, found: _Found) -> tuple[int, int, int
                 is_empty, in_cell = end == found.offsets[count], False
                 if is_empty and has_formula and kind != TEXT:
                     kind, is_empty = UNCOMPUTED, False
+                elif has_formula and kind == NUMBER:
+                    kind = FORMULA
                 if name == _C and not (0 <= row < MOST_ROWS and column < MOST_COLUMNS):
                     return whole_count, used, whole_row, _BROKEN
                 if name == _SI or not is_empty:

@@ -9,19 +9,23 @@ from typing import BinaryIO
 from xml.etree import ElementTree
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl.errors import EtlError
 from etl.formats.decoding import HEAD_SIZE, TextFile
-from etl.formats.excel.cells import Cells, DamageError
+from etl.formats.excel.cells import FORMULA, NUMBER, UNCOMPUTED, Cells, DamageError
 from etl.formats.excel.number_formats import NumberFormats
 from etl.formats.excel.sheet_xml import scan
 from etl.formats.zips import ZIP_DAMAGE, open_member
+from etl.values.arrays import is_true, to_arrow
+from etl.values.strings import texts
 
 # A sample needs only the first pieces, and after those larger ones cost less.
 _PIECES = [1 << 19] * 4
 _LATER_PIECES = 4 << 20
 _DIMENSION = re.compile(rb"""[<:]dimension\s+ref=["']([A-Z]{1,3})\d+(?::([A-Z]{1,3})\d+)?["']""")
 _SMALL_PART = 64 << 20
+_PLACEHOLDER = texts(["0"])
 
 
 class Xlsx:
@@ -46,10 +50,8 @@ class Xlsx:
         self.names = [each.get("name", "") for each, _ in sheets]
         self.visible = [each.get("state", "visible") == "visible" for each, _ in sheets]
         self._parts = [part for _, part in sheets]
-        from_1904 = any(
-            each.get("date1904") in ("1", "true") for each in book.iterfind("{*}workbookPr")
-        )
-        self.formats = self._formats(parts.get("styles"), from_1904)
+        self.formats = self._formats(parts.get("styles"), _is_set(book, "workbookPr", "date1904"))
+        self._computed_on_load = _is_set(book, "calcPr", "fullCalcOnLoad")
         self._columns: dict[int, tuple[int, int]] = {}
         self._strings = pa.nulls(0, pa.large_string())
         table = parts.get("sharedStrings")
@@ -60,7 +62,7 @@ class Xlsx:
         head = next(pieces, b"")
         if used := _DIMENSION.search(head, 0, 1 << 14):
             self._columns[sheet] = _column(used[1]), _column(used[2] or used[1])
-        yield from scan(chain([head], pieces), self._longest)
+        yield from self._with_results(scan(chain([head], pieces), self._longest))
         if len(self._strings):
             for _ in self._more_strings:  # Their checksum comes after the last.
                 pass
@@ -80,6 +82,21 @@ class Xlsx:
                 raise DamageError("a cell refers to a string that it does not have")
             self._strings = pa.concat_arrays(held)
         return self._strings
+
+    def _with_results(self, batches: Iterator[Cells]) -> Iterator[Cells]:
+        """Tell the results of formulas from placeholders.
+
+        XlsxWriter saves 0 for each, and asks that they be computed when the workbook is opened.
+        Any other number shows that its caller has supplied the results.
+        """
+        has_results = not self._computed_on_load
+        for cells in batches:
+            if (is_formula := cells.kinds == FORMULA).any():
+                if not has_results:
+                    saved = cells.texts.filter(to_arrow(is_formula))
+                    has_results = not is_true(pc.is_in(saved, _PLACEHOLDER)).all()
+                cells.kinds[is_formula] = NUMBER if has_results else UNCOMPUTED
+            yield cells
 
     def _bytes(self, part: str) -> Iterator[bytes]:
         if (member := self._members.get(part.lower())) is None:
@@ -133,6 +150,10 @@ class Xlsx:
         except ValueError as error:
             raise DamageError(f"{part}: {error}") from None
         return NumberFormats(of_styles, codes, from_1904)
+
+
+def _is_set(book: ElementTree.Element, tag: str, flag: str) -> bool:
+    return any(each.get(flag) in ("1", "true") for each in book.iterfind("{*}" + tag))
 
 
 def _link(sheet: ElementTree.Element) -> str:

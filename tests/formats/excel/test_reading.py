@@ -1,11 +1,13 @@
 import json
 import sys
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import openpyxl
 import pyarrow as pa
 import pytest
+import xlsxwriter
 import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -180,6 +182,26 @@ def test_a_formula_gives_its_result_and_is_a_bad_record_without_one(path):
     cells = '<c t="str"><f>"a"</f><v>a</v></c><c><f>1+1</f><v>2</v></c><c t="str"><f/><v/></c>'
     around(path, f"<worksheet><sheetData><row>{cells}</row></sheetData></worksheet>")
     assert rows_of(path, header=False) == [{"column_1": "a", "column_2": 2}]
+
+
+def test_the_zero_that_xlsxwriter_saves_for_a_formula_is_no_result(path):
+    def save(results):
+        with xlsxwriter.Workbook(path) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["n", 0, 4])
+            sheet.write("B1", "twice")
+            for row, result in enumerate(results, 2):
+                sheet.write_formula(f"B{row}", f"=A{row}*2", value=result)
+
+    save([0, 8])
+    assert rows_of(path) == [{"n": 0, "twice": 0}, {"n": 4, "twice": 8}]
+    save([0, 0])
+    with pytest.raises(etl.EtlError, match='row 2, column "twice": a formula has no result'):
+        rows_of(path)
+    with zipfile.ZipFile(path) as archive:
+        computed = archive.read("xl/workbook.xml").replace(b'fullCalcOnLoad="1"', b"")
+    with_parts(path, {"xl/workbook.xml": computed})
+    assert [row["twice"] for row in rows_of(path)] == [0, 0]
 
 
 ODD_SHEET = """<?xml version="1.0"?><x:worksheet xmlns:x="urn:x"><x:dimension ref="A1"/>
