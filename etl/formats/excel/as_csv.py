@@ -4,7 +4,7 @@
 # mypy: disable-error-code="arg-type, assignment, no-any-return, return-value"
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -46,6 +46,7 @@ _CONSTANTS = pa.concat_arrays(
 )
 _TRUE = texts(["1", "true"])
 _EXACT_INTEGERS = 2**53
+_WIDEST_GAP = 100  # empty columns
 
 
 class _Strings(NamedTuple):
@@ -54,9 +55,10 @@ class _Strings(NamedTuple):
 
 
 class SheetText(io.RawIOBase):
-    """The columns from the first that has a value to the last. A read may be short anywhere.
+    """The columns from the first that has a value to the last, less any wide gap among them.
 
     Finding those may take a pass over the sheet. They are then noted in `extent`, for next time.
+    A read may be short anywhere.
     """
 
     def __init__(self, book: Workbook, sheet: int, decimal_mark: str, extent: list[int]) -> None:
@@ -84,30 +86,32 @@ class SheetText(io.RawIOBase):
         )
         if not (head := list(islice(batches, 2))):
             return
-        first, last = self._known_extent or self._extent(head)
+        kept = self._known_extent or self._extent(head)
+        in_text = np.full(MOST_COLUMNS, -1, np.int32)
+        in_text[kept] = np.arange(len(kept))
         # The row and column that the text has reached, the first row with a value, and the width.
-        cursor = np.array([0, 0, head[0].rows[0], last - first + 1], np.int64)
+        cursor = np.array([0, 0, head[0].rows[0], len(kept)], np.int64)
         position, reached = 0, -1
         for cells in chain(head, batches):
             places = cells.rows.astype(np.int64) * MOST_COLUMNS + cells.columns
             if (np.diff(places, prepend=reached) <= 0).any():
                 raise DamageError("its cells are out of order")
-            if not first <= cells.columns.min() <= cells.columns.max() <= last:
+            if (columns := in_text[cells.columns]).min() < 0:
                 raise DamageError("a cell lies outside the columns that its sheet says it uses")
             reached = places[-1]
-            for piece, ends in self._laid_out(cells, cells.columns - first, cursor):
+            for piece, ends in self._laid_out(cells, columns, cursor):
                 self._row_ends.append(ends + position)
                 position += len(piece)
                 yield piece
 
-    def _extent(self, head: list[Cells]) -> tuple[int, int]:
-        """Find the first and last column. Cells with only a style count in what a sheet says."""
-        ranges = [(each.columns.min(), each.columns.max()) for each in head]
-        if head[1:] and (np.min(ranges), np.max(ranges)) != self.book.columns(self.sheet):
-            every = (self._filled(each).columns for each in self.book.cells(self.sheet))
-            ranges += [(each.min(), each.max()) for each in every if len(each)]
-            self._known_extent[:] = int(np.min(ranges)), int(np.max(ranges))
-        return int(np.min(ranges)), int(np.max(ranges))
+    def _extent(self, head: list[Cells]) -> list[int]:
+        """List the columns to keep. Cells with only a style count in what a sheet says it uses."""
+        kept = _kept_columns(head)
+        first, last = self.book.columns(self.sheet) or (0, -1)
+        if head[1:] and kept != list(range(first, last + 1)):
+            kept = _kept_columns(map(self._filled, self.book.cells(self.sheet)))
+            self._known_extent[:] = kept
+        return kept
 
     def _filled(self, cells: Cells) -> Cells:
         """Leave out the cells whose text is empty, which look like no cells at all."""
@@ -170,6 +174,16 @@ class SheetText(io.RawIOBase):
             choices[places[some]] = np.arange(count, count := count + len(spelt))
             pool.append(spelt)
         return _strings(pa.concat_arrays(pool).cast(pa.large_string())), choices
+
+
+def _kept_columns(batches: Iterable[Cells]) -> list[int]:
+    """Without the wide gaps, a stray value in the far corner costs one column and not 16,384."""
+    is_used = np.zeros(MOST_COLUMNS, bool)
+    for cells in batches:
+        is_used[cells.columns] = True
+    used = np.flatnonzero(is_used)
+    runs = np.split(used, np.flatnonzero(np.diff(used) > _WIDEST_GAP + 1) + 1)
+    return [column for run in runs for column in range(run[0], run[-1] + 1)]
 
 
 def _strings(array: pa.Array) -> _Strings:

@@ -279,6 +279,16 @@ def test_late_values_widen_the_table_and_its_types(path):
     assert table.slice(12_000).to_pylist() == [{"id": 0.5, "note": "last", "column_3": "late"}]
 
 
+@pytest.mark.parametrize("count", [2, 60])
+def test_a_stray_value_far_out_adds_one_column(path, small_pieces, count):
+    book = openpyxl.load_workbook(by_openpyxl(path, [["a", "b"], *[[1, 2]] * count]))
+    book.active["XFD2000"] = "stray"
+    book.save(path)
+    rows = rows_of(path, skip_footer=0)
+    assert rows[:-1] == [{"a": 1, "b": 2, "column_3": None}] * count
+    assert rows[-1] == {"a": None, "b": None, "column_3": "stray"}
+
+
 def test_a_cut_or_damaged_workbook_is_named_and_nothing_is_published(path, tmp_path):
     whole = by_xlsxwriter(path, [HEADER, *ROWS * 50]).read_bytes()
     expected = rows_of(path)
