@@ -117,8 +117,9 @@ class NumberFormats:
         ticks = np.rint(numbers * DAY_MS).astype(np.int64)
         if section.kind == "duration":
             return _clock(ticks, pa.duration)
-        # Day 0 is no date where they count from 1900.
-        is_time = (ticks < DAY_MS) & (section.kind == "time" or not self.from_1904)
+        # Day 0 is no date where they count from 1900. A sum of times may run some days past it.
+        days = FIRST_TRUE_DAY if section.kind == "time" else int(not self.from_1904)
+        is_time = ticks < days * DAY_MS
         return _either(
             is_time,
             lambda some: _clock(ticks[some], pa.duration),

@@ -121,6 +121,8 @@ def test_a_sheet_is_chosen_by_name_or_place_and_the_plan_names_the_others(path):
         ("yyyy-mm-dd", 20240131, "20240131"),
         ("h:mm AM/PM", 0.75, "18:00:00"),
         ("mm:ss.0", 1.5 / 86400, "00:00:01.500"),
+        ("h:mm", 1.25, "30:00:00"),
+        ("h:mm", 45322.5, "2024-01-31 12:00:00"),
         ("[h]:mm", 1.5, "36:00:00"),
     ],
 )
