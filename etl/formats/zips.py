@@ -3,6 +3,7 @@
 import lzma
 import struct
 import zipfile
+from contextlib import suppress
 from typing import BinaryIO, cast
 
 from isal import isal_zlib
@@ -22,6 +23,16 @@ _ENCRYPTED, _UTF8 = 1, 1 << 11
 def is_encrypted(member: zipfile.ZipInfo) -> bool:
     """Whether a member needs a password."""
     return bool(member.flag_bits & _ENCRYPTED)
+
+
+def name_of(member: zipfile.ZipInfo) -> str:
+    """Return a member's name. Info-ZIP and macOS write UTF-8 without the flag that says so."""
+    name = member.filename
+    if not member.flag_bits & _UTF8:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    # Some programs for Windows write its separator, against the specification.
+    return name.replace("\\", "/")
 
 
 def check_entry(archive: BinaryIO, member: zipfile.ZipInfo) -> None:

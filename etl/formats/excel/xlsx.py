@@ -16,7 +16,7 @@ from etl.formats.decoding import HEAD_SIZE, TextFile
 from etl.formats.excel.cells import FORMULA, NUMBER, UNCOMPUTED, Cells, DamageError
 from etl.formats.excel.number_formats import NumberFormats
 from etl.formats.excel.sheet_xml import scan
-from etl.formats.zips import ZIP_DAMAGE, open_member
+from etl.formats.zips import ZIP_DAMAGE, name_of, open_member
 from etl.values.arrays import is_true, to_arrow
 from etl.values.strings import texts
 
@@ -37,7 +37,7 @@ class Xlsx:
             members = zipfile.ZipFile(stream).infolist()
         except ZIP_DAMAGE as error:
             raise DamageError(error) from None
-        self._members = {each.filename.replace("\\", "/").lower(): each for each in members}
+        self._members = {name_of(each).lower(): each for each in members}
         main = self._related("").get("officeDocument") if "_rels/.rels" in self._members else None
         if not main or not main.endswith(".xml"):
             raise EtlError(

@@ -174,3 +174,12 @@ def test_a_wildcard_for_folders_passes_over_the_archives_beside_them(tmp_path):
     put(tmp_path / "half.tgz", "")
     assert ids(tmp_path / "*/*.csv") == ids(tmp_path / "*/**/*.csv") == [1]
     assert ids(tmp_path / "*.{zip,tar}/*.csv") == [1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_name_in_a_zip_archive_needs_no_flag_for_its_encoding(tmp_path, encoding):
+    city = "Zürich".encode(encoding)
+    stand_in = "#" * len(city)
+    data = packed("zip", {f"city={stand_in}/a.csv": b"id\n1\n"}).replace(stand_in.encode(), city)
+    rows = etl.read_csv(put(tmp_path / "in.zip", data)).to_arrow()
+    assert rows.to_pylist() == [{"id": 1, "city": "Zürich"}]

@@ -7,7 +7,14 @@ from functools import partial
 from typing import BinaryIO, cast
 
 from etl.errors import EtlError
-from etl.formats.zips import MEMBER_START, ZIP_DAMAGE, check_entry, is_encrypted, open_member
+from etl.formats.zips import (
+    MEMBER_START,
+    ZIP_DAMAGE,
+    check_entry,
+    is_encrypted,
+    name_of,
+    open_member,
+)
 from etl.sources.files.archives.archive import Archive, MemberStream
 from etl.sources.files.archives.spool import Spool
 
@@ -27,8 +34,7 @@ class Zip(Archive[zipfile.ZipInfo]):
             raise zipfile.BadZipFile("its directory lists none of its members")
         for member in members:
             check_entry(stream, member)
-            # Some programs for Windows write its separator, against the specification.
-            if not (name := member.filename.replace("\\", "/")).endswith("/"):
+            if not (name := name_of(member)).endswith("/"):
                 yield name, member.file_size, member
 
     def open(self, name: str) -> BinaryIO:
