@@ -183,3 +183,12 @@ def test_a_name_in_a_zip_archive_needs_no_flag_for_its_encoding(tmp_path, encodi
     data = packed("zip", {f"city={stand_in}/a.csv": b"id\n1\n"}).replace(stand_in.encode(), city)
     rows = etl.read_csv(put(tmp_path / "in.zip", data)).to_arrow()
     assert rows.to_pylist() == [{"id": 1, "city": "Zürich"}]
+
+
+def test_a_link_in_a_zip_archive_is_not_read_as_a_row(tmp_path):
+    link = zipfile.ZipInfo("latest.txt")
+    link.external_attr = 0o120777 << 16
+    path = put(tmp_path / "in.zip", packed("zip", {"a.txt": b"row\n", link: b"a.txt"}))
+    with pytest.raises(etl.EtlError, match=r"latest\.txt is a symbolic link"):
+        etl.read_text(path).count()
+    assert etl.read_text(f"{path}/a*").count() == 1

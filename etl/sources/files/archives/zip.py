@@ -1,5 +1,6 @@
 """Zip archives, in which each member is compressed by itself."""
 
+import stat
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,6 +42,11 @@ class Zip(Archive[zipfile.ZipInfo]):
         member, url = self.members[name], f"{self.url}/{name}"
         if is_encrypted(member):
             raise EtlError(f"{url} is protected by a password. Unpack it first.")
+        if stat.S_ISLNK(member.external_attr >> 16):  # Its bytes are the name of its target.
+            raise EtlError(
+                f"{url} is a symbolic link. Unpack the archive first, or leave the member out "
+                "with a glob."
+            )
         if member.compress_type not in _METHODS:
             raise EtlError(
                 f"{url} is packed with the zip method {member.compress_type}, which cannot be "
