@@ -1,5 +1,7 @@
 """Read one member of a zip archive whose directory has been read before."""
 
+import bz2
+import copy
 import lzma
 import struct
 import zipfile
@@ -17,6 +19,7 @@ ZIP_DAMAGE: tuple[type[Exception], ...] = (
 
 MEMBER_START = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")
+_LZMA_HEADER = struct.Struct("<4xBI")
 _ENCRYPTED, _UTF8 = 1, 1 << 11
 
 
@@ -48,11 +51,24 @@ def open_member(archive: BinaryIO, member: zipfile.ZipInfo) -> BinaryIO:
 
     `ZipFile.open` would need the directory again, which for many members takes quadratic time.
     """
-    packed = _past_header(archive, member)
+    packed = cast(BinaryIO, _past_header(archive, member))
+    if member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+        # With these methods `zipfile` would hold all that a read of packed bytes unpacks to.
+        is_lzma = member.compress_type == zipfile.ZIP_LZMA
+        packed = cast(BinaryIO, _lzma_file(packed) if is_lzma else bz2.BZ2File(packed))
+        member = copy.copy(member)
+        member.compress_type, member.compress_size = zipfile.ZIP_STORED, member.file_size
     file = zipfile.ZipExtFile(packed, "r", member)
     if member.compress_type == zipfile.ZIP_DEFLATED:  # ISA-L takes under half of zlib's time.
         vars(file)["_decompressor"] = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
     return cast(BinaryIO, file)
+
+
+def _lzma_file(packed: BinaryIO) -> lzma.LZMAFile:
+    settings, window = _LZMA_HEADER.unpack(packed.read(_LZMA_HEADER.size))
+    bits = {"lc": settings % 9, "lp": settings // 9 % 5, "pb": settings // 45}
+    filters = [{"id": lzma.FILTER_LZMA1, "dict_size": window, **bits}]
+    return lzma.LZMAFile(packed, format=lzma.FORMAT_RAW, filters=filters)
 
 
 def _past_header(archive: BinaryIO, member: zipfile.ZipInfo) -> "_Cursor":

@@ -3,6 +3,7 @@ import io
 import itertools
 import random
 import tarfile
+import tracemalloc
 import zipfile
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import etl
+from etl.formats.zips import open_member
 from tests.formats.excel.books import by_openpyxl
 from tests.formats.reading import put
 
@@ -192,3 +194,23 @@ def test_a_link_in_a_zip_archive_is_not_read_as_a_row(tmp_path):
     with pytest.raises(etl.EtlError, match=r"latest\.txt is a symbolic link"):
         etl.read_text(path).count()
     assert etl.read_text(f"{path}/a*").count() == 1
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_member_is_unpacked_only_as_far_as_it_is_read(tmp_path, method):
+    path, size = tmp_path / "in.zip", 32 << 20
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("a.csv", b"id\n1\n")
+        archive.writestr("empty.csv", b"")
+        archive.writestr("zeros", bytes(size))
+    assert ids(f"{path}/*.csv") == [1]
+    with path.open("rb") as stream:
+        tracemalloc.start()
+        try:
+            assert open_member(stream, archive.getinfo("zeros")).read(1 << 16) == bytes(1 << 16)
+            assert tracemalloc.get_traced_memory()[1] < size / 2
+        finally:
+            tracemalloc.stop()
+        (member := archive.getinfo("a.csv")).CRC ^= 1
+        with pytest.raises(zipfile.BadZipFile, match="CRC"):
+            open_member(stream, member).read()
