@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.formats.csv.options import CsvOptions
 from etl.formats.excel.cells import (
     BOOLEAN,
     MOST_COLUMNS,
@@ -57,13 +58,14 @@ class _Strings(NamedTuple):
 class SheetText(io.RawIOBase):
     """The columns from the first that has a value to the last, less any wide gap among them.
 
+    Without a header, only its place tells a column, so then all are kept from A on.
     Finding those may take a pass over the sheet. They are then noted in `extent`, for next time.
     A read may be short anywhere.
     """
 
-    def __init__(self, book: Workbook, sheet: int, decimal_mark: str, extent: list[int]) -> None:
+    def __init__(self, book: Workbook, sheet: int, options: CsvOptions, extent: list[int]) -> None:
         self._known_extent = extent
-        self.book, self.sheet, self._mark = book, sheet, decimal_mark
+        self.book, self.sheet, self._options = book, sheet, options
         self._row_ends: list[Positions] = []
         self._pieces, self._rest = self._text(), b""
 
@@ -87,6 +89,8 @@ class SheetText(io.RawIOBase):
         if not (head := list(islice(batches, 2))):
             return
         kept = self._known_extent or self._extent(head)
+        if self._options.header is False:
+            kept = list(range(max(kept[-1] + 1, len(self._options.names or ()))))
         in_text = np.full(MOST_COLUMNS, -1, np.int32)
         in_text[kept] = np.arange(len(kept))
         # The row and column that the text has reached, the first row with a value, and the width.
@@ -170,7 +174,8 @@ class SheetText(io.RawIOBase):
             exact = large[is_true(pc.ascii_is_decimal(digits))]
             places, numbers = np.delete(places, exact), np.delete(numbers, exact)
         count += len(_CONSTANTS)
-        for some, spelt in self.book.formats.spell(numbers, cells.styles[places], self._mark):
+        mark = self._options.decimal or "."
+        for some, spelt in self.book.formats.spell(numbers, cells.styles[places], mark):
             choices[places[some]] = np.arange(count, count := count + len(spelt))
             pool.append(spelt)
         return _strings(pa.concat_arrays(pool).cast(pa.large_string())), choices

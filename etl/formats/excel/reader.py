@@ -42,7 +42,17 @@ class ExcelReader(CsvReader):
         return None
 
     def inspect(self, files: Files, known: Known) -> Self:
-        return CsvReader.inspect(replace(self, extents={}), files, replace(known, written_as=None))
+        reader, known = replace(self, extents={}), replace(known, written_as=None)
+        found = CsvReader.inspect(reader, files, known)
+        if (
+            self.options.header is None
+            and found.first_file
+            and not found.first_file.structure.header
+        ):
+            # `SheetText` must know that there is no header, to keep each column in its place.
+            reader = replace(reader, options=replace(self.options, header=False))
+            return CsvReader.inspect(reader, files, known)
+        return found
 
     @contextmanager
     def open(self, split: FileSplit) -> Iterator[BinaryIO]:
@@ -51,7 +61,7 @@ class ExcelReader(CsvReader):
                 book = self._workbook(stream, split.path)
                 sheet = choose_sheet(book, self.sheet, split.path)
                 extent = self.extents.setdefault((split.path, split.size, split.version), [])
-                yield cast(BinaryIO, SheetText(book, sheet, self.options.decimal or ".", extent))
+                yield cast(BinaryIO, SheetText(book, sheet, self.options, extent))
             except DamageError as error:
                 raise EtlError(
                     f"{split.path}: the workbook is cut off or damaged ({error}). Copy the file "

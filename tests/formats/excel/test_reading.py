@@ -54,6 +54,19 @@ def test_titles_margins_and_empty_rows_change_nothing(path, rows, top, left):
     assert rows_of(by_xlsxwriter(path, rows, top, left)) == TABLE
 
 
+def test_without_a_header_an_empty_column_shifts_no_other(tmp_path):
+    by_openpyxl(tmp_path / "a.xlsx", [[1.5, 2.5, None]] * 3)
+    by_openpyxl(tmp_path / "b.xlsx", [[None, 2.5, 3.5]] * 3)
+    assert rows_of(tmp_path, header=["x", "y", "z"])[2:4] == [
+        {"x": 1.5, "y": 2.5, "z": None},
+        {"x": None, "y": 2.5, "z": 3.5},
+    ]
+    for header in (False, None):
+        assert rows_of(tmp_path / "b.xlsx", header=header)[0]["column_2"] == 2.5
+        with pytest.raises(etl.EtlError, match=r"b\.xlsx"):
+            rows_of(tmp_path, header=header)
+
+
 def test_a_title_left_of_the_table_adds_only_an_empty_column(path):
     by_openpyxl(path, [["Sales in 2024"], [], *([None, *row] for row in [HEADER, *ROWS])])
     assert rows_of(path, columns=HEADER) == TABLE
