@@ -118,12 +118,15 @@ class SheetText(io.RawIOBase):
         return kept
 
     def _filled(self, cells: Cells) -> Cells:
-        """Leave out the cells whose text is empty, which look like no cells at all."""
-        lengths = np.diff(offsets_and_bytes(cells.texts)[0])
+        """Leave out what looks like no cells at all: empty text, and rows of nothing but spaces."""
         shared, indexes = self._shared(cells)
-        bounds = self._table(indexes).offsets
-        lengths[shared] = bounds[indexes + 1] - bounds[indexes]
-        if (kept := (lengths > 0) | (cells.kinds == UNCOMPUTED)).all():
+        is_empty, is_blank = _blanks(_strings(cells.texts), np.arange(len(cells.rows)))
+        is_empty[shared], is_blank[shared] = _blanks(self._table(indexes), indexes)
+        is_formula = cells.kinds == UNCOMPUTED
+        kept = ~is_empty | is_formula
+        if self._options.empty_rows == "skip" and (is_blank & ~is_empty).any():
+            kept &= np.isin(cells.rows, cells.rows[~is_blank | is_formula])
+        if kept.all():
             return cells
         numbers = (cells.rows, cells.columns, cells.kinds, cells.styles)
         rows, columns, kinds, styles = (each[kept] for each in numbers)
@@ -194,6 +197,22 @@ def _kept_columns(batches: Iterable[Cells]) -> list[int]:
 def _strings(array: pa.Array) -> _Strings:
     offsets, content = offsets_and_bytes(array)
     return _Strings(offsets.astype(np.int64, copy=False), content)
+
+
+def _blanks(strings: _Strings, indexes: Positions) -> tuple[Vector, Vector]:
+    """Tell which of some strings are empty, and which have nothing but spaces."""
+    is_blank = np.empty(len(indexes), bool)
+    _find_blanks(strings, indexes, is_blank)
+    return strings.offsets[indexes] == strings.offsets[indexes + 1], is_blank
+
+
+@kernel
+def _find_blanks(strings: _Strings, indexes: Positions, is_blank: Vector) -> None:
+    for cell in range(len(indexes)):
+        at, stop = strings.offsets[indexes[cell]], strings.offsets[indexes[cell] + 1]
+        while at < stop and byte_at(strings.content, at) == _SPACE:
+            at += 1
+        is_blank[cell] = at == stop
 
 
 def _parsed(values: pa.Array, places: Positions, kind: pa.DataType) -> Vector:

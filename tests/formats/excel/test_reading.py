@@ -85,6 +85,14 @@ def test_empty_rows_are_skipped_or_kept_even_in_a_single_column(path):
     assert rows_of(path, empty_rows="keep") == [{"n": 1}, {"n": None}, {"n": 2}]
 
 
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_row_that_was_cleared_with_the_space_bar_is_empty(path, checked_kernels, inline):
+    rows = [["a", "b"], [" ", 1], [" ", "  "], ["y", 2], ["END", 2], [None, None, " "]]
+    by_xlsxwriter(path, rows, constant_memory=inline)
+    assert rows_of(path, skip_footer=1) == [{"a": " ", "b": 1}, {"a": "y", "b": 2}]
+    assert len(rows_of(path, empty_rows="keep", skip_footer=0)) == 5
+
+
 def test_a_sheet_is_chosen_by_name_or_place_and_the_plan_names_the_others(path):
     by_openpyxl(path, [["note"], ["hello"]], title="Cover", Sales=[HEADER, *ROWS], Blank=[])
     assert rows_of(path, sheet="Sales") == rows_of(path, sheet="sales ") == TABLE
