@@ -154,3 +154,10 @@ def test_pad_takes_whatever_a_line_lacks_for_blank(path):
 def test_a_layout_that_cannot_work_is_refused(path, options):
     with pytest.raises(etl.UsageError):
         etl.read_fixed_width(path, **{"widths": WIDTHS, **options})
+
+
+@pytest.mark.parametrize("end", ["\x1a", "  \r\n", "\r\n \r\n\x1a"])
+@pytest.mark.parametrize("split_size", [9, 1000])
+def test_what_is_no_record_does_not_stand_in_for_the_trailer(path, end, split_size):
+    data = text([*LINES, "TOTAL 00000   9     "], "\r\n") + end
+    assert rows_of(path, data, skip_footer=1, split_size=split_size) == ROWS

@@ -150,19 +150,32 @@ class RecordFiles:
         return [fold(line[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
 
     def _footer_start(self, split: FileSplit) -> int:
-        """Return the offset of the first line of the trailer. Empty lines are not counted."""
+        """Return the offset of the first line of the trailer. Only records are counted."""
         if not (count := self.options.skip_footer):
             return sys.maxsize
         window = _WINDOW if self.splittable(split) else split.size
         while True:
-            length, offsets = min(window, split.size), np.empty(0, np.int64)
+            length, offsets = min(window, split.size), list[int]()
             tail = replace(split, start=split.size - length, length=length)
-            with self._raw(tail) as (_, _, batches):
+            with self._raw(tail) as (_, encoding, batches):
                 for each in batches:
-                    offsets = np.append(offsets, each.offsets[each.ends > each.starts])[-count:]
+                    offsets = (offsets + self._last_offsets(each, encoding, count))[-count:]
             if len(offsets) == count or tail.whole:
-                return int(offsets[0]) if len(offsets) else 0
+                return offsets[0] if offsets else 0
             window *= _GROWTH
+
+    def _last_offsets(self, lines: Records, encoding: str, count: int) -> list[int]:
+        """Find the last few records, which neither a short blank line nor DOS's Ctrl-Z is."""
+        found: list[int] = []
+        for place in np.flatnonzero(lines.ends > lines.starts)[::-1]:
+            ((offset, line),) = lines.pick(slice(place, place + 1)).each()
+            text = line.decode(encoding, "replace")
+            size = len(line) if self.layout.in_bytes else len(text)
+            if text != "\x1a" and (text.strip(" ") or size >= self.layout.width):
+                found.append(offset)
+            if len(found) == count:
+                break
+        return found[::-1]
 
     def _locate(self, split: FileSplit, bad: BadRecord) -> EtlError:
         number = 1
