@@ -161,3 +161,11 @@ def test_a_layout_that_cannot_work_is_refused(path, options):
 def test_what_is_no_record_does_not_stand_in_for_the_trailer(path, end, split_size):
     data = text([*LINES, "TOTAL 00000   9     "], "\r\n") + end
     assert rows_of(path, data, skip_footer=1, split_size=split_size) == ROWS
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_a_line_that_tabs_have_shortened_is_a_bad_record(path, checked_kernels, pad):
+    widths = {"item": 8, "note": 6}
+    with pytest.raises(etl.EtlError, match=r"line 1: .* tabs stand for spaces"):
+        rows_of(path, "pen\tblue\n", widths, pad=pad)
+    assert rows_of(path, "pen     a\tb\n", widths, pad=pad) == [{"item": "pen", "note": "a\tb"}]

@@ -21,8 +21,8 @@ from etl.values.cells import Cells, Target, padded, to_arrays
 from etl.values.plain import Bytes, byte_at
 
 # What a record is: the first three are rows.
-_FULL, _TRIMMED, _SHORT, _BLANK, _LONG, _SPLIT_CHARACTER = range(6)
-_SPACE, _END_OF_FILE = b" \x1a"
+_FULL, _TRIMMED, _SHORT, _BLANK, _LONG, _SPLIT_CHARACTER, _TABBED = range(7)
+_SPACE, _TAB, _END_OF_FILE = b" \t\x1a"
 _BEYOND_BMP = 0x10000
 _ONE_EACH = np.ones(_BEYOND_BMP + 1, np.uint8)
 
@@ -110,6 +110,8 @@ def _fault(state: int, line: str, layout: Layout, encoding: str, is_cut: bool) -
     if other == layout.width != own and layout.lines:
         unit = "characters" if layout.in_bytes else "bytes"
         return f'{fault} It has {other} {unit}: if the widths count those, pass unit="{unit}".'
+    if state == _TABBED:
+        return f"{fault} If its tabs stand for spaces, put those back, as `expand` does."
     if state == _SHORT:
         cut = " No line end follows, so the file may be cut off." * is_cut
         return (
@@ -139,8 +141,9 @@ def _find_fields(
     for row in range(rows):
         at, end, state = starts[row], ends[row], _FULL
         is_simple = sizes[_SPACE] == 1 and _is_ascii(text, at, end)
-        is_blank = True
+        is_blank, last_start = True, at
         for column in range(len(widths)):
+            last_start = at
             stop = min(at + widths[column], end)
             lacking = widths[column] - (stop - at)
             if not is_simple:
@@ -165,6 +168,10 @@ def _find_fields(
             at += 1
         if at < end and state == _FULL:
             state = _LONG
+        if state in (_TRIMMED, _SHORT):
+            for place in range(starts[row], last_start):
+                if byte_at(text, place) == _TAB:
+                    state = _TABBED
         # DOS ends a file with Ctrl-Z.
         is_mark = end - starts[row] == 1 and byte_at(text, end - 1) == _END_OF_FILE
         states[row] = _BLANK if is_mark or (is_blank and state in (_TRIMMED, _SHORT)) else state
