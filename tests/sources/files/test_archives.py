@@ -214,3 +214,10 @@ def test_a_member_is_unpacked_only_as_far_as_it_is_read(tmp_path, method):
         (member := archive.getinfo("a.csv")).CRC ^= 1
         with pytest.raises(zipfile.BadZipFile, match="CRC"):
             open_member(stream, member).read()
+
+
+def test_the_error_for_a_misnamed_file_says_how_to_read_it(tmp_path):
+    path = put(tmp_path / "codes.tar.gz", gzip.compress(b"id\n3\n"))
+    with pytest.raises(etl.EtlError, match="ending is wrong, rename it, or pass compression="):
+        ids(path)
+    assert ids(path, compression="gzip") == [3]

@@ -13,6 +13,9 @@ from etl.formats.stream import damaged
 from etl.storage.base import Status, Store
 
 Member = TypeVar("Member")
+_IF_MISNAMED = (
+    " If its ending is wrong, rename it, or pass compression= to read it as a single file."
+)
 
 
 class Archive(ABC, Generic[Member]):
@@ -29,7 +32,7 @@ class Archive(ABC, Generic[Member]):
         self.members: dict[str, Member] = {}
         self.sizes: dict[str, int] = {}
         self.folders: dict[str, set[str]] = defaultdict(set, {"": set()})
-        with store.open(status.path) as stream, self.faults():
+        with store.open(status.path) as stream, self.faults(advice=_IF_MISNAMED):
             for name, size, member in self._list(stream):
                 self._add(relative(name), size, member)
 
@@ -50,12 +53,13 @@ class Archive(ABC, Generic[Member]):
         """Give up what was kept to open further members quickly."""
 
     @contextmanager
-    def faults(self, name: str = "") -> Iterator[None]:
+    def faults(self, name: str = "", advice: str = "") -> Iterator[None]:
         """Report bad bytes with the name of the archive, and of a member."""
         try:
             yield
         except self.damage as error:
-            raise damaged(f"{self.url}/{name}" if name else self.url, self.kind, error) from None
+            fault = damaged(f"{self.url}/{name}" if name else self.url, self.kind, error)
+            raise EtlError(f"{fault}{advice}") from None
 
     def _add(self, name: str, size: int, member: Member) -> None:
         self._require_new(name, name in self.members or name in self.folders)
