@@ -4,7 +4,7 @@
 # mypy: disable-error-code="arg-type, assignment, no-any-return, return-value"
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.formats.csv.options import CsvOptions
 from etl.formats.excel.cells import (
     BOOLEAN,
     MOST_COLUMNS,
@@ -46,6 +47,7 @@ _CONSTANTS = pa.concat_arrays(
 )
 _TRUE = texts(["1", "true"])
 _EXACT_INTEGERS = 2**53
+_WIDEST_GAP = 100  # empty columns
 
 
 class _Strings(NamedTuple):
@@ -54,14 +56,16 @@ class _Strings(NamedTuple):
 
 
 class SheetText(io.RawIOBase):
-    """The columns from the first that has a value to the last. A read may be short anywhere.
+    """The columns from the first that has a value to the last, less any wide gap among them.
 
+    Without a header, only its place tells a column, so then all are kept from A on.
     Finding those may take a pass over the sheet. They are then noted in `extent`, for next time.
+    A read may be short anywhere.
     """
 
-    def __init__(self, book: Workbook, sheet: int, decimal_mark: str, extent: list[int]) -> None:
+    def __init__(self, book: Workbook, sheet: int, options: CsvOptions, extent: list[int]) -> None:
         self._known_extent = extent
-        self.book, self.sheet, self._mark = book, sheet, decimal_mark
+        self.book, self.sheet, self._options = book, sheet, options
         self._row_ends: list[Positions] = []
         self._pieces, self._rest = self._text(), b""
 
@@ -84,38 +88,45 @@ class SheetText(io.RawIOBase):
         )
         if not (head := list(islice(batches, 2))):
             return
-        first, last = self._known_extent or self._extent(head)
+        kept = self._known_extent or self._extent(head)
+        if self._options.header is False:
+            kept = list(range(max(kept[-1] + 1, len(self._options.names or ()))))
+        in_text = np.full(MOST_COLUMNS, -1, np.int32)
+        in_text[kept] = np.arange(len(kept))
         # The row and column that the text has reached, the first row with a value, and the width.
-        cursor = np.array([0, 0, head[0].rows[0], last - first + 1], np.int64)
+        cursor = np.array([0, 0, head[0].rows[0], len(kept)], np.int64)
         position, reached = 0, -1
         for cells in chain(head, batches):
             places = cells.rows.astype(np.int64) * MOST_COLUMNS + cells.columns
             if (np.diff(places, prepend=reached) <= 0).any():
                 raise DamageError("its cells are out of order")
-            if not first <= cells.columns.min() <= cells.columns.max() <= last:
+            if (columns := in_text[cells.columns]).min() < 0:
                 raise DamageError("a cell lies outside the columns that its sheet says it uses")
             reached = places[-1]
-            for piece, ends in self._laid_out(cells, cells.columns - first, cursor):
+            for piece, ends in self._laid_out(cells, columns, cursor):
                 self._row_ends.append(ends + position)
                 position += len(piece)
                 yield piece
 
-    def _extent(self, head: list[Cells]) -> tuple[int, int]:
-        """Find the first and last column. Cells with only a style count in what a sheet says."""
-        ranges = [(each.columns.min(), each.columns.max()) for each in head]
-        if head[1:] and (np.min(ranges), np.max(ranges)) != self.book.columns(self.sheet):
-            every = (self._filled(each).columns for each in self.book.cells(self.sheet))
-            ranges += [(each.min(), each.max()) for each in every if len(each)]
-            self._known_extent[:] = int(np.min(ranges)), int(np.max(ranges))
-        return int(np.min(ranges)), int(np.max(ranges))
+    def _extent(self, head: list[Cells]) -> list[int]:
+        """List the columns to keep. Cells with only a style count in what a sheet says it uses."""
+        kept = _kept_columns(head)
+        first, last = self.book.columns(self.sheet) or (0, -1)
+        if head[1:] and kept != list(range(first, last + 1)):
+            kept = _kept_columns(map(self._filled, self.book.cells(self.sheet)))
+            self._known_extent[:] = kept
+        return kept
 
     def _filled(self, cells: Cells) -> Cells:
-        """Leave out the cells whose text is empty, which look like no cells at all."""
-        lengths = np.diff(offsets_and_bytes(cells.texts)[0])
+        """Leave out what looks like no cells at all: empty text, and rows of nothing but spaces."""
         shared, indexes = self._shared(cells)
-        bounds = self._table(indexes).offsets
-        lengths[shared] = bounds[indexes + 1] - bounds[indexes]
-        if (kept := (lengths > 0) | (cells.kinds == UNCOMPUTED)).all():
+        is_empty, is_blank = _blanks(_strings(cells.texts), np.arange(len(cells.rows)))
+        is_empty[shared], is_blank[shared] = _blanks(self._table(indexes), indexes)
+        is_formula = cells.kinds == UNCOMPUTED
+        kept = ~is_empty | is_formula
+        if self._options.empty_rows == "skip" and (is_blank & ~is_empty).any():
+            kept &= np.isin(cells.rows, cells.rows[~is_blank | is_formula])
+        if kept.all():
             return cells
         numbers = (cells.rows, cells.columns, cells.kinds, cells.styles)
         rows, columns, kinds, styles = (each[kept] for each in numbers)
@@ -166,15 +177,42 @@ class SheetText(io.RawIOBase):
             exact = large[is_true(pc.ascii_is_decimal(digits))]
             places, numbers = np.delete(places, exact), np.delete(numbers, exact)
         count += len(_CONSTANTS)
-        for some, spelt in self.book.formats.spell(numbers, cells.styles[places], self._mark):
+        mark = self._options.decimal or "."
+        for some, spelt in self.book.formats.spell(numbers, cells.styles[places], mark):
             choices[places[some]] = np.arange(count, count := count + len(spelt))
             pool.append(spelt)
         return _strings(pa.concat_arrays(pool).cast(pa.large_string())), choices
 
 
+def _kept_columns(batches: Iterable[Cells]) -> list[int]:
+    """Without the wide gaps, a stray value in the far corner costs one column and not 16,384."""
+    is_used = np.zeros(MOST_COLUMNS, bool)
+    for cells in batches:
+        is_used[cells.columns] = True
+    used = np.flatnonzero(is_used)
+    runs = np.split(used, np.flatnonzero(np.diff(used) > _WIDEST_GAP + 1) + 1)
+    return [column for run in runs for column in range(run[0], run[-1] + 1)]
+
+
 def _strings(array: pa.Array) -> _Strings:
     offsets, content = offsets_and_bytes(array)
     return _Strings(offsets.astype(np.int64, copy=False), content)
+
+
+def _blanks(strings: _Strings, indexes: Positions) -> tuple[Vector, Vector]:
+    """Tell which of some strings are empty, and which have nothing but spaces."""
+    is_blank = np.empty(len(indexes), bool)
+    _find_blanks(strings, indexes, is_blank)
+    return strings.offsets[indexes] == strings.offsets[indexes + 1], is_blank
+
+
+@kernel
+def _find_blanks(strings: _Strings, indexes: Positions, is_blank: Vector) -> None:
+    for cell in range(len(indexes)):
+        at, stop = strings.offsets[indexes[cell]], strings.offsets[indexes[cell] + 1]
+        while at < stop and byte_at(strings.content, at) == _SPACE:
+            at += 1
+        is_blank[cell] = at == stop
 
 
 def _parsed(values: pa.Array, places: Positions, kind: pa.DataType) -> Vector:

@@ -1,11 +1,13 @@
 import json
 import sys
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import openpyxl
 import pyarrow as pa
 import pytest
+import xlsxwriter
 import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,6 +54,19 @@ def test_titles_margins_and_empty_rows_change_nothing(path, rows, top, left):
     assert rows_of(by_xlsxwriter(path, rows, top, left)) == TABLE
 
 
+def test_without_a_header_an_empty_column_shifts_no_other(tmp_path):
+    by_openpyxl(tmp_path / "a.xlsx", [[1.5, 2.5, None]] * 3)
+    by_openpyxl(tmp_path / "b.xlsx", [[None, 2.5, 3.5]] * 3)
+    assert rows_of(tmp_path, header=["x", "y", "z"])[2:4] == [
+        {"x": 1.5, "y": 2.5, "z": None},
+        {"x": None, "y": 2.5, "z": 3.5},
+    ]
+    for header in (False, None):
+        assert rows_of(tmp_path / "b.xlsx", header=header)[0]["column_2"] == 2.5
+        with pytest.raises(etl.EtlError, match=r"b\.xlsx"):
+            rows_of(tmp_path, header=header)
+
+
 def test_a_title_left_of_the_table_adds_only_an_empty_column(path):
     by_openpyxl(path, [["Sales in 2024"], [], *([None, *row] for row in [HEADER, *ROWS])])
     assert rows_of(path, columns=HEADER) == TABLE
@@ -68,6 +83,14 @@ def test_empty_rows_are_skipped_or_kept_even_in_a_single_column(path):
     by_openpyxl(path, [["n"], [1], [], [2]])
     assert rows_of(path) == [{"n": 1}, {"n": 2}]
     assert rows_of(path, empty_rows="keep") == [{"n": 1}, {"n": None}, {"n": 2}]
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_row_that_was_cleared_with_the_space_bar_is_empty(path, checked_kernels, inline):
+    rows = [["a", "b"], [" ", 1], [" ", "  "], ["y", 2], ["END", 2], [None, None, " "]]
+    by_xlsxwriter(path, rows, constant_memory=inline)
+    assert rows_of(path, skip_footer=1) == [{"a": " ", "b": 1}, {"a": "y", "b": 2}]
+    assert len(rows_of(path, empty_rows="keep", skip_footer=0)) == 5
 
 
 def test_a_sheet_is_chosen_by_name_or_place_and_the_plan_names_the_others(path):
@@ -119,6 +142,8 @@ def test_a_sheet_is_chosen_by_name_or_place_and_the_plan_names_the_others(path):
         ("yyyy-mm-dd", 20240131, "20240131"),
         ("h:mm AM/PM", 0.75, "18:00:00"),
         ("mm:ss.0", 1.5 / 86400, "00:00:01.500"),
+        ("h:mm", 1.25, "30:00:00"),
+        ("h:mm", 45322.5, "2024-01-31 12:00:00"),
         ("[h]:mm", 1.5, "36:00:00"),
     ],
 )
@@ -180,6 +205,26 @@ def test_a_formula_gives_its_result_and_is_a_bad_record_without_one(path):
     cells = '<c t="str"><f>"a"</f><v>a</v></c><c><f>1+1</f><v>2</v></c><c t="str"><f/><v/></c>'
     around(path, f"<worksheet><sheetData><row>{cells}</row></sheetData></worksheet>")
     assert rows_of(path, header=False) == [{"column_1": "a", "column_2": 2}]
+
+
+def test_the_zero_that_xlsxwriter_saves_for_a_formula_is_no_result(path):
+    def save(results):
+        with xlsxwriter.Workbook(path) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column("A1", ["n", 0, 4])
+            sheet.write("B1", "twice")
+            for row, result in enumerate(results, 2):
+                sheet.write_formula(f"B{row}", f"=A{row}*2", value=result)
+
+    save([0, 8])
+    assert rows_of(path) == [{"n": 0, "twice": 0}, {"n": 4, "twice": 8}]
+    save([0, 0])
+    with pytest.raises(etl.EtlError, match='row 2, column "twice": a formula has no result'):
+        rows_of(path)
+    with zipfile.ZipFile(path) as archive:
+        computed = archive.read("xl/workbook.xml").replace(b'fullCalcOnLoad="1"', b"")
+    with_parts(path, {"xl/workbook.xml": computed})
+    assert [row["twice"] for row in rows_of(path)] == [0, 0]
 
 
 ODD_SHEET = """<?xml version="1.0"?><x:worksheet xmlns:x="urn:x"><x:dimension ref="A1"/>
@@ -255,6 +300,16 @@ def test_late_values_widen_the_table_and_its_types(path):
     table = etl.read_excel(by_xlsxwriter(path, rows)).to_arrow()
     assert table.num_rows == 12_001
     assert table.slice(12_000).to_pylist() == [{"id": 0.5, "note": "last", "column_3": "late"}]
+
+
+@pytest.mark.parametrize("count", [2, 60])
+def test_a_stray_value_far_out_adds_one_column(path, small_pieces, count):
+    book = openpyxl.load_workbook(by_openpyxl(path, [["a", "b"], *[[1, 2]] * count]))
+    book.active["XFD2000"] = "stray"
+    book.save(path)
+    rows = rows_of(path, skip_footer=0)
+    assert rows[:-1] == [{"a": 1, "b": 2, "column_3": None}] * count
+    assert rows[-1] == {"a": None, "b": None, "column_3": "stray"}
 
 
 def test_a_cut_or_damaged_workbook_is_named_and_nothing_is_published(path, tmp_path):

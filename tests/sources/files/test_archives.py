@@ -3,6 +3,7 @@ import io
 import itertools
 import random
 import tarfile
+import tracemalloc
 import zipfile
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import etl
+from etl.formats.zips import open_member
 from tests.formats.excel.books import by_openpyxl
 from tests.formats.reading import put
 
@@ -45,7 +47,7 @@ def ids(paths, reader=etl.read_csv, **options):
 def test_an_archive_is_read_as_a_folder_is(any_dir, kind):
     path = put(f"{any_dir}/in.{kind}", packed(kind, MEMBERS))
     assert ids(path) == ids(any_dir) == ids(f"{any_dir}/*.{kind}") == [1, 2, 3]
-    assert ids(f"{path}/export/*.csv") == ids(f"{any_dir}/*/**/*.csv") == [1, 2]
+    assert ids(f"{path}/export/*.csv") == ids(f"{any_dir}/*.{kind}/**/*.csv") == [1, 2]
     rows = etl.read_csv(f"{path}/export/b.csv", with_path=True).to_arrow().to_pylist()
     assert rows == [{"id": 2, "path": f"{path}/export/b.csv"}]
     with pytest.raises(etl.EtlError, match=r"export/z\.csv does not exist"):
@@ -166,3 +168,56 @@ def test_a_folder_or_a_text_file_may_have_an_archives_name(tmp_path):
     put(tmp_path / "folder.zip/a.csv", "id\n1\n")
     assert ids(tmp_path / "folder.zip") == [1]
     assert ids(put(tmp_path / "codes.zip", "id\n2\n"), compression=None) == [2]
+
+
+def test_a_wildcard_for_folders_passes_over_the_archives_beside_them(tmp_path):
+    put(tmp_path / "may/a.csv", "id\n1\n")
+    put(tmp_path / "may.zip", packed("zip", {"a.csv": b"id\n1\n"}))
+    put(tmp_path / "half.tgz", "")
+    assert ids(tmp_path / "*/*.csv") == ids(tmp_path / "*/**/*.csv") == [1]
+    assert ids(tmp_path / "*.{zip,tar}/*.csv") == [1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_name_in_a_zip_archive_needs_no_flag_for_its_encoding(tmp_path, encoding):
+    city = "Zürich".encode(encoding)
+    stand_in = "#" * len(city)
+    data = packed("zip", {f"city={stand_in}/a.csv": b"id\n1\n"}).replace(stand_in.encode(), city)
+    rows = etl.read_csv(put(tmp_path / "in.zip", data)).to_arrow()
+    assert rows.to_pylist() == [{"id": 1, "city": "Zürich"}]
+
+
+def test_a_link_in_a_zip_archive_is_not_read_as_a_row(tmp_path):
+    link = zipfile.ZipInfo("latest.txt")
+    link.external_attr = 0o120777 << 16
+    path = put(tmp_path / "in.zip", packed("zip", {"a.txt": b"row\n", link: b"a.txt"}))
+    with pytest.raises(etl.EtlError, match=r"latest\.txt is a symbolic link"):
+        etl.read_text(path).count()
+    assert etl.read_text(f"{path}/a*").count() == 1
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_member_is_unpacked_only_as_far_as_it_is_read(tmp_path, method):
+    path, size = tmp_path / "in.zip", 32 << 20
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("a.csv", b"id\n1\n")
+        archive.writestr("empty.csv", b"")
+        archive.writestr("zeros", bytes(size))
+    assert ids(f"{path}/*.csv") == [1]
+    with path.open("rb") as stream:
+        tracemalloc.start()
+        try:
+            assert open_member(stream, archive.getinfo("zeros")).read(1 << 16) == bytes(1 << 16)
+            assert tracemalloc.get_traced_memory()[1] < size / 2
+        finally:
+            tracemalloc.stop()
+        (member := archive.getinfo("a.csv")).CRC ^= 1
+        with pytest.raises(zipfile.BadZipFile, match="CRC"):
+            open_member(stream, member).read()
+
+
+def test_the_error_for_a_misnamed_file_says_how_to_read_it(tmp_path):
+    path = put(tmp_path / "codes.tar.gz", gzip.compress(b"id\n3\n"))
+    with pytest.raises(etl.EtlError, match="ending is wrong, rename it, or pass compression="):
+        ids(path)
+    assert ids(path, compression="gzip") == [3]

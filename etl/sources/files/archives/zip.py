@@ -1,5 +1,6 @@
 """Zip archives, in which each member is compressed by itself."""
 
+import stat
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,7 +8,14 @@ from functools import partial
 from typing import BinaryIO, cast
 
 from etl.errors import EtlError
-from etl.formats.zips import MEMBER_START, ZIP_DAMAGE, check_entry, is_encrypted, open_member
+from etl.formats.zips import (
+    MEMBER_START,
+    ZIP_DAMAGE,
+    check_entry,
+    is_encrypted,
+    name_of,
+    open_member,
+)
 from etl.sources.files.archives.archive import Archive, MemberStream
 from etl.sources.files.archives.spool import Spool
 
@@ -27,14 +35,18 @@ class Zip(Archive[zipfile.ZipInfo]):
             raise zipfile.BadZipFile("its directory lists none of its members")
         for member in members:
             check_entry(stream, member)
-            # Some programs for Windows write its separator, against the specification.
-            if not (name := member.filename.replace("\\", "/")).endswith("/"):
+            if not (name := name_of(member)).endswith("/"):
                 yield name, member.file_size, member
 
     def open(self, name: str) -> BinaryIO:
         member, url = self.members[name], f"{self.url}/{name}"
         if is_encrypted(member):
             raise EtlError(f"{url} is protected by a password. Unpack it first.")
+        if stat.S_ISLNK(member.external_attr >> 16):  # Its bytes are the name of its target.
+            raise EtlError(
+                f"{url} is a symbolic link. Unpack the archive first, or leave the member out "
+                "with a glob."
+            )
         if member.compress_type not in _METHODS:
             raise EtlError(
                 f"{url} is packed with the zip method {member.compress_type}, which cannot be "
