@@ -27,8 +27,8 @@ _SETTINGS = (
     # MariaDB joins by hashing only at this level, and a table may have no index on the key.
     " /*M!100300 , join_cache_level = 4, join_buffer_space_limit = 134217728 */",
 )
-_FACTS = (
-    "SELECT @@local_infile, MIN(collation_name) FROM information_schema.collations "
+_COLLATIONS = (
+    "SELECT collation_name FROM information_schema.collations "
     "WHERE collation_name IN ('utf8mb4_nopad_bin', 'utf8mb4_0900_bin')"
 )
 _SENDS_FILES, _COLLATION = "sends files", "collation"  # in `Connection.info`
@@ -47,9 +47,9 @@ class MySqlWriter(Writer):
     def set_up(self) -> None:
         for statement in _SETTINGS:
             self.run(statement)
-        allowed, collation = self.run(_FACTS).one()
+        allowed, collation = (self.run(q).scalar() for q in ("SELECT @@local_infile", _COLLATIONS))
         is_ours = self.connection.dialect.driver == "pymysql"
-        self.connection.info[_SENDS_FILES] = is_ours and bool(int(allowed))
+        self.connection.info[_SENDS_FILES] = is_ours and bool(allowed)
         # These tell "a" from "A" and from "a ", as other databases do.
         self.connection.info[_COLLATION] = collation or "utf8mb4_bin"
         self.connection.rollback()

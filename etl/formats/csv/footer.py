@@ -17,6 +17,8 @@ TAIL = 4 << 10
 
 _LABELS = "(?:(?:Grand|GRAND) )?(?:Totals?|TOTALS?)|Grand total|Summe|Gesamt|合计|总计|TRAILER|TRL"
 
+_END_OF_FILE = b"\x1a"
+
 
 class Footer(NamedTuple):
     """So many rows of a footer, not counting blank lines, which end at the offset `end`."""
@@ -31,13 +33,16 @@ def cut_footer(
     """Sort the records that begin before `stop` into rows, and the file's last `count`.
 
     `blocks` goes on to the end of the file, and is read only until `count` more records show that
-    the split has no part in the footer. Blank lines at the very end are not counted.
+    the split has no part in the footer. Blank lines at the very end are not counted, nor is the
+    Ctrl-Z with which DOS ends a file.
     """
     held: deque[tuple[Block, int, Positions, Positions]] = deque()
     seen = rows = 0
     for block in blocks:
         starts, stops = Scan(block.data, syntax).records
         filled = np.flatnonzero(stops > starts)
+        if len(filled) and block.data[starts[filled[-1]] : stops[filled[-1]]] == _END_OF_FILE:
+            filled = filled[:-1]
         owned = len(starts) if stop is None else int(starts.searchsorted(stop - block.offset))
         if owned:
             held.append((block, seen, np.append(starts, len(block.data))[: owned + 1], filled))

@@ -69,7 +69,7 @@ def test_the_statements_of_a_merge(request, informix, stand_in):
     informix.table(KEYED, [(1, "a")], "shops")
     informix.write(rows((1, "x"), (2, "y")), "shops", mode="merge", key="id")
     sent = [re.sub(r"etl_stage_\w+", "s", str(sql)) for sql in stand_in.driver.log]
-    assert [sql for sql in sent if sql.startswith("MERGE")] == [
+    assert [sql.replace("etl_new", "n") for sql in sent if sql.startswith("MERGE")] == [
         "MERGE INTO shops USING s n ON n.id = shops.id AND 1 = 1 "
         "WHEN MATCHED THEN UPDATE SET v = n.v",
         "MERGE INTO shops t USING s n ON t.id = n.id "

@@ -312,3 +312,7 @@ def test_quotes_that_join_rows_are_pointed_out(save, tmp_path, schema):
     assert "quote=None" in repr(result)
     assert len(rows(path, quote=None, schema=schema)) == 4
     assert "quote=None" not in notes(save('id\tpart\n1\t"two\nlines"\n'))
+
+
+def test_a_final_ctrl_z_is_no_row_of_the_footer(save):
+    assert rows(save("a,b\r\nx,1\r\nTRL,1\r\n\x1a"), skip_footer=1) == [("x", 1)]

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import etl
+from etl.databases.mysql import loading as mysql_loading
 from etl.values.casting import cast
 from tests.support import from_table
 
@@ -242,3 +243,23 @@ def test_mariadb_takes_hundreds_of_texts(mariadb):
     table = pa.table({f"c{n}": ["x"] for n in range(300)})
     mariadb.write(from_table(table), name := mariadb.fresh_name(), key="c0")
     assert mariadb.read(name).to_arrow().to_pylist() == table.to_pylist()
+
+
+@pytest.mark.parametrize("server", ["mariadb", "mysql8"])
+@pytest.mark.parametrize("way", ["load_data", "insert"])
+def test_both_ways_into_mysql_keep_values_and_the_bulk_one_is_chosen(
+    request, server, way, monkeypatch
+):
+    db, send = request.getfixturevalue(server), getattr(mysql_loading, way)
+    monkeypatch.setattr(mysql_loading, "load_data", send)
+    monkeypatch.setattr(mysql_loading, "insert", None)
+    table = db.table(
+        "id INT, t TEXT, b BLOB, f DOUBLE, bits BIT(9), y YEAR, l CHAR(1) CHARSET latin1"
+    )
+    texts = ["\\N", "a\tb\n\\'\0\r\x1a", None, "NULL", "é" * 30_000] * 8
+    columns = {"id": range(40), "t": texts, "b": [each and each.encode() for each in texts]}
+    columns |= {"f": [1e-300] * 40, "bits": [257] * 40, "y": [0] * 40, "l": ["é"] * 40}
+    db.write(from_table(pa.table(columns)), table, mode="append")
+    assert db.read(table).to_arrow().sort_by("id").to_pylist() == pa.table(columns).to_pylist()
+    with pytest.raises(etl.EtlError, match="Incorrect string value"):
+        db.write(from_table(pa.table({"l": ["😀"]})), table, mode="append")
