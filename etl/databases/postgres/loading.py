@@ -20,7 +20,7 @@ from etl.values.rendering.fields import Field, delimited
 from etl.values.spelling import enclosed, hex_digits, to_text
 
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
-_SENT_AT_ONCE = 1 << 18  # libpq moves what is unsent to the front of its buffer again and again.
+_SENT_AT_ONCE = 1 << 16  # libpq moves what is unsent to the front of its buffer again and again.
 
 
 def load(
@@ -82,6 +82,6 @@ def _copy(writer: Writer, statement: str, data: memoryview) -> None:
         with link.cursor() as cursor, cursor.copy(statement) as copy:
             copy.write(data)
     elif driver == "psycopg2":
-        link.cursor().copy_expert(statement, io.BytesIO(data), _SENT_AT_ONCE)
+        link.cursor().copy_expert(statement, pa.BufferReader(data), _SENT_AT_ONCE)
     else:
         link.cursor().execute(statement, stream=io.BytesIO(data))

@@ -198,6 +198,8 @@ def _require_utf8(batch: pa.RecordBatch, wanted: Mapping[str, pa.Field]) -> None
 
 def _is_surely_valid(array: pa.Array) -> bool:
     """Check many values as one text, of which none may begin in the middle of a character."""
+    if len(array) >= _MANY_VALUES and array.type == pa.string_view() and _views_are_ascii(array):
+        return True
     if len(array) < _MANY_VALUES or array.type not in (pa.string(), pa.large_string()):
         with suppress(pa.ArrowInvalid):
             array.validate(full=True)
@@ -208,6 +210,15 @@ def _is_surely_valid(array: pa.Array) -> bool:
         return True
     firsts = content.take(offsets[: offsets.searchsorted(len(content))])
     return not (firsts & 0xC0 == 0x80).any() and is_utf8(content.data)
+
+
+def _views_are_ascii(array: pa.Array) -> bool:
+    """A view is four words: a length, and up to 12 bytes or else 4 and the place of them all."""
+    _, views, *contents = array.buffers()
+    words = np.frombuffer(views, np.uint32, 4 * len(array), 16 * array.offset).reshape(-1, 4)
+    inline = words[:, 1] | (words[:, 2] | words[:, 3]) * (words[:, 0] <= 12)
+    highest = (np.frombuffer(each, np.uint8).max(initial=0) for each in contents)
+    return not (np.bitwise_or.reduce(inline) & 0x80808080 or max(highest, default=0) >= 0x80)
 
 
 def _is_valid(leaf: pa.Array) -> bool:

@@ -1,8 +1,9 @@
 """What a task does: fit its rows to the table, and load them into the staging."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -37,24 +38,36 @@ class Loader:
         return self.staging.table_for(writer, placements, lasting=lasting, keyed=keyed, use="rows")
 
     def __call__(self, batches: Iterator[pa.Table]) -> Loaded:
-        database, receipt = self.target.database, Loaded()
+        """Read and fit each batch while the server takes the one before it."""
+        database, tables = self.target.database, _resized(batches)
+        if (batch := next(tables, None)) is None:
+            return Loaded()
         outgrown: set[str] = set()
         with ExitStack() as stack:
-            for batch in _resized(batches):
-                if not receipt.attempt:
-                    writer = open_writer(database)
-                    stack.callback(database.transport.close, writer.connection)
-                    with database.errors():
-                        self.staging.join(writer)
-                        rows = self.known or self.rows_for(writer, batch.schema)
-                        receipt = Loaded(self.staging.begin_attempt(writer))
+            writer = stack.enter_context(closing(open_writer(database)))
+            stack.enter_context(database.interruptible(writer.connection))
+            sender = stack.enter_context(ThreadPoolExecutor(1, "etl-load"))
+            with database.errors():
+                self.staging.join(writer)
+                rows = self.known or self.rows_for(writer, batch.schema)
+                receipt = Loaded(self.staging.begin_attempt(writer), table=rows.name)
+
+            def send(arrays: list[pa.Array], marker: int) -> None:
+                with database.errors():
+                    self.staging.load(writer, rows, arrays, marker)
+
+            sending: Future[None] | None = None
+            while batch is not None:
                 arrays = [self._fitted(batch, each, outgrown) for each in rows.placements]
-                assert receipt.rows + len(batch) < 1 << ROW_BITS
-                with database.errors(), database.interruptible(writer.connection):
-                    self.staging.load(writer, rows, arrays, receipt.first_marker + receipt.rows)
-                total = receipt.rows + len(batch)
-                receipt = Loaded(receipt.attempt, total, rows.name, frozenset(outgrown))
-        return receipt
+                if sending:
+                    sending.result()
+                sending = sender.submit(send, arrays, receipt.first_marker + receipt.rows)
+                receipt = replace(receipt, rows=receipt.rows + len(batch))
+                batch = next(tables, None)
+            assert sending
+            sending.result()
+        assert receipt.rows < 1 << ROW_BITS
+        return replace(receipt, outgrown=frozenset(outgrown))
 
     def _fitted(self, batch: pa.Table, placement: Placement, outgrown: set[str]) -> pa.Array:
         given, staged, existing = placement.given, placement.staged, placement.existing

@@ -30,3 +30,11 @@ def test_a_small_file_that_decodes_to_much_is_cut_into_several_splits(tmp_path, 
     assert len(etl.read_parquet(path).plan()) == 4
     assert len(etl.read_parquet(path, min_split_size="1MB").plan()) == 1
     assert etl.read_parquet(path).to_arrow().equals(table)
+
+
+@pytest.mark.parametrize("bad", [b"\xff", b"12345678901\xff", b"far longer than twelve \xff"])
+def test_views_that_are_not_utf8_are_found_wherever_their_bytes_lie(tmp_path, bad):
+    values = pa.array([b"a"] * 3000 + [bad], pa.binary_view()).view(pa.string_view())
+    pq.write_table(pa.table({"s": values}), tmp_path / "in.parquet")
+    with pytest.raises(etl.EtlError, match="not UTF-8"):
+        etl.read_parquet(tmp_path / "in.parquet").to_arrow()
