@@ -1,10 +1,9 @@
 """What differs between vendors in writing: types, bulk loads, locks and a few statements."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import pyarrow as pa
@@ -13,8 +12,6 @@ import sqlalchemy as sa
 from etl.databases import reflection
 from etl.databases.catalogue import Catalogue, Result
 from etl.databases.database import Database
-from etl.databases.jdbc.address import JdbcAddress
-from etl.databases.registry import FOLDERS
 from etl.databases.target_table import Reference, TargetColumn, TargetTable
 from etl.errors import UsageError, unknown
 
@@ -370,37 +367,3 @@ class UpdatingFrom(Writer):
         copies = ", ".join(f"{quoted} = etl_new.{quoted}" for quoted in map(self.quote, names))
         changing = f"{self.update_words} {table} SET {copies}"
         return self.change(f"{changing} FROM {staging} etl_new WHERE {condition}")
-
-
-def writer_class(database: Database) -> type[Writer]:
-    """Import the writer of a database, which a job that only reads never needs."""
-    address = database.address
-    folder = FOLDERS.get(address.scheme) or ("jdbc" if isinstance(address, JdbcAddress) else None)
-    kind: type[Writer] = importlib.import_module(
-        f"etl.databases.{folder or 'alchemy'}.writer"
-    ).WRITER
-    return kind.kind_for(database)
-
-
-def for_writing(database: Database) -> Database:
-    return writer_class(database).adapt(replace(database, doing="write to"))
-
-
-def open_writer(database: Database) -> Writer:
-    """Connect to a database that is `for_writing`."""
-    connection = database.log_in()
-    writer = writer_class(database)(database, connection)
-    with database.closing_on_error(connection):
-        writer.set_up()
-    return writer
-
-
-@contextmanager
-def writing(database: Database) -> Iterator[Writer]:
-    """Keep a connection open for a block, in which driver errors become `EtlError`."""
-    writer = open_writer(database)
-    try:
-        with database.errors():
-            yield writer
-    finally:
-        writer.close()

@@ -11,7 +11,8 @@ from etl.databases import own_tables, reflection
 from etl.databases.database import Database
 from etl.databases.registry import names_database
 from etl.databases.target_table import TargetTable
-from etl.databases.writer import Place, Writer, writing
+from etl.databases.writer import Place, Writer
+from etl.databases.writing import writing
 from etl.dataset import Dataset
 from etl.errors import UsageError
 from etl.sink import Sink

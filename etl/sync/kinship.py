@@ -11,7 +11,8 @@ from etl.databases.database import Database
 from etl.databases.registry import FOLDERS
 from etl.databases.sql_text import words
 from etl.databases.target_table import TargetColumn
-from etl.databases.writer import Place, Writer, writer_class, writing
+from etl.databases.writer import Place, Writer
+from etl.databases.writing import writer_class, writing
 from etl.sinks.sql import presence
 from etl.sources.sql.source import SqlSource
 from etl.sync.origin import Origin, quoted_if_needed

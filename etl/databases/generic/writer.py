@@ -18,7 +18,8 @@ from etl.databases.limits import Limit
 from etl.databases.model import Column, Select
 from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.writer import Turn, Writer, writing
+from etl.databases.writer import Turn, Writer
+from etl.databases.writing import writing
 from etl.errors import EtlError, TransientError, UsageError
 from etl.source import digest
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from etl.databases.target_table import TargetColumn, TargetTable
-from etl.databases.writer import Writer, open_writer
+from etl.databases.writer import Writer
+from etl.databases.writing import open_writer
 from etl.errors import EtlError
 from etl.sinks.sql import layout
 from etl.sinks.sql.fitting import fit

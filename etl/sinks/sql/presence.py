@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 from etl.databases.database import Database
 from etl.databases.own_tables import STAGING_PREFIX as PREFIX
-from etl.databases.writer import Writer, open_writer
+from etl.databases.writer import Writer
+from etl.databases.writing import open_writer
 from etl.errors import EtlError
 from etl.sinks.owner import Owner
 

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from etl.counters import REJECTED_RECORDS
 from etl.databases.target_table import Reference, TargetTable
-from etl.databases.writer import Writer, writing
+from etl.databases.writer import Writer
+from etl.databases.writing import writing
 from etl.errors import EtlError, OvertakenError, UsageError
 from etl.incremental import Watermark, advanced
 from etl.ops.merge import ROWS_INSERTED, ROWS_REMOVED, ROWS_REPLACED

@@ -12,7 +12,8 @@ from etl.databases import reflection
 from etl.databases.cancel import cancellable
 from etl.databases.database import Database
 from etl.databases.sql_text import words
-from etl.databases.writer import Writer, writer_class, writing
+from etl.databases.writer import Writer
+from etl.databases.writing import writer_class, writing
 from etl.errors import EtlError, UsageError
 from etl.incremental import Destination
 from etl.log import logger

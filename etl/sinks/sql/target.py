@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from etl.databases.database import Database, database_for
 from etl.databases.target_table import TargetTable
-from etl.databases.writer import Writer, for_writing, writing
+from etl.databases.writer import Writer
+from etl.databases.writing import for_writing, writing
 from etl.errors import EtlError, UsageError, require_known
 from etl.incremental import Deletes, Merge
 from etl.sinks.changes import SchemaChange, check_options

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import etl
-from etl.databases import writer
+from etl.databases.database import Database
 from etl.sinks.sql import loading, sink
 from etl.sinks.sql.staging import Staging
 from tests.sinks.sql.support import rows, staging_of, stored
@@ -142,7 +142,7 @@ def test_jobs_that_make_one_table_at_once_all_arrive(db):
 
 @pytest.mark.parametrize("most", [1, 3])
 def test_no_more_connections_are_open_than_allowed(postgres, monkeypatch, most):
-    opened, counts, log_in = [], [], writer.Database.log_in
+    opened, counts, log_in = [], [], Database.log_in
 
     def counting(self):
         opened.append(log_in(self))
@@ -150,6 +150,6 @@ def test_no_more_connections_are_open_than_allowed(postgres, monkeypatch, most):
         return opened[-1]
 
     with monkeypatch.context() as patch, dask.config.set(num_workers=6):
-        patch.setattr(writer.Database, "log_in", counting)
+        patch.setattr(Database, "log_in", counting)
         postgres.write(etl.read(Numbers(24)), postgres.fresh_name(), max_connections=most)
     assert max(counts) == most
