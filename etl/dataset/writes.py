@@ -237,7 +237,7 @@ class Writes(ABC):
         >>> etl.read_csv("sales.csv").write_excel("report.xlsx", sheet="Sales").rows
         3
         """
-        arguments = cast(WriteArguments, workbook_options(options))
+        arguments = cast(WriteArguments, workbook_options(str(path), options))
         return self.write(FolderSink(Target.of(path, Excel(sheet), arguments)))
 
     def _write_folder(

@@ -108,12 +108,14 @@ class Excel(Format):
         raise UsageError(_NOT_READ_BACK)
 
 
-def workbook_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def workbook_options(path: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Complete a write's options: one workbook, unless they ask for a folder of them."""
     if options.get("mode") in ("append", "merge") or options.get("schema_change") == "evolve":
         raise UsageError(_NOT_READ_BACK)
     if "compression" in options:
         raise UsageError("A workbook is compressed inside. Leave out compression=.")
+    if re.search(r"(?i)\.(xls[mb]?|xlsx\.\w+)$", path):
+        raise UsageError("A workbook is written as xlsx. Let its name end in .xlsx, for Excel.")
     is_folder = options.get("partition_by") or options.get("parts")
     return {"single_file": not is_folder, **options, "parts": options.get("parts") or 1}
 

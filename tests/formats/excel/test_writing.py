@@ -141,3 +141,9 @@ def test_what_a_workbook_cannot_take_is_refused(dataset, path):
         with pytest.raises(etl.UsageError, match=r"sheet's name|written whole"):
             dataset(v=[1]).write_excel(path, **options)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("name", ["a.xls", "a.XLSM", "a.xlsx.gz"])
+def test_a_name_that_promises_another_format_is_refused(tmp_path, name):
+    with pytest.raises(etl.UsageError, match="written as xlsx"):
+        from_table(pa.table({"n": [1]})).write_excel(tmp_path / name)
