@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.errors import EtlError
 from etl.formats.csv.options import CsvOptions
 from etl.formats.excel.cells import (
     BOOLEAN,
@@ -47,7 +48,7 @@ _CONSTANTS = pa.concat_arrays(
 )
 _TRUE = texts(["1", "true"])
 _EXACT_INTEGERS = 2**53
-_WIDEST_GAP = 100  # empty columns
+_WIDEST_GAP, _MOST_EMPTY = 100, 1000  # empty columns
 
 
 class _Strings(NamedTuple):
@@ -90,6 +91,12 @@ class SheetText(io.RawIOBase):
             return
         kept = self._known_extent or self._extent(head)
         if self._options.header is False:
+            if kept[-1] - len(kept) > _MOST_EMPTY:
+                raise EtlError(
+                    f"The sheet has a value in column number {kept[-1] + 1:,}, beyond more than "
+                    f"{_MOST_EMPTY:,} empty columns, which without a header would all be read. "
+                    "Clear that cell, or give the sheet a header."
+                )
             kept = list(range(max(kept[-1] + 1, len(self._options.names or ()))))
         in_text = np.full(MOST_COLUMNS, -1, np.int32)
         in_text[kept] = np.arange(len(kept))

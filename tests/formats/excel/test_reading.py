@@ -310,6 +310,8 @@ def test_a_stray_value_far_out_adds_one_column(path, small_pieces, count):
     rows = rows_of(path, skip_footer=0)
     assert rows[:-1] == [{"a": 1, "b": 2, "column_3": None}] * count
     assert rows[-1] == {"a": None, "b": None, "column_3": "stray"}
+    with pytest.raises(etl.EtlError, match="column number 16,384"):
+        rows_of(path, header=False)
 
 
 def test_a_cut_or_damaged_workbook_is_named_and_nothing_is_published(path, tmp_path):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 import etl
+from tests.support import from_table
 
 
 @pytest.fixture
