@@ -23,6 +23,7 @@ from etl.formats.excel.cells import (
     Cells,
     DamageError,
     Workbook,
+    column_letters,
 )
 from etl.formats.stream import CHUNK
 from etl.kernels import kernel
@@ -93,9 +94,9 @@ class SheetText(io.RawIOBase):
         if self._options.header is False:
             if kept[-1] - len(kept) > _MOST_EMPTY:
                 raise EtlError(
-                    f"The sheet has a value in column number {kept[-1] + 1:,}, beyond more than "
-                    f"{_MOST_EMPTY:,} empty columns, which without a header would all be read. "
-                    "Clear that cell, or give the sheet a header."
+                    f"The sheet has a value in column {column_letters(kept[-1])}, beyond more "
+                    f"than {_MOST_EMPTY:,} empty columns, which without a header would all be "
+                    "read. Clear that cell, or give the sheet a header."
                 )
             kept = list(range(max(kept[-1] + 1, len(self._options.names or ()))))
         in_text = np.full(MOST_COLUMNS, -1, np.int32)

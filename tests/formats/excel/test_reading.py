@@ -310,7 +310,7 @@ def test_a_stray_value_far_out_adds_one_column(path, small_pieces, count):
     rows = rows_of(path, skip_footer=0)
     assert rows[:-1] == [{"a": 1, "b": 2, "column_3": None}] * count
     assert rows[-1] == {"a": None, "b": None, "column_3": "stray"}
-    with pytest.raises(etl.EtlError, match="column number 16,384"):
+    with pytest.raises(etl.EtlError, match="column XFD"):
         rows_of(path, header=False)
 
 
