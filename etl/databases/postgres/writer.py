@@ -24,6 +24,7 @@ _INDEXES = """
 SELECT indexrelid::regclass::text, indisprimary FROM pg_catalog.pg_index
 WHERE indrelid = {}::regclass
 """
+_IS_UNIQUE = "SELECT indisunique FROM pg_catalog.pg_index WHERE indexrelid = {}::regclass"
 # Version 18 names the constraint of each NOT NULL column after its table.
 _NOT_NULLS = """
 SELECT conname::text FROM pg_catalog.pg_constraint WHERE conrelid = {}::regclass AND contype = 'n'
@@ -110,10 +111,16 @@ class PostgresWriter(UpdatingFrom):
         self.run("SET LOCAL synchronous_commit = off")
 
     def index(self, schema: str | None, name: str, key: Sequence[TargetColumn]) -> None:
-        # With statistics the server joins by hashing, and needs no index.
-        self.run(f"ANALYZE {self.qualify(schema, name)} ({self.listed(c.name for c in key)})")
+        # With statistics the server mostly joins by hashing. But where it expects few rows and
+        # meets many, it would scan this table for each of them.
+        table, columns = self.qualify(schema, name), self.listed(each.name for each in key)
+        self.run(f"CREATE INDEX ON {table} ({columns})")
+        self.run(f"ANALYZE {table} ({columns})")
 
     def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
+        for index, _ in self.run(_INDEXES.format(text(table))).all() if indexed else ():
+            if not self.run(_IS_UNIQUE.format(text(index))).scalar():  # That is from a column type.
+                self.run(f"DROP INDEX {index}")
         super().finish(table, dropped, key, indexed)
         self.run(f"ALTER TABLE {table} RESET (autovacuum_enabled)")
 

@@ -7,8 +7,9 @@ import pytest
 
 import etl
 from etl.sinks.sql import state
+from etl.sinks.sql.sink import SqlSink
 from tests.databases.backends import SQLITE, open_database, rows_of
-from tests.sinks.sql.support import rows, stored
+from tests.sinks.sql.support import rows, staging_of, stored
 
 
 @pytest.fixture
@@ -138,3 +139,21 @@ def test_of_several_new_files_with_one_key_the_last_wins(db, tmp_path):
         new = etl.read_csv(folder, incremental=True, split_size=10)
         db.write(new, name, mode="merge", key="id")
         assert stored(db, name) == [(0, day), *((n, 0) for n in range(1, day + 1))]
+
+
+def test_postgres_can_look_up_each_staged_key_and_keeps_no_such_index(postgres, shop, monkeypatch):
+    """Without an index, a plan that rests on a low estimate takes quadratic time."""
+    name, indexed, commit = postgres.fresh_name(), [], SqlSink.commit
+    indexes = "SELECT count(*) FROM pg_indexes WHERE tablename = '{}'".format
+
+    def look_and_commit(self, receipts):
+        staged = (each for each in staging_of(postgres) if not each.endswith("_0"))
+        indexed.append([postgres.run(indexes(each))[0][0] for each in staged])
+        return commit(self, receipts)
+
+    monkeypatch.setattr(SqlSink, "commit", look_and_commit)
+    for id in (1, 2):
+        shop.insert("t", [(id, id, id)])
+        postgres.write(shop.read("t", incremental="at"), name, mode="merge", key="id")
+    assert set(indexed[1]) == {1}
+    assert postgres.run(indexes(name)) == [(1,)]
