@@ -52,7 +52,7 @@ _REFUSED = {
 }
 
 
-@pytest.mark.parametrize(("one", "other"), itertools.product(_DATABASES, repeat=2))
+@pytest.mark.parametrize(("one", "other"), list(itertools.product(_DATABASES, repeat=2)))
 def test_there_and_back(request, one, other):
     with ExitStack() as stack:
         home, away = (
