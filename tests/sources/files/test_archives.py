@@ -221,3 +221,14 @@ def test_the_error_for_a_misnamed_file_says_how_to_read_it(tmp_path):
     with pytest.raises(etl.EtlError, match="ending is wrong, rename it, or pass compression="):
         ids(path)
     assert ids(path, compression="gzip") == [3]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_archives_that_were_joined_end_to_end_lose_no_member(tmp_path, kind):
+    halves = (packed(kind, {f"{n}.csv": b"id\n%d\n" % n}) for n in (1, 2))
+    (path := tmp_path / f"in.{kind}").write_bytes(b"".join(halves))
+    try:
+        outcome = etl.read_csv(path).to_arrow()["id"].to_pylist()
+    except etl.EtlError as error:
+        outcome = path.name in str(error)
+    assert outcome in ([1, 2], True)

@@ -31,8 +31,10 @@ class Zip(Archive[zipfile.ZipInfo]):
     def _list(self, stream: BinaryIO) -> Iterator[tuple[str, int, zipfile.ZipInfo]]:
         members = zipfile.ZipFile(stream).infolist()
         stream.seek(0)
-        if not members and stream.read(len(MEMBER_START)) == MEMBER_START:
-            raise zipfile.BadZipFile("its directory lists none of its members")
+        # Of two archives that were joined end to end, only the last one's directory is found.
+        is_first_listed = any(member.header_offset == 0 for member in members)
+        if not is_first_listed and stream.read(len(MEMBER_START)) == MEMBER_START:
+            raise zipfile.BadZipFile("its directory does not list its first member")
         for member in members:
             check_entry(stream, member)
             if not (name := name_of(member)).endswith("/"):
