@@ -302,7 +302,7 @@ class Writer(ABC):
 
     def finish(self, table: str, dropped: str, key: Sequence[str], indexed: bool) -> None:
         """Give a staging table the shape of the new table: drop a column, and add the key."""
-        self.run(f"ALTER TABLE {table} DROP COLUMN {self.quote(dropped)}")
+        self.drop_column(table, dropped)
         if key:
             self.run(f"ALTER TABLE {table} ADD PRIMARY KEY ({self.listed(key)})")
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import sqlalchemy as sa
 
-from etl.databases.own_tables import TURNS
+from etl.databases.own_tables import TURNS, number_for
 from etl.databases.writer import Turn, Writer
 from etl.errors import TransientError
-from etl.source import digest
 
 _COLUMNS = ("target", "turns")
 _LONGEST_WAIT, _PAUSE = 600, 0.05  # seconds
@@ -18,7 +17,7 @@ _LONGEST_WAIT, _PAUSE = 600, 0.05  # seconds
 def take(writer: Writer, tables: Sequence[Turn]) -> None:
     """Leave the writer in a transaction that has the locks, and has changed nothing else."""
     rows = [
-        (home, int(digest([None if schema == home else schema, name])[:15], 16))
+        (home, number_for([None if schema == home else schema, name]))
         for home, schema, name in tables
     ]
     deadline = time.monotonic() + _LONGEST_WAIT

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from etl.databases.mysql import foreign_keys, loading, targets
 from etl.databases.mysql.catalogue import MySqlCatalogue
+from etl.databases.own_tables import number_for
 from etl.databases.syntax import enclose
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.transport import error_code, is_refused
 from etl.databases.writer import Place, Writer
-from etl.source import digest
 
 _SETTINGS = (
     "SET NAMES utf8mb4",
@@ -64,7 +64,7 @@ class MySqlWriter(Writer):
         return self.run(f"SELECT IS_USED_LOCK('etl {number}')").scalar() is not None
 
     def take_turn(self, schema: str | None, name: str) -> None:
-        self.hold(int(digest(list(self.place(schema, name)))[:15], 16))
+        self.hold(number_for(list(self.place(schema, name))))
 
     def place(self, schema: str | None, name: str) -> Place:
         return schema or self.run("SELECT DATABASE()").scalar(), name

@@ -7,6 +7,7 @@ from typing import cast
 import pyarrow as pa
 
 from etl.databases.database import Database
+from etl.databases.own_tables import number_for
 from etl.databases.postgres import loading, targets
 from etl.databases.postgres.encoding import EncodedCopy
 from etl.databases.postgres.flavour import Postgres
@@ -14,7 +15,6 @@ from etl.databases.postgres.syntax import text
 from etl.databases.target_table import TargetColumn, TargetTable
 from etl.databases.writer import Place, UpdatingFrom
 from etl.errors import UsageError
-from etl.source import digest
 
 _SCHEMA = """
 SELECT coalesce((SELECT nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n
@@ -59,7 +59,7 @@ class PostgresWriter(UpdatingFrom):
         return not self.run(f"SELECT pg_try_advisory_xact_lock_shared({number})").scalar()
 
     def take_turn(self, schema: str | None, name: str) -> None:
-        self.run(f"SELECT pg_advisory_xact_lock({int(digest([schema, name])[:15], 16)})::text")
+        self.run(f"SELECT pg_advisory_xact_lock({number_for([schema, name])})::text")
 
     def locate(self, table: str) -> tuple[str | None, str]:
         schema, name = super().locate(table)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from operator import methodcaller
 
 from etl.databases.target_table import TargetTable
 from etl.databases.writer import Writer
@@ -23,12 +23,12 @@ class Evolution:
             if not each.existing:
                 default = "" if each.given else f" DEFAULT {writer.booleans[0]}"
                 writer.add_column(table, each.name, each.staged_type + default)
-                self._undoing.append(partial(_drop, table, each.name))
+                self._undoing.append(methodcaller("drop_column", table, each.name))
             elif each.name in outgrown:
                 wider = writer.sufficient(each.existing, each.staged_type, rows.sql(writer))
                 writer.retype(table, each.name, wider)
                 old = each.existing.sql_type + each.existing.collation
-                self._undoing.append(partial(_retype, table, each.name, old))
+                self._undoing.append(methodcaller("retype", table, each.name, old))
         return writer.describe(self.table.schema, self.table.name) if self._undoing else self.table
 
     def undo(self, writer: Writer) -> None:
@@ -36,11 +36,3 @@ class Evolution:
         for step in () if writer.transactional_ddl else reversed(self._undoing):
             with suppress(EtlError), writer.database.errors(), writer.transaction():
                 step(writer)
-
-
-def _drop(table: str, name: str, writer: Writer) -> None:
-    writer.drop_column(table, name)
-
-
-def _retype(table: str, name: str, sql_type: str, writer: Writer) -> None:
-    writer.retype(table, name, sql_type)

@@ -122,7 +122,7 @@ class Merging:
         before = statements.writer.count(live) if deletes != "keep" else 0
         is_staged = statements.key.is_in(target, statements.staged)
         # Joined by OR, the conditions would make a server look up each row by itself.
-        outdated = self.traces.outdated(target, self.rule.sweeps)
+        outdated = self.traces.outdated(statements.writer, target, self.rule.sweeps)
         gone = count_gone(
             [
                 " AND ".join([each, f"NOT {is_staged}", *(f"NOT ({e})" for e in outdated[:n])])
@@ -156,7 +156,7 @@ class Merging:
         statements, staged, cursor = self.statements, self.statements.staged, self.cursor
         if not cursor or self.rule.current or self.rule.renews_all:
             return None
-        outdated = self.traces.outdated(MATCH, self.rule.sweeps)
+        outdated = self.traces.outdated(statements.writer, MATCH, self.rule.sweeps)
 
         def conditions(row: str) -> list[str]:
             earlier, new = (f"{table}.{statements.writer.quote(cursor)}" for table in (MATCH, row))

@@ -52,7 +52,7 @@ def present(database: Database) -> Iterator[int]:
         with _changing:
             lock.jobs -= 1
             if not lock.jobs:
-                database.transport.close(_locks.pop(database).writer.connection)
+                _locks.pop(database).writer.close()
 
 
 def name_of(owner: Owner, lock: int) -> str:

@@ -59,10 +59,8 @@ class Publication:
     def prepare(self, writer: Writer) -> None:
         """Do all that changes only the staging."""
         self.staging.seal(writer, self.rows, self.receipts)
-        self._count, self._watermarks = (
-            sum(each.rows for each in self.receipts),
-            self.job.watermarks,
-        )
+        self._count = sum(each.rows for each in self.receipts)
+        self._watermarks = self.job.watermarks
         if (self.followed or self.target.run) and not self.target.trial:
             StateTable(writer, self.found).create()
         if self.target.merge:
@@ -200,9 +198,10 @@ class Publication:
         assert target.merge
         has_rows = bool(writer.first("1", statements.target))
         rule = rule_of(str(target), target.merge, self._watermarks, has_rows, bool(self._traces))
-        traces = replace(self._traces, writer=writer)
         rejected = self.job.result().counters[REJECTED_RECORDS]
-        return merge.Merging(statements, rule, traces, self._cursor, target.max_deletes, rejected)
+        return merge.Merging(
+            statements, rule, self._traces, self._cursor, target.max_deletes, rejected
+        )
 
     def _copy_to_new_table(self, writer: Writer) -> None:
         table = TargetTable(self.found.schema, self.found.name, tuple(self.rows.columns))

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from etl.databases.own_tables import STATE as NAME
+from etl.databases.own_tables import number_for
 from etl.databases.writer import Writer
 from etl.errors import EtlError
 from etl.sinks.sql.target import Found
 from etl.sinks.state import State
-from etl.source import digest
 from etl.values.arrays import from_offsets, to_arrow
 from etl.values.casting import cast
 from etl.values.strings import texts
@@ -35,7 +35,7 @@ class StateTable:
     def _id(self) -> int:
         # A schema that is dumped and restored under another name keeps its state.
         schema = None if self.found.home == self.found.schema else self.found.schema
-        return _hash([schema, self.found.name])
+        return number_for([schema, self.found.name])
 
     @property
     def _own(self) -> str:
@@ -82,7 +82,7 @@ class StateTable:
     def note_run(self, run: str) -> None:
         """Note that a run of many tables has written this one. The table's hash is the piece."""
         self.writer.run(f"DELETE FROM {self._of_run(run)} AND {self._is_own_piece}")
-        self._insert(_hash([run]), self._id, run.encode())
+        self._insert(number_for([run]), self._id, run.encode())
 
     def has_run(self, run: str) -> bool:
         noted = f"{self._of_run(run)} AND {self._is_own_piece}"
@@ -97,7 +97,7 @@ class StateTable:
                 self.writer.run(f"DELETE FROM {self._of_run(run)}")
 
     def _of_run(self, run: str) -> str:
-        return self._rows_of(_hash([run]))
+        return self._rows_of(number_for([run]))
 
     @property
     def _is_own_piece(self) -> str:
@@ -111,7 +111,3 @@ class StateTable:
         table = self.writer.describe(self.found.home, NAME)
         columns = list(map(table.column, _COLUMNS))
         self.writer.load(self._sql, columns, list(map(cast, values, (c.type for c in columns))))
-
-
-def _hash(names: list[str | None]) -> int:
-    return int(digest(names)[:15], 16)

@@ -1,7 +1,7 @@
 """The keys that incremental sources have noted, by which a merge finds the rows that are stale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -22,22 +22,23 @@ class Traces:
 
     read: Rows | None = None
     listed: Rows | None = None
-    writer: Writer | None = None
 
     def __bool__(self) -> bool:
         return bool(self.read or self.listed)
 
-    def outdated(self, row: str, sweeps: bool) -> list[str]:
+    def outdated(self, writer: Writer, row: str, sweeps: bool) -> list[str]:
         """Write conditions, of which each says that a row of the table is out of date."""
-        conditions = [self.has(self.read, row)] if self.read else []
+        conditions = [_is_noted(writer, self.read, row)] if self.read else []
         if sweeps:
-            conditions.append(f"NOT {self.has(self.listed, row)}" if self.listed else "1 = 1")
+            conditions.append(
+                f"NOT {_is_noted(writer, self.listed, row)}" if self.listed else "1 = 1"
+            )
         return conditions
 
-    def has(self, keys: Rows, row: str) -> str:
-        assert self.writer
-        is_noted = Key(self.writer, keys.columns).equal("etl_noted", row)
-        return f"EXISTS (SELECT 1 FROM {keys.sql(self.writer)} etl_noted WHERE {is_noted})"
+
+def _is_noted(writer: Writer, keys: Rows, row: str) -> str:
+    matches = Key(writer, keys.columns).equal("etl_noted", row)
+    return f"EXISTS (SELECT 1 FROM {keys.sql(writer)} etl_noted WHERE {matches})"
 
 
 def stage_traces(
@@ -50,12 +51,11 @@ def stage_traces(
         "listed": [job.attachments[name] for each in changes for name in each.listed or ()],
     }
     read, listed = (_stage(writer, staging, rows, *each) for each in files.items())
-    traces = Traces(read, listed, writer)
     if read and any(each.lineage.opaque for each in changes):
         with writer.transaction():
-            if writer.first("1", f"{rows.sql(writer)} n WHERE NOT {traces.has(read, 'n')}"):
+            if writer.first("1", f"{rows.sql(writer)} n WHERE NOT {_is_noted(writer, read, 'n')}"):
                 return Traces(), list(map(as_rekeyed, job.watermarks))
-    return replace(traces, writer=None), job.watermarks
+    return Traces(read, listed), job.watermarks
 
 
 def _stage(
