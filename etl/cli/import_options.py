@@ -12,7 +12,7 @@ from etl.cli.passwords import read_password
 from etl.errors import UsageError
 
 if TYPE_CHECKING:
-    from etl.sinks.folder.target import Mode
+    from etl.sinks.files.target import Mode
 
 MYSQL_DELIMITERS = {
     "fields_terminated_by": ",",

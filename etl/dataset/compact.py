@@ -12,11 +12,11 @@ from etl.engine.run.runner import Runner
 from etl.formats.options import Size, parse_size
 from etl.formats.recorded import format_of
 from etl.result import Result
-from etl.sinks.folder.compaction import SmallParts
-from etl.sinks.folder.existing import Base
+from etl.sinks.files.base import Base
+from etl.sinks.files.compaction import SmallParts
+from etl.sinks.files.stored import require_readable
 from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.stored import parts_of, require_readable
-from etl.sinks.folder.target import Target, WriteArguments
+from etl.sinks.folder.target import FolderTarget, WriteArguments
 from etl.sinks.folder.waiting import between_commits
 from etl.storage import manifest, resolve_writable
 
@@ -53,11 +53,11 @@ def compact(
     arguments = WriteArguments(
         mode="append", partition_by=record.partition_by, storage_options=storage_options
     )
-    target = Target.of(path, format_of(record.format), arguments)
+    target = FolderTarget.of(path, format_of(record.format), arguments)
     require_readable(target.format, "Compaction")
     base = Base(target.url, record.schema, record.files, 0, record)
     inspect = functools.partial(Runner(current_executor()).map, "inspect")
-    parts = parts_of(inspect, target, base, record.schema)
+    parts = target.parts_of(inspect, base, record.schema)
     small = SmallParts.of(record.schema, parts, size)
     if not (small.groups or small.replaced_in(base)):  # A write would end a merge that is running.
         return Result(target.url, rows=0, bytes=0, files=[], counters=Counter())

@@ -19,7 +19,7 @@ from etl.formats.text.writer import Text
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.target import Target, WriteArguments
+from etl.sinks.folder.target import FolderTarget, WriteArguments
 
 Path = str | os.PathLike[str]
 FileFormat = Text | Sqoop | Csv | Jsonl | Parquet | Orc | Avro
@@ -238,7 +238,7 @@ class Writes(ABC):
         3
         """
         arguments = cast(WriteArguments, workbook_options(str(path), options))
-        return self.write(FolderSink(Target.of(path, Excel(sheet), arguments)))
+        return self.write(FolderSink(FolderTarget.of(path, Excel(sheet), arguments)))
 
     def _write_folder(
         self, path: Path, format: FileFormat, compression: str | None, options: WriteArguments
@@ -248,11 +248,11 @@ class Writes(ABC):
 
 def folder_target(
     path: Path, format: FileFormat, compression: str | None, options: WriteArguments
-) -> Target:
+) -> FolderTarget:
     """Choose the codec. Readers of text go by a file's name, so the two must agree."""
     codec = _CODEC_ALIASES.get(spelled := str(compression).lower(), spelled)
     if isinstance(format, Parquet | Orc | Avro):
-        return Target.of(path, replace(format, compression=codec), options)
+        return FolderTarget.of(path, replace(format, compression=codec), options)
     if options.get("single_file") and isinstance(path, str | os.PathLike):
         name = os.fspath(path).lower()
         named = next((each for each, ending in ENDINGS.items() if name.endswith(ending)), None)
@@ -264,4 +264,4 @@ def folder_target(
         codec = named or codec
     if codec is not None:
         require_known("compression", [codec], ENDINGS)
-    return Target.of(path, replace(format, compression=codec), options)
+    return FolderTarget.of(path, replace(format, compression=codec), options)

@@ -19,7 +19,7 @@ from etl.formats.parquet.writer import Parquet
 from etl.sink import Sink
 from etl.sinks.folder.contents import survey
 from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.target import Target, WriteArguments
+from etl.sinks.folder.target import FolderTarget, WriteArguments
 from etl.sinks.folder.waiting import between_commits
 from etl.source import digest
 from etl.storage import Resolved, manifest, resolve_writable
@@ -49,7 +49,7 @@ def _check(template: str) -> None:
 class FolderOutput(Output):
     """The place and the format of one table's rows."""
 
-    target: Target
+    target: FolderTarget
     parts: int | None
 
     anew = (
@@ -63,7 +63,7 @@ class FolderOutput(Output):
         options = WriteArguments(storage_options=settings.get("storage_options"))
         format_ = FORMATS[settings.get("format", "parquet")]
         with settings.blaming("target"):
-            target = Target.of(settings["target"].replace(TABLE, name), format_, options)
+            target = FolderTarget.of(settings["target"].replace(TABLE, name), format_, options)
         if "compression" in settings:
             with settings.blaming("compression"):
                 place = Resolved(target.store, target.path)

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from etl.errors import UsageError, unknown
 from etl.incremental import Deletes
 from etl.sinks.changes import SchemaChange
-from etl.sinks.folder.target import Mode
+from etl.sinks.files.target import Mode
 from etl.sync.databases import check_table_name
 from etl.sync.document import Document, Key
 from etl.sync.folders import FORMATS

@@ -26,7 +26,7 @@ class Moment:
 
 def with_tiny_parts(job):
     """Run a job whose merges cut a few dozen rows into several parts."""
-    with mock.patch.multiple("etl.sinks.folder.merge", _FEWEST_ROWS=4, _MOST_ROWS=4):
+    with mock.patch.multiple("etl.sinks.files.merge", _FEWEST_ROWS=4, _MOST_ROWS=4):
         return job()
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from etl.counters import RESUMED_TASKS
 from etl.result import Result
 from etl.sinks.folder.contents import UNREPORTED
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.source import digest
 from etl.write_job import Checkpoints
 
@@ -19,7 +19,7 @@ from etl.write_job import Checkpoints
 class CommitNote:
     """The note of one job. It has no `name` if the job is better run again than recognised."""
 
-    def __init__(self, target: Target, job: Checkpoints) -> None:
+    def __init__(self, target: FolderTarget, job: Checkpoints) -> None:
         self._store, self._path, self._job = target.store, target.path, job
         self.name: str | None = None
         self.is_published = False
@@ -69,7 +69,7 @@ class CommitNote:
         return self._store.delete(f"{self._path}/{self.name}")
 
 
-def _is_repeatable(job: Checkpoints, target: Target) -> bool:
+def _is_repeatable(job: Checkpoints, target: FolderTarget) -> bool:
     """Whether a second run cannot double any row, and may well bring newer ones."""
     if target.mode == "append":
         return job.second_run == "only new rows"

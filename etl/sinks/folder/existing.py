@@ -1,63 +1,21 @@
-"""The output that an append or a merge builds on, and whether new rows fit it."""
+"""Describe the folder that an append or a merge builds on."""
 
 import re
-from dataclasses import dataclass, replace
-
-import pyarrow as pa
 
 from etl.errors import EtlError
 from etl.formats.base import Foreign
 from etl.formats.registry import format_of_part
-from etl.incremental import Bookmark
+from etl.sinks.files.base import Base
 from etl.sinks.folder.contents import Contents
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.storage import manifest
 from etl.storage.base import Status
-from etl.storage.manifest import FileEntry, Manifest
+from etl.storage.manifest import FileEntry
 
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
 
 
-@dataclass(frozen=True)
-class Base:
-    """The output that an append or a merge builds on. `schema` is None where it is unknown.
-
-    For another tool's text, `widths` holds the numbers of fields that its first lines may have.
-    `typed` says that the files hold their own schema.
-    """
-
-    url: str
-    schema: pa.Schema | None
-    files: tuple[FileEntry, ...]
-    next_number: int
-    record: Manifest | None
-    guessing: bool = False
-    widths: frozenset[int] = frozenset()
-    typed: bool = False
-
-    @property
-    def has_rows(self) -> bool:
-        return any(entry.has_rows for entry in self.files)
-
-    @property
-    def paths(self) -> frozenset[str]:
-        return frozenset(entry.path for entry in self.files)
-
-    @property
-    def bookmarks(self) -> tuple[Bookmark, ...]:
-        return self.record.bookmarks if self.record else ()
-
-    def differs_from(self, schema: pa.Schema) -> bool:
-        """Whether the parts would have to be written again to have a schema."""
-        return self.schema is not None and not self.schema.equals(schema)
-
-    def for_functions(self) -> "Base":
-        """An empty output's schema may be a function's guess, so the next write replaces it."""
-        proven = (self.typed and self.has_rows) or any(entry.rows for entry in self.files)
-        return replace(self, schema=self.schema if proven else None, guessing=True)
-
-
-def find_base(target: Target, contents: Contents) -> Base:
+def find_base(target: FolderTarget, contents: Contents) -> Base:
     """Describe an output to build on. Raise if these parts would not match its own."""
     url, found, format = target.url, contents.parts, target.format
     record = manifest.load(target.store, target.path)
@@ -95,7 +53,7 @@ def check_whole(base: Base, contents: Contents) -> None:
         )
 
 
-def _foreign(target: Target, found: dict[str, Status]) -> Foreign:
+def _foreign(target: FolderTarget, found: dict[str, Status]) -> Foreign:
     """Learn what can be learnt of another tool's output."""
     if not found:
         return Foreign()

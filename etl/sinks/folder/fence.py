@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from etl.errors import EtlError
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.sinks.folder.waiting import between_commits
 from etl.sinks.owner import EXCLUSIVE, VISITOR
 from etl.source import digest
@@ -22,12 +22,12 @@ T = TypeVar("T")
 class Fence:
     """One write's `Staging`, claimed only when it is needed, as that may end another job."""
 
-    target: Target
+    target: FolderTarget
     job: str
     _staging: Staging | None = None
 
     @classmethod
-    def of(cls, target: Target, job: WriteJob) -> "Fence":
+    def of(cls, target: FolderTarget, job: WriteJob) -> "Fence":
         if target.trial or not target.may_overlap:
             return cls(target, VISITOR if target.trial else EXCLUSIVE)
         # The job's digest covers its columns, which a load of files takes from the new ones alone.

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from etl.errors import EtlError
+from etl.sinks.files.base import Base
 from etl.sinks.folder import commit, permissions
 from etl.sinks.folder.contents import Contents, survey
-from etl.sinks.folder.existing import Base, check_whole, find_base
+from etl.sinks.folder.existing import check_whole, find_base
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.source import Source
 from etl.storage import manifest
 from etl.storage.base import Status, WritableStore
@@ -30,7 +31,7 @@ class Found:
     base: Base | None = None
 
 
-def check_mode(target: Target) -> Status | None:
+def check_mode(target: FolderTarget) -> Status | None:
     """Raise if the mode does not allow for what is at the path. Return what is there."""
     status, url = target.store.stat(target.path), target.url
     if status and target.mode == "error":
@@ -48,7 +49,7 @@ def check_mode(target: Target) -> Status | None:
     return status
 
 
-def own_inputs(target: Target, source: Source[Any]) -> list[str]:
+def own_inputs(target: FolderTarget, source: Source[Any]) -> list[str]:
     """List the files in an output that a source reads."""
     system, real = target.store.identify(target.path)
     return [
@@ -56,7 +57,7 @@ def own_inputs(target: Target, source: Source[Any]) -> list[str]:
     ]
 
 
-def _check_not_input(target: Target, sources: Iterable[Source[Any]]) -> None:
+def _check_not_input(target: FolderTarget, sources: Iterable[Source[Any]]) -> None:
     """Raise if overwriting the path would delete an input."""
     for path in (path for source in sources for path in own_inputs(target, source)):
         is_whole = path == target.store.identify(target.path)[1]
@@ -67,7 +68,7 @@ def _check_not_input(target: Target, sources: Iterable[Source[Any]]) -> None:
         )
 
 
-def check_replaceable(target: Target, found: Contents) -> None:
+def check_replaceable(target: FolderTarget, found: Contents) -> None:
     """Raise if an overwrite would have to delete a hidden file that no job wrote."""
     theirs = list(found.others) if target.single_file else []
     if manifest.NAME in found.summaries:
@@ -84,7 +85,7 @@ def check_replaceable(target: Target, found: Contents) -> None:
         )
 
 
-def check_target(target: Target, job: WriteJob) -> Found:
+def check_target(target: FolderTarget, job: WriteJob) -> Found:
     """Raise unless the job may write."""
     if target.mode.startswith("overwrite") and check_mode(target):
         _check_not_input(target, job.sources)
@@ -94,7 +95,7 @@ def check_target(target: Target, job: WriteJob) -> Found:
     return found
 
 
-def find(target: Target) -> Found:
+def find(target: FolderTarget) -> Found:
     """Describe what is at the target. Raise if it is not an output that this write can change."""
     status = check_mode(target)
     if status is None or not status.is_dir:
@@ -104,7 +105,9 @@ def find(target: Target) -> Found:
     return Found(status, contents, find_base(target, contents) if builds_on_it else None)
 
 
-def prepare_to_change(staging: Staging, target: Target, status: Status, found: Contents) -> None:
+def prepare_to_change(
+    staging: Staging, target: FolderTarget, status: Status, found: Contents
+) -> None:
     """Make sure that nothing of a target that exists will be lost or laid open."""
     permissions.guard_staging(staging, status, found.folders)
     changed = () if target.may_overlap else found.folders

@@ -12,9 +12,9 @@ from etl.counters import MAP_INPUT_RECORDS, REJECTED_RECORDS, changes_of
 from etl.errors import EtlError
 from etl.result import Result
 from etl.runs import PastRun
-from etl.sinks.folder.compaction import compacted_by
-from etl.sinks.folder.staged import Staged
-from etl.sinks.folder.target import Target
+from etl.sinks.files.compaction import compacted_by
+from etl.sinks.files.staged import Staged
+from etl.sinks.folder.target import FolderTarget
 from etl.storage import manifest
 from etl.storage.manifest import Manifest
 
@@ -23,7 +23,7 @@ _MOST_SOURCES = 10
 _LONGEST_TEXT = 300
 
 
-def with_run(record: Manifest, target: Target, staged: Staged, result: Result) -> Manifest:
+def with_run(record: Manifest, target: FolderTarget, staged: Staged, result: Result) -> Manifest:
     """Return the manifest that is about to be published, with its own run and the earlier ones."""
     base = staged.base
     earlier = base.record if base else _replaced(target)
@@ -52,7 +52,7 @@ def runs_of(record: Manifest) -> list[PastRun]:
     return runs
 
 
-def _replaced(target: Target) -> Manifest | None:
+def _replaced(target: FolderTarget) -> Manifest | None:
     """Return the manifest of the output that an overwrite replaces, if it can be read."""
     if target.mode != "overwrite":
         return None

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from etl.errors import EtlError, TransientError
+from etl.sinks.files.parts import Piece
 from etl.sinks.folder.commit import put
-from etl.sinks.folder.parts import Piece
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.storage import manifest
 from etl.storage.base import OpenFileError, WritableStore
 from etl.storage.staging import JOURNAL, PIECES
@@ -69,7 +69,7 @@ class Saved:
     tasks: list[dict[str, Any]]
 
 
-def find_saved(target: Target, folders: Sequence[str]) -> Saved | None:
+def find_saved(target: FolderTarget, folders: Sequence[str]) -> Saved | None:
     """Return what the latest of these runs saved, unless nothing of it is left to finish."""
     saved = next(filter(None, (_load(target.store, each) for each in reversed(folders))), None)
     if saved and saved.header["id"] == _last_job(target):
@@ -83,7 +83,7 @@ def find_saved(target: Target, folders: Sequence[str]) -> Saved | None:
     return saved if saved and saved.tasks else None
 
 
-def _last_job(target: Target) -> str | None:
+def _last_job(target: FolderTarget) -> str | None:
     try:
         record = manifest.load(target.store, target.path)
     except TransientError:

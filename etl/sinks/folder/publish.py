@@ -8,22 +8,24 @@ from datetime import UTC, datetime
 from etl.counters import BYTES_WRITTEN
 from etl.incremental import files_of
 from etl.result import Result
-from etl.sinks.folder import assemble, backfill, commit, guards, history, permissions
+from etl.sinks.files import assemble, backfill
+from etl.sinks.files.base import Base
+from etl.sinks.files.staged import Staged
+from etl.sinks.folder import commit, guards, history, permissions
 from etl.sinks.folder.commit_note import CommitNote
 from etl.sinks.folder.contents import SUCCESS
-from etl.sinks.folder.existing import Base, check_whole
+from etl.sinks.folder.existing import check_whole
 from etl.sinks.folder.guards import Found
 from etl.sinks.folder.rebase import rebased
 from etl.sinks.folder.rejects import gather_rejects, rejects_path
-from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.sinks.folder.turns import Turn
 from etl.storage import manifest
 from etl.storage.manifest import BOOKMARKS, FileEntry, Manifest
 
 
-def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) -> Result:
+def publish(staging: Staging, target: FolderTarget, staged: Staged, note: CommitNote) -> Result:
     """Wait for a turn, and commit on top of whatever other jobs have committed meanwhile."""
 
     def in_turn(turn: Turn) -> Result:
@@ -35,7 +37,12 @@ def publish(staging: Staging, target: Target, staged: Staged, note: CommitNote) 
 
 
 def _publish(
-    staging: Staging, turn: Turn, target: Target, staged: Staged, found: Found, note: CommitNote
+    staging: Staging,
+    turn: Turn,
+    target: FolderTarget,
+    staged: Staged,
+    found: Found,
+    note: CommitNote,
 ) -> Result:
     """Commit the rows and the bookmarks in one step, and with them a `note` for `resume`."""
     job, base, summary = staged.job, staged.base, staged.summary
@@ -98,7 +105,7 @@ def _remembers_more(record: Manifest, base: Base) -> bool:
 
 
 def _commit_file(
-    turn: Turn, target: Target, found: Found, piece: str, *, rejects: str | None
+    turn: Turn, target: FolderTarget, found: Found, piece: str, *, rejects: str | None
 ) -> None:
     store, beside, replaced = target.store, rejects_path(target), found.status
     if replaced and replaced.is_dir:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from etl.errors import EtlError
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.storage.staging import PIECES
 
 
@@ -24,7 +24,7 @@ def gather_rejects(staging: Staging, names: Sequence[str], output: str | None) -
     return name
 
 
-def rejects_path(target: Target, number: int = 0) -> str:
+def rejects_path(target: FolderTarget, number: int = 0) -> str:
     if not target.single_file:
         return f"{target.path}/_rejected-{number:05d}.jsonl"
     parent, name = posixpath.split(target.path)

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from etl.errors import cannot_resume
 from etl.incremental import Incremental
-from etl.sinks.folder import backfill
-from etl.sinks.folder.existing import Base
+from etl.sinks.files import backfill
+from etl.sinks.files.base import Base
 from etl.sinks.folder.journal import Journal, Saved
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.source import digest, to_record
 from etl.storage.staging import JOURNAL
 from etl.write_job import Checkpoints, WriteJob
@@ -34,7 +34,9 @@ class Footing:
     partitions: dict[str, str]
 
     @classmethod
-    def of(cls, target: Target, base: Base | None, loads: Sequence[Incremental[Any]]) -> "Footing":
+    def of(
+        cls, target: FolderTarget, base: Base | None, loads: Sequence[Incremental[Any]]
+    ) -> "Footing":
         bookmarks = base.bookmarks if base else ()
         states = [each.state for each in bookmarks if any(load.likeness(each) for load in loads)]
         backfills = backfill.past(base.record) if base and loads else []
@@ -64,7 +66,7 @@ def _digest_of(schema: pa.Schema | None) -> str | None:
 class Resume:
     """`saved` is the earlier run that is to be finished, until this one has taken it over."""
 
-    target: Target
+    target: FolderTarget
     saved: Saved | None = None
     _journal: Journal | None = None
     _footing: Footing | None = None

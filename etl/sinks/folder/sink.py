@@ -12,22 +12,22 @@ from etl.errors import CheckError, EtlError, OvertakenError, TooManyDeletesError
 from etl.incremental import Destination, Incremental
 from etl.result import Result
 from etl.sink import Sink
+from etl.sinks.files.backfill import Backfilled
+from etl.sinks.files.base import Base
+from etl.sinks.files.compaction import compacted_by
+from etl.sinks.files.parts import Piece, PieceWriter
+from etl.sinks.files.prepare import Preparation, check_schema
+from etl.sinks.files.staged import Staged
 from etl.sinks.folder import commit, guards, publish
-from etl.sinks.folder.backfill import Backfilled
 from etl.sinks.folder.commit_note import CommitNote
-from etl.sinks.folder.compaction import compacted_by
 from etl.sinks.folder.contents import Contents, check_outside_tables
-from etl.sinks.folder.existing import Base
 from etl.sinks.folder.fence import Fence
 from etl.sinks.folder.journal import find_saved
-from etl.sinks.folder.parts import Piece, PieceWriter
-from etl.sinks.folder.prepare import Preparation, check_schema
 from etl.sinks.folder.rebase import rebased
 from etl.sinks.folder.rejects import all_rejected
 from etl.sinks.folder.resume import Resume
-from etl.sinks.folder.staged import Staged
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import Target
+from etl.sinks.folder.target import FolderTarget
 from etl.sinks.folder.undo import folders_of
 from etl.source import Source
 from etl.storage.base import Status, WritableStore
@@ -43,7 +43,7 @@ class FolderSink(Sink[list[Piece]]):
     _found: guards.Found | None
     _loads: list[Incremental[Any]]
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: FolderTarget) -> None:
         self._target = target
 
     def __getstate__(self) -> dict[str, Any]:
@@ -241,7 +241,7 @@ class FolderSink(Sink[list[Piece]]):
                 ) from None
 
 
-def _is_read_by(target: Target, source: Source[Any]) -> bool:
+def _is_read_by(target: FolderTarget, source: Source[Any]) -> bool:
     return bool(guards.own_inputs(target, source))
 
 

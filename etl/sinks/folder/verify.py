@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from etl.errors import EtlError
 from etl.result import Result
+from etl.sinks.files.parts import checksum
 from etl.sinks.folder.contents import SUCCESS, is_hidden
-from etl.sinks.folder.parts import checksum
 from etl.source import ParallelMap
 from etl.storage import manifest
 from etl.storage.base import Store

@@ -11,7 +11,7 @@ from etl.engine.shuffle import graph
 from etl.ops import rows as whole_rows
 from etl.ops.aggregate import combiner
 from etl.ops.sort.sorting import Sorting
-from etl.sinks.folder import parts
+from etl.sinks.files import parts
 from tests.sources.incremental.jobs import files_in, job_on, numbered
 from tests.support import Tables, from_table
 

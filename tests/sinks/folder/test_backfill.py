@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
-from etl.sinks.folder import prepare
+from etl.sinks.files.target import Target
 from tests.sinks.folder.test_overlap import overtaken_by
 from tests.sources.incremental.jobs import files_in, job_on
 from tests.support import Tables, from_table, put
@@ -272,7 +272,7 @@ def test_an_evolving_job_runs_again_if_another_has_rewritten_the_output(
 
     write("append", n=[1, 2], p=[1, 2])
     write("append", n=[3, 4], p=[1, 2])
-    with overtaken_by(overtake, *[] if late else [prepare, "parts_of"]):
+    with overtaken_by(overtake, *[] if late else [Target, "parts_of"]):
         write(mode, n=[5], p=[1], new=["x"])
     expected = [2, 4, 5, *[1, 3] * (mode == "append"), *[9] * (rival == "evolves")]
     assert numbers(out) == sorted(expected)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import etl
 from etl.formats.csv.writer import Csv
-from etl.sinks.folder import assemble, gather, parts
+from etl.sinks.files import assemble, gather, parts
 from etl.storage.local import LocalStore
 from tests.formats.tables import SAMPLE
 from tests.support import Numbers, Tables
@@ -106,7 +106,7 @@ def test_a_share_that_is_too_large_spills_again_with_few_files_open(tmp_path, mo
     monkeypatch.setattr(
         gather, "bucket_of", same := lambda folder, depth: depth and hash(folder) % 256
     )
-    monkeypatch.setattr("etl.sinks.folder.spill.bucket_of", same)
+    monkeypatch.setattr("etl.sinks.files.spill.bucket_of", same)
     Watched.files.clear()
     writer = parts.PieceWriter(Csv(header=False), Watched(), str(tmp_path), ("k",))
     table = pa.table({"n": range(9000), "k": [n % 100 for n in range(9000)]})

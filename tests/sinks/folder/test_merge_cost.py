@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etl
-from etl.sinks.folder import merge
+from etl.sinks.files import merge
 from tests.databases.backends import rows_of
 from tests.support import from_table
 
@@ -33,7 +33,7 @@ def test_a_merge_leaves_alone_the_parts_that_hold_none_of_its_keys(any_dir, form
 
 def test_a_large_part_is_cut_so_that_the_next_merge_rewrites_less(tmp_path, monkeypatch):
     monkeypatch.setattr(merge, "_MOST_ROWS", 100_000)
-    monkeypatch.setattr("etl.sinks.folder.rewrite._SORTED_BYTES", 1)
+    monkeypatch.setattr("etl.sinks.files.rewrite._SORTED_BYTES", 1)
     from_table(pa.table({"k": range(500_000)})).write_parquet(tmp_path / "out")
     one = from_table(pa.table({"k": [5]}))
     written = [one.write_parquet(tmp_path / "out", mode="merge", key="k").rows for _ in range(2)]

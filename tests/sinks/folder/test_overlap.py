@@ -16,7 +16,8 @@ import pytest
 
 import etl
 from etl.sinks import owner
-from etl.sinks.folder import commit, publish, stored, turns
+from etl.sinks.files import stored
+from etl.sinks.folder import commit, publish, turns
 from tests.sinks.folder.test_what_a_folder_keeps import mode_of, set_mode
 from tests.sources.incremental.jobs import job_on, numbered
 from tests.support import Numbers, from_table, journalled, listing, numbers_in, wait_until
@@ -217,7 +218,7 @@ def test_a_compaction_and_an_append_both_succeed(tmp_path, compaction_is_first):
 
 
 def test_a_compaction_reads_its_parts_although_a_commit_has_them_set_aside(any_dir, monkeypatch):
-    def read(part, *names, real=stored.Part.read):
+    def read(part, *names, real=stored.StoredPart.read):
         with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
             patch.setattr(commit, "_move_in", interrupt)
             patch.setattr(turns.Turn, "undo", lambda turn: None)
@@ -229,7 +230,7 @@ def test_a_compaction_reads_its_parts_although_a_commit_has_them_set_aside(any_d
         raise KeyboardInterrupt
 
     append(out := f"{any_dir}/out", Numbers(2))
-    monkeypatch.setattr(stored.Part, "read", read)
+    monkeypatch.setattr(stored.StoredPart, "read", read)
     with dask.config.set(scheduler="sync"):
         assert len(etl.compact(out).files) == 1
     assert numbers_in(out) == list(range(20))

@@ -9,7 +9,7 @@ from etl.errors import EtlError
 from etl.formats.csv.writer import Csv
 from etl.formats.parquet.writer import Parquet
 from etl.formats.text.writer import Text
-from etl.sinks.folder import parts
+from etl.sinks.files import parts
 from etl.storage.local import LocalStore
 
 

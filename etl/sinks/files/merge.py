@@ -28,13 +28,14 @@ from etl.ops.merge import (
     Newest,
 )
 from etl.sinks.changes import check_deletes, is_complete, rule_of
-from etl.sinks.folder import merge_lineage, rewrite, verdicts
-from etl.sinks.folder.merge_inputs import Input, Keys, Stream
-from etl.sinks.folder.parts import PieceWriter
-from etl.sinks.folder.staged import Staged
-from etl.sinks.folder.stored import Part, parts_of, require_readable
-from etl.sinks.folder.target import Target
-from etl.sinks.folder.verdicts import Judged
+from etl.sinks.files import merge_lineage, rewrite, verdicts
+from etl.sinks.files.base import Part
+from etl.sinks.files.merge_inputs import Input, Keys, Stream
+from etl.sinks.files.parts import PieceWriter
+from etl.sinks.files.staged import Staged
+from etl.sinks.files.stored import require_readable
+from etl.sinks.files.target import Target
+from etl.sinks.files.verdicts import Judged
 
 _FEWEST_ROWS = 1 << 17  # Smaller files that are written anyway are joined.
 _MOST_ROWS = 1 << 20  # A later merge has to write a whole part again for one changed row.
@@ -67,7 +68,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
         is_sound = not base.has_rows or _has_unique_keys(staged, rule.merge)
         return replace(staged, pieces=[], merge=rule.merge if is_sound else None)
 
-    parts = parts_of(functools.partial(job.map, "inspect"), target, base, schema)
+    parts = target.parts_of(functools.partial(job.map, "inspect"), base, schema)
     files: list[Sequence[Part | Stream]] = [parts, listed, read, new]
     pairs = ((kind, file) for kind, each in zip(Kind, files, strict=True) for file in each)
     inputs = [Input(number, *pair) for number, pair in enumerate(pairs)]
@@ -81,7 +82,7 @@ def merge(staged: Staged, target: Target, writer: PieceWriter) -> Staged:
 
 
 def _rewritten(
-    staged: Staged, target: Target, writer: PieceWriter, parts: list[Part], judged: list[Judged]
+    staged: Staged, target: Target, writer: PieceWriter, parts: Sequence[Part], judged: list[Judged]
 ) -> Staged:
     """Write the new rows that stay, and what stays of the `parts` that change."""
     base, earlier = staged.base, judged[: len(parts)]
@@ -112,7 +113,7 @@ def _rule(staged: Staged, target: Target, *, traced: bool) -> Newest:
 
 
 def _has_unique_keys(staged: Staged, merge: Merge) -> bool:
-    last = staged.base and staged.base.record and staged.base.record.merge
+    last = staged.base and staged.base.last_merge
     return bool(last and set(last.key) == set(merge.key))
 
 
@@ -122,7 +123,7 @@ def _judge(
     """Shuffle the keys, and return the verdicts on each input and what the reducers counted."""
     base, schema, key = staged.base, staged.schema, rule.merge.key
     stored = base.schema.names if base and base.schema else ()
-    last = base and base.record and base.record.merge
+    last = base and base.last_merge
     cursor = [str(rule.cursor)] if rule.cursor in schema.names else []
     common = [name for name in stored if name not in (*rule.inherited, DELETED)]
     keys = Keys(

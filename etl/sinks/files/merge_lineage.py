@@ -11,9 +11,9 @@ from etl.incremental import Changes
 from etl.ops.aggregate import group_starts
 from etl.ops.merge import KIND, Kind
 from etl.sinks.changes import as_rekeyed
-from etl.sinks.folder.merge_inputs import Input, Keys, Stream
-from etl.sinks.folder.parts import PieceWriter
-from etl.sinks.folder.staged import Staged
+from etl.sinks.files.merge_inputs import Input, Keys, Stream
+from etl.sinks.files.parts import PieceWriter
+from etl.sinks.files.staged import Staged
 from etl.values.arrays import to_integers, whole
 from etl.values.schema import widen
 

@@ -16,8 +16,8 @@ import pyarrow as pa
 from isal.isal_zlib import crc32
 
 from etl.formats.base import Format, Write
-from etl.sinks.folder.partitioning import Folders, file_schema, partitions
-from etl.sinks.folder.spill import to_spills
+from etl.sinks.files.partitioning import Folders, file_schema, partitions
+from etl.sinks.files.spill import to_spills
 from etl.storage.base import WritableStore
 from etl.values.batches import gathered
 
@@ -55,6 +55,14 @@ class PieceWriter:
     partition_by: tuple[str, ...] = ()
     output: str | None = None
 
+    def file_schema(self, schema: pa.Schema) -> pa.Schema:
+        """Return the columns that the files hold."""
+        return file_schema(schema, self.partition_by)
+
+    def partitions(self, table: pa.Table) -> Folders:
+        """Find the folder of each row, and keep the columns that the files hold."""
+        return partitions(table, self.partition_by)
+
     def write(self, tables: Iterator[pa.Table], *, joined: bool) -> list[Piece]:
         """Write tables, of which there is at least one. With `joined`, only `join` can use them.
 
@@ -66,7 +74,7 @@ class PieceWriter:
         first = next((table for table in tables if table.num_rows or not partition_by), None)
         if first is None:
             return []
-        schema = file_schema(first.schema, partition_by)
+        schema = self.file_schema(first.schema)
         tables = itertools.chain(iter([first]), tables)
         del first
         with self.open_files(schema, joined=joined) as files:
@@ -78,7 +86,7 @@ class PieceWriter:
             else:
                 batches = gathered(filter(len, tables), PARTITION_BYTES)
                 spills = False
-                for folders in (partitions(table, partition_by) for table in batches):
+                for folders in map(self.partitions, batches):
                     if spills := spills or files.would_be_open(folders.names) > OPEN_FILES:
                         files.close()
                         files.spill(folders, 0)

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from etl.errors import EtlError
 from etl.ops.aggregate.keys import key_order
-from etl.sinks.folder import assemble
-from etl.sinks.folder.fitting import conform_unflagged
-from etl.sinks.folder.parts import Piece, PieceWriter
+from etl.sinks.files import assemble
+from etl.sinks.files.fitting import conform_unflagged
+from etl.sinks.files.parts import Piece, PieceWriter
 from etl.values.arrays import to_arrow
 from etl.values.batches import gathered
 from etl.values.schema import conform, empty_table, viewless

@@ -9,9 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.rewrite import packed
-from etl.sinks.folder.stored import Part
+from etl.sinks.files.base import Base, Part
+from etl.sinks.files.rewrite import packed
 from etl.source import Source
 from etl.write_job import WriteJob
 

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from etl.formats.base import Format
-from etl.sinks.folder.gather import gather
-from etl.sinks.folder.partitioning import file_schema
-from etl.sinks.folder.parts import OPEN_FILES, Piece, PieceWriter
+from etl.sinks.files.gather import gather
+from etl.sinks.files.parts import OPEN_FILES, Piece, PieceWriter
 from etl.write_job import WriteJob
 
 _SMALL_BYTES = 4 << 20
@@ -24,7 +23,7 @@ def finish(
     """Return the pieces to publish. With `parts`, the tasks' pieces were written to be joined."""
     if writer.partition_by and not pieces:
         return []  # A function that gave no rows has never shown its partition columns.
-    schema = file_schema(schema, writer.partition_by)
+    schema = writer.file_schema(schema)
     pieces = gather(job, writer, pieces, schema, joined=parts is not None)
     if parts is not None:
         return _join(job, writer, pieces, parts, schema)

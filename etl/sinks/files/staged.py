@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from etl.incremental import Incremental, Merge, Watermark
 from etl.result import Result
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.parts import Piece
+from etl.sinks.files.base import Base
+from etl.sinks.files.parts import Piece
 from etl.write_job import WriteJob
 
 

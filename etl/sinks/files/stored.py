@@ -1,7 +1,8 @@
 """Read an output's own parts back, each whole and always in the same order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
@@ -9,8 +10,8 @@ from etl.errors import EtlError, UsageError
 from etl.formats.base import Format, ReadBack
 from etl.formats.options import FileArguments
 from etl.formats.splits import FileSplit
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.target import Target
+from etl.sinks.files.base import Base
+from etl.sinks.files.target import Target
 from etl.source import Guess, ParallelMap
 from etl.sources.files.source import FileSource
 from etl.storage.manifest import FileEntry
@@ -29,7 +30,7 @@ def require_readable(format: Format, what: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class StoredPart:
     """A part that has rows. `schema` is the output's, and `in_folders` its partition columns."""
 
     entry: FileEntry
@@ -77,21 +78,21 @@ class Part:
         return pa.Table.from_arrays(columns, schema=schema)
 
 
-def parts_of(
-    parallel_map: ParallelMap, target: Target, base: Base | None, schema: pa.Schema
-) -> list[Part]:
-    """List the parts that have rows, oldest first. `schema` stands in for an unknown one."""
-    if not (base and base.has_rows):
-        return []
-    schema = schema if base.schema is None else base.schema
+def parts_in(
+    folder: str,
+    storage_options: Mapping[str, Any] | None,
+    parallel_map: ParallelMap,
+    target: Target,
+    base: Base,
+    schema: pa.Schema,
+) -> list[StoredPart]:
+    """Find the parts that have rows in an output's folder."""
     names = [name for name in schema.names if name not in target.partition_by]
     how = target.format.read_back(schema, names)
     arguments = FileArguments(
-        storage_options=target.storage_options, max_record_size="1GiB", split_size=_UNSPLIT
+        storage_options=storage_options, max_record_size="1GiB", split_size=_UNSPLIT
     )
-    with FileSource(
-        how.make_reader, target.to_read_back, arguments, schema=how.schema
-    ).session() as files:
+    with FileSource(how.make_reader, folder, arguments, schema=how.schema).session() as files:
         if files.guess & ~Guess.RECORDS:
             files = files.settle(parallel_map)
         depth = len(target.partition_by) + 1
@@ -104,5 +105,5 @@ def parts_of(
                     f"Will not rewrite {base.url}: {entry.path} is missing or has changed since "
                     "its last job. Nothing was changed. Check the output with `etl verify`."
                 )
-            parts.append(Part(entry, split, files, how, schema, target.partition_by))
+            parts.append(StoredPart(entry, split, files, how, schema, target.partition_by))
     return parts

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from etl.ops.aggregate.keys import plain_type
 from etl.ops.merge import DELETED, PLACE, VERDICT, Verdict
-from etl.sinks.folder.merge_inputs import ROW_BITS, Input
-from etl.sinks.folder.rewrite import conformed
+from etl.sinks.files.merge_inputs import ROW_BITS, Input
+from etl.sinks.files.rewrite import conformed
 from etl.storage.base import WritableStore
 from etl.values.arrays import is_true, to_arrow, to_integers, whole
 

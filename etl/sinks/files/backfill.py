@@ -18,13 +18,12 @@ import pyarrow.compute as pc
 from etl.errors import UsageError
 from etl.incremental import Bookmark, Incremental, Watermark, advanced
 from etl.ops.merge import ROWS_INSERTED
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.fitting import Fitting
-from etl.sinks.folder.merge_inputs import hash_values
-from etl.sinks.folder.partitioning import partitions
-from etl.sinks.folder.staged import Staged
-from etl.sinks.folder.stored import Part, parts_of
-from etl.sinks.folder.target import Target
+from etl.sinks.files.base import Base, Part
+from etl.sinks.files.fitting import Fitting
+from etl.sinks.files.merge_inputs import hash_values
+from etl.sinks.files.partitioning import partitions
+from etl.sinks.files.staged import Staged
+from etl.sinks.files.target import Target
 from etl.source import digest
 from etl.sources.incremental.client_hash import Tokens
 from etl.sources.incremental.ledger import is_among, joined
@@ -113,7 +112,7 @@ class Backfilled:
             return found
         files = tuple(each for each in base.files if posixpath.dirname(each.path) in folders)
         inspect = functools.partial(job.map, "inspect")
-        parts = parts_of(inspect, target, replace(base, files=files), base.schema)
+        parts = target.parts_of(inspect, replace(base, files=files), base.schema)
         values = inspect(functools.partial(_highest, cursor), parts)
         found = replace(found, cursor=cursor, highest=pc.max(pa.array(values)))
         if not (target.partition_by and (identity := _identity(own, base.schema))):

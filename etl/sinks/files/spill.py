@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.errors import EtlError
-from etl.sinks.folder.partitioning import Folders
+from etl.sinks.files.partitioning import Folders
 from etl.storage.base import Store
 from etl.values.arrays import to_arrow, to_integers, whole
 from etl.values.batches import gathered

@@ -9,10 +9,10 @@ from operator import itemgetter
 import numpy as np
 import pyarrow as pa
 
-from etl.sinks.folder import parts
-from etl.sinks.folder.partitioning import Folders
-from etl.sinks.folder.parts import Piece, PieceWriter
-from etl.sinks.folder.spill import Range, bucket_of, read_spills
+from etl.sinks.files import parts
+from etl.sinks.files.partitioning import Folders
+from etl.sinks.files.parts import Piece, PieceWriter
+from etl.sinks.files.spill import Range, bucket_of, read_spills
 from etl.values.schema import conform
 from etl.write_job import WriteJob
 

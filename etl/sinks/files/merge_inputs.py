@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 from etl.errors import EtlError
 from etl.ops.aggregate.keys import comparable
 from etl.ops.merge import DELETED, FLAGGED, KIND, PLACE, VALUES, Kind
-from etl.sinks.folder.parts import Piece
-from etl.sinks.folder.rewrite import conformed, packed
-from etl.sinks.folder.stored import Part
+from etl.sinks.files.base import Part
+from etl.sinks.files.parts import Piece
+from etl.sinks.files.rewrite import conformed, packed
 from etl.source import Source
 from etl.sources.incremental.client_hash import Tokens, hash_rows
 from etl.storage.base import WritableStore

@@ -8,8 +8,8 @@ import pyarrow as pa
 from etl.errors import EtlError, SchemaMismatchError, UsageError
 from etl.formats.parquet.geometry import coordinate_system, geometries
 from etl.ops.merge import DELETED
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.target import Target
+from etl.sinks.files.base import Base
+from etl.sinks.files.target import Target
 from etl.values.arrays import to_arrow
 from etl.values.schema import conform, empty_table, is_alike, require_columns, widen_type
 from etl.values.spelling import is_text

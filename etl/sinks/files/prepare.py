@@ -8,17 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from etl.sinks.folder import assemble, merge
-from etl.sinks.folder.compaction import compacted_by
-from etl.sinks.folder.existing import Base
-from etl.sinks.folder.fitting import Fitting
-from etl.sinks.folder.merge_inputs import stage_new_rows
-from etl.sinks.folder.partitioning import file_schema
-from etl.sinks.folder.parts import Piece, PieceWriter
-from etl.sinks.folder.rewrite import Rewriter
-from etl.sinks.folder.staged import Staged
-from etl.sinks.folder.stored import parts_of, require_readable
-from etl.sinks.folder.target import Target
+from etl.sinks.files import assemble, merge
+from etl.sinks.files.base import Base
+from etl.sinks.files.compaction import compacted_by
+from etl.sinks.files.fitting import Fitting
+from etl.sinks.files.merge_inputs import stage_new_rows
+from etl.sinks.files.partitioning import file_schema
+from etl.sinks.files.parts import Piece, PieceWriter
+from etl.sinks.files.rewrite import Rewriter
+from etl.sinks.files.staged import Staged
+from etl.sinks.files.stored import require_readable
+from etl.sinks.files.target import Target
 from etl.write_job import WriteJob
 
 WritePieces = Callable[[Iterator[pa.Table]], list[Piece]]
@@ -85,11 +85,11 @@ class Preparation:
         removed = frozenset(path for path in base.paths if posixpath.dirname(path) in replaced)
         if small := compacted_by(self.job):
             removed = small.replaced_in(base)
-            staged = replace(staged, merge=base.record.merge if base.record else None)
+            staged = replace(staged, merge=base.last_merge)
         elif base.differs_from(staged.schema):
             rewriter = Rewriter(self.writer, staged.schema)
             inspect = functools.partial(self.job.map, "inspect")
-            parts = parts_of(inspect, self.target, base, staged.schema)
+            parts = self.target.parts_of(inspect, base, staged.schema)
             earlier = rewriter.run(self.job, [[p] for p in parts if p.entry.path not in removed])
             staged = replace(staged, rows_kept=sum(piece.rows for piece in earlier))
             pieces, removed = rewriter.at_least_one(earlier + pieces), base.paths

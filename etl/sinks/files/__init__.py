@@ -1,0 +1,1 @@
+"""What the sinks that write files share: pieces, partitions, fitting a schema, and merging."""
