@@ -4,10 +4,10 @@ BIN := .venv/bin
 ARGS ?=
 
 EXTRAS_base :=
-EXTRAS_test := [postgres,mysql,jdbc,odbc,excel,notebook,test]
-EXTRAS_lint := [postgres,mysql,jdbc,odbc,excel,notebook,test,lint]
-EXTRAS_bench := [postgres,mysql,jdbc,bench]
-EXTRAS_notebook := [postgres,mysql,notebook]
+EXTRAS_test := [postgres,mysql,jdbc,odbc,excel,hive,iceberg,s3,notebook,test]
+EXTRAS_lint := [postgres,mysql,jdbc,odbc,excel,hive,iceberg,s3,notebook,test,lint]
+EXTRAS_bench := [postgres,mysql,jdbc,iceberg,bench]
+EXTRAS_notebook := [postgres,mysql,iceberg,notebook]
 
 # The servers' scripts need only the standard library.
 SERVICES = $(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m tests.services

@@ -12,6 +12,8 @@ from .dataset.readers.files import read_text as read_text
 from .dataset.readers.hadoop import read_avro as read_avro
 from .dataset.readers.hadoop import read_orc as read_orc
 from .dataset.readers.hadoop import read_sequencefile as read_sequencefile
+from .dataset.readers.hive import read_hive as read_hive
+from .dataset.readers.iceberg import read_iceberg as read_iceberg
 from .dataset.readers.others import concat as concat
 from .dataset.readers.others import from_dask as from_dask
 from .dataset.readers.others import read as read

@@ -12,6 +12,8 @@ from etl.dataset.groupby import GroupBy
 from etl.dataset.joins import Joins
 from etl.dataset.ordering import Ordering
 from etl.dataset.transforms import Transforms, column_names
+from etl.dataset.write_hive import WritesHive
+from etl.dataset.write_iceberg import WritesIceberg
 from etl.dataset.write_sql import WritesSql
 from etl.dataset.writes import Writes
 from etl.engine import collect
@@ -34,7 +36,18 @@ if TYPE_CHECKING:
 _MOST_RERUNS = 16
 
 
-class Dataset(Transforms, Joins, Ordering, Choosing, Checks, Writes, WritesSql, Shown):
+class Dataset(
+    Transforms,
+    Joins,
+    Ordering,
+    Choosing,
+    Checks,
+    Writes,
+    WritesSql,
+    WritesHive,
+    WritesIceberg,
+    Shown,
+):
     """A recipe for a table. Transforms return a new dataset; a write or a `to_*` call runs it.
 
     Work runs on the current `distributed.Client` if there is one, else on Dask's threads.

@@ -1,0 +1,1 @@
+"""Read a Hive table."""

@@ -1,0 +1,1 @@
+"""Read an Iceberg table."""

@@ -1,0 +1,1 @@
+"""Hive's metastore, and its tables and types, for both reading and writing."""

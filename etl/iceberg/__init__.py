@@ -1,0 +1,1 @@
+"""Iceberg's catalogs, files and types, for both reading and writing."""
