@@ -13,8 +13,10 @@ from hypothesis import HealthCheck, settings
 
 import etl
 from tests.services import java
+from tests.services.metastore import new_database
 from tests.services.oracle import Hadoop
 from tests.services.servers import SERVERS
+from tests.services.spark import Spark
 
 settings.register_profile(
     "seeded",
@@ -108,6 +110,36 @@ def pgbouncer_url():
 @pytest.fixture(scope="session")
 def s3_url():
     return _server_url("s3", "ETL_S3_URL")
+
+
+@pytest.fixture(scope="session")
+def metastore():
+    """The thrift:// URL of Hive Metastore 2.3."""
+    return _server_url("metastore", "ETL_METASTORE_URL")
+
+
+@pytest.fixture(params=["metastore"])
+def any_metastore(request):
+    """A metastore's URL: once of version 2.3, and once of version 4."""
+    return request.getfixturevalue(request.param)
+
+
+def _metastore_of(request):
+    either = "any_metastore" in request.fixturenames
+    return request.getfixturevalue("any_metastore" if either else "metastore")
+
+
+@pytest.fixture
+def hive_database(request, tmp_path_factory):
+    """The name of a new, empty database in the test's metastore, with a local folder."""
+    with new_database(_metastore_of(request), tmp_path_factory.mktemp("hive")) as name:
+        yield name
+
+
+@pytest.fixture
+def spark(request):
+    """A new session of the one Spark. Its tables are those of the test's metastore."""
+    return Spark(_server_url("spark", "ETL_SPARK_URL"), _metastore_of(request))
 
 
 @pytest.fixture(scope="session")

@@ -2,4 +2,4 @@
 
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2] / ".services"
+ROOT = (Path(__file__).resolve().parents[2] / ".services").resolve()

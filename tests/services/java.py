@@ -1,4 +1,4 @@
-"""Hadoop's jars, and the few Java classes of ours that go with them."""
+"""Jars from Maven, and the few Java classes of ours that go with them."""
 
 import fcntl
 import hashlib
@@ -21,18 +21,25 @@ def installed() -> bool:
 
 
 def classpath() -> str:
-    """Return the class path, after fetching and compiling whatever is out of date."""
-    HOME.mkdir(parents=True, exist_ok=True)
-    jars, classes = HOME / "jars", HOME / "classes"
-    pom, sources = HERE / "pom.xml", sorted(HERE.glob("*.java"))
+    """Return Hadoop's class path, after fetching and compiling whatever is out of date."""
+    built = build(HERE, HOME)
+    for pages in ("hdfs", "datanode", "static"):  # Not in the jars; WebHDFS needs only folders.
+        (HOME / "classes/webapps" / pages).mkdir(parents=True, exist_ok=True)
+    return built
+
+
+def build(project: Path, home: Path) -> str:
+    """Fetch the jars of a folder's pom.xml, compile its classes, and return the class path."""
+    home.mkdir(parents=True, exist_ok=True)
+    jars, classes = home / "jars", home / "classes"
+    pom, sources = project / "pom.xml", sorted(project.glob("*.java"))
     goal = f"{PLUGIN}:copy-dependencies"
-    with (HOME / "lock").open("w") as lock:
+    # One lock for all projects, since two Mavens may spoil each other's downloads.
+    with (ROOT / "maven.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _build(jars, [pom], ["mvn", "-B", "-q", "-f", pom, goal, f"-DoutputDirectory={jars}"])
         javac = ["javac", "-proc:none", "-cp", f"{jars}/*", "-d", classes, *sources]
         _build(classes, [pom, *sources], javac)
-        for pages in ("hdfs", "datanode", "static"):  # Not in the jars; WebHDFS needs only folders.
-            (classes / "webapps" / pages).mkdir(parents=True, exist_ok=True)
     return f"{classes}:{HERE / 'logging'}:{jars}/*"
 
 

@@ -8,15 +8,19 @@ from contextlib import contextmanager
 
 from tests.services import ROOT
 from tests.services.hdfs import Hdfs
+from tests.services.jvm_server import JvmServer
 from tests.services.mariadb import MariaDb
+from tests.services.metastore import Metastore2
 from tests.services.mysql import MySql
 from tests.services.pgbouncer import PgBouncer
 from tests.services.postgres import Postgres, Postgres18, Standby
 from tests.services.s3 import S3
+from tests.services.spark import SparkServer
 
-Server = Postgres | MariaDb | MySql | PgBouncer | Hdfs | S3
+Server = Postgres | MariaDb | MySql | PgBouncer | Hdfs | S3 | JvmServer
 
 _POSTGRES18 = Postgres18(ROOT / "postgres18")
+_S3 = S3(ROOT / "s3")
 SERVERS: dict[str, Server] = {
     "postgres": Postgres(ROOT / "postgres"),
     "mariadb": MariaDb(ROOT / "mariadb"),
@@ -25,7 +29,9 @@ SERVERS: dict[str, Server] = {
     "postgres18": _POSTGRES18,
     "standby": Standby(ROOT / "standby", _POSTGRES18),
     "pgbouncer": PgBouncer(ROOT / "pgbouncer", _POSTGRES18),
-    "s3": S3(ROOT / "s3"),
+    "s3": _S3,
+    "metastore": Metastore2(ROOT / "metastore", _S3),
+    "spark": SparkServer(ROOT / "spark", _S3),
 }
 
 
@@ -36,8 +42,9 @@ def start(servers: Sequence[Server]) -> None:
             print(f"{server.title} is not installed: {server.install}.")
     installed = [server for server in servers if server.installed()]
     followers = [server for server in installed if hasattr(server, "primary")]
+    leaders = {getattr(server, "primary", server) for server in installed}
     with _changing(), ThreadPoolExecutor() as pool:
-        list(pool.map(_start, {getattr(server, "primary", server) for server in installed}))
+        list(pool.map(_start, [server for server in leaders if server.installed()]))
         list(pool.map(_start, followers))
 
 
