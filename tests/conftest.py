@@ -118,7 +118,17 @@ def metastore():
     return _server_url("metastore", "ETL_METASTORE_URL")
 
 
-@pytest.fixture(params=["metastore"])
+@pytest.fixture(scope="session")
+def metastore4():
+    return _server_url("metastore4", "ETL_METASTORE4_URL")
+
+
+@pytest.fixture(scope="session")
+def iceberg_rest_url():
+    return _server_url("iceberg-rest", "ETL_ICEBERG_REST_URL")
+
+
+@pytest.fixture(params=["metastore", "metastore4"])
 def any_metastore(request):
     """A metastore's URL: once of version 2.3, and once of version 4."""
     return request.getfixturevalue(request.param)

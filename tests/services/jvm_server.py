@@ -1,8 +1,10 @@
 """Servers that are one Java class of ours on jars from Maven, and reach local disk, HDFS and S3."""
 
 import getpass
+import shutil
 import signal
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from tests.services import ROOT, java
@@ -28,6 +30,11 @@ class JvmServer(DaemonServer):
     def address(self) -> str:
         return f"{LOOPBACK}:{saved_port(self.folder, 'port')}"
 
+    @property
+    def warehouse(self) -> Path:
+        """Where tables go that name no location. It is emptied at each start."""
+        return self.folder / "warehouse"
+
     def installed(self) -> bool:
         return java.installed()
 
@@ -40,7 +47,11 @@ class JvmServer(DaemonServer):
 
     def _launch(self) -> None:
         (self.folder / "tmp").mkdir(parents=True, exist_ok=True)
-        classpath = java.build(java.HERE / "jvm" / self.project, ROOT / "jvm" / self.project)
+        shutil.rmtree(self.warehouse, ignore_errors=True)
+        home = ROOT / "jvm" / self.project
+        classpath = java.build(java.HERE / "jvm" / self.project, home)
+        # It goes first, since the jar of Iceberg's tests has a stand-in for one of its classes.
+        (hadoop_aws,) = home.glob("jars/hadoop-aws-*.jar")
         s3 = self.primary.environment() if self.primary.running() else {}
         write_configuration(self.folder / "conf/core-site.xml", _hadoop_settings(s3))
         properties = {
@@ -54,7 +65,7 @@ class JvmServer(DaemonServer):
             *("java", *java.QUICK_START, f"-Xmx{self.heap}", "-XX:ReservedCodeCacheSize=200m"),
             *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPEN_PACKAGES),
             *(f"-D{name}={value}" for name, value in properties.items()),
-            *("-cp", f"conf:{classpath}", self.main, LOOPBACK, port),
+            *("-cp", f"conf:{hadoop_aws}:{classpath}", self.main, LOOPBACK, port),
         ]
         self.daemon.start(command, env=java_environment() | s3 | self._variables())
         self.daemon.wait_until(lambda: listening(port))

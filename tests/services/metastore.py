@@ -1,7 +1,6 @@
 """Hive Metastores. Each keeps its tables in memory, so it is empty after a start."""
 
 import getpass
-import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.services.jvm_server import JvmServer
+
+PACKAGE = "org.apache.hadoop.hive.metastore"
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,28 @@ class Metastore2(JvmServer):
     def environment(self) -> dict[str, str]:
         return {self.variable: f"thrift://{self.address}"}
 
-    def _launch(self) -> None:
-        shutil.rmtree(self.folder / "warehouse", ignore_errors=True)
-        super()._launch()
-
     def _properties(self) -> dict[str, object]:
         return {
             "javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
             "datanucleus.schema.autoCreateAll": "true",
             "datanucleus.connectionPoolingType": "HikariCP",
             "hive.metastore.schema.verification": "false",
-            "hive.metastore.warehouse.dir": f"file:{self.folder / 'warehouse'}",
+            "hive.metastore.warehouse.dir": f"file:{self.warehouse}",
+        }
+
+
+@dataclass(frozen=True)
+class Metastore4(Metastore2):
+    title = "Hive Metastore 4"
+    project = "metastore4"
+    main = "Metastore4"
+    variable = "ETL_METASTORE4_URL"
+
+    def _properties(self) -> dict[str, object]:
+        return super()._properties() | {
+            # The defaults are classes of Hive's query engine, which is not there.
+            "metastore.expression.proxy": f"{PACKAGE}.DefaultPartitionExpressionProxy",
+            "metastore.task.threads.always": f"{PACKAGE}.events.EventCleanerTask",
         }
 
 

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 from tests.services import ROOT
 from tests.services.hdfs import Hdfs
+from tests.services.iceberg_rest import IcebergRest
 from tests.services.jvm_server import JvmServer
 from tests.services.mariadb import MariaDb
-from tests.services.metastore import Metastore2
+from tests.services.metastore import Metastore2, Metastore4
 from tests.services.mysql import MySql
 from tests.services.pgbouncer import PgBouncer
 from tests.services.postgres import Postgres, Postgres18, Standby
@@ -31,6 +32,8 @@ SERVERS: dict[str, Server] = {
     "pgbouncer": PgBouncer(ROOT / "pgbouncer", _POSTGRES18),
     "s3": _S3,
     "metastore": Metastore2(ROOT / "metastore", _S3),
+    "metastore4": Metastore4(ROOT / "metastore4", _S3),
+    "iceberg-rest": IcebergRest(ROOT / "iceberg-rest", _S3),
     "spark": SparkServer(ROOT / "spark", _S3),
 }
 
