@@ -13,11 +13,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tests.services import ROOT
 from tests.services.daemon import LOOPBACK, ServiceError, password
 from tests.services.jvm_server import JvmServer
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+# Spark's own client makes calls that Metastore 4 no longer has.
+HIVE_4_CLIENT = {
+    "spark.sql.hive.metastore.version": "4.0.1",
+    "spark.sql.hive.metastore.jars": f"{ROOT}/jvm/metastore4/jars/*",
+}
 
 
 class SparkError(ServiceError):
@@ -62,7 +69,9 @@ class Spark:
 
     def __init__(self, url: str | None = None, metastore: str | None = None) -> None:
         self._url = url or os.environ["ETL_SPARK_URL"]
-        self._metastore = metastore or os.environ["ETL_METASTORE_URL"]
+        self._metastore = {"hive.metastore.uris": metastore or os.environ["ETL_METASTORE_URL"]}
+        if metastore and metastore == os.environ.get("ETL_METASTORE4_URL"):
+            self._metastore |= HIVE_4_CLIENT
         self._session = uuid.uuid4().hex
 
     def arrow(self, statement: str) -> "pa.Table":

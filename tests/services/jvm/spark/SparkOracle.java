@@ -17,10 +17,11 @@ import scala.jdk.javaapi.CollectionConverters;
 
 /** Runs each statement that is posted to it, and answers with the rows as an Arrow stream. */
 public class SparkOracle {
-  public record Question(String session, String metastore, String statement) {}
+  /** `metastore` holds the settings with which Spark connects to one. */
+  public record Question(String session, Map<String, Object> metastore, String statement) {}
 
   private static final int MOST_SESSIONS = 100;
-  private static final Map<String, SparkSession> byMetastore = new HashMap<>();
+  private static final Map<Map<String, Object>, SparkSession> byMetastore = new HashMap<>();
   private static final Map<String, SparkSession> sessions =
       new LinkedHashMap<>(16, 0.75f, true) {
         @Override
@@ -65,13 +66,10 @@ public class SparkOracle {
     return sessions.computeIfAbsent(question.session(), name -> first.newSession());
   }
 
-  private static SparkSession connect(String metastore) {
+  private static SparkSession connect(Map<String, Object> metastore) {
     // The first session's options would become everyone's defaults, so it is given none.
     SparkSession.builder().getOrCreate();
-    return SparkSession.builder()
-        .enableHiveSupport()
-        .config("hive.metastore.uris", metastore)
-        .create();
+    return SparkSession.builder().enableHiveSupport().config(metastore).create();
   }
 
   private static byte[] arrow(Dataset<?> rows) {
