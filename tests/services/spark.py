@@ -50,6 +50,8 @@ class SparkServer(JvmServer):
             "spark.master": "local[2]",
             "spark.driver.host": LOOPBACK,
             "spark.driver.bindAddress": LOOPBACK,
+            # A task that runs out of memory is to fail its statement, and not end the server.
+            "spark.executor.killOnFatalError.depth": 0,
             "spark.ui.enabled": "false",
             "spark.ui.retainedJobs": 10,
             "spark.ui.retainedStages": 10,

@@ -17,6 +17,12 @@
         <exclusion><groupId>org.apache.spark</groupId><artifactId>spark-pipelines_2.13</artifactId></exclusion>
       </exclusions>
     </dependency>
+    <!-- Maven would pick an older one, with which Spark logs nothing. -->
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-api</artifactId>
+      <version>2.0.17</version>
+    </dependency>
     <dependency>
       <groupId>org.apache.iceberg</groupId>
       <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
