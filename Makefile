@@ -38,7 +38,7 @@ bench: .venv/installed-bench ## Run the benchmarks
 notebook: .venv/installed-notebook ## Open JupyterLab on notebooks/
 	$(BIN)/jupyter lab notebooks $(ARGS)
 
-services: ## Start the databases and HDFS on loopback, and write .services/env
+services: ## Start the databases, HDFS, S3, the catalogs and Spark on loopback, and write .services/env
 	@$(SERVICES) start
 
 services-stop: ## Stop them, and keep their data
