@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from etl.errors import UsageError
-from etl.storage.base import Store, WritableStore
+from etl.redaction import without_passwords
+from etl.storage.base import OutputStore, Store, WritableStore
 from etl.storage.hdfs.settings import find_name_service
 from etl.storage.local import LocalStore
+from etl.storage.s3 import settings as s3_settings
 
 # Hadoop also prints its own URLs with one slash, as in "file:/tmp/in".
 _URL = re.compile(
-    r"(?P<scheme>[a-z][\w+.-]*(?=://)|(?:file|hdfs|viewfs)(?=:/)):(?://(?P<host>[^/]*))?(?P<path>.*)",
+    r"(?P<scheme>[a-z][\w+.-]*(?=://)|(?:file|hdfs|viewfs|s3a?)(?=:/)):"
+    r"(?://(?P<host>[^/]*))?(?P<path>.*)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -42,11 +45,12 @@ def resolve(
     ----------
     url
         A local path, or a URL. `hdfs:///path` is on the fs.defaultFS of HADOOP_CONF_DIR. Schemes
-        other than file, hdfs and viewfs are read through fsspec.
+        other than file, hdfs, viewfs, s3 and s3a are read through fsspec.
     storage_options
         For HDFS: `user`, `webhdfs`, `replication`, `block_size`, `config_dir`,
         `kerberos_principal`, `kerberos_keytab`, `kerberos_cache`, and any Hadoop setting by its
-        dotted name. For fsspec: the arguments of its filesystem.
+        dotted name. For S3: `key`, `secret`, `token`, `profile`, `anon`, `endpoint_url` and the
+        other options of s3fs. For fsspec: the arguments of its filesystem.
 
     Examples
     --------
@@ -63,7 +67,8 @@ def resolve(
         raise UsageError("A path cannot be empty or hold a NUL character.")
     parts = _URL.fullmatch(text)
     if parts and parts["host"] is None and not isinstance(url, str):
-        raise UsageError(f'pathlib.Path has dropped a "/" from {text}. Pass a URL as a str.')
+        message = f'pathlib.Path has dropped a "/" from {text}. Pass a URL as a str.'
+        raise UsageError(without_passwords(message, [parts["path"]]))
     if not parts and "://" in text.partition("::")[2]:
         raise UsageError('URLs chained with "::" are not supported. Name the file itself.')
     if not parts:
@@ -80,20 +85,38 @@ def resolve(
         path = posixpath.normpath("/" + path.lstrip("/"))
         service, path = find_name_service(scheme, host, path, storage_options or {})
         return HdfsStore(service), path
+    if scheme in s3_settings.SCHEMES:
+        from etl.storage.s3.store import S3Store
+
+        bucket, path, settings = s3_settings.parse(host + path, storage_options or {})
+        return S3Store(scheme, bucket, settings), path
     from etl.storage.remote import find_remote
 
     return find_remote(scheme, host, path, storage_options or {})
 
 
+def resolve_output(
+    url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> tuple[OutputStore, str]:
+    """Do as `resolve` does, but refuse a store on which output cannot be all-or-nothing."""
+    store, path = resolve(url, storage_options)
+    if not isinstance(store, OutputStore):
+        raise UsageError(
+            f"Cannot write to {store.url(path)}: this kind of storage has no atomic rename, so a "
+            "failed job could leave half an output. Write to a local path, hdfs:// or s3://."
+        )
+    return store, path
+
+
 def resolve_writable(
     url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
 ) -> tuple[WritableStore, str]:
-    """Do as `resolve` does, but refuse a store on which output cannot be all-or-nothing."""
-    store, path = resolve(url, storage_options)
+    """Do as `resolve` does, but refuse a store without real folders and an atomic rename."""
+    store, path = resolve_output(url, storage_options)
     if not isinstance(store, WritableStore):
         raise UsageError(
-            f"Cannot write to {store.url(path)}: this kind of storage has no atomic rename, so a "
-            "failed job could leave half an output. Write to hdfs:// or a local path, then copy."
+            f"Cannot use {store.url(path)} for this: it needs an atomic rename, which S3 lacks. "
+            "Use a local path or hdfs://."
         )
     return store, path
 

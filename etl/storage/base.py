@@ -90,20 +90,28 @@ class Store(ABC):
         return None
 
 
-class WritableStore(Store):
+class OutputStore(Store):
+    """A store that takes new files, but may have neither real folders nor a rename, as S3."""
+
+    @abstractmethod
+    def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
+        """Open a new file for writing. It is durable once closed. Use it in a `with` block.
+
+        With `inherit_from`, the file is made in that folder and moved to `path` while it is still
+        empty. It so gets the group, ACL and erasure coding that the folder gives its own files.
+        """
+
+    @abstractmethod
+    def delete(self, path: str) -> bool:
+        """Remove a file, or a folder with all it holds. Return False if the path was missing."""
+
+
+class WritableStore(OutputStore):
     """A filesystem with atomic rename.
 
     Nothing here makes a missing parent folder unless told to. A job whose staging folder was
     taken away therefore cannot write or publish anything more.
     """
-
-    @abstractmethod
-    def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
-        """Open a new file for writing. It is durable once closed.
-
-        With `inherit_from`, the file is made in that folder and moved to `path` while it is still
-        empty. It so gets the group, ACL and erasure coding that the folder gives its own files.
-        """
 
     @abstractmethod
     def mkdir(self, path: str) -> None:
@@ -116,10 +124,6 @@ class WritableStore(Store):
     @abstractmethod
     def replace(self, source: str, target: str) -> None:
         """Move a file in one step, over any file at `target`."""
-
-    @abstractmethod
-    def delete(self, path: str) -> bool:
-        """Remove a file, or a folder with all it holds. Return False if the path was missing."""
 
     @abstractmethod
     def delete_if_empty(self, path: str) -> None:

@@ -22,7 +22,7 @@ from etl.sinks.files.parts import Piece
 from etl.sinks.files.rewrite import conformed, packed
 from etl.source import Source
 from etl.sources.incremental.client_hash import Tokens, hash_rows
-from etl.storage.base import WritableStore
+from etl.storage.base import OutputStore
 from etl.values.arrays import to_arrow, to_flags, whole
 from etl.values.batches import BATCH_BYTES, gathered
 from etl.values.schema import require_columns, viewless
@@ -36,7 +36,7 @@ _LOOKED_UP_AT_ONCE = 16 << 20  # bytes; each call builds its table of values ane
 
 
 def stage_new_rows(
-    store: WritableStore, folder: str, key: Sequence[str], tables: Iterator[pa.Table]
+    store: OutputStore, folder: str, key: Sequence[str], tables: Iterator[pa.Table]
 ) -> list[Piece]:
     """Save a task's new rows as an Arrow stream."""
     name, rows, first = uuid.uuid4().hex, 0, next(tables)
@@ -65,7 +65,7 @@ def _require_key(table: pa.Table, key: Sequence[str], what: str, remedy: str) ->
 class Stream:
     """An Arrow stream in the staging: a task's new rows, or keys that a source has noted."""
 
-    store: WritableStore
+    store: OutputStore
     path: str
     length: int
     rows: int | None = None

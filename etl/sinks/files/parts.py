@@ -18,7 +18,7 @@ from isal.isal_zlib import crc32
 from etl.formats.base import Format, Write
 from etl.sinks.files.partitioning import Folders, file_schema, partitions
 from etl.sinks.files.spill import to_spills
-from etl.storage.base import WritableStore
+from etl.storage.base import OutputStore
 from etl.values.batches import gathered
 
 OPEN_FILES = 32
@@ -50,7 +50,7 @@ class PieceWriter:
     """
 
     format: Format
-    store: WritableStore
+    store: OutputStore
     folder: str
     partition_by: tuple[str, ...] = ()
     output: str | None = None

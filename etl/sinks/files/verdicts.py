@@ -13,7 +13,7 @@ from etl.ops.aggregate.keys import plain_type
 from etl.ops.merge import DELETED, PLACE, VERDICT, Verdict
 from etl.sinks.files.merge_inputs import ROW_BITS, Input
 from etl.sinks.files.rewrite import conformed
-from etl.storage.base import WritableStore
+from etl.storage.base import OutputStore
 from etl.values.arrays import is_true, to_arrow, to_integers, whole
 
 
@@ -27,7 +27,7 @@ class Saved:
 
 
 def save(
-    store: WritableStore,
+    store: OutputStore,
     folder: str,
     rule: Callable[[pa.Table], pa.Table],
     tables: Iterator[pa.Table],
@@ -54,7 +54,7 @@ class Judged:
 
     input: Input
     saved: Sequence[Saved]
-    store: WritableStore
+    store: OutputStore
     schema: pa.Schema
 
     def __str__(self) -> str:
