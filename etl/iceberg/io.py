@@ -1,0 +1,76 @@
+"""From a location in an Iceberg table to the store that holds it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from etl.errors import EtlError
+from etl.storage import resolve
+from etl.storage.base import Store
+
+# Each storage option, and the properties that give it. The first of them that is set wins.
+_S3 = {
+    "endpoint_url": ("s3.endpoint",),
+    "key": ("s3.access-key-id", "client.access-key-id"),
+    "secret": ("s3.secret-access-key", "client.secret-access-key"),
+    "token": ("s3.session-token", "client.session-token"),
+    "profile": ("s3.profile-name", "client.profile-name"),
+    "region": ("s3.region", "client.region"),
+}
+_HDFS = {"user": ("hdfs.user",)}
+_OTHER_LOGINS = ("s3.role-arn", "client.role-arn", "s3.signer")
+_S3_SCHEME = re.compile(r"(?i)s3[an]?://")
+_HDFS_SCHEME = re.compile(r"(?i)(hdfs|viewfs):/")
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Reaches a table's files without its catalog. It is small and picklable, and holds keys."""
+
+    properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, properties: Mapping[str, Any]) -> Self:
+        """Keep what concerns storage of `table.io.properties`, which has any vended keys too."""
+        prefixes = ("s3.", "client.", "hdfs.")
+        return cls({k: str(value) for k, value in properties.items() if k.startswith(prefixes)})
+
+    def locate(self, location: str) -> tuple[Store, str]:
+        """Return the store and the path of a file or folder."""
+        return resolve(self.url(location), self.options(location))
+
+    def url(self, location: str) -> str:
+        """Spell a location as `etl.storage.resolve` takes it."""
+        if scheme := _S3_SCHEME.match(location):
+            return f"s3://{location[scheme.end() :]}"
+        if location.startswith("hdfs:///") and (host := self.properties.get("hdfs.host")):
+            port = self.properties.get("hdfs.port")
+            return f"hdfs://{host}{f':{port}' if port else ''}{location.removeprefix('hdfs://')}"
+        return location
+
+    def options(self, location: str) -> dict[str, Any]:
+        """Return the `storage_options` for a location."""
+        if _HDFS_SCHEME.match(location):
+            return self._chosen(_HDFS)
+        if not _S3_SCHEME.match(location):
+            return {}
+        if login := next((name for name in _OTHER_LOGINS if self.properties.get(name)), None):
+            raise EtlError(
+                f'Cannot reach {location} with the catalog\'s property "{login}". Give it '
+                '"s3.access-key-id" and "s3.secret-access-key", or "s3.profile-name", instead.'
+            )
+        options = self._chosen(_S3)
+        if region := options.pop("region", None):
+            options["client_kwargs"] = {"region_name": region}
+        if self.properties.get("s3.anonymous", "").lower() == "true":
+            options["anon"] = True
+        return options
+
+    def _chosen(self, names: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
+        return {
+            option: self.properties[name]
+            for option, candidates in names.items()
+            for name in reversed(candidates)
+            if self.properties.get(name)
+        }
