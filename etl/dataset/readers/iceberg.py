@@ -1,1 +1,59 @@
 """Read an Iceberg table."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from etl.dataset import Dataset
+from etl.errors import UsageError
+from etl.formats.options import Size, parse_size
+from etl.iceberg.catalog import CatalogAddress, CatalogLike, Warehouse, table_identifier
+from etl.sources.iceberg.snapshots import SnapshotChoice
+from etl.sources.iceberg.source import IcebergSource, TableView
+from etl.values.schema import as_names
+
+
+def read_iceberg(
+    table: str,
+    *,
+    catalog: CatalogLike = None,
+    warehouse: Warehouse = None,
+    columns: Sequence[str] | None = None,
+    snapshot_id: int | None = None,
+    as_of: datetime | str | None = None,
+    branch: str | None = None,
+    tag: str | None = None,
+    split_size: Size | None = None,
+) -> Dataset:
+    """Read an Iceberg table. Each job reads one snapshot: by default, the current one.
+
+    Parameters
+    ----------
+    table
+        Its name with its namespace, such as "shop.orders".
+    catalog
+        A PyIceberg catalog, its name in .pyiceberg.yaml, its URI, or a dict of its properties. By
+        default the configured one, or else the SQLite catalog in `warehouse`.
+    warehouse
+        The local folder that holds that SQLite catalog, by default "warehouse".
+    columns
+        Read only these, in this order.
+    snapshot_id, as_of, branch, tag
+        Read another snapshot: by its id, by a time with its zone at which it was current, or by
+        the name of a branch or a tag.
+    split_size
+        Bytes, or text such as "128MiB". A split holds whole row groups.
+
+    Examples
+    --------
+    >>> _ = etl.read_csv("sales.csv").write_iceberg("shop.sales")
+    >>> etl.read_iceberg("shop.sales").filter("qty > 1").count()
+    2
+    """
+    table_identifier(table)
+    chosen = as_names(columns)
+    if columns is not None and not 0 < len(chosen) == len(set(chosen)):
+        raise UsageError("columns= must name at least one column, and each only once.")
+    choice = SnapshotChoice.of(snapshot_id, as_of, branch, tag)
+    size = None if split_size is None else parse_size(split_size, "split_size")
+    view = TableView(CatalogAddress.of(catalog, warehouse), table, choice)
+    return Dataset(IcebergSource(view, chosen or None, size))

@@ -213,8 +213,7 @@ class _Lister:
             raise EtlError(
                 f"{self._store.url(table.folder)} is a table in the {table.format} format. Its "
                 "files also hold rows that were deleted, replaced or never committed, so they "
-                "cannot be read as plain files. Read the table with a tool that knows "
-                f"{table.format}, such as Spark, and export it; or leave it out of the input."
+                f"cannot be read as plain files. {table.advice}; or leave it out of the input."
             )
 
 

@@ -184,7 +184,7 @@ class FileSource(GuessingSource[FileSplit]):
             files = matching_files(files, pinned.schema, reader.schema.names, self._filter)
         if self._filter is not None and self._path_column and self._filters_by_path:
             files = matching_paths(files, pinned.schema, self._path_column, self._filter)
-        blocks, notes = _locate([listed[file] for file in files])
+        blocks, notes = locate_blocks([listed[file] for file in files])
         splits, unsplit = [], []
         for file, places in zip(files, blocks, strict=True):
             block = listed[file].status.block_size
@@ -407,7 +407,7 @@ def _path_column(with_path: object) -> str | None:
     return with_path
 
 
-def _locate(files: Sequence[InputFile]) -> tuple[list[list[Block]], list[str]]:
+def locate_blocks(files: Sequence[InputFile]) -> tuple[list[list[Block]], list[str]]:
     """Ask where each file's blocks are, and say why if that stays unknown."""
     stores = dict.fromkeys(file.store for file in files)
     located = {store for store in stores if type(store).blocks is not Store.blocks}

@@ -30,6 +30,13 @@ class TableFolder:
     format: str
     folder: str
 
+    @property
+    def advice(self) -> str:
+        """Say how to get at the table's rows."""
+        if self.format == "Iceberg":
+            return 'Read the table by its name, with read_iceberg("db.table", catalog=...)'
+        return f"Read the table with a tool that knows {self.format}, such as Spark, and export it"
+
 
 def table_format(store: Store, entries: Iterable[Status]) -> str | None:
     """Name the format of the table whose folder has this listing, if it is a table's."""
