@@ -11,7 +11,7 @@ from pyiceberg.io import FileIO, InputFile, InputStream, OutputFile, OutputStrea
 
 from etl.errors import EtlError
 from etl.iceberg.io import Storage
-from etl.storage.base import MissingPathError, WritableStore
+from etl.storage.base import MissingPathError, OutputStore, WritableStore
 
 
 class StoreFileIO(FileIO):
@@ -50,8 +50,8 @@ class _File(InputFile, OutputFile):
         return self
 
     @property
-    def writable(self) -> WritableStore:
-        if not isinstance(self.store, WritableStore):
+    def writable(self) -> OutputStore:
+        if not isinstance(self.store, OutputStore):
             raise EtlError(
                 f"Cannot write {self.store.url(self.path)}. Keep the table on a local disk, on "
                 "HDFS or on S3."
@@ -66,8 +66,8 @@ class _File(InputFile, OutputFile):
         return cast(OutputStream, store.create(self.path))
 
 
-def make_folders(store: WritableStore, folder: str) -> None:
-    """Make a folder, and those above it that are missing."""
-    if store.stat(folder) is None:
+def make_folders(store: OutputStore, folder: str) -> None:
+    """Make a folder, and those above it that are missing. S3 needs none."""
+    if isinstance(store, WritableStore) and store.stat(folder) is None:
         make_folders(store, posixpath.dirname(folder))
         store.mkdir(folder)

@@ -15,7 +15,7 @@ from pyiceberg.conversions import from_bytes
 from pyiceberg.manifest import DataFile, FileFormat, ManifestFile
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
-from pyiceberg.types import DecimalType, IcebergType
+from pyiceberg.types import IcebergType
 
 from etl.sources.iceberg.conditions import ColumnTest, Condition
 
@@ -116,8 +116,6 @@ class ConditionPruner:
             return test.sign, sorted(test.constants)
         if test.sign == "<>" or (test.sign != "=" and not transform.preserves_order):
             return None
-        if isinstance(kind, DecimalType) and isinstance(transform, transforms.BucketTransform):
-            return None  # PyIceberg hashes some negative decimals otherwise than Java does.
         constants = test.constants
         if test.sign in ("<", ">") and isinstance(constants[0], int):
             # So that "before the 2nd" does not keep the partition of the 2nd.
