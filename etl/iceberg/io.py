@@ -22,13 +22,18 @@ _HDFS = {"user": ("hdfs.user",)}
 _OTHER_LOGINS = ("s3.role-arn", "client.role-arn", "s3.signer")
 _S3_SCHEME = re.compile(r"(?i)s3[an]?://")
 _HDFS_SCHEME = re.compile(r"(?i)(hdfs|viewfs):/")
+_ON_A_SERVER = re.compile(r"(?P<root>(?:s3|hdfs)://[^/]*)(?P<path>(?:/[^/]+)+)/?")
 
 
 @dataclass(frozen=True)
 class Storage:
-    """Reaches a table's files without its catalog. It is small and picklable, and holds keys."""
+    """Reaches a table's files without its catalog. It is small and picklable, and holds keys.
+
+    It keeps the stores that it has found, so that workers use the client's servers and user.
+    """
 
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _stores: dict[str, Store] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, properties: Mapping[str, Any]) -> Self:
@@ -38,7 +43,12 @@ class Storage:
 
     def locate(self, location: str) -> tuple[Store, str]:
         """Return the store and the path of a file or folder."""
-        return resolve(self.url(location), self.options(location))
+        url = self.url(location)
+        if not (parts := _ON_A_SERVER.fullmatch(url)):
+            return resolve(url, self.options(location))
+        if parts["root"] not in self._stores:
+            self._stores[parts["root"]], _ = resolve(url, self.options(location))
+        return self._stores[parts["root"]], parts["path"]
 
     def url(self, location: str) -> str:
         """Spell a location as `etl.storage.resolve` takes it."""

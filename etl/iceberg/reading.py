@@ -54,9 +54,10 @@ class TableReader:
         ever = {field.field_id: field for each in table.metadata.schemas for field in each.fields}
         for field in own:
             ever.pop(field.field_id, None)
-        mapping = table.name_mapping()
+        mapping, storage = table.name_mapping(), Storage.of(table.io.properties)
+        storage.locate(table.location())  # The store that is found here goes to the workers.
         return cls(
-            Storage.of(table.io.properties),
+            storage,
             tuple(map(to_column, own)),
             tuple(map(to_column, ever.values())),
             None if mapping is None else mapped_ids(mapping),
@@ -149,7 +150,7 @@ class TableReader:
             yield stream
 
     def _deleted_positions(self, file: DataFile) -> Vector:
-        found = [np.empty(0, np.int64)]
+        found: list[Vector] = [np.empty(0, np.int64)]
         for each in file.deletes:
             if each.blob:
                 with self._opened(each) as stream:

@@ -15,7 +15,6 @@ from pyiceberg.conversions import from_bytes
 from pyiceberg.manifest import DataFile, FileFormat, ManifestFile
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
-from pyiceberg.types import IcebergType
 
 from etl.sources.iceberg.conditions import ColumnTest, Condition
 
@@ -94,19 +93,20 @@ class ConditionPruner:
         """Yield the partition fields that are made from a test's column, with their places."""
         for at, field in enumerate(self._specs[spec_id].fields):
             is_void = isinstance(field.transform, transforms.VoidTransform)
-            if field.source_id == test.id and not is_void:
-                if field.transform.can_transform(self._types[test.id]):
-                    yield at, field
+            is_known = field.transform.can_transform(self._types[test.id])
+            if field.source_id == test.id and is_known and not is_void:
+                yield at, field
 
-    def _partitions_may_meet(self, test: ColumnTest, transform: _Transform, values: _Values) -> bool:
+    def _partitions_may_meet(
+        self, test: ColumnTest, transform: _Transform, values: _Values
+    ) -> bool:
         if (projected := self._projected(test, transform)) is None:
             return values.ordinary
         if isinstance(transform, transforms.TimeTransform) and (values.low or 0) <= 0:
             # Up to its version 0.10, Iceberg numbered the periods before 1970 one too high.
             values = replace(values, low=None if values.low is None else values.low - 1)
-        if isinstance(transform, transforms.TruncateTransform) and isinstance(values.high, int):
-            # In Java, rounding down the lowest integers wraps around to the highest.
-            values = replace(values, high=None) if values.high % transform.width else values
+        if _may_have_wrapped(transform, values.high):
+            values = replace(values, low=None)
         return values.may_meet(*projected)
 
     def _project(self, test: ColumnTest, transform: _Transform) -> tuple[str, list[Any]] | None:
@@ -138,13 +138,20 @@ class ConditionPruner:
         return _Values(nulls != 0, may_be_nan, ordinary, *_decoded(kind, (low, high)))
 
 
+def _may_have_wrapped(transform: _Transform, value: Any) -> bool:
+    """In Java, rounding down the lowest integers gives some of the highest."""
+    if not isinstance(transform, transforms.TruncateTransform) or not isinstance(value, int):
+        return False
+    return any(0 < end - value <= transform.width for end in (2**31, 2**63))
+
+
 def _holds(condition: Condition, may_meet: Callable[[ColumnTest], bool]) -> bool:
     if isinstance(condition, ColumnTest):
         return may_meet(condition)
     return (all if condition.every else any)(_holds(part, may_meet) for part in condition.parts)
 
 
-def _decoded(kind: IcebergType, bounds: Sequence[bytes | None]) -> list[Any]:
+def _decoded(kind: Any, bounds: Sequence[bytes | None]) -> list[Any]:
     try:
         return [None if each is None else from_bytes(kind, each) for each in bounds]
     except (struct.error, UnicodeDecodeError):  # A date that became a timestamp, or cut text.

@@ -66,7 +66,9 @@ class TableView:
         condition = ALWAYS if filter is None else to_condition(filter, columns)
         if (key := repr(condition)) not in self._listings:
             pruner = ConditionPruner(condition, schema, table.specs())
-            self._listings[key] = list_files(table, snapshot, None if condition is ALWAYS else pruner)
+            self._listings[key] = list_files(
+                table, snapshot, None if condition is ALWAYS else pruner
+            )
         files = self._listings[key]
         self.first_file = next((each.file.location for each in files), self.first_file)
         return files
