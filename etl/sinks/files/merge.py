@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from etl.counters import REJECTED_RECORDS
 from etl.incremental import Merge
 from etl.ops.aggregate import Grouping
-from etl.ops.aggregate.keys import comparable
+from etl.ops.aggregate.keys import comparable, key_order
 from etl.ops.merge import (
     DELETED,
     KEYS_BEFORE,
@@ -36,6 +36,7 @@ from etl.sinks.files.staged import Staged
 from etl.sinks.files.stored import require_readable
 from etl.sinks.files.target import Target
 from etl.sinks.files.verdicts import Judged
+from etl.values.arrays import to_arrow
 
 _FEWEST_ROWS = 1 << 17  # Smaller files that are written anyway are joined.
 _MOST_ROWS = 1 << 20  # A later merge has to write a whole part again for one changed row.
@@ -149,4 +150,5 @@ def _wanted(keys: Keys, names: Sequence[str]) -> dict[str, pa.Array]:
         return {}
     table = pa.concat_tables(table for each in come for table in keys.read(each))
     values = {name: pc.unique(comparable(table[name])) for name in names}
-    return {name: each for name, each in values.items() if len(each) <= _FEW_KEYS}
+    few = {name: each for name, each in values.items() if len(each) <= _FEW_KEYS}
+    return {name: each.take(to_arrow(key_order([each], len(each)))) for name, each in few.items()}

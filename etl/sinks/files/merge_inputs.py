@@ -8,7 +8,7 @@ import itertools
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -89,6 +89,14 @@ class Stream:
                     yield pa.table({name: pa.concat_arrays([batch[name]]) for name in kept})
 
 
+@runtime_checkable
+class Bounded(Protocol):
+    """A part whose lowest and highest values are known without reading it."""
+
+    def may_hold(self, name: str, values: pa.Array) -> bool:
+        """Whether a column may have any of some `comparable` values, which are sorted."""
+
+
 @dataclass(frozen=True)
 class Input:
     """One file of a merge. Earlier rows have the lowest numbers, and new ones the highest."""
@@ -118,7 +126,7 @@ class Keys(Source[Input]):
     heeds_flags
         Whether earlier rows may be `FLAGGED`.
     wanted
-        The only values of some key columns for which earlier rows matter.
+        The only values of some key columns for which earlier rows matter, in order.
     """
 
     files: Sequence[Input]
@@ -144,7 +152,11 @@ class Keys(Source[Input]):
         return "the keys of the merge"
 
     def plan(self) -> Sequence[Input]:
-        return self.files
+        return [each for each in self.files if self._matters(each.file)]
+
+    def _matters(self, file: Part | Stream) -> bool:
+        wanted = self.wanted.items()
+        return not isinstance(file, Bounded) or all(file.may_hold(*each) for each in wanted)
 
     def pack(self, splits: Sequence[Input]) -> Sequence[Sequence[Input]]:
         return packed(splits, BATCH_BYTES, lambda each: each.length)

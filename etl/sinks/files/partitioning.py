@@ -98,13 +98,18 @@ def file_schema(schema: pa.Schema, partition_by: Sequence[str]) -> pa.Schema:
 
 def partitions(table: pa.Table, partition_by: Sequence[str]) -> Folders:
     """Find the folder of each row, and leave out the partition columns."""
-    codes, names = _encoded(partition_by[0], table[partition_by[0]])
-    for name in partition_by[1:]:
-        inner_codes, inner = _encoded(name, table[name])
-        codes, pairs = _numbered(to_arrow(codes.astype(np.int64) * len(inner) + inner_codes))
+    levels = [_encoded(name, table[name]) for name in partition_by]
+    return nested_folders(table.drop_columns(list(partition_by)), levels)
+
+
+def nested_folders(rows: pa.Table, levels: Sequence[tuple[Vector, list[str]]]) -> Folders:
+    """Join levels of folders. Each has a code for each row, and the name of each code."""
+    codes, names = levels[0]
+    for inner_codes, inner in levels[1:]:
+        codes, pairs = numbered_values(to_arrow(codes.astype(np.int64) * len(inner) + inner_codes))
         places = (divmod(pair, len(inner)) for pair in pairs.to_pylist())
         names = [f"{names[above]}/{inner[below]}" for above, below in places]
-    return Folders(table.drop_columns(list(partition_by)), codes, names)
+    return Folders(rows, codes, names)
 
 
 def _encoded(name: str, column: pa.ChunkedArray) -> tuple[Vector, list[str]]:
@@ -112,15 +117,16 @@ def _encoded(name: str, column: pa.ChunkedArray) -> tuple[Vector, list[str]]:
     try:
         # Distinct values of these types have distinct texts, so each is spelt only once.
         if pa.types.is_integer(column.type) or pa.types.is_date32(column.type):
-            codes, values = _numbered(whole(column))
+            codes, values = numbered_values(whole(column))
         else:
-            codes, values = _numbered(pa.concat_arrays(list(map(to_text, column.chunks))))
+            codes, values = numbered_values(pa.concat_arrays(list(map(to_text, column.chunks))))
         return codes, [_folder(name, value) for value in to_text(values).to_pylist()]
     except UnwritableError as reason:
         raise EtlError(f'Cannot partition by "{name}": {reason}.') from None
 
 
-def _numbered(values: pa.Array) -> tuple[Vector, pa.Array]:
+def numbered_values(values: pa.Array) -> tuple[Vector, pa.Array]:
+    """Return a code for each value, NULL too, and the distinct values."""
     encoded = pc.dictionary_encode(values, null_encoding="encode")
     return to_integers(encoded.indices), encoded.dictionary
 

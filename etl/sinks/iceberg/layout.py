@@ -1,0 +1,88 @@
+"""How new rows are laid out in a table: their types, field ids and partitions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from etl.errors import SchemaMismatchError
+from etl.iceberg.types import field_id, is_promotion, storable
+from etl.sinks.files.fitting import Fitting
+from etl.sinks.iceberg.field_ids import by_id, numbered
+from etl.sinks.iceberg.partitions import Spec, spec_of
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a task knows of the table. After a function, it learns the rest from its rows.
+
+    Attributes
+    ----------
+    stored, last_id
+        The table's schema with its ids, if there is a table, and the highest id that it ever gave.
+    terms, kept_spec
+        The `partition_by` of a new spec, or else the table's own.
+    pinned
+        The ids of the fields that the table cannot do without, each with its use.
+    """
+
+    stored: pa.Schema | None = None
+    last_id: int = 0
+    terms: tuple[str, ...] = ()
+    kept_spec: Spec = ()
+    pinned: Mapping[int, str] = field(default_factory=dict)
+
+    def numbered(self, schema: pa.Schema) -> pa.Schema:
+        return numbered(schema, self.stored, self.last_id)
+
+    def spec(self, schema: pa.Schema) -> Spec:
+        return spec_of(self.terms, self.numbered(schema)) if self.terms else self.kept_spec
+
+    def lost(self, schema: pa.Schema) -> dict[int, pa.Field]:
+        """Return the stored fields that a schema lacks, or has in a type that is no promotion."""
+        kept = by_id(self.numbered(schema))
+        return {n: each for n, each in by_id(self.stored or ()).items() if n not in kept}
+
+
+@dataclass(frozen=True)
+class IcebergFitting(Fitting):
+    """Gives rows types that Iceberg has. `stored` is None if they replace the table's columns."""
+
+    layout: Layout = field(default_factory=Layout)
+
+    def schema_for(self, new: pa.Schema, *, has_rows: bool = True) -> pa.Schema:
+        table = self.layout.stored
+        if self.guessing and not has_rows and self.stored is None:
+            return new  # A function that gave no rows has only guessed its columns.
+        schema = super().schema_for(storable(new, table), has_rows=has_rows)
+        if table is None:
+            return schema
+        schema = pa.schema(self._beside(each, table) for each in schema)
+        for number, lost in self.layout.lost(schema).items():
+            if use := self.layout.pinned.get(number):
+                raise SchemaMismatchError(
+                    f'Cannot write {self.url}: its column "{lost.name}" is part of its {use}, so '
+                    f"it has to stay {lost.type}. Give the new rows that column in that type, or "
+                    "write another table."
+                )
+        return schema
+
+    def _beside(self, new: pa.Field, table: pa.Schema) -> pa.Field:
+        """Check a column against the table's of the same name."""
+        if new.name not in table.names:
+            return new
+        old = table.field(new.name)
+        if new.nullable and not old.nullable:
+            raise self._misfit(f'The new rows lack column "{new.name}", which is required. Add it')
+        if not storable(pa.schema([new]), table).field(0).equals(new):
+            raise self._misfit(
+                f'Column "{new.name}" would have to become {new.type}, which Iceberg lacks. Give '
+                f"it the table's type, {old.type}, with cast"
+            )
+        is_narrower = field_id(old) in self.layout.pinned and is_promotion(new.type, old.type)
+        return new.with_type(old.type) if is_narrower else new
+
+    def _misfit(self, fault_and_remedy: str) -> SchemaMismatchError:
+        return SchemaMismatchError(
+            f"Cannot add to {self.url}. {fault_and_remedy}, or write another table."
+        )
