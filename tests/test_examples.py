@@ -5,14 +5,13 @@ import importlib
 import inspect
 import pkgutil
 import re
+import shlex
 import shutil
-import sqlite3
-from contextlib import closing
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
-import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 
 import etl
@@ -20,6 +19,7 @@ from tests.kernel import execute
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+CONTENTS, TUTORIAL = PROJECT / "docs/README.md", PROJECT / "docs/tutorial.md"
 NOTEBOOKS = sorted(PROJECT.glob("notebooks/*.ipynb"))
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -37,20 +37,14 @@ def docstring_examples():
 def names(tmp_path, monkeypatch):
     """Enter a folder with the files that examples use, and return the names that they assume."""
     monkeypatch.chdir(tmp_path)
-    Path("poem.txt").write_text("to be or not to be\nto see\nor not\n")
-    Path("sales.csv").write_text(
-        "region,item,qty,price\nnorth,pen,2,1.50\nsouth,ink,1,4.25\nnorth,pad,3,2.00\n"
-    )
-    with closing(sqlite3.connect("shop.db")) as shop, shop:
-        shop.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, region TEXT, qty INTEGER)")
-        rows = [(n, "north" if n % 2 else "south", n % 5) for n in range(1, 101)]
-        shop.executemany("INSERT INTO orders VALUES (?, ?, ?)", rows)
-    return {"etl": etl, "pa": pa, "pc": pc, "__name__": "__main__"}
+    names = {"__name__": "__main__"}
+    exec(BLOCK.search(CONTENTS.read_text())[1], names)
+    return names
 
 
 @pytest.mark.parametrize("example", list(docstring_examples()), ids=lambda example: example.name)
 def test_docstring(example, names):
-    example.globs = names
+    example.globs = {name: names[name] for name in ("etl", "pa", "pc", "__name__")}
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed == 0
 
 
@@ -64,14 +58,37 @@ def test_every_public_name_has_an_example():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if page not in (CONTENTS, TUTORIAL) and BLOCK.search(page.read_text())],
+    ids=lambda page: page.name,
 )
 def test_page(page, names):
     for block in BLOCK.findall(page.read_text()):
         exec(compile(block, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tutorial_runs_in_an_empty_folder_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    blocks = r"(?ms)(?<!<!-- not run -->\n)^```(python|sh|text)\n(.*?)^```"
+    for language, block in re.findall(blocks, TUTORIAL.read_text()):
+        if language == "python":
+            exec(compile(block, TUTORIAL.name, "exec"), names)
+        elif language == "text":
+            assert capsys.readouterr().out == block
+        else:
+            for command in block.splitlines():
+                subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True)
+    # The command went on from the loads in Python, and so found nothing to change.
+    assert len(etl.history("lake/orders")) == 2
+
+
+def test_contents_list_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)", CONTENTS.read_text()))
+    assert {page.name for page in PAGES} - listed == {CONTENTS.name}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)
