@@ -108,7 +108,7 @@ class Fitting:
             )
         for field in old:
             type_ = new.field(field.name).type
-            wider = _wider(field.type, type_)
+            wider = wider_type(field.type, type_)
             # A function's types follow from its values, which the cast checks one by one.
             if wider != field.type and not (self.guessing and is_alike(field.type, type_)):
                 remedy = f"{_EVOLVE} to widen it. Or give" if wider else _NO_WIDER
@@ -134,7 +134,7 @@ class Fitting:
         if field.name not in new.names:
             return field.with_nullable(True)
         other = new.field(field.name)
-        if (wider := _wider(field.type, other.type)) is None:
+        if (wider := wider_type(field.type, other.type)) is None:
             raise self._other_type(field, other.type, _NO_WIDER)
         if field.name in self.partition_by and not _is_spelt_alike(field.type, wider):
             remedy = "Its partitions would get other names, so it cannot be widened. Give"
@@ -156,7 +156,7 @@ class Fitting:
 _NO_WIDER = 'No type holds both exactly, so schema_change="evolve" cannot widen it. Give'
 
 
-def _wider(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
+def wider_type(old: pa.DataType, new: pa.DataType) -> pa.DataType | None:
     """Return the type that holds the values of both, if there is one. A date is its midnight."""
     if pa.types.is_date(old) and pa.types.is_timestamp(new) and new.tz is None:
         return new

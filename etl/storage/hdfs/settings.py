@@ -160,17 +160,24 @@ def _settings(options: Mapping[str, Any]) -> dict[str, str]:
     return found | {_ALIASES.get(name, name): value for name, value in given.items()}
 
 
+def read_properties(file: Path) -> dict[str, str]:
+    """Read one of the XML files in which Hadoop and Hive keep their configuration."""
+    try:
+        root = ElementTree.parse(file).getroot()
+        ElementInclude.include(root, base_url=str(file))
+    except (OSError, SyntaxError) as error:
+        raise EtlError(f"Cannot read Hadoop's configuration in {file}: {error}.") from None
+    return {
+        entry.findtext("name", "").strip(): entry.findtext("value", "").strip()
+        for entry in root.iter("property")
+    }
+
+
 @lru_cache(maxsize=8)
 def _read(files_and_times: tuple[tuple[Path, int], ...]) -> dict[str, str]:
     found = {}
     for file, _ in files_and_times:
-        try:
-            root = ElementTree.parse(file).getroot()
-            ElementInclude.include(root, base_url=str(file))
-        except (OSError, SyntaxError) as error:
-            raise EtlError(f"Cannot read Hadoop's configuration in {file}: {error}.") from None
-        for entry in root.iter("property"):
-            found[entry.findtext("name", "").strip()] = entry.findtext("value", "").strip()
+        found |= read_properties(file)
     if not found.get(_KEY_PROVIDER, "").startswith("kms://"):
         found.pop(_KEY_PROVIDER, None)  # The client would refuse every path, encrypted or not.
     if "fs.default.name" in found:  # Hadoop still honours this older name.
