@@ -8,7 +8,7 @@ import itertools
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ from etl.sinks.files.parts import Piece
 from etl.sinks.files.rewrite import conformed, packed
 from etl.source import Source
 from etl.sources.incremental.client_hash import Tokens, hash_rows
-from etl.storage.base import WritableStore
+from etl.storage.base import OutputStore
 from etl.values.arrays import to_arrow, to_flags, whole
 from etl.values.batches import BATCH_BYTES, gathered
 from etl.values.schema import require_columns, viewless
@@ -36,7 +36,7 @@ _LOOKED_UP_AT_ONCE = 16 << 20  # bytes; each call builds its table of values ane
 
 
 def stage_new_rows(
-    store: WritableStore, folder: str, key: Sequence[str], tables: Iterator[pa.Table]
+    store: OutputStore, folder: str, key: Sequence[str], tables: Iterator[pa.Table]
 ) -> list[Piece]:
     """Save a task's new rows as an Arrow stream."""
     name, rows, first = uuid.uuid4().hex, 0, next(tables)
@@ -65,7 +65,7 @@ def _require_key(table: pa.Table, key: Sequence[str], what: str, remedy: str) ->
 class Stream:
     """An Arrow stream in the staging: a task's new rows, or keys that a source has noted."""
 
-    store: WritableStore
+    store: OutputStore
     path: str
     length: int
     rows: int | None = None
@@ -87,6 +87,14 @@ class Stream:
                 else:  # Without a copy, each column would hold the whole batch in memory.
                     kept = (name for name in batch.schema.names if name in names)
                     yield pa.table({name: pa.concat_arrays([batch[name]]) for name in kept})
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    """A part whose lowest and highest values are known without reading it."""
+
+    def may_hold(self, name: str, values: pa.Array) -> bool:
+        """Whether a column may have any of some `comparable` values, which are sorted."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ class Keys(Source[Input]):
     heeds_flags
         Whether earlier rows may be `FLAGGED`.
     wanted
-        The only values of some key columns for which earlier rows matter.
+        The only values of some key columns for which earlier rows matter, in order.
     """
 
     files: Sequence[Input]
@@ -144,7 +152,11 @@ class Keys(Source[Input]):
         return "the keys of the merge"
 
     def plan(self) -> Sequence[Input]:
-        return self.files
+        return [each for each in self.files if self._matters(each.file)]
+
+    def _matters(self, file: Part | Stream) -> bool:
+        wanted = self.wanted.items()
+        return not isinstance(file, Bounded) or all(file.may_hold(*each) for each in wanted)
 
     def pack(self, splits: Sequence[Input]) -> Sequence[Sequence[Input]]:
         return packed(splits, BATCH_BYTES, lambda each: each.length)
