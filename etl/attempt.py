@@ -29,6 +29,7 @@ class Attempt:
     `reserve` is `pacing.reserve`, in the one process that all of a job's tasks ask.
     `share_of_cores` tells how many it may use now. One that `stops_early` keeps to one, or it would
     count and call for rows that nobody wants. `cleanups` are called when it ends.
+    `task_number` is the task's place in its stage, which is in source order.
     """
 
     counters: Counter[str] = field(default_factory=Counter)
@@ -43,6 +44,7 @@ class Attempt:
     stops_early: bool = False
     spreads_functions: bool = True
     cleanups: ExitStack = field(default_factory=ExitStack)
+    task_number: int = 0
 
     def cores(self) -> int:
         """Count the cores over which the work may be spread now."""

@@ -15,10 +15,9 @@ from etl.result import Result
 from etl.sinks.files.base import Base
 from etl.sinks.files.compaction import SmallParts
 from etl.sinks.files.stored import require_readable
-from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.target import FolderTarget, WriteArguments
-from etl.sinks.folder.waiting import between_commits
-from etl.storage import manifest, resolve_writable
+from etl.sinks.folder.target import WriteArguments
+from etl.sinks.paths import look_at, sink_for, target_for
+from etl.storage import manifest, resolve_output
 
 
 def compact(
@@ -47,13 +46,12 @@ def compact(
     (9, 1)
     """
     size = parse_size(part_size, "part_size")
-    store, folder = resolve_writable(path, storage_options)
-    load = functools.partial(manifest.require, store, folder, "it cannot be compacted")
-    record = between_commits(store, store.identify(folder)[1], load)
+    store, folder = resolve_output(path, storage_options)
+    record = look_at(store, folder, lambda s: manifest.require(s, folder, "it cannot be compacted"))
     arguments = WriteArguments(
         mode="append", partition_by=record.partition_by, storage_options=storage_options
     )
-    target = FolderTarget.of(path, format_of(record.format), arguments)
+    target = target_for(path, format_of(record.format), arguments)
     require_readable(target.format, "Compaction")
     base = Base(target.url, record.schema, record.files, 0, record)
     inspect = functools.partial(Runner(current_executor()).map, "inspect")
@@ -61,4 +59,4 @@ def compact(
     small = SmallParts.of(record.schema, parts, size)
     if not (small.groups or small.replaced_in(base)):  # A write would end a merge that is running.
         return Result(target.url, rows=0, bytes=0, files=[], counters=Counter())
-    return Dataset(small).write(FolderSink(target))
+    return Dataset(small).write(sink_for(target))

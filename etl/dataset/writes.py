@@ -18,8 +18,8 @@ from etl.formats.text.sqoop import Sqoop, SqoopText
 from etl.formats.text.writer import Text
 from etl.result import Result
 from etl.sink import Sink
-from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.target import FolderTarget, WriteArguments
+from etl.sinks.folder.target import PathTarget, WriteArguments
+from etl.sinks.paths import sink_for, target_for
 
 Path = str | os.PathLike[str]
 FileFormat = Text | Sqoop | Csv | Jsonl | Parquet | Orc | Avro
@@ -53,7 +53,7 @@ class Writes(ABC):
         Parameters
         ----------
         path : str or path
-            The folder to make, on local disk or as an hdfs:// URL.
+            The folder to make, on local disk or as an hdfs:// or s3:// URL.
         mode : {"error", "overwrite", "append", "merge", "overwrite_partitions"}
             What to do if the output exists. The last replaces the partitions that get rows.
         single_file : bool
@@ -238,21 +238,21 @@ class Writes(ABC):
         3
         """
         arguments = cast(WriteArguments, workbook_options(str(path), options))
-        return self.write(FolderSink(FolderTarget.of(path, Excel(sheet), arguments)))
+        return self.write(sink_for(target_for(path, Excel(sheet), arguments)))
 
     def _write_folder(
         self, path: Path, format: FileFormat, compression: str | None, options: WriteArguments
     ) -> Result:
-        return self.write(FolderSink(folder_target(path, format, compression, options)))
+        return self.write(sink_for(folder_target(path, format, compression, options)))
 
 
 def folder_target(
     path: Path, format: FileFormat, compression: str | None, options: WriteArguments
-) -> FolderTarget:
+) -> PathTarget:
     """Choose the codec. Readers of text go by a file's name, so the two must agree."""
     codec = _CODEC_ALIASES.get(spelled := str(compression).lower(), spelled)
     if isinstance(format, Parquet | Orc | Avro):
-        return FolderTarget.of(path, replace(format, compression=codec), options)
+        return target_for(path, replace(format, compression=codec), options)
     if options.get("single_file") and isinstance(path, str | os.PathLike):
         name = os.fspath(path).lower()
         named = next((each for each, ending in ENDINGS.items() if name.endswith(ending)), None)
@@ -264,4 +264,4 @@ def folder_target(
         codec = named or codec
     if codec is not None:
         require_known("compression", [codec], ENDINGS)
-    return FolderTarget.of(path, replace(format, compression=codec), options)
+    return target_for(path, replace(format, compression=codec), options)

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 from etl.errors import UsageError
 from etl.redaction import without_passwords
@@ -12,6 +12,9 @@ from etl.storage.base import OutputStore, Store, WritableStore
 from etl.storage.hdfs.settings import find_name_service
 from etl.storage.local import LocalStore
 from etl.storage.s3 import settings as s3_settings
+
+if TYPE_CHECKING:
+    from etl.storage.s3.store import S3Store
 
 # Hadoop also prints its own URLs with one slash, as in "file:/tmp/in".
 _URL = re.compile(
@@ -119,6 +122,20 @@ def resolve_writable(
             "Use a local path or hdfs://."
         )
     return store, path
+
+
+def as_committed(store: Store, output: str) -> Store:
+    """Return a store that shows just what counts in an output. On S3, more may lie there."""
+    if not is_s3(store):
+        return store
+    from etl.storage.s3.snapshot import Snapshot
+
+    return Snapshot(store, output)
+
+
+def is_s3(store: Store) -> TypeGuard["S3Store"]:
+    """Tell without importing botocore."""
+    return isinstance(store, OutputStore) and store.identify("/")[0].startswith("s3://")
 
 
 def _absolute(path: str) -> str:

@@ -76,6 +76,13 @@ class Store(ABC):
     def open(self, path: str) -> BinaryIO:
         """Open a file for reading. The stream can seek, and `read(n)` is short only at the end."""
 
+    def read(self, path: str) -> bytes | None:
+        """Return the whole of a small file, or None if there is none."""
+        if self.stat(path) is None:
+            return None
+        with self.open(path) as stream:
+            return stream.read()
+
     def splittable(self, path: str) -> bool:
         """Whether a file can be read from the middle without reading all that comes before."""
         return True

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -40,6 +40,9 @@ class Manifest:
     `schema` includes the `partition_by` columns, which the files themselves leave out.
     `bookmarks` has one for each incremental source that has written there. `merge` is set while
     the rows are as a merge left them, one for each key. `history` has the recent runs.
+
+    On S3, `commits` has the ids of the runs that committed, the latest first. `replaced` has the
+    version of each object that is no longer in the output, but may not have been deleted yet.
     """
 
     format: dict[str, Any]
@@ -50,12 +53,14 @@ class Manifest:
     bookmarks: tuple[Bookmark, ...] = ()
     merge: Merge | None = None
     history: tuple[Any, ...] = ()
+    commits: tuple[str, ...] = field(default=(), compare=False)
+    replaced: dict[str, str] = field(default_factory=dict, compare=False)
 
     def encode(self) -> bytes:
         record = {
             "version": VERSION,
             "format": self.format,
-            "columns": {field.name: str(field.type) for field in self.schema},  # for people
+            "columns": {each.name: str(each.type) for each in self.schema},  # for people
             "schema": encode_schema(self.schema),
             "partition_by": self.partition_by,
             "files": [vars(entry) for entry in self.files],
@@ -64,21 +69,25 @@ class Manifest:
             "merge": self.merge and dataclasses.asdict(self.merge),
             "history": self.history,
         }
+        if self.commits:
+            record |= {"commits": self.commits, "replaced": self.replaced}
         return json.dumps(record).encode()
 
 
 def load(store: Store, folder: str) -> Manifest | None:
     """Read the manifest of an output folder, or return None if it has none."""
     path = f"{folder}/{NAME}"
-    if store.stat(path) is None:
-        return None
-    with store.open(path) as stream:
-        text = stream.read()
+    text = store.read(path)
+    return None if text is None else decode(text, store.url(path))
+
+
+def decode(text: bytes, url: str) -> Manifest:
+    """Read a manifest's bytes. `url` names it in an error."""
     try:
         record = json.loads(text)
         if record["version"] > VERSION:
             raise EtlError(
-                f"{store.url(path)} is a version {record['version']} manifest, and this release "
+                f"{url} is a version {record['version']} manifest, and this release "
                 f"reads up to version {VERSION}. Upgrade dask-etl."
             )
         return Manifest(
@@ -93,10 +102,12 @@ def load(store: Store, folder: str) -> Manifest | None:
             ),
             merge=_merge(record),
             history=tuple(runs) if isinstance(runs := record.get("history"), list) else (),
+            commits=tuple(record.get("commits", ())),
+            replaced=dict(record.get("replaced", {})),
         )
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise EtlError(
-            f"{store.url(path)} is damaged or is another tool's file ({error!r}). "
+            f"{url} is damaged or is another tool's file ({error!r}). "
             "Restore it, or remove it to use the parts without it."
         ) from None
 

@@ -17,13 +17,13 @@ from etl.formats.jsonl.writer import Jsonl
 from etl.formats.orc.writer import Orc
 from etl.formats.parquet.writer import Parquet
 from etl.sink import Sink
+from etl.sinks.folder.commit import put
 from etl.sinks.folder.contents import survey
-from etl.sinks.folder.sink import FolderSink
-from etl.sinks.folder.target import FolderTarget, WriteArguments
-from etl.sinks.folder.waiting import between_commits
+from etl.sinks.folder.target import PathTarget, WriteArguments
+from etl.sinks.paths import look_at, sink_for, target_for
 from etl.source import digest
-from etl.storage import Resolved, manifest, resolve_writable
-from etl.storage.base import WritableStore, temporary_path
+from etl.storage import Resolved, manifest, resolve_output
+from etl.storage.base import OutputStore, Store, WritableStore, temporary_path
 from etl.sync.output import TABLE, Existing, Kind, Opened, Output, Share, Write, check_placeholders
 from etl.sync.table_settings import TableSettings
 
@@ -49,7 +49,7 @@ def _check(template: str) -> None:
 class FolderOutput(Output):
     """The place and the format of one table's rows."""
 
-    target: FolderTarget
+    target: PathTarget
     parts: int | None
 
     anew = (
@@ -63,7 +63,7 @@ class FolderOutput(Output):
         options = WriteArguments(storage_options=settings.get("storage_options"))
         format_ = FORMATS[settings.get("format", "parquet")]
         with settings.blaming("target"):
-            target = FolderTarget.of(settings["target"].replace(TABLE, name), format_, options)
+            target = target_for(settings["target"].replace(TABLE, name), format_, options)
         if "compression" in settings:
             with settings.blaming("compression"):
                 place = Resolved(target.store, target.path)
@@ -81,14 +81,14 @@ class FolderOutput(Output):
         if write.mode == "merge":
             options["key"] = write.key
         parts = self.parts or (1 if write.mode == "merge" and write.is_small else None)
-        return FolderSink(replace(self.target, **options, parts=parts, resume=resume))
+        return sink_for(replace(self.target, **options, parts=parts, resume=resume))
 
     def existing(self, key: tuple[str, ...]) -> Existing | None:
         """Wait until any commit that has the output set aside is over or undone."""
-        return between_commits(self.target.store, self.target.path, lambda: self._existing(key))
+        return look_at(self.target.store, self.target.path, lambda view: self._existing(view, key))
 
-    def _existing(self, key: tuple[str, ...]) -> Existing | None:
-        store, path = self.target.store, self.target.path
+    def _existing(self, store: Store, key: tuple[str, ...]) -> Existing | None:
+        path = self.target.path
         if (status := store.stat(path)) is None:
             return None
         if not (record := status.is_dir and manifest.load(store, path)):
@@ -130,10 +130,11 @@ def _without_empty_parents(outputs: Collection[FolderOutput]) -> Iterator[None]:
 
     Each write tries that itself, but another table's may be using the folder just then.
     """
-    missing = set()
+    missing: set[tuple[WritableStore, str]] = set()
     for store, folder in {(o.target.store, posixpath.dirname(o.target.path)) for o in outputs}:
         with contextlib.suppress(EtlError):  # The table's own write reports it.
-            missing |= {(store, each) for each in _missing_folders(store, folder)}
+            if isinstance(store, WritableStore):
+                missing |= {(store, each) for each in _missing_folders(store, folder)}
     try:
         yield
     finally:
@@ -156,29 +157,29 @@ class RunNote:
     Each write has a note of its own until it ends, but the writes end one at a time.
     """
 
-    store: WritableStore
+    store: OutputStore
     path: str
 
     @classmethod
     def of(cls, template: str, run: str, storage_options: Mapping[str, Any] | None) -> "RunNote":
         """Place the note in the folder above all outputs of a target. `run` tells runs apart."""
         above, has_table, _ = template.partition(TABLE)
-        store, path = resolve_writable(above + "_" * len(has_table), storage_options)
+        store, path = resolve_output(above + "_" * len(has_table), storage_options)
         return cls(store, posixpath.join(posixpath.dirname(path), f".etl-sync-{digest(run)[:16]}"))
 
     def load(self) -> set[str]:
-        if not self.store.stat(self.path):
-            return set()
-        with self.store.open(self.path) as stream:
-            return set(json.load(stream))
+        return set(json.loads(self.store.read(self.path) or "[]"))
 
     def save(self, tables: Collection[str]) -> None:
-        folder = posixpath.dirname(self.path)
-        for each in _missing_folders(self.store, folder):
-            self.store.mkdir(each)
-        with self.store.create(written := temporary_path(folder)) as stream:
-            stream.write(json.dumps(sorted(tables)).encode())
-        self.store.replace(written, self.path)
+        store, folder = self.store, posixpath.dirname(self.path)
+        content = json.dumps(sorted(tables)).encode()
+        if not isinstance(store, WritableStore):  # An object is replaced in one step as it is.
+            put(store, self.path, content)
+            return
+        for each in _missing_folders(store, folder):
+            store.mkdir(each)
+        put(store, written := temporary_path(folder), content)
+        store.replace(written, self.path)
 
     def remove(self) -> None:
         self.store.delete(self.path)

@@ -133,7 +133,7 @@ class Runner:
         """Call a function on each item, in parallel and with retries. Nothing is counted."""
         partitions = [Partition(name, label_of(item), tuple) for item in items]
         tasks = {
-            i: Task(self.job, partitions[i], call, Inference(), log=self.log)
+            i: Task(self.job, partitions[i], call, Inference(), log=self.log, number=i)
             for i, call in enumerate(functools.partial(_call, function, item) for item in items)
         }
         receipts: dict[int, Receipt] = {}
@@ -213,7 +213,7 @@ class Runner:
         cap = None if self.client and not in_graph else partition.cap
         known = self._known.about(function_steps(partition.steps))
         lean = replace(partition, needs=(), cap=cap)
-        return Task(self.job, lean, consume, known, self.create_rejects, may_defer, self.log)
+        return Task(self.job, lean, consume, known, self.create_rejects, may_defer, self.log, index)
 
     def _outdated(self, stage: _Stage, receipts: Mapping[int, Receipt]) -> list[int]:
         """List the tasks whose functions gave a narrower schema than the whole job's."""

@@ -48,6 +48,7 @@ class Task:
     create_rejects: CreateFile | None = None
     may_defer: bool = False
     log: JobLog = field(default_factory=JobLog)
+    number: int = 0
 
     def __repr__(self) -> str:
         return f"<{self.partition.name}: {self.partition.label}>"
@@ -102,6 +103,7 @@ class Task:
         rejects = RejectFile(self.create_rejects)
         attempt = Attempt(receipt.counters, receipt.findings, receipt.attachments, rejects.add)
         attempt.reserve, attempt.tallies = reserve_for_task, receipt.tallies
+        attempt.task_number = self.number
         try:
             with (
                 closing(rejects),

@@ -55,14 +55,8 @@ def _concatenate(
     """Make a piece of each group, on the workers. Where there are very many, they share tasks."""
     step = len(groups) // _MOST_TASKS + 1
     tasks = [groups[at : at + step] for at in range(0, len(groups), step)]
-    join = functools.partial(_join_each, writer, schema, joined)
+    join = functools.partial(writer.join_each, schema, joined=joined)
     return list(itertools.chain.from_iterable(job.map("join", join, tasks) if tasks else ()))
-
-
-def _join_each(
-    writer: PieceWriter, schema: pa.Schema, joined: bool, groups: list[list[Piece]]
-) -> list[Piece]:
-    return [writer.join(schema, group, joined=joined) for group in groups]
 
 
 def _join(

@@ -25,6 +25,7 @@ class _Share:
     """What one task gathers. Its pieces take the `place` of its first spill among the others."""
 
     place: int
+    first_spill: str
     ranges: list[Range] = field(default_factory=list)
     bytes: int = 0
 
@@ -75,7 +76,7 @@ def _shares(folder: str, pieces: Sequence[Piece], depth: int) -> list[_Share]:
             start, end = piece.buckets[first], piece.buckets[stop]
             if start < end:
                 if index not in filling:
-                    shares.append(filling.setdefault(index, _Share(place)))
+                    shares.append(filling.setdefault(index, _Share(place, piece.name)))
                 share = filling[index]
                 share.ranges.append(Range(f"{folder}/{piece.name}", piece.buckets[0], start, end))
                 share.bytes += end - start
@@ -88,6 +89,7 @@ def _write(
     writer: PieceWriter, schema: pa.Schema, joined: bool, depth: int, share: _Share
 ) -> list[Piece]:
     """Write a share that fits in memory a folder at a time. Of a larger, some may spill again."""
+    writer = writer.in_place_of(share.first_spill)
     runs = read_spills(writer.store, share.ranges, parts.PARTITION_BYTES)
     if share.bytes > parts.PARTITION_BYTES:
         with writer.open_files(schema, joined=joined) as files:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, Self, cast
 
 import pyarrow as pa
 from isal.isal_zlib import crc32
@@ -19,6 +19,7 @@ from etl.formats.base import Format, Write
 from etl.sinks.files.partitioning import Folders, file_schema, partitions
 from etl.sinks.files.spill import to_spills
 from etl.storage.base import OutputStore
+from etl.storage.s3.upload import OpenUpload
 from etl.values.batches import gathered
 
 OPEN_FILES = 32
@@ -31,7 +32,7 @@ class Piece:
     """A staged file. `folder` is its Hive partition, such as "year=2024/month=1", or "".
 
     A piece with `buckets`, which are offsets in it, is a spill: rows of many partitions, of which
-    `assemble.finish` makes parts.
+    `assemble.finish` makes parts. On S3, one with an `upload` is that, and cannot be read back.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Piece:
     bytes: int
     checksum: str
     buckets: Sequence[int] = ()
+    upload: OpenUpload | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class PieceWriter:
     def partitions(self, table: pa.Table) -> Folders:
         """Find the folder of each row, and keep the columns that the files hold."""
         return partitions(table, self.partition_by)
+
+    def in_place_of(self, name: str) -> Self:
+        """Return the writer of pieces that take another's place in the order of the rows."""
+        return self
 
     def write(self, tables: Iterator[pa.Table], *, joined: bool) -> list[Piece]:
         """Write tables, of which there is at least one. With `joined`, only `join` can use them.
@@ -103,13 +109,14 @@ class PieceWriter:
         Closing a file waits for the disk or for HDFS, which for a small one takes longer than
         writing it. So some files close in other threads while the next is written.
         """
+        create = self._create_scratch if joined else self._create
         tallies, pending = [], deque[Future[None]]()
         with ThreadPoolExecutor(_CLOSING_FILES) as pool:
             for folder, rows in folders.items():
                 if len(pending) == _CLOSING_FILES:
                     pending.popleft().result()
                 with ExitStack() as stack:
-                    tallies.append(tally := stack.enter_context(self._create(folder)))
+                    tallies.append(tally := stack.enter_context(create(folder)))
                     tally.rows = len(rows)
                     with self.format.writer(cast(BinaryIO, tally), schema, joined=joined) as write:
                         write(rows)
@@ -122,31 +129,41 @@ class PieceWriter:
     def open_files(self, schema: pa.Schema, *, joined: bool) -> Iterator["OpenFiles"]:
         with ExitStack() as stack:
             writer = functools.partial(self.format.writer, schema=schema, joined=joined)
-            yield OpenFiles(self._create, writer, stack)
+            create = self._create_scratch if joined else self._create
+            yield OpenFiles(create, self._create_scratch, writer, stack)
 
     def join(self, schema: pa.Schema, pieces: Sequence[Piece], *, joined: bool = True) -> Piece:
         """Concatenate pieces of one partition, which may have been written to be `joined`."""
-
-        def sources() -> Generator[BinaryIO, None, None]:
-            for piece in pieces:
-                if piece.rows:
-                    with self.store.open(f"{self.folder}/{piece.name}") as source:
-                        yield source
-
         with (
             self._create(pieces[0].folder if pieces else "") as tally,
-            closing(sources()) as opened,
+            closing(self._open_each([piece for piece in pieces if piece.rows])) as opened,
         ):
             tally.rows = sum(piece.rows for piece in pieces)
             join = self.format.join if joined else self.format.join_whole
             join(opened, cast(BinaryIO, tally), schema)
         return tally.piece()
 
+    def join_each(
+        self, schema: pa.Schema, groups: Sequence[Sequence[Piece]], *, joined: bool
+    ) -> list[Piece]:
+        """Make one piece of each group."""
+        writers = (self.in_place_of(group[0].name) if group else self for group in groups)
+        return [w.join(schema, g, joined=joined) for w, g in zip(writers, groups, strict=True)]
+
+    def _open_each(self, pieces: Sequence[Piece]) -> Generator[BinaryIO, None, None]:
+        for piece in pieces:
+            with self.store.open(f"{self.folder}/{piece.name}") as source:
+                yield source
+
+    def _create_scratch(self, partition: str) -> AbstractContextManager["Tally"]:
+        """Start a piece that will be read back, and not be published as it is."""
+        return self._create(partition)
+
     @contextmanager
-    def _create(self, partition: str) -> Iterator["_Tally"]:
+    def _create(self, partition: str) -> Iterator["Tally"]:
         name = uuid.uuid4().hex
         with self.store.create(f"{self.folder}/{name}", self._home(partition)) as stream:
-            yield _Tally(stream, name, partition)
+            yield Tally(stream, name, partition)
 
     def _home(self, partition: str) -> str | None:
         """Return the folder from which a part inherits: its partition's, or the nearest above."""
@@ -161,11 +178,12 @@ class PieceWriter:
 class OpenFiles:
     """The files of one task: an open one for each folder that it writes to, and those before."""
 
-    _create: Callable[[str], AbstractContextManager["_Tally"]]
+    _create: Callable[[str], AbstractContextManager["Tally"]]
+    _create_scratch: Callable[[str], AbstractContextManager["Tally"]]
     _writer: Callable[[BinaryIO], AbstractContextManager[Write]]
     _stack: ExitStack
-    _open: dict[str, tuple["_Tally", Write]] = field(default_factory=dict)
-    _tallies: list["_Tally"] = field(default_factory=list)
+    _open: dict[str, tuple["Tally", Write]] = field(default_factory=dict)
+    _tallies: list["Tally"] = field(default_factory=list)
 
     @property
     def pieces(self) -> list[Piece]:
@@ -176,7 +194,7 @@ class OpenFiles:
         """Count the files that would be open after writing to some folders."""
         return len(self._open) + sum(folder not in self._open for folder in folders)
 
-    def open(self, folder: str) -> tuple["_Tally", Write]:
+    def open(self, folder: str) -> tuple["Tally", Write]:
         if folder not in self._open:
             self._tallies.append(tally := self._stack.enter_context(self._create(folder)))
             write = self._stack.enter_context(self._writer(cast(BinaryIO, tally)))
@@ -190,7 +208,7 @@ class OpenFiles:
 
     def spill(self, folders: Folders, depth: int) -> None:
         for spill in to_spills(folders, depth):
-            with self._create("") as tally:
+            with self._create_scratch("") as tally:
                 self._tallies.append(tally)
                 tally.rows = len(spill.rows)
                 tally.buckets = spill.write(cast(BinaryIO, tally))
@@ -212,13 +230,17 @@ def _spelt(crc: int) -> str:
     return f"crc32:{crc:08x}"
 
 
-class _Tally(io.RawIOBase):
-    """Counts and sums what passes to a stream. Closing it leaves the stream open."""
+class Tally(io.RawIOBase):
+    """Counts and sums what passes to a stream. Closing it leaves the stream open.
+
+    If the stream is closed in the background, `ending` tells how that went.
+    """
 
     def __init__(self, stream: BinaryIO, name: str, partition: str) -> None:
         self._stream, self._name, self._partition = stream, name, partition
         self.rows = self._size = self._crc = 0
         self.buckets: Sequence[int] = ()
+        self.ending: Future[OpenUpload | None] | None = None
 
     def writable(self) -> bool:
         return True
@@ -237,5 +259,5 @@ class _Tally(io.RawIOBase):
         """Stay open: a codec closes its stream, and `join` writes on after it."""
 
     def piece(self) -> Piece:
-        crc = _spelt(self._crc)
-        return Piece(self._name, self._partition, self.rows, self._size, crc, self.buckets)
+        crc, upload = _spelt(self._crc), self.ending.result() if self.ending else None
+        return Piece(self._name, self._partition, self.rows, self._size, crc, self.buckets, upload)

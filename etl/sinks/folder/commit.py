@@ -12,13 +12,13 @@ from etl.sinks.folder.contents import Contents
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.turns import Turn
 from etl.sinks.folder.undo import UNDO, folders_of
-from etl.storage.base import MissingPathError, Status, WritableStore, temporary_path
+from etl.storage.base import MissingPathError, OutputStore, Status, WritableStore, temporary_path
 from etl.storage.staging import EARLIER, FOLDER, NEW, PIECES, REMOVED, REPLACED
 
 _RENAMES_AT_ONCE = 8  # each waits for a NameNode's disk
 
 
-def put(store: WritableStore, path: str, content: bytes, inherit_from: str | None = None) -> None:
+def put(store: OutputStore, path: str, content: bytes, inherit_from: str | None = None) -> None:
     """Write a small new file."""
     with store.create(path, inherit_from) as stream:
         stream.write(content)

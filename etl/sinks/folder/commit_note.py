@@ -9,9 +9,10 @@ from collections import Counter
 from dataclasses import replace
 
 from etl.counters import RESUMED_TASKS
+from etl.errors import EtlError
 from etl.result import Result
 from etl.sinks.folder.contents import UNREPORTED
-from etl.sinks.folder.target import FolderTarget
+from etl.sinks.folder.target import PathTarget
 from etl.source import digest
 from etl.write_job import Checkpoints
 
@@ -19,8 +20,9 @@ from etl.write_job import Checkpoints
 class CommitNote:
     """The note of one job. It has no `name` if the job is better run again than recognised."""
 
-    def __init__(self, target: FolderTarget, job: Checkpoints) -> None:
-        self._store, self._path, self._job = target.store, target.path, job
+    def __init__(self, target: PathTarget, job: Checkpoints) -> None:
+        self._store, self._view = target.store, target.view
+        self._path, self._job = target.path, job
         self.name: str | None = None
         self.is_published = False
         output = [
@@ -40,9 +42,16 @@ class CommitNote:
 
     def any_is_there(self) -> bool:
         """Whether some job that published this output has not reported yet."""
-        status = self._store.stat(self._path)
-        entries = self._store.listdir(self._path) if status and status.is_dir else ()
-        return any(entry.name.startswith(UNREPORTED) for entry in entries)
+        return bool(self._starting_with(UNREPORTED))
+
+    def _stored(self) -> list[str]:
+        """Return the path of this job's note, if the output has it."""
+        return self._starting_with(self.name) if self.name else []
+
+    def _starting_with(self, start: str) -> list[str]:
+        status = self._view.stat(self._path)
+        entries = self._view.listdir(self._path) if status and status.is_dir else ()
+        return [entry.path for entry in entries if entry.name.startswith(start)]
 
     def as_file(self, result: Result) -> dict[str, bytes]:
         """Return the note by its name, if there is to be one: the result for a resume."""
@@ -57,9 +66,9 @@ class CommitNote:
         if self._recipe is None or not self.any_is_there():
             return None
         self.name_after_plans()
-        if self._store.stat(note := f"{self._path}/{self.name}") is None:
+        if not (notes := self._stored()):
             return None
-        with self._store.open(note) as stream:
+        with self._store.open(notes[0]) as stream:
             saved = json.load(stream)
         self.is_published = True
         return Result(**saved | {"counters": Counter(saved["counters"])})
@@ -69,7 +78,15 @@ class CommitNote:
         return self._store.delete(f"{self._path}/{self.name}")
 
 
-def _is_repeatable(job: Checkpoints, target: FolderTarget) -> bool:
+def could_not_end(error: EtlError) -> EtlError:
+    """A scheduled job always resumes, so with its note left, its next run would seem done."""
+    return EtlError(
+        f"The rows are published, but the job could not end. {error} Run it again with "
+        "resume=True, which will not write them twice."
+    )
+
+
+def _is_repeatable(job: Checkpoints, target: PathTarget) -> bool:
     """Whether a second run cannot double any row, and may well bring newer ones."""
     if target.mode == "append":
         return job.second_run == "only new rows"

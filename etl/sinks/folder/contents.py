@@ -11,6 +11,7 @@ from etl.sinks.folder.undo import folders_of
 from etl.sources.files.tables import TableFinder, table_format
 from etl.storage import manifest
 from etl.storage.base import TEMPORARY_PREFIX, Status, Store
+from etl.storage.s3.names import MARK
 
 SUCCESS = "_SUCCESS"
 UNREPORTED = ".etl-unreported-"
@@ -22,6 +23,7 @@ _BINARY = rf"{_CODEC}(\.(parquet|orc|avro))?"
 _ANY_FORMAT = rf"({_BINARY}|\.(csv|jsonl?|txt|xml){_CODEC})"
 _PART_NAMES = {
     "Hadoop, Sqoop and dask-etl": rf"part-([mr]-)?\d{{5,}}(-[0-9a-f]{{32}})?{_ANY_FORMAT}",
+    "dask-etl on S3": rf"part-[mr]-\d{{5,}}-{MARK}(-[0-9a-f]+)+{_ANY_FORMAT}",
     "Hadoop's MultipleOutputs": rf"\w+-[mr]-\d{{5}}{_BINARY}",
     "Spark": rf"part-(r-)?\d{{5,}}-(tid-\d+-)?{_UUID}([-_]\d+)*([.-]c\d{{3,}})?{_ANY_FORMAT}",
     "Hive": rf"0\d{{5}}_\d+(_copy_\d+)?{_CODEC}",
@@ -30,7 +32,7 @@ _PART_NAMES = {
 }
 _PART = re.compile("|".join(_PART_NAMES.values()), re.ASCII)
 _SUMMARIES = (SUCCESS, manifest.NAME, "_metadata", "_common_metadata")
-_HISTORY = re.compile(rf"_temporary|_rejected-\d+\.jsonl|{re.escape(UNREPORTED)}\w+")
+_HISTORY = re.compile(rf"_temporary|_rejected-\d+(-{MARK})?\.jsonl|{re.escape(UNREPORTED)}[\w-]+")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from etl.formats.base import Foreign
 from etl.formats.registry import format_of_part
 from etl.sinks.files.base import Base
 from etl.sinks.folder.contents import Contents
-from etl.sinks.folder.target import FolderTarget
+from etl.sinks.folder.target import PathTarget
 from etl.storage import manifest
 from etl.storage.base import Status
 from etl.storage.manifest import FileEntry
@@ -15,10 +15,10 @@ from etl.storage.manifest import FileEntry
 _NUMBER = re.compile(r"(?:part-(?:[mr]-)?|_rejected-)(\d+)")
 
 
-def find_base(target: FolderTarget, contents: Contents) -> Base:
+def find_base(target: PathTarget, contents: Contents) -> Base:
     """Describe an output to build on. Raise if these parts would not match its own."""
     url, found, format = target.url, contents.parts, target.format
-    record = manifest.load(target.store, target.path)
+    record = manifest.load(target.view, target.path)
     widths: frozenset[int] = frozenset()
     if record:
         schema, files = record.schema, record.files
@@ -53,14 +53,14 @@ def check_whole(base: Base, contents: Contents) -> None:
         )
 
 
-def _foreign(target: FolderTarget, found: dict[str, Status]) -> Foreign:
+def _foreign(target: PathTarget, found: dict[str, Status]) -> Foreign:
     """Learn what can be learnt of another tool's output."""
     if not found:
         return Foreign()
     name, format = next(iter(found)), target.format
     flat = not target.partition_by and "/" not in name
     alike = flat and format_of_part(name) == format.record()["name"]
-    if alike and (foreign := format.inspect_foreign(target.store, list(found.values()))):
+    if alike and (foreign := format.inspect_foreign(target.view, list(found.values()))):
         return foreign
     raise EtlError(
         f'Cannot add to {target.url}: another tool wrote "{name}", and there is no telling whether '

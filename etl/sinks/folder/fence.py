@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from etl.errors import EtlError
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import FolderTarget
+from etl.sinks.folder.target import FolderTarget, PathTarget
 from etl.sinks.folder.waiting import between_commits
 from etl.sinks.owner import EXCLUSIVE, VISITOR
 from etl.source import digest
@@ -16,6 +16,16 @@ from etl.storage.staging import staging_root
 from etl.write_job import WriteJob
 
 T = TypeVar("T")
+
+
+def job_name(target: PathTarget, job: WriteJob) -> str:
+    """Return what `Owner.job` is for the runs of a job."""
+    if target.trial or not target.may_overlap:
+        return VISITOR if target.trial else EXCLUSIVE
+    # The job's digest covers its columns, which a load of files takes from the new ones alone.
+    loads_files = any(isinstance(each, IncrementalFiles) for each in job.sources)
+    known_by = [s.describe() for s in job.sources] if loads_files else job.checkpoints.digest
+    return digest([known_by, target.mode])[:16]
 
 
 @dataclass
@@ -28,12 +38,7 @@ class Fence:
 
     @classmethod
     def of(cls, target: FolderTarget, job: WriteJob) -> "Fence":
-        if target.trial or not target.may_overlap:
-            return cls(target, VISITOR if target.trial else EXCLUSIVE)
-        # The job's digest covers its columns, which a load of files takes from the new ones alone.
-        loads_files = any(isinstance(each, IncrementalFiles) for each in job.sources)
-        known_by = [s.describe() for s in job.sources] if loads_files else job.checkpoints.digest
-        return cls(target, digest([known_by, target.mode])[:16])
+        return cls(target, job_name(target, job))
 
     def claim(self) -> Staging:
         if self._staging is None:

@@ -12,7 +12,7 @@ from etl.sinks.folder import commit, permissions
 from etl.sinks.folder.contents import Contents, survey
 from etl.sinks.folder.existing import check_whole, find_base
 from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import FolderTarget
+from etl.sinks.folder.target import FolderTarget, PathTarget
 from etl.source import Source
 from etl.storage import manifest
 from etl.storage.base import Status, WritableStore
@@ -31,9 +31,9 @@ class Found:
     base: Base | None = None
 
 
-def check_mode(target: FolderTarget) -> Status | None:
+def check_mode(target: PathTarget) -> Status | None:
     """Raise if the mode does not allow for what is at the path. Return what is there."""
-    status, url = target.store.stat(target.path), target.url
+    status, url = target.view.stat(target.path), target.url
     if status and target.mode == "error":
         adding = status.is_dir and not target.single_file
         more = ', or mode="append" if these rows are not in it yet' if adding else ""
@@ -49,7 +49,7 @@ def check_mode(target: FolderTarget) -> Status | None:
     return status
 
 
-def own_inputs(target: FolderTarget, source: Source[Any]) -> list[str]:
+def own_inputs(target: PathTarget, source: Source[Any]) -> list[str]:
     """List the files in an output that a source reads."""
     system, real = target.store.identify(target.path)
     return [
@@ -57,7 +57,7 @@ def own_inputs(target: FolderTarget, source: Source[Any]) -> list[str]:
     ]
 
 
-def _check_not_input(target: FolderTarget, sources: Iterable[Source[Any]]) -> None:
+def _check_not_input(target: PathTarget, sources: Iterable[Source[Any]]) -> None:
     """Raise if overwriting the path would delete an input."""
     for path in (path for source in sources for path in own_inputs(target, source)):
         is_whole = path == target.store.identify(target.path)[1]
@@ -68,11 +68,11 @@ def _check_not_input(target: FolderTarget, sources: Iterable[Source[Any]]) -> No
         )
 
 
-def check_replaceable(target: FolderTarget, found: Contents) -> None:
+def check_replaceable(target: PathTarget, found: Contents) -> None:
     """Raise if an overwrite would have to delete a hidden file that no job wrote."""
     theirs = list(found.others) if target.single_file else []
     if manifest.NAME in found.summaries:
-        with target.store.open(f"{target.path}/{manifest.NAME}") as stream:
+        with target.view.open(f"{target.path}/{manifest.NAME}") as stream:
             start = stream.read(_SAMPLE_BYTES)
         with contextlib.suppress(ValueError):  # One of ours may be damaged, or long.
             record = json.loads(start)
@@ -85,7 +85,7 @@ def check_replaceable(target: FolderTarget, found: Contents) -> None:
         )
 
 
-def check_target(target: FolderTarget, job: WriteJob) -> Found:
+def check_target(target: PathTarget, job: WriteJob) -> Found:
     """Raise unless the job may write."""
     if target.mode.startswith("overwrite") and check_mode(target):
         _check_not_input(target, job.sources)
@@ -95,13 +95,13 @@ def check_target(target: FolderTarget, job: WriteJob) -> Found:
     return found
 
 
-def find(target: FolderTarget) -> Found:
+def find(target: PathTarget) -> Found:
     """Describe what is at the target. Raise if it is not an output that this write can change."""
     status = check_mode(target)
     if status is None or not status.is_dir:
         return Found(status)
     builds_on_it = target.mode != "overwrite"
-    contents = survey(target.store, target.path, appending=builds_on_it)
+    contents = survey(target.view, target.path, appending=builds_on_it)
     return Found(status, contents, find_base(target, contents) if builds_on_it else None)
 
 

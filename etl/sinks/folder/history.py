@@ -14,7 +14,7 @@ from etl.result import Result
 from etl.runs import PastRun
 from etl.sinks.files.compaction import compacted_by
 from etl.sinks.files.staged import Staged
-from etl.sinks.folder.target import FolderTarget
+from etl.sinks.folder.target import PathTarget
 from etl.storage import manifest
 from etl.storage.manifest import Manifest
 
@@ -23,7 +23,7 @@ _MOST_SOURCES = 10
 _LONGEST_TEXT = 300
 
 
-def with_run(record: Manifest, target: FolderTarget, staged: Staged, result: Result) -> Manifest:
+def with_run(record: Manifest, target: PathTarget, staged: Staged, result: Result) -> Manifest:
     """Return the manifest that is about to be published, with its own run and the earlier ones."""
     base = staged.base
     earlier = base.record if base else _replaced(target)
@@ -52,13 +52,13 @@ def runs_of(record: Manifest) -> list[PastRun]:
     return runs
 
 
-def _replaced(target: FolderTarget) -> Manifest | None:
+def _replaced(target: PathTarget) -> Manifest | None:
     """Return the manifest of the output that an overwrite replaces, if it can be read."""
     if target.mode != "overwrite":
         return None
     try:
-        status = target.store.stat(target.path)
-        return manifest.load(target.store, target.path) if status and status.is_dir else None
+        status = target.view.stat(target.path)
+        return manifest.load(target.view, target.path) if status and status.is_dir else None
     except EtlError as error:
         message = f"{target.url}: The history starts anew. {error}"
         log.event("damaged_history", message, path=target.url)

@@ -11,11 +11,11 @@ from etl.sinks.files.base import Base
 from etl.sinks.files.compaction import compacted_by
 from etl.sinks.files.staged import Staged
 from etl.sinks.folder.guards import Found, own_inputs
-from etl.sinks.folder.target import FolderTarget
+from etl.sinks.folder.target import PathTarget
 from etl.storage.manifest import Manifest
 
 
-def rebased(staged: Staged, target: FolderTarget, found: Found) -> Staged:
+def rebased(staged: Staged, target: PathTarget, found: Found) -> Staged:
     """Return the job as if it had begun after the commits that came first."""
     then, now = staged.base, found.base
     if now is None:
@@ -41,14 +41,14 @@ def rebased(staged: Staged, target: FolderTarget, found: Found) -> Staged:
     return replace(staged, base=now, merge=staged.merge and now.record.merge)
 
 
-def _has_stale_input(staged: Staged, target: FolderTarget) -> bool:
+def _has_stale_input(staged: Staged, target: PathTarget) -> bool:
     """Whether a job that reads its own output, to leave out known keys say, would now see more."""
     plain = (each for each in staged.job.sources if not isinstance(each, Incremental | Increment))
     read = ((each, own_inputs(target, each)) for each in plain)
     return any(own and own != own_inputs(target, each.refreshed()) for each, own in read)
 
 
-def _still_there(staged: Staged, target: FolderTarget, now: Base) -> frozenset[str]:
+def _still_there(staged: Staged, target: PathTarget, now: Base) -> frozenset[str]:
     """Return the parts that are to go. They must hold just the rows that the job saw in them."""
     # Text parts may reuse a name, so the entries are compared whole.
     before, present = set(staged.base.files if staged.base else ()), set(now.files)
@@ -80,7 +80,7 @@ def _is_only_rewritten(staged: Staged, now: Base) -> bool:
     return rewritten and rows(then) == rows(now)
 
 
-def _with_one_schema(staged: Staged, target: FolderTarget, now: Base) -> Staged:
+def _with_one_schema(staged: Staged, target: PathTarget, now: Base) -> Staged:
     """Give the output the schema of whichever side has rows, unless both have."""
     if not (staged.removed or any(piece.rows for piece in staged.pieces)):
         return replace(staged, schema=now.schema, pieces=[])
@@ -89,7 +89,7 @@ def _with_one_schema(staged: Staged, target: FolderTarget, now: Base) -> Staged:
     return replace(staged, removed=now.paths)
 
 
-def _check_loads(staged: Staged, target: FolderTarget, now: Manifest) -> None:
+def _check_loads(staged: Staged, target: PathTarget, now: Manifest) -> None:
     """Raise if an incremental source may have read rows that the output has since been given."""
     then = staged.base.record if staged.base else None
     new = [each for each in now.bookmarks if not (then and each in then.bookmarks)]
@@ -112,7 +112,7 @@ def _has_moved(
     return not has_own and any(map(source.likeness, new))
 
 
-def _lost(staged: Staged, target: FolderTarget, reason: str, *, rerun: bool = True) -> EtlError:
+def _lost(staged: Staged, target: PathTarget, reason: str, *, rerun: bool = True) -> EtlError:
     """Most jobs can simply run again. A compaction would first have to choose other parts."""
     rerun = rerun and target.may_overlap and not compacted_by(staged.job)
     kind = OvertakenError if rerun else EtlError

@@ -3,40 +3,40 @@
 import json
 import posixpath
 import shutil
-import uuid
 from collections.abc import Sequence
 
 from etl.errors import EtlError
-from etl.sinks.folder.staging import Staging
-from etl.sinks.folder.target import FolderTarget
-from etl.storage.staging import PIECES
+from etl.sinks.folder.target import PathTarget
+from etl.storage.base import OutputStore
 
 
-def gather_rejects(staging: Staging, names: Sequence[str], output: str | None) -> str | None:
-    """Concatenate the tasks' files of rejected records, and return the new piece's name."""
-    if not names:
-        return None
-    store, folder, name = staging.store, staging.path(PIECES), f"rejected-{uuid.uuid4().hex}"
-    with store.create(f"{folder}/{name}", output) as sink:
+def join_rejects(
+    store: OutputStore, folder: str, names: Sequence[str], path: str, output: str | None = None
+) -> None:
+    """Concatenate the tasks' files of rejected records, in `folder`, into a file at `path`."""
+    with store.create(path, output) as sink:
         for each in names:
             with store.open(f"{folder}/{each}") as stream:
                 shutil.copyfileobj(stream, sink)
-    return name
 
 
-def rejects_path(target: FolderTarget, number: int = 0) -> str:
+def rejects_path(target: PathTarget, number: int = 0) -> str:
     if not target.single_file:
         return f"{target.path}/_rejected-{number:05d}.jsonl"
-    parent, name = posixpath.split(target.path)
+    return rejects_beside(target.path)
+
+
+def rejects_beside(file: str) -> str:
+    parent, name = posixpath.split(file)
     return posixpath.join(parent, f"_{name}.rejected.jsonl")
 
 
-def all_rejected(staging: Staging, name: str) -> EtlError:
-    """Refuse to replace an output by nothing, and quote the first record of the file `name`."""
-    with staging.store.open(staging.path(f"{PIECES}/{name}")) as stream:
+def all_rejected(target: PathTarget, path: str) -> EtlError:
+    """Refuse to replace an output by nothing, and quote the first record of the file at `path`."""
+    with target.store.open(path) as stream:
         first = json.loads(stream.readline())
     return EtlError(
-        f'Will not overwrite {staging.store.url(staging.target)}: on_error="skip" rejected every '
+        f'Will not overwrite {target.url}: on_error="skip" rejected every '
         f"record of the input. The first was at byte {first['offset']} of {first['path']}: "
         f"{first['reason']} Check the input and the reader's options. To see all the rejected "
         "records, write to a new path without mode=."

@@ -3,54 +3,34 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, BinaryIO
 
-import pyarrow as pa
-
-from etl.errors import CheckError, EtlError, OvertakenError, TooManyDeletesError, UsageError
+from etl.errors import CheckError, EtlError, OvertakenError
 from etl.incremental import Destination, Incremental
 from etl.result import Result
-from etl.sink import Sink
-from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.base import Base
 from etl.sinks.files.compaction import compacted_by
 from etl.sinks.files.parts import Piece, PieceWriter
-from etl.sinks.files.prepare import Preparation, check_schema
-from etl.sinks.files.staged import Staged
+from etl.sinks.files.prepare import check_schema
 from etl.sinks.folder import commit, guards, publish
-from etl.sinks.folder.commit_note import CommitNote
+from etl.sinks.folder.commit_note import CommitNote, could_not_end
 from etl.sinks.folder.contents import Contents, check_outside_tables
 from etl.sinks.folder.fence import Fence
 from etl.sinks.folder.journal import find_saved
-from etl.sinks.folder.rebase import rebased
-from etl.sinks.folder.rejects import all_rejected
+from etl.sinks.folder.path_sink import PathSink, creator
 from etl.sinks.folder.resume import Resume
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import FolderTarget
 from etl.sinks.folder.undo import folders_of
-from etl.source import Source
-from etl.storage.base import Status, WritableStore
-from etl.storage.manifest import BOOKMARKS
+from etl.storage.base import Status
 from etl.storage.staging import PIECES
 from etl.write_job import WriteJob
 
 
-class FolderSink(Sink[list[Piece]]):
+class FolderSink(PathSink[FolderTarget]):
     """One write of a folder of parts, or of a single file."""
 
     _fence: Fence
     _found: guards.Found | None
-    _loads: list[Incremental[Any]]
-
-    def __init__(self, target: FolderTarget) -> None:
-        self._target = target
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_target": self._target, "_write": self._write, "_backfilled": self._backfilled}
-
-    def describe(self) -> str:
-        return self._target.url
 
     @contextmanager
     def around_write(self, job: WriteJob) -> Iterator[Result | None]:
@@ -102,11 +82,11 @@ class FolderSink(Sink[list[Piece]]):
     def _check_target(self) -> guards.Found:
         return guards.check_target(self._target, self._job)
 
-    def _for_job(self, found: guards.Found) -> guards.Found:
-        is_guessing = self._job.schema is None
-        return (
-            replace(found, base=found.base.for_functions()) if found.base and is_guessing else found
-        )
+    def _look_again(self) -> guards.Found:
+        return self._fence.look(self._check_target)
+
+    def _give_up(self) -> None:
+        self._resume.give_up()
 
     def as_destination(self, job: WriteJob, check: Callable[[Destination], object]) -> Destination:
         """Read the bookmarks. The commit makes sure that no other job has moved them."""
@@ -115,28 +95,16 @@ class FolderSink(Sink[list[Piece]]):
 
         def check_early() -> None:
             found = self._for_job(self._check_target())
-            check(self._destination(found.base, ""))
+            check(self._destination_in(found.base, ""))
 
         self._fence.claim_unless_refused(check_early)
         staging, found = self._claim()
         folder = (self._resume.saved or staging).folder
-        return self._destination(found.base, f"{folder}/{PIECES}")
+        return self._destination_in(found.base, f"{folder}/{PIECES}")
 
-    def _destination(self, base: Base | None, pieces: str) -> Destination:
-        store, path = self._target.waiting_store, self._target.path
-        record = base.record if base else None
-        return Destination(
-            url=self.describe(),
-            mode=self._target.mode,
-            merge=self._target.merge,
-            has_rows=bool(base and base.has_rows),
-            bookmarks=base.bookmarks if base else (),
-            last_sources=tuple(record.job["sources"]) if record else (),
-            last_merge=record.merge if record else None,
-            open=functools.partial(_open, store, f"{path}/{BOOKMARKS}"),
-            create=functools.partial(_create, store, pieces, path if base else None),
-            is_read_by=functools.partial(_is_read_by, self._target),
-        )
+    def _destination_in(self, base: Base | None, pieces: str) -> Destination:
+        store, output = self._target.waiting_store, self._target.path if base else None
+        return self._destination(base, store, creator(store, pieces, output))
 
     def begin(self, job: WriteJob) -> None:
         store, path, target = self._target.store, self._target.path, self._target
@@ -154,56 +122,23 @@ class FolderSink(Sink[list[Piece]]):
             self._resume.open_journal(job.checkpoints, staging, self._header)
 
         pieces, output = staging.path(PIECES), target.existing_folder(found.status)
-        job.save_rejects(functools.partial(_create, store, pieces, None))
+        job.save_rejects(creator(store, pieces))
         store = target.waiting_store
         writer = PieceWriter(target.format, store, pieces, target.partition_by, output)
-        self._preparation = Preparation(job, target, found.base, writer, *job.last_stage())
-        self._write = self._preparation.task_writer()
-        self._backfilled = found.base and Backfilled.find(job, target, found.base, self._loads)
+        self._prepare_tasks(found.base, writer)
 
     def _prepare(self, status: Status, contents: Contents) -> None:
         guards.prepare_to_change(self._fence.claim(), self._target, status, contents)
         if self._note.name in contents.history and not self._target.trial:
             self._note.remove()  # The same job runs once more, so that run is over.
 
-    def write(self, batches: Iterator[pa.Table]) -> list[Piece]:
-        return self._write(self._backfilled.checked(batches) if self._backfilled else batches)
-
     def before_commit(self, receipts: list[list[Piece]]) -> Result:
         self._resume.close_journal()
-        if self._target.mode == "overwrite" and (
-            rejects := self._job.rejects(of_whole_source=True)
-        ):
-            self._resume.give_up()
-            raise all_rejected(self._fence.claim(), rejects[0])
-        pieces = [piece for receipt in receipts for piece in receipt]
-        try:
-            staged = self._preparation.finish(self._header, pieces)
-        except (TooManyDeletesError, UsageError):
-            self._resume.give_up()
-            raise
-        except EtlError:
-            self._check_not_overtaken(pieces)
-            raise
-        own = staged.pieces if any(piece.buckets for piece in pieces) else pieces
-        partitions = frozenset(piece.folder for piece in own if piece.rows)
-        self._staged = replace(staged, partitions=partitions, loads=self._loads)
-        if self._target.may_overlap and (folders := folders_of(staged.removed)):
-            self._fence.look(lambda: commit.check_movable(self._fence.claim(), folders))
-        return replace(staged.summary, rows=staged.rows)
-
-    def _check_not_overtaken(self, pieces: list[Piece]) -> None:
-        """Blame a fault in rewriting the output on another job, if one has replaced its parts."""
-        job, base = self._job, self._preparation.base
-        if not (base and self._target.may_overlap):
-            return
-        folders = frozenset(piece.folder for piece in pieces)
-        if any(piece.buckets for piece in pieces):  # These may hold rows of any partition.
-            folders = frozenset(folders_of(base.paths))
-        staged = Staged(job, self._header, base, base.schema, [], "m", job.result(), (), base.paths)
-        found = self._fence.look(self._check_target)
         with self._giving_up_if_overtaken():
-            rebased(replace(staged, partitions=folders), self._target, found)
+            preview = super().before_commit(receipts)
+        if self._target.may_overlap and (folders := folders_of(self._staged.removed)):
+            self._fence.look(lambda: commit.check_movable(self._fence.claim(), folders))
+        return preview
 
     @contextmanager
     def _giving_up_if_overtaken(self) -> Iterator[None]:
@@ -233,21 +168,5 @@ class FolderSink(Sink[list[Piece]]):
             if self._note.is_published and not self._note.remove():
                 self._fence.look(self._note.remove)
         except EtlError as error:
-            # A scheduled job always resumes, so its next run would take itself for done.
             if self._target.resume:
-                raise EtlError(
-                    f"The rows are published, but the job could not end. {error} Run it again "
-                    "with resume=True, which will not write them twice."
-                ) from None
-
-
-def _is_read_by(target: FolderTarget, source: Source[Any]) -> bool:
-    return bool(guards.own_inputs(target, source))
-
-
-def _open(store: WritableStore, folder: str, name: str) -> BinaryIO:
-    return store.open(f"{folder}/{name}")
-
-
-def _create(store: WritableStore, folder: str, output: str | None, name: str) -> BinaryIO:
-    return store.create(f"{folder}/{name}", output)
+                raise could_not_end(error) from None

@@ -8,7 +8,6 @@ from typing import Any, TypedDict
 import pyarrow as pa
 
 from etl.errors import UsageError, require_known
-from etl.formats.base import Format
 from etl.incremental import Deletes
 from etl.sinks.changes import SchemaChange
 from etl.sinks.files.base import Base, Part
@@ -16,8 +15,8 @@ from etl.sinks.files.stored import parts_in
 from etl.sinks.files.target import Mode, Target
 from etl.sinks.folder.waiting import waiting_store
 from etl.source import ParallelMap
-from etl.storage import Resolved, resolve_writable
-from etl.storage.base import Status, WritableStore
+from etl.storage import Resolved, resolve_output
+from etl.storage.base import OutputStore, Status, Store, WritableStore
 from etl.values.schema import as_names
 
 
@@ -36,32 +35,36 @@ class WriteArguments(TypedDict, total=False):
     storage_options: Mapping[str, Any] | None
 
 
+def checked_arguments(path: str | os.PathLike[str], arguments: WriteArguments) -> dict[str, Any]:
+    """Return the fields of a `PathTarget`, but for its format."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"The output must be a path or URL, not a {type(path).__name__}.")
+    if not (spelling := os.fspath(path)):
+        raise UsageError("The output path is empty. Name a folder to write.")
+    require_known("option", arguments, WriteArguments.__annotations__)
+    given: dict[str, Any] = dict(arguments)
+    given |= {option: as_names(given.get(option)) for option in ("partition_by", "key")}
+    store, name = resolve_output(spelling, given.get("storage_options"))
+    return given | {"store": store, "path": store.identify(name)[1]}
+
+
 @dataclass(frozen=True, kw_only=True)
-class FolderTarget(Target):
-    """The checked arguments of a write to a folder.
+class PathTarget(Target):
+    """The checked arguments of a write to a path, on any store.
 
     `path` is the real one, so that a link to the output stays a link and all spellings meet one
     fence.
     """
 
-    store: WritableStore
+    store: OutputStore
     path: str
     resume: bool = False
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
 
-    @classmethod
-    def of(
-        cls, path: str | os.PathLike[str], format: Format, arguments: WriteArguments
-    ) -> "FolderTarget":
-        if not isinstance(path, str | os.PathLike):
-            raise UsageError(f"The output must be a path or URL, not a {type(path).__name__}.")
-        if not (spelling := os.fspath(path)):
-            raise UsageError("The output path is empty. Name a folder to write.")
-        require_known("option", arguments, WriteArguments.__annotations__)
-        given: dict[str, Any] = dict(arguments)
-        given |= {option: as_names(given.get(option)) for option in ("partition_by", "key")}
-        store, name = resolve_writable(spelling, given.get("storage_options"))
-        return cls(store=store, path=store.identify(name)[1], format=format, **given)
+    @property
+    def view(self) -> Store:
+        """The store through which the output is checked. It shows only what has been committed."""
+        return self.store
 
     @property
     def change_options(self) -> list[str]:
@@ -78,6 +81,13 @@ class FolderTarget(Target):
     @property
     def url(self) -> str:
         return self.store.url(self.path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderTarget(PathTarget):
+    """A path on a store that has real folders and an atomic rename."""
+
+    store: WritableStore
 
     @property
     def waiting_store(self) -> WritableStore:

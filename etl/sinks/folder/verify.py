@@ -10,7 +10,7 @@ from etl.result import Result
 from etl.sinks.files.parts import checksum
 from etl.sinks.folder.contents import SUCCESS, is_hidden
 from etl.source import ParallelMap
-from etl.storage import manifest
+from etl.storage import as_committed, manifest
 from etl.storage.base import Store
 from etl.storage.manifest import FileEntry, Manifest
 
@@ -19,8 +19,9 @@ _SHOWN = 20
 
 def verify_folder(store: Store, path: str, parallel_map: ParallelMap) -> Result:
     """Raise unless every part is as the manifest says, and there are no others."""
-    started, record = time.time(), manifest.require(store, path, "it cannot be verified")
-    faults, unread = _compare_listing(store, path, record)
+    started, view = time.time(), as_committed(store, path)
+    record = manifest.require(view, path, "it cannot be verified")
+    faults, unread = _compare_listing(view, path, record)
     faults += filter(None, parallel_map(functools.partial(_compare_bytes, store, path), unread))
     if faults:
         lines = faults[:_SHOWN] + [f"and {len(faults) - _SHOWN:,} more"] * (len(faults) > _SHOWN)
@@ -45,7 +46,8 @@ def _compare_listing(
 ) -> tuple[list[str], list[FileEntry]]:
     """Return the faults that a listing shows, and the parts whose bytes remain to be checked."""
     sizes = dict(_sizes(store, path))
-    faults = [] if store.stat(f"{path}/{SUCCESS}") else [f"{SUCCESS} is missing"]
+    # On S3 the marker follows the commit, so the output is whole without it.
+    faults = [] if record.commits or store.stat(f"{path}/{SUCCESS}") else [f"{SUCCESS} is missing"]
     unread = []
     for entry in record.files:
         size = sizes.pop(entry.path, None)

@@ -13,6 +13,7 @@ from etl.sources.files.ledger import AFRESH, Entry
 from etl.sources.files.listing import InputFile
 from etl.sources.files.written import load_manifest
 from etl.storage.base import Store
+from etl.storage.s3.names import one_scheme
 
 Files = dict[str, InputFile]
 """Files by their real paths, in source order."""
@@ -148,7 +149,8 @@ class Comparison:
         url = self.destination.url
         folders = {path.rpartition("/")[0]: self.files[path] for path in new}
         for file in folders.values():
-            if file.store.url(file.store.identify(file.status.path)[1]).startswith(f"{url}/"):
+            real = file.store.url(file.store.identify(file.status.path)[1])
+            if one_scheme(real).startswith(f"{one_scheme(url)}/"):
                 raise EtlError(
                     f"{url} lies in its own input, so each run would load the rows of the last. "
                     "Move it out of the input, or name the input with a glob that leaves it out."

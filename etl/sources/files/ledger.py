@@ -14,6 +14,7 @@ from etl.formats.splits import FileSplit
 from etl.formats.stream import open_file
 from etl.incremental import Destination
 from etl.storage.base import Store
+from etl.storage.s3.names import one_scheme
 
 AFRESH = 'load afresh with mode="overwrite", which keeps only the files that are there now'
 
@@ -72,7 +73,8 @@ def _read(destination: Destination, name: str) -> dict[str, Entry]:
     try:
         with destination.open(name) as stream:
             saved = json.loads(gzip.decompress(stream.read()))
-        return {path: Entry(*entry) for path, entry in saved.items()}
+        # An earlier release told s3a:// from s3://.
+        return {one_scheme(path): Entry(*entry) for path, entry in saved.items()}
     except TransientError:
         raise
     except (EtlError, OSError, EOFError, zlib.error, KeyError, TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from posixpath import dirname, join
 from typing import Any
 
@@ -12,7 +12,7 @@ from etl.formats.options import Paths
 from etl.sources.files.archives.store import ArchiveStore, is_archive_name
 from etl.sources.files.globs import alternatives, compile_name, is_glob
 from etl.sources.files.tables import TableFinder
-from etl.storage import resolve
+from etl.storage import is_s3, resolve
 from etl.storage.base import MissingPathError, Status, Store
 from etl.storage.staging import explain_missing
 
@@ -73,11 +73,11 @@ def list_files(
     again, with what they know.
     """
     views = [each for each in (*stores_of(inputs), *stores) if isinstance(each, ArchiveStore)]
-    listers = {view.outer: _Lister(view, recursive, unpack) for view in views}
+    listers = {view.outer: _lister(view, recursive, unpack) for view in views}
     files: list[InputFile] = []
     missing = []
     for store, path in inputs:
-        found = listers[store].files(path)
+        found = listers[store](path)
         if found is None and not may_be_missing(store, path):
             missing.append(_describe_missing(store, path))
         files += found or ()
@@ -87,18 +87,44 @@ def list_files(
     return files
 
 
-class _Lister:
-    """One job's look at a store. It lists each folder once, and lives no longer than that look."""
+def _lister(
+    store: ArchiveStore, recursive: bool, unpack: bool
+) -> Callable[[str], list[InputFile] | None]:
+    """Return what lists one input. On S3, it goes by the manifests of the outputs that it meets."""
+    if not is_s3(store.outer):
+        return _Lister(store, store, recursive, unpack).files
+    from etl.storage.s3.committed import CommittedView
 
-    def __init__(self, store: ArchiveStore, recursive: bool, unpack: bool) -> None:
-        self._store, self._recursive, self._unpack = store, recursive, unpack
+    view = CommittedView(store.outer)
+    lister = _Lister(store, replace(store, outer=view), recursive, unpack)
+
+    def files(path: str) -> list[InputFile] | None:
+        found = lister.files(path)
+        while view.must_list_again():
+            lister.forget()
+            found = lister.files(path)
+        return None if not found and view.hides_an_output_in(path) else found
+
+    return files
+
+
+class _Lister:
+    """One job's look at a store. It lists each folder once, and lives no longer than that look.
+
+    It looks through the `view`, and the files that it finds are read from the `store`.
+    """
+
+    def __init__(self, store: ArchiveStore, view: Store, recursive: bool, unpack: bool) -> None:
+        self._store, self._view, self._recursive, self._unpack = store, view, recursive, unpack
         self._listings: dict[str, list[Status]] = {}
         self._tables = TableFinder(store, self._listings)
 
+    def forget(self) -> None:
+        self._listings.clear()
+
     def files(self, path: str) -> list[InputFile] | None:
         """List the files of one input, each once. Return None if nothing matches it."""
-        store = self._store
-        status = store.stat(path)
+        status = self._view.stat(path)
         if status and not status.is_dir and not self._unpacks(status):
             return [self._file(status, dirname(status.path))]
         root, matches = (status.path, [status]) if status else self._glob(path)
@@ -126,7 +152,7 @@ class _Lister:
         if not is_glob(path):
             return path, []
         root = root_of(self._store, path)
-        top = self._store.stat(root)
+        top = self._view.stat(root)
         if top is None:
             return root, []
         found = {
@@ -158,14 +184,14 @@ class _Lister:
     def _children(self, folder: Status, name: str) -> list[Status]:
         """Match one component of a glob. A file of that very name wins."""
         if not is_glob(name):
-            return list(filter(None, [self._store.stat(join(folder.path, name))]))
+            return list(filter(None, [self._view.stat(join(folder.path, name))]))
         literal = [each for each in self._listdir(folder.path) if each.name == name]
         matches = compile_name(name).fullmatch
         return literal or [each for each in self._visible(folder) if matches(each.name)]
 
     def _listdir(self, folder: str) -> list[Status]:
         if folder not in self._listings:
-            self._listings[folder] = self._store.listdir(folder)
+            self._listings[folder] = self._view.listdir(folder)
         return self._listings[folder]
 
     def _visible(self, folder: Status) -> list[Status]:

@@ -10,6 +10,7 @@ from etl.errors import EtlError, TransientError
 from etl.sources.files.listing import InputFile
 from etl.storage import manifest
 from etl.storage.base import Store
+from etl.storage.s3.names import output_of
 
 _how_written = attrgetter("schema", "format", "partition_by")
 
@@ -21,7 +22,7 @@ def find_manifest(
 
     `roots` is searched if there are no files, as in a partitioned output without rows.
     """
-    folders = dict.fromkeys((file.store, dirname(file.status.path)) for file in files)
+    folders = dict.fromkeys((file.store, _first_to_ask(file)) for file in files)
     load = cache(load_manifest)
     written, sizes, seen = None, {}, set()
     for store, folder in folders or roots:
@@ -38,6 +39,11 @@ def find_manifest(
     if any(sizes.get((file.store, file.status.path)) != file.status.size for file in files):
         return None
     return written
+
+
+def _first_to_ask(file: InputFile) -> str:
+    """A part's name on S3 tells its output, which saves a request for each partition."""
+    return output_of(file.store, file.status.path) or dirname(file.status.path)
 
 
 def load_manifest(store: Store, folder: str) -> manifest.Manifest | None:

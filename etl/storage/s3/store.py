@@ -89,10 +89,19 @@ class S3Store(OutputStore):
 
     def get(self, path: str) -> tuple[bytes, str]:
         """Return a small object and its version, which is `ABSENT` if there is none."""
-        with suppress(MissingPathError):
+        try:
             answer = self._on("read", path, "get_object")
-            return answer["Body"], answer["ETag"]
-        return b"", ABSENT
+        except MissingPathError:
+            return b"", ABSENT
+        except DeniedError:
+            if self.stat(path):
+                raise
+            return b"", ABSENT
+        return answer["Body"], answer["ETag"]
+
+    def read(self, path: str) -> bytes | None:
+        content, version = self.get(path)
+        return None if version == ABSENT else content
 
     def create(self, path: str, inherit_from: str | None = None) -> BinaryIO:
         return cast(BinaryIO, Upload(self, path))
@@ -128,8 +137,8 @@ class S3Store(OutputStore):
                 raise EtlError(f"Cannot delete {self.url('/' + fault['Key'])}: {fault['Code']}.")
 
     def start_upload(self, path: str, metadata: Mapping[str, str]) -> OpenUpload:
-        more = {"Metadata": metadata} if metadata else {}
-        answer = self._on("write", path, "create_multipart_upload", **more)
+        usual = self.settings.options.get("s3_additional_kwargs", {}).get("Metadata", {})
+        answer = self._on("write", path, "create_multipart_upload", Metadata={**usual, **metadata})
         return OpenUpload(path, answer["UploadId"])
 
     def send_part(self, upload: OpenUpload, number: int, content: bytearray) -> str:

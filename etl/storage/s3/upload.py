@@ -8,12 +8,14 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from etl.errors import EtlError
 
 if TYPE_CHECKING:
     from etl.storage.s3.store import S3Store
+
+T = TypeVar("T")
 
 PART_BYTES = 5 << 20
 """The least that S3 takes. It takes 10,000 parts, so they double in size after each 900."""
@@ -30,8 +32,8 @@ class OpenUpload:
     tags: tuple[str, ...] = ()
 
 
-class _Senders:
-    """The threads that send parts. A writer waits for a free one, which bounds the memory."""
+class Senders:
+    """Threads that send bytes. A writer waits for a free one, which bounds the memory."""
 
     def __init__(self) -> None:
         self.start()
@@ -41,14 +43,14 @@ class _Senders:
         self._pool = ThreadPoolExecutor(_PARTS_UNDER_WAY, "etl-upload")
         self._free = threading.Semaphore(_PARTS_UNDER_WAY)
 
-    def submit(self, send: Callable[..., str], *arguments: Any) -> Future[str]:
+    def submit(self, send: Callable[..., T], *arguments: Any) -> Future[T]:
         self._free.acquire()
         future = self._pool.submit(send, *arguments)
         future.add_done_callback(lambda _: self._free.release())
         return future
 
 
-_senders = _Senders()
+_senders = Senders()
 
 
 class Upload(io.RawIOBase):
