@@ -10,15 +10,13 @@ from datetime import datetime, timedelta
 from etl.errors import EtlError
 from etl.sinks.owner import Owner
 from etl.sinks.s3.target import S3Target
-from etl.storage.base import MissingPathError
 from etl.storage.s3 import names
-from etl.storage.s3.client import ConditionError, side_by_side
-from etl.storage.s3.store import ABSENT, S3Store
+from etl.storage.s3.conditions import heeds_conditions
+from etl.storage.s3.store import S3Store
 from etl.storage.staging import staging_root
 
 _HEARTBEAT_SECONDS = 60
 _LONGEST_SILENCE = timedelta(minutes=10)
-_STALE_VERSION = f'"{"0" * 32}"'
 
 
 def id_of(owner: Owner) -> str:
@@ -28,7 +26,10 @@ def id_of(owner: Owner) -> str:
 
 @dataclass
 class Runs:
-    """One listing of an output's staging. All but `ended`, which has paths, go by a run's id."""
+    """One listing of an output's staging. By each run's id, it has the paths of its `scratch`.
+
+    A run that has a record is either `live`, with its owner, or `ended`, with that record's path.
+    """
 
     live: dict[str, Owner] = field(default_factory=dict)
     ended: dict[str, str] = field(default_factory=dict)
@@ -44,11 +45,11 @@ class Runs:
             if folder == names.scratch_folder(output, run := posixpath.basename(folder)):
                 runs.scratch[run].append(status.path)
             elif folder == names.records_folder(output) and (owner := Owner.of(status.name)):
-                if run := id_of(owner):
-                    if owner.pid:
-                        runs.live[run] = owner
-                    else:
-                        runs.ended[run] = status.path
+                run = id_of(owner)
+                if owner.pid:
+                    runs.live[run] = owner
+                else:
+                    runs.ended[run] = status.path
             else:
                 continue
             runs._heard[run] = max(written, runs._heard.get(run, written))
@@ -88,33 +89,13 @@ class Run:
     def start(self, *, single_file: bool) -> None:
         self._store.put(self.record, b"")
         threading.Thread(target=self._beat, name="etl-heartbeat", daemon=True).start()
-        probe = self._complete_if if single_file else self._put_if
-        if any(side_by_side(probe, [ABSENT, _STALE_VERSION])):
+        if not heeds_conditions(self._store, self.scratch, of_uploads=single_file):
+            self.check_live()  # A job that clears this one's scratch spoils the test.
             raise EtlError(
                 f"Will not write {self._store.url(self._path)}: this store ignores If-None-Match "
                 "or If-Match, so two jobs could undo each other's commits. Upgrade it, or write "
                 "to another."
             )
-
-    def _put_if(self, version: str) -> bool:
-        """Whether the store takes a put whose condition does not hold."""
-        with contextlib.suppress(ConditionError, MissingPathError):
-            self._store.put(self.record, b"", version)
-            return True
-        return False
-
-    def _complete_if(self, version: str) -> bool:
-        """The same for the last step of an upload, which is what commits a single file."""
-        store = self._store
-        store.put(path := f"{self.scratch}/probe-{len(version)}", b"")
-        upload = store.start_upload(path, {})
-        try:
-            tag = store.send_part(upload, 1, bytearray())
-            store.complete(replace(upload, tags=(tag,)), version)
-        except (ConditionError, MissingPathError):
-            store.abort(upload)
-            return False
-        return True
 
     def _beat(self) -> None:
         while not self._is_over.wait(_HEARTBEAT_SECONDS):

@@ -103,7 +103,10 @@ def _lister(
         while view.must_list_again():
             lister.forget()
             found = lister.files(path)
-        return None if not found and view.hides_an_output_in(path) else found
+        view.require_present(each.status.path for each in found or ())
+        if found == [] and view.hides_an_output_in(root_of(store, path) if is_glob(path) else path):
+            return None
+        return found
 
     return files
 

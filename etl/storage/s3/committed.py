@@ -1,6 +1,7 @@
 """A bucket as a reader should see it: each output in it as its manifest says."""
 
 import posixpath
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from etl.errors import EtlError, TransientError
@@ -21,6 +22,7 @@ class CommittedView(Store):
     def __init__(self, store: S3Store) -> None:
         self._store = store
         self._outputs: dict[str, Snapshot] = {}
+        self._missing: set[str] = set()
         self._asked: set[str] = set()
         self._taken_as_plain: set[str] = set()
 
@@ -71,6 +73,14 @@ class CommittedView(Store):
         below = (each for each in self._outputs if f"{each}/".startswith(f"{folder}/"))
         return any(self._outputs[each].stat(each) is None for each in below)
 
+    def require_present(self, paths: Iterable[str]) -> None:
+        """Raise if one of the files that were found is only in its output's manifest."""
+        if gone := sorted(self._missing.intersection(paths)):
+            raise EtlError(
+                f"{self.url(gone[0])} is missing, though its output's manifest lists it. Restore "
+                f"it, or remove {manifest.NAME} to read the parts that are left."
+            )
+
     def _around(self, folder: str) -> Snapshot | None:
         return next(filter(None, map(self._outputs.get, possible_outputs(folder))), None)
 
@@ -95,4 +105,4 @@ class CommittedView(Store):
             self._outputs[output] = snapshot = Snapshot(self._store, output)
             if not snapshot.record:
                 manifest.load(snapshot, output)  # If it is damaged, nothing says which parts count.
-            snapshot.show_missing_parts()
+            self._missing.update(snapshot.show_missing_parts())

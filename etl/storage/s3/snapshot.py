@@ -96,11 +96,13 @@ class Snapshot(Store):
     def run_of(self, name: str) -> str | None:
         return run_of(self.store, self.path, name)
 
-    def show_missing_parts(self) -> None:
-        """List the parts that only the manifest still has, so that reading them fails."""
+    def show_missing_parts(self) -> dict[str, Status]:
+        """Also show the parts that only the manifest still has, and return them by path."""
         entries = self.record.files if self.record else ()
-        missing = (entry for entry in entries if entry.path not in self.objects)
-        self._add(Status(f"{self.path}/{e.path}", False, e.bytes, "", BLOCK_SIZE) for e in missing)
+        sizes = {f"{self.path}/{e.path}": e.bytes for e in entries if e.path not in self.objects}
+        missing = {path: Status(path, False, size, "", BLOCK_SIZE) for path, size in sizes.items()}
+        self._add(missing.values())
+        return missing
 
     def _add(self, objects: Iterable[Status]) -> None:
         for status in objects:

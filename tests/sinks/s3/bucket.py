@@ -1,4 +1,4 @@
-"""Ways to look at an output on S3 and to interfere with requests, and the contract's destination."""
+"""Look at an output on S3, interfere with requests, and be a destination for the contract."""
 
 import threading
 from contextlib import contextmanager

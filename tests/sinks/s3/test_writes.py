@@ -214,6 +214,7 @@ def test_a_store_that_ignores_a_condition_is_refused(lake, monkeypatch, ignored,
         return real(*arguments, **request)
 
     monkeypatch.setattr(Client, "call", call)
+    monkeypatch.setattr("etl.storage.s3.conditions._proven", set())
     with pytest.raises(etl.EtlError, match="this store ignores"):
         etl.read(Numbers(1)).write_csv(f"{lake}/out", single_file=single_file)
     assert objects(lake) == []
