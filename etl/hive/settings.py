@@ -49,7 +49,7 @@ def find_metastore(metastore: str | Settings | None = None, folder: str | None =
 
 def _hive_site(first: str | None) -> dict[str, str]:
     folders = [Path(os.environ[name], below) for name, below in _FOLDERS if os.environ.get(name)]
-    files = (Path(each, "hive-site.xml") for each in [*filter(None, [first]), *folders])
+    files = (each / "hive-site.xml" for each in ([Path(first), *folders] if first else folders))
     return next((read_properties(file) for file in files if os.path.exists(file)), {})
 
 

@@ -63,7 +63,7 @@ class _Moment:
 def current_table(metastore: Metastore, name: TableName, options: StorageOptions) -> Table | None:
     """Fetch a table, as it is to be taken while a commit is unfinished."""
     moment = _moment(metastore, name, options)
-    return moment and moment.table
+    return moment.table if moment else None
 
 
 def take_snapshot(

@@ -7,11 +7,11 @@ import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from etl.formats.splits import FileSplit
 from etl.formats.stream import open_file
 from etl.sinks.files.rewrite import packed
 from etl.sinks.hive.base import HiveBase
 from etl.sinks.hive.plan import File
+from etl.sources.hive.files import HiveSplit
 from etl.storage.base import Store, WritableStore
 from etl.write_job import WriteJob
 
@@ -23,7 +23,7 @@ _LEAST_WEIGHT = 1 << 20  # Opening a file takes as long as copying so many bytes
 class _Batch:
     """The files that one task copies."""
 
-    files: list[tuple[Store, FileSplit]]
+    files: list[tuple[Store, HiveSplit]]
 
     def __str__(self) -> str:
         return self.files[0][1].path

@@ -68,7 +68,7 @@ class Publication:
         ready, now, home = self.ready, self.now, self.workspace.home
         target, staged = ready.target, ready.staged
         self._check_still_fits()
-        id = recovery.commit_id(now and now.table, self.workspace.id)
+        id = recovery.commit_id(now.table if now else None, self.workspace.id)
         planner = self._planner(id)
         switched = set(planner.folders) if target.replaces_all else ready.switched
         if target.replaces_all and ready.keys:

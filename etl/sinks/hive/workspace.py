@@ -1,7 +1,6 @@
 """A run's staging in the table's home, and its turn to commit."""
 
 import posixpath
-import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ _MKDIR_TRIES = 5
 
 
 def writable(place: Place) -> WritableStore:
-    if not (isinstance(place.store, WritableStore) and re.match("/|hdfs:", str(place))):
+    if not isinstance(place.store, WritableStore):
         raise EtlError(
             f"Cannot write a Hive table in {place}: this kind of storage has no atomic rename. "
             "Use HDFS or a mounted disk, or write_iceberg."

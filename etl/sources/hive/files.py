@@ -11,7 +11,7 @@ from etl.formats.avro.reader import AvroReader
 from etl.formats.options import FileOptions
 from etl.formats.orc.reader import OrcReader
 from etl.formats.parquet.reader import ParquetReader
-from etl.formats.reader import Earlier, Known, Reader, Request, Selection
+from etl.formats.reader import Earlier, Known, MakeReader, Reader, Request, Selection
 from etl.formats.splits import FileSplit
 from etl.hive.layout import Layout
 from etl.hive.snapshot import Folder
@@ -22,7 +22,7 @@ from etl.sources.files.offsets import read_split
 from etl.storage.base import Status, Store
 from etl.values.schema import conform
 
-_DESCRIBED = {"parquet": ParquetReader, "orc": OrcReader, "avro": AvroReader}
+_DESCRIBED: dict[str, MakeReader] = {"parquet": ParquetReader, "orc": OrcReader, "avro": AvroReader}
 
 
 @dataclass(frozen=True)

@@ -175,7 +175,7 @@ def read_properties(file: Path) -> dict[str, str]:
 
 @lru_cache(maxsize=8)
 def _read(files_and_times: tuple[tuple[Path, int], ...]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for file, _ in files_and_times:
         found |= read_properties(file)
     if not found.get(_KEY_PROVIDER, "").startswith("kms://"):

@@ -138,7 +138,9 @@ def test_files_in_the_location_of_a_new_table_join_it_only_in_an_append(table, t
 
 
 @pytest.mark.parametrize("partition_by", [None, "p"])
-def test_replaced_files_stay_for_a_while_and_a_later_run_deletes_them(table, tmp_path, partition_by):
+def test_replaced_files_stay_for_a_while_and_a_later_run_deletes_them(
+    table, tmp_path, partition_by
+):
     old = table.write(FIRST, location=tmp_path / "t", partition_by=partition_by).files
     old += table.write(FIRST, mode="overwrite").files
     new = table.write(pa.table(FIRST)[:1], mode="overwrite").files
