@@ -1,14 +1,16 @@
 """Write files that Hive, from 2.3 on, and Spark read alike."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl.errors import EtlError, require_known
-from etl.formats.base import Format, ReadBack
+from etl.formats.base import Format, ReadBack, Write
 from etl.formats.lines import Lines, excerpt
 from etl.formats.orc.writer import Orc
 from etl.formats.parquet.writer import Parquet
@@ -39,6 +41,36 @@ class HiveParquet(Parquet):
         writer = super()._open(sink, schema, **options | older)
         writer.add_key_value_metadata({"writer.date.proleptic": "true"})
         return writer
+
+
+@dataclass(frozen=True)
+class LowerCase(Format):
+    """Files whose columns have the metastore's names. Some readers match those exactly."""
+
+    name = "hive"
+    stores_schema = True
+    gather_bytes = Parquet.gather_bytes
+
+    inner: Format
+
+    @property
+    def suffix(self) -> str:
+        return self.inner.suffix
+
+    def check(self, schema: pa.Schema) -> None:
+        self.inner.check(schema)
+
+    @contextmanager
+    def writer(self, sink: BinaryIO, schema: pa.Schema, *, joined: bool) -> Iterator[Write]:
+        lowered = _lowered(schema)
+        with self.inner.writer(sink, lowered, joined=joined) as write:
+            yield lambda table: write(table.rename_columns(lowered.names))
+
+    def join(self, sources: Iterable[BinaryIO], sink: BinaryIO, schema: pa.Schema) -> None:
+        self.inner.join(sources, sink, _lowered(schema))
+
+    def read_back(self, schema: pa.Schema, names: list[str]) -> ReadBack:
+        return self.inner.read_back(schema, names)
 
 
 @dataclass(frozen=True)
@@ -92,4 +124,8 @@ def file_format(layout: Layout, compression: str | None) -> Format:
         require_known(f"compression for {layout.format}", [codec], CODECS[layout.format])
     if layout.text:
         return HiveText(layout.text, codec)
-    return Orc(codec) if layout.format == "orc" else HiveParquet(codec)
+    return LowerCase(Orc(codec) if layout.format == "orc" else HiveParquet(codec))
+
+
+def _lowered(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(field.with_name(field.name.lower()) for field in schema)

@@ -12,6 +12,8 @@ from etl.storage.hdfs.settings import current_user
 Struct = Any
 """A value of the Thrift interface, such as its Table or Partition."""
 
+TYPE_CHECK = "hive.metastore.disallow.incompatible.col.type.changes"
+
 _CONNECT_MILLISECONDS = 10_000
 _ANSWER_MILLISECONDS = 600_000  # As in Hive's own client.
 _PARTITIONS_PER_CALL = 1000
@@ -109,12 +111,16 @@ class Metastore:
         batches = (list(names[at : at + step]) for at in range(0, len(names), step))
         return [p for some in batches for p in self._ask("get_partitions_by_names", *name, some)]
 
-    def setting(self, name: str) -> str:
-        return str(self._ask("get_config_value", name, ""))
+    def allow_any_column_types(self) -> bool:
+        """Ask that this connection may give a column any type, and return whether it may.
 
-    def set_for_session(self, name: str, value: str) -> None:
-        """Change one of the settings that the metastore leaves to each client."""
-        self._call("setMetaConf", name, value)
+        Version 4 leaves that to each client, and version 2 to its administrator.
+        """
+        try:
+            self._ask("setMetaConf", TYPE_CHECK, "false")
+        except MetastoreError:
+            return bool(self._ask("get_config_value", TYPE_CHECK, "true").lower() == "false")
+        return True
 
     def create_database(self, name: str) -> None:
         """Make a database unless it exists."""

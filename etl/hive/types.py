@@ -35,6 +35,8 @@ _ONLY_READ = {
 _SYNONYMS = {"integer": "int", "double precision": "double", "numeric": "decimal"}
 _LONGEST = {"char": 255, "varchar": 65535}
 _MOST_DIGITS = 38
+_TEXTS = ("string", *_LONGEST)
+_NUMBERS = ("tinyint", "smallint", "int", "bigint", "decimal", "float", "double")
 # Hive has no unsigned integers, no time of day and no UUID.
 _NAMES = {kind: name for name, kind in _PLAIN.items()} | {
     pa.uint8(): "smallint",
@@ -177,6 +179,20 @@ def required_type(field: pa.Field) -> str:
             f'holds its values, as in column_types={{"{field.name}": "string"}}, or leave it out.'
         )
     return chosen
+
+
+def converts_implicitly(old: str, new: str) -> bool:
+    """Whether Hive would turn one type into the other unasked."""
+    before, after = HiveType.parse(old), HiveType.parse(new)
+    if before.members or after.members:
+        return before == after
+    if after.name in _TEXTS:
+        return before.name not in ("boolean", "binary")
+    if before.name in _TEXTS:
+        return after.name in ("double", "decimal")
+    if before.name in _NUMBERS and after.name in _NUMBERS:
+        return _NUMBERS.index(before.name) <= _NUMBERS.index(after.name)
+    return before == after
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from etl.errors import EtlError, OvertakenError
 from etl.hive.definition import new_partition, redefined, renewed
-from etl.hive.journal import COMMIT, JOURNAL, Journal
+from etl.hive.journal import COMMIT, JOURNAL, Definition, Journal
 from etl.hive.metastore import AlreadyExistsError, Metastore, Struct
 from etl.hive.places import Place, StorageOptions
 from etl.hive.table import Table, values_in
@@ -122,6 +122,11 @@ class Commit:
             if not journal.added:
                 return table
             table = Table.load(metastore, table.name) or table
+        if journal.witness or COMMIT not in table.properties:
+            # This drops its statistics, and shows in time whether this user may alter it. The
+            # property is what the commit then expects, and what a repair changes to stop it.
+            last = table.properties.get(COMMIT, "0-")
+            table = recovery.alter(metastore, table, Definition({COMMIT: last}))
         if table.keys:
             self._register(redefined(table, journal.definition))
         if journal.witness:

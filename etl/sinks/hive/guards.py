@@ -1,11 +1,12 @@
 """Refuse a write that would spoil a table, or that contradicts it."""
 
-from etl.errors import EtlError, UsageError
+from etl.errors import EtlError, SchemaMismatchError, UsageError
 from etl.hive import spark
 from etl.hive.formats import CODECS
+from etl.hive.metastore import TYPE_CHECK, Metastore
 from etl.hive.places import Place, home_of
 from etl.hive.table import Table
-from etl.hive.types import HiveType
+from etl.hive.types import Columns, HiveType, converts_implicitly
 from etl.sinks.hive.base import AFRESH, CREATED, HiveBase
 from etl.sinks.hive.target import HiveTarget
 
@@ -76,6 +77,17 @@ def _why_unwritable(table: Table) -> str | None:
     if spark.PROVIDER in table.properties and list(known) != [*table.columns, *table.keys]:
         return "Spark and Hive know different columns in it"
     return None
+
+
+def check_new_columns(metastore: Metastore, table: Table, columns: Columns) -> None:
+    """Raise now if the metastore would refuse the columns, which may be after the commit."""
+    for (old, before), (new, after) in zip(table.columns.items(), columns.items(), strict=False):
+        if not (converts_implicitly(before, after) or metastore.allow_any_column_types()):
+            raise SchemaMismatchError(
+                f'The metastore does not let {table.name} have "{new}" {after} in the place of '
+                f'"{old}" {before}. Nothing was changed. Drop the table and write it anew, or have '
+                f"{TYPE_CHECK} set to false."
+            )
 
 
 def check_state(target: HiveTarget, base: HiveBase) -> None:

@@ -1,7 +1,6 @@
 """Finish the commit that a journal describes if it was made, and undo it if it was not."""
 
 import uuid
-from contextlib import suppress
 
 from etl.hive.definition import redefined
 from etl.hive.journal import COMMIT, JOURNAL, Definition, Journal
@@ -13,7 +12,6 @@ from etl.sinks.hive.base import CREATED, RUN, STATES
 from etl.sinks.hive.workspace import Workspace, writable
 
 REJECTED = f"{OWN}/rejected"
-TYPE_CHECK = "hive.metastore.disallow.incompatible.col.type.changes"
 
 
 def commit_id(table: Table | None, run: str) -> str:
@@ -25,9 +23,7 @@ def commit_id(table: Table | None, run: str) -> str:
 def alter(metastore: Metastore, table: Table, definition: Definition) -> Table:
     """Change a table, unless another commit has come since it was fetched."""
     if definition.columns is not None:
-        # That check protects files of the old types, and none of those stays.
-        with suppress(MetastoreError):
-            metastore.set_for_session(TYPE_CHECK, "false")
+        metastore.allow_any_column_types()  # No file of the old types stays.
     expected = {key: value for key, value in table.properties.items() if key == COMMIT}
     changed = redefined(table, definition)
     metastore.alter_table(changed.raw, expected)

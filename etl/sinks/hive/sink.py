@@ -224,6 +224,9 @@ class HiveSink(Sink[list[Piece]]):
             frozenset(switched),
             covered,
         )
+        if self._then:
+            guards.check_new_columns(self._metastore, self._then.table, self._ready.columns)
+            self._metastore.close()
         return replace(staged.summary, rows=staged.rows)
 
     def _constant_partitions(self) -> tuple[frozenset[str], frozenset[str]]:

@@ -94,7 +94,7 @@ class HiveTable:
         alter = Metastore.alter_table
 
         def alter_unless_it_commits(metastore, table, expected):
-            commits = table.parameters["etl.commit"] == table.parameters["etl.state"]
+            commits = table.parameters["etl.commit"] == table.parameters.get("etl.state")
             (_fail if commits else alter)(metastore, table, expected)
 
         patch.setattr(Metastore, "alter_table", alter_unless_it_commits)
