@@ -1,7 +1,6 @@
 """A table, as the output that an append or a merge builds on."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -41,7 +40,3 @@ class IcebergBase(Base):
         """Iceberg adds columns and promotes types without a rewrite. But a new flag is not NULL."""
         gains_flag = DELETED in schema.names and DELETED not in self.seen.numbered.names
         return gains_flag or bool(self.seen.layout.lost(schema))
-
-    def for_functions(self) -> Self:
-        """A table's schema is never a guess, since none is made of a function's empty output."""
-        return replace(self, guessing=True)

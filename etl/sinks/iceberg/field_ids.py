@@ -28,7 +28,10 @@ def _numbered(fields: list[pa.Field], stored: list[pa.Field], ids: Iterator[int]
     done = []
     for field, twin, number in zip(fields, twins, numbers, strict=True):
         if inner := members(field.type):
-            inner = _numbered(inner, [] if twin is None else members(twin.type), ids)
+            earlier = [] if twin is None else members(twin.type)
+            if not pa.types.is_struct(field.type):  # An element's name means nothing.
+                earlier = [old.with_name(new.name) for old, new in zip(earlier, inner, strict=False)]
+            inner = _numbered(inner, earlier, ids)
             field = field.with_type(_with_members(field.type, inner))
         done.append(with_id(field, number))
     return done

@@ -1,15 +1,26 @@
 """How new rows are laid out in a table: their types, field ids and partitions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from etl.errors import SchemaMismatchError
+from etl.errors import EtlError, SchemaMismatchError
 from etl.iceberg.types import field_id, is_promotion, storable
-from etl.sinks.files.fitting import Fitting
+from etl.sinks.files.base import Base
+from etl.sinks.files.fitting import Fitting, conform_unflagged
+from etl.sinks.files.target import Target
 from etl.sinks.iceberg.field_ids import by_id, numbered
 from etl.sinks.iceberg.partitions import Spec, spec_of
+from etl.values.schema import empty_table
+
+_TO_MICROSECONDS = (
+    "Iceberg keeps microseconds. Cut the rest off, as with_columns(t=\"t::timestamp\") does, "
+    "or cast the column to text."
+)
+_TO_FIT = (
+    'Change the value, or give the column a wider type with cast and pass schema_change="evolve".'
+)
 
 
 @dataclass(frozen=True)
@@ -50,10 +61,28 @@ class IcebergFitting(Fitting):
 
     layout: Layout = field(default_factory=Layout)
 
+    @classmethod
+    def for_job(
+        cls, target: Target, base: Base | None, layout: Layout, guessing: bool
+    ) -> "IcebergFitting":
+        usual = replace(Fitting.of(target, base), partition_by=(), guessing=guessing)
+        return cls(**vars(usual), layout=layout)
+
+    def fit(self, table: pa.Table) -> pa.Table:
+        schema = self.schema_for(table.schema, has_rows=bool(table.num_rows))
+        for name in (each.name for each in schema if not each.nullable):
+            if name in table.column_names and table[name].null_count:
+                raise self._misfit(f'Column "{name}" is required, and is NULL in new rows. Fill it')
+        try:
+            return conform_unflagged(table, schema) if table.num_rows else empty_table(schema)
+        except EtlError as error:
+            remedy = _TO_MICROSECONDS if "not fit timestamp[us" in str(error) else _TO_FIT
+            raise EtlError(f"Cannot write {self.url}. {error} {remedy}") from None
+
     def schema_for(self, new: pa.Schema, *, has_rows: bool = True) -> pa.Schema:
         table = self.layout.stored
-        if self.guessing and not has_rows and self.stored is None:
-            return new  # A function that gave no rows has only guessed its columns.
+        if self.guessing and not has_rows:  # A function that gave no rows has only guessed.
+            return new if table is None else storable(table, table)
         schema = super().schema_for(storable(new, table), has_rows=has_rows)
         if table is None:
             return schema

@@ -5,14 +5,15 @@ that made it names the file, so that a rollback takes the state back too. A tabl
 the latest, which outlasts the expiry of that snapshot.
 """
 
+from __future__ import annotations
+
 import functools
 import io
 import posixpath
 import re
 import zipfile
 from dataclasses import dataclass, replace
-
-from pyiceberg.table.snapshots import Operation, Snapshot
+from typing import TYPE_CHECKING
 
 from etl.iceberg.io import Storage
 from etl.incremental import Merge
@@ -20,6 +21,9 @@ from etl.sinks.iceberg.table import Seen
 from etl.sinks.iceberg.witness import Witness
 from etl.sinks.state import State
 from etl.storage.base import MissingPathError
+
+if TYPE_CHECKING:
+    from pyiceberg.table.snapshots import Snapshot
 
 STATE = "dask-etl.state"
 RUN = "dask-etl.run"
@@ -48,12 +52,12 @@ def encode(state: State, witness: Witness) -> bytes:
 
 def only_compactions(snapshots: list[Snapshot] | None) -> bool:
     """Whether some snapshots, which must all be known, have left the rows as they were."""
-    return only(snapshots, Operation.REPLACE)
+    return only(snapshots, "replace")
 
 
-def only(snapshots: list[Snapshot] | None, *operations: Operation) -> bool:
+def only(snapshots: list[Snapshot] | None, *operations: str) -> bool:
     return snapshots is not None and all(
-        each.summary and each.summary.operation in operations for each in snapshots
+        each.summary and each.summary.operation.value in operations for each in snapshots
     )
 
 
@@ -65,7 +69,7 @@ def _keeps_no_file(snapshot: Snapshot) -> bool:
     """Whether a snapshot, other than a compaction, may have dropped all earlier rows."""
     kept = _count(snapshot, "total-records") - _count(snapshot, "added-records")
     is_rewritten = kept <= _count(snapshot, "total-position-deletes")
-    return is_rewritten and not only([snapshot], Operation.REPLACE, Operation.APPEND)
+    return is_rewritten and not only([snapshot], "replace", "append")
 
 
 @dataclass(frozen=True, eq=False)

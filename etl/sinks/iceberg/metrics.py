@@ -41,7 +41,9 @@ class NanCounter:
 
     def __init__(self, schema: pa.Schema) -> None:
         fields = by_id(schema)
-        self._paths = {n: p for n, p in paths(schema).items() if pa.types.is_floating(fields[n].type)}
+        self._paths = {
+            n: p for n, p in paths(schema).items() if pa.types.is_floating(fields[n].type)
+        }
         self.counts = Counter(dict.fromkeys(self._paths, 0))
 
     def add(self, table: pa.Table) -> None:
@@ -110,7 +112,9 @@ def _bounds(
 
 
 def _struct_code(type_: pa.DataType, size: int) -> str:
-    return "<" + ({4: "f", 8: "d"} if pa.types.is_floating(type_) else {1: "?", 4: "i", 8: "q"})[size]
+    return (
+        "<" + ({4: "f", 8: "d"} if pa.types.is_floating(type_) else {1: "?", 4: "i", 8: "q"})[size]
+    )
 
 
 def _shortest(number: int) -> bytes:

@@ -24,6 +24,9 @@ from etl.values.schema import require_columns
 from etl.values.spelling import is_binary
 from etl.values.times import has_ticks
 
+OLDER_SPEC = "<older spec>"
+"""In place of a partition's name, for a file from before the table was partitioned as it is."""
+
 _NULL = "<null>"  # No value is spelt so, as its brackets would be quoted.
 
 

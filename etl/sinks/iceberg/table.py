@@ -1,27 +1,30 @@
 """A table as the catalog showed it at one moment."""
 
+from __future__ import annotations
+
 import functools
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from pyiceberg.partitioning import PartitionSpec
-from pyiceberg.table import Table
-from pyiceberg.table.snapshots import Snapshot
 
 from etl.errors import EtlError
-from etl.iceberg.manifests import Listed, list_files
 from etl.iceberg.reading import TableReader
 from etl.iceberg.transforms import Transform
 from etl.sinks.iceberg.field_ids import by_id, paths, with_ids
 from etl.sinks.iceberg.layout import Layout
-from etl.sinks.iceberg.partitions import PartitionField, Spec, partition_name
+from etl.sinks.iceberg.partitions import OLDER_SPEC, PartitionField, Spec, partition_name
 from etl.sinks.iceberg.stored_files import StoredFile
 from etl.storage.manifest import FileEntry
 
-OLDER_SPEC = "<older spec>"
-"""In place of a partition's name, for a file from before the table was partitioned as it is."""
+if TYPE_CHECKING:
+    from pyiceberg.partitioning import PartitionSpec
+    from pyiceberg.table import Table
+    from pyiceberg.table.snapshots import Snapshot
+
+    from etl.iceberg.manifests import Listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,9 @@ class Seen:
                     "or a column that is unknown. Drop that field with another engine."
                 )
             type_ = sources[source].type if source in sources else pa.null()
-            fields.append(PartitionField(each.name, transform, source, places.get(source, ()), type_))
+            fields.append(
+                PartitionField(each.name, transform, source, places.get(source, ()), type_)
+            )
         return tuple(fields)
 
     @functools.cached_property
@@ -103,6 +108,8 @@ class Seen:
     @functools.cached_property
     def files(self) -> dict[FileEntry, Listed]:
         """The data files, oldest first. An entry's path is a partition's name, then a number."""
+        from etl.iceberg.manifests import list_files
+
         current, files = self.table.spec().spec_id, {}
         for number, listed in enumerate(list_files(self.table, self.snapshot)):
             file, own = listed.file, listed.entry.data_file

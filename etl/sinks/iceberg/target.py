@@ -143,7 +143,7 @@ def _location(location: object) -> str | None:
         return None
     if not isinstance(location, str | os.PathLike) or not (text := os.fspath(location)):
         raise UsageError(f"location= takes a path or a URL, not {location!r}.")
-    if passwords_in([text]):
+    if any(passwords_in([text])):
         raise UsageError("location= goes into the catalog, so pass keys as its properties instead.")
     is_url = isinstance(location, str) and ":/" in text
     return text.rstrip("/") if is_url else f"file://{resolve(location)[1]}"

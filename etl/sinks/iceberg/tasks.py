@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import pyarrow as pa
 
+from etl.errors import EtlError
 from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.fitting import Fitting
 from etl.sinks.files.merge_inputs import hash_values
@@ -13,6 +15,7 @@ from etl.sinks.files.prepare import WritePieces
 from etl.sinks.iceberg.partitions import Spec, is_name_in, partitions
 from etl.sinks.iceberg.witness import Hashes, sampled
 from etl.sources.incremental.ledger import is_among
+from etl.storage.base import OutputStore
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,16 @@ class BackfilledPartitions(Backfilled):
 
 @dataclass(frozen=True)
 class TaskWriter:
-    """`sampling` is for a job with incremental sources."""
+    """It stands in for the sink. `sampling` is for a job with incremental sources."""
 
+    name: str
     write_pieces: WritePieces
     fitting: Fitting
     backfilled: Backfilled | None
     sampling: bool
+
+    def describe(self) -> str:
+        return self.name
 
     def write(self, batches: Iterator[pa.Table]) -> Written:
         samples: list[Hashes] = []
@@ -54,3 +61,15 @@ class TaskWriter:
         if self.sampling:
             batches = sampled(batches, self.fitting, samples)
         return Written(self.write_pieces(batches), samples)
+
+
+def create(store: OutputStore, folder: str, name: str) -> BinaryIO:
+    return store.create(f"{folder}/{name}")
+
+
+def check_visible(store: OutputStore, folder: str, table: str) -> None:
+    if store.stat(folder) is None:
+        raise EtlError(
+            f"it cannot see the folder of {table}, which the client sees. On a cluster, keep the "
+            "warehouse on HDFS, on S3, or on a filesystem that every worker mounts at one path."
+        )

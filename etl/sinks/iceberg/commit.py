@@ -1,0 +1,199 @@
+"""Commit a change as one snapshot, and find out what became of a commit that gave no answer."""
+
+import random
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pyiceberg import exceptions
+from pyiceberg.catalog import Catalog
+from pyiceberg.table import Table, update
+from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
+
+from etl.errors import EtlError, OvertakenError, TransientError
+from etl.sinks.iceberg import conflicts
+from etl.sinks.iceberg.change import Change
+from etl.sinks.iceberg.evolution import Evolution, creation, evolution
+from etl.sinks.iceberg.memory import RUN, STATE, parse_state_name, state_name
+from etl.sinks.iceberg.snapshot import SnapshotWriter
+from etl.sinks.iceberg.staging import Staging, clear_dead_jobs, drop_old_states
+from etl.sinks.iceberg.table import Seen
+from etl.sinks.iceberg.target import FORMAT_VERSION
+
+_MOST_ATTEMPTS = 50
+_MOST_FAULTS = 3
+_PAUSE = 0.05  # seconds, and more with each attempt
+_PAUSES_TO_LOOK = (0.2, 1.0, 4.0)
+_OVERTAKEN = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
+_REFUSED = (
+    *(exceptions.BadRequestError, exceptions.ForbiddenError, exceptions.UnauthorizedError),
+    *(exceptions.AuthorizationExpiredError, exceptions.ValidationError),
+)
+
+
+@dataclass
+class _Attempt:
+    """It is `open` from when it is sent until the catalog is known to have refused it."""
+
+    snapshot: SnapshotWriter
+    parent: tuple[bool, int | None]
+    state: str | None = None
+    open: bool = False
+
+
+def _head(seen: Seen | None) -> tuple[bool, int | None]:
+    return bool(seen), seen.snapshot_id if seen else None
+
+
+class Commit:
+    """The end of one job, which leaves either its files in the table or none.
+
+    `table` is the one that the job saw, or that it is to create.
+    """
+
+    def __init__(self, catalog: Catalog, table: Table, change: Change, staging: Staging) -> None:
+        self._catalog, self._table, self._change, self._staging = catalog, table, change, staging
+        self._target = change.target
+        self._attempts: list[_Attempt] = []
+
+    def run(self) -> None:
+        try:
+            table = self._until_settled()
+        except BaseException as error:
+            if any(each.open for each in self._attempts):
+                self._staging.leave()
+                error.add_note(
+                    f"The commit may have taken effect, so its files stay. Look at the snapshots "
+                    f"of {self._target.name} before you run a plain append again. Any other write "
+                    "is safe to repeat."
+                )
+            else:
+                self._tidy(None)
+            raise
+        self._tidy(table)
+
+    def _until_settled(self) -> Table | None:
+        """Return the table with the new snapshot, or None if there was nothing to commit.
+
+        Each attempt requires the snapshot on which it builds, and the next one first looks whether
+        any has landed. So at most one does.
+        """
+        faults: list[EtlError] = []
+        while True:
+            try:
+                now = self._look()
+            except BaseException:
+                # A client that repeats a request is refused by its own first one.
+                for each in self._attempts:
+                    each.open = True
+                raise
+            if now and self._landed(now.table):
+                return now.table
+            for each in self._attempts:
+                each.open &= each.parent == _head(now)
+            if len(faults) == _MOST_FAULTS:
+                raise faults[-1]
+            conflicts.check(self._change, now)
+            if len(self._attempts) == _MOST_ATTEMPTS:
+                raise EtlError(
+                    f"Cannot commit to {self._target.name}: other jobs came first "
+                    f"{_MOST_ATTEMPTS} times. This job committed nothing. Run it again."
+                )
+            with self._target.address.faults(f"commit to {self._target.name}"):
+                request = self._prepare(now)
+            try:
+                return request and self._send(*request)
+            except OvertakenError:
+                pass
+            except EtlError as error:
+                faults.append(error)
+            time.sleep(random.uniform(0, _PAUSE * min(len(self._attempts), 20)))
+
+    def _look(self) -> Seen | None:
+        address, name = self._target.address, self._target.name
+        for pause in _PAUSES_TO_LOOK:
+            with suppress(TransientError):
+                return (table := address.find_table(self._catalog, name)) and Seen(name, table)
+            time.sleep(pause)
+        return (table := address.find_table(self._catalog, name)) and Seen(name, table)
+
+    def _landed(self, table: Table) -> _Attempt | None:
+        return next((a for a in self._attempts if table.snapshot_by_id(a.snapshot.id)), None)
+
+    def _prepare(self, now: Seen | None) -> tuple[Table, Evolution] | None:
+        """Write an attempt's files, and return all that the catalog is to be asked for."""
+        change, target, places = self._change, self._target, self._staging.places
+        table, numbered = (
+            now.table if now else self._table,
+            change.layout.numbered(change.staged.schema),
+        )
+        if now:
+            request = evolution(table, numbered, change.spec if change.layout.terms else ())
+        else:
+            request = creation(table, numbered, change.spec)
+        wanted = {**target.properties, **({RUN: target.run} if target.run else {})}
+        wanted.pop(FORMAT_VERSION, None)
+        properties = {k: v for k, v in wanted.items() if table.properties.get(k) != v}
+        removed = change.removed(now)
+        if not (change.added or removed or change.state or properties or request.updates):
+            return None
+
+        self._staging.announce_commit()
+        writer = SnapshotWriter(table, request, places.metadata, self._staging.id)
+        self._attempts.append(attempt := _Attempt(writer, _head(now)))
+        summary = {"engine-name": "dask-etl", "dask-etl.mode": target.mode}
+        if change.state:
+            number, _ = parse_state_name(table.properties.get(STATE))
+            attempt.state = state_name(number + 1, writer.id)
+            places.states.put(attempt.state, change.state)
+            summary[STATE] = properties[STATE] = (places.states / attempt.state).location
+        removes_all = bool(now and removed and len(removed) == len(now.files))
+        snapshot = writer.write(change.added, removed, summary, removes_all=removes_all)
+        request.updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
+        request.updates.append(_moving_main(table, writer.id))
+        if properties:
+            request.updates.append(update.SetPropertiesUpdate(updates=properties))
+        if now:
+            parent = update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=now.snapshot_id)
+            request.requirements.append(parent)
+        return table, request
+
+    def _send(self, table: Table, request: Evolution) -> Table:
+        attempt = self._attempts[-1]
+        attempt.open = True
+        with self._target.address.faults(f"commit to {self._target.name}"):
+            try:
+                answer = self._catalog.commit_table(
+                    table, tuple(request.requirements), tuple(request.updates)
+                )
+            except _OVERTAKEN:
+                attempt.open = False
+                raise OvertakenError from None
+            except _REFUSED:
+                attempt.open = False
+                raise
+        return Table(
+            table.name(), answer.metadata, answer.metadata_location, table.io, self._catalog
+        )
+
+    def _tidy(self, table: Table | None) -> None:
+        """Remove what the table does not use. No fault here may undo or hide the outcome."""
+        places, landed = self._staging.places, table and self._landed(table)
+        with suppress(EtlError):
+            for each in self._attempts:
+                if each is not landed:
+                    places.metadata.delete(each.snapshot.written)
+                    places.states.delete(filter(None, [each.state]))
+        self._staging.close({piece.name for piece in self._change.staged.pieces} if landed else ())
+        with suppress(EtlError), self._target.address.faults("clear up"):
+            clear_dead_jobs(places, table)
+            if landed and landed.state:
+                drop_old_states(places, landed.state)
+
+
+def _moving_main(table: Table, snapshot_id: int) -> update.SetSnapshotRefUpdate:
+    """The branch keeps its rules for expiry."""
+    main = table.refs().get(MAIN_BRANCH)
+    kept = main.model_dump(exclude_none=True) if main else {"type": SnapshotRefType.BRANCH}
+    moved = kept | {"ref-name": MAIN_BRANCH, "snapshot-id": snapshot_id}
+    return update.SetSnapshotRefUpdate.model_validate(moved)

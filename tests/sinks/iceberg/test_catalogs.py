@@ -1,0 +1,86 @@
+"""Spark reads what every mode writes, in each kind of catalog and on each kind of storage."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import etl
+from etl.iceberg.catalog import CatalogAddress
+from tests.sinks.iceberg.destination import Iceberg, InSpark
+from tests.support import Numbers
+
+
+@pytest.fixture(
+    params=[
+        ("sql", "hdfs"),
+        ("sql", "s3"),
+        ("iceberg_rest_url", "s3"),
+        ("metastore", "hdfs"),
+        ("metastore4", "local"),
+    ],
+    ids="-".join,
+)
+def anywhere(request, tmp_path):
+    catalog, storage = request.param
+    place, db = f"file://{tmp_path}", f"test_{uuid.uuid4().hex}"
+    if storage == "hdfs":
+        place = request.getfixturevalue("hdfs_dir")
+    elif storage == "s3":
+        place = f"{request.getfixturevalue('s3_url')}/{db}"
+    if catalog == "sql":
+        yield Iceberg.local(tmp_path, place)
+        return
+    out = Iceberg({"uri": request.getfixturevalue(catalog)}, f"{db}.t")
+    if catalog == "iceberg_rest_url":
+        out.options["location"] = f"{place}/t"
+    else:
+        out.catalog["warehouse"] = place
+    yield out
+    with CatalogAddress.of(out.catalog).open() as opened:
+        opened.drop_table(out.name)
+        opened.drop_namespace(db)
+
+
+def test_every_mode_from_a_cluster(anywhere, orders, spark, client, tmp_path):
+    out = anywhere
+    (tmp_path / "fail-1").touch()
+    with pytest.raises(RuntimeError):
+        out.write(etl.read(Numbers(2, control=tmp_path)))
+    assert out.table is None
+    out.write({"id": [0], "gone": [0]}, partition_by="bucket(2, id)")
+    orders.insert([1, 2])
+    out.write(orders.read(), mode="overwrite", partition_by="truncate(10, id)")
+    orders.insert([11, 21])
+    assert out.add(orders.read()).rows == 2
+    out.write(
+        {"id": [2], "v": ["merged"], "more": [1]}, mode="merge", key="id", schema_change="evolve"
+    )
+    out.write({"id": [12], "v": ["filled"], "more": [2]}, mode="overwrite_partitions")
+    expected = [(1, "v1", None), (2, "merged", 1), (12, "filled", 2), (21, "v21", None)]
+    assert InSpark(spark, out).rows() == out.rows() == expected
+    assert (len(out.table.snapshots()), out.orphans()) == (5, set())
+
+
+def test_spark_sees_the_old_rows_or_the_new(out, in_spark):
+    def write():
+        for first in range(10, 50, 10):
+            rows = etl.read(Numbers(3, first=first))
+            out.write(rows, mode="overwrite")
+            out.write(rows, mode="merge", key="n")
+
+    out.write(etl.read(Numbers(3)))
+    seen = []
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        while not (seen and writing.done()):
+            seen += in_spark("SELECT count(n + 1), max(n) - min(n) FROM {t}")
+        writing.result()
+    assert set(seen) == {(30, 29)}
+
+
+def test_format_version_3_is_refused(out, in_spark):
+    out.write({"k": [1]})
+    in_spark("ALTER TABLE {t} SET TBLPROPERTIES ('format-version' = '3')")
+    with pytest.raises(etl.EtlError, match="format version 3"):
+        out.write({"k": [2]}, mode="append")
