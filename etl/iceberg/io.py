@@ -18,8 +18,12 @@ _S3 = {
     "profile": ("s3.profile-name", "client.profile-name"),
     "region": ("s3.region", "client.region"),
 }
+_ENCRYPTION = {
+    "ServerSideEncryption": ("s3.server-side-encryption",),
+    "SSEKMSKeyId": ("s3.sse-kms-key-id",),
+}
 _HDFS = {"user": ("hdfs.user",)}
-_OTHER_LOGINS = ("s3.role-arn", "client.role-arn", "s3.signer")
+_ROLES = ("s3.role-arn", "client.role-arn")
 _S3_SCHEME = re.compile(r"(?i)s3[an]?://")
 _HDFS_SCHEME = re.compile(r"(?i)(hdfs|viewfs):/")
 _ON_A_SERVER = re.compile(r"(?P<root>(?:s3|hdfs)://[^/]*)(?P<path>(?:/[^/]+)+)/?")
@@ -65,17 +69,27 @@ class Storage:
             return self._chosen(_HDFS)
         if not _S3_SCHEME.match(location):
             return {}
-        if login := next((name for name in _OTHER_LOGINS if self.properties.get(name)), None):
+        options = self._chosen(_S3)
+        unusable = _ROLES if "key" in options else (*_ROLES, "s3.signer")
+        if login := next((name for name in unusable if self.properties.get(name)), None):
             raise EtlError(
                 f'Cannot reach {location} with the catalog\'s property "{login}". Give it '
                 '"s3.access-key-id" and "s3.secret-access-key", or "s3.profile-name", instead.'
             )
-        options = self._chosen(_S3)
         if region := options.pop("region", None):
             options["client_kwargs"] = {"region_name": region}
-        if self.properties.get("s3.anonymous", "").lower() == "true":
+        if self._is_set("s3.anonymous"):
             options["anon"] = True
-        return options
+        config: dict[str, Any] = {}
+        if self._is_set("s3.force-virtual-addressing"):
+            config["s3"] = {"addressing_style": "virtual"}
+        if proxy := self.properties.get("s3.proxy-uri"):
+            config["proxies"] = {"http": proxy, "https": proxy}
+        more = {"config_kwargs": config, "s3_additional_kwargs": self._chosen(_ENCRYPTION)}
+        return options | {name: value for name, value in more.items() if value}
+
+    def _is_set(self, flag: str) -> bool:
+        return self.properties.get(flag, "").lower() == "true"
 
     def _chosen(self, names: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
         return {

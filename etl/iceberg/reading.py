@@ -1,5 +1,6 @@
 """Read a table's data files in the table's schema, with their deletes applied."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -82,7 +83,8 @@ class TableReader:
         assert byte_range in (None, (0, file.size)) or file.is_splittable
         wanted = [each for each in self.columns if names is None or each.field.name in names]
         positions, keys = self._deleted_positions(file), self._deleted_keys(file)
-        if not wanted and not keys and byte_range in (None, (0, file.size)):
+        # Early versions of Iceberg noted -1 rows for the Avro files of a migrated table.
+        if not wanted and not keys and file.rows >= 0 and byte_range in (None, (0, file.size)):
             yield no_columns(file.rows - int(positions.searchsorted(file.rows)))
             return
         needed = {each.id: each for each in wanted}
@@ -115,14 +117,17 @@ class TableReader:
         """Yield some columns of any file, each batch with the position of its first row."""
         (start, length), schema = byte_range or (0, file.size), schema_of(columns)
         with self._opened(file) as stream:
-            stored = open_stored(file.format, stream, file.size)
+            size = stream.seek(0, os.SEEK_END)  # Some writers have noted a wrong one.
+            end = start + length if start + length < file.size else size
+            stream.seek(0)
+            stored = open_stored(file.format, stream, size)
             ids = stored.ids if has_ids(stored.ids) else self._mapped(constants)
             projection, names = Projection(ids, constants), names_by_id(stored.ids, ids)
             wanted = {names[each.id]: each.field for each in columns if each.id in names}
             absent = row_bytes(each.field for each in columns if each.id not in names)
-            most = max(BATCH_BYTES // absent, 1) if absent else file.rows + 1
+            most = max(BATCH_BYTES // max(absent, 1), 1)
             hint = None if filter is None else (filter, schema)
-            for first, table in stored.batches(start, start + length, wanted, hint):
+            for first, table in stored.batches(start, end, wanted, hint):
                 if not columns:
                     yield first, table
                     continue
@@ -202,7 +207,8 @@ class DataPart:
     @property
     def rows(self) -> int | None:
         """How many rows `read` yields, where the manifest tells."""
-        return None if self.file.deletes or self.byte_range else self.file.rows
+        is_told = not (self.file.deletes or self.byte_range) and self.file.rows >= 0
+        return self.file.rows if is_told else None
 
     @property
     def length(self) -> int:

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import cloudpickle
@@ -129,19 +130,52 @@ def test_a_server_that_is_down_is_named(closed_port, start):
     assert SECRET not in "".join(traceback.format_exception(raised.value))
 
 
-def test_a_token_that_the_server_quotes_is_blanked_out():
-    class Refusing(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(403)
-            self.end_headers()
-            error = {"message": f"Bad {self.headers['Authorization']}", "type": "No", "code": 403}
-            self.wfile.write(json.dumps({"error": error}).encode())
+@contextmanager
+def rest_server(answer):
+    """Yield the URI of a server that answers each request with a status and a JSON value."""
 
-    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        catalog = {"uri": f"http://127.0.0.1:{server.server_port}", "token": SECRET}
-        with pytest.raises(etl.EtlError, match=r'Bad Bearer \*\*\*.*"token"'):
-            etl.read_iceberg("db.t", catalog=catalog).count()
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = answer(self)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_a_token_that_the_server_quotes_is_blanked_out():
+    def refuse(request):
+        message = f"Bad {request.headers['Authorization']}"
+        return 403, {"error": {"message": message, "type": "Forbidden", "code": 403}}
+
+    with rest_server(refuse) as uri, pytest.raises(etl.EtlError, match=r'Bearer \*\*\*.*"token"'):
+        etl.read_iceberg("db.t", catalog={"uri": uri, "token": SECRET}).count()
+
+
+def test_keys_that_a_rest_catalog_vends_are_used(s3_url, monkeypatch):
+    table = fill(CatalogAddress.of("sqlite:///catalog.db", f"{s3_url}/{new_name()}"))
+    keys = {"s3.access-key-id": os.environ["AWS_ACCESS_KEY_ID"]}
+    keys["s3.secret-access-key"] = os.environ["AWS_SECRET_ACCESS_KEY"]
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    answer = {
+        "defaults": {},
+        "overrides": {},
+        "metadata-location": table.metadata_location,
+        "metadata": json.loads(table.metadata.model_dump_json()),
+        "storage-credentials": [{"prefix": table.location(), "config": keys}],
+    }
+    with rest_server(lambda _: (200, answer)) as uri:
+        assert rows(etl.read_iceberg("db.t", catalog=uri)) == [(1, None)]
+        keys["s3.secret-access-key"] = SECRET
+        with pytest.raises(etl.EtlError, match="s3://") as raised:
+            etl.read_iceberg("db.t", catalog=uri).count()
+    assert SECRET not in "".join(traceback.format_exception(raised.value))
 
 
 def test_the_users_own_catalog_reaches_hdfs_and_is_left_as_it_was(hdfs_dir):

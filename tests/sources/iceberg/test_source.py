@@ -2,6 +2,7 @@
 
 import pickle
 import uuid
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -79,7 +80,7 @@ def test_the_types_that_spark_lacks_and_required_members(lake):
             "time": pa.array([time(1, 2, 3, 4), None], pa.time64("us")),
             "fixed": pa.array([b"ab", None], pa.binary(2)),
             "point": pa.array([{"x": 1}, None], point),
-            "points": pa.array([None, [{"x": 1}, None]], pa.list_(point)),
+            "points": pa.array([[], [{"x": 1}, None]], pa.list_(point)),
         }
     )
     lake.create(data)
@@ -118,11 +119,12 @@ def test_columns_that_a_file_lacks_come_in_small_batches(lake):
 
 def test_a_file_without_ids_needs_a_name_mapping(lake):
     table = lake.catalog.create_table("db.t", numbers(0).schema)
-    pq.write_table(numbers(2).cast(pa.schema({"n": pa.int16()})), path := lake.folder / "a.parquet")
+    (path := lake.folder / "old/a.parquet").parent.mkdir()
+    pq.write_table(numbers(2).cast(pa.schema({"n": pa.int16()})), path)
     table.add_files([str(path)])
     assert lake.read().to_arrow() == numbers(2)
-    with pytest.raises(etl.EtlError):
-        lake.read().write_parquet(lake.folder)
+    with pytest.raises(etl.EtlError, match="input|reads"):
+        lake.read().write_parquet(path.parent, mode="overwrite")
     table.transaction().remove_properties("schema.name-mapping.default").commit_transaction()
     with pytest.raises(etl.EtlError, match=r"a\.parquet: it has no field ids"):
         lake.read().to_arrow()
@@ -137,6 +139,47 @@ def test_a_part_is_read_without_the_catalog(lake):
     part = pickle.loads(pickled)
     assert part.rows == 2
     assert [each.to_pydict() for each in part.read(["b", "other"])] == [{"b": ["x", "y"]}]
+
+
+@pytest.mark.parametrize("wrong", [{"size": 10}, {"rows": -1}])
+def test_a_wrong_note_in_the_manifest_loses_no_row(lake, wrong):
+    table = lake.create(numbers(50))
+    [listed] = list_files(table, table.current_snapshot())
+    part = DataPart(TableReader.of(table), replace(listed.file, **wrong))
+    assert sum(map(len, part.read())) == sum(map(len, part.read([]))) == 50
+
+
+def test_workers_need_no_catalog(lake, client):
+    lake.create(numbers(2), numbers(2, 4))
+    dataset = etl.read_iceberg("db.t", catalog=lake.catalog)  # Its engine cannot be pickled.
+    assert dataset.count() == dataset.write_parquet(lake.folder / "out").rows == 4
+    assert dataset.filter("n > 9").to_arrow() == numbers(0)
+    assert rows(dataset.join(dataset, "n").sort("n").limit(1)) == [(0,)]
+    assert dataset.to_dask().n.sum().compute() == 6
+
+
+def test_a_write_resumes_unless_the_table_has_changed(lake):
+    table, out, marker = (
+        lake.create(numbers(2), numbers(2, 4)),
+        lake.folder / "o",
+        lake.folder / "m",
+    )
+
+    def fail_at_the_end(batch):
+        if batch.num_rows and batch["n"][0].as_py() == 2 and not marker.exists():
+            raise RuntimeError("stop")
+        return batch
+
+    dataset = lake.read().map_batches(fail_at_the_end, schema=numbers(0).schema)
+    for folder in (out, f"{out}2"):
+        with pytest.raises(Exception, match="stop"):
+            dataset.write_parquet(folder, resume=True)
+    marker.touch()
+    dataset.write_parquet(out, resume=True)
+    assert etl.read_parquet(out).to_arrow() == numbers(4)
+    table.delete("n = 0")
+    with pytest.raises(etl.EtlError, match="Cannot resume"):
+        dataset.write_parquet(f"{out}2", resume=True)
 
 
 def test_a_file_reader_points_to_read_iceberg(lake):
