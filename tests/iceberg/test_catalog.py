@@ -208,7 +208,6 @@ def test_keys_from_the_catalog_reach_s3_and_no_output(s3_url, monkeypatch, tmp_p
     stored = [path.read_bytes() for path in (tmp_path / "out").iterdir() if path.is_file()]
     assert secret not in repr(shown + stored) + caplog.text
     [source] = dataset._afresh().sources
-    source.plan()
     assert SECRET.encode() not in cloudpickle.dumps(source)
 
 

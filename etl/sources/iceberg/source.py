@@ -28,19 +28,23 @@ if TYPE_CHECKING:
 
 
 class TableView:
-    """A table as it was when it was first asked about."""
+    """A table as it was when it was first asked about. Each job has a view of its own."""
 
-    def __init__(self, address: CatalogAddress, name: str, choice: SnapshotChoice) -> None:
-        self.address, self.name, self.choice = address, name, choice
+    def __init__(
+        self, address: CatalogAddress, name: str, choice: SnapshotChoice, *, of_job: bool = False
+    ) -> None:
+        self.address, self.name, self.choice, self._of_job = address, name, choice, of_job
         self.label = f"{name}, {choice}" if str(choice) else name
-        self.first_file: str | None = None
         self._listings: dict[str, list[Listed]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        if not self._listings:
-            return {name: vars(self)[name] for name in vars(self).keys() - {"_loaded"}}
+        if not self._of_job:
+            return vars(TableView(self.address, self.name, self.choice))
         # Tasks get their files from their splits, and must not get the catalog's passwords.
-        return {"label": self.label, "reader": self.reader, "first_file": self.first_file}
+        return {name: getattr(self, name) for name in ("_of_job", "label", "reader", "some_file")}
+
+    def for_job(self) -> "TableView":
+        return TableView(self.address, self.name, self.choice, of_job=True)
 
     @cached_property
     def _loaded(self) -> tuple["Table", "Snapshot | None", "Schema"]:
@@ -56,6 +60,11 @@ class TableView:
     def snapshot(self) -> "Snapshot | None":
         return self._loaded[1]
 
+    @cached_property
+    def some_file(self) -> str | None:
+        """A file of the snapshot, by which a worker can tell whether it sees the table."""
+        return self.snapshot.manifest_list if self.snapshot else None
+
     def files(self, filter: pc.Expression | None) -> list["Listed"]:
         """List the data files in which a row may pass a filter."""
         from etl.iceberg.manifests import list_files
@@ -69,9 +78,7 @@ class TableView:
             self._listings[key] = list_files(
                 table, snapshot, None if condition is ALWAYS else pruner
             )
-        files = self._listings[key]
-        self.first_file = next((each.file.location for each in files), self.first_file)
-        return files
+        return self._listings[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +114,7 @@ class IcebergSource(Source[IcebergSplit]):
         return [self.describe(), self.view.address.label, self.columns, self.split_size, ids]
 
     def refreshed(self) -> Self:
-        return replace(self, view=TableView(self.view.address, self.view.name, self.view.choice))
+        return replace(self, view=self.view.for_job())
 
     def push_down(self, columns: Sequence[str] | None, predicate: pc.Expression | None) -> Self:
         return replace(self, needed=tuple(columns) if columns else self.needed, filter=predicate)
@@ -124,7 +131,7 @@ class IcebergSource(Source[IcebergSplit]):
         return [store.identify(path) for store, path in places]
 
     def probe(self) -> None:
-        if location := self.view.first_file:
+        if location := self.view.some_file:
             store, path = self.view.reader.storage.locate(location)
             if store.stat(path) is None:
                 raise EtlError(
