@@ -15,7 +15,7 @@ from benchmarks.peers import quoted
 def check(job: Job, inputs: Inputs, out: Path) -> None:
     """Hold the output to the answer in every value, whichever type a contender stored it in."""
     types, expected = _expected(fill(job.answer(), inputs.__getitem__, quoted))
-    files = sorted(map(str, out.rglob("[!._]*"))) if out.is_dir() else [str(out)]
+    files = sorted(map(str, out.rglob(job.writer.files))) if out.is_dir() else [str(out)]
     files = [each for each in files if Path(each).is_file() and "/_bookmarks/" not in each]
     if job.writer.decode:
         copies = [f"{out}-{number}.parquet" for number in range(len(files))]

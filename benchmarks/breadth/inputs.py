@@ -23,6 +23,7 @@ from tests.services import java, spark_avro
 from tests.services.daemon import run
 
 _SAMPLE_ROWS = 2000
+_ROWS_PER_APPEND = 1 << 20
 _TABBED = "HEADER false, DELIMITER '\t', QUOTE '', NULLSTR '\\N'"
 _COPIES = {
     "parquet": "FORMAT parquet",
@@ -52,6 +53,7 @@ _SERVERS = {
     "mariadb": "ETL_MYSQL_URL",
     "mysql": "ETL_MYSQL8_URL",
     "hdfs": "ETL_HDFS_URL",
+    "metastore": "ETL_METASTORE_URL",
 }
 
 
@@ -83,7 +85,9 @@ class Inputs:
     def __getitem__(self, name: str) -> str:
         if name == "table":
             return self.table
-        if name == "hdfs":
+        if name == "hive":
+            return self._hive_table
+        if name in ("hdfs", "metastore"):
             return data.server(_SERVERS[name])
         if name == "jar":
             return str(data.jdbc_driver(self["postgres"]))
@@ -96,7 +100,7 @@ class Inputs:
             data.kept_table(url, self.table, self._load)
             return peers.plain_url(url)
         path = data.kept(f"breadth-{self.seed}-{self.size}.{name.replace('_', '.')}", self._make)
-        return f"sqlite:///{path}" if name == "sqlite" else str(path)
+        return f"sqlite:///{path}" if name in ("sqlite", "iceberg") else str(path)
 
     def _make(self, path: Path) -> None:
         ending = path.name.partition(".")[2]
@@ -122,6 +126,8 @@ class Inputs:
                 archive.write(self["csv"], "rows.csv")
         elif ending == "sqlite":
             self._fill_sqlite(path)
+        elif ending == "iceberg":
+            self._fill_iceberg(path)
         elif ending == "parquet":
             duckdb.sql(f"COPY ({self.shape.query(self.rows)}) TO {quoted(str(path))}")
         else:
@@ -129,6 +135,27 @@ class Inputs:
             options = _COPIES.get(ending, "FORMAT parquet")
             rows = f"WITH rows AS NOT MATERIALIZED (FROM {quoted(self['parquet'])})"
             duckdb.sql(f"COPY ({rows} {query}) TO {quoted(str(path))} ({options})")
+
+    @cached_property
+    def _hive_table(self) -> str:
+        """It is written anew in each run, since the metastore forgets it when it stops."""
+        name, folder = f"bench.{self.table}", data.DATA / f"{self.table}.hive"
+        etl.read_parquet(self["parquet"]).write_hive(
+            name, metastore=self["metastore"], location=folder, mode="overwrite"
+        )
+        return name
+
+    def _fill_iceberg(self, path: Path) -> None:
+        """Make the catalog. The table lies where it will stay, as it notes its files' paths."""
+        from pyiceberg.catalog.sql import SqlCatalog
+
+        warehouse = f"file://{data.DATA / path.name}-warehouse"
+        rows = pq.ParquetFile(self["parquet"])
+        with SqlCatalog("default", uri=f"sqlite:///{path}", warehouse=warehouse) as catalog:
+            catalog.create_namespace("bench")
+            table = catalog.create_table("bench.rows", rows.schema_arrow)
+            for batch in rows.iter_batches(_ROWS_PER_APPEND):
+                table.append(pa.table(batch))
 
     def _definition(self, spellings: dict[str, str]) -> str:
         types = self.shape.types.items()

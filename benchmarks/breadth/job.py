@@ -16,6 +16,7 @@ class Part:
     A reader's `sql` is the relation `rows`, a verb's the query on it, and a writer's the statement
     that stores `{query}`. `truth` stands in for `sql` where the right answer is worked out, and a
     writer's reads its output back. If DuckDB cannot, `decode` first reads each file into Arrow.
+    `files` matches the names of those in the output that hold rows.
     """
 
     etl: str
@@ -24,6 +25,7 @@ class Part:
     polars: str | None = None
     truth: str | None = None
     decode: Callable[[str], Any] | None = None
+    files: str = "[!._]*"
 
 
 PARQUET = Part("read_parquet($parquet)", "$parquet", "FROM $parquet", "scan_parquet($parquet)")

@@ -103,6 +103,7 @@ _POSTGRES_PEERS = _connectorx("$postgres") | {
     "duckdb-postgres": "COPY (FROM postgres_scan($postgres, 'public', $table)) "
     "TO $out (FORMAT parquet)"
 }
+_PYICEBERG = "import pyarrow.parquet as pq; from pyiceberg.catalog.sql import SqlCatalog; "
 _LINES = "FROM read_csv($txt, columns = {line: 'TEXT'}, sep = '', quote = '', auto_detect = false)"
 _TEXT = Part("read_text($txt)", "$txt", _LINES, "scan_lines($txt)", _LINES)
 _JSON = Part("read_jsonl($jsonl)", "$jsonl", "FROM read_json($jsonl)", "scan_ndjson($jsonl)")
@@ -175,6 +176,17 @@ READERS = [
             "pl.read_csv(rows, try_parse_dates=True).write_parquet($out, compression='snappy')"
         },
     ),
+    Job(
+        "read iceberg",
+        Part("read_iceberg('bench.rows', catalog=$iceberg)"),
+        target=1,
+        whole={
+            "pyiceberg": f"{_PYICEBERG}table = SqlCatalog('default', uri=$iceberg)"
+            ".load_table('bench.rows'); rows = table.scan().to_arrow_batch_reader()\n"
+            "with pq.ParquetWriter($out, rows.schema) as out: list(map(out.write, rows))"
+        },
+    ),
+    Job("read hive", Part("read_hive($hive, metastore=$metastore)")),
     Job("read postgres", _table("$postgres"), share=0.5, whole=_POSTGRES_PEERS, target=1),
     Job(
         "read jdbc",
@@ -443,6 +455,28 @@ WRITERS = [
     Job("partition_by", writer=_PARTITIONED, target=LEVEL),
     Job("single_file", writer=_written("single_file=True", "--single-file")),
     Job("write to HDFS", writer=replace(TO_PARQUET, etl=".write_parquet($hdfs_out)", cli=None)),
+    Job(
+        "write iceberg",
+        writer=Part(
+            ".write_iceberg('bench.rows', warehouse=$out)",
+            truth=TO_PARQUET.truth,
+            files="*.parquet",
+        ),
+        whole={
+            "pyiceberg": f"{_PYICEBERG}import os; os.mkdir($out); rows = pq.read_table($parquet); "
+            "catalog = SqlCatalog('default', uri='sqlite:///' + $out + '/catalog.db', "
+            "warehouse='file://' + $out); catalog.create_namespace('bench'); "
+            "catalog.create_table('bench.rows', rows.schema).append(rows)"
+        },
+    ),
+    Job(
+        "write hive",
+        writer=Part(  # Each output needs a table of its own.
+            ".write_hive('bench.out_%x' % abs(hash($out)), metastore=$metastore, location=$out)",
+            truth=TO_PARQUET.truth,
+            files="*.parquet",
+        ),
+    ),
     Job(
         "write sqlite",
         writer=Part(

@@ -20,7 +20,7 @@ from tests.services import java
 WITHOUT_SERVERS = [
     name
     for name, job in JOBS.items()
-    if not re.search(r"\$(postgres|jdbc|mariadb|mysql|hdfs)", job.code()["etl"])
+    if not re.search(r"\$(postgres|jdbc|mariadb|mysql|hdfs|metastore)", job.code()["etl"])
 ]
 
 

@@ -1,5 +1,6 @@
 """What `read_iceberg` promises of any table."""
 
+import json
 import pickle
 import uuid
 from dataclasses import replace
@@ -17,6 +18,7 @@ from pyiceberg.schema import Schema
 import etl
 from etl.iceberg.manifests import list_files
 from etl.iceberg.reading import DataPart, TableReader
+from etl.source import to_record
 from etl.values.batches import BATCH_BYTES
 from tests.iceberg.tables import rows
 
@@ -158,28 +160,25 @@ def test_workers_need_no_catalog(lake, client):
     assert dataset.to_dask().n.sum().compute() == 6
 
 
-def test_a_write_resumes_unless_the_table_has_changed(lake):
-    table, out, marker = (
-        lake.create(numbers(2), numbers(2, 4)),
-        lake.folder / "o",
-        lake.folder / "m",
-    )
+def test_a_saved_plan_holds_until_the_table_changes(lake):
+    def source():
+        return lake.read()._afresh().sources[0]
 
-    def fail_at_the_end(batch):
-        if batch.num_rows and batch["n"][0].as_py() == 2 and not marker.exists():
-            raise RuntimeError("stop")
-        return batch
-
-    dataset = lake.read().map_batches(fail_at_the_end, schema=numbers(0).schema)
-    for folder in (out, f"{out}2"):
-        with pytest.raises(Exception, match="stop"):
-            dataset.write_parquet(folder, resume=True)
-    marker.touch()
-    dataset.write_parquet(out, resume=True)
-    assert etl.read_parquet(out).to_arrow() == numbers(4)
+    table = lake.create(numbers(2))
+    table.update_spec().add_identity("n").commit()
+    table.append(numbers(2, 4))
+    splits = source().plan()
+    saved = json.loads(json.dumps(to_record(list(splits))))
+    assert source().resume(saved, [True, False, False])[1] == splits
     table.delete("n = 0")
     with pytest.raises(etl.EtlError, match="Cannot resume"):
-        dataset.write_parquet(f"{out}2", resume=True)
+        source().resume(saved, [True, False, False])
+
+
+def test_a_dataset_can_be_pickled(lake):
+    lake.create(numbers(2))
+    (dataset := lake.read()).count()
+    assert pickle.loads(pickle.dumps(dataset)).to_arrow() == numbers(2)
 
 
 def test_a_file_reader_points_to_read_iceberg(lake):
