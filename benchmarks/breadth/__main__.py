@@ -15,7 +15,9 @@ from benchmarks.breadth.jobs import JOBS, LEVEL
 from benchmarks.breadth.race import OURS, race
 from tests.services import servers
 
-SERVERS = {name: servers.SERVERS[name] for name in ("postgres", "mariadb", "mysql8", "hdfs")}
+SERVERS = {
+    name: servers.SERVERS[name] for name in ("postgres", "mariadb", "mysql8", "hdfs", "metastore")
+}
 
 
 def parse() -> argparse.Namespace:

@@ -24,7 +24,7 @@ from etl.hive.types import arrow_schema
 from etl.plan import Plan
 from etl.source import Source
 from etl.sources.files.listing import InputFile
-from etl.sources.files.source import _locate
+from etl.sources.files.source import locate_blocks
 from etl.sources.hive.files import HiveSplit, TableFiles
 from etl.values.expression_tree import columns_in
 from etl.values.expressions import may_pass
@@ -117,7 +117,7 @@ class HiveSource(Source[HiveSplit]):
         assert pinned._snapshot
         assert pinned._files
         listed, splits = pinned._listed(), []
-        blocks, notes = _locate([file for file, _ in listed])
+        blocks, notes = locate_blocks([file for file, _ in listed])
         for (file, whole), places in zip(listed, blocks, strict=True):
             size = self._request.options.split_size(file.status.block_size)
             ranges = pinned._files.readers[whole.layout].cut(whole, size)
