@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from etl.formats.base import Write
 from etl.formats.parquet.writer import Parquet
 from etl.sinks.files.partitioning import Folders
-from etl.sinks.files.parts import Piece, PieceWriter, _Tally
+from etl.sinks.files.parts import Piece, PieceWriter, Tally
 from etl.sinks.iceberg.layout import Layout
 from etl.sinks.iceberg.metrics import MODES, Metrics, NanCounter, measured
 from etl.sinks.iceberg.partitions import partitions
@@ -28,7 +28,7 @@ class DataPiece(Piece):
     metrics: Metrics | None = None
 
 
-class _DataTally(_Tally):
+class _DataTally(Tally):
     metrics: Metrics | None = None
 
     def piece(self) -> Piece:
@@ -89,7 +89,7 @@ class DataWriter(PieceWriter):
         return partitions(table, self.format.layout.spec(table.schema))
 
     @contextmanager
-    def _create(self, partition: str) -> Iterator[_Tally]:
+    def _create(self, partition: str) -> Iterator[Tally]:
         name = uuid.uuid4().hex + self.format.suffix
         with self.store.create(f"{self.folder}/{name}") as stream:
             yield _DataTally(stream, name, partition)
