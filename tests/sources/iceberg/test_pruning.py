@@ -37,7 +37,7 @@ SPECS = [
     {},
     {"i": "truncate[10]", "s": "truncate[1]", "d": "month", "z": "day"},
     {"n": "bucket[4]", "m": "truncate[50]", "t": "hour", "b": "identity"},
-    {"x": "identity", "t": "day", "z": "bucket[2]"},
+    {"t": "day", "z": "bucket[2]"},
     {"i": "identity", "s": "bucket[3]", "m": "bucket[3]", "z": "year", "d": "identity"},
 ]
 NEAR = {  # Constants that the column cannot hold, or that have another type.

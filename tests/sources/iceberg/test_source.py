@@ -125,7 +125,7 @@ def test_a_file_without_ids_needs_a_name_mapping(lake):
     pq.write_table(numbers(2).cast(pa.schema({"n": pa.int16()})), path)
     table.add_files([str(path)])
     assert lake.read().to_arrow() == numbers(2)
-    with pytest.raises(etl.EtlError, match="input|reads"):
+    with pytest.raises(etl.EtlError, match=r"input|reads"):
         lake.read().write_parquet(path.parent, mode="overwrite")
     table.transaction().remove_properties("schema.name-mapping.default").commit_transaction()
     with pytest.raises(etl.EtlError, match=r"a\.parquet: it has no field ids"):

@@ -1,6 +1,8 @@
 """What Spark writes reads back as Spark itself reads it."""
 
+import re
 from datetime import UTC, datetime
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -89,12 +91,12 @@ def test_partitions_alone_find_each_value(lake, spark, t, partitions):
     no_statistics = "'write.metadata.metrics.default' = 'none'"
     create(spark, t, select_values(TYPES), no_statistics, partitions=partitions)
     whole = lake.read().to_arrow()
-    for at in (1, 2, 5, 6, 7, 8, 9, 10):
+    for at in range(1, 11):
         column = pc.field(f"c{at}")
         for value in whole[at].drop_null():
-            for filter in (column == value, column <= value, column > value):
+            for filter in (column == value, column <= value, ~(column <= value)):
                 assert lake.read().filter(filter).count() == whole.filter(filter).num_rows, filter
-            if f"c{at}" in partitions:
+            if re.search(rf"c{at}\b", partitions) and value.as_py() == value.as_py():
                 assert len(lake.read().filter(column == value).plan()) < 4
 
 
@@ -216,6 +218,17 @@ def test_metastore_4(lake, spark, t, metastore4):
         hive.register_table(f"{db}.t", lake.catalog.load_table("db.t").metadata_location)
         table = etl.read_iceberg(f"{db}.t", catalog=metastore4)
         assert_as_in_spark(table, spark, f"SELECT * FROM {t}")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_uuids_and_fixed_bytes(lake, spark, t, format):
+    """Spark cannot declare these types, but it fills them."""
+    data = pa.table(
+        {"id": pa.array([UUID(int=7).bytes], pa.uuid()), "f": pa.array([b"ab"], pa.binary(2))}
+    )
+    lake.catalog.create_table("db.t", data.schema, properties={"write.format.default": format})
+    spark.sql(f"INSERT INTO {t} VALUES ('{UUID(int=7)}', X'6162')")
+    assert lake.read().to_arrow() == data
 
 
 def test_a_variant_is_refused_by_name(lake, spark, t):
