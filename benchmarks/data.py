@@ -159,7 +159,11 @@ def cells_table(url: str, scale: float) -> str:
 
 def jdbc_driver(url: str) -> Path:
     """The jar through which Spark and Hadoop reach a database."""
-    artifact = JDBC_DRIVERS[url.partition("+")[0].partition(":")[0]]
+    return jar(JDBC_DRIVERS[url.partition("+")[0].partition(":")[0]])
+
+
+def jar(artifact: str) -> Path:
+    """A jar from Maven, named as "group:name:version"."""
 
     def make(folder: Path) -> None:
         run(

@@ -39,7 +39,7 @@ def uri(path: str) -> str:
 
 
 @contextmanager
-def spark(job: Job) -> Iterator:
+def spark(job: Job, more: dict[str, str] | None = None) -> Iterator:
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     from pyspark.sql import SparkSession
 
@@ -49,6 +49,7 @@ def spark(job: Job) -> Iterator:
         "spark.sql.shuffle.partitions": CORES,
         "spark.sql.warehouse.dir": uri(job.scratch),
         "spark.ui.enabled": "false",
+        **(more or {}),
     }
     if hasattr(job, "url"):
         settings["spark.driver.extraClassPath"] = str(data.jdbc_driver(job.url))

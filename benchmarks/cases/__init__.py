@@ -13,6 +13,7 @@ NAMES = (
     "vocabulary",
     "postgres",
     *TABLES,
+    "iceberg",
     "mariadb",
     "mysql",
     "jdbc",

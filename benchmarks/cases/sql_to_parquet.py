@@ -45,7 +45,7 @@ def connectorx_stream(job: Job) -> None:
             writer.write_batch(batch)
 
 
-def dlt(job: Job) -> None:
+def dlt(job: Job, **how: str) -> None:
     os.environ |= {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": job.scratch}
     import dlt
     from dlt.sources.sql_database import sql_table
@@ -54,7 +54,7 @@ def dlt(job: Job) -> None:
     options = {"conn": peers.plain_url(job.url), **ranges}
     table = sql_table(job.url, job.table, backend="connectorx", backend_kwargs=options)
     pipeline = dlt.pipeline("bench", destination=dlt.destinations.filesystem(job.out))
-    pipeline.run(table, loader_file_format="parquet")
+    pipeline.run(table, loader_file_format="parquet", **how)
 
 
 def spark(job: Job) -> None:

@@ -16,7 +16,7 @@ from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.data_files import DataPiece
 from etl.sinks.iceberg.layout import Layout
 from etl.sinks.iceberg.partitions import Spec, partition_values
-from etl.sinks.iceberg.staging import Folder
+from etl.sinks.iceberg.staging import REJECTED, Folder
 from etl.sinks.iceberg.table import Seen
 from etl.sinks.iceberg.target import IcebergTarget
 from etl.sinks.iceberg.witness import Hashes, Witness
@@ -53,6 +53,12 @@ class Change:
             file_size_in_bytes=piece.bytes,
             **vars(piece.metrics),
         )
+
+    @property
+    def kept(self) -> set[str]:
+        """The names of the files in `folder` that stay after the commit."""
+        rejected = {REJECTED} if self.staged.job.rejects() else set()
+        return {piece.name for piece in self.staged.pieces} | rejected
 
     def removed(self, now: Seen | None) -> set[str]:
         """Return the locations of the files that go."""

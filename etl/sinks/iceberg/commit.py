@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog
-from pyiceberg.table import Table, update
-from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
+from pyiceberg.table import CommitTableRequest, Table
+from pyiceberg.table.refs import MAIN_BRANCH
 
 from etl.errors import EtlError, OvertakenError, TransientError
 from etl.sinks.iceberg import conflicts
@@ -46,13 +46,10 @@ def _head(seen: Seen | None) -> tuple[bool, int | None]:
 
 
 class Commit:
-    """The end of one job, which leaves either its files in the table or none.
+    """The end of one job, which leaves either its files in the table or none."""
 
-    `table` is the one that the job saw, or that it is to create.
-    """
-
-    def __init__(self, catalog: Catalog, table: Table, change: Change, staging: Staging) -> None:
-        self._catalog, self._table, self._change, self._staging = catalog, table, change, staging
+    def __init__(self, catalog: Catalog, staging: Staging, change: Change) -> None:
+        self._catalog, self._staging, self._change = catalog, staging, change
         self._target = change.target
         self._attempts: list[_Attempt] = []
 
@@ -68,9 +65,9 @@ class Commit:
                     "is safe to repeat."
                 )
             else:
-                self._tidy(None)
+                self._tidy(None, failed=True)
             raise
-        self._tidy(table)
+        self._tidy(table, failed=False)
 
     def _until_settled(self) -> Table | None:
         """Return the table with the new snapshot, or None if there was nothing to commit.
@@ -110,12 +107,11 @@ class Commit:
             time.sleep(random.uniform(0, _PAUSE * min(len(self._attempts), 20)))
 
     def _look(self) -> Seen | None:
-        address, name = self._target.address, self._target.name
         for pause in _PAUSES_TO_LOOK:
             with suppress(TransientError):
-                return (table := address.find_table(self._catalog, name)) and Seen(name, table)
+                return self._target.look(self._catalog)
             time.sleep(pause)
-        return (table := address.find_table(self._catalog, name)) and Seen(name, table)
+        return self._target.look(self._catalog)
 
     def _landed(self, table: Table) -> _Attempt | None:
         return next((a for a in self._attempts if table.snapshot_by_id(a.snapshot.id)), None)
@@ -123,12 +119,11 @@ class Commit:
     def _prepare(self, now: Seen | None) -> tuple[Table, Evolution] | None:
         """Write an attempt's files, and return all that the catalog is to be asked for."""
         change, target, places = self._change, self._target, self._staging.places
-        table, numbered = (
-            now.table if now else self._table,
-            change.layout.numbered(change.staged.schema),
-        )
+        table = now.table if now else self._staging.table
+        numbered = change.layout.numbered(change.staged.schema)
         if now:
             request = evolution(table, numbered, change.spec if change.layout.terms else ())
+            request.require("ref-snapshot-id", ref=MAIN_BRANCH, snapshot_id=now.snapshot_id)
         else:
             request = creation(table, numbered, change.spec)
         wanted = {**target.properties, **({RUN: target.run} if target.run else {})}
@@ -149,34 +144,31 @@ class Commit:
             summary[STATE] = properties[STATE] = (places.states / attempt.state).location
         removes_all = bool(now and removed and len(removed) == len(now.files))
         snapshot = writer.write(change.added, removed, summary, removes_all=removes_all)
-        request.updates.append(update.AddSnapshotUpdate(snapshot=snapshot))
-        request.updates.append(_moving_main(table, writer.id))
+        request.update("add-snapshot", snapshot=snapshot)
+        main = table.refs().get(MAIN_BRANCH)  # It keeps its rules for expiry.
+        ref = {**(main.model_dump() if main else {"type": "branch"}), "snapshot-id": writer.id}
+        request.update("set-snapshot-ref", ref_name=MAIN_BRANCH, **ref)
         if properties:
-            request.updates.append(update.SetPropertiesUpdate(updates=properties))
-        if now:
-            parent = update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=now.snapshot_id)
-            request.requirements.append(parent)
+            request.update("set-properties", updates=properties)
         return table, request
 
     def _send(self, table: Table, request: Evolution) -> Table:
-        attempt = self._attempts[-1]
-        attempt.open = True
+        attempt, name = self._attempts[-1], table.name()
+        identifier = {"namespace": name[:-1], "name": name[-1]}
+        asked = CommitTableRequest.model_validate({"identifier": identifier, **vars(request)})
         with self._target.address.faults(f"commit to {self._target.name}"):
             try:
-                answer = self._catalog.commit_table(
-                    table, tuple(request.requirements), tuple(request.updates)
-                )
+                attempt.open = True
+                answer = self._catalog.commit_table(table, asked.requirements, asked.updates)
             except _OVERTAKEN:
                 attempt.open = False
                 raise OvertakenError from None
             except _REFUSED:
                 attempt.open = False
                 raise
-        return Table(
-            table.name(), answer.metadata, answer.metadata_location, table.io, self._catalog
-        )
+        return Table(name, answer.metadata, answer.metadata_location, table.io, self._catalog)
 
-    def _tidy(self, table: Table | None) -> None:
+    def _tidy(self, table: Table | None, *, failed: bool) -> None:
         """Remove what the table does not use. No fault here may undo or hide the outcome."""
         places, landed = self._staging.places, table and self._landed(table)
         with suppress(EtlError):
@@ -184,16 +176,8 @@ class Commit:
                 if each is not landed:
                     places.metadata.delete(each.snapshot.written)
                     places.states.delete(filter(None, [each.state]))
-        self._staging.close({piece.name for piece in self._change.staged.pieces} if landed else ())
+        self._staging.close(() if failed else self._change.kept)
         with suppress(EtlError), self._target.address.faults("clear up"):
             clear_dead_jobs(places, table)
             if landed and landed.state:
                 drop_old_states(places, landed.state)
-
-
-def _moving_main(table: Table, snapshot_id: int) -> update.SetSnapshotRefUpdate:
-    """The branch keeps its rules for expiry."""
-    main = table.refs().get(MAIN_BRANCH)
-    kept = main.model_dump(exclude_none=True) if main else {"type": SnapshotRefType.BRANCH}
-    moved = kept | {"ref-name": MAIN_BRANCH, "snapshot-id": snapshot_id}
-    return update.SetSnapshotRefUpdate.model_validate(moved)

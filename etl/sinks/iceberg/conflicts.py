@@ -41,6 +41,8 @@ def _check_rows(change: Change, then: Seen, now: Seen, removes: bool) -> None:
     is_compacted = only_compactions(since)
     if target.mode == "overwrite" and is_compacted:
         return  # It removes whichever files there are.
+    if target.mode == "append" and any(map(target.is_read_by, staged.job.sources)):
+        raise _lost(change, "another job changed the table, which this one also reads")
     if target.mode != "append" or staged.removed:
         changed = _changed_partitions(then, now)
         if target.mode == "overwrite_partitions" and not staged.rows_kept:

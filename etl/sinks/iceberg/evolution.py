@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
-from pyiceberg.table import Table, update
+from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.transforms import parse_transform
@@ -15,35 +15,49 @@ from etl.iceberg.types import Json, to_json
 from etl.sinks.iceberg.partitions import Spec
 
 _BEFORE_FIRST_PARTITION_ID = 999
+_JUST_ADDED = -1
 
 
 @dataclass(frozen=True)
 class Evolution:
-    """The schema and spec that a table is to have, how it gets them, and on what conditions."""
+    """The schema and spec that a table is to have, how it gets them, and on what conditions.
+
+    Updates and requirements are spelt as Iceberg's REST protocol has them.
+    """
 
     schema: Schema
     spec: PartitionSpec
-    updates: list[update.TableUpdate] = field(default_factory=list)
-    requirements: list[update.TableRequirement] = field(default_factory=list)
+    updates: list[Json] = field(default_factory=list)
+    requirements: list[Json] = field(default_factory=list)
+
+    def update(self, action: str, **values: object) -> None:
+        self.updates.append({"action": action, **_hyphenated(values)})
+
+    def require(self, assertion: str, **values: object) -> None:
+        self.requirements.append({"type": f"assert-{assertion}", **_hyphenated(values)})
+
+
+def _hyphenated(values: Mapping[str, object]) -> dict[str, object]:
+    return {name.replace("_", "-"): value for name, value in values.items()}
 
 
 def creation(staged: Table, numbered: pa.Schema, fields: Spec) -> Evolution:
     metadata = staged.metadata
     schema = Schema.model_validate(to_json(pa.struct(numbered)))
     spec = PartitionSpec(*_partition_fields(fields, [], _BEFORE_FIRST_PARTITION_ID))
-    updates: list[update.TableUpdate] = [
-        update.AssignUUIDUpdate(uuid=metadata.table_uuid),
-        update.UpgradeFormatVersionUpdate(format_version=metadata.format_version),
-        update.AddSchemaUpdate(schema_=schema),
-        update.SetCurrentSchemaUpdate(schema_id=-1),
-        update.AddPartitionSpecUpdate(spec=spec),
-        update.SetDefaultSpecUpdate(spec_id=-1),
-        update.AddSortOrderUpdate(sort_order=UNSORTED_SORT_ORDER),
-        update.SetDefaultSortOrderUpdate(sort_order_id=-1),
-        update.SetLocationUpdate(location=metadata.location),
-        update.SetPropertiesUpdate(updates=metadata.properties),
-    ]
-    return Evolution(schema, spec, updates, [update.AssertCreate()])
+    made = Evolution(schema, spec)
+    made.require("create")
+    made.update("assign-uuid", uuid=metadata.table_uuid)
+    made.update("upgrade-format-version", format_version=metadata.format_version)
+    made.update("add-schema", schema=schema)
+    made.update("set-current-schema", schema_id=_JUST_ADDED)
+    made.update("add-spec", spec=spec)
+    made.update("set-default-spec", spec_id=_JUST_ADDED)
+    made.update("add-sort-order", sort_order=UNSORTED_SORT_ORDER)
+    made.update("set-default-sort-order", sort_order_id=_JUST_ADDED)
+    made.update("set-location", location=metadata.location)
+    made.update("set-properties", updates=metadata.properties)
+    return made
 
 
 def evolution(table: Table, numbered: pa.Schema, new_fields: Spec) -> Evolution:
@@ -51,27 +65,20 @@ def evolution(table: Table, numbered: pa.Schema, new_fields: Spec) -> Evolution:
     metadata = table.metadata
     spec = _spec(metadata, new_fields) if new_fields else metadata.spec()
     made = Evolution(schema := _schema(metadata, numbered), spec)
-    made.requirements.extend(
-        [
-            update.AssertTableUUID(uuid=metadata.table_uuid),
-            update.AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id),
-            update.AssertDefaultSpecId(default_spec_id=metadata.default_spec_id),
-        ]
-    )
+    made.require("table-uuid", uuid=metadata.table_uuid)
+    made.require("current-schema-id", current_schema_id=metadata.current_schema_id)
+    made.require("default-spec-id", default_spec_id=metadata.default_spec_id)
     if metadata.schema_by_id(schema.schema_id) is None:
-        made.updates.append(update.AddSchemaUpdate(schema_=schema))
-        last_id = metadata.last_column_id
-        made.requirements.append(update.AssertLastAssignedFieldId(last_assigned_field_id=last_id))
+        made.require("last-assigned-field-id", last_assigned_field_id=metadata.last_column_id)
+        made.update("add-schema", schema=schema)
     if schema.schema_id != metadata.current_schema_id:
-        made.updates.append(update.SetCurrentSchemaUpdate(schema_id=schema.schema_id))
+        made.update("set-current-schema", schema_id=schema.schema_id)
     if spec.spec_id not in metadata.specs():
-        made.updates.append(update.AddPartitionSpecUpdate(spec=spec))
         last = metadata.last_partition_id
-        made.requirements.append(
-            update.AssertLastAssignedPartitionId(last_assigned_partition_id=last)
-        )
+        made.require("last-assigned-partition-id", last_assigned_partition_id=last)
+        made.update("add-spec", spec=spec)
     if spec.spec_id != metadata.default_spec_id:
-        made.updates.append(update.SetDefaultSpecUpdate(spec_id=spec.spec_id))
+        made.update("set-default-spec", spec_id=spec.spec_id)
     return made
 
 

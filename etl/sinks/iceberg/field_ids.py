@@ -30,7 +30,9 @@ def _numbered(fields: list[pa.Field], stored: list[pa.Field], ids: Iterator[int]
         if inner := members(field.type):
             earlier = [] if twin is None else members(twin.type)
             if not pa.types.is_struct(field.type):  # An element's name means nothing.
-                earlier = [old.with_name(new.name) for old, new in zip(earlier, inner, strict=False)]
+                earlier = [
+                    old.with_name(new.name) for old, new in zip(earlier, inner, strict=False)
+                ]
             inner = _numbered(inner, earlier, ids)
             field = field.with_type(_with_members(field.type, inner))
         done.append(with_id(field, number))
@@ -57,7 +59,7 @@ def _with_members(type_: pa.DataType, fields: list[pa.Field]) -> pa.DataType:
 
 def by_id(fields: Iterable[pa.Field]) -> dict[int, pa.Field]:
     """Find the fields at every depth."""
-    found = {}
+    found: dict[int, pa.Field] = {}
     for field in fields:
         found |= {field_id(field): field} | by_id(members(field.type))
     return found

@@ -15,7 +15,7 @@ from etl.sinks.iceberg.partitions import Spec, spec_of
 from etl.values.schema import empty_table
 
 _TO_MICROSECONDS = (
-    "Iceberg keeps microseconds. Cut the rest off, as with_columns(t=\"t::timestamp\") does, "
+    'Iceberg keeps microseconds. Cut the rest off, as with_columns(t="t::timestamp") does, '
     "or cast the column to text."
 )
 _TO_FIT = (

@@ -81,7 +81,7 @@ class Memory:
 
     @functools.cached_property
     def location(self) -> str | None:
-        named = (each.summary and each.summary[STATE] for each in self.seen.ancestors())
+        named = (each.summary[STATE] for each in self.seen.ancestors() if each.summary)
         return next(filter(None, named), self.seen.table.properties.get(STATE))
 
     @functools.cached_property
@@ -123,7 +123,7 @@ class Memory:
             return None
         if 2 * self.seen.rows > witness.rows and self._still_has(witness):
             return None
-        return "another engine has replaced or removed its rows, or rolled it back, since its last load"
+        return "another engine has replaced its rows, or rolled it back, since the last load"
 
     def _still_has(self, witness: Witness) -> bool:
         newest_first = map(self.seen.part, reversed(self.seen.files))

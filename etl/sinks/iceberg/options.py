@@ -1,4 +1,4 @@
-"""The keyword arguments of `write_iceberg`. They stand apart, so that naming them imports little."""
+"""The keyword arguments of `write_iceberg`. They stand apart, so that naming them is cheap."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -7,14 +7,14 @@ can be had back. No folder has that name: Iceberg finds partitions in its manife
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
 from etl.errors import UsageError
+from etl.iceberg.columns import plain_value
 from etl.iceberg.transforms import CALENDAR_UNITS, Transform, parse_term
 from etl.iceberg.types import field_id, to_json
 from etl.sinks.files.partitioning import Folders, nested_folders, numbered_values
@@ -23,6 +23,9 @@ from etl.values.arrays import Vector, whole
 from etl.values.schema import require_columns
 from etl.values.spelling import is_binary
 from etl.values.times import has_ticks
+
+if TYPE_CHECKING:
+    from pyiceberg.typedef import Record
 
 OLDER_SPEC = "<older spec>"
 """In place of a partition's name, for a file from before the table was partitioned as it is."""
@@ -56,9 +59,9 @@ class PartitionField:
         if value is None:
             text = _NULL
         elif unit := self._unit:
-            text = str(np.datetime64(value, unit))
-        elif isinstance(value, bytes | UUID):
-            text = getattr(value, "bytes", value).hex()
+            text = str(np.array(value, f"M8[{unit}]"))
+        elif isinstance(value, bytes):
+            text = value.hex()
         else:
             text = quote(str(value), safe=" :")
         return f"{quote(self.name, safe=' ')}={text}"
@@ -69,7 +72,7 @@ class PartitionField:
             return None
         text, type_, types = unquote(text), self.type, pa.types
         if unit := self._unit:
-            return int(np.datetime64(text, unit).astype(np.int64))
+            return int(np.array(text, f"M8[{unit}]").astype(np.int64))
         if self.transform.name == "bucket" or types.is_integer(type_) or has_ticks(type_):
             return int(text)
         if is_binary(type_) or type_ == pa.uuid():
@@ -94,8 +97,8 @@ class PartitionField:
 Spec = tuple[PartitionField, ...]
 
 
-def partition_name(spec: Spec, values: Sequence[Any]) -> str:
-    return "/".join(field.spell(values[index]) for index, field in enumerate(spec))
+def partition_name(spec: Spec, values: "Record") -> str:
+    return "/".join(field.spell(plain_value(values[index])) for index, field in enumerate(spec))
 
 
 def partition_values(spec: Spec, name: str) -> list[Any]:

@@ -1,6 +1,7 @@
 """An Iceberg table as a `Sink`."""
 
 import functools
+import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -8,9 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 from pyiceberg.catalog import Catalog
-from pyiceberg.table import Table
 
-from etl.counters import BYTES_WRITTEN, REJECTED_RECORDS
+from etl.counters import BYTES_WRITTEN
 from etl.errors import EtlError
 from etl.iceberg.io import Storage
 from etl.iceberg.types import storable
@@ -19,6 +19,7 @@ from etl.log import logger
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.files import merge
+from etl.sinks.files.backfill import Backfilled
 from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.commit import Commit
@@ -26,8 +27,7 @@ from etl.sinks.iceberg.data_files import DataFormat, DataWriter
 from etl.sinks.iceberg.layout import IcebergFitting
 from etl.sinks.iceberg.new_table import staged_table, trial_location
 from etl.sinks.iceberg.preparation import IcebergPreparation
-from etl.sinks.iceberg.staging import Folder, Places, Staging, TrialStaging
-from etl.sinks.iceberg.table import Seen
+from etl.sinks.iceberg.staging import REJECTED, Folder, Places, Staging, TrialStaging
 from etl.sinks.iceberg.target import IcebergTarget
 from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written, check_visible, create
 from etl.sinks.state import State
@@ -58,9 +58,8 @@ class IcebergSink(Sink[Written]):
         self._staging: Staging | TrialStaging | None = None
         with ExitStack() as self._stack:
             self._catalog: Catalog | None = self._stack.enter_context(target.address.open())
-            table = target.address.find_table(self._catalog, target.name)
-            self._table: Table | None = table
-            self._seen = seen = table and Seen(target.name, table)
+            self._seen = seen = target.look(self._catalog)
+            self._table = seen.table if seen else None
             self._layout = target.layout(seen)
             self._base = (
                 IcebergBase.of(seen, target.allow_replaced) if seen and target.keeps_rows else None
@@ -70,8 +69,9 @@ class IcebergSink(Sink[Written]):
             finally:
                 self.abort()
 
+    @property
     def _folder(self) -> Folder:
-        """Make the staging, and for a new table the catalog and the namespace, unless in a trial."""
+        """The job's folder. For a new table the catalog and the namespace are made first."""
         if self._staging is None:
             self._staging = self._trial_staging() if self._target.trial else self._real_staging()
             self._staging.open()
@@ -82,7 +82,7 @@ class IcebergSink(Sink[Written]):
             self._catalog = self._stack.enter_context(self._target.address.open(create=True))
             assert self._catalog is not None
             self._table = staged_table(self._catalog, self._target)
-        return Staging(Places.of(self._table), is_new=not self._seen)
+        return Staging(self._table, is_new=not self._seen)
 
     def _trial_staging(self) -> TrialStaging:
         if self._seen:
@@ -97,11 +97,12 @@ class IcebergSink(Sink[Written]):
         doubt = base and target.mode == "append" and not target.allow_replaced and base.memory.doubt
         if base and doubt and not base.memory.is_empty:
             raise EtlError(
-                f"Cannot go on loading {target.name}: {doubt}. An append could miss or repeat rows. "
-                'Run the load once with mode="overwrite", or with mode="merge" and key=, to bring '
-                "all rows. If they are meant to be gone, run it once with allow_replaced=True."
+                f"Cannot go on loading {target.name}: {doubt}. An append could miss or repeat "
+                'rows. Run the load once with mode="overwrite", or with mode="merge" and key=, '
+                "to bring all rows. If they are meant to be gone, run it once with "
+                "allow_replaced=True."
             )
-        folder = self._folder()
+        folder = self._folder
         return Destination(
             url=target.name,
             mode=target.mode,
@@ -112,73 +113,68 @@ class IcebergSink(Sink[Written]):
             last_merge=state.merge,
             open=state.open,
             create=functools.partial(create, folder.store, folder.path),
+            is_read_by=target.is_read_by,
         )
 
     def begin(self, job: WriteJob) -> None:
         target, base, layout = self._target, self._base, self._layout
         fitting = IcebergFitting.for_job(target, base, layout, job.schema is None)
-        if job.schema is not None:
+        if job.schema is not None:  # These raise before anything is made.
             target.format.check(storable(job.schema))
             layout.spec(fitting.schema_for(job.schema))
         if target.key:
             merge.check(target, job.schema)
-        folder = self._folder()
-        if isinstance(folder.store, WritableStore):
-            job.check_workers(
-                functools.partial(check_visible, folder.store, folder.path, target.name)
-            )
-        format = DataFormat.of(
-            layout, {**(self._table.properties if self._table else {}), **target.properties}
-        )
+        store, path = self._folder.store, self._folder.path
+        if isinstance(store, WritableStore):
+            job.check_workers(functools.partial(check_visible, store, path, target.name))
+        job.save_rejects(functools.partial(create, store, path))
+
+        properties = {**(self._table.properties if self._table else {}), **target.properties}
         terms = layout.terms or tuple(field.term for field in layout.kept_spec)
-        writer = DataWriter(format, folder.store, folder.path, terms)
-        self._preparation = IcebergPreparation(
-            job, target, base, writer, *job.last_stage(), fitting
-        )
-        backfilled = None
-        if (
-            base
-            and self._loads
-            and (
-                found := BackfilledPartitions.find(
-                    job, replace(target, partition_by=terms), base, self._loads
-                )
-            )
-        ):
-            backfilled = replace(found, fitting=fitting, spec=layout.kept_spec)
-        write = self._preparation.task_writer()
-        self._tasks = TaskWriter(target.name, write, fitting, backfilled, bool(self._loads))
+        writer = DataWriter(DataFormat.of(layout, properties), store, path, terms)
+        stage = job.last_stage()
+        self._preparation = IcebergPreparation(job, target, base, writer, *stage, fitting)
+        write, loads = self._preparation.task_writer(), self._loads
+        found = Backfilled.find(job, target, base, loads) if base and loads else None
+        backfilled = found and BackfilledPartitions.of(found, fitting, layout.kept_spec)
+        self._tasks = TaskWriter(target.name, write, fitting, backfilled, bool(loads))
 
     def write(self, batches: Iterator[pa.Table]) -> Written:
         return self._tasks.write(batches)
 
     def before_commit(self, receipts: list[Written]) -> Result:
-        job, target, summary = self._job, self._target, self._job.result()
-        if target.mode == "overwrite" and summary.counters[REJECTED_RECORDS] and not summary.rows:
+        job, target, folder = self._job, self._target, self._folder
+        if target.mode == "overwrite" and (rejects := job.rejects(of_whole_source=True)):
+            reason = json.loads(folder.get(rejects[0]).partition(b"\n")[0])["reason"]
             raise EtlError(
                 f'Will not overwrite {target.name}: on_error="skip" rejected every record of the '
-                "input. Check the input and the reader's options."
+                f"input. For the first, {reason} Check the input and the reader's options."
             )
         self._change = None
-        if self._tasks.fitting.guessing and not (summary.rows or self._seen):
+        if self._tasks.fitting.guessing and not (job.result().rows or self._seen):
             logger.warning("%s was not made: no row has shown its columns yet.", target.name)
-            return summary
+            return job.result()
         staged = self._preparation.finish({}, [piece for each in receipts for piece in each.pieces])
         staged = replace(staged, pieces=[piece for piece in staged.pieces if piece.rows])
-        samples, folder = [sample for each in receipts for sample in each.samples], self._folder()
+        samples = [sample for each in receipts for sample in each.samples]
         self._change = Change(target, self._seen, self._layout, staged, folder, samples)
         size = staged.summary.counters[BYTES_WRITTEN] = sum(each.bytes for each in staged.pieces)
-        files = [folder.store.url(f"{folder.path}/{piece.name}") for piece in staged.pieces]
-        self._result = replace(staged.summary, rows=staged.rows, bytes=size, files=files)
+        self._result = replace(
+            staged.summary,
+            rows=staged.rows,
+            bytes=size,
+            files=[(folder / piece.name).url for piece in staged.pieces],
+            rejected=folder.join(rejects, REJECTED).url if (rejects := job.rejects()) else None,
+        )
         return self._result
 
     def commit(self, receipts: list[Written]) -> Result | None:
-        assert not self._target.trial, "a trial is abandoned before its commit"
         if self._change is None:
             return None
         staging, self._staging = self._staging, None  # Only the commit knows which files may go.
-        assert isinstance(staging, Staging) and self._catalog and self._table
-        Commit(self._catalog, self._table, self._change, staging).run()
+        assert isinstance(staging, Staging), "a trial is abandoned before its commit"
+        assert self._catalog is not None
+        Commit(self._catalog, staging, self._change).run()
         return self._result
 
     def abort(self) -> None:

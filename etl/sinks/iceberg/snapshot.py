@@ -48,15 +48,14 @@ class SnapshotWriter:
     ) -> Snapshot:
         """`removed` has locations. Delete files go once no data file is left for them."""
         table, parent = self._table, self._table.current_snapshot()
-        earlier = (
-            list(manifests.read_manifest_list(table.io.new_input(parent.manifest_list)))
-            if parent
-            else []
-        )
+        earlier = []
+        if parent:
+            earlier = list(manifests.read_manifest_list(table.io.new_input(parent.manifest_list)))
         if removes_all:
             earlier = [each for each in earlier if each.content == ManifestContent.DATA]
         listed = [*self._adding(added), *self._carried(earlier, removed)]
-        parent_id, sequence = parent and parent.snapshot_id, table.metadata.next_sequence_number()
+        parent_id = parent.snapshot_id if parent else None
+        sequence = table.metadata.next_sequence_number()
         output = self._output(f"snap-{self.id}-{self._job}.avro")
         with manifests.write_manifest_list(
             self._version, output, self.id, parent_id, sequence, "deflate"
@@ -66,17 +65,18 @@ class SnapshotWriter:
         summary = Summary(
             operation if removed else Operation.APPEND, **self._counts.to_dict(), **properties
         )
-        summary = update_snapshot_summaries(summary, parent and parent.summary)
+        summary = update_snapshot_summaries(summary, parent.summary if parent else None)
         for name in ("delete-files", "position-deletes", "equality-deletes") * removes_all:
             summary[f"total-{name}"] = "0"
-        return Snapshot(
-            snapshot_id=self.id,
-            parent_snapshot_id=parent_id,
-            sequence_number=sequence,
-            manifest_list=output.location,
-            summary=summary,
-            schema_id=self._evolution.schema.schema_id,
-        )
+        described = {
+            "snapshot-id": self.id,
+            "parent-snapshot-id": parent_id,
+            "sequence-number": sequence,
+            "manifest-list": output.location,
+            "summary": summary,
+            "schema-id": self._evolution.schema.schema_id,
+        }
+        return Snapshot.model_validate(described)
 
     def _adding(self, added: Sequence[DataFile]) -> list[manifests.ManifestFile]:
         if not added:

@@ -7,6 +7,7 @@ has tried to commit, so that its files may be the table's.
 
 import itertools
 import posixpath
+import shutil
 import time
 import uuid
 from collections import defaultdict
@@ -25,6 +26,9 @@ from etl.sinks.owner import Owner
 from etl.storage import resolve_output
 from etl.storage.base import MissingPathError, OutputStore, WritableStore
 
+REJECTED = "_rejected.jsonl"
+"""In a job's folder, the records that `on_error="skip"` left out."""
+
 _RUNNING = "running"  # In the second mark, the table's UUID stands here.
 
 
@@ -38,7 +42,7 @@ def _persistently(make: Callable[[], None]) -> None:
 
 @dataclass(frozen=True)
 class Folder:
-    """A folder, as the table's metadata spells it and as its store does."""
+    """A folder or a file, as the table's metadata spells it and as its store does."""
 
     location: str
     store: OutputStore
@@ -51,6 +55,10 @@ class Folder:
 
     def __truediv__(self, name: str) -> "Folder":
         return Folder(f"{self.location}/{name}", self.store, posixpath.join(self.path, name))
+
+    @property
+    def url(self) -> str:
+        return self.store.url(self.path)
 
     def make(self) -> None:
         _persistently(lambda: make_folders(self.store, self.path))
@@ -66,6 +74,14 @@ class Folder:
     def get(self, name: str) -> bytes:
         with self.store.open(f"{self.path}/{name}") as stream:
             return stream.read()
+
+    def join(self, names: Iterable[str], name: str) -> "Folder":
+        """Concatenate some files, and return the place of the new one."""
+        with self.store.create(f"{self.path}/{name}") as sink:
+            for each in names:
+                with self.store.open(f"{self.path}/{each}") as stream:
+                    shutil.copyfileobj(stream, sink)
+        return self / name
 
     def names(self) -> list[str]:
         with suppress(MissingPathError):
@@ -129,13 +145,17 @@ def _job_id(owner: Owner) -> str:
 
 
 class Staging:
-    """One job's files. The names of its manifests start with its `id`."""
+    """One job's files in a `table`, which `is_new` if the job is to create it.
 
-    def __init__(self, places: Places, *, is_new: bool) -> None:
-        self.places, self._owner, self._is_new = places, Owner.begin(_RUNNING, []), is_new
+    The names of its manifests hold its `id`.
+    """
+
+    def __init__(self, table: Table, *, is_new: bool) -> None:
+        self.table, self.places, self._is_new = table, Places.of(table), is_new
+        self._owner = Owner.begin(_RUNNING, [])
         self._marks: list[str] = []
         self.id = _job_id(self._owner)
-        self.folder = places.data / self.id
+        self.folder = self.places.data / self.id
 
     def open(self) -> None:
         self._mark(self._owner)
@@ -212,7 +232,7 @@ def clear_dead_jobs(places: Places, committed: Table | None) -> None:
             (places.data / job).keep_only(())
         elif committed and (tried == {places.uuid} or not _is_shared(places, committed)):
             used = set(_names_in_use(committed, job))
-            (places.data / job).keep_only(used)
+            (places.data / job).keep_only(used and {*used, REJECTED})
             manifests = (name for name in places.metadata.names() if job in name)
             places.metadata.delete(name for name in manifests if name not in used)
         else:

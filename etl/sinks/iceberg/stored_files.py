@@ -15,7 +15,7 @@ from etl.values.times import has_ticks
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StoredFile(DataPart):
-    """A `Part`. `bounds` has the lower and the upper bound of some columns, where both are known."""
+    """A `Part`. `bounds` has the lower and upper bounds of some columns, where both are known."""
 
     entry: FileEntry
     bounds: Mapping[str, tuple[bytes, bytes]]

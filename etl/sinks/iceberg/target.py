@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -21,9 +21,12 @@ from etl.sinks.iceberg.memory import RUN, STATE
 from etl.sinks.iceberg.options import IcebergArguments
 from etl.sinks.iceberg.partitions import terms_of
 from etl.sinks.iceberg.table import Seen
-from etl.source import ParallelMap
+from etl.source import ParallelMap, Source
 from etl.storage import resolve
 from etl.values.schema import as_names
+
+if TYPE_CHECKING:
+    from pyiceberg.catalog import Catalog
 
 FORMAT_VERSION = "format-version"
 
@@ -69,11 +72,15 @@ class IcebergTarget(Target):
     def keeps_rows(self) -> bool:
         return self.mode not in ("error", "overwrite")
 
+    def look(self, catalog: "Catalog | None") -> Seen | None:
+        table = self.address.find_table(catalog, self.name)
+        return Seen(self.name, table) if table else None
+
     def find(self) -> IcebergBase | None:
         """Look at the table, if it is there. Nothing is made."""
         with self.address.open() as catalog:
-            table = self.address.find_table(catalog, self.name)
-        return table and IcebergBase.of(Seen(self.name, table), self.allow_replaced)
+            seen = self.look(catalog)
+        return IcebergBase.of(seen, self.allow_replaced) if seen else None
 
     def forget_run(self) -> None:
         """Take the note of a `run` out of the table's properties."""
@@ -86,6 +93,9 @@ class IcebergTarget(Target):
     def read_back(self, parallel_map: ParallelMap, base: Base, schema: pa.Schema) -> Sequence[Part]:
         assert isinstance(base, IcebergBase)
         return [base.seen.part(entry, self.key) for entry in base.files if entry.has_rows]
+
+    def is_read_by(self, source: Source[Any]) -> bool:
+        return source.describe() == f"iceberg {self.name}"
 
     def exists_error(self) -> EtlError:
         return EtlError(

@@ -1,7 +1,7 @@
 """What each task does with its rows. This is all of the sink that goes to a worker."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -31,6 +31,10 @@ class BackfilledPartitions(Backfilled):
     """Finds backfilled rows by a table's partition fields."""
 
     spec: Spec = ()
+
+    @classmethod
+    def of(cls, found: Backfilled, fitting: Fitting, spec: Spec) -> Backfilled:
+        return cls(**vars(replace(found, fitting=fitting)), spec=spec)
 
     def _check(self, rows: pa.Table) -> None:
         is_known = self.identity and is_among(hash_values(rows, self.identity), self.known).any()

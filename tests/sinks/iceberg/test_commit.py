@@ -55,6 +55,13 @@ def test_an_overtaken_append_lands_without_reading_again(out, meanwhile, tmp_pat
     assert (out.numbers(), source.take_reads(), out.orphans()) == (list(range(30)), [0], set())
 
 
+def test_an_append_of_the_keys_that_the_table_lacks_looks_again(out, meanwhile):
+    out.write({"n": [0]})
+    meanwhile(lambda: out.write({"n": [1]}, mode="append"))
+    out.add(etl.read(Numbers(1)).join(out.read(), on="n", how="anti"))
+    assert sorted(out.numbers()) == list(range(10))
+
+
 def test_an_append_follows_a_rivals_new_schema(out, meanwhile):
     evolve = {"mode": "append", "schema_change": "evolve"}
     out.write({"k": [1]})
@@ -176,7 +183,7 @@ import os, pickle, sys, etl
 from etl.sinks.iceberg import commit, sink
 out, (owner, method) = pickle.load(sys.stdin.buffer), {"staged": (sink.IcebergSink, "commit"),
     "sending": (commit.Commit, "_send"), "committed": (commit.Commit, "_tidy")}[sys.argv[1]]
-setattr(owner, method, lambda *arguments: os._exit(9))
+setattr(owner, method, lambda *arguments, **options: os._exit(9))
 out.write({"k": [1], "p": ["a"]}, mode="merge", key="k")
 """
 

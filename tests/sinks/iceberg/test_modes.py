@@ -4,8 +4,10 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import etl
@@ -75,6 +77,18 @@ def test_a_failed_first_write_leaves_no_table_and_no_file(out, tmp_path):
     assert (out.table, list((tmp_path / "warehouse" / "db").iterdir())) == (None, [])
 
 
+def test_skipped_records_are_kept_and_never_empty_the_table(out, tmp_path):
+    def write(text):
+        (path := tmp_path / "in.csv").write_text(text)
+        rows = etl.read_csv(path, schema={"k": pa.int64()}, on_error="skip")
+        return out.write(rows, mode="overwrite")
+
+    assert "oops" in Path(write("k\n1\noops\n").rejected).read_text()
+    with pytest.raises(etl.EtlError, match="rejected every record"):
+        write("k\noops\n")
+    assert out.rows() == [(1,)]
+
+
 def test_a_trial_tells_what_it_would_do_and_makes_nothing(out, tmp_path):
     def tried(rows):
         target = replace(target_of(out, mode="merge", key="k"), trial=True)
@@ -104,7 +118,7 @@ def test_location_and_properties(out, tmp_path):
     out.write({"k": [1]}, location=tmp_path / "here", properties=properties)
     (path,) = out.paths()
     assert path.startswith(f"{tmp_path}/d/")
-    assert pa.parquet.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
+    assert pq.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
     out.write(
         {"k": [2]}, mode="append", location=f"{tmp_path}/here/", properties={"gc.enabled": False}
     )

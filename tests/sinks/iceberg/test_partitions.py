@@ -23,6 +23,7 @@ ROWS = pa.table(
         "s": ["é😀/a=b", "", "<null>", None],
         "b": [b"\xff\x00/", b"", b"abcd", None],
         "d": pa.array([Decimal("-1.28"), Decimal(0), Decimal("9.99"), None], pa.decimal128(9, 2)),
+        "e": [Decimal("-1.28"), Decimal(0), Decimal("9.99"), None],
         "f": [math.nan, -0.0, 0.1, None],
         "flag": [True, False, True, None],
         **{f"t{n}": [*MOMENTS, None] for n in range(4)},
@@ -35,7 +36,7 @@ TERMS = [
     *("i", "s", "b", "d", "f", "flag", "t0", "z", "on", "in.x"),
     *("year(t0)", "months(t1)", "day(t2)", "hour(t3)", "hour(z)", "month(on)"),
     *(f"bucket(16, {name})" for name in ("k", "i", "s", "b", "d", "t0", "on")),
-    *(f"truncate(2, {name})" for name in ("k", "i", "s", "b", "d")),
+    *(f"truncate(2, {name})" for name in ("k", "i", "s", "b", "e")),
 ]
 
 
