@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from etl.hive import spark
 from etl.hive.journal import Definition
-from etl.hive.layout import CLASSES, TEXT_SETTINGS
+from etl.hive.layout import CLASSES, SETTINGS
 from etl.hive.metastore import Struct, TableName, structs
 from etl.hive.table import Table
 from etl.hive.types import Columns
@@ -55,7 +55,7 @@ def redefined(table: Table, definition: Definition) -> Table:
         serde = raw.sd.serdeInfo
         serde.serializationLib, raw.sd.inputFormat, raw.sd.outputFormat = CLASSES[definition.format]
         serde.parameters = {"serialization.format": "1", **(definition.settings or {})}
-        stale = (*TEXT_SETTINGS, spark.PROVIDER)
+        stale = (*SETTINGS, spark.PROVIDER)
         properties = {key: value for key, value in properties.items() if key not in stale}
     if definition.location:
         _move(raw.sd, definition.location)

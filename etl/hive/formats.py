@@ -115,6 +115,17 @@ class HiveText(Lines):
         return ReadBack(lambda request: HiveTextReader(request, self.layout), schema)
 
 
+def why_not_written(layout: Layout) -> str | None:
+    """Say why files of a table's layout cannot be written, if they cannot."""
+    if layout.fault:
+        return f"it has {layout.fault}"
+    if layout.format not in CODECS:
+        return f"it is {layout.format}, which is only read"
+    if layout.text and (layout.text.header_lines or layout.text.encoding != "utf-8"):
+        return "its text has header lines, or is not UTF-8"
+    return None
+
+
 def file_format(layout: Layout, compression: str | None) -> Format:
     """Return what writes files of a layout."""
     codec = _ALIASES.get(spelt := str(compression).lower(), spelt)

@@ -11,6 +11,8 @@ from etl.hive.table import Table
 
 COMMIT = "etl.commit"
 """The property of a table or a partition that names the last commit to it."""
+CREATED = "etl.created"
+"""The property of a table that `write_hive` made, with the id of that run."""
 JOURNAL = f"{OWN}/commit.json"
 
 
@@ -76,6 +78,13 @@ class Journal:
 
     def encode(self) -> bytes:
         return json.dumps(dataclasses.asdict(self)).encode()
+
+    @property
+    def run(self) -> str:
+        return self.id.partition("-")[2]
+
+    def has_made(self, table: Table) -> bool:
+        return self.creates and table.properties.get(CREATED) == self.run
 
     def is_committed(self, metastore: Metastore, table: Table) -> bool:
         if table.properties.get(COMMIT) == self.id:

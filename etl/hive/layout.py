@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from etl.errors import EtlError
 from etl.hive.metastore import Struct
 
 _IO = "org.apache.hadoop.hive.ql.io."
@@ -41,17 +40,18 @@ CLASSES = {
         f"{_IO}HiveSequenceFileOutputFormat",
     ),
 }
-TEXT_SETTINGS = (
-    *("field.delim", "line.delim", "escape.delim", "serialization.format"),
-    *("serialization.null.format", "serialization.escape.crlf", "serialization.encoding"),
-    "skip.header.line.count",
-)
 # Each of these changes what the files mean, unless it is off.
 _UNSUPPORTED = (
     *("parquet.column.index.access", "orc.force.positional.evolution", "timestamp.formats"),
     *("skip.footer.line.count", "textinputformat.record.delimiter"),
     "serialization.last.column.takes.rest",
 )
+SETTINGS = (
+    *("field.delim", "line.delim", "escape.delim", "serialization.format"),
+    *("serialization.null.format", "serialization.escape.crlf", "serialization.encoding"),
+    *("skip.header.line.count", "avro.schema.url", "avro.schema.literal", *_UNSUPPORTED),
+)
+"""The properties of a table that belong to its format."""
 _DEEPER = "\x04\x05\x06\x07\x08"
 
 
@@ -105,32 +105,29 @@ class TextLayout:
 
 @dataclass(frozen=True)
 class Layout:
-    """A format, which is a key of `CLASSES`. Text and SequenceFiles hold lines of `text`."""
+    """A format, which is a key of `CLASSES`. Text and SequenceFiles hold lines of `text`.
+
+    Files with a `fault` can be replaced, but neither read nor added to.
+    """
 
     format: str
     text: TextLayout | None = None
+    fault: str | None = None
 
     @classmethod
-    def of(cls, storage: Struct, properties: Mapping[str, str], what: str) -> "Layout":
+    def of(cls, storage: Struct, properties: Mapping[str, str]) -> "Layout":
         """Read a storage descriptor, over which the table's `properties` win."""
-        classes = storage.serdeInfo.serializationLib, storage.inputFormat
-        format = next((name for name, each in CLASSES.items() if each[:2] == classes), None)
+        serde, input = storage.serdeInfo.serializationLib, storage.inputFormat
+        format = next((name for name, each in CLASSES.items() if each[:2] == (serde, input)), None)
         if format is None:
-            raise EtlError(
-                f"{what} has the SerDe {classes[0]} and the input format {classes[1]}. Only "
-                "Parquet, ORC, Avro, and delimited text or SequenceFiles are known. Have Hive copy "
-                "it into such a table, or read its files with read_csv or read_jsonl."
-            )
+            return cls("unknown", fault=f"the SerDe {serde} and the input format {input}")
         settings = {**(storage.serdeInfo.parameters or {}), **properties}
         for name in _UNSUPPORTED:
             if settings.get(name, "").lower() not in ("", "0", "false"):
-                raise EtlError(
-                    f"{what} has the setting {name}, which is not supported. Have Hive copy it "
-                    "into a table without that."
-                )
-        text = TextLayout.of(settings) if classes[0] == _SIMPLE else None
+                return cls(format, fault=f"the setting {name}")
+        text = TextLayout.of(settings) if serde == _SIMPLE else None
         if text and not (text.delimiter + text.nested + (text.escape or "")).isascii():
-            raise EtlError(f"{what} has a delimiter outside ASCII, which is not supported.")
+            return cls(format, fault="a delimiter outside ASCII")
         return cls(format, text)
 
 

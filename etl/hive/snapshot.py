@@ -95,7 +95,7 @@ def _moment(metastore: Metastore, name: TableName, options: StorageOptions) -> _
     is_committed = bool(own and journal.is_committed(metastore, own))
     if own is table and is_committed:
         table = redefined(table, journal.definition)
-    elif own is table and journal.creates:
+    elif own is table and journal.has_made(table):
         return None
     return _Moment(table, journal, is_committed)
 

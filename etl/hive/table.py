@@ -34,7 +34,7 @@ class Table:
         if (raw := metastore.table(name)) is None:
             return None
         table = cls(raw)
-        if reason := table._other_kind():
+        if reason := table.other_kind():
             raise EtlError(f"The Hive table {name} {reason}")
         if "avro.schema.url" in table.properties or not raw.sd.cols:
             raw.sd.cols = metastore.serde_columns(name)
@@ -80,11 +80,10 @@ class Table:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.raw.sd, self.properties, f"The Hive table {self.name}")
+        return Layout.of(self.raw.sd, self.properties)
 
     def layout_of(self, partition: Struct) -> Layout:
-        what = f"The partition {'/'.join(partition.values)} of {self.name}"
-        return Layout.of(partition.sd, self.properties, what)
+        return Layout.of(partition.sd, self.properties)
 
     def _checked(self, columns: Columns) -> Columns:
         checked = {}
@@ -95,7 +94,8 @@ class Table:
                 raise EtlError(f'Column "{name}" of the Hive table {self.name}: {error}') from None
         return checked
 
-    def _other_kind(self) -> str | None:
+    def other_kind(self) -> str | None:
+        """Say why the table's files cannot be taken for its rows, if they cannot."""
         get = self.properties.get
         provider = get(spark.PROVIDER, "hive").lower()
         if "VIEW" in (self.raw.tableType or ""):

@@ -1,5 +1,6 @@
 """Hive's types and Arrow's, in both directions."""
 
+import functools
 import re
 from collections import deque
 from collections.abc import Mapping
@@ -60,8 +61,9 @@ class HiveType:
     members: tuple[tuple[str, "HiveType"], ...] = ()
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def parse(cls, text: str) -> "HiveType":
-        tokens = deque(filter(None, map(str.strip, _TOKEN.findall(str(text)))))
+        tokens = deque(filter(None, map(str.strip, _TOKEN.findall(text))))
         try:
             parsed = _parse(tokens)
             if not tokens and parsed.arrow is not None:
@@ -79,7 +81,7 @@ class HiveType:
             return f"{self.name}<{','.join(inner)}>"
         return f"{self.name}({','.join(map(str, self.sizes))})" if self.sizes else self.name
 
-    @property
+    @functools.cached_property
     def arrow(self) -> pa.DataType:
         kinds = [kind.arrow for _, kind in self.members]
         match self.name, self.sizes, kinds:

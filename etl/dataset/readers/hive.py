@@ -7,7 +7,7 @@ from etl.dataset.dataset import Dataset
 from etl.errors import UsageError
 from etl.formats.options import FileOptions, Size
 from etl.hive.metastore import TableName
-from etl.hive.settings import find_metastore
+from etl.hive.settings import Settings, find_metastore
 from etl.sources.hive.source import HiveRead, HiveSource
 from etl.values.schema import SchemaLike, as_names, as_schema
 
@@ -15,7 +15,7 @@ from etl.values.schema import SchemaLike, as_names, as_schema
 def read_hive(
     table: str,
     *,
-    metastore: str | None = None,
+    metastore: str | Settings | None = None,
     columns: str | Sequence[str] | None = None,
     schema: SchemaLike | None = None,
     split_size: Size | None = None,

@@ -24,11 +24,10 @@ from etl.sources.hive.files import HiveSplit, TableFiles
 from etl.storage.base import Status
 from etl.storage.manifest import FileEntry
 
-CREATED = "etl.created"
-"""The property of a table that `write_hive` made."""
 STATE = "etl.state"
 """The property that names the file of a table's `Memory`."""
 RUN = "etl.run"
+"""The property that holds `HiveTarget.run`."""
 STATES = f"{OWN}/state"
 AFRESH = 'Write all rows anew with mode="overwrite".'
 
@@ -59,7 +58,7 @@ class Memory:
 
 def listing_of(files: Mapping[str, int]) -> str:
     """Digest the paths and sizes of files, by which to tell that another tool has written."""
-    return digest(sorted(files.items()))
+    return digest(sorted((path.lower(), size) for path, size in files.items()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +90,7 @@ class HiveBase(Base):
 
     @cached_property
     def _is_as_left(self) -> bool:
-        return listing_of({e.path.lower(): e.bytes for e in self.files}) == self.memory.listing
+        return listing_of({e.path: e.bytes for e in self.files}) == self.memory.listing
 
     def differs_from(self, schema: pa.Schema) -> bool:
         """Files may lack the last columns, which are then NULL. The flag for deletion never is."""

@@ -114,14 +114,9 @@ class Commit:
         """Tell the metastore. Return the table as it then is."""
         metastore, journal, table = self.metastore, self.journal, self.table
         if journal.creates:
-            metastore.create_database(table.name.database)
-            self.workspace.check_turn()
-            if not journal.added:
-                table = redefined(table, journal.definition)
-            metastore.create_table(table.raw)
+            table = self._create(table if journal.added else redefined(table, journal.definition))
             if not journal.added:
                 return table
-            table = Table.load(metastore, table.name) or table
         if journal.witness or COMMIT not in table.properties:
             # This drops its statistics, and shows in time whether this user may alter it. The
             # property is what the commit then expects, and what a repair changes to stop it.
@@ -133,6 +128,22 @@ class Commit:
             return table
         self.workspace.check_turn()
         return recovery.alter(metastore, table, journal.definition)
+
+    def _create(self, table: Table) -> Table:
+        """Create a table, and see that the metastore's own rules have left it ours to write."""
+        metastore, name = self.metastore, table.name
+        metastore.create_database(name.database)
+        self.workspace.check_turn()
+        metastore.create_table(table.raw)
+        made = Table(metastore.table(name) or table.raw)
+        asked, given = (Place.of(each.location, self.options) for each in (table, made))
+        if made.other_kind() or given.below(asked) != "":
+            metastore.drop_table(name)
+            raise EtlError(
+                f"The metastore makes a new table such as {name} transactional, or moves it from "
+                f"{asked}. Nothing was written. Pass external=True, or a location=."
+            )
+        return made
 
     def _register(self, table: Table) -> None:
         """Add and change partitions. In a switch, new ones come empty and are switched too."""

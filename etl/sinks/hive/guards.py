@@ -1,13 +1,20 @@
 """Refuse a write that would spoil a table, or that contradicts it."""
 
+import posixpath
+from collections.abc import Iterable
+
 from etl.errors import EtlError, SchemaMismatchError, UsageError
+from etl.formats.registry import format_of_part
 from etl.hive import spark
-from etl.hive.formats import CODECS
+from etl.hive.formats import why_not_written
+from etl.hive.journal import CREATED
+from etl.hive.layout import Layout
 from etl.hive.metastore import TYPE_CHECK, Metastore
 from etl.hive.places import Place, home_of
 from etl.hive.table import Table
 from etl.hive.types import Columns, HiveType, converts_implicitly
-from etl.sinks.hive.base import AFRESH, CREATED, HiveBase
+from etl.sinks.hive import retirement
+from etl.sinks.hive.base import AFRESH, HiveBase
 from etl.sinks.hive.target import HiveTarget
 
 _NEW_TABLE = "Write a new table, and have Hive insert its rows into this one."
@@ -25,7 +32,8 @@ def check_table(target: HiveTarget, table: Table) -> None:
             f'The Hive table {target.name} exists. Pass mode="overwrite", "append" or "merge", or '
             "name another table."
         )
-    if reason := _why_unwritable(table):
+    is_anew = redefines(target, table)
+    if reason := _why_unwritable(table) or (None if is_anew else _why_unfit(table)):
         raise EtlError(f"Cannot write to the Hive table {target.name}: {reason}. {_NEW_TABLE}")
     keys, given = list(table.keys), given_keys(target)
     if given and given != (keys if target.partition_by else keys[: len(given)]):
@@ -40,7 +48,7 @@ def check_table(target: HiveTarget, table: Table) -> None:
             f"{target.name} lies in {home}, and not in {Place.of(target.location, options)}. Leave "
             "out location=, or drop the table first."
         )
-    if not redefines(target, table) and (asked := target.layout_over(table.layout)) != table.layout:
+    if not is_anew and (asked := target.layout_over(table.layout)) != table.layout:
         has = table.layout
         what = f"is {has.format}, not {asked.format}"
         if has.text and asked.text:
@@ -59,17 +67,20 @@ def given_keys(target: HiveTarget) -> list[str]:
 
 
 def _why_unwritable(table: Table) -> str | None:
-    storage, text = table.raw.sd, table.layout.text
+    storage = table.raw.sd
     if storage.bucketCols or "spark.sql.sources.schema.numBuckets" in table.properties:
         return "it is bucketed, and queries would miss rows that are not in their bucket's file"
     if storage.storedAsSubDirectories:
         return "it keeps skewed values in folders of their own"
     if table.is_for_spark_only:
         return "Spark keeps its columns in a form that only Spark knows"
-    if table.layout.format not in CODECS:
-        return f"it is {table.layout.format}, which is only read"
-    if text and (text.header_lines or text.encoding != "utf-8"):
-        return "its text has header lines, or is not UTF-8"
+    return None
+
+
+def _why_unfit(table: Table) -> str | None:
+    """Say why no file can be written as the table is defined."""
+    if reason := why_not_written(table.layout):
+        return reason
     for name, kind in table.columns.items():
         if not HiveType.parse(kind).is_writable:
             return f'column "{name}" is {kind}, which is only read'
@@ -77,6 +88,41 @@ def _why_unwritable(table: Table) -> str | None:
     if spark.PROVIDER in table.properties and list(known) != [*table.columns, *table.keys]:
         return "Spark and Hive know different columns in it"
     return None
+
+
+def adopts_files(target: HiveTarget, home: Place) -> bool:
+    """Whether a new table takes in the files that its folder has. Raise if they are in the way."""
+    files = {each.path[len(home.path) + 1 :] for each in home.data_files()}
+    strays = files - retirement.retired_files(home) if files else files
+    if not strays or target.replaces_all:
+        return False
+    formats = {format_of_part(posixpath.basename(each)) for each in files}
+    is_alike = strays == files and formats == {target.layout_over(None).format}
+    if not (is_alike and (target.mode == "append" or target.partition)):
+        raise EtlError(
+            f"Will not create {target.name} in {home}, which holds {min(strays)} already. Name "
+            'another location=, or pass mode="overwrite" to leave such files out of the table. '
+            'mode="append" takes in files of its own format.'
+        )
+    return True
+
+
+def check_folders(
+    base: HiveBase, names: Iterable[str], layout: Layout, *, in_place: bool = False
+) -> None:
+    """Raise unless new files can join those of some folders, `in_place` or in a copy."""
+    system = base.home.store.identify(base.home.path)[0]
+    for old in filter(None, map(base.folders.get, names)):
+        if old.layout != layout:
+            fault = "its files are not in the table's format, or have other settings"
+        elif in_place and old.place.store.identify(old.place.path)[0] != system:
+            fault = f"it lies in {old.place}, on another filesystem than the table"
+        else:
+            continue
+        raise EtlError(
+            f"Cannot add to the partition {old.name} of {base.url}: {fault}. Write it anew with "
+            'mode="overwrite_partitions" first.'
+        )
 
 
 def check_new_columns(metastore: Metastore, table: Table, columns: Columns) -> None:

@@ -8,19 +8,16 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from etl.errors import EtlError
 from etl.formats.splits import NULL_FOLDER
-from etl.hive.layout import Layout
 from etl.hive.places import OWN, Place
 from etl.hive.snapshot import Folder
 from etl.hive.table import values_in
 from etl.hive.types import Columns
-from etl.sinks.files.parts import Piece
-from etl.sinks.hive.base import HiveBase, folder_names
+from etl.sinks.hive.base import folder_names
 from etl.values.strings import texts
 
 _OWN_FILE = re.compile(r"etl-\d+-[0-9a-f]{16}-\d+.*")
@@ -65,27 +62,6 @@ class Change:
         return self.old is not None and self.place != self.old.place
 
 
-def switched_folders(
-    pieces: Sequence[Piece], removed: Collection[str], *, appends: bool
-) -> set[str]:
-    """Name the folders that must be switched, if they exist, so that no reader sees a mix."""
-    losing = {posixpath.dirname(path) for path in removed}
-    if not losing and (appends or len(pieces) < 2):
-        return set()
-    return losing | {piece.folder for piece in pieces}
-
-
-def check_layouts(base: HiveBase, folders: Collection[str], layout: Layout) -> None:
-    """Raise unless the files that stay in some folders can lie beside new ones."""
-    for name in folders:
-        if (old := base.folders.get(name)) and old.layout != layout:
-            raise EtlError(
-                f"Cannot write to the partition {old.name} of {base.url}: its files are "
-                f"{old.layout.format} with settings of their own, unlike the table's. Replace it "
-                'with mode="overwrite_partitions" first.'
-            )
-
-
 @dataclass(frozen=True)
 class Planner:
     """Places the files of the commit `id`. New partitions go below the table's `location`."""
@@ -126,6 +102,21 @@ class Planner:
             for folder, old in self.folders.items()
             if folder not in staying
         ]
+
+    def without_emptied(self, changes: Sequence[Change]) -> list[Change]:
+        """Have the partitions leave that this merge or an earlier one has emptied.
+
+        One stays for as long as its replaced files lie where MSCK REPAIR would find them.
+        """
+        by_folder = {each.folder: each for each in changes}
+        for folder, old in self.folders.items() if changes else ():
+            change = by_folder.get(folder, Change(folder, old.name, old, old.place, {}))
+            if change.files or (old.files and not change.switches):
+                continue
+            is_ours = (change.place.below(self.home) or "").startswith(f"{OWN}/")
+            if is_ours and not (self.location / old.name).data_files():
+                by_folder[folder] = replace(change, leaves=True)
+        return list(by_folder.values())
 
     def _names(self, folders: Sequence[str]) -> list[str]:
         """Spell partitions as Hive does: in lower case, and a timestamp without idle zeros."""

@@ -8,7 +8,7 @@ from etl.hive.metastore import Metastore, MetastoreError, TableName
 from etl.hive.places import OWN, Place, StorageOptions, home_of
 from etl.hive.table import Table, values_in
 from etl.sinks.hive import retirement
-from etl.sinks.hive.base import CREATED, RUN, STATES
+from etl.sinks.hive.base import RUN, STATES
 from etl.sinks.hive.workspace import Workspace, writable
 
 REJECTED = f"{OWN}/rejected"
@@ -102,21 +102,19 @@ def _undo(
     options: StorageOptions,
 ) -> None:
     """Take the commit's files out, and the partitions and the table that it made for them."""
-    run, later = journal.id.partition("-")[2], []
+    switched, later = f"{OWN}/{journal.run}/", []
     for location, names in journal.placed.items():
         place = Place.of(location, options)
         # No reader sees these, and a switch that is still on its way would need them.
-        if journal.witness and (path := place.below(workspace.home) or "").startswith(
-            f"{OWN}/{run}/"
-        ):
+        path = place.below(workspace.home) or ""
+        if journal.witness and path.startswith(switched):
             later += [f"{path}/", *(f"{path}/{name}" for name in names)]
             continue
         for name in names:
             writable(place).delete((place / name).path)
     if table:
         _drop_empty(metastore, table, journal.added, options)
-        is_own = table.properties.get(CREATED) == run
-        if journal.creates and is_own and not metastore.partition_names(table.name):
+        if journal.has_made(table) and not metastore.partition_names(table.name):
             metastore.drop_table(table.name)
     retirement.retire(workspace, [*later, *journal.made])
     for name in (f"{STATES}/{journal.id}", f"{REJECTED}/{journal.id}.jsonl"):

@@ -3,11 +3,14 @@
 import json
 import posixpath
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from etl.errors import EtlError
-from etl.hive.places import OWN, Place
+from etl.hive.journal import Journal
+from etl.hive.metastore import Metastore, TableName
+from etl.hive.places import OWN, Place, StorageOptions
+from etl.hive.table import Table
 from etl.sinks.hive.workspace import Workspace
 
 _RETIRED = f"{OWN}/retired"
@@ -24,29 +27,47 @@ def retired_files(home: Place) -> set[str]:
     return {path for _, _, paths in _lists(home) for path in paths}
 
 
-def clear(workspace: Workspace, seconds: float, in_use: Callable[[], Collection[str]]) -> None:
-    """Delete what was retired so long ago, unless it lies in a location that is `in_use` again."""
-    store, used = workspace.store, None
-    for since, note, paths in _lists(workspace.home):
-        if time.time() - since < seconds:
-            continue
-        used = set(in_use()) if used is None else used
+def clear(
+    metastore: Metastore,
+    workspace: Workspace,
+    name: TableName,
+    options: StorageOptions,
+    seconds: float,
+) -> None:
+    """Delete what was retired so many seconds ago, unless it lies in a location again."""
+    store, home = workspace.store, workspace.home
+    due = [(note, paths) for since, note, paths in _lists(home) if time.time() - since >= seconds]
+    if not due or Journal.load(home) or (table := Table.load(metastore, name)) is None:
+        return
+
+    def in_home(locations: Iterable[str]) -> set[str]:
+        paths = (Place.of(each, options).below(home) for each in locations)
+        return {path for path in paths if path is not None}
+
+    used = own = in_home([table.location])
+    if table.keys:
+        partitions = metastore.partitions(name, metastore.partition_names(name))
+        used = in_home(each.sd.location for each in partitions)
+    for note, paths in due:
         unused = [path for path in paths if not _is_in(path, used)]
         with suppress(EtlError):  # They may be another user's, whose run will delete them.
             for path in unused:
                 if not path.endswith("/"):
                     store.delete(workspace.path(path))
             above = {folder for path in unused for folder in _folders_above(path)}
-            for folder in sorted(above - used - {OWN, ""}, reverse=True):
+            for folder in sorted(above - used - own - {OWN, ""}, reverse=True):
                 store.delete_if_empty(workspace.path(folder))
             store.delete(note)
 
 
 def _lists(home: Place) -> Iterator[tuple[float, str, list[str]]]:
+    """Yield when each list was made, its path, and what it names."""
     for each in (home / _RETIRED).children():
+        if not (stamp := each.name.partition("-")[0]).isdecimal():
+            continue  # Such as the checksum file that Hadoop adds to a copy.
         paths = json.loads(Place(home.store, each.path).read() or "[]")
         inside = [path for path in paths if ".." not in path.split("/")]
-        yield int(each.name.partition("-")[0]) / 1e9, each.path, inside
+        yield int(stamp) / 1e9, each.path, inside
 
 
 def _folders_above(path: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from etl.hive.layout import Layout, TextLayout
 from etl.hive.metastore import Metastore, TableName
 from etl.hive.places import StorageOptions
 from etl.hive.settings import Settings, find_metastore
-from etl.hive.types import Columns, normalized
+from etl.hive.types import Columns, HiveType, normalized
 from etl.sinks.changes import check_options
 from etl.sinks.files.base import Base, Part
 from etl.sinks.files.target import Target
@@ -69,7 +69,7 @@ class HiveTarget(Target):
             stored_as=given.pop("format", None),
             text={option: value for option, value in text.items() if value is not None},
             location=os.fspath(location) if isinstance(location, os.PathLike) else location,
-            column_types={name: normalized(kind) for name, kind in types.items()},
+            column_types={name: normalized(str(kind)) for name, kind in types.items()},
             partition=constants,
             **given,
         )
@@ -81,6 +81,9 @@ class HiveTarget(Target):
             super().__post_init__()
         if self.stored_as is not None:
             require_known("format", [self.stored_as], CODECS)
+        for name, kind in self.column_types.items():
+            if not HiveType.parse(kind).is_writable:
+                raise UsageError(f'Column "{name}" cannot be written as {kind}. Use another type.')
         if self.partition and self.key:
             raise UsageError("A merge goes through the whole table: leave out partition=.")
         if None in self.partition.values():

@@ -93,6 +93,11 @@ class Workspace:
         self.make_folders(posixpath.dirname(self.path(name)))
         self.store.replace(staged, self.path(name))
 
+    def read(self, name: str) -> bytes:
+        """Read a file that a task has staged."""
+        with self.store.open(f"{self.folder}/{name}") as stream:
+            return stream.read()
+
     def clear_dead_runs(self) -> None:
         for each in (self.home / _RUNS).children():
             if (owner := Owner.of(each.name)) and (owner.is_dead or owner.has_expired):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import BYTES_READ, counter
+from etl.errors import EtlError
 from etl.formats.avro.reader import AvroReader
 from etl.formats.options import FileOptions
 from etl.formats.orc.reader import OrcReader
@@ -53,6 +54,13 @@ class TableFiles:
         folders: Sequence[Folder],
         options: FileOptions,
     ) -> "TableFiles":
+        for folder in folders:
+            if fault := folder.layout.fault:
+                raise EtlError(
+                    f"Cannot read {folder.place}: in the metastore it has {fault}, which is not "
+                    "supported. Have Hive copy it into a plain table of Parquet, ORC or text, or "
+                    "read its files with read_csv or read_jsonl."
+                )
         stores = tuple(dict.fromkeys(folder.place.store for folder in folders))
         layouts = tuple(dict.fromkeys(folder.layout for folder in folders))
         stored = pa.schema(schema.field(name) for name in columns)

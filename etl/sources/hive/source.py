@@ -24,7 +24,7 @@ from etl.hive.types import arrow_schema
 from etl.plan import Plan
 from etl.source import Source
 from etl.sources.files.listing import InputFile
-from etl.sources.files.source import _locate
+from etl.sources.files.source import locate_blocks
 from etl.sources.hive.files import HiveSplit, TableFiles
 from etl.values.expression_tree import columns_in
 from etl.values.expressions import may_pass
@@ -70,6 +70,10 @@ class HiveSource(Source[HiveSplit]):
         names = (self._request.columns or whole.names) if self._needed is None else self._needed
         require_columns(names, whole.names)
         return pa.schema(map(whole.field, names))
+
+    @property
+    def table_name(self) -> TableName:
+        return self._request.name
 
     def describe(self) -> str:
         return f"hive {self._request.name}"
@@ -117,7 +121,7 @@ class HiveSource(Source[HiveSplit]):
         assert pinned._snapshot
         assert pinned._files
         listed, splits = pinned._listed(), []
-        blocks, notes = _locate([file for file, _ in listed])
+        blocks, notes = locate_blocks([file for file, _ in listed])
         for (file, whole), places in zip(listed, blocks, strict=True):
             size = self._request.options.split_size(file.status.block_size)
             ranges = pinned._files.readers[whole.layout].cut(whole, size)

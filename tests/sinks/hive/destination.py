@@ -65,7 +65,8 @@ class HiveTable:
         try:
             return ordered(self.read().to_arrow())
         except etl.UsageError as error:
-            assert "There is no Hive" in str(error)
+            if "There is no Hive" not in str(error):
+                raise
             return None
 
     def described(self):

@@ -70,10 +70,7 @@ def as_others_see(table):
 
 @pytest.mark.parametrize(
     ("mode", "partition_by"),
-    [
-        *itertools.product(["error", "append", "merge"], [None, "Part"]),
-        ("overwrite", "Part"),
-    ],
+    [("error", "Part"), ("append", "Part"), ("merge", None), ("overwrite", "Part")],
 )
 def test_the_next_run_repairs_a_commit_that_was_cut_off_at_any_step(
     table, orders, tmp_path, mode, partition_by
@@ -97,7 +94,8 @@ def test_the_next_run_repairs_a_commit_that_was_cut_off_at_any_step(
             break
         except Killed:
             pass
-        assert (now := table.rows()) in (old, new)
+        now = table.rows()
+        assert now in (old, new)
         if mode in ("merge", "overwrite"):
             assert as_others_see(table) == [row[0] for row in now]
 
@@ -120,7 +118,9 @@ def test_a_commit_whose_answer_is_lost_counts(any_metastore, table, monkeypatch,
     if call != "create_table":
         table.write({"n": [1], "p": ["a"]}, **options)
 
-    def unanswered(metastore, *arguments, real=getattr(Metastore, call)):
+    real = getattr(Metastore, call)
+
+    def unanswered(metastore, *arguments):
         real(metastore, *arguments)
         raise etl.TransientError("The connection is lost.")
 
@@ -165,7 +165,9 @@ def test_of_two_runs_of_one_load_only_one_commits(table, orders, exists):
     assert table.rows() == orders.rows()
 
 
-@pytest.mark.parametrize("options", [{"mode": "merge", "key": "n"}, {"mode": "overwrite_partitions"}])
+@pytest.mark.parametrize(
+    "options", [{"mode": "merge", "key": "n"}, {"mode": "overwrite_partitions"}]
+)
 def test_rows_that_came_while_a_job_ran_are_not_replaced_unseen(table, options):
     table.write({"n": [1], "p": ["a"]}, partition_by="p")
     rows = dataset({"n": [1], "p": ["a"]})

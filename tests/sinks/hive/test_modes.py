@@ -1,5 +1,6 @@
 """Each mode and option of `write_hive`, as `read_hive` and the metastore then show the table."""
 
+import copy
 import os
 import stat
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 
 import etl
 from etl.engine.write import staged
+from etl.hive.metastore import Metastore
 from etl.sinks.hive.sink import HiveSink
 from etl.sinks.hive.target import HiveTarget
 from tests.services.metastore import thrift_client
@@ -85,6 +87,43 @@ def test_an_incremental_merge_mirrors_its_table(table, orders, partition_by):
     before = table.described().properties
     assert table.write(orders.read("V").map_batches(lambda rows: rows), **options).rows == 0
     assert table.described().properties == before
+
+
+def test_a_partition_that_a_merge_has_emptied_goes_once_its_files_have(table):
+    table.write(FIRST, partition_by="p")
+    options = {"mode": "merge", "key": "id", "deletes": "remove", "keep_replaced": 0}
+    table.write(pa.table(FIRST)[:3], **options)
+    assert (len(table.rows()), len(table.partitions())) == (3, 3)
+    table.write(pa.table(FIRST)[:2], **options)
+    assert (len(table.rows()), set(table.partitions())) == (2, {"x", "y"})
+
+
+def test_a_partition_elsewhere_is_never_deleted(table, tmp_path, hdfs_dir):
+    table.write({"n": [1, 2], "p": ["near", "far"]}, partition_by="p")
+    outside = dataset({"n": [7]}).write_parquet(tmp_path / "near").files
+    near, far = (table.partitions()[name] for name in ("near", "far"))
+    near.sd.location, far.sd.location = f"file:{tmp_path}/near", hdfs_dir
+    with thrift_client(table.metastore) as client:
+        client.alter_partitions(near.dbName, near.tableName, [near, far])
+    outside += table.write({"n": [3], "p": ["near"]}, mode="append").files
+    with pytest.raises(etl.EtlError, match="another filesystem"):
+        table.write({"n": [4], "p": ["far"]}, mode="append")
+    assert table.rows() == [(3, "near"), (7, "near")]
+    table.write({"n": [5, 6], "p": ["near", "far"]}, mode="overwrite_partitions", keep_replaced=0)
+    assert table.rows() == [(5, "near"), (6, "far")]
+    assert [Path(each).exists() and Path(each).parent.name for each in outside] == ["near"] * 2
+
+
+def test_a_table_that_the_metastore_moves_is_not_made(table, monkeypatch, tmp_path):
+    def create_elsewhere(metastore, raw, create=Metastore.create_table):
+        raw = copy.deepcopy(raw)
+        raw.sd.location = f"file:{tmp_path}/moved"
+        create(metastore, raw)
+
+    monkeypatch.setattr(Metastore, "create_table", create_elsewhere)
+    with pytest.raises(etl.EtlError, match="external=True"):
+        table.write(FIRST, location=tmp_path / "t")
+    assert (table.rows(), data_files(tmp_path)) == (None, [])
 
 
 def test_flags_mark_the_rows_that_are_gone(table):

@@ -40,7 +40,9 @@ NESTED = {
 def in_spark(spark, table, query="SELECT * FROM {}"):
     spark.sql(f"REFRESH TABLE {table}")
     rows = spark.arrow(query.format(table))
-    naive = [f.with_type(pa.timestamp("us")) if pa.types.is_timestamp(f.type) else f for f in rows.schema]
+    naive = [
+        f.with_type(pa.timestamp("us")) if pa.types.is_timestamp(f.type) else f for f in rows.schema
+    ]
     return ordered(rows.cast(pa.schema(naive)))
 
 
@@ -108,8 +110,11 @@ def test_partition_values_of_every_kind_read_back(any_metastore, table, spark):
 )
 def test_sparks_own_table_takes_every_change(table, spark, clauses):
     spark.sql(f"CREATE TABLE {table} (Id INT, Code CHAR(3), Part INT) {clauses}")
-    spark.sql(f"INSERT INTO {table} PARTITION (Part=1) VALUES (1, 'a'), (2, 'b')"
-              if "PARTITIONED" in clauses else f"INSERT INTO {table} VALUES (1, 'a', 1), (2, 'b', 1)")
+    spark.sql(
+        f"INSERT INTO {table} PARTITION (Part=1) VALUES (1, 'a'), (2, 'b')"
+        if "PARTITIONED" in clauses
+        else f"INSERT INTO {table} VALUES (1, 'a', 1), (2, 'b', 1)"
+    )
     spark.sql(f"ANALYZE TABLE {table} COMPUTE STATISTICS")
     table.write({"part": [1], "CODE": ["c"], "id": [3]}, mode="append")
     table.write({"id": [1], "code": ["d"], "part": [2]}, mode="merge", key="id")
@@ -235,3 +240,10 @@ def test_tables_that_a_write_would_spoil_are_refused(table, spark, statement, me
     spark.sql("CREATE " + statement.format(table))
     with pytest.raises(etl.EtlError, match=message):
         table.write({"n": [1]}, mode="overwrite")
+
+
+def test_redefine_replaces_a_table_of_a_format_that_is_not_written(table, spark):
+    spark.sql(f"CREATE TABLE {table} (n INT) STORED AS RCFILE")
+    spark.sql(f"INSERT INTO {table} VALUES (1)")
+    table.write({"n": [2], "m": ["a"]}, mode="overwrite", redefine=True, format="text")
+    assert in_spark(spark, table) == table.rows() == [(2, "a")]

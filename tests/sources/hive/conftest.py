@@ -1,0 +1,1 @@
+from tests.sinks.hive.conftest import table  # noqa: F401
