@@ -71,6 +71,10 @@ class HiveSource(Source[HiveSplit]):
         require_columns(names, whole.names)
         return pa.schema(map(whole.field, names))
 
+    @property
+    def table_name(self) -> TableName:
+        return self._request.name
+
     def describe(self) -> str:
         return f"hive {self._request.name}"
 
