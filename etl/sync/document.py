@@ -17,6 +17,7 @@ Key = tuple[str, ...]
 
 _VARIABLE = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>\w+)\}")
 _SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|salt|credential|key")
+_MAY_BE_URLS = ("target", "catalog", "uri")
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +79,7 @@ class Document:
                 return found[0][1:]
             if (text := os.environ.get(found["name"])) is None:
                 raise self.error(key, f"The environment variable {found['name']} is not set.")
-            is_url = key == ("source",) or (key[-1] == "target" and names_database(value))
+            is_url = key == ("source",) or (key[-1] in _MAY_BE_URLS and names_database(value))
             return _within_url(found, text) if is_url else text
 
         return _VARIABLE.sub(look_up, value) if isinstance(value, str) else value

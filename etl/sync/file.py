@@ -35,7 +35,8 @@ def sync(
     Parameters
     ----------
     path
-        The file, which has at least a ``source`` and a ``target``: folders, or a database.
+        The file, which has at least a ``source`` and a ``target``: folders, a database, or
+        Hive or Iceberg tables.
     keep_going
         Publish the other tables although some fail.
     resume

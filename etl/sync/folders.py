@@ -7,10 +7,10 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from etl.dataset.writes import FileFormat, folder_target
-from etl.errors import EtlError, UsageError
+from etl.errors import EtlError, UsageError, require_known
 from etl.formats.avro.writer import Avro
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
@@ -24,7 +24,17 @@ from etl.sinks.paths import look_at, sink_for, target_for
 from etl.source import digest
 from etl.storage import Resolved, manifest, resolve_output
 from etl.storage.base import OutputStore, Store, WritableStore, temporary_path
-from etl.sync.output import TABLE, Existing, Kind, Opened, Output, Share, Write, check_placeholders
+from etl.sync.output import (
+    TABLE,
+    Existing,
+    Kind,
+    Opened,
+    Output,
+    Share,
+    Write,
+    check_placeholders,
+    rows_in,
+)
 from etl.sync.table_settings import TableSettings
 
 FORMATS: dict[str, FileFormat] = {
@@ -52,16 +62,13 @@ class FolderOutput(Output):
     target: PathTarget
     parts: int | None
 
-    anew = (
-        'To copy the table anew, give it mode = "overwrite" for one run. That loses the flagged '
-        "rows and dropped columns which only the output has."
-    )
-
     @classmethod
     def of(cls, table: str, settings: TableSettings, trial: bool) -> "FolderOutput":
         name = _UNFIT_FOR_A_NAME.sub(lambda found: f"%{ord(found[0]):02X}", table)
         options = WriteArguments(storage_options=settings.get("storage_options"))
-        format_ = FORMATS[settings.get("format", "parquet")]
+        with settings.blaming("format"):
+            require_known("format", [kind := settings.get("format", "parquet")], FORMATS)
+        format_ = FORMATS[kind]
         with settings.blaming("target"):
             target = target_for(settings["target"].replace(TABLE, name), format_, options)
         if "compression" in settings:
@@ -75,11 +82,9 @@ class FolderOutput(Output):
         return self.target.url
 
     def sink(self, write: Write, resume: bool) -> Sink[Any]:
-        options = {**write.options, "mode": write.mode, "partition_by": write.partition_by}
+        options = write.arguments()
         if write.mode == "overwrite":  # It replaces the columns too.
             options.pop("schema_change", None)
-        if write.mode == "merge":
-            options["key"] = write.key
         parts = self.parts or (1 if write.mode == "merge" and write.is_small else None)
         return sink_for(replace(self.target, **options, parts=parts, resume=resume))
 
@@ -93,11 +98,14 @@ class FolderOutput(Output):
             return None
         if not (record := status.is_dir and manifest.load(store, path)):
             return None if status.is_dir and not survey(store, path).parts else Existing(None)
-        counts = [each.rows for each in record.files]
-        rows = None if None in counts else sum(cast(list[int], counts))
         names = record.schema.names if record.schema else ()
         # Rows that no merge by this key has left may lack the key, or repeat it.
-        return Existing(rows, names, record.schema, bool(record.merge and record.merge.key == key))
+        return Existing(
+            rows_in(record.files),
+            names,
+            record.schema,
+            bool(record.merge and record.merge.key == key),
+        )
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ import pyarrow as pa
 from etl.dataset import Dataset
 from etl.sink import Sink
 from etl.sources.sql.source import SqlSource
+from etl.storage.manifest import FileEntry
 from etl.sync.origin import Origin
 from etl.sync.table_settings import TableSettings, Values
 
@@ -47,6 +48,12 @@ class Existing:
     can_merge: bool = False
 
 
+def rows_in(files: Sequence[FileEntry]) -> int | None:
+    """Count the rows of an output's files, unless another tool wrote one."""
+    counts = [each.rows for each in files if each.rows is not None]
+    return sum(counts) if len(counts) == len(files) else None
+
+
 @dataclass(frozen=True)
 class Write:
     """One write of a table's rows.
@@ -69,11 +76,23 @@ class Write:
     is_small: bool
     repeatable: bool
 
+    def arguments(self, run: str | None = None) -> dict[str, Any]:
+        """Return what a target of files takes. One that can note a `run` does so if it must."""
+        arguments = {**self.options, "mode": self.mode, "partition_by": self.partition_by}
+        if self.mode == "merge":
+            arguments["key"] = self.key
+        if run and not self.repeatable:
+            arguments["run"] = run
+        return arguments
+
 
 class Output(ABC):
     """The place of one table's rows."""
 
-    anew: ClassVar[str]
+    anew: ClassVar[str] = (
+        'To copy the table anew, give it mode = "overwrite" for one run. That loses the flagged '
+        "rows and dropped columns which only the output has."
+    )
     """Advice on how to start a mirror afresh, without the columns that only the output has."""
 
     @property
@@ -92,6 +111,14 @@ class Output(ABC):
     def writable(self, rows: Dataset) -> Dataset:
         """Leave out the columns that the output cannot be given."""
         return rows
+
+    def as_stored(self, schema: pa.Schema, existing: Existing) -> pa.Schema:
+        """Return the types that the output would give to some columns."""
+        return schema
+
+    def partition_term(self, term: str, spelt: Callable[[str], str], names: list[str]) -> str:
+        """Return an entry of `partition_by` with its column `spelt`, as one of the `names`."""
+        return spelt(term)
 
 
 class Note(Protocol):

@@ -13,6 +13,7 @@ from etl.sinks.files.target import Mode
 from etl.sync.databases import check_table_name
 from etl.sync.document import Document, Key
 from etl.sync.folders import FORMATS
+from etl.sync.output import check_placeholders
 from etl.sync.table_settings import TableSettings, Values
 from etl.sync.targets import check_target
 from etl.values.notation import parse_span, parse_type
@@ -39,6 +40,8 @@ _switch = _kind("true or false", lambda value: isinstance(value, bool))
 _count = _kind("a whole number from 1", lambda value: type(value) is int and value >= 1)
 _rate = _kind("a number above 0", lambda value: _is_number(value) and value > 0)
 _share = _kind("a share from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1)
+_seconds = _kind("a number of seconds", lambda value: _is_number(value) and value >= 0)
+_catalog = _kind("a name, a URI or a table", lambda value: isinstance(value, str | dict))
 _table = _kind('a table, such as { name = "value" }', lambda value: isinstance(value, dict))
 _cursor = _kind("a column's name, true or false", lambda value: isinstance(value, str | bool))
 _scalar = _kind("a number, a date or text", lambda value: not isinstance(value, list | dict | bool))
@@ -90,6 +93,14 @@ _OF_TABLE: dict[str, Check] = {
     "staging_schema": _text,
     "column_types": lambda value: {name: _text(each) for name, each in _table(value).items()},
     "allow_emptied": _switch,
+    "metastore": _text,
+    "external": _switch,
+    "keep_replaced": _seconds,
+    "catalog": _catalog,
+    "warehouse": _text,
+    "properties": _table,
+    "allow_replaced": _switch,
+    "location": lambda value: check_placeholders(_text(value)) or value,
     "mode": _one_of("mirror", *get_args(Mode)),
     "columns": _names,
     "where": _text,
@@ -102,7 +113,7 @@ _OF_TABLE: dict[str, Check] = {
     "schema_change": _one_of(*get_args(SchemaChange)),
     "partition_by": _names,
     "parts": _count,
-    "format": _one_of(*FORMATS),
+    "format": _one_of(*FORMATS, "text"),
     "compression": _text,
     "storage_options": _table,
     "types": _types,

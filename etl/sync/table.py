@@ -9,6 +9,7 @@ from typing import Any
 from etl.cached import cached_property
 from etl.databases.cancel import in_threads
 from etl.databases.model import Index, Page
+from etl.databases.reflection import match
 from etl.dataset.dataset import query_of
 from etl.errors import EtlError, SchemaMismatchError, UsageError
 from etl.result import Result
@@ -28,7 +29,6 @@ _NAMING_COLUMNS = (
     "column_types",
     "key",
     "incremental",
-    "partition_by",
     "split_by",
 )
 _SIZES = ("rows_per_split", "splits")
@@ -93,7 +93,7 @@ class Table:
 
     def _load(self, action: str, cursor: Values, mode: str, writing: Values) -> Load:
         repeatable = mode != "error" and (mode != "append" or bool(cursor))
-        key, partition_by = self._key_of_output(mode, cursor), self._named("partition_by")
+        key, partition_by = self._key_of_output(mode, cursor), self._partition_by
         write = Write(self._source, mode, key, partition_by, writing, self._is_small, repeatable)
         paging = ONE_STATEMENT
         if not self._is_small:
@@ -153,15 +153,23 @@ class Table:
         return self.output.existing(self._key)
 
     def _named(self, setting: str) -> tuple[str, ...]:
-        """Spell a setting's columns as the table does."""
+        return tuple(self._spelt(setting, name) for name in self.settings.get(setting, ()))
+
+    def _spelt(self, setting: str, name: str) -> str:
+        """Spell a column that a setting names as the table does."""
         layout = self._source.layout
-        names = tuple(find(layout.relation, name).name for name in self.settings.get(setting, ()))
-        for name in set(names).difference(layout.schema.names):
-            with self.settings.blaming(setting):
+        with self.settings.blaming(setting):
+            if (name := find(layout.relation, name).name) not in layout.schema.names:
                 raise UsageError(
                     f'{setting} names "{name}", which columns leaves out. Add it there.'
                 )
-        return names
+        return name
+
+    @cached_property
+    def _partition_by(self) -> tuple[str, ...]:
+        spelt, names = partial(self._spelt, "partition_by"), self._source.schema.names
+        terms = self.settings.get("partition_by", ())
+        return tuple(self.output.partition_term(term, spelt, names) for term in terms)
 
     @cached_property
     def _key(self) -> tuple[str, ...]:
@@ -222,8 +230,9 @@ class Table:
         existing, layout = self._existing, self._source.layout
         if not existing or "schema_change" in self.settings:
             return
-        left_out = {column.name for column in layout.relation.columns} - set(layout.schema.names)
-        if kept := [name for name in existing.names if name in left_out]:
+        names = {column.name for column in layout.relation.columns}
+        left_out = names.difference(layout.schema.names)
+        if kept := [name for name in existing.names if match(name, names) in left_out]:
             raise SchemaMismatchError(
                 f'columns leaves out "{kept[0]}", but {self.output.url} has its values. To keep '
                 f'those, set schema_change = "evolve". {self.output.anew}'
@@ -231,7 +240,8 @@ class Table:
 
     def _require_same_columns(self, existing: Existing) -> None:
         if existing.schema is not None:
-            old, new = ({f.name: f.type for f in s} for s in (existing.schema, self._source.schema))
+            schemas = existing.schema, self.output.as_stored(self._source.schema, existing)
+            old, new = ({field.name: field.type for field in each} for each in schemas)
             for name in (name for name in old | new if old.get(name) != new.get(name)):
                 raise SchemaMismatchError(
                     f'The column "{name}" is {old.get(name, "missing")} in {self.output.url}, and '

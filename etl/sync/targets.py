@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from etl.errors import UsageError
 from etl.sync.databases import DATABASES
 from etl.sync.folders import FOLDERS
+from etl.sync.hive import HIVE
+from etl.sync.iceberg import ICEBERG
 from etl.sync.output import Kind, Note, Opened, Output, Share
 from etl.sync.table_settings import TableSettings
 
-KINDS = (DATABASES, FOLDERS)
+KINDS = (HIVE, ICEBERG, DATABASES, FOLDERS)
 """A target is of the first kind that takes it."""
 
 

@@ -1,6 +1,7 @@
 """What holds for every sink. To hold a new one to it, add it to the fixture `out`."""
 
 import sqlite3
+import uuid
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
@@ -10,6 +11,9 @@ import pytest
 import etl
 from tests.databases.backends import MARIADB, POSTGRES, SQLITE, open_database
 from tests.sinks.destinations import CommitError, Folder, Own, SqliteSink, Table
+from tests.sinks.hive.destination import HiveTable
+from tests.sinks.iceberg.destination import Iceberg
+from tests.sinks.s3.bucket import Bucket
 from tests.support import Numbers
 
 _DATABASES = {each.name: each for each in (POSTGRES, MARIADB, SQLITE)}
@@ -21,15 +25,24 @@ def closing_stack():
         yield stack
 
 
-@pytest.fixture(params=["parquet", "csv on HDFS", "a user's own", *_DATABASES])
+@pytest.fixture(
+    params=["parquet", "csv on HDFS", "S3", "Hive", "Iceberg", "a user's own", *_DATABASES]
+)
 def out(request, tmp_path_factory):
+    fixture = request.getfixturevalue
+    if request.param == "S3":
+        return Bucket(f"{fixture('s3_url')}/{uuid.uuid4().hex}/out")
+    if request.param == "Hive":
+        return HiveTable(fixture("metastore"), f"{fixture('hive_database')}.t")
+    if request.param == "Iceberg":
+        return Iceberg.local(tmp_path_factory.mktemp("sink"))
     if request.param in _DATABASES:
         opened = open_database(_DATABASES[request.param], request)
-        return Table(request.getfixturevalue("closing_stack").enter_context(opened))
+        return Table(fixture("closing_stack").enter_context(opened))
     if request.param == "a user's own":
         return Own(SqliteSink(tmp_path_factory.mktemp("sink")))
     if request.param == "csv on HDFS":
-        return Folder(f"{request.getfixturevalue('hdfs_dir')}/out", "csv")
+        return Folder(f"{fixture('hdfs_dir')}/out", "csv")
     return Folder(str(tmp_path_factory.mktemp("sink") / "out"), request.param)
 
 
