@@ -76,7 +76,7 @@ class IcebergTarget(Target):
         table = self.address.find_table(catalog, self.name)
         return Seen(self.name, table) if table else None
 
-    def find(self) -> IcebergBase | None:
+    def find_base(self) -> IcebergBase | None:
         """Look at the table, if it is there. Nothing is made."""
         with self.address.open() as catalog:
             seen = self.look(catalog)
