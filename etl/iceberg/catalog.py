@@ -221,6 +221,9 @@ def _configured(catalog: str | Mapping[str, Any] | None) -> tuple[str, dict[str,
 
 def _adapt(catalog: "Catalog") -> None:
     """Have a catalog use our stores, and the calls that every Hive Metastore knows."""
+    from etl.iceberg.corrections import keep_doubles_exact
+
+    keep_doubles_exact()
     catalog.properties = {**_DEFAULTS, **catalog.properties}
     # By name, since the class cannot be imported without Thrift.
     if any(each.__name__ == "HiveCatalog" for each in type(catalog).__mro__):

@@ -10,6 +10,7 @@ from typing import cast
 from pyiceberg.io import FileIO, InputFile, InputStream, OutputFile, OutputStream
 
 from etl.errors import EtlError
+from etl.formats.avro.container import Container
 from etl.iceberg.io import Storage
 from etl.storage.base import MissingPathError, OutputStore, WritableStore
 
@@ -44,7 +45,11 @@ class _File(InputFile, OutputFile):
 
     def open(self, seekable: bool = True) -> InputStream:
         with self.store.open(self.path) as stream:
-            return cast(InputStream, io.BytesIO(stream.read()))
+            content = stream.read()
+        # PyIceberg would take the cut for the end of a manifest, and leave out the other files.
+        if self.path.endswith(".avro") and not _is_whole(content):
+            raise EtlError(f"{self.store.url(self.path)} is cut off or damaged.")
+        return cast(InputStream, io.BytesIO(content))
 
     def to_input_file(self) -> InputFile:
         return self
@@ -64,6 +69,16 @@ class _File(InputFile, OutputFile):
         if overwrite:
             store.delete(self.path)
         return cast(OutputStream, store.create(self.path))
+
+
+def _is_whole(avro: bytes) -> bool:
+    """Walk through an Avro file's blocks, each of which must end in the file's marker."""
+    try:
+        for _ in Container(io.BytesIO(avro), len(avro)).blocks(0, len(avro)):
+            pass
+    except (OSError, EOFError):
+        return False
+    return True
 
 
 def make_folders(store: OutputStore, folder: str) -> None:

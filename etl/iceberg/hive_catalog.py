@@ -1,7 +1,7 @@
 """Connect PyIceberg's Hive catalog to Metastore 4 as well as to earlier ones.
 
-Metastore 4 has dropped two calls that PyIceberg makes. Their successors exist since 2.3. This is
-the only module that uses private parts of PyIceberg, hence the cap on its version.
+Metastore 4 has dropped two calls that PyIceberg makes. Their successors exist since 2.3. The
+catalog's client is private, hence the cap on PyIceberg's version.
 """
 
 import threading

@@ -51,9 +51,11 @@ def list_files(
     specs = table.specs()
 
     def entries(manifest: ManifestFile) -> list[ManifestEntry]:
-        found = _live_entries(table, manifest)
+        found = list(_live_entries(table, manifest))
+        if len(found) < (manifest.added_files_count or 0) + (manifest.existing_files_count or 0):
+            raise EtlError(f"{manifest.manifest_path} is cut off: it lacks some of its files.")
         if pruner is None or manifest.content == ManifestContent.DELETES:
-            return list(found)
+            return found
         return [entry for entry in found if pruner.keeps_file(entry.data_file)]
 
     with translated(f"read the manifests of {'.'.join(table.name())}", table.io.properties):

@@ -59,13 +59,23 @@ def test_a_count_opens_no_data_file_and_a_missing_one_is_named(lake):
         lake.read().to_arrow()
 
 
-def test_a_damaged_file_is_named(lake):
+@pytest.mark.parametrize("pattern", ["*.parquet", "*-m0.avro", "snap-*.avro"])
+@pytest.mark.parametrize("lost", [1, 16, 30])
+def test_a_file_that_is_cut_off_is_named(lake, pattern, lost):
     lake.create(numbers(3))
-    for pattern, words in [("*.parquet", "is not Parquet"), ("*-m0.avro", "manifests of db.t")]:
-        [path] = lake.folder.rglob(pattern)
-        path.write_bytes(path.read_bytes()[:-30])
-        with pytest.raises(etl.EtlError, match=words):
-            lake.read().to_arrow()
+    [path] = lake.folder.rglob(pattern)
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(etl.EtlError, match=f"{path.name} .*cut off"):
+        lake.read().to_arrow()
+
+
+def test_a_manifest_that_has_lost_whole_blocks_is_named(lake):
+    lake.create(numbers(3))
+    [path] = lake.folder.rglob("*-m0.avro")
+    content = path.read_bytes()
+    path.write_bytes(content[: content.index(content[-16:]) + 16])
+    with pytest.raises(etl.EtlError, match=f"{path.name} is cut off"):
+        lake.read().count()
 
 
 def test_a_table_without_rows_has_its_columns(lake):
