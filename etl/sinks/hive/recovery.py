@@ -1,7 +1,6 @@
 """Finish the commit that a journal describes if it was made, and undo it if it was not."""
 
 import uuid
-from contextlib import suppress
 
 from etl.hive.definition import redefined
 from etl.hive.journal import COMMIT, JOURNAL, Definition, Journal
@@ -9,11 +8,10 @@ from etl.hive.metastore import Metastore, MetastoreError, TableName
 from etl.hive.places import OWN, Place, StorageOptions, home_of
 from etl.hive.table import Table, values_in
 from etl.sinks.hive import retirement
-from etl.sinks.hive.base import CREATED, RUN, STATES
+from etl.sinks.hive.base import RUN, STATES
 from etl.sinks.hive.workspace import Workspace, writable
 
 REJECTED = f"{OWN}/rejected"
-TYPE_CHECK = "hive.metastore.disallow.incompatible.col.type.changes"
 
 
 def commit_id(table: Table | None, run: str) -> str:
@@ -25,9 +23,7 @@ def commit_id(table: Table | None, run: str) -> str:
 def alter(metastore: Metastore, table: Table, definition: Definition) -> Table:
     """Change a table, unless another commit has come since it was fetched."""
     if definition.columns is not None:
-        # That check protects files of the old types, and none of those stays.
-        with suppress(MetastoreError):
-            metastore.set_for_session(TYPE_CHECK, "false")
+        metastore.allow_any_column_types()  # No file of the old types stays.
     expected = {key: value for key, value in table.properties.items() if key == COMMIT}
     changed = redefined(table, definition)
     metastore.alter_table(changed.raw, expected)
@@ -106,21 +102,19 @@ def _undo(
     options: StorageOptions,
 ) -> None:
     """Take the commit's files out, and the partitions and the table that it made for them."""
-    run, later = journal.id.partition("-")[2], []
+    switched, later = f"{OWN}/{journal.run}/", []
     for location, names in journal.placed.items():
         place = Place.of(location, options)
         # No reader sees these, and a switch that is still on its way would need them.
-        if journal.witness and (path := place.below(workspace.home) or "").startswith(
-            f"{OWN}/{run}/"
-        ):
+        path = place.below(workspace.home) or ""
+        if journal.witness and path.startswith(switched):
             later += [f"{path}/", *(f"{path}/{name}" for name in names)]
             continue
         for name in names:
             writable(place).delete((place / name).path)
     if table:
         _drop_empty(metastore, table, journal.added, options)
-        is_own = table.properties.get(CREATED) == run
-        if journal.creates and is_own and not metastore.partition_names(table.name):
+        if journal.has_made(table) and not metastore.partition_names(table.name):
             metastore.drop_table(table.name)
     retirement.retire(workspace, [*later, *journal.made])
     for name in (f"{STATES}/{journal.id}", f"{REJECTED}/{journal.id}.jsonl"):
