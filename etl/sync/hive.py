@@ -57,7 +57,7 @@ class HiveOutput(Output):
             return None
         merged_by = base.last_merge.key if base.last_merge else ()
         can_merge = bool(key) and tuple(match(name, key) for name in merged_by) == key
-        names = list(base.table.columns | base.table.keys)
+        names = [*base.table.columns, *base.table.keys]
         return Existing(rows_in(base.files), names, can_merge=can_merge)
 
     def sink(self, write: Write, resume: bool) -> Sink[Any]:

@@ -63,6 +63,11 @@ def _one_of(*choices: str) -> Check:
     return check
 
 
+def _template(value: Any) -> Any:
+    check_placeholders(_text(value))
+    return value
+
+
 def _types(value: Any) -> dict[str, Any]:
     return {column: parse_type(_text(name)) for column, name in _table(value).items()}
 
@@ -100,7 +105,7 @@ _OF_TABLE: dict[str, Check] = {
     "warehouse": _text,
     "properties": _table,
     "allow_replaced": _switch,
-    "location": lambda value: check_placeholders(_text(value)) or value,
+    "location": _template,
     "mode": _one_of("mirror", *get_args(Mode)),
     "columns": _names,
     "where": _text,

@@ -153,7 +153,7 @@ def test_a_column_that_is_withheld_does_not_stay_unasked(shop, lake):
 def test_each_table_has_its_location(shop, lake):
     shop.table("a")
     shop.table("b")
-    with pytest.raises(etl.UsageError, match="Put {table} in location"):
+    with pytest.raises(etl.UsageError, match=r"Put \{table} in location"):
         lake.sync(f"location = '{shop.folder}/own'")
     lake.sync(f"location = '{shop.folder}/own/{{table}}'")
     assert all(any(Path(shop.folder, "own", name).rglob("*.parquet")) for name in "ab")
