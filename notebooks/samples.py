@@ -4,6 +4,7 @@ import getpass
 import os
 import random
 import shutil
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -98,9 +99,38 @@ def shop() -> str:
     return _SHOP
 
 
-def in_shop(*statements: str) -> None:
+def web_shop() -> str:
+    """Make a SQLite shop anew, in an empty scratch/iceberg, and return the database's URL."""
+    folder = SCRATCH / "iceberg"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    chance = random.Random(0)
+    customers = [(n, chance.choice(["Leeds", "York", "Hull"])) for n in range(1, 51)]
+    orders = [
+        (
+            n,
+            chance.randint(1, 50),
+            str(datetime(2026, 1, 1) + timedelta(hours=2 * n)),
+            chance.randint(100, 9999) / 100,
+            "paid",
+        )
+        for n in range(1, 1001)
+    ]
+    url = f"sqlite:///{folder}/shop.db"
+    in_shop(
+        "CREATE TABLE customers (id INTEGER PRIMARY KEY, town TEXT)",
+        "CREATE TABLE orders (id INTEGER PRIMARY KEY, customer INTEGER, placed TIMESTAMP, "
+        "total DECIMAL(8, 2), status TEXT)",
+        f"INSERT INTO customers VALUES {', '.join(map(repr, customers))}",
+        f"INSERT INTO orders VALUES {', '.join(map(repr, orders))}",
+        url=url,
+    )
+    return url
+
+
+def in_shop(*statements: str, url: str = _SHOP) -> None:
     """Change the shop's tables, as a day's business would."""
-    with sa.create_engine(_SHOP, poolclass=sa.NullPool).begin() as database:
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as database:
         for statement in statements:
             database.exec_driver_sql(statement)
 

@@ -21,6 +21,7 @@ PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 CONTENTS, TUTORIAL = PROJECT / "docs/README.md", PROJECT / "docs/tutorial.md"
 NOTEBOOKS = sorted(PROJECT.glob("notebooks/*.ipynb"))
+SERVERLESS = {"5-benchmarks", "7-to-iceberg-and-back"}
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -125,7 +126,7 @@ def test_notebook_on_embedded_defaults(notebook, folder, monkeypatch):
 
 @pytest.mark.parametrize(
     "notebook",
-    [each for each in NOTEBOOKS if "benchmarks" not in each.name],
+    [each for each in NOTEBOOKS if each.stem not in SERVERLESS],
     ids=lambda notebook: notebook.stem,
 )
 def test_notebook_on_the_servers(notebook, folder, postgres_url, hdfs_url, hdfs_dir):
