@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 _PASSWORDS = re.compile(
     r"(?i):(?P<login>(?!//)[^:]+)@|(?:password|passwd|pwd|secret|token)\w*=(?P<setting>[^&;]+)"
 )
+_S3_KEY = re.compile(r"(?i)\bs3a?:/+([^:/@]+):(?=.*@)")
 _WITHOUT_LOGIN = re.compile(r"\w+://[\w.-]+:\d+/[^?;]*$")  # The port may be followed by any "@".
 _SERVER_SAYS = "Cannot read from "
 _NAME = r"\b(?:column|relation|table|schema|database|role|user) (?P<q>[\"'`])[\w$. -]+(?P=q)"
@@ -26,8 +27,11 @@ def without_passwords(message: str, words: Iterable[str] | None = None) -> str:
 
 def passwords_in(words: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield each password in some URLs or settings: with the signs around it, and alone."""
+    words = list(words)
     for found in (found for word in words for found in _PASSWORDS.finditer(word)):
         yield found[0], found["login"] or found["setting"]
+    for found in (found for word in words for found in _S3_KEY.finditer(word)):
+        yield found[0], found[1]
 
 
 def without_excerpts(message: str) -> str:

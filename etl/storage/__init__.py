@@ -71,7 +71,7 @@ def resolve(
     parts = _URL.fullmatch(text)
     if parts and parts["host"] is None and not isinstance(url, str):
         message = f'pathlib.Path has dropped a "/" from {text}. Pass a URL as a str.'
-        raise UsageError(without_passwords(message, [parts["path"]]))
+        raise UsageError(without_passwords(message, [parts["path"], text]))
     if not parts and "://" in text.partition("::")[2]:
         raise UsageError('URLs chained with "::" are not supported. Name the file itself.')
     if not parts:

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -90,10 +91,9 @@ def _write(
 ) -> list[Piece]:
     """Write a share that fits in memory a folder at a time. Of a larger, some may spill again."""
     writer = writer.in_place_of(share.first_spill)
-    runs = read_spills(writer.store, share.ranges, parts.PARTITION_BYTES)
     if share.bytes > parts.PARTITION_BYTES:
         with writer.open_files(schema, joined=joined) as files:
-            for folders in runs:
+            for folders in read_spills(writer.store, share.ranges, parts.PARTITION_BYTES):
                 left = []
                 for folder, rows in folders.tables():
                     # One file is being read, and one may be a spill.
@@ -105,8 +105,20 @@ def _write(
                     files.spill(Folders.of(left), depth + 1)
         return files.pieces
     tables = defaultdict(list)
-    for folders in runs:
+    for folders in _read_whole(writer, share.ranges):
         for folder, rows in folders.tables():
             tables[folder].append(conform(rows, schema))
     whole = {folder: pa.concat_tables(each) for folder, each in tables.items()}
     return writer.write_each(whole, schema, joined=joined)
+
+
+def _read_whole(writer: PieceWriter, ranges: Sequence[Range]) -> list[Folders]:
+    def read(some: Sequence[Range]) -> list[Folders]:
+        return list(read_spills(writer.store, some, parts.PARTITION_BYTES))
+
+    if writer.reads_at_once == 1:
+        return read(ranges)
+    step = -(-len(ranges) // writer.reads_at_once)
+    with ThreadPoolExecutor(writer.reads_at_once) as pool:
+        runs = pool.map(read, (ranges[at : at + step] for at in range(0, len(ranges), step)))
+        return [folders for run in runs for folders in run]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, BinaryIO, ClassVar, Self, cast
 
 import pyarrow as pa
 from isal.isal_zlib import crc32
@@ -56,6 +56,9 @@ class PieceWriter:
     folder: str
     partition_by: tuple[str, ...] = ()
     output: str | None = None
+
+    reads_at_once: ClassVar[int] = 1
+    """How many threads of a task read staged files, to make up for a store's latency."""
 
     def file_schema(self, schema: pa.Schema) -> pa.Schema:
         """Return the columns that the files hold."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from etl.errors import EtlError
 from etl.sinks.folder.undo import folders_of
 from etl.sources.files.tables import TableFinder, table_format
-from etl.storage import manifest
+from etl.storage import is_s3, manifest
 from etl.storage.base import TEMPORARY_PREFIX, Status, Store
 from etl.storage.s3.names import MARK
 
@@ -137,7 +137,8 @@ def _not_an_output(store: Store, path: str, name: str) -> EtlError:
 
 def check_outside_tables(store: Store, path: str) -> None:
     """Raise if a path is, or lies in, the folder of a table that has a log."""
-    if table := TableFinder(store, {}).enclosing(path):
+    listings = store.listings_above(path) if is_s3(store) else {}
+    if table := TableFinder(store, listings).enclosing(path):
         raise _in_a_table(store, table.folder, table.format)
 
 

@@ -20,7 +20,6 @@ from etl.storage.s3.upload import PART_BYTES, OpenUpload, Senders, Upload
 RUN_METADATA = "etl-run"
 """In a single file's metadata: the run that wrote it."""
 
-_JOINS_AT_ONCE = 8
 _FETCHES_AT_ONCE = 16
 _FETCHED_BYTES = 1 << 20
 
@@ -55,6 +54,8 @@ class S3PieceWriter(PieceWriter):
     stage: int = 0
     place: str | None = None
 
+    reads_at_once = 8
+
     def name_in_output(self, folder: str, name: str) -> str:
         return f"{folder}/{self.stem}-{name}{self.format.suffix}".lstrip("/")
 
@@ -67,7 +68,7 @@ class S3PieceWriter(PieceWriter):
         def join(group: Sequence[Piece]) -> list[Piece]:
             return PieceWriter.join_each(self, schema, [group], joined=joined)
 
-        with ThreadPoolExecutor(_JOINS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(self.reads_at_once) as pool:
             return [piece for each in pool.map(join, groups) for piece in each]
 
     def _open_each(self, pieces: Sequence[Piece]) -> Generator[BinaryIO, None, None]:

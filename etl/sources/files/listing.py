@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from posixpath import dirname, join
@@ -91,20 +92,23 @@ def _lister(
     store: ArchiveStore, recursive: bool, unpack: bool
 ) -> Callable[[str], list[InputFile] | None]:
     """Return what lists one input. On S3, it goes by the manifests of the outputs that it meets."""
-    if not is_s3(store.outer):
+    bucket = store.outer
+    if not is_s3(bucket):
         return _Lister(store, store, recursive, unpack).files
     from etl.storage.s3.committed import CommittedView
 
-    view = CommittedView(store.outer)
+    view = CommittedView(bucket)
     lister = _Lister(store, replace(store, outer=view), recursive, unpack)
 
     def files(path: str) -> list[InputFile] | None:
+        if not lister.above:
+            lister.above |= bucket.listings_above(dirname(path))
         found = lister.files(path)
         while view.must_list_again():
             lister.forget()
             found = lister.files(path)
         view.require_present(each.status.path for each in found or ())
-        if found == [] and view.hides_an_output_in(root_of(store, path) if is_glob(path) else path):
+        if found == [] and view.hides_all_of(root_of(store, path) if is_glob(path) else path):
             return None
         return found
 
@@ -115,12 +119,14 @@ class _Lister:
     """One job's look at a store. It lists each folder once, and lives no longer than that look.
 
     It looks through the `view`, and the files that it finds are read from the `store`.
+    The listings of folders `above` an input save looking for a table's log in each.
     """
 
     def __init__(self, store: ArchiveStore, view: Store, recursive: bool, unpack: bool) -> None:
         self._store, self._view, self._recursive, self._unpack = store, view, recursive, unpack
         self._listings: dict[str, list[Status]] = {}
-        self._tables = TableFinder(store, self._listings)
+        self.above: dict[str, list[Status]] = {}
+        self._tables = TableFinder(store, ChainMap[str, list[Status]](self._listings, self.above))
 
     def forget(self) -> None:
         self._listings.clear()

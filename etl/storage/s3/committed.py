@@ -68,8 +68,10 @@ class CommittedView(Store):
         plain, self._taken_as_plain = self._taken_as_plain, set()
         return not plain.isdisjoint(self._outputs)
 
-    def hides_an_output_in(self, folder: str) -> bool:
-        """Whether a first write, which has not committed, has objects in or below a folder."""
+    def hides_all_of(self, folder: str) -> bool:
+        """Whether a folder in which no file was found is there only for uncommitted objects."""
+        if snapshot := self._around(folder):
+            return snapshot.stat(folder) is None
         below = (each for each in self._outputs if f"{each}/".startswith(f"{folder}/"))
         return any(self._outputs[each].stat(each) is None for each in below)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
 from etl.errors import EtlError
@@ -19,6 +20,7 @@ ABSENT = "absent"
 """In place of a version: a conditional write is to succeed only if there is no such object."""
 
 _DELETES_AT_ONCE = 1000
+_SHORT_LISTING = 100
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,20 @@ class S3Store(OutputStore):
         return status, {name.lower(): value for name, value in found.get("Metadata", {}).items()}
 
     def listdir(self, path: str) -> list[Status]:
-        found, prefix = [], _prefix(path)
-        for page in self._pages(path, Delimiter="/"):
-            found += [_status(each) for each in page.get("Contents", ()) if each["Key"] != prefix]
-            folders = page.get("CommonPrefixes", ())
-            found += [folder_status(f"/{each['Prefix'][:-1]}") for each in folders]
-        return sorted(found, key=lambda status: status.path)
+        return _children(path, self._pages(path, Delimiter="/"))
+
+    def listings_above(self, path: str) -> dict[str, list[Status]]:
+        """List a folder and all above it at once, but for those that are long or closed to us."""
+
+        def listing(folder: str) -> list[Status] | None:
+            with suppress(DeniedError):
+                page = next(self._pages(folder, Delimiter="/", MaxKeys=_SHORT_LISTING))
+                return None if page.get("IsTruncated") else _children(folder, [page])
+            return None
+
+        folders = [path, *map(str, PurePosixPath(path).parents)]
+        found = zip(folders, side_by_side(listing, folders), strict=True)
+        return {folder: entries for folder, entries in found if entries is not None}
 
     def walk(self, path: str) -> dict[Status, datetime]:
         """List all objects below a folder, with when each was written. A marker ends in "/"."""
@@ -195,6 +205,14 @@ class S3Store(OutputStore):
 
 def folder_status(path: str) -> Status:
     return Status(path, True, 0, "", BLOCK_SIZE)
+
+
+def _children(folder: str, pages: Iterable[Mapping[str, Any]]) -> list[Status]:
+    found, marker = [], _prefix(folder)
+    for page in pages:
+        found += [_status(each) for each in page.get("Contents", ()) if each["Key"] != marker]
+        found += [folder_status(f"/{e['Prefix'][:-1]}") for e in page.get("CommonPrefixes", ())]
+    return sorted(found, key=lambda status: status.path)
 
 
 def _status(entry: Mapping[str, Any]) -> Status:
