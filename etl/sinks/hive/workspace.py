@@ -1,7 +1,6 @@
 """A run's staging in the table's home, and its turn to commit."""
 
 import posixpath
-import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ _MKDIR_TRIES = 5
 
 
 def writable(place: Place) -> WritableStore:
-    if not (isinstance(place.store, WritableStore) and re.match("/|hdfs:", str(place))):
+    if not isinstance(place.store, WritableStore):
         raise EtlError(
             f"Cannot write a Hive table in {place}: this kind of storage has no atomic rename. "
             "Use HDFS or a mounted disk, or write_iceberg."
@@ -93,6 +92,11 @@ class Workspace:
             stream.write(content)
         self.make_folders(posixpath.dirname(self.path(name)))
         self.store.replace(staged, self.path(name))
+
+    def read(self, name: str) -> bytes:
+        """Read a file that a task has staged."""
+        with self.store.open(f"{self.folder}/{name}") as stream:
+            return stream.read()
 
     def clear_dead_runs(self) -> None:
         for each in (self.home / _RUNS).children():

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl.counters import BYTES_READ, counter
+from etl.errors import EtlError
 from etl.formats.avro.reader import AvroReader
 from etl.formats.options import FileOptions
 from etl.formats.orc.reader import OrcReader
 from etl.formats.parquet.reader import ParquetReader
-from etl.formats.reader import Earlier, Known, Reader, Request, Selection
+from etl.formats.reader import Earlier, Known, MakeReader, Reader, Request, Selection
 from etl.formats.splits import FileSplit
 from etl.hive.layout import Layout
 from etl.hive.snapshot import Folder
@@ -22,7 +23,7 @@ from etl.sources.files.offsets import read_split
 from etl.storage.base import Status, Store
 from etl.values.schema import conform
 
-_DESCRIBED = {"parquet": ParquetReader, "orc": OrcReader, "avro": AvroReader}
+_DESCRIBED: dict[str, MakeReader] = {"parquet": ParquetReader, "orc": OrcReader, "avro": AvroReader}
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,13 @@ class TableFiles:
         folders: Sequence[Folder],
         options: FileOptions,
     ) -> "TableFiles":
+        for folder in folders:
+            if fault := folder.layout.fault:
+                raise EtlError(
+                    f"Cannot read {folder.place}: in the metastore it has {fault}, which is not "
+                    "supported. Have Hive copy it into a plain table of Parquet, ORC or text, or "
+                    "read its files with read_csv or read_jsonl."
+                )
         stores = tuple(dict.fromkeys(folder.place.store for folder in folders))
         layouts = tuple(dict.fromkeys(folder.layout for folder in folders))
         stored = pa.schema(schema.field(name) for name in columns)
