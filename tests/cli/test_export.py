@@ -378,3 +378,21 @@ def test_the_page_names_every_flag():
     own = [flag for option in command.export.params for flag in option.opts]
     every = [*own, *flags.FOREIGN.noted, *flags.FOREIGN.refused]
     assert [flag for flag in every if f"`{flag}`" not in page] == []
+
+
+def test_subfolders_are_read_as_advised(export):
+    Path("in/below").mkdir(parents=True)
+    Path("in/below/part").write_text("9,a,1\n")
+    assert "recursive=True is --recursive" in export(None, code=1).stderr
+    export(None, "--recursive")
+    assert rows() == [EIGHTH, (9, "a", 1)]
+
+
+def test_a_column_is_widened_as_advised(run, postgres_url, postgres_schema):
+    schema, execute = postgres_schema
+    execute("CREATE TABLE t (word varchar(2))")
+    Path("in").write_text("long\n")
+    words = ["export", "--connect", postgres_url, "--table", f"{schema}.t", "--export-dir", "in"]
+    assert "is --schema-change evolve" in run(*words, code=1).stderr
+    run(*words, "--schema-change", "evolve")
+    assert etl.read_sql(postgres_url, f"{schema}.t").to_arrow().to_pylist() == [{"word": "long"}]

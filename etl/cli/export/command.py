@@ -47,7 +47,8 @@ def export(**values: Any) -> None:
         raise EtlError(f'Cannot write to "{name}": {table.refusal}.')
     key = [column_named(each, table).name for each in comma_list(flags["update_key"]) or ()]
     mode = "append" if not key else "merge" if flags["update_mode"] == "allowinsert" else "update"
-    arguments |= given(mode=mode, key=key or None, staging_schema=flags["staging_schema"])
+    arguments |= given(mode=mode, key=key or None)
+    arguments |= given(**{name: flags[name] for name in ("staging_schema", "schema_change")})
     with etl.connect(flags["scheduler"]):
         result = rows_for(table, flags, mappers or MAPPERS).write_sql(url, name, **arguments)
     report(result, flags["as_json"])

@@ -75,9 +75,11 @@ def _answer_properties(
 _FORMATS = [name for name, each in FORMATS.items() if "widths" not in each.reads]
 _own_flags = [
     choice("--from", _FORMATS, "The files' format, if their names won't tell."),
+    switch("--recursive", help="Read subfolders too."),
     option("--encoding", of="NAME", help="The encoding of text, if not UTF-8."),
     option("--time-zone", of="ZONE", help="The zone of the Sqoop that wrote the files (UTC)."),
     option("--staging-schema", of="NAME", help="Where to stage the rows, if not beside the table."),
+    choice("--schema-change", ["error", "evolve"], "If a column is too small (error)."),
     scheduler_option,
     json_option,
 ]

@@ -37,9 +37,11 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
     """Return the rows to write, under the names of the table's columns."""
     path = qualify(flags["export_dir"])
     roots = resolve_all(path, None)
-    files = list_files(roots, recursive=False)
+    recursive = bool(flags["recursive"])
+    files = list_files(roots, recursive=recursive)
     share = -(-sum(each.status.size for each in files) // mappers)
     options: Any = {"max_split_size": min(max(share, _SMALLEST_SPLIT), _LARGEST_SPLIT)}
+    options["recursive"] = recursive
     zone = epochs.check_zone(flags["time_zone"])
     names = comma_list(flags["columns"])
     chosen = [None if each == SKIPPED else column_named(each, table) for each in names or ()]

@@ -1,0 +1,57 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- What Hive's shell needs besides the jars of Hive that come with Spark. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>dask-etl</groupId>
+  <artifactId>test-sqoop-hive</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <configuration>
+          <artifactItems>
+            <artifactItem>
+              <groupId>org.apache.hive</groupId>
+              <artifactId>hive-cli</artifactId>
+              <version>2.3.10</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.hive</groupId>
+              <artifactId>hive-llap-common</artifactId>
+              <version>2.3.10</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.hive</groupId>
+              <artifactId>hive-llap-client</artifactId>
+              <version>2.3.10</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.calcite</groupId>
+              <artifactId>calcite-core</artifactId>
+              <version>1.10.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.calcite</groupId>
+              <artifactId>calcite-linq4j</artifactId>
+              <version>1.10.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.calcite</groupId>
+              <artifactId>calcite-druid</artifactId>
+              <version>1.10.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.calcite.avatica</groupId>
+              <artifactId>avatica</artifactId>
+              <version>1.8.0</version>
+            </artifactItem>
+          </artifactItems>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>
