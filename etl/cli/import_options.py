@@ -32,6 +32,10 @@ EXCLUSIVE = [
     ("enclosed_by", "optionally_enclosed_by"),
     ("as_csvfile", "hive_ddl"),
     ("as_avrodatafile", "hive_ddl"),
+    ("hive_import", "hcatalog_table", "hive_ddl"),
+    ("export_dir", "hcatalog_table"),
+    ("create_hcatalog_table", "drop_and_create_hcatalog_table"),
+    ("hive_partition_key", "hcatalog_partition_keys"),
 ]
 _NEEDS = [
     ("incremental", "check_column"),
@@ -39,7 +43,10 @@ _NEEDS = [
     ("last_value", "incremental"),
     ("unique_key", "incremental"),
     ("lookback", "incremental"),
-    ("query", "target_dir"),
+    ("hive_partition_key", "hive_partition_value"),
+    ("hive_partition_value", "hive_partition_key"),
+    ("hcatalog_partition_keys", "hcatalog_partition_values"),
+    ("hcatalog_partition_values", "hcatalog_partition_keys"),
 ]
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]*:/")
 _CODECS = {"bzip2": "bz2", "zstandard": "zstd", "uncompressed": "none", "default": "deflate"}
@@ -47,6 +54,7 @@ _CODECS = {"bzip2": "bz2", "zstandard": "zstd", "uncompressed": "none", "default
 _CODECS_OF = {
     "text": ("gzip", "zstd", "bz2", "snappy", "lz4"),
     "Parquet": ("snappy", "gzip", "zstd", "lz4"),
+    "ORC": ("zlib", "snappy", "zstd", "lz4"),
     "Avro": ("deflate", "snappy", "zstd", "bz2", "xz"),
 }
 
@@ -74,7 +82,10 @@ def check(flags: Flags) -> None:
     for name, partner in _NEEDS:
         if flags.among(name) and not flags.among(partner):
             raise UsageError(f"{flags.among(name)[0]} needs --{partner.replace('_', '-')}.")
-    if flags.among("last_value") and flags["delete_target_dir"]:
+    to_folder = not names_hive_table(flags)
+    if to_folder and flags.among("query") and not flags.among("target_dir"):
+        raise UsageError("--query needs --target-dir.")
+    if to_folder and flags.among("last_value") and flags["delete_target_dir"]:
         raise UsageError(
             "--last-value and --delete-target-dir cannot be used together: the rows below that "
             "value would be gone. Leave out --last-value to import every row afresh."
@@ -82,9 +93,11 @@ def check(flags: Flags) -> None:
     _refuse_what_sqoop_ignores(flags)
     if flags["merge_key"] and (other := flags.among("append", "delete_target_dir")):
         note(f"--merge-key has no effect with {other[0]}, as in Sqoop.")
-    if not flags["hive_ddl"]:
-        for flag in flags.among("hive_table", "hive_database"):
-            note(f"{flag} has an effect only with --hive-ddl.")
+
+
+def names_hive_table(flags: Flags) -> bool:
+    """Whether the command loads or reads a Hive table, and not a folder."""
+    return bool(flags.among("hive_import", "hcatalog_table"))
 
 
 def _refuse_what_sqoop_ignores(flags: Flags) -> None:

@@ -62,9 +62,9 @@ class SqoopCommand(AdvisingCommand):
         own = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
         takes_value = {**self.foreign.takes_value}
         takes_value |= {name: not p.is_flag for p in own for name in p.opts}
-        flags, noted = list(canonical(args, takes_value)), self.foreign.noted
+        flags, noted = list(map(self.spelled, canonical(args, takes_value))), self.foreign.noted
         for flag, *value in flags:
-            if reason := self.refusal(flag, flags):
+            if reason := self.foreign.refused.get(flag):
                 raise click.UsageError(f"{flag} is not supported. {reason}", ctx)
             if takes_value.get(flag) and not value:
                 raise click.UsageError(f"{flag} has no value. Is a shell variable not set?", ctx)
@@ -74,9 +74,9 @@ class SqoopCommand(AdvisingCommand):
         self._refuse_what_sqoop_ignores(flags)
         return [each for each in flags if each != ["--"]]
 
-    def refusal(self, flag: str, flags: list[Flag]) -> str | None:
-        """Say what to do in place of one of a command line's flags, if it is refused."""
-        return self.foreign.refused.get(flag)
+    def spelled(self, flag: Flag) -> Flag:
+        """Return a flag as the command takes it, if it can be written in another way too."""
+        return flag
 
     def _refuse_what_sqoop_ignores(self, flags: list[Flag]) -> None:
         first: dict[str, list[str]] = {}

@@ -28,14 +28,14 @@ _NOTED = {
         input-optionally-enclosed-by= input-escaped-by=
         input-null-string= input-null-non-string=""",
     "steers only MapReduce or Sqoop's own process": """
-        hadoop-mapred-home= hadoop-home= hive-home= mapreduce-job-name= skip-dist-cache
+        hadoop-mapred-home= hadoop-home= mapreduce-job-name= skip-dist-cache
         throw-on-error temporary-rootdir= jt=""",
     "is not needed: each database is read by its fastest exact path": "direct",
     "is not needed: splits hold about equal numbers of rows": "split-limit=",
 }
 _REFUSED = {
     "Use --as-parquetfile, --as-avrodatafile, --as-csvfile or --as-textfile.": "as-sequencefile",
-    "Use --type COLUMN=TYPE, such as --type zip=string.": "map-column-java= map-column-hive=",
+    "Use --type COLUMN=TYPE, such as --type zip=string.": "map-column-java=",
     "Use --password-file.": "password-alias=",
     "Put the settings in the --connect URL.": "connection-param-file= connection-manager=",
     "Leave it out.": "relaxed-isolation metadata-transaction-isolation-level=",
@@ -45,12 +45,7 @@ _REFUSED = {
     "No Java class of yours is run.": """
         jar-file= validator= validation-threshold= validation-failurehandler= files= archives=""",
     "Set HADOOP_CONF_DIR, or give a full hdfs:// URL.": "conf=",
-    "Leave it out. --hive-ddl prints the statement that makes the output a Hive table.": """
-        hive-overwrite create-hive-table hive-partition-key= hive-partition-value=
-        external-table-dir= hcatalog-table= hcatalog-database= hcatalog-home=
-        create-hcatalog-table drop-and-create-hcatalog-table hcatalog-storage-stanza=
-        hcatalog-partition-keys= hcatalog-partition-values=""",
-    "Only files are written.": """
+    "Only files and Hive tables are written.": """
         hbase-table= column-family= hbase-row-key= hbase-create-table hbase-bulkload
         accumulo-table= accumulo-column-family= accumulo-row-key= accumulo-visibility=
         accumulo-create-table accumulo-batch-size= accumulo-max-latency= accumulo-zookeepers=
@@ -65,11 +60,12 @@ _HDFS_PROPERTIES = {
 _HARMLESS_PROPERTY = re.compile(
     r"(?!.*output)(mapreduce|mapred|yarn|tez)\..*"
     r"|mapred(uce)?\.(map\.output|compress\.map).*|org\.apache\.sqoop\.splitter\..*"
+    r"|hive\.exec\.(max\.)?dynamic\..*"
 )
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
 AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
-    --schema-change --max-rows-per-second --keep-going --resume
+    --schema-change --max-rows-per-second --keep-going --resume --metastore --time-zone
     --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 
@@ -129,7 +125,6 @@ table_flags = [
     option("--merge-key", of="COLUMN", help="Replace the older row that has the same key."),
     option("--unique-key", of="A,B", help="What identifies a row, if the source has no key."),
     option("--lookback", of="SPAN", type=_span, help="How far back to seek late rows: 1000, 7d."),
-    option("--hive-table", of="NAME", help="The table that --hive-ddl makes."),
 ]
 
 output_flags = [
@@ -159,8 +154,6 @@ output_flags = [
     option("--null-non-string", of="TEXT", type=java_string, help="NULL in other columns (null)."),
     switch("--hive-drop-import-delims", help="Drop LF, CR and 0x01 from text columns."),
     option("--hive-delims-replacement", of="TEXT", type=java_string, help="Or replace them."),
-    switch("--hive-ddl", help="Print the CREATE EXTERNAL TABLE that reads the output."),
-    option("--hive-database", of="NAME", help="The database that --hive-ddl names."),
     switch("--validate", help="Afterwards, check the row count and the files' checksums."),
     switch("--dry-run", help="Print the plan, and write nothing."),
     option(

@@ -77,11 +77,15 @@ EXPORTS_OF_FILES = [
 ]  # fmt: skip
 
 
+def fetched(name, pom):
+    """Return the class path of the jars that a pom lists."""
+    jars, fetch = ROOT / name, ["mvn", "-B", "-q", "-f", HERE / pom, "dependency:copy"]
+    java._build(jars, [HERE / pom], [*fetch, f"-DoutputDirectory={jars}"])
+    return f"{jars}/*"
+
+
 def sqoop_classpath():
-    jars = ROOT / "sqoop"
-    fetch = ["mvn", "-B", "-q", "-f", HERE / "pom.xml", "dependency:copy"]
-    java._build(jars, [HERE / "pom.xml"], [*fetch, f"-DoutputDirectory={jars}"])
-    return f"classes:{jars}/*:{java.classpath()}"
+    return f"classes:{fetched('sqoop', 'pom.xml')}:{java.classpath()}"
 
 
 def parts(folder):
@@ -89,9 +93,11 @@ def parts(folder):
     return {p.name: read[p.suffix](p.read_bytes()) for p in Path(folder).glob("part-*")}
 
 
-def run_sqoop(files, zone="UTC", first_jars=""):
+def run_sqoop(files, zone="UTC", first_jars="", last_jars=""):
     """Run the command in each file, which has one word a line."""
-    options = [*java.QUICK_START, f"-Duser.timezone={zone}", "-cp", first_jars + sqoop_classpath()]
+    jars = first_jars + sqoop_classpath() + last_jars
+    options = [*java.QUICK_START, f"-Duser.timezone={zone}", "-cp", jars]
+    options += ["--add-opens=java.base/java.net=ALL-UNNAMED", f"-Djava.io.tmpdir={Path.cwd()}"]
     sqoop = subprocess.run(["java", *options, HERE / "Commands.java", *files], capture_output=True)
     assert sqoop.returncode == 0, sqoop.stderr.decode()[-3000:]
 

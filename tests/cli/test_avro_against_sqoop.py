@@ -10,7 +10,7 @@ import pytest
 
 import etl
 from etl.formats.avro.container import Container
-from tests.cli.test_against_sqoop import HERE, prepared, run_sqoop
+from tests.cli.test_against_sqoop import fetched, prepared, run_sqoop
 from tests.services import ROOT, java
 
 TABLES = r"""
@@ -55,11 +55,7 @@ def test_rows_names_and_codecs_are_sqoops(run, require, postgres_url, postgres_s
         if name != "sequence":
             notes[name] = run(*words, f"ours/{name}", "--", "--schema", schema).stderr
 
-    jars, pom = ROOT / "sqoop-avro", HERE / "avro.xml"
-    java._build(
-        jars, [pom], ["mvn", "-B", "-q", "-f", pom, "dependency:copy", f"-DoutputDirectory={jars}"]
-    )
-    run_sqoop(COMMANDS, ZONE, first_jars=f"{jars}/*:")
+    run_sqoop(COMMANDS, ZONE, first_jars=fetched("sqoop-avro", "avro.xml") + ":")
 
     for name in ("plain", "deflate", "snappy"):
         ours, theirs = (next(Path(who, name).glob("part-*")) for who in ("ours", "theirs"))

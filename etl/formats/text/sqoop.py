@@ -104,7 +104,7 @@ class Sqoop(SqoopText, Lines):
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         array = plain(array)
-        text, flag, null = _java_text(array), "--null-non-string", self.null_non_string
+        text, flag, null = java_text(array), "--null-non-string", self.null_non_string
         if is_text(array.type):
             flag, null = "--null-string", self.null_string
             if (replacement := self.hive_delims_replacement) is not None:
@@ -212,7 +212,7 @@ class Sqoop(SqoopText, Lines):
 
 
 def from_java_text(text: pa.Array, kind: pa.DataType, zone: str = "UTC") -> pa.Array:
-    """Undo `_java_text`, or raise `ValueError`. A moment without an offset lies in `zone`."""
+    """Undo `java_text`, or raise `ValueError`. A moment without an offset lies in `zone`."""
     if is_binary(kind):
         return require_all(text, sized(from_hex(pc.replace_substring(text, " ", "")), kind))
     if pa.types.is_timestamp(kind) and kind.tz:
@@ -228,7 +228,7 @@ def from_java_text(text: pa.Array, kind: pa.DataType, zone: str = "UTC") -> pa.A
     return parse_any(text, kind)
 
 
-def _java_text(array: pa.Array) -> pa.Array:
+def java_text(array: pa.Array) -> pa.Array:
     """Spell values as the `toString` of their JDBC classes does, but never drop a digit."""
     kind = array.type
     if is_binary(kind):

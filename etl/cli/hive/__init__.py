@@ -1,0 +1,1 @@
+"""Sqoop's flags for Hive and HCatalog: what they mean, and the load or statement that follows."""
