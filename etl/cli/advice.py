@@ -52,6 +52,7 @@ _RENAMED = {
     "incremental": ["--incremental with --check-column"],
     "user": ["--username"],
 }
+_INTO_HIVE = ("hive_import", "hcatalog_table")
 _NOT_WITH_OVERWRITE = ("append", "last_value")
 
 
@@ -74,11 +75,13 @@ def as_flags(message: str, ctx: click.Context) -> list[str]:
     for found in ARGUMENT.finditer(message):
         if found["value"] and found[0] in sql:  # The server has quoted it, and it may be a secret.
             continue
-        if flags := flags_for(found, ctx.command):
+        if flags := _for_output(flags_for(found, ctx.command), found, ctx):
             pairs.append(f"{found[0]} is {flags}{_in_place_of(flags, ctx)}")
         elif single and (flags := flags_for(found, single)):
             elsewhere.append(f"{found[0]} is {flags}")
     lines = [f"On the command line, {'; '.join(dict.fromkeys(pairs))}."] if pairs else []
+    if "this table's text cannot hold" in message and any(map(ctx.params.get, _INTO_HIVE)):
+        lines.append("--hive-drop-import-delims drops line breaks and 0x01, as in Sqoop.")
     lacking = flags_of(single) - flags_of(ctx.command) if single else set()
     if elsewhere or lacking.intersection(re.findall(r"--[a-z-]+", message)):
         where = f", where {'; '.join(dict.fromkeys(elsewhere))}" if elsewhere else ""
@@ -87,6 +90,17 @@ def as_flags(message: str, ctx: click.Context) -> list[str]:
             f"with `etl import`{where}."
         )
     return lines
+
+
+def _for_output(flags: str | None, argument: re.Match[str], ctx: click.Context) -> str | None:
+    """An import into Hive has other flags for some things than one into a folder."""
+    if ctx.command.name == "export" or not any(map(ctx.params.get, _INTO_HIVE)):
+        return flags
+    if argument["name"] == "column_types":
+        return "--map-column-hive COLUMN=TYPE"
+    if flags == "--delete-target-dir":
+        return "--hive-overwrite" if ctx.params["hive_import"] else None
+    return None if flags in ("--append", "--merge-key") else flags
 
 
 def flags_for(argument: re.Match[str], command: click.Command) -> str | None:
@@ -135,7 +149,7 @@ def _spellings(argument: re.Match[str]) -> Iterator[str]:
 
 def _in_place_of(flags: str, ctx: click.Context) -> str:
     """Name the flags of this command line that the advised one cannot be added to."""
-    if flags != "--delete-target-dir":
+    if flags not in ("--delete-target-dir", "--hive-overwrite"):
         return ""
     typed = [f"--{name.replace('_', '-')}" for name in _NOT_WITH_OVERWRITE if ctx.params.get(name)]
     once = ", for one run" if typed or ctx.params.get("incremental") else ""

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from etl.cli import import_options
-from etl.cli.common import comma_list, echo_json, given, note
+from etl.cli.common import comma_list, echo_json, flag_of, given, note
+from etl.cli.hive.load import HiveImport, name_of
 from etl.cli.import_options import Flags
-from etl.cli.table_import import MAPPERS, TableImport, folder_of, reading
+from etl.cli.table_import import MAPPERS, FolderImport, TableImport, folder_of, reading
 from etl.databases.database import database_for
 from etl.databases.reflection import match
 from etl.engine.run.connect import current_executor
@@ -17,13 +18,15 @@ from etl.errors import UsageError, add_details
 from etl.sync.folders import RunNote
 from etl.sync.load import Load
 from etl.sync.origin import ONE_STATEMENT, Origin, is_small, open_origin
+from etl.sync.output import Note
 from etl.sync.report import SyncError, SyncResult
 from etl.sync.run import Run
 
 
 def import_all(flags: Flags) -> None:
     """Import, or only plan, each table that is not excluded."""
-    style, excluded = import_options.text_style(flags), comma_list(flags["exclude_tables"]) or []
+    style = None if flags["hive_import"] else import_options.text_style(flags)
+    excluded = comma_list(flags["exclude_tables"]) or []
     database, executor = (
         database_for(flags["connect"], **import_options.login(flags)),
         current_executor(),
@@ -37,8 +40,10 @@ def import_all(flags: Flags) -> None:
         for name in excluded:
             if name not in origin.tables:
                 note(f'--exclude-tables names "{name}", but there is no such table.')
-        folders = {t: folder_of(flags, t) for t in origin.tables if t not in excluded}
-        types = _types_by_table(flags, origin, folders)
+        tables = [table for table in origin.tables if table not in excluded]
+        outputs = _hive_tables(flags, tables) if flags["hive_import"] else {t: folder_of(flags, t) for t in tables}
+        types, mapped = (_by_table(flags, flag, origin, tables) for flag in ("type", "map_column_hive"))
+        name = f"import-all-tables {database.address.identity} {origin.schema}"
         imports: dict[str, TableImport] = {}
 
         def load(table: str) -> Load:
@@ -46,28 +51,51 @@ def import_all(flags: Flags) -> None:
             # With -m, each table has that many parts, as in Sqoop.
             small = is_small(origin.look_up(table, **options)) and flags["num_mappers"] in (None, 1)
             dataset = origin.read(table, **options | (ONE_STATEMENT if small else {}))
-            job = imports[table] = TableImport.of(dataset, flags, style, table, folders[table])
-            mode = import_options.mode(flags)
-            return Load(mode, job.dataset, job.sink, small, repeatable=mode == "overwrite")
+            job: TableImport
+            if flags["hive_import"]:
+                own = Flags(flags.values | {"map_column_hive": mapped.get(table)})
+                job = HiveImport.of(dataset, own, [table], table, run=name)
+            else:
+                job = FolderImport.of(dataset, flags, style, table, outputs[table])
+            imports[table] = job
+            return Load(job.mode, job.dataset, job.sink, small, repeatable=job.mode == "overwrite")
 
         records = {}
         if flags["dry_run"]:
-            for table in folders:
+            for table in tables:
                 _announce(flags, table)
                 load(table)
                 records[table] = imports[table].show_plan()
         else:
-            name = f"import-all-tables {database.address.identity} {origin.schema}"
-            kept = RunNote.of(folder_of(flags, "{table}"), name, flags["storage_options"] or None)
+            kept = _note(flags, name, outputs)
             run = Run(origin, executor, kept, bool(flags["keep_going"]), bool(flags["resume"]))
             try:
-                result = run.of({table: partial(load, table) for table in folders})
+                result = run.of({table: partial(load, table) for table in tables})
             except SyncError as error:
                 add_details(error, tables=_report(flags, error.result, imports))
                 raise
             records = _report(flags, result, imports)
     if flags["as_json"]:
         echo_json({"tables": records})
+
+
+def _hive_tables(flags: Flags, tables: Iterable[str]) -> dict[str, str]:
+    """Name the Hive table of each."""
+    sources: dict[str, str] = {}
+    for table in tables:
+        try:
+            name = name_of(flags, [table])
+        except UsageError as error:
+            error.add_note(f'Import "{table}" with a --hive-table.')
+            raise
+        if (twin := sources.setdefault(name, table)) != table:
+            raise UsageError(f'"{twin}" and "{table}" would both go into {name}. Give one a --hive-table.')
+    return {table: name for name, table in sources.items()}
+
+
+def _note(flags: Flags, run: str, outputs: Mapping[str, str]) -> Note:
+    """Return the record of the tables that a broken run has published."""
+    return RunNote.of(folder_of(flags, "{table}"), run, flags["storage_options"] or None)
 
 
 def _announce(flags: Flags, table: str) -> None:
@@ -86,11 +114,11 @@ def _report(
     return records
 
 
-def _types_by_table(
-    flags: Flags, origin: Origin, tables: Iterable[str]
+def _by_table(
+    flags: Flags, flag: str, origin: Origin, tables: Iterable[str]
 ) -> dict[str, dict[str, Any]]:
-    """Give each table those of the --type flags that name its columns, alone or as TABLE.COLUMN."""
-    types = flags["type"] or {}
+    """Give each table those of a flag's types that name its columns, alone or as TABLE.COLUMN."""
+    types = flags[flag] or {}
     found: dict[str, dict[str, Any]] = {}
     unused = dict(types)
     for table in tables if types else ():
@@ -101,5 +129,5 @@ def _types_by_table(
                 found[table][column] = types[name]
                 unused.pop(name, None)
     for name in unused:
-        raise UsageError(f'--type names "{name}", but no table to import has such a column.')
+        raise UsageError(f'{flag_of(flag)} names "{name}", but no table to import has such a column.')
     return found

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from typing import Any
 
 import click
@@ -59,9 +60,19 @@ def given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value not in (None, ())}
 
 
+def flag_of(name: str) -> str:
+    """Return the flag that sets an argument of this name."""
+    return "--" + name.replace("_", "-")
+
+
 def comma_list(text: str | None) -> list[str] | None:
     """Split a value such as "id, name"."""
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def outer_parts(text: str) -> list[str]:
+    """Split at the commas that are not in parentheses, as in "day, bucket(16, id)"."""
+    return [part.strip() for part in re.split(r",(?![^(]*\))", text)]
 
 
 def note(message: str) -> None:

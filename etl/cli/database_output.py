@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from etl.cli.common import comma_list, count, given, option, switch
+from etl.cli.common import comma_list, count, flag_of, given, option, switch
 from etl.cli.inputs import read
 from etl.cli.passwords import take_password
 from etl.databases.registry import names_database
@@ -34,7 +34,7 @@ database_options = [
         help="Database output: the type of a column that is made.",
     ),
     option("--staging-schema", of="NAME", help="Database output: where to keep staging and state."),
-    switch("--allow-emptied", help="Database output: go on although the table was emptied."),
+    switch("--allow-emptied", help="Database or Hive output: go on although the table was emptied."),
 ]
 _OWN = [str(each.name) for each in database_options]
 _SHARED_WITH_FILES = ("mode", "key", "deletes", "max_deletes", "schema_change")
@@ -43,7 +43,7 @@ _SHARED_WITH_FILES = ("mode", "key", "deletes", "max_deletes", "schema_change")
 def refuse_database_options(settings: dict[str, Any]) -> None:
     """Take them out of the `settings` of a command that writes files."""
     for name in given(**{name: settings.pop(name) for name in _OWN}):
-        raise UsageError(f"{_flag(name)} applies only where OUT is the URL of a database.")
+        raise UsageError(f"{flag_of(name)} applies only where OUT is the URL of a database.")
 
 
 def prepare_write(
@@ -53,7 +53,7 @@ def prepare_write(
     own = given(**{name: settings.pop(name) for name in _OWN})
     writing = writing | given(**{n: settings.pop(n) for n in [*settings] if n.startswith("out_")})
     for name in (name for name in writing if name not in _SHARED_WITH_FILES):
-        flag = "--folder" if writing[name] is False else _flag(name)
+        flag = "--folder" if writing[name] is False else flag_of(name)
         raise UsageError(f"{flag} does not apply to a database output.")
     if writing.get("mode") == "overwrite_partitions":
         raise UsageError("--mode overwrite_partitions does not apply to a database output.")
@@ -84,7 +84,7 @@ def _take_unprefixed(own: dict[str, Any], settings: dict[str, Any]) -> None:
         plain = name.removeprefix("out_")
         if settings[plain] is not None:
             if name in own:
-                raise UsageError(f"Give {_flag(plain)} or {_flag(name)}: the input is no database.")
+                raise UsageError(f"Give {flag_of(plain)} or {flag_of(name)}: the input is no database.")
             own[name], settings[plain] = settings[plain], None
 
 
@@ -100,7 +100,3 @@ def _table_like_input(source: str | None, table: str | None, url: str) -> str:
         raise UsageError("The input is in the same database. Name the table to write: --out-table.")
     name = reflection.readings(table)[-1][1]
     return enclose(name, '"') if table.endswith(('"', "`")) else name
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

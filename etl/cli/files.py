@@ -12,10 +12,12 @@ from etl.cli.common import (
     count,
     echo_json,
     echo_plan,
+    flag_of,
     given,
     json_option,
     one_character,
     option,
+    outer_parts,
     plan_record,
     report,
     scheduler_option,
@@ -31,6 +33,7 @@ from etl.cli.inputs import (
     storage_option,
     text_options,
 )
+from etl.cli.tables import Table, table_options, take_places
 from etl.databases.registry import names_database
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, ONLY_READ, WRITTEN
@@ -54,6 +57,7 @@ _CONVERT = [
     choice("--to", WRITTEN, "The output's format, if its name won't tell (parquet)."),
     count("--parts", help="Concatenate into N files."),
     option("--partition-by", of="A,B", help="Columns that become Hive folders."),
+    *table_options,
     one_character("--out-delimiter", "Text or CSV output."),
     option("--out-null", of="TEXT", help="Text or CSV output: stands for NULL."),
     one_character("--out-escape", "Text output: the escape."),
@@ -112,7 +116,7 @@ def convert(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Read files or a table, and write them in another format or to a database.
+    """Read files or a table, and write them in another format or to a table.
 
     Formats follow the names' endings. An OUT with such an ending is one file, else a folder.
 
@@ -125,11 +129,27 @@ def convert(
       etl convert sqlite:///shop.db --table orders orders --incremental \\
           --mode merge --key id --deletes remove --schema-change evolve
       etl convert sales.csv sqlite:///mart.db --out-table sales
+      etl convert hive:shop.orders iceberg:shop.orders --warehouse lake
     """
+    places = settings["places"] = take_places(settings, [*settings["inputs"], output])
     writing = _take_write_arguments(settings)
     writing |= given(
         parts=parts, partition_by=comma_list(partition_by), key=comma_list(",".join(key) or None)
     )
+    for_table = given(**{str(each.name): settings.pop(str(each.name)) for each in table_options})
+    if table := Table.named(output):
+        writing |= given(allow_emptied=settings["allow_emptied"])
+        settings["allow_emptied"] = None
+        refuse_database_options(settings)
+        own = {name: settings.pop(name) for name in [*settings] if name.startswith("out_")}
+        writing |= given(to=to, **own, **for_table)
+        writing |= given(partition_by=partition_by and outer_parts(partition_by))
+        write_table = table.writer(places, writing)
+        with etl.connect(scheduler):
+            report(write_table(read(**settings)), as_json)
+        return
+    for name in for_table:
+        raise UsageError(f"{flag_of(name)} applies only where OUT is a Hive or an Iceberg table.")
     if names_database(output):
         write = prepare_write(output, writing | given(to=to), settings)
         with etl.connect(scheduler):
@@ -167,8 +187,10 @@ def plan(as_json: bool, **settings: Any) -> None:
     Examples:
       etl plan hdfs://nn:8020/logs --split-size 64MiB
       etl plan sqlite:///shop.db --table orders --rows-per-split 25
+      etl plan hive:shop.orders --where "day = '2024-01-31'"
     """
-    splits = read(**settings).plan()
+    places = take_places(settings, settings["inputs"])
+    splits = read(places=places, **settings).plan()
     if as_json:
         echo_json(plan_record(splits))
     else:

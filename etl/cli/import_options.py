@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import etl
-from etl.cli.common import comma_list, given, note
+from etl.cli.common import comma_list, flag_of, given, note
 from etl.cli.passwords import read_password
 from etl.errors import UsageError
 
@@ -70,7 +70,7 @@ class Flags:
 
     def among(self, *names: str) -> list[str]:
         """Return those of the flags that are set, as they are typed."""
-        typed = {name: "--" + name.replace("_", "-") for name in names} | {"ask_password": "-P"}
+        typed = {name: flag_of(name) for name in names} | {"ask_password": "-P"}
         return [typed[name] for name in names if self[name] is not None]
 
 
@@ -160,9 +160,10 @@ def mode(flags: Flags) -> "Mode":
     return "append" if flags["append"] or flags["incremental"] == "append" else "error"
 
 
-def compression(flags: Flags) -> str | None:
-    """Return the writer's `compression` argument."""
-    kind = "Parquet" if flags["as_parquetfile"] else "Avro" if flags["as_avrodatafile"] else "text"
+def compression(flags: Flags, kind: str | None = None) -> str | None:
+    """Return the writer's `compression` argument, for the flags' format or another `kind`."""
+    own = "Parquet" if flags["as_parquetfile"] else "Avro" if flags["as_avrodatafile"] else "text"
+    kind = kind or own
     known = _CODECS_OF[kind]
     if (codec := flags["compression_codec"]) is None:
         return known[0] if flags["compress"] or kind == "Parquet" else None

@@ -1,48 +1,44 @@
 """`etl import` and `etl import-all-tables`: Sqoop's command lines."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import etl
-from etl.cli import hive_import, import_options
+from etl.cli import import_options
 from etl.cli.common import comma_list, echo_json, given, note
-from etl.cli.import_options import Flags
-from etl.cli.sqoop_command import Flag, SqoopCommand
+from etl.cli.hive import flags as hive
+from etl.cli.hive.flags import HiveCommand
+from etl.cli.import_options import Flags, names_hive_table
+from etl.cli.sqoop_command import ForeignFlags
 from etl.cli.sqoop_flags import AFTER_DASHES, FOREIGN, connection_flags, output_flags, table_flags
 from etl.cli.sync import run_options
-from etl.cli.table_import import TableImport, folder_of, reading
+from etl.cli.table_import import FolderImport, TableImport, folder_of, reading
 from etl.errors import EtlError, UsageError
 
 if TYPE_CHECKING:
     from etl import Dataset
 
 _EXCLUDE = click.Option(["--exclude-tables"], metavar="A,B", help="Tables to leave out.")
-
-
-class _ImportCommand(SqoopCommand):
-    """Answers --hive-import, and the flags that go with it, with the command to run instead."""
-
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        foreign = replace(FOREIGN, takes_value={**FOREIGN.takes_value, "--hive-import": False})
-        super().__init__(*args, foreign=foreign, after_dashes=AFTER_DASHES, **settings)
-
-    def followed(self, ctx: click.Context, args: list[str]) -> list[Flag]:
-        flags = super().followed(ctx, args)
-        if ["--hive-import"] in flags:
-            raise click.UsageError(hive_import.refusal(str(self.name), flags))
-        return flags
-
-    def refusal(self, flag: str, flags: list[Flag]) -> str | None:
-        for_hive = ["--hive-import"] in flags and flag in hive_import.FLAGS
-        return None if for_hive else super().refusal(flag, flags)
+_ONE_TABLE = ForeignFlags.of(
+    noted={},
+    refused={
+        "It concerns one table. Use --hive-import and --hive-database, or `etl import`.": " ".join(
+            each.opts[0][2:] + "=" * (not each.is_flag) for each in hive.one_table_flags
+        )
+    },
+)
 
 
 @click.command(
-    "import", cls=_ImportCommand, params=[*connection_flags, *table_flags, *output_flags]
+    "import",
+    cls=HiveCommand,
+    foreign=FOREIGN,
+    after_dashes=AFTER_DASHES,
+    params=[*connection_flags, *table_flags, *output_flags, *hive.import_flags, *hive.one_table_flags],
 )
-def import_table(**values: Any) -> None:
+def import_table(**values: Any) -> dict[str, Any]:
     """Import a table or a query, with Sqoop's flags.
 
     \b
@@ -50,13 +46,13 @@ def import_table(**values: Any) -> None:
       etl import --connect jdbc:postgresql://db/shop --username ann -P --table orders
       etl import --connect sqlite:///shop.db --table orders --target-dir orders --as-parquetfile
       etl import --options-file shop.txt --table orders --incremental append --check-column id
+      etl import --options-file shop.txt --table orders --hive-import --hive-table raw.orders
     """
     flags = Flags(values)
-    import_options.check(flags)
+    hive.check(flags)
     if not flags.among("table", "query"):
         raise UsageError("Name what to import, with --table or --query.")
-    style, table = import_options.text_style(flags), flags["table"]
-    folder = folder_of(flags, table)
+    table, prepare = flags["table"], _destination(flags)
     url, login = flags["connect"], import_options.login(flags)
     query = flags["query"] and flags["query"].replace("$CONDITIONS", "(1 = 1)")
     with etl.connect(None if flags["dry_run"] else flags["scheduler"]):
@@ -83,20 +79,22 @@ def import_table(**values: Any) -> None:
         )
         if flags["query"] and flags["columns"]:
             _check_leading(dataset, etl.read_sql(url, query=query, **login, **reading(flags)))
-        name = _bare(in_schema(flags, table)) if table else folder.rpartition("/")[2]
-        job = TableImport.of(dataset, flags, style, name, folder)
-        record = job.show_plan() if flags["dry_run"] else job.report(job.dataset.write(job.sink()))
+        job = prepare(dataset)
+        record = job.show_plan() if flags["dry_run"] else job.report(job.write())
     if flags["as_json"]:
         echo_json(record)
+    return record  # A saved job takes the last value from it.
 
 
 @click.command(
     "import-all-tables",
-    cls=_ImportCommand,
-    params=[*connection_flags, _EXCLUDE, *run_options, *output_flags],
+    cls=HiveCommand,
+    foreign=FOREIGN.adding(_ONE_TABLE, " ".join(flag[2:] for flag in _ONE_TABLE.refused)),
+    after_dashes=AFTER_DASHES,
+    params=[*connection_flags, _EXCLUDE, *run_options, *output_flags, *hive.import_flags],
 )
 def import_all_tables(**values: Any) -> None:
-    """Import every table, each into a folder of its name.
+    """Import every table, each into a folder or a Hive table of its name.
 
     Nothing is published until every table is staged. On PostgreSQL, all are read as of one moment.
 
@@ -109,9 +107,23 @@ def import_all_tables(**values: Any) -> None:
     from etl.cli.all_tables import import_all
 
     flags = Flags(values)
-    import_options.check(flags)
+    hive.check(flags)
     with etl.connect(None if flags["dry_run"] else flags["scheduler"]):
         import_all(flags)
+
+
+def _destination(flags: Flags) -> "Callable[[Dataset], TableImport]":
+    """Check where the rows are to go, before anything asks for a password."""
+    table = flags["table"]
+    if names_hive_table(flags):
+        from etl.cli.hive.load import HiveImport
+
+        hive.metastore(flags)
+        return lambda rows: HiveImport.of(rows, flags, name_in_parts(table), table or "query")
+    style, folder = import_options.text_style(flags), folder_of(flags, table)
+    # The schema is no database of Hive's.
+    name = name_in_parts(in_schema(flags, table))[-1] if table else folder.rpartition("/")[2]
+    return lambda rows: FolderImport.of(rows, flags, style, name, folder)
 
 
 def _check_leading(chosen: "Dataset", whole: "Dataset") -> None:
@@ -132,11 +144,11 @@ def in_schema(flags: Flags, table: str) -> str:
     return f"{flags['schema']}.{table}"
 
 
-def _bare(table: str) -> str:
-    """Drop the quotes, and the schema, which is no database of Hive's."""
+def name_in_parts(table: str | None) -> list[str]:
+    """Return a table's name without quotes, after its schema if it has one."""
     from etl.databases.reflection import readings
 
-    return readings(table)[-1][1]
+    return list(filter(None, readings(table)[-1])) if table else []
 
 
 def _bounds(

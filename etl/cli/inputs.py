@@ -20,6 +20,7 @@ from etl.cli.common import (
 )
 from etl.cli.passwords import take_password
 from etl.cli.sqoop_flags import table_flags
+from etl.cli.tables import Table, catalog_options, snapshot_options
 from etl.databases.registry import DATABASE_URL
 from etl.errors import UsageError
 from etl.formats.options import FileArguments
@@ -112,7 +113,7 @@ _SQL = [
     option("--connect", of="URL", help="SQL: the database, in place of IN."),
     option("--table", of="NAME", help="SQL: the table or view."),
     option("--query", of="SQL", help="SQL: a SELECT."),
-    option("--where", of="SQL", help="SQL: a condition on the rows."),
+    option("--where", of="SQL", help="SQL, Hive, Iceberg: a condition on the rows."),
     option("--split-by", of="COLUMN", help="SQL: the column to split on."),
     count("--rows-per-split", help="SQL: rows in a split."),
     count("--splits", help="SQL: the number of splits."),
@@ -163,6 +164,8 @@ input_options = [
     *_SHEETS,
     *_WIDTHS,
     *_SQL,
+    *catalog_options,
+    *snapshot_options,
 ]
 
 # The options that an input may take, besides --columns. Each format names its groups.
@@ -183,6 +186,8 @@ _TAKES = {
     for name, entry in FORMATS.items()
 }
 _TAKES["SQL"] = {each.name for each in (*_SQL, _INCREMENTAL, *_CURSOR, type_option)}
+_TAKES["Hive"] = {"where", "split_size"}
+_TAKES["Iceberg"] = _TAKES["Hive"] | {each.name for each in snapshot_options}
 
 
 def endings(path: str) -> tuple[str, str]:
@@ -207,15 +212,20 @@ def read(
     inputs: tuple[str, ...],
     connect: str | None,
     columns: str | None,
+    places: dict[str, Any],
     **settings: Any,
 ) -> "etl.Dataset":
-    """Return the dataset that the flags of `input_options` describe."""
+    """Return the dataset that the flags of `input_options` describe, after `take_places`."""
     kind = settings.pop("from")
     arguments, names = given(**settings), comma_list(columns)
     paths = [connect, *inputs] if connect else list(inputs)
     if not paths:
         raise UsageError("Name the input: files, or a database URL with --table.")
-    if connect or DATABASE_URL.match(paths[0]) or arguments.keys() & {"table", "query"}:
+    if table := next(filter(None, map(Table.named, paths)), None):
+        if paths[1:] or kind:
+            raise UsageError("A Hive or Iceberg table must be the only input, and needs no --from.")
+        kind = table.kind
+    elif connect or DATABASE_URL.match(paths[0]) or arguments.keys() & {"table", "query"}:
         kind = "SQL"
     kind = kind or _format_of(paths, arguments)
     for name in arguments.keys() - _TAKES[kind]:
@@ -223,6 +233,8 @@ def read(
     if kind == "fixed_width" and "widths" not in arguments:
         raise UsageError("Name the fields, as in --widths name=8,qty=4.")
     arguments = reader_arguments(arguments)
+    if table:
+        return table.read(places, columns=names, **arguments)
     if kind == "SQL":
         if len(paths) + len(arguments.keys() & {"table", "query"}) != 2:
             cursor = " --incremental takes no value: name a cursor with --check-column."

@@ -1,5 +1,6 @@
 """One table of an import command: how it is read, where it goes, and what is said of it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import click
 import etl
 from etl.cli import import_options
 from etl.cli.common import comma_list, echo_plan, given, note, plan_record, result_record
+from etl.cli.hive.flags import table_name
 from etl.cli.import_options import Flags, qualify
 from etl.errors import EtlError, UsageError
 
@@ -18,11 +20,66 @@ MAPPERS = 4
 
 
 @dataclass(frozen=True, repr=False)
-class TableImport:
-    """A dataset on its way to a folder. `statement` makes that a Hive table, if it is wanted."""
+class TableImport(ABC):
+    """A dataset on its way to a folder or a Hive table."""
 
     dataset: "Dataset"
     flags: Flags
+
+    @property
+    @abstractmethod
+    def mode(self) -> str:
+        """What becomes of the rows that are there."""
+
+    @abstractmethod
+    def sink(self, resume: bool = False) -> "Sink[Any]":
+        """Make the destination."""
+
+    def write(self) -> "Result":
+        return self.dataset.write(self.sink())
+
+    def show_plan(self) -> dict[str, Any]:
+        """Print the plan, unless it is wanted as JSON, which is returned."""
+        plan = self.dataset.plan()
+        if not self.flags["as_json"]:
+            echo_plan(plan, err=bool(self.flags["hive_ddl"]))
+        if self.flags["incremental"]:
+            note("this is the plan of a first run. A later one reads only what its output lacks.")
+        return plan_record(plan)
+
+    def report(self, result: "Result") -> dict[str, Any]:
+        """Validate a write if asked to, and print or return it as `show_plan` does."""
+        flags = self.flags
+        if flags["validate"]:
+            self._validate(result)
+        if not flags["as_json"]:
+            click.echo(result, err=bool(flags["hive_ddl"]))  # The statement can be piped on its own.
+        if flags["incremental"] and result.last_value is not None:
+            note(f"the last value is {result.last_value}. {self._last_value_advice()}")
+        return result_record(result)
+
+    def _last_value_advice(self) -> str:
+        return (
+            "It is saved with the output, so run the same command next time: a higher "
+            "--last-value would give up rows that commit late."
+        )
+
+    def _validate(self, result: "Result") -> None:
+        # An increment is less than the source, and a merge may be more.
+        count = not self.flags["incremental"] and self.mode != "merge"
+        if count and (rows := self.dataset.count()) != result.rows:
+            raise EtlError(
+                f"--validate: {result.rows:,} rows were written to {result.path}, but the source "
+                f"now has {rows:,}. The output stays in place. Was the table changed during the "
+                "import?"
+            )
+        note("--validate passed.")
+
+
+@dataclass(frozen=True, repr=False)
+class FolderImport(TableImport):
+    """An import into a folder. `statement` makes that a Hive table, if it is wanted."""
+
     style: "SqoopText | None"
     folder: str
     statement: str | None = None
@@ -30,17 +87,22 @@ class TableImport:
     @classmethod
     def of(
         cls, dataset: "Dataset", flags: Flags, style: "SqoopText | None", name: str, folder: str
-    ) -> "TableImport":
-        from etl.cli import avro_import, hive
+    ) -> "FolderImport":
+        from etl.cli import avro_import
+        from etl.cli.hive import ddl
 
         import_options.compression(flags)
         if flags["as_avrodatafile"]:
             dataset = avro_import.with_sqoops_names(dataset)
         if not flags["hive_ddl"]:
             return cls(dataset, flags, style, folder)
-        dataset = hive.with_hive_types(dataset)
-        statement = hive.create_table(_hive_name(flags, name), dataset.schema, style, folder)
+        dataset = ddl.with_hive_types(dataset)
+        statement = ddl.create_table(table_name(flags, [name]), dataset.schema, style, folder)
         return cls(dataset, flags, style, folder, statement)
+
+    @property
+    def mode(self) -> str:
+        return import_options.mode(self.flags)
 
     def sink(self, resume: bool = False) -> "Sink[Any]":
         from etl.dataset.writes import FileFormat, folder_target
@@ -56,7 +118,7 @@ class TableImport:
         format = Avro() if flags["as_avrodatafile"] else format
         format = Sqoop(**asdict(self.style)) if self.style else format
         options: Any = given(
-            mode=import_options.mode(flags),
+            mode=self.mode,
             key=_merge_key(flags, self.dataset),
             schema_change=flags["schema_change"],
             storage_options=flags["storage_options"] or None,
@@ -66,43 +128,19 @@ class TableImport:
         return FolderSink(folder_target(self.folder, format, codec, options))
 
     def show_plan(self) -> dict[str, Any]:
-        """Print the plan, unless it is wanted as JSON, which is returned."""
-        plan = self.dataset.plan()
-        if not self.flags["as_json"]:
-            echo_plan(plan, err=bool(self.statement))
-        if self.flags["incremental"]:
-            note("this is the plan of a first run. A later one reads only what its output lacks.")
-        return self._with_statement(plan_record(plan))
+        return self._with_statement(super().show_plan())
 
     def report(self, result: "Result") -> dict[str, Any]:
-        """Validate a write if asked to, and print or return it as `show_plan` does."""
-        flags, record = self.flags, result_record(result)
-        if flags["validate"]:
-            # An increment is less than the source, and a merge may be more.
-            count = not flags["incremental"] and import_options.mode(flags) != "merge"
-            _validate(self.dataset, result, self.folder, count)
-        if not flags["as_json"]:
-            click.echo(result, err=bool(self.statement))  # The statement can be piped on its own.
-        if flags["incremental"] and result.last_value is not None:
-            record["last_value"] = str(result.last_value)
-            note(
-                f"the last value is {result.last_value}. It is saved with the output, so run the "
-                "same command next time: a higher --last-value would give up rows that commit late."
-            )
-        return self._with_statement(record)
+        return self._with_statement(super().report(result))
+
+    def _validate(self, result: "Result") -> None:
+        etl.verify(self.folder)
+        super()._validate(result)
 
     def _with_statement(self, record: dict[str, Any]) -> dict[str, Any]:
         if self.statement and not self.flags["as_json"]:
             click.echo(self.statement)
         return record | given(hive_ddl=self.statement)
-
-
-def _hive_name(flags: Flags, table: str) -> list[str]:
-    # A name in Hive cannot hold a dot.
-    names = (
-        flags["hive_table"].split(".")[-2:] if flags["hive_table"] else [table.replace(".", "_")]
-    )
-    return [flags["hive_database"], names[-1]] if flags["hive_database"] else names
 
 
 def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
@@ -152,13 +190,3 @@ def _check_lastmodified(flags: Flags, folder: str) -> None:
                 f"{folder} exists already. Give --merge-key to replace the rows that have changed, "
                 "or --append to keep every version of them."
             )
-
-
-def _validate(dataset: "Dataset", result: "Result", folder: str, count: bool) -> None:
-    etl.verify(folder)
-    if count and (rows := dataset.count()) != result.rows:
-        raise EtlError(
-            f"--validate: {result.rows:,} rows were written to {folder}, but the source now has "
-            f"{rows:,}. The output stays in place. Was the table changed during the import?"
-        )
-    note("--validate passed.")

@@ -8,16 +8,16 @@ import etl
 from etl.cli import import_options
 from etl.cli.common import comma_list, given, note, report
 from etl.cli.export.flags import AFTER_DASHES, FOREIGN, check, export_flags
+from etl.cli.hive import flags as hive
 from etl.cli.import_options import Flags
 from etl.cli.imports import in_schema
-from etl.cli.sqoop_command import SqoopCommand
 from etl.cli.table_import import MAPPERS
 from etl.errors import EtlError, plural
 
 
-@click.command(cls=SqoopCommand, foreign=FOREIGN, after_dashes=AFTER_DASHES, params=export_flags)
+@click.command(cls=hive.HiveCommand, foreign=FOREIGN, after_dashes=AFTER_DASHES, params=export_flags)
 def export(**values: Any) -> None:
-    """Load files into a table that exists, with Sqoop's flags. All rows arrive, or none.
+    """Load files or a Hive table into a table, with Sqoop's flags. All rows arrive, or none.
 
     \b
     Examples:
@@ -30,7 +30,7 @@ def export(**values: Any) -> None:
     from etl.sinks.sql.target import SqlTarget
 
     flags = Flags(values)
-    import_options.check(flags)
+    hive.check(flags)
     check(flags)
     if flags["direct"]:
         note("--direct is not needed: each database is written by its bulk path.")

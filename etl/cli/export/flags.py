@@ -17,6 +17,7 @@ from etl.cli.common import (
     scheduler_option,
     switch,
 )
+from etl.cli.hive import flags as hive
 from etl.cli.import_options import DELIMITERS, MYSQL_DELIMITERS, Flags
 from etl.cli.sqoop_command import ForeignFlags
 from etl.cli.sqoop_syntax import java_string
@@ -31,11 +32,6 @@ _NOTED = {
 }
 _REFUSED = {
     "Export to a table, and call the procedure from there in SQL or from a trigger.": "call=",
-    "Give the table's folder, which Hive's DESCRIBE FORMATTED shows, as --export-dir. For Hive's "
-    r"text add --input-fields-terminated-by '\001' --input-null-string '\\N' "
-    r"--input-null-non-string '\\N'.": """
-        hcatalog-table= hcatalog-database= hcatalog-home= hcatalog-partition-keys=
-        hcatalog-partition-values= hive-partition-key= hive-partition-value=""",
     "Leave it out. Each field is read as the type of its column.": """
         map-column-java= map-column-hive=""",
     "Leave it out. It steers only Sqoop's connector for SQL Server.": """
@@ -44,7 +40,7 @@ _REFUSED = {
 # These are answered as in an import.
 _AS_IN_IMPORT = """
     outdir bindir package-name class-name escape-mapping-column-names hadoop-mapred-home hadoop-home
-    hive-home mapreduce-job-name skip-dist-cache throw-on-error temporary-rootdir jt
+    mapreduce-job-name skip-dist-cache throw-on-error temporary-rootdir jt
     password-alias connection-param-file connection-manager relaxed-isolation
     metadata-transaction-isolation-level oracle-escaping-disabled jar-file validator
     validation-threshold validation-failurehandler files archives conf"""
@@ -87,7 +83,7 @@ AFTER_DASHES = " ".join([sqoop_flags.AFTER_DASHES, *(each.opts[0] for each in _o
 
 export_flags = [
     *sqoop_flags.connection_flags,
-    option("--export-dir", of="PATH", required=True, help="A folder, a file or a glob."),
+    option("--export-dir", of="PATH", help="A folder, a file or a glob."),
     option("--table", of="NAME", required=True, help="The table, which must exist."),
     option("--columns", of="A,B", help="The column for each field in turn; - for none."),
     option("--update-key", of="A,B", help="Update the rows that have the same key."),
@@ -116,12 +112,16 @@ export_flags = [
         callback=_answer_properties,
         help="Settings of MapReduce and of Sqoop's statements get a note.",
     ),
+    *hive.hcatalog_flags,
+    *hive.shared_flags,
     *_own_flags,
 ]
 
 
 def check(flags: Flags) -> None:
     """Refuse the flags that Sqoop would ignore, where following them would give other rows."""
+    if not flags.among("export_dir", "hcatalog_table"):
+        raise UsageError("Name what to export, with --export-dir or --hcatalog-table.")
     if flags["update_mode"] == "allowinsert" and not flags["update_key"]:
         raise UsageError(
             "Sqoop ignores --update-mode without --update-key, and inserts every row. Leave it "

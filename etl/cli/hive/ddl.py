@@ -8,35 +8,18 @@ import pyarrow.compute as pc
 
 from etl import Dataset, SqoopText
 from etl.errors import UsageError
+from etl.hive.types import arrow_type, hive_type, required_type
+from etl.values.spelling import is_text
 
-_TYPES = {
-    pa.bool_(): "BOOLEAN",
-    pa.int8(): "TINYINT",
-    pa.int16(): "SMALLINT",
-    pa.int32(): "INT",
-    pa.int64(): "BIGINT",
-    pa.float32(): "FLOAT",
-    pa.float64(): "DOUBLE",
-    pa.string(): "STRING",
-    pa.large_string(): "STRING",
-    pa.date32(): "DATE",
-}
-# Hive has no unsigned integers, and would read the upper half of each as negative.
-_SIGNED = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-}
 _NEVER_A_VALUE = ("null", "NULL", "\\N", "")
 
 
 def with_hive_types(dataset: Dataset) -> Dataset:
-    """Widen unsigned columns to the types that the statement declares."""
+    """Widen unsigned columns, whose upper half Hive would read as negative."""
     casts = {
-        field.name: pc.field(field.name).cast(_SIGNED[field.type])
+        field.name: pc.field(field.name).cast(arrow_type(required_type(field)))
         for field in dataset.schema
-        if field.type in _SIGNED
+        if pa.types.is_unsigned_integer(field.type)
     }
     return dataset.with_columns(**casts) if casts else dataset
 
@@ -86,7 +69,7 @@ def _column_type(field: pa.Field, style: SqoopText | None) -> str:
     if declared is None or "<" in declared:
         declared = "STRING"
     # Hive has one marker, but also reads as NULL whatever does not parse as the column's type.
-    marked = _TYPES.get(field.type) == "STRING" or style.null_non_string == style.null_string
+    marked = is_text(field.type) or style.null_non_string == style.null_string
     if not marked and (declared == "STRING" or style.null_non_string not in _NEVER_A_VALUE):
         raise _misread(
             f'NULL in column "{field.name}"', "Give --null-string and --null-non-string one value"
@@ -95,15 +78,19 @@ def _column_type(field: pa.Field, style: SqoopText | None) -> str:
 
 
 def _hive_type(kind: pa.DataType) -> str | None:
-    if pa.types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= 38:
-        return f"DECIMAL({kind.precision},{kind.scale})"
-    if pa.types.is_timestamp(kind) and kind.unit != "ns":
-        return "TIMESTAMP"
-    if kind in (pa.binary(), pa.large_binary()):
-        return "BINARY"
-    if pa.types.is_list(kind) and (item := _hive_type(kind.value_type)):
-        return f"ARRAY<{item}>"
-    return _TYPES.get(kind)
+    """Name the Hive type of values that are written as they are, where `write_hive` converts."""
+    name = hive_type(kind)
+    return name.upper() if name and _is_stored_as(kind, arrow_type(name)) else None
+
+
+def _is_stored_as(kind: pa.DataType, hives: pa.DataType) -> bool:
+    if pa.types.is_list(kind):
+        return _is_stored_as(kind.value_type, hives.value_type)
+    if pa.types.is_timestamp(kind):
+        return bool(kind.unit != "ns")
+    if pa.types.is_decimal(kind):
+        return (kind.precision, kind.scale) == (hives.precision, hives.scale)
+    return kind in (hives, pa.large_string(), pa.large_binary())
 
 
 def _misread(what: str, remedy: str) -> UsageError:

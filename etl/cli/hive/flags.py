@@ -1,17 +1,20 @@
 """The flags that name a Hive table, and the combinations of them that are refused."""
 
+import os
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import unquote_plus
 
-import click
-
 from etl.cli import import_options
-from etl.cli.common import note, option, switch
+from etl.cli.common import flag_of, note, option, outer_parts, switch
 from etl.cli.import_options import Flags, names_hive_table
 from etl.cli.sqoop_command import Flag, SqoopCommand
 from etl.cli.sqoop_syntax import character, java_string
 from etl.errors import UsageError
+
+if TYPE_CHECKING:
+    from etl.hive.settings import Settings
 
 _STANZA = re.compile(
     r"""(?ix) (?: row \s+ format \s+ delimited \s+ fields \s+ terminated \s+ by \s*
@@ -49,7 +52,7 @@ def _stanza(text: str) -> Stanza:
 
 def _hive_types(text: str) -> dict[str, str]:
     """Read a=INT,b=DECIMAL(10,2). As in Sqoop, any character may also be URL-encoded."""
-    pairs = [each.split("=") for each in re.split(r",(?![^(]*\))", text)]
+    pairs = [each.split("=") for each in outer_parts(text)]
     types = {unquote_plus(p[0]).strip(): unquote_plus(p[-1]).strip() for p in pairs if len(p) == 2}
     if len(types) < len(pairs) or not all([*types, *types.values()]):
         raise ValueError("Write COLUMN=TYPE once for each column, as in zip=STRING,n=DECIMAL(9,2).")
@@ -85,6 +88,7 @@ import_flags = [
 one_table_flags = [
     option("--hive-table", of="NAME", help="The Hive table, if not named as the source is."),
     option("--external-table-dir", of="PATH", help="The folder of a new, external Hive table."),
+    switch("--allow-emptied", help="Go on incrementally, although the Hive table was emptied."),
     *hcatalog_flags,
     switch("--create-hcatalog-table", help="Make the --hcatalog-table, or fail if it exists."),
     switch("--drop-and-create-hcatalog-table", help="Replace it, once the rows are written."),
@@ -115,11 +119,11 @@ def check(flags: Flags) -> None:
         partition(flags)
         return
     owners = [name for name in ("hive_import", "hcatalog_table") if name in flags.values]
-    either = " or ".join("--" + name.replace("_", "-") for name in owners)
+    either = " or ".join(map(flag_of, owners))
     for flag in flags.among("hive_partition_key", "map_column_hive"):
         instead = " Without Hive, use --type COLUMN=TYPE." * (flag == "--map-column-hive")
         raise UsageError(f"{flag} needs {either}.{instead}")
-    unused = ["metastore", "hive_home", "hcatalog_home"]
+    unused = ["metastore", "hive_home", "hcatalog_home", "allow_emptied"]
     unused += ["time_zone"] * ("hive_import" in flags.values)
     unused += ["hive_table", "hive_database"] * (not flags["hive_ddl"])
     for flag in flags.among(*unused):
@@ -146,12 +150,27 @@ def _check_load(flags: Flags) -> None:
             "--merge-key does not merge into a Hive table. Give --append to keep every version of "
             "a row, or import the whole table with --hive-overwrite."
         )
+    if flags["incremental"] and flags["drop_and_create_hcatalog_table"]:
+        raise UsageError(
+            "--drop-and-create-hcatalog-table would drop the rows that --incremental builds on. "
+            "Leave out one of them."
+        )
     lastmodified = flags["hive_import"] and flags["incremental"] == "lastmodified"
-    if lastmodified and not flags.among("append", "hive_overwrite"):
+    if lastmodified and (flags["hive_overwrite"] or not flags["append"]):
         raise UsageError(
             "--incremental lastmodified would add each changed row beside its old version. Give "
-            "--append to have that, or import the whole table with --hive-overwrite."
+            "--append alone to have that, or --hive-overwrite without --incremental."
         )
+    if flags["append"] and flags["hive_overwrite"] and not flags["incremental"]:
+        raise UsageError("--append and --hive-overwrite cannot be used together.")
+
+
+def metastore(flags: Flags) -> "Settings":
+    """Find the metastore by the flags, or else by the environment."""
+    from etl.hive.settings import find_metastore
+
+    home = flags["hive_home"]
+    return find_metastore(flags["metastore"], home and os.path.join(home, "conf"))
 
 
 def partition(flags: Flags) -> dict[str, str]:

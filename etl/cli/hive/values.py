@@ -48,18 +48,16 @@ class Conversion:
         try:
             converted = self._converted(values)
         except MisfitError as error:
-            raise EtlError(f"{self._subject}, and {error}. {self._remedy(values.type)}") from None
+            raise EtlError(f"{self._subject}, and {error}. {self._remedy}") from None
         if count_misfits(values, converted):
             raise EtlError(
                 f"{self._subject}, which would change {first_misfit(values, converted)}. "
-                + self._remedy(values.type)
+                + self._remedy
             )
         return converted
 
     def _converted(self, values: pa.Array) -> pa.Array:
         own, wanted = values.type, self.field.type
-        if own == wanted or not is_sqoops_choice(own, wanted):
-            return cast_or_null(values, wanted)
         if pa.types.is_floating(wanted):
             return _floats(values, wanted, self.rounds)
         if wanted == pa.int64():
@@ -72,8 +70,9 @@ class Conversion:
     def _subject(self) -> str:
         return f'Column "{self.field.name}" is {self.declared.upper()} in Hive'
 
-    def _remedy(self, own: pa.DataType) -> str:
-        if self.rounds or is_text(self.field.type) or not is_sqoops_choice(own, self.field.type):
+    @property
+    def _remedy(self) -> str:
+        if self.rounds or is_text(self.field.type):
             return "Give it another type, or convert it in a --query."
         mapping = shlex.quote(f"{self.source}={self.declared.upper()}")
         return (
@@ -84,6 +83,8 @@ class Conversion:
 
 def is_sqoops_choice(own: pa.DataType, wanted: pa.DataType) -> bool:
     """Whether `wanted` holds such values by a rule of Sqoop's, and not by a plain cast."""
+    if own == wanted or pa.types.is_null(own):
+        return False
     if pa.types.is_floating(wanted):
         return bool(pa.types.is_floating(own) or pa.types.is_decimal(own) or is_text(own))
     return is_text(wanted) or (wanted == pa.int64() and has_ticks(own))

@@ -8,9 +8,9 @@ from dataclasses import asdict
 
 import click
 
-from etl.cli import import_options
 from etl.cli.common import echo_json
 from etl.cli.export import flags as export_flags
+from etl.cli.hive import flags as hive
 from etl.cli.import_options import Flags, qualify
 from etl.cli.jobs import progress, secrets
 from etl.cli.jobs.arguments import flags_in, overridden, words_of
@@ -24,6 +24,7 @@ _SAVED_COMMANDS = (
     *("import", "import-all-tables", "export"),
     *("sync", "convert", "wordcount", "compact", "verify"),
 )
+_PLACES = ("target_dir", "warehouse_dir", "hive_import", "hcatalog_table")
 
 
 def define(words: Sequence[str], properties: list[str], ctx: click.Context) -> Job:
@@ -34,10 +35,10 @@ def define(words: Sequence[str], properties: list[str], ctx: click.Context) -> J
     if isinstance(command, SqoopCommand):
         flags = flags_in(command, arguments, ctx)
         values = _parse(command, words_of(flags), ctx)
-        import_options.check(values)
+        hive.check(values)
         if command.name == "export":
             export_flags.check(values)
-        if "warehouse_dir" in values.values and not values.among("target_dir", "warehouse_dir"):
+        if "warehouse_dir" in values.values and not values.among(*_PLACES):
             flags.append(["--warehouse-dir", qualify(".")])
         # The other properties have no effect, and may hold a key.
         flags = [each for each in flags if each[0] != "-D" or each[1].startswith("dfs.")]
@@ -50,7 +51,7 @@ def define(words: Sequence[str], properties: list[str], ctx: click.Context) -> J
 
 def show(name: str, job: Job, as_json: bool) -> None:
     """Print a job, and how far its output has got."""
-    last_value = progress.last_value(job.output) if job.output else None
+    last_value = progress.last_value(job.output) if progress.is_folder(job.output) else None
     record = {"name": name, **asdict(job), "last_value": last_value or job.last_value}
     if as_json:
         echo_json(record)
@@ -87,11 +88,11 @@ def launch(folder: JobFolder, name: str, overrides: list[str], ctx: click.Contex
             context = stack.enter_context(
                 command.make_context(job.command, [*arguments], ctx.parent)
             )
-            if job.command == "import":
-                values = Flags(context.params)
-                stack.enter_context(progress.going_on(folder, name, job, values, with_new_floor))
             stack.enter_context(secrets.explaining_no_answer())
-            command.invoke(context)
+            if job.command == "import":
+                progress.go_on(folder, name, job, context, with_new_floor)
+            else:
+                command.invoke(context)
 
     return Launch([job.command, *arguments], run)
 

@@ -43,6 +43,8 @@ def overridden(command: SqoopCommand, saved: list[Flag], overrides: list[Flag]) 
     replaced = set(map(subject, overrides))
     given = {name for name, _ in replaced}
     replaced |= {(rival, "") for names in _RIVALS if given.intersection(names) for rival in names}
+    if ["--hive-overwrite"] in overrides and ["--hive-overwrite"] not in saved:
+        replaced.add(("last_value", ""))  # The rows below it would be gone.
     return [each for each in saved if subject(each) not in replaced] + overrides
 
 

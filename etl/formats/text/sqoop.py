@@ -108,9 +108,7 @@ class Sqoop(SqoopText, Lines):
         if is_text(array.type):
             flag, null = "--null-string", self.null_string
             if (replacement := self.hive_delims_replacement) is not None:
-                text = pc.replace_substring_regex(
-                    text, _HIVE_DELIMITERS, replacement.replace("\\", "\\\\")
-                )
+                text = without_hive_delimiters(text, replacement)
         if (field.nullable or text.null_count) and pc.equal(text, literal(null)).true_count:
             raise EtlError(
                 f'Column "{field.name}" holds the text "{null}", which is also the marker for '
@@ -200,7 +198,7 @@ class Sqoop(SqoopText, Lines):
             yield _ESCAPING
         elif free and self.multiline and not self._quote:
             yield "--enclosed-by '\"'" + f" {_ESCAPING}" * (not self.escaped_by)
-        dropped = pc.replace_substring_regex(text, _HIVE_DELIMITERS, "")
+        dropped = without_hive_delimiters(text, "")
         if is_text_column and not self._ambiguity(dropped):
             yield "--hive-drop-import-delims"
 
@@ -209,6 +207,11 @@ class Sqoop(SqoopText, Lines):
         """The flags of other formats. `--as-csvfile` goes with no flag of this style."""
         plain_style = replace(self, hive_delims_replacement=None, compression=None) == Sqoop()
         return "--as-csvfile or " * plain_style + "--as-parquetfile"
+
+
+def without_hive_delimiters(text: pa.Array, replacement: str) -> pa.Array:
+    """Replace each LF, CR and 0x01."""
+    return pc.replace_substring_regex(text, _HIVE_DELIMITERS, replacement.replace("\\", "\\\\"))
 
 
 def from_java_text(text: pa.Array, kind: pa.DataType, zone: str = "UTC") -> pa.Array:
