@@ -100,7 +100,7 @@ def _for_output(flags: str | None, argument: re.Match[str], ctx: click.Context) 
         return "--map-column-hive COLUMN=TYPE"
     if flags == "--delete-target-dir":
         return "--hive-overwrite" if ctx.params["hive_import"] else None
-    return None if flags in ("--append", "--merge-key") else flags
+    return None if flags == "--append" and not ctx.params["incremental"] else flags
 
 
 def flags_for(argument: re.Match[str], command: click.Command) -> str | None:

@@ -41,8 +41,14 @@ def import_all(flags: Flags) -> None:
             if name not in origin.tables:
                 note(f'--exclude-tables names "{name}", but there is no such table.')
         tables = [table for table in origin.tables if table not in excluded]
-        outputs = _hive_tables(flags, tables) if flags["hive_import"] else {t: folder_of(flags, t) for t in tables}
-        types, mapped = (_by_table(flags, flag, origin, tables) for flag in ("type", "map_column_hive"))
+        outputs = (
+            _hive_tables(flags, tables)
+            if flags["hive_import"]
+            else {t: folder_of(flags, t) for t in tables}
+        )
+        types, mapped = (
+            _by_table(flags, flag, origin, tables) for flag in ("type", "map_column_hive")
+        )
         name = f"import-all-tables {database.address.identity} {origin.schema}"
         imports: dict[str, TableImport] = {}
 
@@ -89,7 +95,9 @@ def _hive_tables(flags: Flags, tables: Iterable[str]) -> dict[str, str]:
             error.add_note(f'Import "{table}" with a --hive-table.')
             raise
         if (twin := sources.setdefault(name, table)) != table:
-            raise UsageError(f'"{twin}" and "{table}" would both go into {name}. Give one a --hive-table.')
+            raise UsageError(
+                f'"{twin}" and "{table}" would both go into {name}. Give one a --hive-table.'
+            )
     return {table: name for name, table in sources.items()}
 
 
@@ -129,5 +137,7 @@ def _by_table(
                 found[table][column] = types[name]
                 unused.pop(name, None)
     for name in unused:
-        raise UsageError(f'{flag_of(flag)} names "{name}", but no table to import has such a column.')
+        raise UsageError(
+            f'{flag_of(flag)} names "{name}", but no table to import has such a column.'
+        )
     return found

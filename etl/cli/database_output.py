@@ -34,7 +34,9 @@ database_options = [
         help="Database output: the type of a column that is made.",
     ),
     option("--staging-schema", of="NAME", help="Database output: where to keep staging and state."),
-    switch("--allow-emptied", help="Database or Hive output: go on although the table was emptied."),
+    switch(
+        "--allow-emptied", help="Database or Hive output: go on although the table was emptied."
+    ),
 ]
 _OWN = [str(each.name) for each in database_options]
 _SHARED_WITH_FILES = ("mode", "key", "deletes", "max_deletes", "schema_change")
@@ -84,7 +86,9 @@ def _take_unprefixed(own: dict[str, Any], settings: dict[str, Any]) -> None:
         plain = name.removeprefix("out_")
         if settings[plain] is not None:
             if name in own:
-                raise UsageError(f"Give {flag_of(plain)} or {flag_of(name)}: the input is no database.")
+                raise UsageError(
+                    f"Give {flag_of(plain)} or {flag_of(name)}: the input is no database."
+                )
             own[name], settings[plain] = settings[plain], None
 
 

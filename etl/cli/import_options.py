@@ -91,7 +91,7 @@ def check(flags: Flags) -> None:
             "value would be gone. Leave out --last-value to import every row afresh."
         )
     _refuse_what_sqoop_ignores(flags)
-    if flags["merge_key"] and (other := flags.among("append", "delete_target_dir")):
+    if flags["merge_key"] and (other := flags.among("append", *["delete_target_dir"] * to_folder)):
         note(f"--merge-key has no effect with {other[0]}, as in Sqoop.")
 
 

@@ -36,7 +36,13 @@ _ONE_TABLE = ForeignFlags.of(
     cls=HiveCommand,
     foreign=FOREIGN,
     after_dashes=AFTER_DASHES,
-    params=[*connection_flags, *table_flags, *output_flags, *hive.import_flags, *hive.one_table_flags],
+    params=[
+        *connection_flags,
+        *table_flags,
+        *output_flags,
+        *hive.import_flags,
+        *hive.one_table_flags,
+    ],
 )
 def import_table(**values: Any) -> dict[str, Any]:
     """Import a table or a query, with Sqoop's flags.

@@ -65,7 +65,8 @@ _HARMLESS_PROPERTY = re.compile(
 # Sqoop hands what follows "--" to its connector, which takes only --schema. The others are ours.
 AFTER_DASHES = """
     --schema --as-csvfile --hive-ddl --unique-key --lookback --dry-run --scheduler --json --type
-    --schema-change --max-rows-per-second --keep-going --resume --metastore --time-zone --allow-emptied
+    --schema-change --max-rows-per-second --keep-going --resume
+    --metastore --time-zone --allow-emptied
     --on-invalid --row-security --verbose -v --debug -vv --log-format --help -h --"""
 
 

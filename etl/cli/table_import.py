@@ -53,7 +53,9 @@ class TableImport(ABC):
         if flags["validate"]:
             self._validate(result)
         if not flags["as_json"]:
-            click.echo(result, err=bool(flags["hive_ddl"]))  # The statement can be piped on its own.
+            click.echo(
+                result, err=bool(flags["hive_ddl"])
+            )  # The statement can be piped on its own.
         if flags["incremental"] and result.last_value is not None:
             note(f"the last value is {result.last_value}. {self._last_value_advice()}")
         return result_record(result)
@@ -119,7 +121,7 @@ class FolderImport(TableImport):
         format = Sqoop(**asdict(self.style)) if self.style else format
         options: Any = given(
             mode=self.mode,
-            key=_merge_key(flags, self.dataset),
+            key=merge_key(flags, self.dataset) if self.mode == "merge" else None,
             schema_change=flags["schema_change"],
             storage_options=flags["storage_options"] or None,
             resume=resume,
@@ -143,7 +145,7 @@ class FolderImport(TableImport):
         return record | given(hive_ddl=self.statement)
 
 
-def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
+def merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
     """Spell the key as the source does. As in --columns, a name may be quoted or in any case."""
     from etl.cli.avro_import import field_name
     from etl.databases.reflection import match, readings
@@ -153,7 +155,7 @@ def _merge_key(flags: Flags, dataset: "Dataset") -> list[str] | None:
         found = (match(stored(bare), dataset.schema.names) for _, bare in readings(name))
         return next(filter(None, found), name)
 
-    key = comma_list(flags["merge_key"]) if import_options.mode(flags) == "merge" else None
+    key = comma_list(flags["merge_key"])
     return key and [spelled(name) for name in key]
 
 

@@ -28,7 +28,15 @@ table_options = [
 _FOUND_BY = {"Hive": ("metastore",), "Iceberg": ("catalog", "warehouse")}
 _ANY_WRITE = ("mode", "partition_by", "schema_change", "location", "key", "deletes", "max_deletes")
 _WRITES = {
-    "Hive": (*_ANY_WRITE, "to", "compression", "out_delimiter", "out_null", "out_escape", "allow_emptied"),
+    "Hive": (
+        *_ANY_WRITE,
+        "to",
+        "compression",
+        "out_delimiter",
+        "out_null",
+        "out_escape",
+        "allow_emptied",
+    ),
     "Iceberg": (*_ANY_WRITE, "allow_replaced"),
 }
 
@@ -51,7 +59,9 @@ class Table:
             )
         return cls(found[1].capitalize(), found[2])
 
-    def read(self, places: dict[str, Any], where: str | None = None, **options: Any) -> "etl.Dataset":
+    def read(
+        self, places: dict[str, Any], where: str | None = None, **options: Any
+    ) -> "etl.Dataset":
         """Read the table. `places` has the values of `catalog_options`."""
         reader: Callable[..., etl.Dataset] = getattr(etl, f"read_{self.kind.lower()}")
         options |= self._found_by(places)
@@ -77,7 +87,7 @@ class Table:
 
 
 def take_places(settings: dict[str, Any], words: Iterable[str]) -> dict[str, Any]:
-    """Take the `catalog_options` out of `settings`. One of `words` must be a table that uses each."""
+    """Take the `catalog_options` out of `settings`. Each needs its table among `words`."""
     kinds = {table.kind for table in map(Table.named, words) if table}
     places = {name: settings.pop(name) for names in _FOUND_BY.values() for name in names}
     for kind in _FOUND_BY.keys() - kinds:

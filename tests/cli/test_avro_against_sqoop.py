@@ -11,7 +11,6 @@ import pytest
 import etl
 from etl.formats.avro.container import Container
 from tests.cli.test_against_sqoop import fetched, prepared, run_sqoop
-from tests.services import ROOT, java
 
 TABLES = r"""
 CREATE TABLE plain (id int PRIMARY KEY, "the word" text, "2nd" bigint, small smallint,

@@ -11,7 +11,8 @@ FIRST_NIGHT = r"""
 DROP TABLE IF EXISTS t;
 CREATE TABLE t (id int PRIMARY KEY, word text, amount numeric(12, 2), ratio real, small smallint,
     flag bool, day date, at timestamp, clock time);
-INSERT INTO t VALUES (1, 'é\中', 0.1, 1.1, 7, true, '2010-05-01', '2010-05-01 01:02:03', '01:02:03');
+INSERT INTO t VALUES (1, 'é\中', 0.1, 1.1, 7, true, '2010-05-01', '2010-05-01 01:02:03',
+    '01:02:03');
 INSERT INTO t (id) VALUES (2)"""
 SECOND_NIGHT = """INSERT INTO {}.t VALUES (3, '', -9999999999.99, 1e10, -1, false, '1999-12-31',
     '1969-12-31 23:59:59.12', '00:00:00'), (4, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)"""
@@ -20,13 +21,14 @@ CASES = [
     "--table t --target-dir {name} --delete-target-dir",
     f"--table t --hive-overwrite --fields-terminated-by , -z {NULLS}",
     "--table t --hive-overwrite --hive-partition-key night --hive-partition-value 'a/{night} :%'",
-    r"--table t --incremental append --check-column id --last-value {last} --lines-terminated-by \\n",
+    "--table t --incremental append --check-column id --last-value {last} --escaped-by '!'",
     """-e "SELECT * FROM {schema}.t WHERE $CONDITIONS" --target-dir {name} --external-table-dir
         {folder}/external/{name} --map-column-hive 'id=STRING,amount=DECIMAL(14%2C3)'""",
 ]
 # Sqoop's table has DOUBLE and STRING for these types, and the word "null" for a NULL of text.
-AS_IN_THE_SOURCE = """id, nullif(word, 'null'), CAST(amount AS DECIMAL(12, 2)), CAST(ratio AS FLOAT),
-    small, flag, try_cast(day AS DATE), try_cast(at AS TIMESTAMP), nullif(clock, 'null')"""
+AS_IN_THE_SOURCE = """id, nullif(word, 'null'), CAST(amount AS DECIMAL(12, 2)),
+    CAST(ratio AS FLOAT), small, flag, try_cast(day AS DATE), try_cast(at AS TIMESTAMP),
+    nullif(clock, 'null')"""
 
 
 def hives_jars(metastore):
@@ -82,9 +84,9 @@ def test_tables_are_sqoops_and_sqoops_go_on(
         columns = AS_IN_THE_SOURCE + ", night" * ("partition" in case)
         assert len(expected := rows(columns, f"theirs{n}")) in (4, 6)
         assert rows("*", f"ours{n}") != rows("*", f"theirs{n}")
-        assert rows(columns.replace("nullif", "coalesce").replace("'null'", "NULL"), f"ours{n}") == (
-            expected
-        ), case
+        assert rows(
+            columns.replace("nullif", "coalesce").replace("'null'", "NULL"), f"ours{n}"
+        ) == (expected), case
         assert without_the_word(f"both{n}") == without_the_word(f"theirs{n}"), case
     assert rows("word, day", "both0 WHERE id = 4") == [(None, None)]
     assert rows("word, day", "theirs0 WHERE id = 4") == [("null", "null")]

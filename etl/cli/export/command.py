@@ -15,7 +15,9 @@ from etl.cli.table_import import MAPPERS
 from etl.errors import EtlError, plural
 
 
-@click.command(cls=hive.HiveCommand, foreign=FOREIGN, after_dashes=AFTER_DASHES, params=export_flags)
+@click.command(
+    cls=hive.HiveCommand, foreign=FOREIGN, after_dashes=AFTER_DASHES, params=export_flags
+)
 def export(**values: Any) -> None:
     """Load files or a Hive table into a table, with Sqoop's flags. All rows arrive, or none.
 

@@ -81,7 +81,9 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
     return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
 
 
-def _from_hive(table: TargetTable, flags: Flags, wanted: Sequence[str], zone: str | None) -> Dataset:
+def _from_hive(
+    table: TargetTable, flags: Flags, wanted: Sequence[str], zone: str | None
+) -> Dataset:
     """Read the Hive table, or the partitions that the flags name."""
     for flag in flags.among(*TEXT_FLAGS, "from", "encoding", "recursive"):
         note(f"{flag} has no effect, as the metastore says how the table is stored.")

@@ -23,14 +23,12 @@ from etl.values.wrappers import unwrap
 
 @dataclass(frozen=True)
 class Fitting:
-    """Turns a batch of the source into one for the table.
+    """Gives a batch the table's values, once its columns have the table's names.
 
     Attributes
     ----------
-    sources
-        For each column of the table that gets values, the source's column.
     conversions
-        For those that take more than a cast, which is left to the sink.
+        For the columns that take more than a cast, which is left to the sink.
     blank
         The table's columns that the source lacks.
     constants
@@ -39,7 +37,6 @@ class Fitting:
         What takes the place of Hive's delimiters in text, if anything does.
     """
 
-    sources: Mapping[str, str]
     conversions: Mapping[str, Conversion]
     blank: pa.Schema
     constants: Mapping[str, str]
@@ -48,7 +45,8 @@ class Fitting:
     def __call__(self, batch: pa.Table) -> pa.Table:
         for source, value in self.constants.items():
             _require_only(source, java_text(plain(batch[source].combine_chunks())), value)
-        columns = {name: self._column(name, batch[own]) for name, own in self.sources.items()}
+        names = (name for name in batch.column_names if name not in self.constants)
+        columns = {name: self._column(name, batch[name]) for name in names}
         return pa.table(columns | {f.name: pa.nulls(len(batch), f.type) for f in self.blank})
 
     def _column(self, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
@@ -98,8 +96,12 @@ def fitted(
     replacement = "" if flags["hive_drop_import_delims"] else flags["hive_delims_replacement"]
     if flags["as_parquetfile"] and format != "text":  # As in Sqoop
         replacement = None
-    fit = Fitting(sources, conversions, blank, constants, replacement)
-    return rows.map_batches(fit, schema=fit(schema.empty_table()).schema)
+    if renamed := {source: name for name, source in sources.items() if source != name}:
+        rows = rows.rename(renamed)
+    if not (conversions or blank or constants) and replacement is None:
+        return rows
+    fit = Fitting(conversions, blank, constants, replacement)
+    return rows.map_batches(fit, schema=fit(rows.schema.empty_table()).schema)
 
 
 def _new_type(kind: pa.DataType, format: str) -> str:

@@ -145,24 +145,36 @@ def _check_load(flags: Flags) -> None:
         raise UsageError("--query with --hive-import needs --hive-table.")
     if flags["hive_import"] and flags["lines_terminated_by"] not in (None, "\n"):
         raise UsageError("Hive's rows end in a line feed. Leave out --lines-terminated-by.")
-    if flags["merge_key"] and not flags["append"]:
+    _check_mode(flags)
+
+
+def _check_mode(flags: Flags) -> None:
+    """Refuse flags that disagree on what becomes of the table's rows."""
+    is_whole = not flags.among("hive_overwrite", "hive_partition_key", "hcatalog_partition_keys")
+    by_changes, merging = flags["incremental"] == "lastmodified", merges(flags)
+    if merging and not (by_changes and is_whole):
         raise UsageError(
-            "--merge-key does not merge into a Hive table. Give --append to keep every version of "
-            "a row, or import the whole table with --hive-overwrite."
+            "--merge-key merges into a Hive table only with --incremental lastmodified, and without "
+            "a partition or --hive-overwrite. Leave out --merge-key to get Sqoop's result."
         )
     if flags["incremental"] and flags["drop_and_create_hcatalog_table"]:
         raise UsageError(
             "--drop-and-create-hcatalog-table would drop the rows that --incremental builds on. "
             "Leave out one of them."
         )
-    lastmodified = flags["hive_import"] and flags["incremental"] == "lastmodified"
-    if lastmodified and (flags["hive_overwrite"] or not flags["append"]):
+    if by_changes and flags["hive_overwrite"]:
+        raise UsageError("--incremental lastmodified and --hive-overwrite cannot be used together.")
+    if by_changes and flags["hive_import"] and not (merging or flags["append"]):
         raise UsageError(
-            "--incremental lastmodified would add each changed row beside its old version. Give "
-            "--append alone to have that, or --hive-overwrite without --incremental."
+            "--incremental lastmodified needs --merge-key to replace the rows that have changed, "
+            "or --append to keep every version of them."
         )
     if flags["append"] and flags["hive_overwrite"] and not flags["incremental"]:
         raise UsageError("--append and --hive-overwrite cannot be used together.")
+
+
+def merges(flags: Flags) -> bool:
+    return bool(flags["merge_key"] and not flags["append"])
 
 
 def metastore(flags: Flags) -> "Settings":

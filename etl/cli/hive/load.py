@@ -1,4 +1,4 @@
-"""An import into a Hive table: what Sqoop's flags mean for the table that is there, or a new one."""
+"""An import into a Hive table: what Sqoop's flags mean for a table that is there, or is new."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ import pyarrow as pa
 from etl.cli import import_options
 from etl.cli.common import given, note
 from etl.cli.hive import columns
-from etl.cli.hive.flags import Stanza, metastore, partition, table_name
+from etl.cli.hive.flags import Stanza, merges, metastore, partition, table_name
 from etl.cli.import_options import DELIMITERS, Flags, qualify
-from etl.cli.table_import import TableImport, folder_of
+from etl.cli.table_import import TableImport, folder_of, merge_key
 from etl.dataset import Dataset
 from etl.errors import EtlError, UsageError
 from etl.hive.layout import TextLayout
@@ -37,7 +37,9 @@ class HiveImport(TableImport):
     action: str
 
     @classmethod
-    def of(cls, dataset: Dataset, flags: Flags, source: list[str], stage: str, run: str | None = None) -> "HiveImport":
+    def of(
+        cls, dataset: Dataset, flags: Flags, source: list[str], stage: str, run: str | None = None
+    ) -> "HiveImport":
         """`source` is the name of the source's table in parts, and `stage` names Sqoop's folder.
 
         `run` names a run of many tables, which the commit notes in the table.
@@ -60,10 +62,15 @@ class HiveImport(TableImport):
         rows = columns.fitted(dataset, flags, kept, format, constants)
         is_new = set(rows.schema.names) - {*kept.columns, *kept.keys} if kept else rows.schema.names
         options["column_types"] = {n: kind for n, kind in mapped.items() if n in is_new}
+        options["key"] = merge_key(flags, rows) if options["mode"] == "merge" else None
         if not kept:
             options |= _definition(flags, stanza)
         if found and not kept:  # Every partition goes, and not only the one that is named.
-            rows = rows.with_columns({k: pa.scalar(v) for k, v in constants.items()}) if constants else rows
+            rows = (
+                rows.with_columns({k: pa.scalar(v) for k, v in constants.items()})
+                if constants
+                else rows
+            )
             options |= {"partition_by": list(constants), "redefine": True}
         else:
             options |= {"partition": constants, "redefine": False}
@@ -80,7 +87,11 @@ class HiveImport(TableImport):
         return HiveSink(self.target)
 
     def write(self) -> Result:
-        if self.flags["incremental"] and self.flags["hive_overwrite"] and not len(self.dataset.head(1)):
+        if (
+            self.flags["incremental"]
+            and self.flags["hive_overwrite"]
+            and not len(self.dataset.head(1))
+        ):
             note(f"there are no new rows, so {self.target.name} stays as it is, as in Sqoop.")
             return Result(self.target.url, 0, 0, [], Counter())
         return super().write()
@@ -106,7 +117,7 @@ def _mode(flags: Flags) -> str:
     if flags.among("create_hive_table", "create_hcatalog_table"):
         return "error"
     replaces = flags.among("hive_overwrite", "drop_and_create_hcatalog_table")
-    return "overwrite" if replaces else "append"
+    return "overwrite" if replaces else "merge" if merges(flags) else "append"
 
 
 def _check_presence(
@@ -161,7 +172,8 @@ def _answer_for_folders(flags: Flags, table: Table | None, target: HiveTarget, s
     """Sqoop writes to a folder, and then moves the files into the table."""
     options, location = target.storage_options, table.location if table else target.location
     home = home_of(location, options) if location else None
-    if home and flags["delete_target_dir"] and target.mode == "append" and flags["hive_import"]:
+    keeps_rows = target.mode in ("append", "merge")
+    if home and flags["delete_target_dir"] and flags["hive_import"] and keeps_rows:
         deleted = Place.of(folder_of(flags, stage), options)
         if home.below(deleted) is not None or deleted.below(home) is not None:
             raise UsageError(
@@ -170,14 +182,14 @@ def _answer_for_folders(flags: Flags, table: Table | None, target: HiveTarget, s
                 "--delete-target-dir to add to them."
             )
     if unused := flags.among("target_dir", "warehouse_dir", "delete_target_dir"):
-        note(f"rows go straight into the Hive table, so no effect comes of {' or '.join(unused)}.")
-    if table and home and (folder := flags["external_table_dir"]):
-        if Place.of(qualify(folder), options).below(home) != "":
-            note(f"{table.name} stays in {home}: --external-table-dir places only a new table.")
+        note(f"rows go straight into the Hive table, without {' or '.join(unused)}.")
+    folder = flags["external_table_dir"]
+    if home and folder and Place.of(qualify(folder), options).below(home) != "":
+        note(f"{target.name} stays in {home}: --external-table-dir places only a new table.")
 
 
 def _answer_for_layout(flags: Flags, table: Table | None, format: str, stanza: Stanza) -> None:
-    """Name the flags that give way to the table, since Hive would misread files that obeyed them."""
+    """Name the flags that give way, since Hive would misread files that obeyed them."""
     if not table and not flags["hive_import"] and not flags["hcatalog_storage_stanza"]:
         note("the new table is ORC, where Sqoop's would be RCFile.")
     text = table.layout.text if table else _NEW_TEXT if format == "text" else None
@@ -202,4 +214,5 @@ def _action(target: HiveTarget, found: Table | None, format: str) -> str:
         return f"The rows would go into {place}, a new {_TITLES[format]} table."
     if target.redefine:
         return f"A new {_TITLES[format]} table would replace {place}."
-    return f"The rows would {'be added to' if target.mode == 'append' else 'replace'} those of {place}."
+    verb = {"overwrite": "replace", "merge": "be merged with"}.get(target.mode, "be added to")
+    return f"The rows would {verb} those of {place}."

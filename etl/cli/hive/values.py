@@ -111,7 +111,7 @@ def _floats(values: pa.Array, kind: pa.DataType, rounds: bool) -> pa.Array:
     """Return the floats that print as the values do, and NULL where there is none."""
     text = values.cast(pa.string())
     floats = cast_or_null(text, kind)
-    if rounds or pa.types.is_floating(values.type) and values.type.bit_width <= kind.bit_width:
+    if rounds or (pa.types.is_floating(values.type) and values.type.bit_width <= kind.bit_width):
         return floats
     exact = _ANY_NUMBER if is_text(values.type) else values.type
     before, after = cast_or_null(values, exact), cast_or_null(floats.cast(pa.string()), exact)

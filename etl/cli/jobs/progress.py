@@ -26,7 +26,11 @@ _HIVE = "hive:"
 
 
 def go_on(
-    folder: JobFolder, name: str, job: Job, context: click.Context, with_new_floor: list[Flag] | None
+    folder: JobFolder,
+    name: str,
+    job: Job,
+    context: click.Context,
+    with_new_floor: list[Flag] | None,
 ) -> None:
     """Run `import`. Check an incremental one first, and afterwards note where its state is.
 
@@ -54,7 +58,9 @@ def go_on(
         arguments = words_of(overridden(command, saved, [["--last-value", reached]]))
     try:
         reached = reached or job.last_value if to_hive else last_value(output)
-        folder.update(name, job, replace(job, arguments=arguments, output=output, last_value=reached))
+        folder.update(
+            name, job, replace(job, arguments=arguments, output=output, last_value=reached)
+        )
     except EtlError as error:
         note(f"the import is complete, but the job's file could not be updated. {error}")
 
@@ -97,7 +103,9 @@ def _has_state(output: str) -> bool:
 
 
 def _state_is_gone(name: str, job: Job, output: str) -> EtlError:
-    kind, afresh = ("folder", "--delete-target-dir") if is_folder(output) else ("table", "--hive-overwrite")
+    kind, afresh = (
+        ("folder", "--delete-target-dir") if is_folder(output) else ("table", "--hive-overwrite")
+    )
     return EtlError(
         f'The job "{name}" has imported up to {job.last_value}, but {output} does not hold the '
         "state of that run, so rows would be imported again. Nothing was written. Run it into the "
