@@ -112,7 +112,7 @@ class FolderImport(TableImport):
         from etl.formats.csv.writer import Csv
         from etl.formats.parquet.writer import Parquet
         from etl.formats.text.sqoop import Sqoop
-        from etl.sinks.folder.sink import FolderSink
+        from etl.sinks.paths import sink_for
 
         flags = self.flags
         _check_lastmodified(flags, self.folder)
@@ -127,7 +127,7 @@ class FolderImport(TableImport):
             resume=resume,
         )
         codec = import_options.compression(flags)
-        return FolderSink(folder_target(self.folder, format, codec, options))
+        return sink_for(folder_target(self.folder, format, codec, options))
 
     def show_plan(self) -> dict[str, Any]:
         return self._with_statement(super().show_plan())

@@ -61,7 +61,9 @@ def table(metastore, hive_database):
     "flags",
     ["", "-z", "--as-parquetfile", "--fields-terminated-by , --compression-codec bzip2 -m 1"],
 )
-def test_every_value_is_exact(run, postgres_url, postgres_schema, metastore, hive_database, sql, flags):
+def test_every_value_is_exact(
+    run, postgres_url, postgres_schema, metastore, hive_database, sql, flags
+):
     schema, execute = postgres_schema
     execute(r"""CREATE TABLE "T" (id int, "Word" text, n numeric(30, 10), at timestamptz, day date,
         raw bytea, clock time, free numeric, list int[]);
@@ -122,7 +124,10 @@ def test_a_dry_run_tells_what_would_happen(load, table):
     assert "a new text table" in load(f"{ORDERS} --dry-run").stdout
     assert table() is None
     assert json.loads(load(f"{ORDERS} --json").stdout)["rows"] == 8
-    assert "replace" in json.loads(load(f"{ORDERS} --dry-run --hive-overwrite --json").stdout)["hive_action"]
+    assert (
+        "replace"
+        in json.loads(load(f"{ORDERS} --dry-run --hive-overwrite --json").stdout)["hive_action"]
+    )
 
 
 def test_mapped_types_hold_the_values_or_fail(load, table):
@@ -239,7 +244,9 @@ def test_all_tables_are_loaded_or_none(hive, sql):
     assert sql("SELECT qty FROM orders WHERE id = 1") == [("1",), ("1",)]
 
 
-def test_hive_home_names_the_metastore(run, shop, any_metastore, hive_database, hdfs_dir, sql, cluster):
+def test_hive_home_names_the_metastore(
+    run, shop, any_metastore, hive_database, hdfs_dir, sql, cluster
+):
     write_configuration(Path("hive/conf/hive-site.xml"), {"hive.metastore.uris": any_metastore})
     line = f"""{ORDERS} --hive-import --hive-home hive --hive-table {hive_database}.t
         --external-table-dir {hdfs_dir}/t --scheduler {cluster.scheduler_address}"""

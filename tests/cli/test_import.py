@@ -185,7 +185,8 @@ def test_every_flag_without_its_effect_is_refused_by_name(sqoop):
 
 
 def test_the_migration_page_names_every_flag():
-    page = (Path(__file__).parents[2] / "docs/sqoop.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "sqoop.md").read_text() + (docs / "hive-import.md").read_text()
     commands = (imports.import_table, imports.import_all_tables)
     own = [flag for command in commands for option in command.params for flag in option.opts]
     flags = [*own, *sqoop_flags.FOREIGN.noted, *sqoop_flags.FOREIGN.refused]
