@@ -197,9 +197,9 @@ def plan(as_json: bool, **settings: Any) -> None:
         echo_plan(splits)
 
 
-@click.command(cls=AdvisingCommand, params=[scheduler_option, json_option])
+@click.command(cls=AdvisingCommand, params=[storage_option, scheduler_option, json_option])
 @click.argument("path")
-def verify(path: str, scheduler: str | None, as_json: bool) -> None:
+def verify(path: str, scheduler: str | None, as_json: bool, **settings: Any) -> None:
     """Check an output against its manifest: every file, size and checksum.
 
     \b
@@ -207,7 +207,7 @@ def verify(path: str, scheduler: str | None, as_json: bool) -> None:
       etl verify hdfs://nn:8020/raw/orders
     """
     with etl.connect(scheduler):
-        result = etl.verify(path)
+        result = etl.verify(path, **reader_arguments(settings))
     if as_json:
         report(result, as_json)
     else:

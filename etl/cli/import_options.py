@@ -144,6 +144,10 @@ def qualify(path: str) -> str:
 
     if not path:
         raise UsageError("A path is empty. Is a shell variable not set?")
+    if re.match(r"(?is)s3a?://[^/]*:.*@", path):  # The full URL would lack them.
+        raise UsageError(
+            "An S3 URL holds keys. Put them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
     if not _SCHEME.match(path) and (filesystem := default_fs()):
         path = filesystem + (path if path.startswith("/") else f"{home_folder()}/{path}")
     store, name = resolve(path)

@@ -183,11 +183,11 @@ def folder_of(flags: Flags, table: str) -> str:
 
 def _check_lastmodified(flags: Flags, folder: str) -> None:
     """The library would advise an append, which keeps the old version of each changed row."""
-    from etl.storage import resolve
+    from etl.storage import as_committed, resolve
 
     if flags["incremental"] == "lastmodified" and import_options.mode(flags) == "error":
         store, path = resolve(folder)
-        if store.stat(path):
+        if as_committed(store, path).stat(path):
             raise EtlError(
                 f"{folder} exists already. Give --merge-key to replace the rows that have changed, "
                 "or --append to keep every version of them."

@@ -81,13 +81,10 @@ def test_tables_are_sqoops_and_sqoops_go_on(
         return sorted(found, key=repr)
 
     for n, case in enumerate(CASES):
-        columns = AS_IN_THE_SOURCE + ", night" * ("partition" in case)
-        assert len(expected := rows(columns, f"theirs{n}")) in (4, 6)
-        assert rows("*", f"ours{n}") != rows("*", f"theirs{n}")
-        assert rows(
-            columns.replace("nullif", "coalesce").replace("'null'", "NULL"), f"ours{n}"
-        ) == (expected), case
+        key = ", night" * ("partition" in case)
+        assert len(expected := rows(AS_IN_THE_SOURCE + key, f"theirs{n}")) in (4, 6)
+        assert rows("*", f"ours{n}") == expected, case
         assert without_the_word(f"both{n}") == without_the_word(f"theirs{n}"), case
     assert rows("word, day", "both0 WHERE id = 4") == [(None, None)]
     assert rows("word, day", "theirs0 WHERE id = 4") == [("null", "null")]
-    assert list(Path("external/ours4").glob("part-*"))
+    assert list(Path("external/ours4").glob("[!_.]*"))

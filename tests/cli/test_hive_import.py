@@ -98,7 +98,7 @@ def test_deleting_the_tables_own_folder_is_refused(load, sql):
         load(f"{line} --delete-target-dir --hive-overwrite")
     assert sql() == IDS
     sql("DROP TABLE t")
-    assert list(Path("here").rglob("part-*"))
+    assert list(Path("here").rglob("etl-*"))
 
 
 def test_an_overwrite_replaces_one_partition_even_with_no_rows(load, sql):
@@ -247,6 +247,7 @@ def test_all_tables_are_loaded_or_none(hive, sql):
 def test_hive_home_names_the_metastore(
     run, shop, any_metastore, hive_database, hdfs_dir, sql, cluster
 ):
+    Path("hive").mkdir()
     write_configuration(Path("hive/conf/hive-site.xml"), {"hive.metastore.uris": any_metastore})
     line = f"""{ORDERS} --hive-import --hive-home hive --hive-table {hive_database}.t
         --external-table-dir {hdfs_dir}/t --scheduler {cluster.scheduler_address}"""
@@ -291,6 +292,9 @@ def test_dynamic_partitions_come_from_the_rows_and_go_back(hcatalog, sql):
     both = "--table orders --hcatalog-partition-keys region,y --hcatalog-partition-values north,3"
     assert "--where" in hcatalog(both, code=1).stderr
     hcatalog(f"{both} --where id=7")
+    inner = "--hcatalog-partition-keys region --hcatalog-partition-values x"
+    hcatalog(f"-e 'SELECT 9 AS id, 4 AS y' {inner}")
+    assert sql("SELECT id, y, region FROM t WHERE id > 5") == [(7, "3", "north"), (9, "4", "x")]
     change("DELETE FROM orders")
     hcatalog(f"{line} 1", "export")
     back = etl.read_sql("sqlite:///shop.db", "orders").to_arrow().to_pylist()

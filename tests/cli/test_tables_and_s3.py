@@ -81,3 +81,8 @@ def test_sqoops_commands_work_on_s3(run, shop, bucket):
     assert sorted(etl.read_sql(shop, "orders").to_arrow()["id"].to_pylist()) == list(range(1, 10))
     statement = run("import", *orders, "--target-dir", f"{bucket}/ddl", "--hive-ddl").stdout
     assert f"{bucket}/ddl'" in statement
+
+
+def test_keys_in_a_url_are_refused_and_not_shown(sqoop, s3_url):
+    said = sqoop(f"--table orders --target-dir {s3_url.replace('//', '//k:s3cret@')}/x", code=2)
+    assert ("AWS_ACCESS_KEY_ID" in said.stderr, "s3cret" in said.output) == (True, False)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -65,15 +66,13 @@ class HiveImport(TableImport):
         options["key"] = merge_key(flags, rows) if options["mode"] == "merge" else None
         if not kept:
             options |= _definition(flags, stanza)
-        if found and not kept:  # Every partition goes, and not only the one that is named.
-            rows = (
-                rows.with_columns({k: pa.scalar(v) for k, v in constants.items()})
-                if constants
-                else rows
-            )
-            options |= {"partition_by": list(constants), "redefine": True}
-        else:
-            options |= {"partition": constants, "redefine": False}
+        redefine = bool(found and not kept)
+        keys = list(found.keys) if found else list(constants)
+        # A new definition replaces every partition, and not only the one that is named.
+        leading = [] if redefine else list(takewhile(constants.__contains__, keys))
+        if others := {key: pa.scalar(constants[key]) for key in constants if key not in leading}:
+            rows = rows.with_columns(others)
+        options |= {"partition": {key: constants[key] for key in leading}, "redefine": redefine}
         target = HiveTarget.of(name, options)  # type: ignore[arg-type]
         _answer_for_folders(flags, kept, target, stage)
         _answer_for_layout(flags, kept, format, stanza)
@@ -133,8 +132,24 @@ def _check_presence(
                 f"by {', '.join(constants) or 'nothing'}. The metastore cannot change that in one "
                 "step. Import under another name, and then drop and rename in Hive."
             )
-    elif not (found or creating or flags["hive_import"]):
+    elif found:
+        _check_keys(flags, found, constants)
+    elif not (creating or flags["hive_import"]):
         raise EtlError(f"There is no Hive table {name}. To make it, give --create-hcatalog-table.")
+
+
+def _check_keys(flags: Flags, table: Table, constants: Mapping[str, str]) -> None:
+    keys = list(table.keys)
+    for key in constants.keys() - keys:
+        raise UsageError(
+            f'{table.name} is partitioned by {", ".join(keys) or "nothing"}, and not by "{key}".'
+        )
+    if flags["hive_overwrite"] and list(constants) != keys:
+        raise UsageError(
+            f"{table.name} is partitioned by {', '.join(keys)}, and --hive-overwrite replaces one "
+            f"partition of a table with one key. Name it, as in --hive-partition-key {keys[0]} "
+            "--hive-partition-value VALUE."
+        )
 
 
 def _stanza(flags: Flags) -> Stanza:

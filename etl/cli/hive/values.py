@@ -22,7 +22,7 @@ from etl.values.times import TICKS_PER_SECOND, from_ticks, has_ticks, ticks_per_
 
 _ANY_NUMBER = pa.decimal256(76, 38)
 _DAY = 86_400_000  # In milliseconds
-_FIRST_GREGORIAN_DAY = -141_427
+_FIRST_GREGORIAN_DAY = -141_427  # Java's calendar lacks the ten days before it.
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,9 @@ def _milliseconds(values: pa.Array, zone: str, rounds: bool) -> pa.Array:
     else:
         moments, finer = np.divmod(ticks, per_day // _DAY)
         valid = valid & ((finer == 0) | rounds)
-    moments = moments + _julian_lag(moments // _DAY) * _DAY
+    days = moments // _DAY
+    valid = valid & ((days < _FIRST_GREGORIAN_DAY - 10) | (days >= _FIRST_GREGORIAN_DAY))
+    moments = moments + _julian_lag(days) * _DAY
     if getattr(values.type, "tz", None):
         return to_arrow(moments, valid)
     clock, seconds = Clock.named(zone, by_java=True), moments // 1000
