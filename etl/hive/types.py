@@ -1,5 +1,6 @@
 """Hive's types and Arrow's, in both directions."""
 
+import functools
 import re
 from collections import deque
 from collections.abc import Mapping
@@ -35,6 +36,8 @@ _ONLY_READ = {
 _SYNONYMS = {"integer": "int", "double precision": "double", "numeric": "decimal"}
 _LONGEST = {"char": 255, "varchar": 65535}
 _MOST_DIGITS = 38
+_TEXTS = ("string", *_LONGEST)
+_NUMBERS = ("tinyint", "smallint", "int", "bigint", "decimal", "float", "double")
 # Hive has no unsigned integers, no time of day and no UUID.
 _NAMES = {kind: name for name, kind in _PLAIN.items()} | {
     pa.uint8(): "smallint",
@@ -58,8 +61,9 @@ class HiveType:
     members: tuple[tuple[str, "HiveType"], ...] = ()
 
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def parse(cls, text: str) -> "HiveType":
-        tokens = deque(filter(None, map(str.strip, _TOKEN.findall(str(text)))))
+        tokens = deque(filter(None, map(str.strip, _TOKEN.findall(text))))
         try:
             parsed = _parse(tokens)
             if not tokens and parsed.arrow is not None:
@@ -77,7 +81,7 @@ class HiveType:
             return f"{self.name}<{','.join(inner)}>"
         return f"{self.name}({','.join(map(str, self.sizes))})" if self.sizes else self.name
 
-    @property
+    @functools.cached_property
     def arrow(self) -> pa.DataType:
         kinds = [kind.arrow for _, kind in self.members]
         match self.name, self.sizes, kinds:
@@ -177,6 +181,20 @@ def required_type(field: pa.Field) -> str:
             f'holds its values, as in column_types={{"{field.name}": "string"}}, or leave it out.'
         )
     return chosen
+
+
+def converts_implicitly(old: str, new: str) -> bool:
+    """Whether Hive would turn one type into the other unasked."""
+    before, after = HiveType.parse(old), HiveType.parse(new)
+    if before.members or after.members:
+        return before == after
+    if after.name in _TEXTS:
+        return before.name not in ("boolean", "binary")
+    if before.name in _TEXTS:
+        return after.name in ("double", "decimal")
+    if before.name in _NUMBERS and after.name in _NUMBERS:
+        return _NUMBERS.index(before.name) <= _NUMBERS.index(after.name)
+    return before == after
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:

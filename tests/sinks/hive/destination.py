@@ -65,7 +65,8 @@ class HiveTable:
         try:
             return ordered(self.read().to_arrow())
         except etl.UsageError as error:
-            assert "There is no Hive" in str(error)
+            if "There is no Hive" not in str(error):
+                raise
             return None
 
     def described(self):
@@ -94,7 +95,7 @@ class HiveTable:
         alter = Metastore.alter_table
 
         def alter_unless_it_commits(metastore, table, expected):
-            commits = table.parameters["etl.commit"] == table.parameters["etl.state"]
+            commits = table.parameters["etl.commit"] == table.parameters.get("etl.state")
             (_fail if commits else alter)(metastore, table, expected)
 
         patch.setattr(Metastore, "alter_table", alter_unless_it_commits)
