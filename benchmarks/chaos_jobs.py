@@ -2,12 +2,13 @@
 
 import io
 import os
+import random
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ import etl
 from etl.sinks.folder.contents import UNREPORTED
 from etl.storage import resolve
 from etl.storage.staging import explain_missing
+from tests.services.daemon import DaemonServer
 from tests.support import content, from_table, listing, put
 
 ROWS = 60_000
@@ -25,6 +27,7 @@ SPLITS = 12
 NEW = list(range(ROWS))
 OLD = [-3, -2, -1]
 RIVAL = [-6, -5, -4]
+NEXT = [-7]
 
 _ANY = ("table", "file", "groupby", "join")
 MODES = {
@@ -66,12 +69,30 @@ class Job:
     folder: str
     name: str
     single_file: bool = False
+    variant: str = ""
+    synced: str = "changing"
+    """Which table of a sync is meant."""
 
     modes: ClassVar = MODES
+    variants: ClassVar[tuple[str, ...]] = ()
+    is_relayed: ClassVar = False
+    """Whether it calls its target through the relay."""
+
+    @staticmethod
+    def servers(folder: Path) -> list[DaemonServer]:
+        """List the servers that it needs besides PostgreSQL and HDFS, in the order of starting."""
+        return []
+
+    def varied(self, chance: random.Random) -> Self:
+        return replace(self, variant=chance.choice(self.variants)) if self.variants else self
+
+    @property
+    def home(self) -> str:
+        return f"{self.folder}/{self.name}"
 
     @property
     def out(self) -> str:
-        return f"{self.folder}/{self.name}{'/changing' * (self.mode == 'sync')}"
+        return f"{self.home}/{self.synced}" if self.mode == "sync" else self.home
 
     @property
     def adds_again(self) -> bool:
@@ -92,12 +113,12 @@ class Job:
     def prepare(self, database: sa.Connection) -> None:
         """Make the output as it is `before` the job, and then change the source."""
         if self.mode in ("overwrite", "append"):
-            put(self.out if self.single_file else f"{self.out}/part-m-00000", b"-3\n-2\n-1\n")
-        elif self.mode in ("overlap", "evolve"):
+            self.put_old()
+        elif self.mode in ("overlap", "evolve", "merge"):
             self.put(from_table(pa.table({"n": OLD})), resume=False)
         elif self.mode == "backfill":
             stale = pa.table({"n": [-9, *OLD], "p": [0, 9, 9, 9]})
-            from_table(stale).write_text(self.out, partition_by="p")
+            self.put(from_table(stale), resume=False, partition_by="p")
         elif self.mode == "arrivals":
             self.put(self._numbers("old.txt", incremental=True), resume=False, mode="append")
         elif self.mode == "compact":
@@ -110,9 +131,14 @@ class Job:
             for statement in _SECOND_NIGHT:
                 database.exec_driver_sql(statement)
 
+    def put_old(self) -> None:
+        """Make an output as another tool would have."""
+        put(self.out if self.single_file else f"{self.out}/part-m-00000", b"-3\n-2\n-1\n")
+
     def run(self, scheduler: str, resume: bool) -> None:
         """Be the client. It runs in a process of its own, so that it can be killed."""
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (its failures are the point)
+        if not resume:
+            sys.stderr = open(os.devnull, "w")  # noqa: SIM115 (a first run is meant to fail)
         with etl.connect(scheduler):
             self._write(resume)
 
@@ -122,7 +148,8 @@ class Job:
         self.put(rows, resume, mode="append")
 
     def put(self, rows: etl.Dataset, resume: bool, **options) -> None:
-        rows.write_text(self.out, resume=resume, **options)
+        write = rows.write_parquet if self.mode == "sync" else rows.write_text
+        write(self.out, resume=resume, **options)
 
     def visible(self) -> list[int] | None:
         return visible(self.out)
@@ -139,12 +166,27 @@ class Job:
         parts = () if self.single_file or not self.visible() else etl.verify(self.out).files
         return {"WRONG: not compacted": self.mode == "compact" and len(parts) > 1}
 
+    def run_next_job(self) -> dict[str, int]:
+        """Append a row. That has to clear whatever a dead job left, and to harm nothing else."""
+        row = {"n": NEXT}
+        if self.mode in ("evolve", "backfill"):
+            row["p"] = [0]
+        elif self.mode in ("mirror", "sync"):
+            row["v"] = pa.array([0], pa.int32())
+        options = {"partition_by": "p"} if self.mode == "backfill" else {}
+        before = self.visible() or []
+        self.put(from_table(pa.table(row)), resume=False, mode="append", **options)
+        return {"WRONG: spoilt by the next job": self.visible() != sorted(before + NEXT)}
+
+    def _sync_target(self) -> str:
+        return f'target = "{self.home}/{{table}}"'
+
     def _write(self, resume: bool) -> None:
         if self.mode == "compact":
             etl.compact(self.out)
         elif self.mode == "sync":
             with tempfile.TemporaryDirectory() as scratch:
-                settings = f'source = "{self.url}"\ntarget = "{self.folder}/{self.name}/{{table}}"'
+                settings = f'source = "{self.url}"\n{self._sync_target()}'
                 (file := Path(scratch, "sync.toml")).write_text(settings)
                 etl.sync(file, resume=resume)
         else:

@@ -14,8 +14,8 @@ from tests.support import from_table
 _ANY = MODES["error"]
 
 
-class TableJob(Job):
-    """There is no resume, so a job that failed is simply run again."""
+class AnyTableJob(Job):
+    """A table has no resume, so a job that failed is simply run again."""
 
     modes: ClassVar = {
         **{mode: MODES[mode] for mode in ("error", "overwrite", "append", "overlap", "evolve")},
@@ -27,12 +27,17 @@ class TableJob(Job):
     def out(self) -> str:
         return f"out_{self.name.replace('-', '_')}"
 
-    def prepare(self, database: sa.Connection) -> None:
-        if self.mode in ("overwrite", "append", "merge"):
-            self.put(from_table(pa.table({"n": OLD})), resume=False)
-        else:
-            super().prepare(database)
+    def put_old(self) -> None:
+        self.put(from_table(pa.table({"n": OLD})), resume=False)
 
+    def is_set_aside(self) -> bool:
+        return False
+
+    def is_unreported(self) -> bool:
+        return False
+
+
+class TableJob(AnyTableJob):
     def put(self, rows: etl.Dataset, resume: bool, single_file: bool = False, **options) -> None:
         rows.write_sql(self.url, self.out, **options)
 
@@ -41,12 +46,6 @@ class TableJob(Job):
             if not database.dialect.has_table(database, self.out):
                 return None
             return list(database.exec_driver_sql(f"SELECT n FROM {self.out} ORDER BY n").scalars())
-
-    def is_set_aside(self) -> bool:
-        return False
-
-    def is_unreported(self) -> bool:
-        return False
 
     def faults_at_the_end(self) -> dict[str, int]:
         """The next job has to clear whatever a dead one left."""

@@ -67,7 +67,8 @@ class JvmServer(DaemonServer):
             *(f"-D{name}={value}" for name, value in properties.items()),
             *("-cp", f"conf:{hadoop_aws}:{classpath}", self.main, LOOPBACK, port),
         ]
-        self.daemon.start(command, env=java_environment() | s3 | self._variables())
+        own = {n: value for n, value in java_environment().items() if not n.startswith("AWS_")}
+        self.daemon.start(command, env=own | s3 | self._variables())
         self.daemon.wait_until(lambda: listening(port))
 
 

@@ -1,6 +1,7 @@
 """SeaweedFS as S3, with a key that may do everything and a bucket, both named etl."""
 
 import json
+import os
 import signal
 from dataclasses import dataclass
 
@@ -54,7 +55,10 @@ class S3(DaemonServer):
         (self.folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
         weed = self.package.programs() / "weed"
         ports = {name: claim_port(self.folder, name) for name in PORTS}
-        self.daemon.start([weed, "server", *SETTINGS, *(f"-{n}={p}" for n, p in ports.items())])
+        command = [weed, "server", *SETTINGS, *(f"-{n}={p}" for n, p in ports.items())]
+        # It would take the caller's keys for its own.
+        variables = {n: value for n, value in os.environ.items() if not n.startswith("AWS_")}
+        self.daemon.start(command, env=variables)
         self.daemon.wait_until(lambda: listening(ports["s3.port"]))
         master = f"-master={LOOPBACK}:{ports['master.port']}.{ports['master.port.grpc']}"
         if "etl" not in run([weed, "shell", master], input="s3.bucket.list\n").split():
