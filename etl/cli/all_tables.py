@@ -8,6 +8,7 @@ import click
 
 from etl.cli import import_options
 from etl.cli.common import comma_list, echo_json, flag_of, given, note
+from etl.cli.hive.flags import metastore
 from etl.cli.hive.load import HiveImport, name_of
 from etl.cli.import_options import Flags
 from etl.cli.table_import import MAPPERS, FolderImport, TableImport, folder_of, reading
@@ -15,6 +16,9 @@ from etl.databases.database import database_for
 from etl.databases.reflection import match
 from etl.engine.run.connect import current_executor
 from etl.errors import UsageError, add_details
+from etl.sinks.hive.options import HiveArguments
+from etl.sinks.hive.target import HiveTarget
+from etl.sync.catalogs import RunMarks
 from etl.sync.folders import RunNote
 from etl.sync.load import Load
 from etl.sync.origin import ONE_STATEMENT, Origin, is_small, open_origin
@@ -60,7 +64,9 @@ def import_all(flags: Flags) -> None:
             job: TableImport
             if flags["hive_import"]:
                 own = Flags(flags.values | {"map_column_hive": mapped.get(table)})
-                job = HiveImport.of(dataset, own, [table], table, run=name)
+                job = HiveImport.of(
+                    dataset, own, [table], table, run=None if flags["hive_overwrite"] else name
+                )
             else:
                 job = FolderImport.of(dataset, flags, style, table, outputs[table])
             imports[table] = job
@@ -103,6 +109,11 @@ def _hive_tables(flags: Flags, tables: Iterable[str]) -> dict[str, str]:
 
 def _note(flags: Flags, run: str, outputs: Mapping[str, str]) -> Note:
     """Return the record of the tables that a broken run has published."""
+    if flags["hive_import"]:
+        options = HiveArguments(
+            metastore=metastore(flags), storage_options=flags["storage_options"] or None
+        )
+        return RunMarks(run, {t: HiveTarget.of(name, options) for t, name in outputs.items()})
     return RunNote.of(folder_of(flags, "{table}"), run, flags["storage_options"] or None)
 
 

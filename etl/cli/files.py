@@ -1,5 +1,6 @@
 """`etl wordcount`, `convert`, `plan`, `verify` and `compact`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -28,6 +29,7 @@ from etl.cli.inputs import (
     endings,
     incremental_options,
     input_options,
+    out_storage_option,
     read,
     reader_arguments,
     storage_option,
@@ -44,6 +46,7 @@ _OUTPUT = [
     switch("--overwrite", help="Short for --mode overwrite."),
     switch("--single-file/--folder", help="Write exactly the file OUT, or not."),
     option("--compression", of="CODEC", help="Such as gzip or zstd."),
+    out_storage_option,
     switch("--resume", help="Finish a run that was cut off."),
     scheduler_option,
     json_option,
@@ -94,7 +97,7 @@ def wordcount(
       etl wordcount books/ counts
       etl wordcount hdfs://nn:8020/user/root hdfs://nn:8020/output/wordcount --mode overwrite
     """
-    writing = _take_write_arguments(settings)
+    writing = _take_write_arguments(settings) | _take_storage(settings, inputs, output)
     with etl.connect(scheduler):
         result = etl.wordcount(list(inputs), **reader_arguments(settings)).write_text(
             output, **writing
@@ -156,6 +159,7 @@ def convert(
             report(write(), as_json)
         return
     refuse_database_options(settings)
+    writing |= _take_storage(settings, settings["inputs"], output)
     ending, codec = endings(output)
     named = FORMATS_BY_ENDING.get(ending)
     if ending and (named not in WRITTEN or ending in ONLY_READ) and not to:
@@ -249,3 +253,11 @@ def _take_write_arguments(settings: dict[str, Any]) -> dict[str, Any]:
     if settings.pop("overwrite") and arguments.setdefault("mode", "overwrite") != "overwrite":
         raise UsageError("--overwrite and --mode cannot be used together.")
     return arguments
+
+
+def _take_storage(settings: dict[str, Any], inputs: Sequence[str], output: str) -> dict[str, Any]:
+    """Return the output's storage options. Those of the input may name the same S3 endpoint."""
+    schemes = {each.partition("://")[0].lower() for each in (*inputs, output) if "://" in each}
+    is_shared = output.lower().startswith(("s3://", "s3a://")) and schemes <= {"s3", "s3a", "file"}
+    pairs = settings.pop("out_storage_option") or (settings["storage_option"] if is_shared else ())
+    return given(storage_options=dict(pairs) or None)

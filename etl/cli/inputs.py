@@ -82,6 +82,13 @@ storage_option = option(
     type=_setting,
     help="A setting of the input's storage.",
 )
+out_storage_option = option(
+    "--out-storage-option",
+    of="KEY=VALUE",
+    multiple=True,
+    type=_setting,
+    help="A setting of the output folder's storage.",
+)
 _DELIMITED = [
     one_character("--delimiter", "CSV input: between fields."),
     one_character("--escape", "CSV input: the escape."),

@@ -11,6 +11,7 @@ import pytest
 
 import etl
 from etl.hive.table import describe
+from etl.sinks.hive.sink import HiveSink
 from tests.cli.helpers import change
 from tests.services.hdfs import write_configuration
 
@@ -103,12 +104,13 @@ def test_deleting_the_tables_own_folder_is_refused(load, sql):
 
 def test_an_overwrite_replaces_one_partition_even_with_no_rows(load, sql):
     line = f"{ORDERS} --hive-partition-key Day --hive-overwrite --hive-partition-value"
+    assert "--columns" in load(f"{line.replace('Day', 'id')} 1", code=2).stderr
     for day, where in (("a", "id=1"), ("b", "id=2"), ("c", "id=3"), ("a", "id=4"), ("b", "id=0")):
         load(f"{line} {day} --where {where}")
     assert sql() == [(3, "c"), (4, "a")]
     assert len(sql("SHOW PARTITIONS t")) == 3
     assert "--hive-partition-key day" in load(f"{ORDERS} --hive-overwrite", code=2).stderr
-    assert "--columns" in load(f"{line.replace('Day', 'id')} 1", code=2).stderr
+    assert 'not by "id"' in load(f"{line.replace('Day', 'id')} 1", code=2).stderr
 
 
 def test_create_fails_until_the_table_is_dropped(load, sql):
@@ -242,6 +244,42 @@ def test_all_tables_are_loaded_or_none(hive, sql):
         hive(f"{line} --hive-delims-replacement _ {flags}", "import-all-tables")
     assert sql("SELECT * FROM notes") == [(1, "a,b"), (1, "a,b"), (2, "c_d"), (2, "c_d")]
     assert sql("SELECT qty FROM orders WHERE id = 1") == [("1",), ("1",)]
+
+
+def test_a_resumed_run_adds_to_no_table_twice(hive, sql, monkeypatch):
+    line, commit = "--hive-import --hive-database DB", HiveSink.commit
+
+    def failing(sink, receipts):
+        if sink.describe().endswith("notes"):
+            raise etl.EtlError("The metastore is gone.")
+        return commit(sink, receipts)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(HiveSink, "commit", failing)
+        assert "--resume" in hive(line, "import-all-tables", code=1).stderr
+    hive(f"{line} --resume", "import-all-tables")
+    assert (sql("SELECT id FROM orders"), sql("SELECT id FROM notes")) == (IDS, IDS[:2])
+
+
+def test_instants_keep_to_the_zone_of_sqoops_text_and_go_back(
+    run, postgres_url, postgres_schema, metastore, hive_database, sql
+):
+    schema, execute = postgres_schema
+    execute(r"""CREATE TABLE s (a timestamptz, raw bytea, b timestamptz);
+        INSERT INTO s VALUES ('2024-07-01 00:00Z', '\x00ff', '2024-01-01 00:00Z');
+        CREATE TABLE back (a timestamptz, raw bytea)""")
+    sql("CREATE TABLE t (a STRING, raw STRING, b TIMESTAMP) STORED AS TEXTFILE")
+    sql("INSERT INTO t VALUES ('null', 'null', NULL)")
+    line = f"""--connect {postgres_url} --metastore {metastore} --time-zone Europe/Berlin
+        --hcatalog-table {hive_database}.t --schema {schema} --table"""
+    run("import", *line.split(), "s")
+    found = sql("SELECT a, raw, CAST(b AS STRING) FROM t WHERE a <> 'null'")
+    assert found == [("2024-07-01 02:00:00.0", "00 ff", "2024-01-01 01:00:00")]
+    run("export", *line.split(), "back")
+    assert etl.read_sql(postgres_url, f"{schema}.back").to_arrow().sort_by("a").to_pylist() == [
+        {"a": dt.datetime(2024, 7, 1, tzinfo=dt.UTC), "raw": b"\0\xff"},
+        {"a": None, "raw": None},
+    ]
 
 
 def test_hive_home_names_the_metastore(

@@ -1,7 +1,6 @@
 """A value that goes into one of Sqoop's types comes back from it, or is refused."""
 
 import datetime as dt
-from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
@@ -45,7 +44,11 @@ def test_an_export_undoes_the_milliseconds(moment, zone):
 
 @pytest.mark.parametrize(
     "moment",
-    [dt.datetime(2024, 3, 31, 2, 30), dt.datetime(2024, 1, 1, 0, 0, 0, 1), dt.datetime(1582, 10, 9)],
+    [
+        dt.datetime(2024, 3, 31, 2, 30),
+        dt.datetime(2024, 1, 1, 0, 0, 0, 1),
+        dt.datetime(1582, 10, 9),
+    ],
 )
 def test_a_time_that_java_lacks_is_refused(moment):
     with pytest.raises(EtlError, match="would change"):

@@ -1,6 +1,7 @@
 """Hive and Iceberg tables as the input and output of `convert`, and S3 in Sqoop's commands."""
 
 import json
+import os
 import shlex
 import uuid
 from pathlib import Path
@@ -86,3 +87,13 @@ def test_sqoops_commands_work_on_s3(run, shop, bucket):
 def test_keys_in_a_url_are_refused_and_not_shown(sqoop, s3_url):
     said = sqoop(f"--table orders --target-dir {s3_url.replace('//', '//k:s3cret@')}/x", code=2)
     assert ("AWS_ACCESS_KEY_ID" in said.stderr, "s3cret" in said.output) == (True, False)
+
+
+@pytest.mark.parametrize("flag", ["--storage-option", "--out-storage-option"])
+def test_storage_options_reach_an_output_on_s3(run, bucket, flag):
+    Path("in.txt").write_text("a\n")
+    for command in ("convert", "wordcount"):
+        words = [command, "in.txt", f"{bucket}/{command}"]
+        assert "nonsense" in run(*words, flag, "nonsense=1", code=2).stderr
+        run(*words, flag, f"endpoint_url={os.environ['AWS_ENDPOINT_URL']}")
+    assert "nonsense" in run("history", words[2], "--storage-option", "nonsense=1", code=2).stderr

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import etl
 from etl.cli.avro_import import field_name
 from etl.cli.common import comma_list, given, note
-from etl.cli.export import epochs
+from etl.cli.export import epochs, from_hive
 from etl.cli.export.flags import TEXT_FLAGS, text_options
-from etl.cli.hive import flags as hive
+from etl.cli.hive.flags import partition
 from etl.cli.import_options import Flags, qualify
 from etl.cli.inputs import endings
 from etl.databases.reflection import match, readings
@@ -26,9 +25,7 @@ from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 from etl.formats.text.sqoop_reader import SKIPPED, Column, SqoopReader
 from etl.sources.files.listing import InputFile, list_files, resolve_all
 from etl.sources.files.written import find_manifest
-from etl.values.parsing import parse_or_null
 from etl.values.spelling import is_text
-from etl.values.strings import texts
 from etl.values.wrappers import unwrap
 
 _SMALLEST_SPLIT = 8 << 20
@@ -46,7 +43,15 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
     if names is not None and not 0 < len(wanted) == len(set(wanted)):
         raise UsageError("--columns must name at least one column, and each only once.")
     if flags["hcatalog_table"] is not None:
-        return _from_hive(table, flags, wanted, zone)
+        rows = from_hive.read(flags)
+        # As in Sqoop, the table's columns choose among Hive's, if it has them all.
+        own = [each.name for each in table.columns if not each.generated]
+        if not wanted and set(own) <= {_column_of(name, table) for name in rows.schema.names}:
+            wanted = own
+        if constant := [key for key in partition(flags) if not _column_of(key, table)]:
+            rows = rows.drop(*constant)
+        rows = from_hive.parsed(_fitted(rows, table, wanted), table, zone)
+        return epochs.as_moments(rows, table, zone)
 
     path = qualify(flags["export_dir"])
     roots = resolve_all(path, None)
@@ -79,30 +84,6 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
     if kind == "orc":
         rows = _named_in_order(rows, table, chosen or table.columns)
     return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
-
-
-def _from_hive(
-    table: TargetTable, flags: Flags, wanted: Sequence[str], zone: str | None
-) -> Dataset:
-    """Read the Hive table, or the partitions that the flags name."""
-    for flag in flags.among(*TEXT_FLAGS, "from", "encoding", "recursive"):
-        note(f"{flag} has no effect, as the metastore says how the table is stored.")
-    name, constants = ".".join(hive.table_name(flags, [])), hive.partition(flags)
-    rows = etl.read_hive(name, metastore=hive.metastore(flags))
-    for key, value in constants.items():
-        if key not in rows.schema.names:
-            raise UsageError(f"In {name}: {unknown('partition key', key, rows.schema.names)}")
-        rows = rows.filter(pc.field(key) == _parsed(key, value, rows.schema.field(key).type))
-    # A key that has one value adds nothing, so the table need not have it.
-    if unwanted := [key for key in constants if not _column_of(key, table)]:
-        rows = rows.drop(*unwanted)
-    return epochs.as_moments(_fitted(rows, table, wanted), table, zone)
-
-
-def _parsed(key: str, value: str, kind: pa.DataType) -> pa.Scalar:
-    if not (parsed := parse_or_null(texts([value]), kind)[0]).is_valid:
-        raise UsageError(f'The partition key "{key}" is {kind}, which "{value}" is not.')
-    return parsed
 
 
 def column_named(name: str, table: TargetTable) -> TargetColumn:
@@ -171,8 +152,8 @@ def _as_spelled(inferred: pa.Schema, table: TargetTable) -> dict[str, pa.DataTyp
     """Read as text what goes into text. A guess would cut 1.50, and give objects others' keys."""
     columns = {name: _column_of(name, table) for name in inferred.names}
     kinds = {name: unwrap(table.column(own).type) for name, own in columns.items() if own}
-    spelled = (pa.string(), pa.list_(pa.string()))
-    return {name: kind for name, kind in kinds.items() if kind in spelled}
+    texts = (pa.string(), pa.list_(pa.string()))
+    return {name: kind for name, kind in kinds.items() if kind in texts}
 
 
 def _named_in_order(

@@ -16,6 +16,7 @@ from etl.formats.lines import excerpt
 from etl.formats.text.sqoop import java_text, without_hive_delimiters
 from etl.hive.table import Table
 from etl.hive.types import Columns, arrow_schema, arrow_type, hive_type, normalized
+from etl.sinks.hive.base import CREATED
 from etl.values.spelling import is_text, plain
 from etl.values.strings import literal
 from etl.values.wrappers import unwrap
@@ -82,14 +83,22 @@ def fitted(
     if table:
         declared = {**table.columns, **{k: t for k, t in table.keys.items() if k not in partition}}
         sources = _matched(sources, flags, table, partition)
-    conversions = {}
+    conversions, is_foreign_text = (
+        {},
+        table and format == "text" and CREATED not in table.properties,
+    )
     for name, source in sources.items():
         own, asked = unwrap(schema.field(source).type), mapped.get(source.lower())
         kind = declared.get(name) or asked or _new_type(own, format)
         if asked not in (None, kind):
             note(f'"{name}" stays {kind.upper()}: --map-column-hive does not change a table.')
-        if is_sqoops_choice(own, wanted := arrow_type(kind)):
-            its_zone = sqoops_zone(zone, name) if shows_zone(own, wanted) else "UTC"
+        wanted = arrow_type(kind)
+        # A TIMESTAMP has an instant in UTC, unless it is Sqoop's text.
+        is_local = shows_zone(own, wanted) and (
+            is_foreign_text or not pa.types.is_timestamp(wanted)
+        )
+        if is_local or is_sqoops_choice(own, wanted):
+            its_zone = sqoops_zone(zone, name) if is_local else "UTC"
             field = pa.field(name, wanted)
             conversions[name] = Conversion(source, field, kind, asked == kind, its_zone)
     blank = arrow_schema({name: kind for name, kind in declared.items() if name not in sources})

@@ -154,8 +154,8 @@ def _check_mode(flags: Flags) -> None:
     by_changes, merging = flags["incremental"] == "lastmodified", merges(flags)
     if merging and not (by_changes and is_whole):
         raise UsageError(
-            "--merge-key merges into a Hive table only with --incremental lastmodified, and without "
-            "a partition or --hive-overwrite. Leave out --merge-key to get Sqoop's result."
+            "--merge-key merges into a Hive table only with --incremental lastmodified, and "
+            "without a partition or --hive-overwrite. Leave it out to get Sqoop's result."
         )
     if flags["incremental"] and flags["drop_and_create_hcatalog_table"]:
         raise UsageError(

@@ -17,7 +17,7 @@ from etl.formats.text.sqoop import java_text
 from etl.values.arrays import Vector, present, to_arrow
 from etl.values.casting import cast_or_null
 from etl.values.misfits import MisfitError, count_misfits, first_misfit
-from etl.values.spelling import is_text, plain
+from etl.values.spelling import is_number, is_text, plain
 from etl.values.times import TICKS_PER_SECOND, from_ticks, has_ticks, ticks_per_day, to_ticks
 
 _ANY_NUMBER = pa.decimal256(76, 38)
@@ -62,9 +62,9 @@ class Conversion:
             return _floats(values, wanted, self.rounds)
         if wanted == pa.int64():
             return _milliseconds(values, self.zone, self.rounds)
-        if getattr(own, "tz", None) and self.zone != "UTC":
+        if getattr(own, "tz", None):
             values = _wall_clock(values, self.zone)
-        return java_text(values).cast(wanted)
+        return java_text(values).cast(wanted) if is_text(wanted) else cast_or_null(values, wanted)
 
     @property
     def _subject(self) -> str:
@@ -72,7 +72,7 @@ class Conversion:
 
     @property
     def _remedy(self) -> str:
-        if self.rounds or is_text(self.field.type):
+        if self.rounds or not is_number(self.field.type):
             return "Give it another type, or convert it in a --query."
         mapping = shlex.quote(f"{self.source}={self.declared.upper()}")
         return (
@@ -93,7 +93,7 @@ def is_sqoops_choice(own: pa.DataType, wanted: pa.DataType) -> bool:
 def shows_zone(own: pa.DataType, wanted: pa.DataType) -> bool:
     """Whether Sqoop's values depend on the zone of its JVM."""
     if getattr(own, "tz", None):
-        return is_text(wanted)
+        return is_text(wanted) or pa.types.is_timestamp(wanted)
     return wanted == pa.int64() and has_ticks(own)
 
 

@@ -99,7 +99,7 @@ def _is_secret_url(url: str) -> bool:
 def _is_secret(flag: str, value: str) -> bool:
     if flag in _SQL_FLAGS:  # As dblink and OPENROWSET take them.
         return any(map(_CONNECTION_STRING.search, _SQL_LITERAL.findall(value)))
-    if flag == "--storage-option" and _KEY_SETTING.match(value):
+    if flag.endswith("-storage-option") and _KEY_SETTING.match(value):
         return True
     has_host = "//" in value and ":///" not in value
     return has_host and (without_passwords(value) != value or bool(_SIGNED_URL.search(value)))
