@@ -1,4 +1,4 @@
-"""s3fs remembers listings, and with them each file's size."""
+"""s3fs remembers listings, and with them each file's size. Our reads must not."""
 
 import uuid
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import traceback
 import uuid
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,18 @@ def test_an_exception_publishes_nothing_and_leaves_no_upload(place, size, closes
         write()
     assert store.stat(folder) is None
     assert store.uploads(folder) == []
+
+
+def test_a_block_that_catches_the_exception_hears_that_nothing_was_published(place):
+    store, folder = place
+
+    def write():
+        with store.create(f"{folder}/a") as stream, suppress(KeyError), closing(stream):
+            raise KeyError
+
+    with pytest.raises(etl.EtlError, match="cut off"):
+        write()
+    assert store.stat(folder) is None
 
 
 def test_a_stream_that_is_dropped_publishes_nothing(place):

@@ -143,7 +143,7 @@ class Commit:
         try:
             store.complete(piece.upload)
         except MissingPathError:  # A try whose answer was lost may have completed it.
-            if not ((status := store.stat(path)) and status.size == piece.bytes):
+            if not store.has(path, piece.bytes):
                 raise
 
     def _save_rejects(self, path: str) -> None:

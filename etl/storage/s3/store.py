@@ -57,6 +57,11 @@ class S3Store(OutputStore):
                     return first
         return None
 
+    def has(self, path: str, size: int) -> bool:
+        """Whether there is an object of this size."""
+        status = self.stat(path)
+        return bool(status and not status.is_dir and status.size == size)
+
     def head(self, path: str) -> tuple[Status, dict[str, str]]:
         """Describe an object that must exist, and return its metadata too."""
         found = self._on("look at", path, "head_object")
@@ -128,8 +133,8 @@ class S3Store(OutputStore):
 
     def delete(self, path: str) -> bool:
         paths = [status.path for status in self.walk(path)]
-        with suppress(MissingPathError):
-            paths.append(self.head(path)[0].path)
+        if (status := self.stat(path)) and not status.is_dir:
+            paths.append(path)
         self.delete_objects(paths)
         return bool(paths)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from etl.errors import EtlError
+from etl.storage.base import MissingPathError
 
 if TYPE_CHECKING:
     from etl.storage.s3.store import S3Store
@@ -96,18 +97,28 @@ class Upload(io.RawIOBase):
 
     def close(self) -> None:
         # A codec or a Parquet writer closes its stream as an exception leaves its own block.
-        if self.closed or sys.exception() not in (None, self._handled_at_start):
+        if sys.exception() in (None, self._handled_at_start):
+            self._publish()
+        elif not self.closed:
+            self._fault = self._fault or sys.exception()
             self.abort()
-        elif not self._parts:
+
+    def _publish(self) -> None:
+        if self.closed:
+            return
+        if not self._parts:
             self.put_at(self._path)
-        else:
-            upload = self.leave_open()
-            try:
-                self._store.complete(upload)
-            except BaseException:
-                with suppress(EtlError):
-                    self._store.abort(upload)
+            return
+        upload = self.leave_open()
+        try:
+            self._store.complete(upload)
+        except MissingPathError:  # A try whose answer was lost may have completed it.
+            if not self._store.has(self._path, self._size):
                 raise
+        except BaseException:
+            with suppress(EtlError):
+                self._store.abort(upload)
+            raise
 
     def put_at(self, path: str) -> None:
         """End a stream of under `PART_BYTES` by making it an object at any path, in one request."""
@@ -144,7 +155,8 @@ class Upload(io.RawIOBase):
         if kind:
             self.abort()
         else:
-            self.close()
+            self._publish()
+            self._check()  # It may have been dropped for an exception that the block then caught.
 
     def __del__(self) -> None:
         """Publish nothing. Other streams close themselves when they are dropped."""

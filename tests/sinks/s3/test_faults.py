@@ -238,6 +238,16 @@ def test_the_next_run_drops_the_uploads_of_a_killed_process(out, tmp_path):
     assert (read(out), leftovers(out)) == (list(range(10)), [])
 
 
+def test_a_run_that_is_alive_keeps_saying_so(out, monkeypatch):
+    def wait_for_a_heartbeat(request):
+        wait_until(lambda: any("heartbeat" in name for name in objects(out.rpartition("/")[0])))
+        return request()
+
+    monkeypatch.setattr(run, "_HEARTBEAT_SECONDS", 0.05)
+    with at_commit(wait_for_a_heartbeat):
+        assert write(out, NEW).rows == 3
+
+
 def test_a_job_that_fails_leaves_nothing(lake, out, tmp_path):
     (tmp_path / "fail-2").touch()
     with pytest.raises(RuntimeError):

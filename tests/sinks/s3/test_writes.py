@@ -42,6 +42,13 @@ def test_the_bytes_and_their_order_are_those_of_a_local_write(out, tmp_path, for
     assert leftovers(out) == []
 
 
+def test_spark_reads_a_partitioned_output_after_an_overwrite_and_an_append(out, spark):
+    for ns, mode in ((range(5), "error"), (range(5, 9), "overwrite"), ([9], "append")):
+        rows(ns).write_parquet(out, partition_by="k", mode=mode)
+    found = spark.sql(f"SELECT n, k FROM parquet.`{out}` ORDER BY n")
+    assert found == [(n, n % 2) for n in range(5, 10)]
+
+
 def test_a_workbook_opens(lake):
     rows(range(30)).write_excel(url := f"{lake}/report.xlsx")
     assert openpyxl.load_workbook(io.BytesIO(content(url))).active.max_row == 31
