@@ -50,8 +50,8 @@ class Rig:
     dask: DaskProcesses
     clients: multiprocessing.context.BaseContext
     relay: Relay
-    seconds: dict[tuple[str, str], float] = field(default_factory=dict)
-    """How long each kind of source and mode takes unharmed."""
+    seconds: dict[tuple[str, ...], float] = field(default_factory=dict)
+    """How long each sort of job takes unharmed."""
     calls: int = 0
     """How many calls the last job's first run made through the relay."""
 
@@ -123,7 +123,7 @@ def trial(rig: Rig, job: Job, fault: str | None, delay: float, pick: int) -> Cou
                 if each.is_alive():
                     each.kill()
                     tally["WRONG: hung"] += 1
-        rig.seconds.setdefault((job.kind, job.mode), time.monotonic() - started)
+        rig.seconds.setdefault(job.timed_as, time.monotonic() - started)
         tally["WRONG: the other append failed"] += any(each.exitcode for each in clients[1:])
         found = job.visible()
         set_aside = found is None and job.is_set_aside()
@@ -173,11 +173,13 @@ def run(rig: Rig, url: str, options: argparse.Namespace) -> Counter[str]:
         kind, mode = chance.choices(pairs, [1 / len(modes[mode]) for _, mode in pairs])[0]
         single_file = mode in ("error", "overwrite") and chance.random() < 0.25
         job = make_job(kind, mode, url, folder, str(number), single_file).varied(chance)
-        if (kind, mode) not in rig.seconds or fault in CALL_FAULTS:
+        if job.timed_as not in rig.seconds or fault in CALL_FAULTS:
             note_faults(trial(rig, replace(job, name=f"{number}-timed"), None, 0, 0))
         share, pick = chance.random(), chance.randrange(6)
         # The root favours the later calls, which are those of the commit.
-        delay = share**0.5 * rig.calls if fault in CALL_FAULTS else share * rig.seconds[kind, mode]
+        delay = (
+            share**0.5 * rig.calls if fault in CALL_FAULTS else share * rig.seconds[job.timed_as]
+        )
         outcome = trial(rig, job, fault, delay, pick)
         while not outcome[f"hit by: {fault}"]:  # the job was over first, so strike it sooner
             note_faults(outcome)

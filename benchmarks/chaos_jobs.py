@@ -95,6 +95,11 @@ class Job:
         return f"{self.home}/{self.synced}" if self.mode == "sync" else self.home
 
     @property
+    def timed_as(self) -> tuple[str, ...]:
+        """What it shares with the jobs that take about as long."""
+        return (self.kind,) if self.is_relayed else (self.kind, self.mode)
+
+    @property
     def adds_again(self) -> bool:
         """Whether running it after it has ended would double its rows, or be refused."""
         return self.mode in ("error", "append", "overlap", "evolve")
