@@ -14,9 +14,9 @@ from etl.dataset import Dataset
 from etl.errors import EtlError, UsageError, unknown
 from etl.formats.lines import excerpt
 from etl.formats.text.sqoop import java_text, without_hive_delimiters
+from etl.hive.journal import CREATED
 from etl.hive.table import Table
 from etl.hive.types import Columns, arrow_schema, arrow_type, hive_type, normalized
-from etl.sinks.hive.base import CREATED
 from etl.values.spelling import is_text, plain
 from etl.values.strings import literal
 from etl.values.wrappers import unwrap
