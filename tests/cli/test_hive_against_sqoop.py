@@ -25,6 +25,10 @@ CASES = [
     """-e "SELECT * FROM {schema}.t WHERE $CONDITIONS" --target-dir {name} --external-table-dir
         {folder}/external/{name} --map-column-hive 'id=STRING,amount=DECIMAL(14%2C3)'""",
 ]
+# Sqoop runs only one HCatalog job in a JVM. This table has other types, order and partitions.
+HCATALOG_TABLE = """(at STRING, amount DECIMAL(12, 2), id BIGINT, word STRING, ratio FLOAT,
+    flag INT, clock STRING, day BIGINT, more STRING) PARTITIONED BY (night STRING, small STRING)
+    STORED AS TEXTFILE"""
 # Sqoop's table has DOUBLE and STRING for these types, and the word "null" for a NULL of text.
 AS_IN_THE_SOURCE = """id, nullif(word, 'null'), CAST(amount AS DECIMAL(12, 2)),
     CAST(ratio AS FLOAT), small, flag, try_cast(day AS DATE), try_cast(at AS TIMESTAMP),
@@ -54,13 +58,20 @@ def test_tables_are_sqoops_and_sqoops_go_on(
         tail = f"--class-name Row{n} -- --schema {schema}"
         return shlex.split(f"import {common} -m 1 {hive} {flags} {tail}")
 
+    def by_hcatalog(owner):
+        spark.sql(f"CREATE TABLE {hive_database}.{owner} {HCATALOG_TABLE}")
+        line = f"""import {common} -m 1 --table t --hive-home . --hcatalog-database {hive_database}
+            --hcatalog-table {owner} --hcatalog-partition-keys night
+            --hcatalog-partition-values 2"""
+        return [*line.split(), "--", "--schema", schema]
+
     def nightly(night, *owners):
         return [command(owner, n, night) for owner in owners for n in range(len(CASES))]
 
     second_night = SECOND_NIGHT.format(schema).replace("\n", "")
     login = shlex.split(common.partition("--bindir")[0])
     commands = [*nightly(1, "theirs", "both"), ["eval", *login, "-e", second_night]]
-    commands += nightly(2, "theirs")
+    commands += [*nightly(2, "theirs"), by_hcatalog("theirs")]
     for n, words in enumerate(commands):
         Path(f"{n}").write_text("\n".join(words))
     execute(FIRST_NIGHT)
@@ -70,7 +81,7 @@ def test_tables_are_sqoops_and_sqoops_go_on(
     for words in nightly(1, "ours"):
         run(*words)
     execute(second_night)
-    for words in nightly(2, "ours", "both"):
+    for words in [*nightly(2, "ours", "both"), by_hcatalog("ours")]:
         run(*words)
 
     def rows(columns, table):
@@ -85,6 +96,8 @@ def test_tables_are_sqoops_and_sqoops_go_on(
         assert len(expected := rows(AS_IN_THE_SOURCE + key, f"theirs{n}")) in (4, 6)
         assert rows("*", f"ours{n}") == expected, case
         assert without_the_word(f"both{n}") == without_the_word(f"theirs{n}"), case
+    assert len(rows("*", "theirs")) == 4
+    assert rows("*", "ours") == rows("*", "theirs")
     assert rows("word, day", "both0 WHERE id = 4") == [(None, None)]
     assert rows("word, day", "theirs0 WHERE id = 4") == [("null", "null")]
     assert list(Path("external/ours4").glob("[!_.]*"))

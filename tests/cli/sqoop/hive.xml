@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- What Hive's shell needs besides the jars of Hive that come with Spark. -->
+<!-- What Hive's shell and HCatalog need besides the jars of Hive that come with Spark. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>dask-etl</groupId>
@@ -48,6 +48,11 @@
               <groupId>org.apache.calcite.avatica</groupId>
               <artifactId>avatica</artifactId>
               <version>1.8.0</version>
+            </artifactItem>
+            <artifactItem>
+              <groupId>org.apache.hive.hcatalog</groupId>
+              <artifactId>hive-hcatalog-core</artifactId>
+              <version>2.3.10</version>
             </artifactItem>
           </artifactItems>
         </configuration>
