@@ -64,9 +64,8 @@ def import_all(flags: Flags) -> None:
             job: TableImport
             if flags["hive_import"]:
                 own = Flags(flags.values | {"map_column_hive": mapped.get(table)})
-                job = HiveImport.of(
-                    dataset, own, [table], table, run=None if flags["hive_overwrite"] else name
-                )
+                mark = None if flags["hive_overwrite"] else name  # A second overwrite does no harm.
+                job = HiveImport.of(dataset, own, [table], table, run=mark)
             else:
                 job = FolderImport.of(dataset, flags, style, table, outputs[table])
             imports[table] = job

@@ -1,7 +1,7 @@
 """Match the columns of an import with those of its Hive table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -83,24 +83,20 @@ def fitted(
     if table:
         declared = {**table.columns, **{k: t for k, t in table.keys.items() if k not in partition}}
         sources = _matched(sources, flags, table, partition)
-    conversions, is_foreign_text = (
-        {},
-        table and format == "text" and CREATED not in table.properties,
-    )
+    # A TIMESTAMP has an instant in UTC, unless it is in text that Sqoop may have written.
+    in_utc = not table or format != "text" or CREATED in table.properties
+    conversions = {}
     for name, source in sources.items():
         own, asked = unwrap(schema.field(source).type), mapped.get(source.lower())
         kind = declared.get(name) or asked or _new_type(own, format)
         if asked not in (None, kind):
             note(f'"{name}" stays {kind.upper()}: --map-column-hive does not change a table.')
-        wanted = arrow_type(kind)
-        # A TIMESTAMP has an instant in UTC, unless it is Sqoop's text.
-        is_local = shows_zone(own, wanted) and (
-            is_foreign_text or not pa.types.is_timestamp(wanted)
-        )
-        if is_local or is_sqoops_choice(own, wanted):
-            its_zone = sqoops_zone(zone, name) if is_local else "UTC"
-            field = pa.field(name, wanted)
-            conversions[name] = Conversion(source, field, kind, asked == kind, its_zone)
+        field = pa.field(name, arrow_type(kind))
+        conversion = Conversion(source, field, kind, rounds=asked == kind)
+        if shows_zone(own, field.type) and not (in_utc and pa.types.is_timestamp(field.type)):
+            conversions[name] = replace(conversion, zone=sqoops_zone(zone, name))
+        elif is_sqoops_choice(own, field.type):
+            conversions[name] = conversion
     blank = arrow_schema({name: kind for name, kind in declared.items() if name not in sources})
     replacement = "" if flags["hive_drop_import_delims"] else flags["hive_delims_replacement"]
     if flags["as_parquetfile"] and format != "text":  # As in Sqoop

@@ -57,7 +57,7 @@ def go_on(
         saved = flags_in(command, arguments, context)
         arguments = words_of(overridden(command, saved, [["--last-value", reached]]))
     try:
-        reached = reached or job.last_value if to_hive else last_value(output)
+        reached = (reached or job.last_value) if to_hive else last_value(output)
         folder.update(
             name, job, replace(job, arguments=arguments, output=output, last_value=reached)
         )
