@@ -49,6 +49,9 @@ class WritesHive(ABC):
         redefine : bool, optional
             Whether an overwrite gives the table the new rows' columns, and any new format. By
             default it does if `write_hive` made the table.
+        keep_location : bool
+            After an overwrite or a merge, copy the rows back to the table's own folder, for those
+            who read that by its path. Queries that are running then fail. Not for partitions.
         keep_replaced : float
             For how many seconds replaced files stay, for queries that are running. By default 3600.
         allow_emptied : bool
@@ -56,8 +59,9 @@ class WritesHive(ABC):
 
         Examples
         --------
-        >>> def publish(sales):
-        ...     return sales.write_hive("shop.sales", mode="overwrite", partition_by="region")
+        >>> sales = etl.read_csv("sales.csv")
+        >>> sales.write_hive("shop.sales", partition_by="region").rows  # doctest: +SKIP
+        3
         """
         from etl.sinks.hive.sink import HiveSink
         from etl.sinks.hive.target import HiveTarget

@@ -80,10 +80,12 @@ class Table:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.raw.sd, self.properties)
+        return self.layout_of(self.raw)
 
-    def layout_of(self, partition: Struct) -> Layout:
-        return Layout.of(partition.sd, self.properties)
+    def layout_of(self, part: Struct) -> Layout:
+        """Describe the files of one of the table's partitions, or its own."""
+        provider = self.properties.get(spark.PROVIDER, "hive").lower()
+        return Layout.of(part.sd, self.properties) if provider == "hive" else Layout(provider)
 
     def _checked(self, columns: Columns) -> Columns:
         checked = {}

@@ -41,8 +41,8 @@ def read_hive(
 
     Examples
     --------
-    >>> sales = etl.read_hive("shop.sales", metastore="thrift://localhost:9083")
-    >>> north = sales.filter("region = 'north'")
+    >>> etl.read_hive("shop.sales").filter("region = 'north'").count()  # doctest: +SKIP
+    2
     """
     names = as_names(columns)
     if columns is not None and not 0 < len(names) == len(set(names)):

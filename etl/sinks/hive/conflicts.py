@@ -19,6 +19,11 @@ def check_still_fits(ready: Ready, now: HiveBase | None) -> None:
         raise overtaken(ready.setup.target.name, reason)
 
 
+def check_files_remain(then: HiveBase | None, now: HiveBase | None) -> None:
+    if then and now and {each[1:] for each in _files(then)} - {each[1:] for each in _files(now)}:
+        raise overtaken(then.table.name, "another job replaced files that this one reads")
+
+
 def overtaken(name: TableName, reason: str) -> OvertakenError:
     return OvertakenError(
         f"Cannot commit to {name}: while this job ran, {reason}. This job published nothing. Run "

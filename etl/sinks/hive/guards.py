@@ -94,11 +94,11 @@ def adopts_files(target: HiveTarget, home: Place) -> bool:
     """Whether a new table takes in the files that its folder has. Raise if they are in the way."""
     files = {each.path[len(home.path) + 1 :] for each in home.data_files()}
     strays = files - retirement.retired_files(home) if files else files
-    if not strays or target.replaces_all:
+    if not strays or (target.replaces_all and not target.keep_location):
         return False
     formats = {format_of_part(posixpath.basename(each)) for each in files}
     is_alike = strays == files and formats == {target.layout_over(None).format}
-    if not (is_alike and (target.mode == "append" or target.partition)):
+    if not (is_alike and (target.mode in ("append", "overwrite") or target.partition)):
         raise EtlError(
             f"Will not create {target.name} in {home}, which holds {min(strays)} already. Name "
             'another location=, or pass mode="overwrite" to leave such files out of the table. '

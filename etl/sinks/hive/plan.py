@@ -25,13 +25,14 @@ _OWN_FILE = re.compile(r"etl-\d+-[0-9a-f]{16}-\d+.*")
 
 @dataclass(frozen=True)
 class File:
-    """A file in the staging, and what its name must end in."""
+    """A file in the staging, and what its name must end in. A `twin` is a second copy there."""
 
     staged: str
     suffix: str
     rows: int | None
     bytes: int
     is_copy: bool = False
+    twin: str = ""
 
 
 @dataclass(frozen=True)

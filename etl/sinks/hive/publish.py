@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from etl.counters import BYTES_WRITTEN
+from etl.errors import EtlError
 from etl.hive.definition import new_table
 from etl.hive.journal import COMMIT, CREATED, Definition, Journal
 from etl.hive.metastore import Metastore
@@ -20,6 +21,7 @@ from etl.sinks.hive.base import RUN, STATE, STATES, HiveBase, Memory, listing_of
 from etl.sinks.hive.commit import Commit
 from etl.sinks.hive.plan import Change, Planner
 from etl.sinks.hive.ready import Ready
+from etl.sinks.hive.switch_back import switch_back
 from etl.sinks.hive.target import HiveTarget
 from etl.sinks.hive.workspace import Workspace
 from etl.sinks.state import State
@@ -52,10 +54,24 @@ class Publication:
                 self._planner.switched("empty"),
                 extras,
             ).run()
+            if self._target.keep_location and changes and changes[0].switches:
+                changes = [self._switched_back(changes[0])]
         new = {n: (c.place / n, f) for c in changes for n, f in c.files.items() if not f.is_copy}
         staged.summary.counters[BYTES_WRITTEN] = size = sum(f.bytes for _, f in new.values())
         files = [str(new[name][0]) for name in sorted(new)]
         return replace(staged.summary, rows=staged.rows, bytes=size, files=files, rejected=rejected)
+
+    def _switched_back(self, change: Change) -> Change:
+        name, home = self._target.name, self.workspace.home
+        try:
+            switch_back(self.metastore, self.workspace, name, change)
+        except EtlError as error:
+            raise EtlError(
+                f"The rows of {name} are committed, but lie in {change.place}, and not yet in "
+                f"{home}. {error} The next overwrite or merge with keep_location=True puts its own "
+                "there."
+            ) from None
+        return replace(change, place=home)
 
     @property
     def _target(self) -> HiveTarget:
@@ -76,7 +92,7 @@ class Publication:
                 return elsewhere
             return replace(planner, location=Place.of(now.table.location, target.storage_options))
         if guards.adopts_files(target, home):
-            whole = {"": Folder(home, ready.setup.layout)}
+            whole = {"": Folder(home, ready.setup.layout, home.data_files())}
             return planner if ready.keys else replace(planner, folders=whole)
         return elsewhere if home.data_files() else planner
 

@@ -10,7 +10,7 @@ from etl.hive.types import Columns
 from etl.sinks.files.parts import Piece
 from etl.sinks.files.staged import Staged
 from etl.sinks.hive import guards
-from etl.sinks.hive.copies import copy_kept
+from etl.sinks.hive.copies import copy_kept, with_twins
 from etl.sinks.hive.plan import File
 from etl.sinks.hive.setup import Setup
 from etl.sinks.hive.workspace import Workspace
@@ -52,8 +52,10 @@ class Ready:
         )
         filled = frozenset(piece.folder for piece in pieces)
         losing = frozenset(map(posixpath.dirname, staged.removed))
-        # A merge that only adds one file does so in one step, of which no reader can see a part.
-        is_in_place = not losing and (target.mode == "append" or (target.key and len(pieces) < 2))
+        # A merge may just add one file. Not to a partition, though: Spark keeps the listing of
+        # each, and would mix a stale one with those that a later merge switches.
+        is_one_step = target.key and len(pieces) < 2 and not target.partition_by
+        is_in_place = not losing and (target.mode == "append" or is_one_step)
         switched = frozenset() if is_in_place else losing | filled
         files = []
         if base and not target.replaces_all:
@@ -61,8 +63,10 @@ class Ready:
             guards.check_folders(base, filled - switched, setup.layout, in_place=True)
             guards.check_folders(base, set(map(posixpath.dirname, kept)), setup.layout)
             if not target.trial:
-                files = copy_kept(staged.job, base, kept, staging.store, staging.folder)
+                files = copy_kept(staged.job, base, kept, staging)
         for piece in pieces:
             path = f"{staging.folder}/{piece.name}"
             files.append((piece.folder, File(path, target.format.suffix, piece.rows, piece.bytes)))
+        if target.keep_location and (target.replaces_all or switched) and not target.trial:
+            files = with_twins(staged.job, files, staging)
         return cls(setup, staged, *setup.columns(rows, staged.schema), files, switched)

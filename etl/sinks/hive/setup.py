@@ -47,6 +47,8 @@ class Setup:
                 'mode="overwrite_partitions" needs a partitioned table, or partition_by= for a new '
                 'one. To replace all rows, pass mode="overwrite".'
             )
+        if given.keep_location and keys:
+            raise UsageError("keep_location=True is for a table without partitions. Leave it out.")
         names = [*(table.columns if table else ()), *keys, *given.partition_by, *given.key]
         spellings = {name.lower(): name for name in [*names, *(schema.names if schema else ())]}
         is_kept = table and not why_not_written(table.layout)

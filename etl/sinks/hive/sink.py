@@ -93,7 +93,7 @@ class HiveSink(Sink[list[Piece]]):
             url=self.describe(),
             mode=target.mode,
             merge=target.merge,
-            has_rows=base.has_rows if base else self._adopts,
+            has_rows=base.has_rows if base else self._adopts and target.mode == "append",
             bookmarks=base.bookmarks if base else (),
             last_sources=(),
             last_merge=base.last_merge if base else None,
@@ -136,8 +136,13 @@ class HiveSink(Sink[list[Piece]]):
                 f"input. For the first, {reason} Check the input and the reader's options."
             )
         pieces = [piece for receipt in receipts for piece in receipt]
-        staged = self._preparation.finish({"id": workspace.id}, pieces)
-        self._ready = Ready.of(setup, staged, pieces, job.schema, workspace)
+        try:
+            staged = self._preparation.finish({"id": workspace.id}, pieces)
+            self._ready = Ready.of(setup, staged, pieces, job.schema, workspace)
+        except EtlError:  # Another job may have deleted the files that this one was reading.
+            with self._look() as now:
+                conflicts.check_files_remain(setup.found, now)
+            raise
         if setup.found:
             with self._metastore:
                 guards.check_new_columns(self._metastore, setup.found.table, self._ready.columns)

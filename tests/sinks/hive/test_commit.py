@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -108,6 +108,40 @@ def test_the_next_run_repairs_a_commit_that_was_cut_off_at_any_step(
         kept = [path for path in home.rglob("*") if path.is_file()]
         assert len(kept) == len(table.read().plan()) + 1  # One is the state.
     assert step > 5
+
+
+def test_a_folder_that_keeps_the_rows_shows_the_old_or_the_new_or_cannot_be_read(table, tmp_path):
+    options = {"mode": "overwrite", "location": tmp_path / "t", "keep_location": True}
+    old, new, seen = [(1,), (2,)], [(3,), (4,)], []
+
+    def by_path():
+        with suppress(etl.EtlError):
+            return ordered(etl.read_parquet(tmp_path / "t").to_arrow())
+
+    for step in itertools.count():
+        table.write({"n": [1, 2]}, 2, **options)
+        assert by_path() == old
+        with suppress(Killed), killed_at(step):
+            table.write({"n": [3, 4]}, 2, **options)
+            break
+        assert table.rows() in (old, new)
+        seen.append(by_path())
+    assert [each for each, _ in itertools.groupby(seen)] == [old, None, new]
+
+
+def test_a_merge_whose_files_are_deleted_under_it_runs_again(table):
+    table.write({"n": [1, 2]}, 2)
+    rivals = [lambda: table.write({"n": [5]}, mode="overwrite", keep_replaced=0)]
+
+    def beside_a_rival(rows):
+        if rivals:
+            rival = threading.Thread(target=rivals.pop())
+            rival.start()
+            rival.join()
+        return rows
+
+    table.write(dataset({"n": [1]}).map_batches(beside_a_rival), mode="merge", key="n")
+    assert table.rows() == [(1,), (5,)]
 
 
 @pytest.mark.parametrize("call", ["create_table", "alter_table", "alter_partitions"])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import etl
@@ -15,7 +16,7 @@ from etl.hive.metastore import Metastore
 from etl.sinks.hive.sink import HiveSink
 from etl.sinks.hive.target import HiveTarget
 from tests.services.metastore import thrift_client
-from tests.sinks.hive.destination import HiveTable, dataset
+from tests.sinks.hive.destination import HiveTable, dataset, ordered
 
 FIRST = {"id": [1, 2, 3, 4], "v": ["a", "b", "c", "d"], "p": ["x", "x", "y", None]}
 
@@ -95,7 +96,7 @@ def test_a_partition_that_a_merge_has_emptied_goes_once_its_files_have(table):
     table.write(pa.table(FIRST)[:3], **options)
     assert (len(table.rows()), len(table.partitions())) == (3, 3)
     table.write(pa.table(FIRST)[:2], **options)
-    assert (len(table.rows()), set(table.partitions())) == (2, {"x", "y"})
+    assert (len(table.rows()), set(table.partitions())) == (2, {"x"})
 
 
 def test_a_partition_elsewhere_is_never_deleted(table, tmp_path, hdfs_dir):
@@ -188,6 +189,23 @@ def test_replaced_files_stay_for_a_while_and_a_later_run_deletes_them(
     assert list(map(str, data_files(tmp_path / "t"))) == sorted(new)
     empty = [p.name for p in (tmp_path / "t").rglob("*") if p.is_dir() and not any(p.iterdir())]
     assert set(empty) <= {"runs", "retired"}
+
+
+def test_keep_location_leaves_the_rows_in_the_folder_itself(table, tmp_path):
+    folder = tmp_path / "t"
+    options = {"location": folder, "keep_location": True, "keep_replaced": 0}
+    folder.mkdir()
+    pq.write_table(pa.table({"n": [9]}), folder / "theirs.parquet")
+    for numbers, how, expected in [
+        ([1, 2], {"mode": "overwrite"}, [1, 2]),
+        ([2, 3], {"mode": "merge", "key": "n"}, [1, 2, 3]),
+        ([4, 5], {"mode": "overwrite"}, [4, 5]),
+    ]:
+        result = table.write({"n": numbers}, 2, **options, **how)
+        assert table.rows() == ordered(etl.read_parquet(folder).to_arrow()) == [*zip(expected)]
+        assert table.described().location == f"file:{folder}"
+    assert list(map(str, data_files(folder))) == result.files
+    assert len(list(folder.glob("_etl/*/replaced/*theirs.parquet"))) == 1
 
 
 def test_replaced_files_stay_if_their_folder_is_the_location_again(table, tmp_path):

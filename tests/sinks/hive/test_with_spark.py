@@ -3,6 +3,7 @@
 import datetime as dt
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
@@ -183,18 +184,20 @@ def test_repair_insert_and_drop_behave_after_an_overwrite(any_metastore, table, 
         etl.read_parquet(live).count()
 
 
-@pytest.mark.parametrize(("format", "partition_by"), [("parquet", "p"), ("text", None)])
-def test_spark_counts_the_old_rows_or_the_new_during_writes(table, spark, format, partition_by):
+@pytest.mark.parametrize(
+    "options", [{"partition_by": "p"}, {"format": "text"}, {"keep_location": True}], ids=str
+)
+def test_spark_counts_the_old_rows_or_the_new_during_writes(table, spark, options):
     def rows(count):
         return {"n": range(count), "p": [n % (count // 10) for n in range(count)]}
 
     def write():
         for _ in range(3):
-            table.write(rows(50), 3, mode="overwrite")
-            table.write(rows(30), 3, mode="merge", key="n", deletes="remove")
-            table.write(rows(30), 3, mode="overwrite")
+            table.write(rows(50), 3, mode="overwrite", **options)
+            table.write(rows(30), 3, mode="merge", key="n", deletes="remove", **options)
+            table.write(rows(30), 3, mode="overwrite", **options)
 
-    table.write(rows(30), format=format, partition_by=partition_by)
+    table.write(rows(30), **options)
     counts = set()
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(write)
@@ -224,8 +227,6 @@ def test_hives_statistics_are_dropped(any_metastore, table):
         ("VIEW {} AS SELECT 1 AS n", "is a view"),
         ("TABLE {} (n INT) CLUSTERED BY (n) INTO 2 BUCKETS STORED AS ORC", "bucketed"),
         ("TABLE {} (n INT) USING parquet CLUSTERED BY (n) INTO 2 BUCKETS", "bucketed"),
-        ("TABLE {} (n INT) STORED AS ORC TBLPROPERTIES ('table_type'='ICEBERG')", "write_iceberg"),
-        ("TABLE {} (n INT) STORED AS ORC TBLPROPERTIES ('storage_handler'='x.Y')", "handler x.Y"),
         ("TABLE {} (n INT) USING json", "format json"),
         ("TABLE {} (n INT) STORED AS RCFILE", "has the SerDe"),
         ("TABLE {} (n INT) STORED AS AVRO", "only read"),
@@ -247,3 +248,28 @@ def test_redefine_replaces_a_table_of_a_format_that_is_not_written(table, spark)
     spark.sql(f"INSERT INTO {table} VALUES (1)")
     table.write({"n": [2], "m": ["a"]}, mode="overwrite", redefine=True, format="text")
     assert in_spark(spark, table) == table.rows() == [(2, "a")]
+
+
+@pytest.mark.parametrize(
+    ("properties", "message"),
+    [({"table_type": "ICEBERG"}, "write_iceberg"), ({"storage_handler": "x.Y"}, "handler x.Y")],
+)
+def test_tables_that_another_library_keeps_are_refused(table, properties, message):
+    table.write({"n": [1]})
+    raw = table.described().raw
+    raw.parameters |= properties
+    with thrift_client(table.metastore) as client:
+        client.alter_table(raw.dbName, raw.tableName, raw)
+    for use in (table.rows, lambda: table.write({"n": [1]}, mode="append")):
+        with pytest.raises(etl.EtlError, match=message):
+            use()
+
+
+@pytest.mark.parametrize("clause", ["USING parquet", "STORED AS PARQUET"])
+def test_a_session_that_outlives_the_replaced_files_never_counts_zero(table, spark, clause):
+    spark.sql(f"CREATE TABLE {table} {clause} AS SELECT 1 AS n")
+    assert spark.sql(f"SELECT count(*) FROM {table}") == [(1,)]
+    table.write({"n": [2, 3]}, mode="overwrite", keep_replaced=0)
+    with suppress(SparkError):
+        assert spark.sql(f"SELECT count(*) FROM {table}") == [(2,)]
+    assert in_spark(spark, table) == [(2,), (3,)]

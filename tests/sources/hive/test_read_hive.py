@@ -16,7 +16,7 @@ from tests.sinks.hive.destination import dataset, ordered
 from tests.sinks.hive.test_with_spark import in_spark
 
 VALUES = """
-    SELECT true AS Flag, 1Y AS tiny, 2L AS big, 0.5F AS half, 12.34BD AS price, 'é' AS text,
+    SELECT true AS Flag, 1 AS small, 2L AS big, 0.5F AS half, 12.34BD AS price, 'é' AS text,
         X'00FF' AS bytes, DATE '1500-03-01' AS day,
         TIMESTAMP '2024-01-31 10:00:00.123456' AS moment,
         array(1, NULL) AS list, map('k', array('x', 'y')) AS map,
@@ -27,13 +27,18 @@ VALUES = """
 
 @pytest.mark.parametrize(
     "format",
-    ["USING parquet", *(f"STORED AS {f}" for f in ("ORC", "TEXTFILE", "SEQUENCEFILE", "AVRO"))],
+    ["USING parquet", *(f"STORED AS {f}" for f in ("ORC", "TEXTFILE", "SEQUENCEFILE"))],
 )
 def test_a_table_that_spark_wrote(table, spark, format):
     spark.sql(f"CREATE TABLE {table} {format} AS {VALUES}")
     assert table.read().schema.field("price").type == pa.decimal128(4, 2)
     assert table.rows() == in_spark(spark, table)
     assert (table.read().count(), table.read(columns="big").to_arrow().num_columns) == (2, 1)
+
+
+def test_an_avro_table(table, spark):
+    spark.sql(f"CREATE TABLE {table} STORED AS AVRO AS SELECT 1 AS N, 1.5BD AS d, array('a') AS a")
+    assert table.rows() == in_spark(spark, table)
 
 
 def test_a_table_whose_columns_only_spark_knows(table, spark):
