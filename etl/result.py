@@ -43,6 +43,8 @@ class Result(Shown):
         For an incremental read, the highest cursor value imported so far. With several, a tuple.
     tasks
         When and where each task ran.
+    snapshot_id
+        For an Iceberg table, the snapshot that this job committed, if it had anything to commit.
 
     Examples
     --------
@@ -61,3 +63,4 @@ class Result(Shown):
     rejected: str | None = None
     last_value: Any = None
     tasks: list[TaskRun] = field(default_factory=list)
+    snapshot_id: int | None = None

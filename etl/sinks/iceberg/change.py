@@ -16,7 +16,8 @@ from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.data_files import DataPiece
 from etl.sinks.iceberg.layout import Layout
 from etl.sinks.iceberg.partitions import Spec, partition_values
-from etl.sinks.iceberg.staging import REJECTED, Folder
+from etl.sinks.iceberg.places import Folder
+from etl.sinks.iceberg.staging import REJECTED
 from etl.sinks.iceberg.table import Seen
 from etl.sinks.iceberg.target import IcebergTarget
 from etl.sinks.iceberg.witness import Hashes, Witness

@@ -13,10 +13,11 @@ from pyiceberg.table.refs import MAIN_BRANCH
 from etl.errors import EtlError, OvertakenError, TransientError
 from etl.sinks.iceberg import conflicts
 from etl.sinks.iceberg.change import Change
+from etl.sinks.iceberg.clearing import clear_dead_jobs, drop_old_metadata, drop_old_states
 from etl.sinks.iceberg.evolution import Evolution, creation, evolution
 from etl.sinks.iceberg.memory import RUN, STATE, parse_state_name, state_name
 from etl.sinks.iceberg.snapshot import SnapshotWriter
-from etl.sinks.iceberg.staging import Staging, clear_dead_jobs, drop_old_states
+from etl.sinks.iceberg.staging import Staging
 from etl.sinks.iceberg.table import Seen
 from etl.sinks.iceberg.target import FORMAT_VERSION
 
@@ -33,12 +34,16 @@ _REFUSED = (
 
 @dataclass
 class _Attempt:
-    """It is `open` from when it is sent until the catalog is known to have refused it."""
+    """It is `open` from when it is sent until a look shows that it has not landed, and cannot.
+
+    That it was `refused` is not enough: a client that repeats a request loses to its own first one.
+    """
 
     snapshot: SnapshotWriter
     parent: tuple[bool, int | None]
     state: str | None = None
     open: bool = False
+    refused: bool = False
 
 
 def _head(seen: Seen | None) -> tuple[bool, int | None]:
@@ -53,7 +58,8 @@ class Commit:
         self._target = change.target
         self._attempts: list[_Attempt] = []
 
-    def run(self) -> None:
+    def run(self) -> int | None:
+        """Return the id of the new snapshot, unless there was nothing to commit."""
         try:
             table = self._until_settled()
         except BaseException as error:
@@ -68,6 +74,7 @@ class Commit:
                 self._tidy(None, failed=True)
             raise
         self._tidy(table, failed=False)
+        return landed.snapshot.id if table and (landed := self._landed(table)) else None
 
     def _until_settled(self) -> Table | None:
         """Return the table with the new snapshot, or None if there was nothing to commit.
@@ -77,20 +84,19 @@ class Commit:
         """
         faults: list[EtlError] = []
         while True:
-            try:
-                now = self._look()
-            except BaseException:
-                # A client that repeats a request is refused by its own first one.
-                for each in self._attempts:
-                    each.open = True
-                raise
+            now = self._look()
             if now and self._landed(now.table):
                 return now.table
             for each in self._attempts:
-                each.open &= each.parent == _head(now)
+                each.open &= each.parent == _head(now) and not each.refused
             if len(faults) == _MOST_FAULTS:
                 raise faults[-1]
-            conflicts.check(self._change, now)
+            try:
+                conflicts.check(self._change, now)
+            except OvertakenError as error:
+                if any(each.open for each in self._attempts):  # The job must not run again.
+                    raise EtlError(str(error)) from None
+                raise
             if len(self._attempts) == _MOST_ATTEMPTS:
                 raise EtlError(
                     f"Cannot commit to {self._target.name}: other jobs came first "
@@ -161,10 +167,10 @@ class Commit:
                 attempt.open = True
                 answer = self._catalog.commit_table(table, asked.requirements, asked.updates)
             except _OVERTAKEN:
-                attempt.open = False
+                attempt.refused = True
                 raise OvertakenError from None
             except _REFUSED:
-                attempt.open = False
+                attempt.refused = True
                 raise
         return Table(name, answer.metadata, answer.metadata_location, table.io, self._catalog)
 
@@ -179,5 +185,7 @@ class Commit:
         self._staging.close(() if failed else self._change.kept)
         with suppress(EtlError), self._target.address.faults("clear up"):
             clear_dead_jobs(places, table)
+            if table:
+                drop_old_metadata(self._staging.table, table)
             if landed and landed.state:
                 drop_old_states(places, landed.state)

@@ -83,6 +83,8 @@ class IcebergFitting(Fitting):
         table = self.layout.stored
         if self.guessing and not has_rows:  # A function that gave no rows has only guessed.
             return new if table is None else storable(table, table)
+        if self.stored is not None and not self.flags and new.equals(self.stored):
+            return self.stored
         schema = super().schema_for(storable(new, table), has_rows=has_rows)
         if table is None:
             return schema
@@ -98,12 +100,12 @@ class IcebergFitting(Fitting):
 
     def _beside(self, new: pa.Field, table: pa.Schema) -> pa.Field:
         """Check a column against the table's of the same name."""
-        if new.name not in table.names:
+        if (place := table.get_field_index(new.name)) < 0:
             return new
-        old = table.field(new.name)
+        old = table.field(place)
         if new.nullable and not old.nullable:
             raise self._misfit(f'The new rows lack column "{new.name}", which is required. Add it')
-        if not storable(pa.schema([new]), table).field(0).equals(new):
+        if not storable(pa.schema([new]), pa.schema([old])).field(0).equals(new):
             raise self._misfit(
                 f'Column "{new.name}" would have to become {new.type}, which Iceberg lacks. Give '
                 f"it the table's type, {old.type}, with cast"

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -20,16 +21,18 @@ from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.files import merge
 from etl.sinks.files.backfill import Backfilled
+from etl.sinks.folder.guards import check_visible
 from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.commit import Commit
 from etl.sinks.iceberg.data_files import DataFormat, DataWriter
 from etl.sinks.iceberg.layout import IcebergFitting
 from etl.sinks.iceberg.new_table import staged_table, trial_location
+from etl.sinks.iceberg.places import Folder, Places
 from etl.sinks.iceberg.preparation import IcebergPreparation
-from etl.sinks.iceberg.staging import REJECTED, Folder, Places, Staging, TrialStaging
+from etl.sinks.iceberg.staging import REJECTED, Staging, TrialStaging
 from etl.sinks.iceberg.target import IcebergTarget
-from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written, check_visible, create
+from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written, create
 from etl.sinks.state import State
 from etl.storage.base import WritableStore
 from etl.write_job import WriteJob
@@ -48,7 +51,7 @@ class IcebergSink(Sink[Written]):
         return TaskWriter, tuple(vars(self._tasks).values())
 
     def describe(self) -> str:
-        return self._target.name
+        return f"{self._target.name} in {self._target.address.label}"
 
     @contextmanager
     def around_write(self, job: WriteJob) -> Iterator[Result | None]:
@@ -126,7 +129,9 @@ class IcebergSink(Sink[Written]):
             merge.check(target, job.schema)
         store, path = self._folder.store, self._folder.path
         if isinstance(store, WritableStore):
-            job.check_workers(functools.partial(check_visible, store, path, target.name))
+            job.check_workers(
+                functools.partial(check_visible, store, path, posixpath.dirname(path))
+            )
         job.save_rejects(functools.partial(create, store, path))
 
         properties = {**(self._table.properties if self._table else {}), **target.properties}
@@ -174,8 +179,7 @@ class IcebergSink(Sink[Written]):
         staging, self._staging = self._staging, None  # Only the commit knows which files may go.
         assert isinstance(staging, Staging), "a trial is abandoned before its commit"
         assert self._catalog is not None
-        Commit(self._catalog, staging, self._change).run()
-        return self._result
+        return replace(self._result, snapshot_id=Commit(self._catalog, staging, self._change).run())
 
     def abort(self) -> None:
         staging, self._staging = self._staging, None

@@ -22,7 +22,7 @@ from pyiceberg.table.snapshots import (
 )
 
 from etl.sinks.iceberg.evolution import Evolution
-from etl.sinks.iceberg.staging import Folder
+from etl.sinks.iceberg.places import Folder
 
 _SMALL_MANIFEST = 1 << 20  # bytes
 _MOST_SMALL_MANIFESTS = 100

@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from etl.errors import EtlError
 from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.fitting import Fitting
 from etl.sinks.files.merge_inputs import hash_values
@@ -69,11 +68,3 @@ class TaskWriter:
 
 def create(store: OutputStore, folder: str, name: str) -> BinaryIO:
     return store.create(f"{folder}/{name}")
-
-
-def check_visible(store: OutputStore, folder: str, table: str) -> None:
-    if store.stat(folder) is None:
-        raise EtlError(
-            f"it cannot see the folder of {table}, which the client sees. On a cluster, keep the "
-            "warehouse on HDFS, on S3, or on a filesystem that every worker mounts at one path."
-        )

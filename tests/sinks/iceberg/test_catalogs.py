@@ -1,5 +1,6 @@
 """Spark reads what every mode writes, in each kind of catalog and on each kind of storage."""
 
+import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,6 +43,17 @@ def anywhere(request, tmp_path):
         opened.drop_namespace(db)
 
 
+def within_reach(out, folder):
+    """Iceberg's own client in Spark cannot ask Metastore 4, so name that table in SQLite too."""
+    if out.catalog["uri"] != os.environ.get("ETL_METASTORE4_URL"):
+        return out
+    twin = Iceberg.local(folder)
+    with CatalogAddress.of(twin.catalog).open(create=True) as catalog:
+        catalog.create_namespace("db")
+        catalog.register_table(twin.name, out.table.metadata_location)
+    return twin
+
+
 def test_every_mode_from_a_cluster(anywhere, orders, spark, client, tmp_path):
     out = anywhere
     (tmp_path / "fail-1").touch()
@@ -58,7 +70,7 @@ def test_every_mode_from_a_cluster(anywhere, orders, spark, client, tmp_path):
     )
     out.write({"id": [12], "v": ["filled"], "more": [2]}, mode="overwrite_partitions")
     expected = [(1, "v1", None), (2, "merged", 1), (12, "filled", 2), (21, "v21", None)]
-    assert InSpark(spark, out).rows() == out.rows() == expected
+    assert InSpark(spark, within_reach(out, tmp_path)).rows() == out.rows() == expected
     assert (len(out.table.snapshots()), out.orphans()) == (5, set())
 
 

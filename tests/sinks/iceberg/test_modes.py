@@ -29,6 +29,8 @@ def target_of(out, **options):
 def test_each_mode_makes_one_snapshot(out):
     result = out.write({"k": [1, 2], "p": ["a", "b"]}, partition_by="p")
     assert {f"file://{each}" for each in result.files} == out.paths()
+    assert result.snapshot_id == out.table.current_snapshot().snapshot_id
+    assert result.path == f"db.t in {out.catalog['uri']}"
     assert (result.rows, result.bytes) == (2, sum(each.file_size_in_bytes for each in out.files()))
     with pytest.raises(etl.EtlError, match=r'exists.*mode="overwrite"'):
         out.write({"k": [9], "p": ["a"]})
@@ -156,6 +158,14 @@ def test_small_manifests_are_joined_and_rows_keep_their_order(out, monkeypatch):
     table = out.table
     assert len(table.current_snapshot().manifests(table.io)) <= 3
     assert out.column("k") == list(range(6))
+
+
+def test_old_metadata_goes_if_the_table_says_so(out):
+    settings = {"delete-after-commit.enabled": True, "previous-versions-max": 1}
+    properties = {f"write.metadata.{name}": value for name, value in settings.items()}
+    for n in range(4):
+        out.write({"k": [n]}, mode="append", properties=properties)
+    assert sum(name.endswith(".metadata.json") for name in out.stored()) == 2
 
 
 def test_a_worker_gets_neither_pyiceberg_nor_the_catalog(out):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import etl
-from etl.sinks.iceberg import memory, staging
+from etl.sinks.iceberg import clearing, memory
 
 EXPIRE = "{call}.expire_snapshots(table => {name}, older_than => TIMESTAMP '2999-01-01')"
 COMPACT = "{call}.rewrite_data_files(table => {name}, options => map('rewrite-all', 'true'))"
@@ -104,7 +104,7 @@ def test_a_load_stops_when_spark_has_replaced_the_rows(out, orders, loaded, in_s
 
 
 def test_only_recent_states_are_kept(out, orders, monkeypatch):
-    monkeypatch.setattr(staging, "KEPT_STATES", 2)
+    monkeypatch.setattr(clearing, "KEPT_STATES", 2)
     for n in range(4):
         orders.insert([n])
         out.add(orders.read())

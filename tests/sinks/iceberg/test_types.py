@@ -36,7 +36,7 @@ CASES = {
     "half": (1.5, pa.float16(), "float", SAME),
     "double": (-math.inf, pa.float64(), "double", SAME),
     "narrow": (Decimal("-1.28"), pa.decimal32(5, 2), "decimal(5, 2)", SAME),
-    "tens": (Decimal("1.2e3"), pa.decimal128(3, -2), "decimal(5, 0)", SAME),
+    "tens": (Decimal(1200), pa.decimal128(3, -2), "decimal(5, 0)", SAME),
     "small": (Decimal("0.001"), pa.decimal128(2, 4), "decimal(4, 4)", SAME),
     "wide": (Decimal("9" * 50), pa.decimal256(50, 0), "string", "9" * 50),
     "date64": (dt.date(1, 1, 1), pa.date64(), "date", SAME),
@@ -57,8 +57,15 @@ CASES = {
 }
 
 
+def pair(value, type_):
+    """Make an array of a value and NULL. Arrow builds some decimals only by a cast."""
+    if pa.types.is_decimal(type_):
+        return pa.array([value, None]).cast(type_)
+    return pa.array([value, None], type_)
+
+
 def test_spark_reads_every_type_exactly(out, in_spark):
-    out.write({name: pa.array([value, None], type_) for name, (value, type_, *_) in CASES.items()})
+    out.write({name: pair(value, type_) for name, (value, type_, *_) in CASES.items()})
     first, second = in_spark.arrow("SELECT * FROM {t}").to_pylist()
     for field in out.table.schema().fields:
         value, _, stored_as, stored = CASES[field.name]
