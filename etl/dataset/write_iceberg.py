@@ -37,6 +37,8 @@ class WritesIceberg(ABC):
             What a merge does with a row whose key the dataset no longer has.
         max_deletes : float
             The share of the table's rows that may be deleted in one run. By default, 0.5.
+        flag_column : str, optional
+            A name in the table for the column "_deleted", which Spark cannot read under its own.
         schema_change : {"error", "evolve"}
             Whether the table takes on added columns and wider types, and keeps dropped columns.
         location : str or path, optional

@@ -15,11 +15,11 @@ from etl.sinks.iceberg import conflicts
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.clearing import clear_dead_jobs, drop_old_metadata, drop_old_states
 from etl.sinks.iceberg.evolution import Evolution, creation, evolution
-from etl.sinks.iceberg.memory import RUN, STATE, parse_state_name, state_name
+from etl.sinks.iceberg.memory import STATE, parse_state_name, state_name
+from etl.sinks.iceberg.names import as_stored
 from etl.sinks.iceberg.snapshot import SnapshotWriter
 from etl.sinks.iceberg.staging import Staging
 from etl.sinks.iceberg.table import Seen
-from etl.sinks.iceberg.target import FORMAT_VERSION
 
 _MOST_ATTEMPTS = 50
 _MOST_FAULTS = 3
@@ -126,15 +126,13 @@ class Commit:
         """Write an attempt's files, and return all that the catalog is to be asked for."""
         change, target, places = self._change, self._target, self._staging.places
         table = now.table if now else self._staging.table
-        numbered = change.layout.numbered(change.staged.schema)
+        numbered = as_stored(change.layout.numbered(change.staged.schema), change.layout.flag)
         if now:
             request = evolution(table, numbered, change.spec if change.layout.terms else ())
             request.require("ref-snapshot-id", ref=MAIN_BRANCH, snapshot_id=now.snapshot_id)
         else:
             request = creation(table, numbered, change.spec)
-        wanted = {**target.properties, **({RUN: target.run} if target.run else {})}
-        wanted.pop(FORMAT_VERSION, None)
-        properties = {k: v for k, v in wanted.items() if table.properties.get(k) != v}
+        properties = target.new_properties(table.properties)
         removed = change.removed(now)
         if not (change.added or removed or change.state or properties or request.updates):
             return None

@@ -7,10 +7,12 @@ import pyarrow as pa
 
 from etl.errors import EtlError, SchemaMismatchError
 from etl.iceberg.types import field_id, is_promotion, storable
+from etl.ops.merge import DELETED
 from etl.sinks.files.base import Base
 from etl.sinks.files.fitting import Fitting, conform_unflagged
 from etl.sinks.files.target import Target
 from etl.sinks.iceberg.field_ids import by_id, numbered
+from etl.sinks.iceberg.names import as_known, check_names
 from etl.sinks.iceberg.partitions import Spec, spec_of
 from etl.values.schema import empty_table
 
@@ -35,6 +37,8 @@ class Layout:
         The `partition_by` of a new spec, or else the table's own.
     pinned
         The ids of the fields that the table cannot do without, each with its use.
+    flag
+        What the table calls the flag of deleted rows.
     """
 
     stored: pa.Schema | None = None
@@ -42,6 +46,7 @@ class Layout:
     terms: tuple[str, ...] = ()
     kept_spec: Spec = ()
     pinned: Mapping[int, str] = field(default_factory=dict)
+    flag: str = DELETED
 
     def numbered(self, schema: pa.Schema) -> pa.Schema:
         return numbered(schema, self.stored, self.last_id)
@@ -69,6 +74,7 @@ class IcebergFitting(Fitting):
         return cls(**vars(usual), layout=layout)
 
     def fit(self, table: pa.Table) -> pa.Table:
+        table = table.rename_columns(as_known(table.schema, self.layout.flag).names)
         schema = self.schema_for(table.schema, has_rows=bool(table.num_rows))
         for name in (each.name for each in schema if not each.nullable):
             if name in table.column_names and table[name].null_count:
@@ -80,12 +86,13 @@ class IcebergFitting(Fitting):
             raise EtlError(f"Cannot write {self.url}. {error} {remedy}") from None
 
     def schema_for(self, new: pa.Schema, *, has_rows: bool = True) -> pa.Schema:
-        table = self.layout.stored
+        table, new = self.layout.stored, as_known(new, self.layout.flag)
         if self.guessing and not has_rows:  # A function that gave no rows has only guessed.
             return new if table is None else storable(table, table)
         if self.stored is not None and not self.flags and new.equals(self.stored):
             return self.stored
         schema = super().schema_for(storable(new, table), has_rows=has_rows)
+        check_names(self.layout.numbered(schema), table, self.layout.flag)
         if table is None:
             return schema
         schema = pa.schema(self._beside(each, table) for each in schema)

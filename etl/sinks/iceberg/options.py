@@ -18,6 +18,7 @@ class IcebergArguments(TypedDict, total=False):
     partition_by: str | Sequence[str] | None
     deletes: Deletes
     max_deletes: float | None
+    flag_column: str | None
     schema_change: SchemaChange
     location: str | os.PathLike[str] | None
     properties: Mapping[str, object] | None

@@ -17,6 +17,7 @@ from etl.iceberg.io import Storage
 from etl.iceberg.types import storable
 from etl.incremental import Destination, Incremental
 from etl.log import logger
+from etl.ops.merge import DELETED
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.files import merge
@@ -27,6 +28,7 @@ from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.commit import Commit
 from etl.sinks.iceberg.data_files import DataFormat, DataWriter
 from etl.sinks.iceberg.layout import IcebergFitting
+from etl.sinks.iceberg.names import warn_of_flag
 from etl.sinks.iceberg.new_table import staged_table, trial_location
 from etl.sinks.iceberg.places import Folder, Places
 from etl.sinks.iceberg.preparation import IcebergPreparation
@@ -161,6 +163,9 @@ class IcebergSink(Sink[Written]):
             return job.result()
         staged = self._preparation.finish({}, [piece for each in receipts for piece in each.pieces])
         staged = replace(staged, pieces=[piece for piece in staged.pieces if piece.rows])
+        had_flag = self._seen and DELETED in self._seen.numbered.names
+        if self._layout.flag == DELETED and DELETED in staged.schema.names and not had_flag:
+            warn_of_flag(target.name)
         samples = [sample for each in receipts for sample in each.samples]
         self._change = Change(target, self._seen, self._layout, staged, folder, samples)
         size = staged.summary.counters[BYTES_WRITTEN] = sum(each.bytes for each in staged.pieces)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -13,8 +13,10 @@ import pyarrow as pa
 from etl.errors import EtlError
 from etl.iceberg.reading import TableReader
 from etl.iceberg.transforms import Transform
+from etl.ops.merge import DELETED
 from etl.sinks.iceberg.field_ids import by_id, paths, with_ids
 from etl.sinks.iceberg.layout import Layout
+from etl.sinks.iceberg.names import FLAG_COLUMN, known_name
 from etl.sinks.iceberg.partitions import OLDER_SPEC, PartitionField, Spec, partition_name
 from etl.sinks.iceberg.stored_files import StoredFile
 from etl.storage.manifest import FileEntry
@@ -29,10 +31,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """It stays on the client, and reads the manifests only when asked for files."""
+    """It stays on the client, and reads the manifests only when asked for files.
+
+    Its columns are as a job knows them, so the flag of deleted rows has its usual name.
+    """
 
     name: str
     table: Table
+    flag_column: str | None = None
 
     def __post_init__(self) -> None:
         if (version := self.table.metadata.format_version) > 2:
@@ -71,7 +77,14 @@ class Seen:
 
     @functools.cached_property
     def reader(self) -> TableReader:
-        return TableReader.of(self.table)
+        reader = TableReader.of(self.table)
+        names = (self.table.properties.get(FLAG_COLUMN), DELETED, self.flag_column)
+        flag = next((name for name in names if name in reader.schema.names), None)
+        columns = (
+            replace(each, field=each.field.with_name(known_name(each.field, flag)))
+            for each in reader.columns
+        )
+        return replace(reader, columns=tuple(columns))
 
     @functools.cached_property
     def numbered(self) -> pa.Schema:
@@ -103,7 +116,8 @@ class Seen:
         pinned |= {each.source_id: "sort order" for each in table.sort_order().fields}
         specs = table.specs().values()
         pinned |= {each.source_id: "partitioning" for spec in specs for each in spec.fields}
-        return Layout(self.numbered, table.metadata.last_column_id, (), self.spec, pinned)
+        flag = self.flag_column or table.properties.get(FLAG_COLUMN, DELETED)
+        return Layout(self.numbered, table.metadata.last_column_id, (), self.spec, pinned, flag)
 
     @functools.cached_property
     def files(self) -> dict[FileEntry, Listed]:

@@ -11,6 +11,7 @@ from etl.errors import EtlError, UsageError, require_known
 from etl.formats.parquet.writer import Parquet
 from etl.iceberg.catalog import CatalogAddress, table_identifier
 from etl.iceberg.transforms import Transform, parse_term
+from etl.ops.merge import DELETED
 from etl.redaction import passwords_in
 from etl.sinks.files.base import Base, Part
 from etl.sinks.files.target import Target
@@ -18,6 +19,7 @@ from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.data_files import CODEC, CODECS
 from etl.sinks.iceberg.layout import Layout
 from etl.sinks.iceberg.memory import RUN, STATE
+from etl.sinks.iceberg.names import FLAG_COLUMN
 from etl.sinks.iceberg.options import IcebergArguments
 from etl.sinks.iceberg.partitions import terms_of
 from etl.sinks.iceberg.table import Seen
@@ -42,6 +44,7 @@ class IcebergTarget(Target):
     name: str
     location: str | None = None
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    flag_column: str | None = None
     allow_replaced: bool = False
     run: str | None = None
 
@@ -53,6 +56,8 @@ class IcebergTarget(Target):
         given: dict[str, Any] = dict(options)
         address = CatalogAddress.of(given.pop("catalog", None), given.pop("warehouse", None))
         given |= {option: as_names(given.get(option)) for option in ("partition_by", "key")}
+        if (flag := given.get("flag_column")) is not None and not (flag and isinstance(flag, str)):
+            raise UsageError(f"flag_column= takes the name of a column, not {flag!r}.")
         given["location"] = _location(given.get("location"))
         given["properties"] = _properties(given.get("properties") or {})
         return cls(address=address, name=table, format=Parquet(), **given)
@@ -74,7 +79,7 @@ class IcebergTarget(Target):
 
     def look(self, catalog: "Catalog | None") -> Seen | None:
         table = self.address.find_table(catalog, self.name)
-        return Seen(self.name, table) if table else None
+        return Seen(self.name, table, self.flag_column) if table else None
 
     def find_base(self) -> IcebergBase | None:
         """Look at the table, if it is there. Nothing is made."""
@@ -97,6 +102,16 @@ class IcebergTarget(Target):
     def is_read_by(self, source: Source[Any]) -> bool:
         return source.describe() == f"iceberg {self.name}"
 
+    def new_properties(self, present: Mapping[str, str]) -> dict[str, str]:
+        """Return the table properties that the write has to set."""
+        own = {FORMAT_VERSION: None, RUN: self.run, FLAG_COLUMN: self.flag_column}
+        wanted = {**self.properties, **own}.items()
+        return {
+            name: value
+            for name, value in wanted
+            if value is not None and value != present.get(name)
+        }
+
     def exists_error(self) -> EtlError:
         return EtlError(
             f"The table {self.name} exists in the Iceberg catalog {self.address.label}. Pass "
@@ -107,7 +122,11 @@ class IcebergTarget(Target):
         """Say how to lay rows out in the table. Raise if the options do not suit it."""
         if seen and self.mode == "error":
             raise self.exists_error()
-        layout = self._beside(seen) if seen else Layout(terms=self.partition_by)
+        layout = (
+            self._beside(seen)
+            if seen
+            else Layout(terms=self.partition_by, flag=self.flag_column or DELETED)
+        )
         if self.mode == "overwrite_partitions" and not (layout.terms or terms_of(layout.kept_spec)):
             raise UsageError(
                 f'mode="overwrite_partitions" needs a partitioned table, and {self.name} is not '
@@ -163,7 +182,7 @@ def _properties(given: object) -> dict[str, str]:
     if not isinstance(given, Mapping):
         raise UsageError(f"properties= takes a dict, not a {type(given).__name__}.")
     texts = {str(k): str(v).lower() if isinstance(v, bool) else str(v) for k, v in given.items()}
-    if own := texts.keys() & {STATE, RUN}:
+    if own := texts.keys() & {STATE, RUN, FLAG_COLUMN}:
         raise UsageError(f'The write itself sets "{min(own)}". Leave it out of properties=.')
     if texts.get(FORMAT_VERSION, "2") not in ("1", "2"):
         raise UsageError(f'"{FORMAT_VERSION}" can be 1 or 2, and not {texts[FORMAT_VERSION]}.')

@@ -66,6 +66,26 @@ def test_deletes_are_flagged_and_guarded(out):
     assert (out.rows(), out.orphans()) == ([(1, 1, False), (2, 2, False), (3, 3, True)], set())
 
 
+def test_spark_reads_the_flag_under_a_name_of_its_own(out, in_spark, caplog):
+    flagging = {"deletes": "flag", **MERGE}
+    out.write({"k": [1, 2, 3]}, **flagging)
+    assert "flag_column=" in caplog.text
+    out.write({"k": [1, 2]}, flag_column="gone", **flagging)
+    out.write({"k": [1, 3]}, **flagging)
+    out.write(out.read(), mode="overwrite")
+    out.write({"k": [4]}, mode="append")
+    assert in_spark("SELECT k FROM {t} WHERE NOT gone ORDER BY k") == [(1,), (3,), (4,)]
+    assert out.rows() == [(1, False), (2, True), (3, False), (4, False)]
+    with pytest.raises(etl.UsageError, match='called "k"'):
+        out.write({"k": [1]}, flag_column="k", **flagging)
+
+
+def test_a_partition_of_doubles_keeps_its_value_when_a_manifest_is_rewritten(out, in_spark):
+    out.write({"k": [1, 2], "p": [0.1, 0.2]}, partition_by="p")
+    out.write({"k": [1], "p": [0.3]}, **MERGE)
+    assert in_spark("SELECT * FROM {t} WHERE p = 0.2D") == [(2, 0.2)]
+
+
 def test_a_merge_honours_sparks_delete_files(out, in_spark):
     properties = {"write.delete.mode": "merge-on-read"}
     out.write(

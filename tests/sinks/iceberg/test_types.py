@@ -106,6 +106,12 @@ def test_what_cannot_be_stored_exactly_is_refused(out, values, message):
     assert out.table is None
 
 
+@pytest.mark.parametrize("more", [{"_pos": [1]}, {"S": [1]}, {"s.a": [1]}])
+def test_names_that_spark_could_not_read_are_refused(out, more):
+    with pytest.raises(etl.UsageError, match="with rename"):
+        out.write({"s": [{"a": 1}]} | more)
+
+
 def test_a_table_of_another_tool_keeps_its_types_and_its_required_columns(out):
     from pyiceberg.catalog import load_catalog
 
