@@ -2,6 +2,7 @@
 
 import functools
 import json
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -16,20 +17,24 @@ from etl.iceberg.io import Storage
 from etl.iceberg.types import storable
 from etl.incremental import Destination, Incremental
 from etl.log import logger
+from etl.ops.merge import DELETED
 from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.files import merge
 from etl.sinks.files.backfill import Backfilled
+from etl.sinks.folder.guards import check_visible
 from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.commit import Commit
 from etl.sinks.iceberg.data_files import DataFormat, DataWriter
 from etl.sinks.iceberg.layout import IcebergFitting
+from etl.sinks.iceberg.names import warn_of_flag
 from etl.sinks.iceberg.new_table import staged_table, trial_location
+from etl.sinks.iceberg.places import Folder, Places
 from etl.sinks.iceberg.preparation import IcebergPreparation
-from etl.sinks.iceberg.staging import REJECTED, Folder, Places, Staging, TrialStaging
+from etl.sinks.iceberg.staging import REJECTED, Staging, TrialStaging
 from etl.sinks.iceberg.target import IcebergTarget
-from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written, check_visible, create
+from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written, create
 from etl.sinks.state import State
 from etl.storage.base import WritableStore
 from etl.write_job import WriteJob
@@ -48,7 +53,7 @@ class IcebergSink(Sink[Written]):
         return TaskWriter, tuple(vars(self._tasks).values())
 
     def describe(self) -> str:
-        return self._target.name
+        return f"{self._target.name} in {self._target.address.label}"
 
     @contextmanager
     def around_write(self, job: WriteJob) -> Iterator[Result | None]:
@@ -126,7 +131,9 @@ class IcebergSink(Sink[Written]):
             merge.check(target, job.schema)
         store, path = self._folder.store, self._folder.path
         if isinstance(store, WritableStore):
-            job.check_workers(functools.partial(check_visible, store, path, target.name))
+            job.check_workers(
+                functools.partial(check_visible, store, path, posixpath.dirname(path))
+            )
         job.save_rejects(functools.partial(create, store, path))
 
         properties = {**(self._table.properties if self._table else {}), **target.properties}
@@ -156,6 +163,9 @@ class IcebergSink(Sink[Written]):
             return job.result()
         staged = self._preparation.finish({}, [piece for each in receipts for piece in each.pieces])
         staged = replace(staged, pieces=[piece for piece in staged.pieces if piece.rows])
+        had_flag = self._seen and DELETED in self._seen.numbered.names
+        if self._layout.flag == DELETED and DELETED in staged.schema.names and not had_flag:
+            warn_of_flag(target.name)
         samples = [sample for each in receipts for sample in each.samples]
         self._change = Change(target, self._seen, self._layout, staged, folder, samples)
         size = staged.summary.counters[BYTES_WRITTEN] = sum(each.bytes for each in staged.pieces)
@@ -174,8 +184,7 @@ class IcebergSink(Sink[Written]):
         staging, self._staging = self._staging, None  # Only the commit knows which files may go.
         assert isinstance(staging, Staging), "a trial is abandoned before its commit"
         assert self._catalog is not None
-        Commit(self._catalog, staging, self._change).run()
-        return self._result
+        return replace(self._result, snapshot_id=Commit(self._catalog, staging, self._change).run())
 
     def abort(self) -> None:
         staging, self._staging = self._staging, None
