@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from etl.sinks.iceberg.target import IcebergTarget
 
 _SPELLING = Spelling("iceberg:", "catalog")
+_PASSED_ON = ("properties", "allow_replaced", "flag_column")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class IcebergOutput(Output):
         given = {key: settings.get(key) or None for key in ("catalog", "warehouse")}
         with settings.blaming(next((key for key in given if key in settings), "target")):
             CatalogAddress.of(**given)
-        given |= {key: settings[key] for key in ("properties", "allow_replaced") if key in settings}
+        given |= {key: settings[key] for key in _PASSED_ON if key in settings}
         given["location"] = location_for(table, settings)
         with settings.blaming("properties" if "properties" in settings else "location"):
             target = IcebergTarget.of(name, cast(IcebergArguments, given))
@@ -83,7 +84,7 @@ ICEBERG = Kind(
     noun="an Iceberg table",
     takes=_SPELLING.takes,
     check=_SPELLING.check,
-    own_keys=("catalog", "warehouse", "location", "properties", "partition_by", "allow_replaced"),
+    own_keys=("catalog", "warehouse", "location", "partition_by", *_PASSED_ON),
     lacks_modes=(),
     open=_open,
 )

@@ -105,6 +105,7 @@ _OF_TABLE: dict[str, Check] = {
     "warehouse": _text,
     "properties": _table,
     "allow_replaced": _switch,
+    "flag_column": _text,
     "location": _template,
     "mode": _one_of("mirror", *get_args(Mode)),
     "columns": _names,
