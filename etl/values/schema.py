@@ -178,11 +178,12 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """
     if table.schema.equals(schema):
         return table
-    if extra := [name for name in table.column_names if name not in schema.names]:
+    given, wanted = set(table.column_names), set(schema.names)
+    if extra := [name for name in table.column_names if name not in wanted]:
         raise EtlError(f'Column "{extra[0]}" is not one of {", ".join(schema.names)}.')
     columns = []
     for field in schema:
-        if field.name not in table.column_names:
+        if field.name not in given:
             column = pa.nulls(table.num_rows, field.type)
         else:
             try:

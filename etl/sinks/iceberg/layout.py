@@ -65,6 +65,7 @@ class IcebergFitting(Fitting):
     """Gives rows types that Iceberg has. `stored` is None if they replace the table's columns."""
 
     layout: Layout = field(default_factory=Layout)
+    _schemas: dict[tuple[bytes, bool], pa.Schema] = field(default_factory=dict, init=False)
 
     @classmethod
     def for_job(
@@ -74,7 +75,8 @@ class IcebergFitting(Fitting):
         return cls(**vars(usual), layout=layout)
 
     def fit(self, table: pa.Table) -> pa.Table:
-        table = table.rename_columns(as_known(table.schema, self.layout.flag).names)
+        if self.layout.flag != DELETED:
+            table = table.rename_columns(as_known(table.schema, self.layout.flag).names)
         schema = self.schema_for(table.schema, has_rows=bool(table.num_rows))
         for name in (each.name for each in schema if not each.nullable):
             if name in table.column_names and table[name].null_count:
@@ -86,11 +88,15 @@ class IcebergFitting(Fitting):
             raise EtlError(f"Cannot write {self.url}. {error} {remedy}") from None
 
     def schema_for(self, new: pa.Schema, *, has_rows: bool = True) -> pa.Schema:
+        """Each batch asks, and for a wide table the answer takes longer than writing the batch."""
+        if (key := (new.serialize().to_pybytes(), has_rows)) not in self._schemas:
+            self._schemas[key] = self._schema_for(new, has_rows)
+        return self._schemas[key]
+
+    def _schema_for(self, new: pa.Schema, has_rows: bool) -> pa.Schema:
         table, new = self.layout.stored, as_known(new, self.layout.flag)
         if self.guessing and not has_rows:  # A function that gave no rows has only guessed.
             return new if table is None else storable(table, table)
-        if self.stored is not None and not self.flags and new.equals(self.stored):
-            return self.stored
         schema = super().schema_for(storable(new, table), has_rows=has_rows)
         check_names(self.layout.numbered(schema), table, self.layout.flag)
         if table is None:
