@@ -13,8 +13,8 @@ import uuid
 from functools import partial
 from pathlib import Path
 
-ROWS = 4_000_000
-PARTITIONS = 1000
+ROWS = 2_000_000
+PARTITIONS = 200
 
 
 def by_etl(source: str, out: str, by: str | None) -> None:
@@ -120,7 +120,7 @@ def main() -> None:
         for by in ("", "shop"):
             print(f"{PARTITIONS:,} partitions" if by else "No partitions")
             once = partial(run_once, source=source, by=by, rows=arguments.rows)
-            # With a buffer for each partition's open file, pyarrow would take 8 GB.
+            # pyarrow takes about 8 MB for each partition that it has open.
             able = (name for name in names if not (by and name == "pyarrow"))
             runners = {name: partial(once, name, latency=arguments.latency) for name in able}
             for name, result in take_turns(runners, arguments.runs).items():
