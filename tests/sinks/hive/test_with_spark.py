@@ -205,7 +205,8 @@ def test_spark_counts_the_old_rows_or_the_new_during_writes(table, spark, option
             try:
                 counts.add(spark.sql(f"SELECT count(*) FROM {table}")[0][0])
             except SparkError:
-                assert not writing.done()
+                assert "keep_location" in options, "replaced files stay for running queries"
+                spark.sql(f"REFRESH TABLE {table}")
         writing.result()
     assert counts <= {30, 50}
 

@@ -143,3 +143,12 @@ def test_a_dataset_reads_the_table_as_it_is_at_each_job_also_on_a_cluster(table,
     for n in (1, 2):
         table.write({"n": [n, 0], "p": ["a", "b"]}, mode="overwrite", partition_by="p")
         assert ordered(rows.to_arrow()) == [(n, "a")]
+
+
+def test_a_table_on_s3(table, spark, s3_url):
+    s3_dir = f"{s3_url}/{table}"
+    dataset({"n": [1, 2]}).write_parquet(f"{s3_dir}/t")
+    spark.sql(f"CREATE EXTERNAL TABLE {table} (n BIGINT) STORED AS PARQUET LOCATION '{s3_dir}/t'")
+    assert table.rows() == [(1,), (2,)]
+    with pytest.raises(etl.EtlError, match="write_iceberg"):
+        table.write({"n": [3]}, mode="append")
