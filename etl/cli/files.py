@@ -1,5 +1,6 @@
 """`etl wordcount`, `convert`, `plan`, `verify` and `compact`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -12,10 +13,12 @@ from etl.cli.common import (
     count,
     echo_json,
     echo_plan,
+    flag_of,
     given,
     json_option,
     one_character,
     option,
+    outer_parts,
     plan_record,
     report,
     scheduler_option,
@@ -26,11 +29,13 @@ from etl.cli.inputs import (
     endings,
     incremental_options,
     input_options,
+    out_storage_option,
     read,
     reader_arguments,
     storage_option,
     text_options,
 )
+from etl.cli.tables import Table, table_options, take_places
 from etl.databases.registry import names_database
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, ONLY_READ, WRITTEN
@@ -41,6 +46,7 @@ _OUTPUT = [
     switch("--overwrite", help="Short for --mode overwrite."),
     switch("--single-file/--folder", help="Write exactly the file OUT, or not."),
     option("--compression", of="CODEC", help="Such as gzip or zstd."),
+    out_storage_option,
     switch("--resume", help="Finish a run that was cut off."),
     scheduler_option,
     json_option,
@@ -54,6 +60,7 @@ _CONVERT = [
     choice("--to", WRITTEN, "The output's format, if its name won't tell (parquet)."),
     count("--parts", help="Concatenate into N files."),
     option("--partition-by", of="A,B", help="Columns that become Hive folders."),
+    *table_options,
     one_character("--out-delimiter", "Text or CSV output."),
     option("--out-null", of="TEXT", help="Text or CSV output: stands for NULL."),
     one_character("--out-escape", "Text output: the escape."),
@@ -90,7 +97,7 @@ def wordcount(
       etl wordcount books/ counts
       etl wordcount hdfs://nn:8020/user/root hdfs://nn:8020/output/wordcount --mode overwrite
     """
-    writing = _take_write_arguments(settings)
+    writing = _take_write_arguments(settings) | _take_storage(settings, inputs, output)
     with etl.connect(scheduler):
         result = etl.wordcount(list(inputs), **reader_arguments(settings)).write_text(
             output, **writing
@@ -112,7 +119,7 @@ def convert(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Read files or a table, and write them in another format or to a database.
+    """Read files or a table, and write them in another format or to a table.
 
     Formats follow the names' endings. An OUT with such an ending is one file, else a folder.
 
@@ -125,17 +132,34 @@ def convert(
       etl convert sqlite:///shop.db --table orders orders --incremental \\
           --mode merge --key id --deletes remove --schema-change evolve
       etl convert sales.csv sqlite:///mart.db --out-table sales
+      etl convert hive:shop.orders iceberg:shop.orders --warehouse lake
     """
+    places = settings["places"] = take_places(settings, [*settings["inputs"], output])
     writing = _take_write_arguments(settings)
     writing |= given(
         parts=parts, partition_by=comma_list(partition_by), key=comma_list(",".join(key) or None)
     )
+    for_table = given(**{str(each.name): settings.pop(str(each.name)) for each in table_options})
+    if table := Table.named(output):
+        writing |= given(allow_emptied=settings["allow_emptied"])
+        settings["allow_emptied"] = None
+        refuse_database_options(settings)
+        own = {name: settings.pop(name) for name in [*settings] if name.startswith("out_")}
+        writing |= given(to=to, **own, **for_table)
+        writing |= given(partition_by=partition_by and outer_parts(partition_by))
+        write_table = table.writer(places, writing)
+        with etl.connect(scheduler):
+            report(write_table(read(**settings)), as_json)
+        return
+    for name in for_table:
+        raise UsageError(f"{flag_of(name)} applies only where OUT is a Hive or an Iceberg table.")
     if names_database(output):
         write = prepare_write(output, writing | given(to=to), settings)
         with etl.connect(scheduler):
             report(write(), as_json)
         return
     refuse_database_options(settings)
+    writing |= _take_storage(settings, settings["inputs"], output)
     ending, codec = endings(output)
     named = FORMATS_BY_ENDING.get(ending)
     if ending and (named not in WRITTEN or ending in ONLY_READ) and not to:
@@ -167,17 +191,19 @@ def plan(as_json: bool, **settings: Any) -> None:
     Examples:
       etl plan hdfs://nn:8020/logs --split-size 64MiB
       etl plan sqlite:///shop.db --table orders --rows-per-split 25
+      etl plan hive:shop.orders --where "day = '2024-01-31'"
     """
-    splits = read(**settings).plan()
+    places = take_places(settings, settings["inputs"])
+    splits = read(places=places, **settings).plan()
     if as_json:
         echo_json(plan_record(splits))
     else:
         echo_plan(splits)
 
 
-@click.command(cls=AdvisingCommand, params=[scheduler_option, json_option])
+@click.command(cls=AdvisingCommand, params=[storage_option, scheduler_option, json_option])
 @click.argument("path")
-def verify(path: str, scheduler: str | None, as_json: bool) -> None:
+def verify(path: str, scheduler: str | None, as_json: bool, **settings: Any) -> None:
     """Check an output against its manifest: every file, size and checksum.
 
     \b
@@ -185,7 +211,7 @@ def verify(path: str, scheduler: str | None, as_json: bool) -> None:
       etl verify hdfs://nn:8020/raw/orders
     """
     with etl.connect(scheduler):
-        result = etl.verify(path)
+        result = etl.verify(path, **reader_arguments(settings))
     if as_json:
         report(result, as_json)
     else:
@@ -227,3 +253,11 @@ def _take_write_arguments(settings: dict[str, Any]) -> dict[str, Any]:
     if settings.pop("overwrite") and arguments.setdefault("mode", "overwrite") != "overwrite":
         raise UsageError("--overwrite and --mode cannot be used together.")
     return arguments
+
+
+def _take_storage(settings: dict[str, Any], inputs: Sequence[str], output: str) -> dict[str, Any]:
+    """Return the output's storage options. Those of the input may name the same S3 endpoint."""
+    schemes = {each.partition("://")[0].lower() for each in (*inputs, output) if "://" in each}
+    is_shared = output.lower().startswith(("s3://", "s3a://")) and schemes <= {"s3", "s3a", "file"}
+    pairs = settings.pop("out_storage_option") or (settings["storage_option"] if is_shared else ())
+    return given(storage_options=dict(pairs) or None)

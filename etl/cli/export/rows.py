@@ -10,8 +10,9 @@ import pyarrow as pa
 import etl
 from etl.cli.avro_import import field_name
 from etl.cli.common import comma_list, given, note
-from etl.cli.export import epochs
+from etl.cli.export import epochs, from_hive
 from etl.cli.export.flags import TEXT_FLAGS, text_options
+from etl.cli.hive.flags import partition
 from etl.cli.import_options import Flags, qualify
 from etl.cli.inputs import endings
 from etl.databases.reflection import match, readings
@@ -35,18 +36,30 @@ _NO_STRING_IN_JAVA = re.compile(r"(?i)(numeric|decimal|number|time)[^\[]*")
 
 def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
     """Return the rows to write, under the names of the table's columns."""
-    path = qualify(flags["export_dir"])
-    roots = resolve_all(path, None)
-    files = list_files(roots, recursive=False)
-    share = -(-sum(each.status.size for each in files) // mappers)
-    options: Any = {"max_split_size": min(max(share, _SMALLEST_SPLIT), _LARGEST_SPLIT)}
     zone = epochs.check_zone(flags["time_zone"])
     names = comma_list(flags["columns"])
     chosen = [None if each == SKIPPED else column_named(each, table) for each in names or ()]
     wanted = [each.name for each in chosen if each]
     if names is not None and not 0 < len(wanted) == len(set(wanted)):
         raise UsageError("--columns must name at least one column, and each only once.")
+    if flags["hcatalog_table"] is not None:
+        rows = from_hive.read(flags)
+        # As in Sqoop, the table's columns choose among Hive's, if it has them all.
+        own = [each.name for each in table.columns if not each.generated]
+        if not wanted and set(own) <= {_column_of(name, table) for name in rows.schema.names}:
+            wanted = own
+        if constant := [key for key in partition(flags) if not _column_of(key, table)]:
+            rows = rows.drop(*constant)
+        rows = from_hive.parsed(_fitted(rows, table, wanted), table, zone)
+        return epochs.as_moments(rows, table, zone)
 
+    path = qualify(flags["export_dir"])
+    roots = resolve_all(path, None)
+    recursive = bool(flags["recursive"])
+    files = list_files(roots, recursive=recursive)
+    share = -(-sum(each.status.size for each in files) // mappers)
+    options: Any = {"max_split_size": min(max(share, _SMALLEST_SPLIT), _LARGEST_SPLIT)}
+    options["recursive"] = recursive
     kind = flags["from"] or _format_of(files, lambda name: bool(find_manifest(files, roots, name)))
     if kind == "text" or not any(each.status.size for each in files):  # No bytes name no columns.
         reader = partial(

@@ -104,13 +104,11 @@ class Sqoop(SqoopText, Lines):
 
     def column(self, array: pa.Array, field: pa.Field, alone: bool) -> Field:
         array = plain(array)
-        text, flag, null = _java_text(array), "--null-non-string", self.null_non_string
+        text, flag, null = java_text(array), "--null-non-string", self.null_non_string
         if is_text(array.type):
             flag, null = "--null-string", self.null_string
             if (replacement := self.hive_delims_replacement) is not None:
-                text = pc.replace_substring_regex(
-                    text, _HIVE_DELIMITERS, replacement.replace("\\", "\\\\")
-                )
+                text = without_hive_delimiters(text, replacement)
         if (field.nullable or text.null_count) and pc.equal(text, literal(null)).true_count:
             raise EtlError(
                 f'Column "{field.name}" holds the text "{null}", which is also the marker for '
@@ -200,7 +198,7 @@ class Sqoop(SqoopText, Lines):
             yield _ESCAPING
         elif free and self.multiline and not self._quote:
             yield "--enclosed-by '\"'" + f" {_ESCAPING}" * (not self.escaped_by)
-        dropped = pc.replace_substring_regex(text, _HIVE_DELIMITERS, "")
+        dropped = without_hive_delimiters(text, "")
         if is_text_column and not self._ambiguity(dropped):
             yield "--hive-drop-import-delims"
 
@@ -211,8 +209,13 @@ class Sqoop(SqoopText, Lines):
         return "--as-csvfile or " * plain_style + "--as-parquetfile"
 
 
+def without_hive_delimiters(text: pa.Array, replacement: str) -> pa.Array:
+    """Replace each LF, CR and 0x01."""
+    return pc.replace_substring_regex(text, _HIVE_DELIMITERS, replacement.replace("\\", "\\\\"))
+
+
 def from_java_text(text: pa.Array, kind: pa.DataType, zone: str = "UTC") -> pa.Array:
-    """Undo `_java_text`, or raise `ValueError`. A moment without an offset lies in `zone`."""
+    """Undo `java_text`, or raise `ValueError`. A moment without an offset lies in `zone`."""
     if is_binary(kind):
         return require_all(text, sized(from_hex(pc.replace_substring(text, " ", "")), kind))
     if pa.types.is_timestamp(kind) and kind.tz:
@@ -228,7 +231,7 @@ def from_java_text(text: pa.Array, kind: pa.DataType, zone: str = "UTC") -> pa.A
     return parse_any(text, kind)
 
 
-def _java_text(array: pa.Array) -> pa.Array:
+def java_text(array: pa.Array) -> pa.Array:
     """Spell values as the `toString` of their JDBC classes does, but never drop a digit."""
     kind = array.type
     if is_binary(kind):

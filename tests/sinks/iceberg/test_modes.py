@@ -29,6 +29,8 @@ def target_of(out, **options):
 def test_each_mode_makes_one_snapshot(out):
     result = out.write({"k": [1, 2], "p": ["a", "b"]}, partition_by="p")
     assert {f"file://{each}" for each in result.files} == out.paths()
+    assert result.snapshot_id == out.table.current_snapshot().snapshot_id
+    assert result.path == f"db.t in {out.catalog['uri']}"
     assert (result.rows, result.bytes) == (2, sum(each.file_size_in_bytes for each in out.files()))
     with pytest.raises(etl.EtlError, match=r'exists.*mode="overwrite"'):
         out.write({"k": [9], "p": ["a"]})
@@ -105,12 +107,12 @@ def test_a_trial_tells_what_it_would_do_and_makes_nothing(out, tmp_path):
 
 def test_the_note_of_a_run_stays_until_it_is_forgotten(out):
     target = replace(target_of(out, mode="append"), run="night")
-    assert target.find() is None
+    assert target.find_base() is None
     from_table(pa.table({"k": [1]})).write(IcebergSink(target))
     out.write({"k": [2]}, mode="overwrite")
-    assert target.find().run == "night"
+    assert target.find_base().run == "night"
     target.forget_run()
-    assert target.find().run is None
+    assert target.find_base().run is None
 
 
 def test_location_and_properties(out, tmp_path):
@@ -156,6 +158,14 @@ def test_small_manifests_are_joined_and_rows_keep_their_order(out, monkeypatch):
     table = out.table
     assert len(table.current_snapshot().manifests(table.io)) <= 3
     assert out.column("k") == list(range(6))
+
+
+def test_old_metadata_goes_if_the_table_says_so(out):
+    settings = {"delete-after-commit.enabled": True, "previous-versions-max": 1}
+    properties = {f"write.metadata.{name}": value for name, value in settings.items()}
+    for n in range(4):
+        out.write({"k": [n]}, mode="append", properties=properties)
+    assert sum(name.endswith(".metadata.json") for name in out.stored()) == 2
 
 
 def test_a_worker_gets_neither_pyiceberg_nor_the_catalog(out):
