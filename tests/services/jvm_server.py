@@ -13,7 +13,15 @@ from tests.services.hdfs import java_environment, write_configuration
 from tests.services.s3 import S3
 
 S3A = "org.apache.hadoop.fs.s3a.S3AFileSystem"
-OPEN_PACKAGES = ("java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch")
+OPEN_PACKAGES = (
+    "java.lang",
+    "java.lang.invoke",
+    "java.net",
+    "java.nio",
+    "java.util",
+    "sun.nio.ch",
+    "sun.util.calendar",
+)
 
 
 @dataclass(frozen=True)
