@@ -51,6 +51,7 @@ _RENAMED = {
     "bounds": ["--boundary-query"],
     "incremental": ["--incremental with --check-column"],
     "user": ["--username"],
+    "location": ["--external-table-dir", "--location"],
 }
 _INTO_HIVE = ("hive_import", "hcatalog_table")
 _NOT_WITH_OVERWRITE = ("append", "last_value")

@@ -92,14 +92,19 @@ def test_sqoops_staging_flags_leave_the_table_and_the_folder_alone(load, sql):
     assert [each.name for each in Path("stage").iterdir()] == ["mine"]
 
 
-def test_deleting_the_tables_own_folder_is_refused(load, sql):
+def test_an_external_table_keeps_its_rows_in_its_folder(load, sql):
     line = f"{ORDERS} --target-dir here --external-table-dir here"
     assert "--hive-overwrite" in load(f"{line} --delete-target-dir", code=2).stderr
-    for _ in range(2):
-        load(f"{line} --delete-target-dir --hive-overwrite")
-    assert sql() == IDS
+    for where in ("id=1", "id=2"):
+        load(f"{line} --delete-target-dir --hive-overwrite --where {where}")
+    assert sql() == [(2,)]
     sql("DROP TABLE t")
-    assert list(Path("here").rglob("etl-*"))
+    assert "".join(each.read_text() for each in Path("here").glob("[!_.]*")) == "2\n"
+    load(f"{line} --where id=3")
+    assert sql() == [(2,), (3,)]
+    sql("DROP TABLE t")
+    load(f"{line} --where id=4 --hive-overwrite")
+    assert sql() == [(4,)]
 
 
 def test_an_overwrite_replaces_one_partition_even_with_no_rows(load, sql):
@@ -319,6 +324,13 @@ def test_a_table_is_dropped_only_once_its_successor_is_written(hcatalog, sql, ta
     assert (sql(), len(before)) == (before, 8)
     hcatalog(f"{line} b --table notes")
     assert (sql(), table().layout.format) == ([(1, "a,b", "b"), (2, "c\nd", "b")], "orc")
+
+
+def test_sqoops_rcfile_table_can_be_replaced_but_not_added_to(hcatalog, sql):
+    sql("CREATE TABLE t (id INT) STORED AS RCFILE")
+    assert "RCFile" in hcatalog(ORDERS, code=1).stderr
+    hcatalog(f"{ORDERS} --drop-and-create-hcatalog-table")
+    assert sql() == IDS
 
 
 def test_dynamic_partitions_come_from_the_rows_and_go_back(hcatalog, sql):
