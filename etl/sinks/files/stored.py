@@ -30,15 +30,11 @@ def require_readable(format: Format, what: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class StoredPart:
-    """A part that has rows. `schema` is the output's, and `in_folders` its partition columns."""
+class ListedPart:
+    """A part that has rows, as its output lists it and as one split."""
 
     entry: FileEntry
     split: FileSplit
-    files: FileSource
-    how: ReadBack
-    schema: pa.Schema
-    in_folders: tuple[str, ...]
 
     @property
     def rows(self) -> int | None:
@@ -50,6 +46,16 @@ class StoredPart:
 
     def __str__(self) -> str:
         return self.split.path
+
+
+@dataclass(frozen=True, eq=False)
+class StoredPart(ListedPart):
+    """A part in a folder. `schema` is the output's, and `in_folders` its partition columns."""
+
+    files: FileSource
+    how: ReadBack
+    schema: pa.Schema
+    in_folders: tuple[str, ...]
 
     def read(self, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Yield the rows, or those of the named columns that the output has."""

@@ -18,6 +18,7 @@ from etl.incremental import Bookmark, Merge
 from etl.ops.merge import DELETED
 from etl.sinks.files.base import Base
 from etl.sinks.files.partitioning import partitions
+from etl.sinks.files.stored import ListedPart
 from etl.sinks.state import State
 from etl.source import digest
 from etl.sources.hive.files import HiveSplit, TableFiles
@@ -121,27 +122,15 @@ class HiveBase(Base):
 
 
 @dataclass(frozen=True, eq=False)
-class HivePart:
+class HivePart(ListedPart):
     """A file of the table that has rows."""
 
-    entry: FileEntry
     split: HiveSplit
     files: TableFiles
 
     @property
     def schema(self) -> pa.Schema:
         return self.files.schema
-
-    @property
-    def rows(self) -> int | None:
-        return self.entry.rows
-
-    @property
-    def length(self) -> int:
-        return self.entry.bytes
-
-    def __str__(self) -> str:
-        return self.split.path
 
     def read(self, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
         wanted = [name for name in self.schema.names if names is None or name in names]

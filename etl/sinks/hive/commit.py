@@ -23,8 +23,8 @@ _FOLDERS_AT_ONCE = 8
 class Commit:
     """One commit, in its run's turn. `table` is as it is now, or as it is to be created.
 
-    `waiting` is below where new partitions stand until a switch, and `extras` has the contents of
-    further files in the home.
+    `waiting` is below where new partitions stand until a switch, and `extras` has the staged file
+    for each further name in the home.
     """
 
     metastore: Metastore
@@ -34,7 +34,7 @@ class Commit:
     journal: Journal
     changes: Sequence[Change]
     waiting: Place
-    extras: Mapping[str, bytes]
+    extras: Mapping[str, str]
 
     def run(self) -> None:
         """Return once the commit is made. After an error it is undone, now or by the next run."""
@@ -76,8 +76,8 @@ class Commit:
 
     def _place_files(self) -> None:
         workspace = self.workspace
-        for name, content in self.extras.items():
-            workspace.put(name, content)
+        for name, staged in self.extras.items():
+            workspace.move_in(staged, name)
         if location := self.journal.definition.location:
             place = Place.of(location, self.options)
             workspace.make_folders(place.path)

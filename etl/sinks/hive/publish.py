@@ -16,6 +16,7 @@ from etl.hive.table import Table
 from etl.incremental import files_of
 from etl.result import Result
 from etl.sinks.files import backfill
+from etl.sinks.folder.rejects import join_rejects
 from etl.sinks.hive import guards, plan, recovery
 from etl.sinks.hive.base import RUN, STATE, STATES, HiveBase, Memory, listing_of, path_in
 from etl.sinks.hive.commit import Commit
@@ -37,10 +38,11 @@ class Publication:
     def run(self) -> Result:
         staged, changes = self.ready.staged, self._changes
         memory, definition = self._memory(), self._definition()
-        extras, rejected = {f"{STATES}/{self._id}": memory.encode()}, None
+        extras, rejected = {f"{STATES}/{self._id}": self.workspace.stage(memory.encode())}, None
         if rejects := staged.job.rejects():
             name = f"{recovery.REJECTED}/{self._id}.jsonl"
-            extras[name] = b"".join(map(self.workspace.read, rejects))
+            extras[name] = f"{self.workspace.folder}/rejected"
+            join_rejects(self.workspace.store, self.workspace.folder, rejects, extras[name])
             rejected = str(self.workspace.home / name)
         if changes or rejects or self._has_news(memory, definition):
             table = self.now.table if self.now else self._new_table(definition)

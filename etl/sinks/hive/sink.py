@@ -130,7 +130,8 @@ class HiveSink(Sink[list[Piece]]):
     def before_commit(self, receipts: list[list[Piece]]) -> Result:
         job, setup, workspace = self._job, self._setup, self._workspace
         if self._target.mode == "overwrite" and (rejects := job.rejects(of_whole_source=True)):
-            reason = json.loads(workspace.read(rejects[0]).partition(b"\n")[0])["reason"]
+            with workspace.store.open(f"{workspace.folder}/{rejects[0]}") as stream:
+                reason = json.loads(stream.readline())["reason"]
             raise EtlError(
                 f'Will not overwrite {self._name}: on_error="skip" rejected every record of the '
                 f"input. For the first, {reason} Check the input and the reader's options."

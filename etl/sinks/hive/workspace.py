@@ -76,22 +76,30 @@ class Workspace:
         """Make a folder and those above it. In a home that users share, they share these too."""
         if self.store.stat(path):
             return
-        self.make_folders(parent := posixpath.dirname(path))
+        self.make_folders(posixpath.dirname(path))
         self.store.mkdir(path)
         self._made.append(path)
-        if (
-            path.startswith(f"{self.home.path}/")
-            and (access := self.store.access(parent)).is_shared
-        ):
+        if path.startswith(f"{self.home.path}/"):
+            self._share(path)
+
+    def _share(self, folder: str) -> None:
+        if (access := self.store.access(posixpath.dirname(folder))).is_shared:
             with suppress(EtlError):  # Another user made it at the same moment.
-                self.store.set_access(path, access)
+                self.store.set_access(folder, access)
+
+    def stage(self, content: bytes) -> str:
+        """Write a file in the staging, and return its path."""
+        with self.store.create(staged := f"{self.folder}/{uuid.uuid4().hex}") as stream:
+            stream.write(content)
+        return staged
+
+    def move_in(self, staged: str, name: str) -> None:
+        self.make_folders(posixpath.dirname(self.path(name)))
+        self.store.replace(staged, self.path(name))
 
     def put(self, name: str, content: bytes) -> None:
         """Write a file of the home in one step."""
-        with self.store.create(staged := f"{self.folder}/{uuid.uuid4().hex}") as stream:
-            stream.write(content)
-        self.make_folders(posixpath.dirname(self.path(name)))
-        self.store.replace(staged, self.path(name))
+        self.move_in(self.stage(content), name)
 
     def read(self, name: str) -> bytes:
         """Read a file that a task has staged."""
@@ -107,8 +115,10 @@ class Workspace:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Be the only run that changes the table. A folder with its holder's name says so."""
-        self.make_folders(ready := temporary_path(self.folder))
-        self.store.mkdir(f"{ready}/{self._owner.name}")
+        self.store.mkdir(ready := temporary_path(self.folder))
+        self.store.mkdir(holder := f"{ready}/{self._owner.name}")
+        for folder in (ready, holder):
+            self._share(folder)
         self._wait(ready)
         self._holder = self.path(f"{_TURN}/{self._owner.name}")
         try:

@@ -179,9 +179,12 @@ def test_files_in_the_location_of_a_new_table_join_it_only_in_an_append(table, t
 
 @pytest.mark.parametrize("partition_by", [None, "p"])
 def test_replaced_files_stay_for_a_while_and_a_later_run_deletes_them(
-    table, tmp_path, partition_by
+    any_metastore, table, tmp_path, partition_by
 ):
-    old = table.write(FIRST, location=tmp_path / "t", partition_by=partition_by).files
+    """The table is managed, so the metastore could move or delete its folders by itself."""
+    old = table.write(
+        FIRST, location=tmp_path / "t", external=False, partition_by=partition_by
+    ).files
     old += table.write(FIRST, mode="overwrite").files
     new = table.write(pa.table(FIRST)[:1], mode="overwrite").files
     assert all(map(os.path.exists, old))
