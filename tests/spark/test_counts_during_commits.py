@@ -202,13 +202,18 @@ def test_spark_counts_in_a_loop_while_we_write(table, session):
 def test_the_same_counts_catch_a_table_whose_folder_is_swapped(
     hive_database, session, ours, tmp_path
 ):
-    """A plain folder is missing between two renames, which Spark takes for an empty table."""
+    """A plain folder is missing between two renames, and Spark then finds its partitions empty."""
     name, folder = f"{hive_database}.t", tmp_path / "t"
-    table = Table(lambda rows, **how: rows.write_parquet(folder, **how), lambda spark: name)
-    table.write()
-    session().sql(
-        f"CREATE EXTERNAL TABLE {name} (id BIGINT, v BIGINT, p STRING) STORED AS PARQUET "
-        f"LOCATION 'file:{folder}'"
+    table = Table(
+        lambda rows, **how: rows.write_parquet(folder, partition_by="p", **how), lambda spark: name
     )
+    table.write()
+    spark = session()
+    spark.sql(
+        f"CREATE EXTERNAL TABLE {name} (id BIGINT, v BIGINT) PARTITIONED BY (p STRING) "
+        f"STORED AS PARQUET LOCATION 'file:{folder}'"
+    )
+    spark.sql(f"MSCK REPAIR TABLE {name}")
     refreshed, _ = counts_at_each_step(table, session, ours, mode="overwrite")
+    assert refreshed[0] == table.versions[0]
     assert (0, None) in refreshed
