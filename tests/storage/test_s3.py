@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import etl
+from etl.redaction import without_passwords
 from etl.storage import resolve, resolve_output
 from etl.storage.s3 import upload
 from etl.storage.s3.client import ConditionError
@@ -167,6 +168,10 @@ def test_a_url_without_a_bucket_is_refused_without_being_quoted(url):
     assert "s3cret" not in str(raised.value)
 
 
+def test_both_keys_of_a_url_are_blanked_in_a_message():
+    assert without_passwords("Cannot use s3a://K3YID:s3/cret@b/a") == "Cannot use s3a://***:***@b/a"
+
+
 def test_mistakes_are_named(s3_url):
     with pytest.raises(etl.UsageError, match='Did you mean "endpoint_url"'):
         resolve(s3_url, {"endpoint": "x"})
@@ -177,4 +182,4 @@ def test_mistakes_are_named(s3_url):
 def test_a_missing_botocore_is_explained():
     code = "import sys, etl.storage as s; sys.modules['botocore'] = None; s.resolve('s3://a/b')"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'dask-etl[s3]'" in ran.stderr
+    assert "pip install botocore" in ran.stderr

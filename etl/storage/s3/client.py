@@ -20,7 +20,10 @@ try:
     import botocore.exceptions
     import botocore.session
 except ImportError:
-    raise UsageError("s3:// paths need botocore. Run: pip install 'dask-etl[s3]'") from None
+    raise UsageError(
+        's3:// paths need botocore. Run: pip install botocore (the extra "dask-etl[s3]" includes '
+        "it)."
+    ) from None
 
 T = TypeVar("T")
 U = TypeVar("U")
