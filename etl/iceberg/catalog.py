@@ -221,15 +221,19 @@ def _configured(catalog: str | Mapping[str, Any] | None) -> tuple[str, dict[str,
 
 def _adapt(catalog: "Catalog") -> None:
     """Have a catalog use our stores, and the calls that every Hive Metastore knows."""
-    from etl.iceberg.corrections import keep_doubles_exact
+    from etl.iceberg.corrections import correct_pyiceberg
 
-    keep_doubles_exact()
+    correct_pyiceberg()
     catalog.properties = {**_DEFAULTS, **catalog.properties}
-    # By name, since the class cannot be imported without Thrift.
-    if any(each.__name__ == "HiveCatalog" for each in type(catalog).__mro__):
+    if is_hive(catalog):
         from etl.iceberg.hive_catalog import Connections
 
         vars(catalog)["_client"] = Connections(catalog.properties)
+
+
+def is_hive(catalog: "Catalog") -> bool:
+    """Go by the name of its class, which cannot be imported without Thrift."""
+    return any(each.__name__ == "HiveCatalog" for each in type(catalog).__mro__)
 
 
 def _without_login(uri: str) -> str:

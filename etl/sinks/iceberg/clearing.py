@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pyiceberg.manifest import read_manifest_list
 from pyiceberg.table import Table
@@ -14,17 +14,31 @@ from etl.sinks.iceberg.staging import REJECTED, RUNNING, job_id
 from etl.sinks.owner import Owner
 
 
-def clear_dead_jobs(places: Places, committed: Table | None) -> None:
-    """Remove what dead jobs have left.
+def find_dead_jobs(places: Places) -> set[str]:
+    jobs = _marks(places)
+    return {job for job, marks in jobs.items() if _is_over(marks)}
 
-    One that tried to commit is judged only by a table to which this job has just `committed`. A
-    commit that was still on its way can then no longer succeed.
-    """
+
+def _marks(places: Places) -> dict[str, list[Owner]]:
     jobs: dict[str, list[Owner]] = defaultdict(list)
     for owner in filter(None, map(Owner.of, places.jobs.names())):
         jobs[job_id(owner)].append(owner)
-    for job, marks in jobs.items():
-        if not all(each.is_dead or each.has_expired for each in marks):
+    return jobs
+
+
+def _is_over(marks: list[Owner]) -> bool:
+    return bool(marks) and all(each.is_dead or each.has_expired for each in marks)
+
+
+def clear_dead_jobs(places: Places, dead: Iterable[str], committed: Table | None) -> None:
+    """Remove what some jobs have left, which were found `dead` before this one began its commit.
+
+    One that tried to commit is judged only by a table to which this job has since `committed`. That
+    shows all its commits, and one that was still on its way can no longer succeed.
+    """
+    for job in dead:
+        # It may have committed, or ended well, between the first listing and its end.
+        if not _is_over(marks := _marks(places)[job]):
             continue
         tried = {each.job for each in marks} - {RUNNING}
         if not tried:

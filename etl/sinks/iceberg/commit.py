@@ -11,10 +11,10 @@ from pyiceberg.table import CommitTableRequest, Table
 from pyiceberg.table.refs import MAIN_BRANCH
 
 from etl.errors import EtlError, OvertakenError, TransientError
-from etl.sinks.iceberg import conflicts
+from etl.sinks.iceberg import clearing, conflicts
 from etl.sinks.iceberg.change import Change
-from etl.sinks.iceberg.clearing import clear_dead_jobs, drop_old_metadata, drop_old_states
 from etl.sinks.iceberg.evolution import Evolution, creation, evolution
+from etl.sinks.iceberg.hive_lock import LockedError, lock_as
 from etl.sinks.iceberg.memory import STATE, parse_state_name, state_name
 from etl.sinks.iceberg.names import as_stored
 from etl.sinks.iceberg.snapshot import SnapshotWriter
@@ -28,7 +28,7 @@ _PAUSES_TO_LOOK = (0.2, 1.0, 4.0)
 _OVERTAKEN = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
 _REFUSED = (
     *(exceptions.BadRequestError, exceptions.ForbiddenError, exceptions.UnauthorizedError),
-    *(exceptions.AuthorizationExpiredError, exceptions.ValidationError),
+    *(exceptions.AuthorizationExpiredError, exceptions.ValidationError, LockedError),
 )
 
 
@@ -57,10 +57,13 @@ class Commit:
         self._catalog, self._staging, self._change = catalog, staging, change
         self._target = change.target
         self._attempts: list[_Attempt] = []
+        self._dead: set[str] = set()
+        lock_as(staging.owner, catalog)
 
     def run(self) -> int | None:
         """Return the id of the new snapshot, unless there was nothing to commit."""
         try:
+            self._dead = clearing.find_dead_jobs(self._staging.places)
             table = self._until_settled()
         except BaseException as error:
             if any(each.open for each in self._attempts):
@@ -182,8 +185,8 @@ class Commit:
                     places.states.delete(filter(None, [each.state]))
         self._staging.close(() if failed else self._change.kept)
         with suppress(EtlError), self._target.address.faults("clear up"):
-            clear_dead_jobs(places, table)
+            clearing.clear_dead_jobs(places, self._dead, table)
             if table:
-                drop_old_metadata(self._staging.table, table)
+                clearing.drop_old_metadata(self._staging.table, table)
             if landed and landed.state:
-                drop_old_states(places, landed.state)
+                clearing.drop_old_states(places, landed.state)

@@ -37,13 +37,13 @@ class Staging:
 
     def __init__(self, table: Table, *, is_new: bool) -> None:
         self.table, self.places, self._is_new = table, Places.of(table), is_new
-        self._owner = Owner.begin(RUNNING, [])
+        self.owner = Owner.begin(RUNNING, [])
         self._marks: list[str] = []
-        self.id = job_id(self._owner)
+        self.id = job_id(self.owner)
         self.folder = self.places.data / self.id
 
     def open(self) -> None:
-        self._mark(self._owner)
+        self._mark(self.owner)
         self.folder.make()
 
     def _mark(self, owner: Owner) -> None:
@@ -53,8 +53,8 @@ class Staging:
     def announce_commit(self) -> None:
         """Keep other jobs from clearing the files, and make sure that none has."""
         if len(self._marks) == 1:
-            self._mark(replace(self._owner, job=self.places.uuid, started=int(time.time())))
-        if self._owner.name not in self.places.jobs.names():
+            self._mark(replace(self.owner, job=self.places.uuid, started=int(time.time())))
+        if self.owner.name not in self.places.jobs.names():
             raise EtlError(
                 f"The files that this job wrote to {self.folder.location} have been cleared. "
                 "Nothing was committed. Run the job again."
@@ -73,7 +73,7 @@ class Staging:
 
     def leave(self) -> None:
         """Be a dead job from now on."""
-        self._owner.end()
+        self.owner.end()
 
     def _remove_empty_folders(self) -> None:
         """Leave nothing of a table that was never made."""
