@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from etl.errors import EtlError, TransientError
-from etl.sinks.folder import permissions, undo
+from etl.sinks.files.access import take_over
+from etl.sinks.folder import undo
 from etl.sinks.folder.contents import Contents
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.turns import Turn
@@ -50,7 +51,7 @@ def rehearse(
         check_movable(staging, ["", *folders])
     if single_file or not existing.is_dir:
         store.mkdir(trial := temporary_path(staging.path(PIECES)))
-        permissions.take_over(store, existing, trial, is_dir=True)
+        take_over(store, existing, trial, is_dir=True)
         store.delete_if_empty(trial)
 
 
@@ -91,7 +92,7 @@ def publish_file(turn: Turn, piece: str, existing: Status | None) -> None:
     store.rename(turn.piece(piece), new)
     if existing and not existing.is_dir:
         store.copy_attributes(existing.path, new)
-        permissions.take_over(store, existing, new, is_dir=False)
+        take_over(store, existing, new, is_dir=False)
         store.replace(new, turn.target)
     else:
         _swap(turn, existing, is_dir=False)
@@ -184,6 +185,6 @@ def _for_each(action: Callable[[str], None], names: Iterable[str]) -> None:
 
 def _swap(turn: Turn, existing: Status | None, *, is_dir: bool) -> None:
     if existing:
-        permissions.take_over(turn.store, existing, turn.path(NEW), is_dir=is_dir)
+        take_over(turn.store, existing, turn.path(NEW), is_dir=is_dir)
         turn.store.rename(turn.target, turn.path(REPLACED))
     turn.store.rename(turn.path(NEW), turn.target)

@@ -15,7 +15,7 @@ from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import FolderTarget, PathTarget
 from etl.source import Source
 from etl.storage import manifest
-from etl.storage.base import Status, WritableStore
+from etl.storage.base import Status
 from etl.storage.staging import PIECES
 from etl.write_job import WriteJob
 
@@ -115,12 +115,3 @@ def prepare_to_change(
     if target.mode == "overwrite":
         check_replaceable(target, found)
     target.store.inherit_storage_policy(staging.path(PIECES), target.path)
-
-
-def check_visible(store: WritableStore, folder: str, path: str) -> None:
-    """On a worker, raise unless the staging `folder` of the output `path` is there."""
-    if store.stat(folder) is None:
-        raise EtlError(
-            f"it cannot see the folder of {store.url(path)}, which the client sees. On a cluster, "
-            "write to hdfs:// or to a filesystem that every worker mounts at the same path."
-        )

@@ -16,14 +16,14 @@ from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.base import Base
 from etl.sinks.files.parts import Piece, PieceWriter
 from etl.sinks.files.prepare import Preparation
+from etl.sinks.files.scratch import all_rejected
 from etl.sinks.files.staged import Staged
 from etl.sinks.folder import guards
 from etl.sinks.folder.rebase import rebased
-from etl.sinks.folder.rejects import all_rejected
 from etl.sinks.folder.target import PathTarget
 from etl.sinks.folder.undo import folders_of
 from etl.source import Source
-from etl.storage.base import OutputStore, Store
+from etl.storage.base import Store
 from etl.storage.manifest import BOOKMARKS
 from etl.write_job import CreateFile, WriteJob
 
@@ -87,7 +87,7 @@ class PathSink(Sink[list[Piece]], Generic[T]):
         target, writer = self._target, self._preparation.writer
         if target.mode == "overwrite" and (rejects := self._job.rejects(of_whole_source=True)):
             self._give_up()
-            raise all_rejected(target, f"{writer.folder}/{rejects[0]}")
+            raise all_rejected(target.url, target.store, f"{writer.folder}/{rejects[0]}")
         pieces = [piece for receipt in receipts for piece in receipt]
         try:
             staged = self._preparation.finish(self._header, pieces)
@@ -112,15 +112,6 @@ class PathSink(Sink[list[Piece]], Generic[T]):
             folders = frozenset(folders_of(base.paths))
         staged = Staged(job, self._header, base, base.schema, [], "m", job.result(), (), base.paths)
         rebased(replace(staged, partitions=folders), self._target, self._look_again())
-
-
-def creator(store: OutputStore, folder: str, inherit_from: str | None = None) -> CreateFile:
-    """Return the means for any worker to make files in a folder."""
-    return functools.partial(_create, store, folder, inherit_from)
-
-
-def _create(store: OutputStore, folder: str, inherit_from: str | None, name: str) -> BinaryIO:
-    return store.create(f"{folder}/{name}", inherit_from)
 
 
 def _open(store: Store, folder: str, name: str) -> BinaryIO:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from etl.errors import EtlError
+from etl.sinks.files.access import access_as, give
 from etl.sinks.folder.staging import Staging
 from etl.storage.access import Access
-from etl.storage.base import Status, WritableStore
+from etl.storage.base import Status
 from etl.storage.staging import staging_root
 
 
@@ -23,7 +24,7 @@ def guard_staging(staging: Staging, existing: Status, folders: Sequence[str]) ->
     store = staging.store
     if staging.access:
         return
-    own, target = store.access(staging.folder), _as_kind(store, existing, is_dir=True)
+    own, target = store.access(staging.folder), access_as(store, existing, is_dir=True)
 
     def as_ours(access: Access) -> Access:
         return replace(access, owner=own.owner, mode=access.mode & 0o777 | 0o700)
@@ -33,7 +34,7 @@ def guard_staging(staging: Staging, existing: Status, folders: Sequence[str]) ->
     if target.is_shared and all(each == shared for each in others):
         if as_ours(own) == shared:
             return
-        if _give(store, staging.folder, shared):
+        if give(store, staging.folder, shared):
             staging.access = shared
             with contextlib.suppress(EtlError):  # Another user may have made it, and done this.
                 store.set_access(staging_root(staging.target), shared)
@@ -42,27 +43,3 @@ def guard_staging(staging: Staging, existing: Status, folders: Sequence[str]) ->
         return
     staging.access = replace(own, mode=own.mode & ~0o077)
     store.set_access(staging.folder, staging.access)
-
-
-def take_over(store: WritableStore, existing: Status, path: str, *, is_dir: bool) -> None:
-    """Give a new file or folder the access of what it is to replace."""
-    access = _as_kind(store, existing, is_dir=is_dir)
-    if not _give(store, path, access):
-        raise EtlError(
-            f"Will not replace {store.url(existing.path)}: its group is {access.group}, and this "
-            "user may not give that to a new file, so other people could read it than now. Run "
-            "the job as a member of that group, or remove the old output first."
-        )
-
-
-def _as_kind(store: WritableStore, existing: Status, *, is_dir: bool) -> Access:
-    access = store.access(existing.path)
-    if is_dir == existing.is_dir:
-        return access
-    return access.for_folder() if is_dir else access.for_file()
-
-
-def _give(store: WritableStore, path: str, access: Access) -> bool:
-    """Set an access, and say whether it now lets in the people that it should."""
-    store.set_access(path, access)
-    return not access.group_matters or store.access(path).group == access.group

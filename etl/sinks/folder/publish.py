@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 from etl.result import Result
 from etl.sinks.files import assemble
+from etl.sinks.files.access import take_over
 from etl.sinks.files.parts import Piece
+from etl.sinks.files.scratch import join_rejects
 from etl.sinks.files.staged import Staged
-from etl.sinks.folder import commit, guards, permissions
+from etl.sinks.folder import commit, guards
 from etl.sinks.folder.commit_note import CommitNote
 from etl.sinks.folder.contents import SUCCESS
 from etl.sinks.folder.guards import Found
 from etl.sinks.folder.publication import Publication
 from etl.sinks.folder.rebase import rebased
-from etl.sinks.folder.rejects import join_rejects, rejects_path
+from etl.sinks.folder.rejects import rejects_path
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import FolderTarget
 from etl.sinks.folder.turns import Turn
@@ -70,7 +72,7 @@ def _commit_file(
         guards.check_replaceable(target, found.contents)
     if rejects:
         if replaced:
-            permissions.take_over(store, replaced, turn.piece(rejects), is_dir=False)
+            take_over(store, replaced, turn.piece(rejects), is_dir=False)
         store.replace(turn.piece(rejects), beside)
     commit.publish_file(turn, piece, replaced)
     if target.mode == "overwrite" and not rejects:

@@ -11,12 +11,13 @@ from etl.sinks.files.base import Base
 from etl.sinks.files.compaction import compacted_by
 from etl.sinks.files.parts import Piece, PieceWriter
 from etl.sinks.files.prepare import check_schema
+from etl.sinks.files.scratch import check_visible, creator
 from etl.sinks.folder import commit, guards, publish
 from etl.sinks.folder.commit_note import CommitNote, could_not_end
 from etl.sinks.folder.contents import Contents, check_outside_tables
 from etl.sinks.folder.fence import Fence
 from etl.sinks.folder.journal import find_saved
-from etl.sinks.folder.path_sink import PathSink, creator
+from etl.sinks.folder.path_sink import PathSink
 from etl.sinks.folder.resume import Resume
 from etl.sinks.folder.staging import Staging
 from etl.sinks.folder.target import FolderTarget
@@ -117,7 +118,7 @@ class FolderSink(PathSink[FolderTarget]):
         self._resume.start_staging(staging)
         if found.status:
             self._fence.look(functools.partial(self._prepare, found.status, found.contents))
-        job.check_workers(functools.partial(guards.check_visible, store, staging.folder, path))
+        job.check_workers(functools.partial(check_visible, store, staging.folder, path))
         if not (target.trial or compacted_by(job)):  # Nothing resumes these.
             self._resume.open_journal(job.checkpoints, staging, self._header)
 

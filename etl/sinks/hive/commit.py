@@ -11,7 +11,7 @@ from etl.hive.journal import COMMIT, JOURNAL, Definition, Journal
 from etl.hive.metastore import AlreadyExistsError, Metastore, Struct
 from etl.hive.places import Place, StorageOptions
 from etl.hive.table import Table, values_in
-from etl.sinks.folder.permissions import take_over
+from etl.sinks.files.access import take_over
 from etl.sinks.hive import recovery
 from etl.sinks.hive.plan import Change
 from etl.sinks.hive.workspace import Workspace

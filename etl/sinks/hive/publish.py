@@ -16,7 +16,7 @@ from etl.hive.table import Table
 from etl.incremental import files_of
 from etl.result import Result
 from etl.sinks.files import backfill
-from etl.sinks.folder.rejects import join_rejects
+from etl.sinks.files.scratch import join_rejects
 from etl.sinks.hive import guards, plan, recovery
 from etl.sinks.hive.base import RUN, STATE, STATES, HiveBase, Memory, listing_of, path_in
 from etl.sinks.hive.commit import Commit

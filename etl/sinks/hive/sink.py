@@ -1,11 +1,10 @@
 """A Hive table as a `Sink`: tasks stage files in its folder, and the metastore commits them."""
 
 import functools
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,7 +19,7 @@ from etl.sink import Sink
 from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.parts import Piece, PieceWriter
 from etl.sinks.files.prepare import Preparation, check_schema
-from etl.sinks.folder.guards import check_visible
+from etl.sinks.files.scratch import all_rejected, check_visible, creator
 from etl.sinks.hive import conflicts, guards, recovery, retirement
 from etl.sinks.hive.base import HiveBase, find_base
 from etl.sinks.hive.publish import Publication
@@ -29,7 +28,6 @@ from etl.sinks.hive.setup import Setup, respelt
 from etl.sinks.hive.target import HiveTarget
 from etl.sinks.hive.workspace import Workspace
 from etl.sinks.state import State
-from etl.storage.base import WritableStore
 from etl.write_job import WriteJob
 
 
@@ -98,7 +96,7 @@ class HiveSink(Sink[list[Piece]]):
             last_sources=(),
             last_merge=base.last_merge if base else None,
             open=(base.memory.state if base else State()).open,
-            create=functools.partial(_create, workspace.store, workspace.folder),
+            create=creator(workspace.store, workspace.folder),
             is_read_by=functools.partial(conflicts.reads, target.name),
         )
 
@@ -117,7 +115,7 @@ class HiveSink(Sink[list[Piece]]):
         job.check_workers(
             functools.partial(check_visible, store, staging, self._workspace.home.path)
         )
-        job.save_rejects(functools.partial(_create, store, staging))
+        job.save_rejects(creator(store, staging))
         writer = PieceWriter(target.format, store, staging, target.partition_by)
         self._preparation = Preparation(shaped, target, base, writer, *job.last_stage())
         self._write = self._preparation.task_writer()
@@ -130,12 +128,7 @@ class HiveSink(Sink[list[Piece]]):
     def before_commit(self, receipts: list[list[Piece]]) -> Result:
         job, setup, workspace = self._job, self._setup, self._workspace
         if self._target.mode == "overwrite" and (rejects := job.rejects(of_whole_source=True)):
-            with workspace.store.open(f"{workspace.folder}/{rejects[0]}") as stream:
-                reason = json.loads(stream.readline())["reason"]
-            raise EtlError(
-                f'Will not overwrite {self._name}: on_error="skip" rejected every record of the '
-                f"input. For the first, {reason} Check the input and the reader's options."
-            )
+            raise all_rejected(self._name, workspace.store, f"{workspace.folder}/{rejects[0]}")
         pieces = [piece for receipt in receipts for piece in receipt]
         try:
             staged = self._preparation.finish({"id": workspace.id}, pieces)
@@ -160,7 +153,3 @@ class HiveSink(Sink[list[Piece]]):
                 arguments = target.name, target.storage_options, target.keep_replaced
                 retirement.clear(metastore, workspace, *arguments)
         return result
-
-
-def _create(store: WritableStore, folder: str, name: str) -> BinaryIO:
-    return store.create(f"{folder}/{name}")

@@ -11,7 +11,7 @@ from etl.hive.journal import Definition
 from etl.hive.metastore import Metastore, TableName
 from etl.hive.places import OWN
 from etl.hive.table import Table
-from etl.sinks.folder.permissions import take_over
+from etl.sinks.files.access import take_over
 from etl.sinks.hive import recovery, retirement
 from etl.sinks.hive.plan import Change, is_own_file
 from etl.sinks.hive.workspace import Workspace

@@ -22,7 +22,7 @@ from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.files import merge
 from etl.sinks.files.backfill import Backfilled
-from etl.sinks.folder.guards import check_visible
+from etl.sinks.files.scratch import check_visible
 from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.commit import Commit

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from etl.errors import EtlError, TransientError
 from etl.result import Result
 from etl.sinks.files.parts import Piece
+from etl.sinks.files.scratch import join_rejects
 from etl.sinks.files.staged import Staged
 from etl.sinks.folder import guards
 from etl.sinks.folder.contents import SUCCESS
 from etl.sinks.folder.publication import Publication
 from etl.sinks.folder.rebase import rebased
-from etl.sinks.folder.rejects import join_rejects, rejects_path
+from etl.sinks.folder.rejects import rejects_path
 from etl.sinks.folder.undo import folders_of
 from etl.sinks.s3.note import S3CommitNote
 from etl.sinks.s3.pieces import RUN_METADATA, S3PieceWriter

@@ -14,11 +14,12 @@ from etl.incremental import Destination, Incremental
 from etl.result import Result
 from etl.sinks.files.parts import Piece
 from etl.sinks.files.prepare import check_schema
+from etl.sinks.files.scratch import creator
 from etl.sinks.folder import guards
 from etl.sinks.folder.commit_note import could_not_end
 from etl.sinks.folder.contents import check_outside_tables
 from etl.sinks.folder.fence import job_name
-from etl.sinks.folder.path_sink import PathSink, creator
+from etl.sinks.folder.path_sink import PathSink
 from etl.sinks.owner import EXCLUSIVE, VISITOR, Owner
 from etl.sinks.s3.commit import Commit
 from etl.sinks.s3.note import S3CommitNote
