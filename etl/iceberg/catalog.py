@@ -190,6 +190,10 @@ class CatalogAddress:
 
             return open_sql_catalog(self.name, properties, create, stack)
         # `load_catalog` would add the configured catalog's properties, and so send its token.
+        if kind is catalogs.CatalogType.REST:
+            from etl.iceberg.rest_catalog import TimedRestCatalog
+
+            return stack.enter_context(TimedRestCatalog(self.name, **properties))
         return stack.enter_context(catalogs.AVAILABLE_CATALOGS[kind](self.name, properties))
 
 

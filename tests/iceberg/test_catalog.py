@@ -221,3 +221,18 @@ def test_either_metastore_serves(any_metastore, hive_database, closed_port, spar
     spark.sql(f"CREATE TABLE {hive_database}.plain (n INT) STORED AS ORC")
     with pytest.raises(etl.EtlError, match="read_hive"):
         etl.read_iceberg(f"{hive_database}.plain", catalog=uri).count()
+
+
+@pytest.mark.parametrize("scheme", ["http", "thrift"])
+def test_a_server_that_never_answers_is_given_up(scheme, monkeypatch):
+    monkeypatch.setattr("etl.iceberg.rest_catalog._ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr("etl.iceberg.hive_catalog._ANSWER_MILLISECONDS", 100)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        uri = f"{scheme}://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(etl.EtlError, match=r"(?i)time(d )?out"):
+            CatalogAddress.of(uri).load_table("db.t")
+
+
+def test_an_incremental_read_is_refused():
+    with pytest.raises(etl.UsageError, match="no incremental read"):
+        etl.read_iceberg("db.t", incremental=True)

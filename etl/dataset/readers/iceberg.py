@@ -23,6 +23,7 @@ def read_iceberg(
     branch: str | None = None,
     tag: str | None = None,
     split_size: Size | None = None,
+    incremental: None = None,
 ) -> Dataset:
     """Read an Iceberg table. Each job reads one snapshot: by default, the current one.
 
@@ -42,6 +43,8 @@ def read_iceberg(
         the name of a branch or a tag.
     split_size
         Bytes, or text such as "128MiB". A split holds whole row groups.
+    incremental
+        Refused: the changes between snapshots cannot be read.
 
     Examples
     --------
@@ -50,6 +53,11 @@ def read_iceberg(
     2
     """
     table_identifier(table)
+    if incremental:
+        raise UsageError(
+            "read_iceberg has no incremental read. Choose the new rows with filter, which skips "
+            'the other files, and write them with mode="merge" or mode="overwrite_partitions".'
+        )
     chosen = as_names(columns)
     if columns is not None and not 0 < len(chosen) == len(set(chosen)):
         raise UsageError("columns= must name at least one column, and each only once.")

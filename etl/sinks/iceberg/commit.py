@@ -14,8 +14,8 @@ from etl.errors import EtlError, OvertakenError, TransientError
 from etl.sinks.iceberg import clearing, conflicts
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.evolution import Evolution, creation, evolution
-from etl.sinks.iceberg.hive_lock import LockedError, lock_as
-from etl.sinks.iceberg.memory import STATE, parse_state_name, state_name
+from etl.sinks.iceberg.hive_lock import LockedError, lock_as, release
+from etl.sinks.iceberg.memory import MODE, STATE, parse_state_name, state_name
 from etl.sinks.iceberg.names import as_stored
 from etl.sinks.iceberg.snapshot import SnapshotWriter
 from etl.sinks.iceberg.staging import Staging
@@ -113,6 +113,8 @@ class Commit:
                 pass
             except EtlError as error:
                 faults.append(error)
+                with suppress(EtlError), self._target.address.faults("unlock"):
+                    release(self._staging.owner, self._catalog, self._staging.table.name())
             time.sleep(random.uniform(0, _PAUSE * min(len(self._attempts), 20)))
 
     def _look(self) -> Seen | None:
@@ -143,7 +145,7 @@ class Commit:
         self._staging.announce_commit()
         writer = SnapshotWriter(table, request, places.metadata, self._staging.id)
         self._attempts.append(attempt := _Attempt(writer, _head(now)))
-        summary = {"engine-name": "dask-etl", "dask-etl.mode": target.mode}
+        summary = {"engine-name": "dask-etl", MODE: target.mode}
         if change.state:
             number, _ = parse_state_name(table.properties.get(STATE))
             attempt.state = state_name(number + 1, writer.id)

@@ -1,8 +1,10 @@
-"""Wait for the lock that a commit to a Hive catalog takes, and free it if its holder was killed.
+"""Wait for the lock that a commit to a Hive catalog takes, and free one that was left behind.
 
-A metastore keeps a dead client's lock for minutes, and for ever if it runs no housekeeping.
+A client that is killed, or loses its connection, leaves its lock. A metastore then keeps that for
+minutes, and for ever if it runs no housekeeping.
 """
 
+import functools
 import time
 from contextlib import suppress
 from typing import Any
@@ -14,7 +16,7 @@ from etl.iceberg.catalog import is_hive
 from etl.sinks.owner import Owner
 
 _LONGEST_WAIT = 120  # seconds. A commit's three tries outlast the usual hive.txn.timeout.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
 
 class LockedError(EtlError):
@@ -33,20 +35,28 @@ def lock_as(owner: Owner, catalog: Catalog) -> None:
         made.agentInfo = owner.name
         return made
 
-    vars(catalog).update(_create_lock_request=request, _wait_for_lock=_wait)
+    wait = functools.partial(_wait, owner)
+    vars(catalog).update(_create_lock_request=request, _wait_for_lock=wait)
 
 
-def _wait(database: str, table: str, lock_id: int, client: Any) -> None:
-    from hive_metastore import ttypes
+def release(owner: Owner, catalog: Catalog, name: tuple[str, ...]) -> None:
+    """Free any lock that a job has been unable to give back, over a new connection."""
+    if is_hive(catalog):
+        with vars(catalog)["_client"] as client:
+            _free_abandoned(owner, client, _locks(client, *name))
 
-    ahead = ttypes.ShowLocksRequest(dbname=database.lower(), tablename=table.lower())
+
+def _wait(owner: Owner, database: str, table: str, lock_id: int, client: Any) -> None:
+    from hive_metastore.ttypes import CheckLockRequest, LockState
+
     deadline, pause = time.monotonic() + _LONGEST_WAIT, _FIRST_PAUSE
-    while client.check_lock(ttypes.CheckLockRequest(lock_id)).state != ttypes.LockState.ACQUIRED:
-        others = [each for each in client.show_locks(ahead).locks if each.lockid != lock_id]
-        for each in others:
-            if (holder := Owner.of(each.agentInfo or "")) and holder.is_dead:
-                with suppress(ttypes.NoSuchLockException):  # Another job has freed it first.
-                    client.unlock(ttypes.UnlockRequest(each.lockid))
+    while client.check_lock(CheckLockRequest(lock_id)).state != LockState.ACQUIRED:
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+        if pause < _LONGEST_PAUSE:  # Most holders are only in the middle of a commit.
+            continue
+        others = [each for each in _locks(client, database, table) if each.lockid != lock_id]
+        _free_abandoned(owner, client, others)
         if time.monotonic() > deadline:
             holders = ", ".join(f"lock {e.lockid} of {e.user} on {e.hostname}" for e in others)
             raise LockedError(
@@ -54,5 +64,19 @@ def _wait(database: str, table: str, lock_id: int, client: Any) -> None:
                 f"({holders or 'by a lock on its database'}). If that client is gone, have the "
                 "lock removed, and run the job again."
             )
-        time.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _locks(client: Any, database: str, table: str) -> list[Any]:
+    from hive_metastore.ttypes import ShowLocksRequest
+
+    return list(client.show_locks(ShowLocksRequest(database.lower(), table.lower())).locks)
+
+
+def _free_abandoned(owner: Owner, client: Any, locks: list[Any]) -> None:
+    """Free the locks of dead jobs, and of this one's earlier tries."""
+    from hive_metastore.ttypes import NoSuchLockException, UnlockRequest
+
+    for lock in locks:
+        if (holder := Owner.of(lock.agentInfo or "")) and (holder == owner or holder.is_dead):
+            with suppress(NoSuchLockException):  # Another job has freed it first.
+                client.unlock(UnlockRequest(lock.lockid))

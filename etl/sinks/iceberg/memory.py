@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 STATE = "dask-etl.state"
 RUN = "dask-etl.run"
+MODE = "dask-etl.mode"
 KEPT_STATES = 10
 
 _WITNESS = "witness.json"
@@ -63,6 +64,13 @@ def only(snapshots: list[Snapshot] | None, *operations: str) -> bool:
 
 def _count(snapshot: Snapshot, name: str) -> int:
     return int((snapshot.summary and snapshot.summary[name]) or 0)
+
+
+def _changes_no_row(snapshot: Snapshot) -> bool:
+    """Whether it is a compaction, or one of ours that only changed the schema or a property."""
+    is_ours = bool(snapshot.summary and snapshot.summary[MODE])
+    is_empty = is_ours and only([snapshot], "append") and not _count(snapshot, "added-records")
+    return is_empty or only_compactions([snapshot])
 
 
 def _keeps_no_file(snapshot: Snapshot) -> bool:
@@ -136,19 +144,34 @@ class Memory:
         return not any(part.rows or any(map(len, part.read(first))) for part in parts)
 
     @property
-    def state(self) -> State:
-        """What can be relied on."""
+    def _trusted(self) -> State:
         if self._saved is None or (self.doubt and not self.allow_replaced):
             return State()
-        return replace(self._saved, merge=self._last_merge(self._saved))
+        return self._saved
+
+    @property
+    def state(self) -> State:
+        """What can be relied on. Its merge is one whose rows no commit has changed since."""
+        state = self._trusted
+        return state if state.merge and self._is_untouched() else replace(state, merge=None)
+
+    @property
+    def kept_by(self) -> Merge | None:
+        """The merge that keeps the table up to date, whatever others have done to its rows."""
+        return self._trusted.merge
 
     @property
     def witness(self) -> Witness:
         return Witness() if self.doubt else self._witness
 
-    def _last_merge(self, saved: State) -> Merge | None:
-        """Any other commit may have repeated a key, or changed a row."""
-        table = self.seen.table
+    def _is_untouched(self) -> bool:
+        """A column that was added or promoted changes no value. One renamed or dropped does."""
+        from pyiceberg.schema import index_name_by_id
+
+        table, since = self.seen.table, self._since
         snapshot = table.snapshot_by_id(parse_state_name(self.location)[1]) or self.seen.snapshot
-        has_same_columns = snapshot and snapshot.schema_id == table.metadata.current_schema_id
-        return saved.merge if has_same_columns and only_compactions(self._since) else None
+        if since is None or snapshot is None or snapshot.schema_id is None:
+            return False
+        then, now = table.schemas()[snapshot.schema_id], table.schema()
+        has_columns = index_name_by_id(then).items() <= index_name_by_id(now).items()
+        return has_columns and all(map(_changes_no_row, since))

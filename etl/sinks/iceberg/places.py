@@ -1,7 +1,6 @@
 """The folders of a table, on whichever store holds them."""
 
 import posixpath
-import shutil
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,14 +55,6 @@ class Folder:
     def get(self, name: str) -> bytes:
         with self.store.open(f"{self.path}/{name}") as stream:
             return stream.read()
-
-    def join(self, names: Iterable[str], name: str) -> "Folder":
-        """Concatenate some files, and return the place of the new one."""
-        with self.store.create(f"{self.path}/{name}") as sink:
-            for each in names:
-                with self.store.open(f"{self.path}/{each}") as stream:
-                    shutil.copyfileobj(stream, sink)
-        return self / name
 
     def names(self) -> list[str]:
         with suppress(MissingPathError):

@@ -1,7 +1,6 @@
 """An Iceberg table as a `Sink`."""
 
 import functools
-import json
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,7 +21,7 @@ from etl.result import Result
 from etl.sink import Sink
 from etl.sinks.files import merge
 from etl.sinks.files.backfill import Backfilled
-from etl.sinks.files.scratch import check_visible
+from etl.sinks.files.scratch import all_rejected, check_visible, creator, join_rejects
 from etl.sinks.iceberg.base import IcebergBase
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.commit import Commit
@@ -34,7 +33,7 @@ from etl.sinks.iceberg.places import Folder, Places
 from etl.sinks.iceberg.preparation import IcebergPreparation
 from etl.sinks.iceberg.staging import REJECTED, Staging, TrialStaging
 from etl.sinks.iceberg.target import IcebergTarget
-from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written, create
+from etl.sinks.iceberg.tasks import BackfilledPartitions, TaskWriter, Written
 from etl.sinks.state import State
 from etl.storage.base import WritableStore
 from etl.write_job import WriteJob
@@ -107,6 +106,8 @@ class IcebergSink(Sink[Written]):
                 "to bring all rows. If they are meant to be gone, run it once with "
                 "allow_replaced=True."
             )
+        # A mirror undoes others' changes, and so reads all rows after any. Other merges go on.
+        goes_on = target.deletes == "keep"
         folder = self._folder
         return Destination(
             url=target.name,
@@ -115,9 +116,9 @@ class IcebergSink(Sink[Written]):
             has_rows=bool(base and base.has_rows and not doubt),
             bookmarks=state.bookmarks,
             last_sources=(),
-            last_merge=state.merge,
+            last_merge=base.memory.kept_by if base and goes_on else state.merge,
             open=state.open,
-            create=functools.partial(create, folder.store, folder.path),
+            create=creator(folder.store, folder.path),
             is_read_by=target.is_read_by,
         )
 
@@ -134,7 +135,7 @@ class IcebergSink(Sink[Written]):
             job.check_workers(
                 functools.partial(check_visible, store, path, posixpath.dirname(path))
             )
-        job.save_rejects(functools.partial(create, store, path))
+        job.save_rejects(creator(store, path))
 
         properties = {**(self._table.properties if self._table else {}), **target.properties}
         terms = layout.terms or tuple(field.term for field in layout.kept_spec)
@@ -152,11 +153,7 @@ class IcebergSink(Sink[Written]):
     def before_commit(self, receipts: list[Written]) -> Result:
         job, target, folder = self._job, self._target, self._folder
         if target.mode == "overwrite" and (rejects := job.rejects(of_whole_source=True)):
-            reason = json.loads(folder.get(rejects[0]).partition(b"\n")[0])["reason"]
-            raise EtlError(
-                f'Will not overwrite {target.name}: on_error="skip" rejected every record of the '
-                f"input. For the first, {reason} Check the input and the reader's options."
-            )
+            raise all_rejected(target.name, folder.store, (folder / rejects[0]).path)
         self._change = None
         if self._tasks.fitting.guessing and not (job.result().rows or self._seen):
             logger.warning("%s was not made: no row has shown its columns yet.", target.name)
@@ -169,12 +166,15 @@ class IcebergSink(Sink[Written]):
         samples = [sample for each in receipts for sample in each.samples]
         self._change = Change(target, self._seen, self._layout, staged, folder, samples)
         size = staged.summary.counters[BYTES_WRITTEN] = sum(each.bytes for each in staged.pieces)
+        rejected = folder / REJECTED
+        if rejects := job.rejects():
+            join_rejects(folder.store, folder.path, rejects, rejected.path)
         self._result = replace(
             staged.summary,
             rows=staged.rows,
             bytes=size,
             files=[(folder / piece.name).url for piece in staged.pieces],
-            rejected=folder.join(rejects, REJECTED).url if (rejects := job.rejects()) else None,
+            rejected=rejected.url if rejects else None,
         )
         return self._result
 

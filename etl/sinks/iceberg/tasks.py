@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -14,7 +13,6 @@ from etl.sinks.files.prepare import WritePieces
 from etl.sinks.iceberg.partitions import Spec, is_name_in, partitions
 from etl.sinks.iceberg.witness import Hashes, sampled
 from etl.sources.incremental.ledger import is_among
-from etl.storage.base import OutputStore
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,3 @@ class TaskWriter:
         if self.sampling:
             batches = sampled(batches, self.fitting, samples)
         return Written(self.write_pieces(batches), samples)
-
-
-def create(store: OutputStore, folder: str, name: str) -> BinaryIO:
-    return store.create(f"{folder}/{name}")

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from pyiceberg.exceptions import CommitFailedException, CommitStateUnknownExcept
 
 import etl
 from etl.sinks.iceberg import commit
+from etl.sinks.owner import Owner
 from tests.support import Numbers, wait_until
 
 SEND = SqlCatalog.commit_table
@@ -208,3 +210,35 @@ def test_a_live_jobs_files_stay(out, tmp_path):
             os.remove(tmp_path / "wait-1")
         slow.result()
     assert (out.numbers(), out.orphans()) == (list(range(40)), set())
+
+
+def test_a_job_that_commits_and_dies_after_ours_keeps_its_files(out, monkeypatch):
+    def tidy_late(*arguments, **options):
+        subprocess.run([sys.executable, "-c", DIES, "committed"], input=pickled, check=False)
+        tidy(*arguments, **options)
+
+    tidy, pickled = commit.Commit._tidy, pickle.dumps(out)
+    monkeypatch.setattr(commit.Commit, "_tidy", tidy_late)
+    out.write(row(2))
+    assert sorted(out.column("k")) == [1, 2]
+
+
+def test_a_job_that_ends_well_while_ours_looks_at_it_keeps_its_files(out, tmp_path, monkeypatch):
+    def is_dead_at_last(owner):
+        if threading.current_thread() is threading.main_thread():
+            (tmp_path / "wait-1").unlink(missing_ok=True)
+            slow.result()
+        return is_dead(owner)
+
+    out.add(etl.read(Numbers(1)))
+    (tmp_path / "wait-1").touch()
+    is_dead = Owner.is_dead.fget
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(out.add, etl.read(Numbers(2, first=20, control=tmp_path)))
+        try:
+            wait_until(lambda: any(name.endswith(".parquet") for name in out.orphans()))
+            monkeypatch.setattr(Owner, "is_dead", property(is_dead_at_last))
+            out.add(etl.read(Numbers(1, first=10)))
+        finally:
+            (tmp_path / "wait-1").unlink(missing_ok=True)
+    assert sorted(out.numbers()) == list(range(40))

@@ -2,10 +2,13 @@
 
 import os
 
+import pyarrow as pa
 import pytest
+from pyiceberg.types import LongType
 
 import etl
 from etl.sinks.iceberg import clearing, memory
+from etl.sinks.iceberg.target import IcebergTarget
 
 EXPIRE = "{call}.expire_snapshots(table => {name}, older_than => TIMESTAMP '2999-01-01')"
 COMPACT = "{call}.rewrite_data_files(table => {name}, options => map('rewrite-all', 'true'))"
@@ -140,3 +143,35 @@ def test_a_mirror_follows_its_table_and_undoes_other_changes(out, orders):
     assert len(out.table.snapshots()) == 2
     out.table.delete("id == 5")
     assert mirror().counters["ROWS_INSERTED"] == 1
+
+
+def test_a_merge_by_cursor_goes_on_and_leaves_others_changes(out, orders):
+    def merge():
+        return out.write(orders.read(), mode="merge", key="id").rows
+
+    orders.insert(range(10))
+    merge()
+    out.table.delete("id == 3")
+    out.table.append(pa.table({"id": [-1], "v": ["theirs"]}))
+    assert merge() == 0
+    orders.insert([10])
+    assert (merge(), ids(out)) == (1, [n for n in range(-1, 11) if n != 3])
+    out.table.append(pa.table({"id": [5], "v": ["twin"]}))
+    orders.insert([11])
+    with pytest.raises(etl.UsageError, match="same id"):
+        merge()
+
+
+def test_a_merge_is_remembered_until_a_column_loses_its_values(out):
+    def last_merge():
+        return IcebergTarget.of(out.name, {"catalog": out.catalog}).find_base().last_merge
+
+    options = {"mode": "merge", "key": "k", "schema_change": "evolve"}
+    out.write({"k": [1], "n": pa.array([1], pa.int32())}, **options)
+    out.write(pa.table({"k": [1], "n": [1]}).slice(0, 0), **options)
+    assert (out.read().schema.field("n").type, last_merge().key) == (pa.int64(), ("k",))
+    out.table.update_schema().add_column("more", LongType()).commit()
+    assert last_merge().key == ("k",)
+    out.table.update_schema().delete_column("n").commit()
+    out.table.update_schema().add_column("n", LongType()).commit()
+    assert last_merge() is None

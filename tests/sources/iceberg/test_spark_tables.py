@@ -268,3 +268,11 @@ def test_catalogs_and_stores_on_a_cluster(request, client, tmp_path, spark, serv
         assert all(bool(split.hosts) == (storage == "hdfs") for split in table.plan())
         catalog.drop_table(f"{db}.t")
         catalog.drop_namespace(db)
+
+
+def test_two_partition_fields_of_one_decimal_type(lake, spark, t):
+    create(spark, t, "SELECT 1 k, 1.5 a, 2.5 b UNION ALL SELECT 2, 3.5, 4.5", partitions="a, b")
+    moved = lake.read().filter("a < 2").with_columns(b="a")
+    moved.write_iceberg("db.t", warehouse=lake.folder, mode="merge", key="k")
+    assert_as_in_spark(lake.read(), spark, f"SELECT * FROM {t}")
+    assert spark.sql(f"SELECT k FROM {t} WHERE b = 1.5") == [(1,)]
