@@ -172,8 +172,10 @@ class Commit:
             except _OVERTAKEN:
                 attempt.refused = True
                 raise OvertakenError from None
-            except _REFUSED:
-                attempt.refused = True
+            except Exception as error:
+                # A metastore's refusal goes by name, since its class needs Thrift.
+                is_invalid = type(error).__name__ == "InvalidObjectException"
+                attempt.refused = is_invalid or isinstance(error, _REFUSED)
                 raise
         return Table(name, answer.metadata, answer.metadata_location, table.io, self._catalog)
 

@@ -13,6 +13,7 @@ from etl.formats.base import Write
 from etl.formats.parquet.writer import Parquet
 from etl.sinks.files.partitioning import Folders
 from etl.sinks.files.parts import Piece, PieceWriter, Tally
+from etl.sinks.iceberg.field_ids import by_id
 from etl.sinks.iceberg.layout import Layout
 from etl.sinks.iceberg.metrics import MODES, Metrics, NanCounter, measured
 from etl.sinks.iceberg.partitions import partitions
@@ -72,6 +73,11 @@ class _File(Parquet):
         return self._writers[-1].writer.metadata  # Any earlier writer was a trial of the options.
 
     def _open(self, sink: Any, schema: pa.Schema, **options: Any) -> pq.ParquetWriter:
+        if any(each.type == pa.uuid() for each in by_id(schema).values()):
+            # Spark compares UUIDs as signed numbers, so their true bounds would hide rows from it.
+            (trial := super()._open(pa.MockOutputStream(), schema)).close()
+            leaves = trial.writer.metadata.schema
+            options["write_statistics"] = [c.path for c in leaves if c.logical_type.type != "UUID"]
         self._writers.append(super()._open(sink, schema, **options))
         return self._writers[-1]
 

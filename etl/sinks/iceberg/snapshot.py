@@ -20,12 +20,16 @@ from pyiceberg.table.snapshots import (
     UpdateMetrics,
     update_snapshot_summaries,
 )
+from pyiceberg.types import UUIDType
 
 from etl.sinks.iceberg.evolution import Evolution
 from etl.sinks.iceberg.places import Folder
 
 _SMALL_MANIFEST = 1 << 20  # bytes
 _MOST_SMALL_MANIFESTS = 100
+_PARTITION_BOUNDS = [f.name for f in manifests.MANIFEST_LIST_FILE_SCHEMAS[2].fields].index(
+    "partitions"
+)
 
 
 class SnapshotWriter:
@@ -87,7 +91,7 @@ class SnapshotWriter:
                 writer.add(
                     ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file)
                 )
-        return [writer.to_manifest_file()]
+        return [self._listed(writer)]
 
     def _carried(
         self, earlier: list[manifests.ManifestFile], removed: Collection[str]
@@ -117,7 +121,15 @@ class SnapshotWriter:
                     writer.delete(entry)
                 else:
                     writer.existing(entry)
-        return writer.to_manifest_file()
+        return self._listed(writer)
+
+    def _listed(self, writer: manifests.ManifestWriter) -> manifests.ManifestFile:
+        """Give no bounds of partitions that are UUIDs, which readers sort in different ways."""
+        manifest, spec = writer.to_manifest_file(), writer._spec
+        fields = spec.partition_type(self._evolution.schema).fields
+        if any(each.field_type == UUIDType() for each in fields):
+            manifest[_PARTITION_BOUNDS] = None
+        return manifest
 
     def _manifest(self, spec: PartitionSpec) -> manifests.ManifestWriter:
         output = self._output(f"{self._job}-{self.id}-m{len(self.written)}.avro")

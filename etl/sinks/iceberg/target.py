@@ -32,6 +32,12 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = "format-version"
 
+_SECRETS = ("secret-access-key", "session-token")
+_KEYS_GO = (
+    'Pass keys in the AWS_ variables, or as "s3.access-key-id" and "s3.secret-access-key" in the '
+    "dict for catalog=."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class IcebergTarget(Target):
@@ -58,6 +64,7 @@ class IcebergTarget(Target):
         given |= {option: as_names(given.get(option)) for option in ("partition_by", "key")}
         if (flag := given.get("flag_column")) is not None and not (flag and isinstance(flag, str)):
             raise UsageError(f"flag_column= takes the name of a column, not {flag!r}.")
+        _refuse_keys_in(str(address.properties.get("warehouse", "")), "The warehouse")
         given["location"] = _location(given.get("location"))
         given["properties"] = _properties(given.get("properties") or {})
         return cls(address=address, name=table, format=Parquet(), **given)
@@ -167,13 +174,17 @@ def _is_same_place(seen: Seen, location: str) -> bool:
     return len({store.identify(path) for store, path in places}) == 1
 
 
+def _refuse_keys_in(location: str, what: str) -> None:
+    if any(passwords_in([location])):
+        raise UsageError(f"{what} is stored for every reader of the table to see. {_KEYS_GO}")
+
+
 def _location(location: object) -> str | None:
     if location is None:
         return None
     if not isinstance(location, str | os.PathLike) or not (text := os.fspath(location)):
         raise UsageError(f"location= takes a path or a URL, not {location!r}.")
-    if any(passwords_in([text])):
-        raise UsageError("location= goes into the catalog, so pass keys as its properties instead.")
+    _refuse_keys_in(text, "location=")
     is_url = isinstance(location, str) and ":/" in text
     return text.rstrip("/") if is_url else f"file://{resolve(location)[1]}"
 
@@ -184,6 +195,10 @@ def _properties(given: object) -> dict[str, str]:
     texts = {str(k): str(v).lower() if isinstance(v, bool) else str(v) for k, v in given.items()}
     if own := texts.keys() & {STATE, RUN, FLAG_COLUMN}:
         raise UsageError(f'The write itself sets "{min(own)}". Leave it out of properties=.')
+    if secret := next((name for name in texts if name.endswith(_SECRETS)), None):
+        raise UsageError(
+            f'properties= would show "{secret}" to every reader of the table. {_KEYS_GO}'
+        )
     if texts.get(FORMAT_VERSION, "2") not in ("1", "2"):
         raise UsageError(f'"{FORMAT_VERSION}" can be 1 or 2, and not {texts[FORMAT_VERSION]}.')
     require_known("Parquet codec", [texts.get(CODEC, "snappy").lower()], CODECS)

@@ -4,6 +4,7 @@ import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 
 import etl
@@ -96,3 +97,37 @@ def test_format_version_3_is_refused(out, in_spark):
     in_spark("ALTER TABLE {t} SET TBLPROPERTIES ('format-version' = '3')")
     with pytest.raises(etl.EtlError, match="format version 3"):
         out.write({"k": [2]}, mode="append")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"warehouse": "s3://ann:s3cr3t@bucket/lake"},
+        {"location": "s3://ann:s3cr3t@bucket/lake/t"},
+        {"properties": {"s3.secret-access-key": "s3cr3t"}},
+    ],
+)
+def test_keys_never_go_into_a_tables_metadata(out, options, s3_url):
+    with pytest.raises(etl.UsageError, match="every reader") as raised:
+        out.write({"k": [1]}, **options)
+    assert ("s3cr3t" in str(raised.value), out.table) == (False, None)
+
+
+def test_a_name_that_the_metastore_refuses_leaves_no_rows(metastore, hive_database, tmp_path):
+    with pytest.raises(etl.EtlError, match="not a valid object name") as raised:
+        Iceberg({"uri": metastore}, f"{hive_database}.a-b").write({"k": [1]}, location=tmp_path)
+    assert not hasattr(raised.value, "__notes__")
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+@pytest.mark.parametrize("partition_by", [None, "u"])
+def test_spark_finds_each_uuid(out, in_spark, partition_by):
+    values = [uuid.UUID(int=each) for each in (1, 2**126, 2**127 + 5)]
+    rows = {"k": [1, 2, 3], "u": pa.array([each.bytes for each in values], pa.uuid())}
+    out.write(rows, partition_by=partition_by)
+    out.write(pa.table(rows).slice(1, 1), mode="merge", key="u")
+    found = [in_spark(f"SELECT k FROM {{t}} WHERE u = '{each}'") for each in values]
+    assert found == [[(1,)], [(2,)], [(3,)]]
+    assert all(1 in each.lower_bounds for each in out.files())
+    in_spark("DELETE FROM {t} WHERE k = 1")
+    assert sorted(out.column("k")) == [2, 3]
