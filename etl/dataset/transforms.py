@@ -109,7 +109,7 @@ class Transforms(Recipe):
         return self._then(Drop(column_names(names, "drop")))
 
     def cast(self, types: SchemaLike) -> Self:
-        """Give columns other types. A value is unchanged, or the error names its column.
+        """Give columns other types. Only a float is rounded: any other change is an error.
 
         A type is Arrow's, its name, or else a name in SQL.
 
