@@ -20,6 +20,7 @@ ERROR = "error"
 MODES = [{"mode": "overwrite"}, {"mode": "merge", "key": "id", "deletes": "remove"}]
 FILE_STEPS = ("mkdir", "rename", "replace", "delete", "delete_if_empty")
 METASTORE_STEP = re.compile(rb"(create|add|alter|drop)_(table|partition)")
+LOOKUP = re.compile(rb"get_(table|partition)")
 # A job's notes to itself. No table's location is ever among them.
 NOTES = re.compile(r"/_etl/(runs|turn|jobs|state|retired|commit)")
 
@@ -169,8 +170,9 @@ def test_spark_counts_between_every_two_steps_of_a_commit(table, session, ours):
 def test_a_commit_comes_between_every_two_steps_of_a_count(table, session, sparks):
     for mode in MODES:
         count, first = table.counter(session(), refresh=False), len(table.versions) - 1
-        is_lookup = re.compile(rb"get_(table|partition)").search
-        with sparks.pausing(lambda call, mode=mode: is_lookup(call[:60]) and table.write(**mode)):
+        with sparks.pausing(
+            lambda call, mode=mode: LOOKUP.search(call[:60]) and table.write(**mode)
+        ):
             seen = count()
         assert len(table.versions) > first + 1
         assert seen in table.versions[first:], mode
