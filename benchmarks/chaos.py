@@ -205,6 +205,7 @@ def main() -> int:
     clients = multiprocessing.get_context("forkserver")
     clients.set_forkserver_preload(
         ["etl.dataset.readers.sql", "etl.engine.run.cluster", "etl.sync.run", "__main__"]
+        + ["etl.sinks.iceberg.sink"] * (options.to == "iceberg")
     )
 
     with contextlib.ExitStack() as stack:
