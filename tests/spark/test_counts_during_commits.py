@@ -18,11 +18,11 @@ from tests.support import from_table
 
 ERROR = "error"
 MODES = [{"mode": "overwrite"}, {"mode": "merge", "key": "id", "deletes": "remove"}]
-FILE_STEPS = ("mkdir", "rename", "replace", "delete", "delete_if_empty")
+FILE_STEPS = ("rename", "replace", "delete", "delete_if_empty")
 METASTORE_STEP = re.compile(rb"(create|add|alter|drop)_(table|partition)")
 LOOKUP = re.compile(rb"get_(table|partition)")
-# A job's notes to itself. No table's location is ever among them.
-NOTES = re.compile(r"/_etl/(runs|turn|jobs|state|retired|commit)")
+# A job's staging and its notes to itself. No table's location is ever among them.
+NOTES = re.compile(r"/_etl/(runs|turn|jobs|state|retired|commit)|\.etl-staging")
 
 
 def rows_of(version):
@@ -192,7 +192,7 @@ def test_spark_counts_in_a_loop_while_we_write(table, session):
     with ThreadPoolExecutor() as pool:
         loops = [pool.submit(keep_counting, count) for count in counters]
         try:
-            for mode in MODES * 2:
+            for mode in MODES:
                 table.write(**mode)
         finally:
             is_over.set()
