@@ -140,8 +140,8 @@ def counts_at_each_step(table, session, ours, **options):
     def counted(step):
         def step_and_count(store, *paths):
             with one_at_a_time:
-                result = step(store, *paths)
-                if not all(map(NOTES.search, paths)):
+                result = step(store, *paths)  # False says that there was nothing to delete.
+                if result is not False and not all(map(NOTES.search, paths)):
                     count()
                 return result
 
