@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from etl.errors import UsageError
-from etl.sync.output import TABLE, Share, check_placeholders
+from etl.sync.output import TABLE, Share, check_placeholders, folder_for
 from etl.sync.table_settings import TableSettings
 
 
@@ -42,7 +42,7 @@ class Spelling:
 
 
 def location_for(table: str, settings: TableSettings) -> str | None:
-    return settings.get("location", "").replace(TABLE, table) or None
+    return folder_for(table, settings.get("location", "")) or None
 
 
 def require_apart(names: Mapping[str, tuple[object, str]], key: str) -> None:
@@ -93,7 +93,9 @@ class RunMarks:
 
 def marks_of(share: Share, targets: Mapping[str, tuple[object, CatalogTarget]]) -> RunMarks:
     """Check that the tables, each given with its catalog, stay apart, and return the run's note."""
-    require_apart({t: (catalog, each.url) for t, (catalog, each) in targets.items()}, "target")
+    # A metastore ignores letter case, also where it serves as Iceberg's catalog.
+    names = {table: (catalog, each.url.lower()) for table, (catalog, each) in targets.items()}
+    require_apart(names, "target")
     located = ((table, location_for(table, each)) for table, each in share.tables.items())
     require_apart({table: (None, folder) for table, folder in located if folder}, "location")
     # No other mode leaves a mark, so those tables are spared the look.

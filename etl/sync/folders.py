@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import posixpath
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,6 +32,7 @@ from etl.sync.output import (
     Share,
     Write,
     check_placeholders,
+    folder_for,
     rows_in,
 )
 from etl.sync.table_settings import TableSettings
@@ -44,9 +44,6 @@ FORMATS: dict[str, FileFormat] = {
     "orc": Orc(),
     "avro": Avro(),
 }
-
-# What would lead to another folder, hide this one, or be refused by HDFS.
-_UNFIT_FOR_A_NAME = re.compile(r"^[.~]|[/\\:\x00-\x1f]")
 
 
 def _check(template: str) -> None:
@@ -64,13 +61,12 @@ class FolderOutput(Output):
 
     @classmethod
     def of(cls, table: str, settings: TableSettings, trial: bool) -> "FolderOutput":
-        name = _UNFIT_FOR_A_NAME.sub(lambda found: f"%{ord(found[0]):02X}", table)
         options = WriteArguments(storage_options=settings.get("storage_options"))
         with settings.blaming("format"):
             require_known("format", [kind := settings.get("format", "parquet")], FORMATS)
         format_ = FORMATS[kind]
         with settings.blaming("target"):
-            target = target_for(settings["target"].replace(TABLE, name), format_, options)
+            target = target_for(folder_for(table, settings["target"]), format_, options)
         if "compression" in settings:
             with settings.blaming("compression"):
                 place = Resolved(target.store, target.path)

@@ -5,7 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
+import pyarrow as pa
+
 from etl.databases.reflection import match
+from etl.errors import SchemaMismatchError
 from etl.hive.settings import find_metastore
 from etl.sink import Sink
 from etl.sinks.hive.options import HiveArguments
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
 _SPELLING = Spelling("hive:", "metastore")
 _PASSED_ON = (
     *("format", "compression", "column_types", "external", "keep_replaced"),
-    *("allow_emptied", "storage_options"),
+    *("keep_location", "allow_emptied", "storage_options"),
 )
 
 
@@ -29,6 +32,7 @@ class HiveOutput(Output):
 
     target: "HiveTarget"
     run: str
+    is_mirror: bool
 
     @classmethod
     def of(cls, table: str, settings: TableSettings, share: Share) -> "HiveOutput":
@@ -46,7 +50,8 @@ class HiveOutput(Output):
             given[key] = settings[key]
             with settings.blaming(key):
                 target = HiveTarget.of(name, cast(HiveArguments, given))
-        return cls(replace(target, trial=share.dry_run), share.run)
+        is_mirror = settings.get("mode", "mirror") == "mirror"
+        return cls(replace(target, trial=share.dry_run), share.run, is_mirror)
 
     @property
     def url(self) -> str:
@@ -65,9 +70,29 @@ class HiveOutput(Output):
 
         options = write.arguments(self.run)
         # An overwrite follows the source's columns, in a table that another tool defined too.
-        if write.mode == "overwrite" and options.setdefault("schema_change", "evolve") == "error":
-            options["redefine"] = False
+        if write.mode == "overwrite":
+            is_strict = options.setdefault("schema_change", "evolve") == "error"
+            if is_strict or (self.is_mirror and not self._could_have(write.source.schema)):
+                options["redefine"] = False
         return HiveSink(replace(self.target, **options))
+
+    def _could_have(self, schema: pa.Schema) -> bool:
+        """Metastore 2.3 compares types by position, so a middle column can seldom come or go."""
+        from etl.hive.metastore import Metastore
+        from etl.hive.table import Table
+        from etl.hive.types import hive_type
+        from etl.sinks.hive.guards import check_new_columns
+
+        columns = {field.name.lower(): hive_type(field.type) or "string" for field in schema}
+        with Metastore(self.target.metastore) as metastore:
+            if table := Table.load(metastore, self.target.name):
+                columns |= self.target.column_types
+                in_files = {name: kind for name, kind in columns.items() if name not in table.keys}
+                try:
+                    check_new_columns(metastore, table, in_files)
+                except SchemaMismatchError:
+                    return False
+        return True
 
 
 @contextmanager

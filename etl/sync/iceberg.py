@@ -15,6 +15,7 @@ from etl.sync.output import Existing, Kind, Opened, Output, Share, Write
 from etl.sync.table_settings import TableSettings
 
 if TYPE_CHECKING:
+    from etl.sinks.iceberg.base import IcebergBase
     from etl.sinks.iceberg.target import IcebergTarget
 
 _SPELLING = Spelling("iceberg:", "catalog")
@@ -51,7 +52,8 @@ class IcebergOutput(Output):
         if not (base := self.target.find_base()):
             return None
         can_merge = bool(base.last_merge and base.last_merge.key == key)
-        return Existing(base.seen.rows, base.seen.numbered.names, base.schema, can_merge)
+        rows = None if base.seen.rows and _is_another_tools(base) else base.seen.rows
+        return Existing(rows, base.seen.numbered.names, base.schema, can_merge)
 
     def as_stored(self, schema: pa.Schema, existing: Existing) -> pa.Schema:
         from etl.iceberg.types import storable
@@ -71,6 +73,15 @@ class IcebergOutput(Output):
         if write.mode == "overwrite":  # It replaces the columns too.
             options.pop("schema_change", None)
         return IcebergSink(replace(self.target, **options))
+
+
+def _is_another_tools(base: "IcebergBase") -> bool:
+    """Whether the table shows no write of ours. Compactions may be all that is left of one."""
+    from etl.sinks.iceberg.memory import only_compactions
+
+    snapshots = list(base.seen.ancestors())
+    engines = {each.summary["engine-name"] for each in snapshots if each.summary}
+    return not ("dask-etl" in engines or base.memory.location or only_compactions(snapshots))
 
 
 @contextmanager

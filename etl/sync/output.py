@@ -17,6 +17,14 @@ from etl.sync.origin import Origin
 from etl.sync.table_settings import TableSettings, Values
 
 TABLE = "{table}"
+# What would lead to another folder, hide this one, or be refused by HDFS.
+_UNFIT_FOR_A_NAME = re.compile(r"^[.~]|[/\\:\x00-\x1f]")
+
+
+def folder_for(table: str, template: str) -> str:
+    """Fill a table's name into the path of a folder."""
+    name = _UNFIT_FOR_A_NAME.sub(lambda found: f"%{ord(found[0]):02X}", table)
+    return template.replace(TABLE, name)
 
 
 def check_placeholders(template: str) -> None:

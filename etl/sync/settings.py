@@ -101,6 +101,7 @@ _OF_TABLE: dict[str, Check] = {
     "metastore": _text,
     "external": _switch,
     "keep_replaced": _seconds,
+    "keep_location": _switch,
     "catalog": _catalog,
     "warehouse": _text,
     "properties": _table,

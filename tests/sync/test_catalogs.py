@@ -216,10 +216,53 @@ def test_hive_takes_a_format_and_types(shop, lake, spark, format):
     assert sorted(spark.sql(f"SELECT * FROM {table}")) == sorted(shop.run("SELECT * FROM t"))
 
 
-@only("hive")
-def test_a_mirror_does_not_replace_another_tools_hive_table_unasked(shop, lake, spark):
+def test_a_mirror_does_not_replace_another_tools_table_unasked(shop, lake, spark):
+    shop.table("first")
+    lake.sync()
     shop.table("t")
-    spark.sql(f"CREATE TABLE {lake.table('t')} STORED AS PARQUET AS SELECT 9L id, 'theirs' v")
+    table = f"{lake.database}.t STORED AS PARQUET"
+    if lake.kind == "iceberg":
+        table = f"{spark.iceberg(lake.place | {'warehouse': str(shop.lake)})}.raw.t USING iceberg"
+    spark.sql(f"CREATE TABLE {table} AS SELECT 9L id, 'theirs' v")
     lake.fail(match="another tool wrote")
     lake.sync("max_deletes = 1")
     lake.assert_mirrored("t")
+
+
+def test_names_that_differ_in_letter_case_do_not_share_a_table(shop, lake):
+    shop.table("a")
+    shop.table("b")
+    own = f"tables.a.target = '{lake.kind}:{lake.database}.B'"
+    with pytest.raises(etl.UsageError, match="would both go into"):
+        lake.sync(own)
+
+
+def test_a_copy_goes_on_after_a_middle_column_has_come_or_gone(shop, lake):
+    for columns, row in [
+        ("id INTEGER, v TEXT, n INTEGER", {"id": 1, "v": "a", "n": 2}),
+        ("id INTEGER, n INTEGER", {"id": 1, "n": 3}),
+        ("id INTEGER, w TEXT, m INTEGER, n INTEGER", {"id": 1, "w": "b", "m": 5, "n": 4}),
+    ]:
+        values = ", ".join(map(repr, row.values()))
+        shop.run("DROP TABLE IF EXISTS t", f"CREATE TABLE t ({columns})")
+        shop.run(f"INSERT INTO t VALUES ({values})")
+        lake.sync()
+        [found] = lake.table("t").read().to_arrow().to_pylist()
+        assert {name: value for name, value in found.items() if value is not None} == row
+
+
+def test_a_name_never_leads_out_of_the_locations_folder(shop, lake):
+    shop.run('CREATE TABLE "../up" (id INTEGER)', 'INSERT INTO "../up" VALUES (1)')
+    own = f"tables.'../up'.target = '{lake.kind}:{lake.database}.plain'"
+    lake.sync(f"location = '{shop.folder}/own/{{table}}'\n{own}")
+    assert lake.rows("plain") == [(1,)]
+    assert not Path(shop.folder, "up").exists()
+
+
+@only("hive")
+def test_a_hive_table_can_keep_its_rows_in_its_folder(shop, lake):
+    shop.table("t")
+    lake.sync(settings := f"location = '{shop.folder}/own'\nkeep_location = true")
+    shop.run("DELETE FROM t WHERE id = 1")
+    lake.sync(settings)
+    assert etl.read_parquet(f"{shop.folder}/own").count() == 3
