@@ -83,6 +83,9 @@ def as_flags(message: str, ctx: click.Context) -> list[str]:
     lines = [f"On the command line, {'; '.join(dict.fromkeys(pairs))}."] if pairs else []
     if "this table's text cannot hold" in message and any(map(ctx.params.get, _INTO_HIVE)):
         lines.append("--hive-drop-import-delims drops line breaks and 0x01, as in Sqoop.")
+    if "was backfilled" in message and any(map(ctx.params.get, _INTO_HIVE)):
+        # An import into a partition cannot merge.
+        lines = ["To go on above that partition's rows, give their highest value as --last-value."]
     lacking = flags_of(single) - flags_of(ctx.command) if single else set()
     if elsewhere or lacking.intersection(re.findall(r"--[a-z-]+", message)):
         where = f", where {'; '.join(dict.fromkeys(elsewhere))}" if elsewhere else ""

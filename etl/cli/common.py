@@ -92,8 +92,9 @@ def echo_json(value: Any) -> None:
 def result_record(result: Result) -> dict[str, Any]:
     """Return what --json says of a finished job."""
     record = {name: getattr(result, name) for name in _REPORTED}
-    mark = None if result.last_value is None else str(result.last_value)
-    return record | {"seconds": round(result.seconds, 3)} | given(last_value=mark)
+    # As text, since many readers of JSON round a 64-bit number.
+    exact = given(last_value=result.last_value, snapshot_id=result.snapshot_id)
+    return record | {"seconds": round(result.seconds, 3)} | {n: str(v) for n, v in exact.items()}
 
 
 def report(result: Result, as_json: bool) -> None:

@@ -57,7 +57,7 @@ def _report(error: BaseException, reporting: Reporting) -> int:
     elif isinstance(error, EtlError):
         click.echo("Error: " + without_passwords("\n".join(lines), words), err=True)
     elif _is_expected(error):
-        click.echo(f"\n{message}", err=True)
+        click.echo(f"\n{safe}", err=True)
     if reporting.json_result:
         own = {"error": safe, **facts}
         echo_json(own | log.cleaned(details_of(error), words) | own)

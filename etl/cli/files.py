@@ -35,7 +35,7 @@ from etl.cli.inputs import (
     storage_option,
     text_options,
 )
-from etl.cli.tables import Table, table_options, take_places
+from etl.cli.tables import Table, folder_only, table_options, take_places
 from etl.databases.registry import names_database
 from etl.errors import UsageError
 from etl.formats.registry import FORMATS, FORMATS_BY_ENDING, ONLY_READ, WRITTEN
@@ -100,7 +100,7 @@ def wordcount(
     writing = _take_write_arguments(settings) | _take_storage(settings, inputs, output)
     with etl.connect(scheduler):
         result = etl.wordcount(list(inputs), **reader_arguments(settings)).write_text(
-            output, **writing
+            folder_only(output), **writing
         )
     report(result, as_json)
 
@@ -211,7 +211,7 @@ def verify(path: str, scheduler: str | None, as_json: bool, **settings: Any) -> 
       etl verify hdfs://nn:8020/raw/orders
     """
     with etl.connect(scheduler):
-        result = etl.verify(path, **reader_arguments(settings))
+        result = etl.verify(folder_only(path), **reader_arguments(settings))
     if as_json:
         report(result, as_json)
     else:
@@ -234,7 +234,7 @@ def compact(path: str, scheduler: str | None, as_json: bool, **settings: Any) ->
       etl compact hdfs://nn:8020/raw/events --part-size 256MiB
     """
     with etl.connect(scheduler):
-        result = etl.compact(path, **reader_arguments(settings))
+        result = etl.compact(folder_only(path), **reader_arguments(settings))
     report(result, as_json)
 
 

@@ -8,6 +8,7 @@ import etl
 from etl.cli.advice import AdvisingCommand
 from etl.cli.common import count, echo_json, json_option
 from etl.cli.inputs import reader_arguments, storage_option
+from etl.cli.tables import folder_only
 
 _SHOWN = 20
 _LIMIT = count("-n", "--limit", help=f"The most runs to list ({_SHOWN}; with --json, all).")
@@ -23,7 +24,7 @@ def history(path: str, limit: int | None, as_json: bool, **settings: Any) -> Non
       etl history hdfs://nn:8020/raw/orders
       etl history orders --limit 1 --json
     """
-    runs = etl.history(path, limit=limit, **reader_arguments(settings))
+    runs = etl.history(folder_only(path), limit=limit, **reader_arguments(settings))
     if as_json:
         echo_json({"path": runs.path, "runs": [run.record() for run in runs]})
     elif limit is None and len(runs) > _SHOWN:

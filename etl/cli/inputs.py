@@ -193,8 +193,9 @@ _TAKES = {
     for name, entry in FORMATS.items()
 }
 _TAKES["SQL"] = {each.name for each in (*_SQL, _INCREMENTAL, *_CURSOR, type_option)}
-_TAKES["Hive"] = {"where", "split_size"}
-_TAKES["Iceberg"] = _TAKES["Hive"] | {each.name for each in snapshot_options}
+_ANY_TABLE = {"where", "split_size"}
+_TAKES["Hive"] = _ANY_TABLE | {"max_record_size", type_option.name, storage_option.name}
+_TAKES["Iceberg"] = _ANY_TABLE | {each.name for each in snapshot_options}
 
 
 def endings(path: str) -> tuple[str, str]:

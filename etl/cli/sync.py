@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import etl
-from etl.cli.common import echo_json, json_option, note, result_record, scheduler_option, switch
+from etl.cli.common import echo_json, json_option, result_record, scheduler_option, switch
 
 if TYPE_CHECKING:
     from etl import SyncResult
@@ -51,10 +51,6 @@ def sync(file: str, scheduler: str | None, as_json: bool, **switches: bool | Non
     except etl.SyncError as error:
         if not as_json:  # The error's own object tells what became of each table.
             click.echo(error.result)
-        raise
-    except KeyboardInterrupt as interrupt:
-        for each in getattr(interrupt, "__notes__", ()):
-            note(each)
         raise
     if as_json:
         echo_json({"tables": _records(result), "seconds": round(result.seconds, 3)})

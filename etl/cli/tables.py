@@ -21,6 +21,8 @@ snapshot_options = [
 ]
 table_options = [
     option("--location", of="PATH", help="Hive or Iceberg output: the folder of a new table."),
+    switch("--keep-location", help="Hive output: bring the rows back to the table's own folder."),
+    option("--flag-column", of="NAME", help="Iceberg output: the table's name for _deleted."),
     switch("--allow-replaced", help="Iceberg output: go on although its rows were replaced."),
 ]
 
@@ -36,8 +38,10 @@ _WRITES = {
         "out_null",
         "out_escape",
         "allow_emptied",
+        "keep_location",
+        "out_storage_option",
     ),
-    "Iceberg": (*_ANY_WRITE, "allow_replaced"),
+    "Iceberg": (*_ANY_WRITE, "allow_replaced", "flag_column"),
 }
 
 
@@ -79,11 +83,23 @@ class Table:
             flag = "--folder" if flags[name] is False else flag_of(name)
             raise UsageError(f"{flag} does not apply to {self.kind} output.")
         options = {"format" if n == "to" else n.removeprefix("out_"): v for n, v in flags.items()}
+        if pairs := options.pop("storage_option", None):
+            options["storage_options"] = dict(pairs)
         options |= self._found_by(places)
         return lambda rows: getattr(rows, f"write_{self.kind.lower()}")(self.name, **options)
 
     def _found_by(self, places: dict[str, Any]) -> dict[str, Any]:
         return given(**{name: places[name] for name in _FOUND_BY[self.kind]})
+
+
+def folder_only(word: str) -> str:
+    """Check an argument of a command that knows no tables, and would take one's name for a path."""
+    if table := Table.named(word):
+        raise UsageError(
+            f"This command takes a folder, and no {table.kind} table. For a folder of that name, "
+            f"write ./{word}."
+        )
+    return word
 
 
 def take_places(settings: dict[str, Any], words: Iterable[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import json
 import shlex
 import time
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -195,6 +196,28 @@ def test_an_incremental_import_goes_on_from_sqoops_last_value(load, sql):
     assert sql() == [(7, "0"), (8, "1"), (9, "2")]
 
 
+def test_an_incremental_import_gets_past_a_partition_that_was_redone(load, sql):
+    day = f"{ORDERS} --hive-partition-key day --hive-partition-value"
+    nightly = "--incremental append --check-column id --last-value"
+    load(f"{day} 1 {nightly} 0")
+    change("INSERT INTO orders (id) VALUES (9)")
+    load(f"{day} 1 --hive-overwrite")
+    change("INSERT INTO orders (id) VALUES (10)")
+    assert "as --last-value" in load(f"{day} 2 {nightly} 0", code=2).stderr
+    load(f"{day} 2 {nightly} 9")
+    assert sql("SELECT id FROM t") == [*IDS, (9,), (10,)]
+
+
+@pytest.mark.parametrize("below", ["", "/day=1", "/*", "/day=*/etl-*"])
+def test_an_export_never_takes_replaced_rows_from_a_tables_folder(load, hive, below):
+    change("CREATE TABLE back (id INTEGER, day TEXT)")
+    line = f"{ORDERS} --external-table-dir t --hive-partition-key day --hive-partition-value 1"
+    for last in (2, 5):
+        load(f"{line} --hive-overwrite --where id<={last}")
+    refusal = hive(f"--table back --export-dir t{below}", "export", code=2).stderr
+    assert "name the table with --hcatalog-database" in refusal
+
+
 def test_changed_rows_are_merged(load, sql):
     change("""CREATE TABLE s (ID INTEGER PRIMARY KEY, at TIMESTAMP);
         INSERT INTO s VALUES (1, '2024-01-01 00:00:00'), (2, '2024-01-02 00:00:00')""")
@@ -251,17 +274,19 @@ def test_all_tables_are_loaded_or_none(hive, sql):
     assert sql("SELECT qty FROM orders WHERE id = 1") == [("1",), ("1",)]
 
 
-def test_a_resumed_run_adds_to_no_table_twice(hive, sql, monkeypatch):
+@pytest.mark.parametrize(("error", "code"), [(etl.EtlError("Gone."), 1), (KeyboardInterrupt, 130)])
+def test_a_resumed_run_adds_to_no_table_twice(hive, sql, monkeypatch, error, code):
     line, commit = "--hive-import --hive-database DB", HiveSink.commit
 
     def failing(sink, receipts):
-        if sink.describe().endswith("notes"):
-            raise etl.EtlError("The metastore is gone.")
+        if sink.describe().endswith("orders"):
+            raise error
         return commit(sink, receipts)
 
     with monkeypatch.context() as patched:
         patched.setattr(HiveSink, "commit", failing)
-        assert "--resume" in hive(line, "import-all-tables", code=1).stderr
+        patched.setattr(import_module("etl.sync.run"), "_COMMITS_AT_ONCE", 1)
+        assert "--resume" in hive(line, "import-all-tables", code=code).stderr
     hive(f"{line} --resume", "import-all-tables")
     assert (sql("SELECT id FROM orders"), sql("SELECT id FROM notes")) == (IDS, IDS[:2])
 

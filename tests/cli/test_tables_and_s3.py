@@ -34,6 +34,34 @@ def test_rows_pass_through_hive_and_iceberg(run, metastore, hive_database):
     assert etl.read_sql("sqlite:///back.db", "t").to_arrow().to_pylist() == [{"id": 1}]
 
 
+def test_iceberg_names_its_flag_and_reports_its_snapshot(run, shop):
+    line = f"convert {shop} --table orders iceberg:db.t --incremental --mode merge --key id"
+    words = f"{line} --deletes flag --flag-column gone --json".split()
+    first = json.loads(run(*words).stdout)["snapshot_id"]
+    change("DELETE FROM orders WHERE id = 1")
+    run(*words)
+    assert etl.read_iceberg("db.t").filter("gone").count() == 1
+    run("convert", "iceberg:db.t", "first", "--snapshot-id", first)
+    assert etl.read_parquet("first").filter("gone").count() == 0
+
+
+def test_hive_takes_types_storage_options_and_keeps_its_location(run, metastore, hive_database):
+    table = f"hive:{hive_database}.t --metastore {metastore}"
+    for value in (1, 2):
+        Path("in.csv").write_text(f"id\n{value}\n")
+        flags = "--location t --keep-location --overwrite --out-storage-option replication=1"
+        run(*f"convert in.csv {table} {flags}".split())
+    assert etl.read_parquet("t").to_arrow().to_pylist() == [{"id": 2}]
+    flags = "--type id=string --max-record-size 1MiB --storage-option replication=1"
+    run(*f"convert {table} out {flags}".split())
+    assert etl.read_parquet("out").to_arrow().to_pylist() == [{"id": "2"}]
+
+
+@pytest.mark.parametrize("command", ["verify", "compact", "history", "wordcount in.txt"])
+def test_a_table_is_not_taken_for_a_folder(run, command):
+    assert "no Hive table" in run(*command.split(), "hive:d.t", code=2).stderr
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

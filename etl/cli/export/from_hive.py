@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from posixpath import basename, dirname
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +16,9 @@ from etl.databases.target_table import TargetTable
 from etl.dataset import Dataset
 from etl.errors import EtlError, UsageError, unknown
 from etl.formats.text.sqoop import from_java_text
+from etl.hive.places import OWN
+from etl.sources.files.listing import PARTITION_FOLDER, root_of
+from etl.storage.base import Store, WritableStore
 from etl.values.parsing import parse_or_null
 from etl.values.spelling import is_binary, is_text
 from etl.values.strings import null_if, texts
@@ -35,6 +39,25 @@ def read(flags: Flags) -> Dataset:
             raise UsageError(f'The partition key "{key}" is {kind}, which "{text}" is not.')
         rows = rows.filter(pc.field(key) == value)
     return rows
+
+
+def refuse_folder(store: Store, path: str) -> None:
+    """Raise if `path` is the folder of a table that we write, of its partition, or files in either.
+
+    Only the metastore knows which files hold its rows, and how their text is escaped.
+    """
+    if not isinstance(store, WritableStore):  # We write no table there.
+        return
+    status = store.stat(path)
+    folder = path if status and status.is_dir else root_of(store, path)
+    while PARTITION_FOLDER.fullmatch(basename(folder)):
+        folder = dirname(folder)
+    if store.stat(f"{folder}/{OWN}/state"):
+        raise UsageError(
+            f"{store.url(folder)} belongs to a Hive table that dask-etl writes, so its files may "
+            "hold replaced rows, or escaped text. In place of --export-dir, name the table with "
+            "--hcatalog-database and --hcatalog-table."
+        )
 
 
 def parsed(rows: Dataset, table: TargetTable, zone: str | None) -> Dataset:

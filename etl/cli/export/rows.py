@@ -55,6 +55,7 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
 
     path = qualify(flags["export_dir"])
     roots = resolve_all(path, None)
+    from_hive.refuse_folder(*roots[0])
     recursive = bool(flags["recursive"])
     files = list_files(roots, recursive=recursive)
     share = -(-sum(each.status.size for each in files) // mappers)
