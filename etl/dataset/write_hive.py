@@ -49,9 +49,9 @@ class WritesHive(ABC):
         redefine : bool, optional
             Whether an overwrite gives the table the new rows' columns, and any new format. By
             default it does if `write_hive` made the table.
-        keep_location : bool
-            After an overwrite or a merge, copy the rows back to the table's own folder, for those
-            who read that by its path. Queries that are running then fail. Not for partitions.
+        keep_location : bool, optional
+            After an overwrite or a merge, copy the rows back to the table's own folder. Queries
+            that are running then fail. Not for partitions. By default, if another tool made it.
         keep_replaced : float
             For how many seconds replaced files stay, for queries that are running. By default 3600.
         allow_emptied : bool

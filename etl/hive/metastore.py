@@ -16,7 +16,7 @@ TYPE_CHECK = "hive.metastore.disallow.incompatible.col.type.changes"
 
 _CONNECT_MILLISECONDS = 10_000
 _ANSWER_MILLISECONDS = 600_000  # As in Hive's own client.
-_PARTITIONS_PER_CALL = 1000
+_PARTITIONS_PER_CALL = 300  # Likewise. A thousand names can overflow the server's stack.
 
 
 class MetastoreError(EtlError):

@@ -15,7 +15,7 @@ The last name of a location is never hidden, since Hadoop would skip it.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,6 +78,13 @@ class Place:
             for each in visible
             for file in (Place(self.store, each.path).data_files() if each.is_dir else [each])
         ]
+
+    def data_files_by_name(self) -> dict[str, Status]:
+        return self.by_name(self.data_files())
+
+    def by_name(self, files: Iterable[Status]) -> dict[str, Status]:
+        """Name files by their paths in this folder."""
+        return {file.path[len(self.path) + 1 :]: file for file in files}
 
 
 def home_of(location: str, options: StorageOptions) -> Place:

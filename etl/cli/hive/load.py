@@ -75,7 +75,7 @@ class HiveImport(TableImport):
         options |= {"partition": {key: constants[key] for key in leading}, "redefine": redefine}
         # Scripts read an external table's folder by its path, or make the table on it again.
         is_external = not found.owns_files if found else bool(flags["external_table_dir"])
-        options["keep_location"] = is_external and not keys
+        options["keep_location"] = (is_external and not keys) or None
         target = HiveTarget.of(name, options)  # type: ignore[arg-type]
         _answer_for_folders(flags, kept, target, stage)
         _answer_for_layout(flags, kept, format, stanza)

@@ -1,15 +1,23 @@
 """Read a Hive table."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack, cast
 
 from etl.dataset.dataset import Dataset
-from etl.errors import UsageError
-from etl.formats.options import FileOptions, Size
+from etl.errors import UsageError, require_known
+from etl.formats.options import FileArguments, FileOptions, Size
 from etl.hive.metastore import TableName
 from etl.hive.settings import Settings, find_metastore
 from etl.sources.hive.source import HiveRead, HiveSource
 from etl.values.schema import SchemaLike, as_names, as_schema
+
+
+class HiveReadArguments(TypedDict, total=False):
+    """Those arguments of the file readers that apply to a table."""
+
+    split_size: Size | None
+    max_record_size: Size
+    storage_options: Mapping[str, Any] | None
 
 
 def read_hive(
@@ -18,9 +26,7 @@ def read_hive(
     metastore: str | Settings | None = None,
     columns: str | Sequence[str] | None = None,
     schema: SchemaLike | None = None,
-    split_size: Size | None = None,
-    max_record_size: Size = "64MiB",
-    storage_options: Mapping[str, Any] | None = None,
+    **options: Unpack[HiveReadArguments],
 ) -> Dataset:
     """Read a Hive table's files, with the metastore's names and types.
 
@@ -44,10 +50,17 @@ def read_hive(
     >>> etl.read_hive("shop.sales").filter("region = 'north'").count()  # doctest: +SKIP
     2
     """
+    if "incremental" in options:
+        raise UsageError(
+            "read_hive has no incremental=, since an overwrite or a merge renews files whose rows "
+            "are old. Filter on a partition column, such as the day, instead."
+        )
+    require_known("option", options, HiveReadArguments.__annotations__)
+    storage_options = options.pop("storage_options", None)
     names = as_names(columns)
     if columns is not None and not 0 < len(names) == len(set(names)):
         raise UsageError("columns= must name at least one column, and each only once.")
-    options = FileOptions.of({"split_size": split_size, "max_record_size": max_record_size})
+    files = FileOptions.of(cast(FileArguments, options))
     given = as_schema({} if schema is None else schema)
-    request = HiveRead(TableName.parse(table), find_metastore(metastore), names, given, options)
+    request = HiveRead(TableName.parse(table), find_metastore(metastore), names, given, files)
     return Dataset(HiveSource(request, storage_options))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -33,6 +34,20 @@ STATES = f"{OWN}/state"
 AFRESH = 'Write all rows anew with mode="overwrite".'
 
 
+class LeftFolder(NamedTuple):
+    """A `path` in the home that was the location of a `partition`, or of the `table`.
+
+    `seen` names the files that other tools had there, and one of ours. If any of them is missing,
+    some tool has overwritten the folder.
+    """
+
+    table: str
+    partition: str
+    path: str
+    seen: Sequence[str]
+    since: float
+
+
 @dataclass(frozen=True)
 class Memory:
     """What a commit remembers: the `rows` in each file that we wrote, and a `listing` of all."""
@@ -40,10 +55,11 @@ class Memory:
     state: State = field(default_factory=State)
     rows: Mapping[str, int] = field(default_factory=dict)
     listing: str = ""
+    left: Sequence[LeftFolder] = ()
     is_lost: bool = False
 
     def encode(self) -> bytes:
-        facts = json.dumps({"rows": self.rows, "listing": self.listing})
+        facts = json.dumps({"rows": self.rows, "listing": self.listing, "left": self.left})
         return facts.encode() + b"\n" + self.state.encode()
 
     @classmethod
@@ -52,7 +68,9 @@ class Memory:
             return cls()
         facts, _, state = ((home / STATES / name).read() or b"").partition(b"\n")
         try:
-            return cls(State.decode(state, str(table.name), AFRESH), **json.loads(facts))
+            known = json.loads(facts)
+            known["left"] = [LeftFolder(*each) for each in known.get("left", ())]
+            return cls(State.decode(state, str(table.name), AFRESH), **known)
         except (EtlError, ValueError):  # Only an incremental read cannot do without it.
             return cls(is_lost=True)
 
@@ -184,9 +202,9 @@ def folders_by_name(snapshot: Snapshot, keys: Columns) -> dict[str, Folder]:
 
 def statuses_by_path(folders: Mapping[str, Folder]) -> dict[str, tuple[Folder, Status]]:
     return {
-        path_in(name, file.path[len(folder.place.path) + 1 :].replace("/", "\\")): (folder, file)
+        path_in(name, below.replace("/", "\\")): (folder, file)
         for name, folder in folders.items()
-        for file in folder.files
+        for below, file in folder.place.by_name(folder.files).items()
     }
 
 

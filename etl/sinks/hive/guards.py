@@ -11,10 +11,11 @@ from etl.hive.journal import CREATED
 from etl.hive.layout import Layout
 from etl.hive.metastore import TYPE_CHECK, Metastore
 from etl.hive.places import Place, home_of
+from etl.hive.retired import retired_files
 from etl.hive.table import Table
 from etl.hive.types import Columns, HiveType, converts_implicitly
-from etl.sinks.hive import retirement
 from etl.sinks.hive.base import AFRESH, HiveBase
+from etl.sinks.hive.switch_back import in_the_way
 from etl.sinks.hive.target import HiveTarget
 
 _NEW_TABLE = "Write a new table, and have Hive insert its rows into this one."
@@ -24,6 +25,19 @@ def redefines(target: HiveTarget, table: Table) -> bool:
     """Whether the write gives the table the columns of its own rows."""
     is_own = CREATED in table.properties
     return target.replaces_all and (is_own if target.redefine is None else target.redefine)
+
+
+def keeps_location(target: HiveTarget, base: HiveBase | None) -> bool:
+    """Whether the rows come back to the table's own folder after a switch.
+
+    Other tools count on that for their own tables. Spark remembers such a table's location, and
+    would go on inserting there. Hive and Spark also make the table on that folder again.
+    """
+    if target.keep_location is not None:
+        return target.keep_location
+    if base is None or base.table.keys or CREATED in base.table.properties:
+        return False
+    return not in_the_way(base.home, base.snapshot.folders[0])
 
 
 def check_table(target: HiveTarget, table: Table) -> None:
@@ -92,8 +106,8 @@ def _why_unfit(table: Table) -> str | None:
 
 def adopts_files(target: HiveTarget, home: Place) -> bool:
     """Whether a new table takes in the files that its folder has. Raise if they are in the way."""
-    files = {each.path[len(home.path) + 1 :] for each in home.data_files()}
-    strays = files - retirement.retired_files(home) if files else files
+    files = set(home.data_files_by_name())
+    strays = files - retired_files(home) if files else files
     if not strays or (target.replaces_all and not target.keep_location):
         return False
     formats = {format_of_part(posixpath.basename(each)) for each in files}

@@ -29,6 +29,6 @@ class HiveArguments(TypedDict, total=False):
     column_types: Mapping[str, str] | None
     partition: Mapping[str, object] | None
     redefine: bool | None
-    keep_location: bool
+    keep_location: bool | None
     keep_replaced: float
     allow_emptied: bool

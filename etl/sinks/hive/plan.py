@@ -18,9 +18,8 @@ from etl.hive.snapshot import Folder
 from etl.hive.table import values_in
 from etl.hive.types import Columns
 from etl.sinks.hive.base import folder_names
+from etl.sinks.hive.names import is_own_file
 from etl.values.strings import texts
-
-_OWN_FILE = re.compile(r"etl-\d+-[0-9a-f]{16}-\d+.*")
 
 
 @dataclass(frozen=True)
@@ -138,12 +137,7 @@ def replaced_paths(changes: Sequence[Change], home: Place, *, owns_files: bool) 
         if change.leaves:
             paths.append(f"{change.place.below(home)}/")
         if change.old and change.switches and (old := change.old.place.below(home)) is not None:
-            start = len(change.old.place.path) + 1
-            files = (f for f in change.old.files if owns_files or is_own_file(f.name))
-            paths += [posixpath.join(old, file.path[start:]) for file in files]
+            names = change.old.place.by_name(change.old.files)
+            paths += [posixpath.join(old, n) for n in names if owns_files or is_own_file(n)]
             paths += [f"{old}/"] * bool(old)
     return paths
-
-
-def is_own_file(name: str) -> bool:
-    return bool(_OWN_FILE.fullmatch(name))

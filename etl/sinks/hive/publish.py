@@ -11,13 +11,14 @@ from etl.hive.definition import new_table
 from etl.hive.journal import COMMIT, CREATED, Definition, Journal
 from etl.hive.metastore import Metastore
 from etl.hive.places import Place
+from etl.hive.retired import has_switched_rows
 from etl.hive.snapshot import Folder
 from etl.hive.table import Table
 from etl.incremental import files_of
 from etl.result import Result
 from etl.sinks.files import backfill
 from etl.sinks.files.scratch import join_rejects
-from etl.sinks.hive import guards, plan, recovery
+from etl.sinks.hive import guards, late, plan, recovery
 from etl.sinks.hive.base import RUN, STATE, STATES, HiveBase, Memory, listing_of, path_in
 from etl.sinks.hive.commit import Commit
 from etl.sinks.hive.plan import Change, Planner
@@ -84,6 +85,10 @@ class Publication:
         return recovery.commit_id(self.now.table if self.now else None, self.workspace.id)
 
     @cached_property
+    def _is_adopting(self) -> bool:
+        return guards.adopts_files(self._target, self.workspace.home)
+
+    @cached_property
     def _planner(self) -> Planner:
         ready, now, home, target = self.ready, self.now, self.workspace.home, self._target
         planner = Planner(self._id, home, home, ready.keys, now.folders if now else {})
@@ -93,10 +98,11 @@ class Publication:
             if target.replaces_all and now.folders:
                 return elsewhere
             return replace(planner, location=Place.of(now.table.location, target.storage_options))
-        if guards.adopts_files(target, home):
+        if self._is_adopting:
             whole = {"": Folder(home, ready.setup.layout, home.data_files())}
             return planner if ready.keys else replace(planner, folders=whole)
-        return elsewhere if home.data_files() else planner
+        # A renamed table may have its rows in the home, which a DROP TABLE of this one would take.
+        return elsewhere if home.data_files() or has_switched_rows(home) else planner
 
     @cached_property
     def _changes(self) -> Sequence[Change]:
@@ -123,10 +129,12 @@ class Publication:
         used = {n: known[n] if n in known else self.workspace.read(n) for n in files_of(bookmarks)}
         has_rows = any(size if rows is None else rows for rows, size in files.values())
         merge = staged.merge or (kept.last_merge if kept and not changes else None)
+        fitting = None if kept and kept.differs_from(staged.schema) else kept
         return Memory(
             State(has_rows, bookmarks, used, merge),
             {posixpath.basename(path): n for path, (n, _) in files.items() if n is not None},
             listing_of({path: size for path, (_, size) in files.items()}),
+            late.folders_to_watch(self._target, self.workspace.home, fitting, changes),
         )
 
     def _definition(self) -> Definition:
@@ -164,6 +172,7 @@ class Publication:
         added = [each.name for each in partitions if not each.old]
         waiting = [f"{self._planner.switched('empty', n).below(home)}/" for n in added if witness]
         fresh = (each.place.below(home) for each in changes if each.switches or not each.old)
+        replaced = plan.replaced_paths(changes, home, owns_files=table.owns_files)
         return Journal(
             self._id,
             str(table.name),
@@ -173,7 +182,14 @@ class Publication:
             added=added,
             dropped=[each.name for each in partitions if each.leaves],
             witness=witness,
-            replaced=[*plan.replaced_paths(changes, home, owns_files=table.owns_files), *waiting],
+            replaced=[*replaced, *waiting, *self._states_of_dropped_tables()],
             made=[*(f"{path}/" for path in fresh if path), *waiting],
             earlier_state=table.properties.get(STATE),
         )
+
+    def _states_of_dropped_tables(self) -> list[str]:
+        """DROP TABLE leaves the state of a switched table, so the next of that name retires it."""
+        home = self.workspace.home
+        if self.now or self._is_adopting or has_switched_rows(home):
+            return []
+        return [f"{STATES}/{each.name}" for each in (home / STATES).children()]

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,21 +11,18 @@ from etl.errors import EtlError
 from etl.hive.journal import Journal
 from etl.hive.metastore import Metastore, TableName
 from etl.hive.places import OWN, Place, StorageOptions
+from etl.hive.retired import RETIRED, retired_lists
 from etl.hive.table import Table
 from etl.sinks.hive.workspace import Workspace
 
-_RETIRED = f"{OWN}/retired"
+_MARKER = re.compile(r"_SUCCESS|\..*\.crc")
 
 
 def retire(workspace: Workspace, paths: Sequence[str]) -> None:
     """Note files, and folders that end in "/", by their paths in the home."""
     if paths:
         name = f"{time.time_ns()}-{workspace.id}.json"
-        workspace.put(f"{_RETIRED}/{name}", json.dumps(paths).encode())
-
-
-def retired_files(home: Place) -> set[str]:
-    return {path for _, _, paths in _lists(home) for path in paths}
+        workspace.put(f"{RETIRED}/{name}", json.dumps(paths).encode())
 
 
 def clear(
@@ -36,7 +34,7 @@ def clear(
 ) -> None:
     """Delete what was retired so many seconds ago, unless it lies in a location again."""
     store, home = workspace.store, workspace.home
-    due = [(note, paths) for since, note, paths in _lists(home) if time.time() - since >= seconds]
+    due = [each for each in retired_lists(home) if time.time() - each.since >= seconds]
     if not due or Journal.load(home) or (table := Table.load(metastore, name)) is None:
         return
 
@@ -48,7 +46,7 @@ def clear(
     if table.keys:
         partitions = metastore.partitions(name, metastore.partition_names(name))
         used = in_home(each.sd.location for each in partitions)
-    for note, paths in due:
+    for note, _, paths in due:
         unused = [path for path in paths if not _is_in(path, used)]
         with suppress(EtlError):  # They may be another user's, whose run will delete them.
             for path in unused:
@@ -56,18 +54,17 @@ def clear(
                     store.delete(workspace.path(path))
             above = {folder for path in unused for folder in _folders_above(path)}
             for folder in sorted(above - used - own - {OWN, ""}, reverse=True):
-                store.delete_if_empty(workspace.path(folder))
+                _delete_if_bare(workspace, folder)
             store.delete(note)
 
 
-def _lists(home: Place) -> Iterator[tuple[float, str, list[str]]]:
-    """Yield when each list was made, its path, and what it names."""
-    for each in (home / _RETIRED).children():
-        if not (stamp := each.name.partition("-")[0]).isdecimal():
-            continue  # Such as the checksum file that Hadoop adds to a copy.
-        paths = json.loads(Place(home.store, each.path).read() or "[]")
-        inside = [path for path in paths if ".." not in path.split("/")]
-        yield int(stamp) / 1e9, each.path, inside
+def _delete_if_bare(workspace: Workspace, folder: str) -> None:
+    """Delete an empty folder, or one of ours with only the markers that Hadoop's jobs leave."""
+    children = (workspace.home / folder).children() if folder.startswith(f"{OWN}/") else []
+    if all(_MARKER.fullmatch(each.name) for each in children):
+        for each in children:
+            workspace.store.delete(each.path)
+        workspace.store.delete_if_empty(workspace.path(folder))
 
 
 def _folders_above(path: str) -> Iterator[str]:

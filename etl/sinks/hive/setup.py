@@ -58,6 +58,7 @@ class Setup:
             given,
             format=file_format(layout, given.compression),
             mode="overwrite_partitions" if is_partial else given.mode,
+            keep_location=guards.keeps_location(given, found),
             partition_by=tuple(spellings[name] for name in keys),
             key=tuple(spellings[name.lower()] for name in given.key),
         )

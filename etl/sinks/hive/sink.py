@@ -20,7 +20,7 @@ from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.parts import Piece, PieceWriter
 from etl.sinks.files.prepare import Preparation, check_schema
 from etl.sinks.files.scratch import all_rejected, check_visible, creator
-from etl.sinks.hive import conflicts, guards, recovery, retirement
+from etl.sinks.hive import conflicts, guards, late, recovery, retirement
 from etl.sinks.hive.base import HiveBase, find_base
 from etl.sinks.hive.publish import Publication
 from etl.sinks.hive.ready import Ready
@@ -53,7 +53,7 @@ class HiveSink(Sink[list[Piece]]):
             self._workspace = workspace = Workspace(self._home(table), trial=target.trial)
             try:
                 workspace.open()
-                with self._look() as self._found:
+                with self._look(is_first=True) as self._found:
                     self._adopts = not self._found and guards.adopts_files(target, workspace.home)
                 yield None
             finally:
@@ -68,7 +68,7 @@ class HiveSink(Sink[list[Piece]]):
         return Place.of(folder, target.storage_options) / target.name.table
 
     @contextmanager
-    def _look(self) -> Iterator[HiveBase | None]:
+    def _look(self, *, is_first: bool = False) -> Iterator[HiveBase | None]:
         """Take the turn, repair what an earlier run has left, and describe the table."""
         target, workspace = self._target, self._workspace
         arguments = target.name, target.storage_options
@@ -76,6 +76,8 @@ class HiveSink(Sink[list[Piece]]):
             if not target.trial:
                 recovery.recover(self._metastore, workspace, *arguments)
                 workspace.clear_dead_runs()
+                if is_first:
+                    late.bring_in(self._metastore, workspace, target)
             if base := find_base(self._metastore, *arguments):
                 guards.check_table(target, base.table)
                 if base.home.below(workspace.home) != "":
@@ -150,6 +152,7 @@ class HiveSink(Sink[list[Piece]]):
             conflicts.check_still_fits(self._ready, now)
             result = Publication(metastore, workspace, self._ready, now).run()
             with suppress(EtlError):  # The next run tries again.
+                late.bring_in(metastore, workspace, target)
                 arguments = target.name, target.storage_options, target.keep_replaced
                 retirement.clear(metastore, workspace, *arguments)
         return result

@@ -50,7 +50,7 @@ class HiveTarget(Target):
     column_types: Columns = field(default_factory=dict)
     partition: Mapping[str, object] = field(default_factory=dict)
     redefine: bool | None = None
-    keep_location: bool = False
+    keep_location: bool | None = None
     keep_replaced: float = 3600
     allow_emptied: bool = False
     storage_options: StorageOptions = field(default=None, repr=False)

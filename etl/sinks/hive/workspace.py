@@ -73,19 +73,22 @@ class Workspace:
         self._made.clear()
 
     def make_folders(self, path: str) -> None:
-        """Make a folder and those above it. In a home that users share, they share these too."""
+        """Make a folder and those above it. Those in the home get the access of their parent.
+
+        Else the umask could shut the table's readers, or its other writers, out of them.
+        """
         if self.store.stat(path):
             return
         self.make_folders(posixpath.dirname(path))
         self.store.mkdir(path)
         self._made.append(path)
         if path.startswith(f"{self.home.path}/"):
-            self._share(path)
+            self._inherit_access(path)
 
-    def _share(self, folder: str) -> None:
-        if (access := self.store.access(posixpath.dirname(folder))).is_shared:
-            with suppress(EtlError):  # Another user made it at the same moment.
-                self.store.set_access(folder, access)
+    def _inherit_access(self, folder: str) -> None:
+        access = self.store.access(posixpath.dirname(folder))
+        with suppress(EtlError):  # Another user made it at the same moment.
+            self.store.set_access(folder, access)
 
     def stage(self, content: bytes) -> str:
         """Write a file in the staging, and return its path."""
@@ -118,7 +121,7 @@ class Workspace:
         self.store.mkdir(ready := temporary_path(self.folder))
         self.store.mkdir(holder := f"{ready}/{self._owner.name}")
         for folder in (ready, holder):
-            self._share(folder)
+            self._inherit_access(folder)
         self._wait(ready)
         self._holder = self.path(f"{_TURN}/{self._owner.name}")
         try:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from posixpath import basename, dirname, join
 
 from etl.errors import EtlError, TransientError
+from etl.hive.places import OWN, Place
+from etl.hive.retired import has_switched_rows
 from etl.storage.base import Status, Store
 
 # The folder of each format's log. Where its name is an ordinary word, a file in it must match too.
@@ -17,6 +19,7 @@ _LOGS = {
     ".hoodie": ("Hudi", None),
     "metadata": ("Iceberg", r"(v\d+|\d+-.+)(\.gz)?\.metadata\.json(\.gz)?|version-hint\.text"),
     "snapshot": ("Paimon", r"LATEST|EARLIEST"),
+    OWN: ("Hive", None),  # Only once `write_hive` has switched a location to a folder in there.
 }
 _ACID = "Hive ACID"
 _ACID_FOLDER = re.compile(r"(?:base|(?:delete_)?delta_\d{7,})_(\d{7,})(?:_\d{4})?(?:_v\d+)?")
@@ -35,6 +38,8 @@ class TableFolder:
         """Say how to get at the table's rows."""
         if self.format == "Iceberg":
             return 'Read the table by its name, with read_iceberg("db.table", catalog=...)'
+        if self.format == "Hive":
+            return 'Read the table by its name, with read_hive("db.table")'
         return f"Read the table with a tool that knows {self.format}, such as Spark, and export it"
 
 
@@ -42,6 +47,8 @@ def table_format(store: Store, entries: Iterable[Status]) -> str | None:
     """Name the format of the table whose folder has this listing, if it is a table's."""
     for entry in entries:
         if not entry.is_dir:
+            continue
+        if entry.name == OWN and not has_switched_rows(Place(store, dirname(entry.path))):
             continue
         if entry.name in _LOGS:
             name, pattern = _LOGS[entry.name]
@@ -73,7 +80,7 @@ class TableFinder:
                 table = self._search(parent, self._listings.get(parent))
                 log_of, _ = _LOGS.get(basename(folder), ("", None))
                 if table == TableFolder(log_of, parent):
-                    table = None  # The log itself holds no rows, and may be read as it is.
+                    table = None  # What lies in the log itself may be read as it is.
             self._found[folder] = table
         return self._found[folder]
 

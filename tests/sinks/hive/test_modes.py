@@ -2,6 +2,7 @@
 
 import copy
 import os
+import shutil
 import stat
 from dataclasses import replace
 from pathlib import Path
@@ -228,6 +229,19 @@ def test_a_switched_folder_keeps_its_permissions(table, tmp_path):
     os.chmod(Path(file).parent, 0o750)
     (file,) = table.write({"n": [2], "p": ["a"]}, mode="overwrite").files
     assert [stat.S_IMODE(os.stat(p).st_mode) for p in (file, Path(file).parent)] == [0o640, 0o750]
+
+
+def test_a_strict_umask_does_not_close_the_way_to_a_switched_folder(table, tmp_path):
+    table.write({"n": [1]}, location=(home := tmp_path / "t"), external=False)
+    shutil.rmtree(home / "_etl")
+    home.chmod(0o750)
+    before = os.umask(0o077)
+    try:
+        (file,) = table.write({"n": [2]}, mode="overwrite").files
+    finally:
+        os.umask(before)
+    folders = Path(file).relative_to(home).parents
+    assert {stat.S_IMODE((home / each).stat().st_mode) for each in folders} == {0o750}
 
 
 def test_a_missing_database_is_made_but_not_by_a_trial_or_a_failure(any_metastore, hive_database):

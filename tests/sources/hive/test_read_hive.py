@@ -152,3 +152,11 @@ def test_a_table_on_s3(table, spark, s3_url):
     assert table.rows() == [(1,), (2,)]
     with pytest.raises(etl.EtlError, match="write_iceberg"):
         table.write({"n": [3]}, mode="append")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("incremental", "Filter on a partition"), ("recursive", "no option")]
+)
+def test_an_option_that_only_files_have_is_refused(option, message):
+    with pytest.raises(etl.UsageError, match=message):
+        etl.read_hive("db.t", **{option: True})
