@@ -1,11 +1,10 @@
 """A Hive table as a `Sink`: tasks stage files in its folder, and the metastore commits them."""
 
 import functools
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,8 +19,8 @@ from etl.sink import Sink
 from etl.sinks.files.backfill import Backfilled
 from etl.sinks.files.parts import Piece, PieceWriter
 from etl.sinks.files.prepare import Preparation, check_schema
-from etl.sinks.folder.guards import check_visible
-from etl.sinks.hive import conflicts, guards, recovery, retirement
+from etl.sinks.files.scratch import all_rejected, check_visible, creator
+from etl.sinks.hive import conflicts, guards, late, recovery, retirement
 from etl.sinks.hive.base import HiveBase, find_base
 from etl.sinks.hive.publish import Publication
 from etl.sinks.hive.ready import Ready
@@ -29,7 +28,6 @@ from etl.sinks.hive.setup import Setup, respelt
 from etl.sinks.hive.target import HiveTarget
 from etl.sinks.hive.workspace import Workspace
 from etl.sinks.state import State
-from etl.storage.base import WritableStore
 from etl.write_job import WriteJob
 
 
@@ -55,7 +53,7 @@ class HiveSink(Sink[list[Piece]]):
             self._workspace = workspace = Workspace(self._home(table), trial=target.trial)
             try:
                 workspace.open()
-                with self._look() as self._found:
+                with self._look(is_first=True) as self._found:
                     self._adopts = not self._found and guards.adopts_files(target, workspace.home)
                 yield None
             finally:
@@ -70,7 +68,7 @@ class HiveSink(Sink[list[Piece]]):
         return Place.of(folder, target.storage_options) / target.name.table
 
     @contextmanager
-    def _look(self) -> Iterator[HiveBase | None]:
+    def _look(self, *, is_first: bool = False) -> Iterator[HiveBase | None]:
         """Take the turn, repair what an earlier run has left, and describe the table."""
         target, workspace = self._target, self._workspace
         arguments = target.name, target.storage_options
@@ -78,6 +76,8 @@ class HiveSink(Sink[list[Piece]]):
             if not target.trial:
                 recovery.recover(self._metastore, workspace, *arguments)
                 workspace.clear_dead_runs()
+                if is_first:
+                    late.bring_in(self._metastore, workspace, target)
             if base := find_base(self._metastore, *arguments):
                 guards.check_table(target, base.table)
                 if base.home.below(workspace.home) != "":
@@ -98,7 +98,7 @@ class HiveSink(Sink[list[Piece]]):
             last_sources=(),
             last_merge=base.last_merge if base else None,
             open=(base.memory.state if base else State()).open,
-            create=functools.partial(_create, workspace.store, workspace.folder),
+            create=creator(workspace.store, workspace.folder),
             is_read_by=functools.partial(conflicts.reads, target.name),
         )
 
@@ -117,7 +117,7 @@ class HiveSink(Sink[list[Piece]]):
         job.check_workers(
             functools.partial(check_visible, store, staging, self._workspace.home.path)
         )
-        job.save_rejects(functools.partial(_create, store, staging))
+        job.save_rejects(creator(store, staging))
         writer = PieceWriter(target.format, store, staging, target.partition_by)
         self._preparation = Preparation(shaped, target, base, writer, *job.last_stage())
         self._write = self._preparation.task_writer()
@@ -130,12 +130,7 @@ class HiveSink(Sink[list[Piece]]):
     def before_commit(self, receipts: list[list[Piece]]) -> Result:
         job, setup, workspace = self._job, self._setup, self._workspace
         if self._target.mode == "overwrite" and (rejects := job.rejects(of_whole_source=True)):
-            with workspace.store.open(f"{workspace.folder}/{rejects[0]}") as stream:
-                reason = json.loads(stream.readline())["reason"]
-            raise EtlError(
-                f'Will not overwrite {self._name}: on_error="skip" rejected every record of the '
-                f"input. For the first, {reason} Check the input and the reader's options."
-            )
+            raise all_rejected(self._name, workspace.store, f"{workspace.folder}/{rejects[0]}")
         pieces = [piece for receipt in receipts for piece in receipt]
         try:
             staged = self._preparation.finish({"id": workspace.id}, pieces)
@@ -157,10 +152,7 @@ class HiveSink(Sink[list[Piece]]):
             conflicts.check_still_fits(self._ready, now)
             result = Publication(metastore, workspace, self._ready, now).run()
             with suppress(EtlError):  # The next run tries again.
+                late.bring_in(metastore, workspace, target)
                 arguments = target.name, target.storage_options, target.keep_replaced
                 retirement.clear(metastore, workspace, *arguments)
         return result
-
-
-def _create(store: WritableStore, folder: str, name: str) -> BinaryIO:
-    return store.create(f"{folder}/{name}")
