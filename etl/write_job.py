@@ -38,6 +38,10 @@ class WriteJob(Protocol):
     def checkpoints(self) -> "Checkpoints":
         """The means to finish a run that was cut off."""
 
+    @property
+    def is_on_client(self) -> bool:
+        """Whether all tasks run in the client's own process."""
+
     def result(self) -> Result:
         """At the commit: the rows, counters and tasks so far."""
 

@@ -71,7 +71,7 @@ _DECODING = [
     option("--encoding", of="NAME", help="The input's encoding, if not UTF-8."),
     choice(
         "--in-compression",
-        ["gzip", "bzip2", "zstd", "xz", "snappy", "lz4"],
+        ["gzip", "bzip2", "bz2", "zstd", "xz", "snappy", "lz4"],
         "The input's codec, if its name won't tell.",
     ),
 ]

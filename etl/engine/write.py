@@ -235,6 +235,10 @@ class _Write:
         own = (receipt for scan, receipt in tasks if not (of_whole_source and scan in gave_rows))
         return [receipt.rejects for receipt in own if receipt.rejects]
 
+    @property
+    def is_on_client(self) -> bool:
+        return self._executor.client is None
+
     def check_workers(self, probe: Callable[[], object]) -> None:
         self._executor.check_workers(probe)
 

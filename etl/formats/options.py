@@ -13,7 +13,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Size = int | str
 OnError = Literal["raise", "skip"]
 OnChange = Literal["error", "skip", "reload"]
-Compression = Literal["infer", "gzip", "bzip2", "zstd", "xz", "snappy", "lz4"]
+Compression = Literal["infer", "gzip", "bzip2", "bz2", "zstd", "xz", "snappy", "lz4"]
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b)?|b)?\s*", re.IGNORECASE)
 
@@ -63,6 +63,8 @@ class FileOptions:
         if exact and (smallest or largest):
             raise UsageError("split_size sets min_split_size and max_split_size: leave them out.")
         compression, on_error = given.get("compression", "infer"), given.get("on_error", "raise")
+        if compression == "bz2":  # The writers take both names.
+            compression = "bzip2"
         if compression is not None:
             require_known("compression", [compression], get_args(Compression))
         require_known("on_error choice", [on_error], get_args(OnError))

@@ -14,13 +14,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dask.config
 import pyarrow as pa
 
 from etl.engine.run.caps import current_worker
 from etl.engine.shuffle import memory
 from etl.errors import EtlError
 from etl.ops.run import Run, Share
+from etl.storage.spool import temporary_folder
 
 MEMORY_BYTES = 128 << 20
 """How much of any stage's output stays in memory: on threads, or for each 4 GiB of a worker's."""
@@ -165,4 +165,4 @@ def _copy_of(token: str, allowance: int, free_needed: float) -> Spool:
 def _folder() -> str:
     if worker := current_worker():
         return str(worker.local_directory)
-    return str(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+    return temporary_folder()

@@ -88,7 +88,9 @@ def read_spills(store: Store, ranges: Iterable[Range], size: int) -> Iterator[Fo
     def numbered(part: Range) -> Iterator[pa.Table]:
         # Arrow's allocator reuses pages, where each large `bytes` would get new ones.
         content = memoryview(pa.allocate_buffer(part.head + part.end - part.start)).cast("B")
-        with store.open(part.path) as stream:
+        with store.open(part.path) as buffered:
+            # To fill its buffer, a remote stream would read far ahead, into the rows of others.
+            stream = getattr(buffered, "raw", buffered)
             _fill(content[: part.head], stream, part.path)
             stream.seek(part.start)
             _fill(content[part.head :], stream, part.path)

@@ -116,10 +116,10 @@ class Commit:
 
     def _rejects_path(self) -> str:
         base = self.staged.base
-        stem, ending = posixpath.splitext(
-            rejects_path(self.target, base.next_number if base else 0)
+        path = rejects_path(self.target, base.next_number if base else 0)
+        return (
+            f"{self.target.path}/{self.run.marked(*posixpath.splitext(posixpath.basename(path)))}"
         )
-        return f"{stem}-{self.run.mark}{ending}"
 
     def _place_all(self, planned: Publication, rejected: str | None) -> None:
         """Make the objects that the manifest will count. Other tools can see them from now on."""
@@ -134,10 +134,26 @@ class Commit:
             self._save_rejects(rejected)
             self._placed.add(rejected)
         self.note.save(planned.result)
-        side_by_side(place, [name for name in paths if name not in self._placed])
+        due = [name for name in paths if name not in self._placed]
+        if spooled := [n for n in due if self.writer.store.is_spooled(f"{self.run.scratch}/{n}")]:
+            first = min(spooled, key=lambda name: pieces[name].bytes)
+            self._place_through_staging(first, f"{self.target.path}/{paths[first]}")
+            due.remove(first)
+        side_by_side(place, due)
+
+    def _place_through_staging(self, name: str, path: str) -> None:
+        """Place the first spooled part in a way that a sweep can stop.
+
+        A sweep that finds no object of a run forgets the run. Until the output has a manifest, the
+        parts that the run put after that would pass for plain files.
+        """
+        self.writer.store.copy(staged := f"{self.run.scratch}/{name}", staged)
+        self.run.check_live()
+        self.target.store.copy(staged, path)
+        self._placed.add(name)
 
     def _place(self, name: str, path: str, piece: Piece | None) -> None:
-        store = self.target.store
+        store = self.writer.store
         if not (piece and piece.upload):
             store.copy(f"{self.run.scratch}/{name}", path)
             return
@@ -148,7 +164,7 @@ class Commit:
                 raise
 
     def _save_rejects(self, path: str) -> None:
-        join_rejects(self.target.store, self.run.scratch, self.staged.job.rejects(), path)
+        join_rejects(self.writer.store, self.run.scratch, self.staged.job.rejects(), path)
 
     def _won(self, result: Result, removed: Collection[str]) -> Result:
         self.run.has_committed = True

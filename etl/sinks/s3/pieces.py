@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import posixpath
 import secrets
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,9 @@ import pyarrow as pa
 
 from etl import attempt
 from etl.sinks.files.parts import Piece, PieceWriter, Tally
+from etl.sinks.s3.run_store import RunStore
 from etl.storage.s3.client import side_by_side
-from etl.storage.s3.store import S3Store
+from etl.storage.s3.names import marked
 from etl.storage.s3.upload import PART_BYTES, OpenUpload, Senders, Upload
 
 RUN_METADATA = "etl-run"
@@ -32,12 +34,12 @@ class S3PieceWriter(PieceWriter):
     """Writes the parts of the output `path`, and into `folder` what may have to be read back.
 
     A part's name is fixed when its upload starts, so it cannot be numbered among the others. It has
-    the `stem` of all this run's parts, then its place among them, and then random digits.
+    the `stem` of all this run's parts, the mark of the `run`, its place, and then random digits.
 
     Attributes
     ----------
-    single_file_of
-        The run, if `path` is the one file that it writes.
+    is_single_file
+        Whether `path` is the one file that the run writes.
     is_trial
         Whether everything is scratch, as nothing will be published.
     stage
@@ -46,10 +48,11 @@ class S3PieceWriter(PieceWriter):
         Takes the place of both, for pieces that are made from another.
     """
 
-    store: S3Store
+    store: RunStore
     path: str
+    run: str
     stem: str
-    single_file_of: str | None = None
+    is_single_file: bool = False
     is_trial: bool = False
     stage: int = 0
     place: str | None = None
@@ -57,7 +60,8 @@ class S3PieceWriter(PieceWriter):
     reads_at_once = 8
 
     def name_in_output(self, folder: str, name: str) -> str:
-        return f"{folder}/{self.stem}-{name}{self.format.suffix}".lstrip("/")
+        start = posixpath.join(folder, self.stem)
+        return marked(self.store, self.path, self.run, start, f"-{name}", self.format.suffix)
 
     def in_place_of(self, name: str) -> Self:
         return replace(self, place=name)
@@ -90,15 +94,15 @@ class S3PieceWriter(PieceWriter):
 
     def _create_part(self, partition: str) -> AbstractContextManager[Tally]:
         name = self._new_name()
-        if self.single_file_of:
-            stream = Upload(self.store, self.path, {RUN_METADATA: self.single_file_of})
+        if self.is_single_file:
+            stream = Upload(self.store, self.path, {RUN_METADATA: self.run})
         else:
             stream = Upload(self.store, f"{self.path}/{self.name_in_output(partition, name)}")
 
         def end() -> OpenUpload | None:
             # It may yet be joined to others. If not, a put and a copy cost less than an upload.
             if self.partition_by and stream.tell() < PART_BYTES:
-                stream.put_at(f"{self.folder}/{name}")
+                self.store.put_small_part(f"{self.folder}/{name}", stream.take())
                 return None
             return stream.leave_open()
 
@@ -106,7 +110,7 @@ class S3PieceWriter(PieceWriter):
 
     def _create_scratch(self, partition: str) -> AbstractContextManager[Tally]:
         name = self._new_name()
-        stream = Upload(self.store, f"{self.folder}/{name}")
+        stream = self.store.create(f"{self.folder}/{name}")
         return _tallied(stream, name, partition, stream.close)
 
     def _new_name(self) -> str:
@@ -117,12 +121,12 @@ class S3PieceWriter(PieceWriter):
 
 @contextmanager
 def _tallied(
-    stream: Upload, name: str, partition: str, end: Callable[[], OpenUpload | None]
+    stream: Upload | BinaryIO, name: str, partition: str, end: Callable[[], OpenUpload | None]
 ) -> Iterator[Tally]:
     """End the stream in the background, so that a task's many files do not wait in turn."""
     try:
         yield (tally := Tally(cast(BinaryIO, stream), name, partition))
         tally.ending = _closers.submit(end)
     except BaseException:
-        stream.abort()
+        stream.close()  # While an exception passes, this drops an upload.
         raise

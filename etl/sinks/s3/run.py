@@ -79,7 +79,6 @@ class Run:
         self.earlier = Runs.of(self._store, self._path).live
         self.owner = Owner.begin(job, list(self.earlier.values()))
         self.id = id_of(self.owner)
-        self.mark = names.mark(self._store, self._path, self.id)
         self.scratch = names.scratch_folder(self._path, self.id)
         self.record = self._record_of(self.owner)
         self.has_written = self.has_committed = False
@@ -101,6 +100,10 @@ class Run:
         while not self._is_over.wait(_HEARTBEAT_SECONDS):
             with contextlib.suppress(EtlError):
                 self._store.put(f"{self.scratch}/heartbeat", b"")
+
+    def marked(self, start: str, ending: str = "") -> str:
+        """Name an object of this run that lies beside the parts."""
+        return names.marked(self._store, self._path, self.id, start, "", ending)
 
     def check_live(self) -> None:
         if self._store.stat(self.record) is None:

@@ -24,17 +24,21 @@ from etl.sinks.owner import EXCLUSIVE, VISITOR, Owner
 from etl.sinks.s3.commit import Commit
 from etl.sinks.s3.note import S3CommitNote
 from etl.sinks.s3.pieces import S3PieceWriter
-from etl.sinks.s3.run import Run
+from etl.sinks.s3.run import Run, lost
+from etl.sinks.s3.run_store import RunStore
 from etl.sinks.s3.sweep import Sweep
 from etl.sinks.s3.target import S3Target
 from etl.storage.base import MissingPathError
 from etl.storage.s3.snapshot import Snapshot
 from etl.storage.s3.store import S3Store
+from etl.storage.spool import Spool
 from etl.write_job import WriteJob
 
 
 class S3Sink(PathSink[S3Target]):
     """One write of a folder of parts, or of a single file."""
+
+    _spool: Spool | None = None
 
     @contextlib.contextmanager
     def around_write(self, job: WriteJob) -> Iterator[Result | None]:
@@ -75,7 +79,7 @@ class S3Sink(PathSink[S3Target]):
         """Check the target. To resume, find what an earlier run of the job has published."""
         self._first = Snapshot(self._target.store, self._target.path)
         target = self._target.as_in(self._first)
-        self._note = S3CommitNote(target, self._job.checkpoints, self._run.mark)
+        self._note = S3CommitNote(target, self._job.checkpoints, self._run)
         if target.resume and (earlier := self._note.load()):
             return earlier
         status = guards.check_mode(target)
@@ -113,20 +117,31 @@ class S3Sink(PathSink[S3Target]):
         job.check_workers(functools.partial(_check_visible, target.store, run.record))
         job.save_rejects(creator(target.store, run.scratch))
         run.has_written = True
+        self._spool = Spool() if job.is_on_client else None
         letter = "r" if target.key or job.last_stage()[1] else "m"
         self._writer = S3PieceWriter(
             target.format,
-            store=target.store,
+            store=RunStore.of(target.store, target.path, run.scratch, self._spool),
             folder=run.scratch,
             partition_by=target.partition_by,
             path=target.path,
-            stem=f"part-{letter}-{base.next_number if base else 0:05d}-{run.mark}",
-            single_file_of=run.id if target.single_file else None,
+            run=run.id,
+            stem=f"part-{letter}-{base.next_number if base else 0:05d}",
+            is_single_file=target.single_file,
             is_trial=target.trial,
         )
         # Earlier rows that are written again, for a new schema, sort before those of the tasks.
         self._prepare_tasks(base, replace(self._writer, stage=1))
         self._preparation = replace(self._preparation, writer=self._writer)
+
+    def _check_not_overtaken(self, pieces: list[Piece]) -> None:
+        target = self._target
+        if (
+            not target.may_overlap
+            and Snapshot(target.store, target.path).record != self._first.record
+        ):
+            raise lost(target.url) from None
+        super()._check_not_overtaken(pieces)
 
     def commit(self, receipts: list[list[Piece]]) -> Result:
         assert not self._target.trial, "a trial is abandoned before its commit"
@@ -141,6 +156,8 @@ class S3Sink(PathSink[S3Target]):
             Sweep(self._target, self._run, is_ending=True).clear(self._is_beaten)
         finally:
             self._run.stop()
+            if self._spool:
+                self._spool.clear()
 
     def _clear_up(self) -> None:
         """The note goes last, as only then is the job over."""

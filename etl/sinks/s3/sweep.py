@@ -86,11 +86,11 @@ class Sweep:
             return self._is_over(other, runs)
         if writer := names.run_of(self._store, path, upload.path):
             return self._is_over(writer, runs)
-        # A single file's name does not tell its run, so the last of them to end clears for all.
-        is_ours = upload.path in (path, rejects_beside(path))
-        may_be_left = bool(runs.ended or (self.run.has_written and self.target.single_file))
-        is_alone = runs.live.keys() <= {self.run.id} and not self.target.trial
-        return is_ours and may_be_left and is_alone
+        note = names.upload_note(upload.id)
+        return any(
+            f"{names.scratch_folder(path, other)}/{note}" in paths and self._is_over(other, runs)
+            for other, paths in runs.scratch.items()
+        )
 
     def _clear_strays(self, own_scratch: set[str]) -> set[str]:
         """Delete the objects that will never count. Return the runs of any that have to wait."""

@@ -94,7 +94,7 @@ class Snapshot(Store):
         return [*strays, *filter(_BOOKMARK.fullmatch, listed)], runs.keys() - set(strays)
 
     def run_of(self, name: str) -> str | None:
-        return run_of(self.store, self.path, name)
+        return run_of(self.store, self.path, f"{self.path}/{name}")
 
     def show_missing_parts(self) -> dict[str, Status]:
         """Also show the parts that only the manifest still has, and return them by path."""

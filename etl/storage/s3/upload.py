@@ -107,7 +107,7 @@ class Upload(io.RawIOBase):
         if self.closed:
             return
         if not self._parts:
-            self.put_at(self._path)
+            self._store.put(self._path, self.take())
             return
         upload = self.leave_open()
         try:
@@ -120,12 +120,12 @@ class Upload(io.RawIOBase):
                 self._store.abort(upload)
             raise
 
-    def put_at(self, path: str) -> None:
-        """End a stream of under `PART_BYTES` by making it an object at any path, in one request."""
+    def take(self) -> bytearray:
+        """End a stream of under `PART_BYTES`, of which nothing has been sent, and return it."""
         assert not self._parts
         try:
             self._check()
-            self._store.put(path, self._buffer)
+            return self._buffer
         finally:
             self.abort()
 
