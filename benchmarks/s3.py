@@ -77,6 +77,7 @@ WRITERS = {
 def make_source(path: Path, rows: int) -> None:
     import duckdb
 
+    duckdb.execute("SET enable_progress_bar = false")
     duckdb.sql(
         f"SELECT i AS id, hash(i) % {PARTITIONS} AS shop, hash(i + 1) % 100000 / 100 AS price, "
         f"md5(i::TEXT) AS note FROM range({rows}) AS t(i)"
@@ -117,14 +118,29 @@ def main() -> None:
     names = ["dask-etl"] if arguments.latency else WRITERS
     with tempfile.TemporaryDirectory() as folder:
         make_source(source := Path(folder, "in.parquet"), arguments.rows)
-        for by in ("", "shop"):
-            print(f"{PARTITIONS:,} partitions" if by else "No partitions")
+        columns = {}
+        for by, title in (("", "No partitions"), ("shop", f"{PARTITIONS:,} partitions")):
+            print(title)
             once = partial(run_once, source=source, by=by, rows=arguments.rows)
             # pyarrow takes about 8 MB for each partition that it has open.
             able = (name for name in names if not (by and name == "pyarrow"))
             runners = {name: partial(once, name, latency=arguments.latency) for name in able}
-            for name, result in take_turns(runners, arguments.runs).items():
-                print(f"{name:22}", {key: value for key, value in result.items() if key != "runs"})
+            columns[title] = take_turns(runners, arguments.runs)
+    print_table(list(names), columns)
+
+
+def print_table(names: list[str], columns: dict[str, dict[str, dict]]) -> None:
+    """Print the table of docs/s3.md."""
+
+    def cells(result: dict | None) -> str:
+        if result is None or "failed" in result:
+            return f"{result['failed'] if result else 'not run'} | | "
+        return f"{result['seconds']:.1f} s | {result['cpu_seconds']:.1f} s | {result['peak_mb']:.0f} MB "
+
+    print("\n| Writer |" + "".join(f" {title}: clock | CPU | Memory |" for title in columns))
+    print("|---|" + "---:|" * 3 * len(columns))
+    for name in names:
+        print(f"| {name} |" + "".join(f" {cells(each.get(name))}|" for each in columns.values()))
 
 
 if __name__ == "__main__":

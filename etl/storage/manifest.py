@@ -42,7 +42,7 @@ class Manifest:
     the rows are as a merge left them, one for each key. `history` has the recent runs.
 
     On S3, `commits` has the ids of the runs that committed, the latest first. `replaced` has the
-    version of each object that is no longer in the output, but may not have been deleted yet.
+    version and time of each object that has left the output, but may not have been deleted yet.
     """
 
     format: dict[str, Any]

@@ -13,13 +13,14 @@ import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 
+import botocore.exceptions
 import pytest
 
 import etl
 from etl.redaction import without_passwords
 from etl.storage import resolve, resolve_output
 from etl.storage.s3 import upload
-from etl.storage.s3.client import ConditionError
+from etl.storage.s3.client import Client, ConditionError
 from etl.storage.s3.store import ABSENT, S3Store
 
 LARGE = random.Random(0).randbytes(2 * upload.PART_BYTES + 17)
@@ -144,7 +145,7 @@ def test_the_logins_of_s3fs_are_taken(place, how, monkeypatch, tmp_path):
     }[how]
     url = store.url(folder).replace("s3://", f"s3a://{key}:{secret}@" if how == "url" else "s3://")
     assert etl.read_text(url, storage_options=options).count() == 1
-    with pytest.raises(etl.EtlError, match="Check the keys"):
+    with pytest.raises(etl.EtlError, match="Check the credentials"):
         etl.read_text(store.url(folder)).count()
 
 
@@ -183,3 +184,45 @@ def test_a_missing_botocore_is_explained():
     code = "import sys, etl.storage as s; sys.modules['botocore'] = None; s.resolve('s3://a/b')"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install botocore" in ran.stderr
+
+
+def test_options_may_stand_under_the_name_of_the_scheme_as_in_fsspec(s3_url):
+    assert resolve(s3_url, {"s3": {"anon": True}}) == resolve(s3_url, {"anon": True})
+    with pytest.raises(etl.UsageError, match="takes a dict"):
+        resolve(s3_url, {"s3": "anon"})
+
+
+def test_keys_that_a_delete_was_too_busy_for_are_tried_again(place, monkeypatch):
+    store, folder = place
+    real, busy = Client.call, [{"Errors": [{"Key": f"{folder[1:]}/a", "Code": "SlowDown"}]}]
+    store.put(f"{folder}/a", b"")
+    monkeypatch.setattr(Client, "call", lambda *a, **k: busy.pop() if busy else real(*a, **k))
+    store.delete_objects([f"{folder}/a"])
+    assert store.stat(f"{folder}/a") is None
+
+
+def test_an_upload_with_a_checksum_algorithm_ends_with_the_checksum_of_each_part(
+    place, monkeypatch
+):
+    """AWS answers a part with its checksum, which SeaweedFS does not."""
+    requests, part = [], {"ETag": "e", "ChecksumSHA256": "c"}
+    monkeypatch.setattr(Client, "call", lambda *_, **request: requests.append(request) or part)
+    store, path = resolve(
+        place[0].url("/a"), {"s3_additional_kwargs": {"ChecksumAlgorithm": "SHA256"}}
+    )
+    tag = store.send_part(upload.OpenUpload(path, "id"), 1, bytearray(b"rows"))
+    store.complete(upload.OpenUpload(path, "id", (tag,)))
+    monkeypatch.undo()
+    assert requests[-1]["MultipartUpload"] == {"Parts": [{"PartNumber": 1, **part}]}
+
+
+def test_expired_credentials_are_named_though_a_head_request_has_no_room_to(place, monkeypatch):
+    def refuse(client, operation, request):
+        code = "400" if operation == "HeadObject" else "ExpiredToken"
+        answer = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": 400}}
+        raise botocore.exceptions.ClientError(answer, operation)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("botocore.client.BaseClient._make_api_call", refuse)
+        with pytest.raises(etl.EtlError, match=r"ExpiredToken.*Check the credentials"):
+            place[0].stat(place[1])

@@ -133,13 +133,13 @@ class Commit:
         if rejected and rejected not in self._placed:
             self._save_rejects(rejected)
             self._placed.add(rejected)
-        self.note.save(planned.result)
         due = [name for name in paths if name not in self._placed]
         if spooled := [n for n in due if self.writer.store.is_spooled(f"{self.run.scratch}/{n}")]:
             first = min(spooled, key=lambda name: pieces[name].bytes)
             self._place_through_staging(first, f"{self.target.path}/{paths[first]}")
             due.remove(first)
         side_by_side(place, due)
+        self.note.save(planned.result)  # Last, as no sweep can stop a plain put.
 
     def _place_through_staging(self, name: str, path: str) -> None:
         """Place the first spooled part in a way that a sweep can stop.
@@ -224,6 +224,6 @@ def _with_commit(record: Manifest, run: str, now: Snapshot, removed: Collection[
         commits=tuple(dict.fromkeys([run, *earlier, *still_shown])),
         # A part with a mark needs no entry: it counts only while the manifest lists it.
         replaced={
-            n: s.version for n, s in leaving.items() if is_beside_parts(n) or not now.run_of(n)
+            n: now.stamp(s) for n, s in leaving.items() if is_beside_parts(n) or not now.run_of(n)
         },
     )

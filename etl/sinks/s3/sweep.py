@@ -17,6 +17,7 @@ from etl.sinks.owner import Owner
 from etl.sinks.s3.run import Run, Runs
 from etl.sinks.s3.target import S3Target
 from etl.storage import manifest
+from etl.storage.base import MissingPathError
 from etl.storage.s3 import names
 from etl.storage.s3.client import ConditionError, side_by_side
 from etl.storage.s3.snapshot import Snapshot
@@ -140,6 +141,6 @@ class Sweep:
         content = replace(record, commits=(secrets.token_hex(8), *record.commits)).encode()
         try:
             self._store.put(f"{self.target.path}/{manifest.NAME}", content, snapshot.version)
-        except ConditionError:
+        except (ConditionError, MissingPathError):  # AWS says 404 if it has been removed.
             return False
         return True

@@ -1,4 +1,4 @@
-"""Requests to S3, whose faults are `EtlError`s and whose keys show nowhere."""
+"""Requests to S3, whose faults are `EtlError`s and whose credentials show nowhere."""
 
 import functools
 import logging
@@ -41,8 +41,10 @@ _LOGIN["token"] = "aws_session_token"
 _SECRET_NAME = re.compile(r"key|secret|token", re.IGNORECASE)
 _CHANGED = ("PreconditionFailed", "ConditionalRequestConflict", "412")
 _MISSING = ("NoSuchKey", "NoSuchUpload", "404")
-_PASSING = ("RequestTimeout", "SlowDown", "InternalError", "BadDigest", "IncompleteBody")
-_KEYS_ADVICE = "Check the keys, in storage_options or the AWS_* variables, and what they may do."
+PASSING = ("RequestTimeout", "SlowDown", "InternalError", "BadDigest", "IncompleteBody")
+# An answer to HEAD has no body, so expired credentials are just a "400" there.
+_REFUSED = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "400")
+_ADVICE = "Check the credentials, in storage_options or the AWS_* variables, and what they may do."
 
 _lock = threading.Lock()
 _is_ours = ContextVar("is_our_request", default=False)
@@ -53,7 +55,7 @@ class ConditionError(EtlError):
 
 
 class DeniedError(EtlError):
-    """The keys are wrong, or do not allow a request."""
+    """The credentials are wrong, or do not allow a request."""
 
 
 class Client:
@@ -145,7 +147,7 @@ def _explained(error: Exception) -> tuple[type[EtlError], str]:
     faults = botocore.exceptions
     if isinstance(error, faults.NoCredentialsError):
         return DeniedError, (
-            "no keys were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass "
+            "no credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or pass "
             'storage_options with "key" and "secret", "profile" or "anon".'
         )
     if not isinstance(error, faults.ClientError):
@@ -161,9 +163,9 @@ def _explained(error: Exception) -> tuple[type[EtlError], str]:
         return ConditionError, "another program has just changed it."
     if code == "NoSuchBucket":
         return EtlError, "there is no such bucket. Make it first, or check the endpoint."
-    if status in (401, 403):
-        return DeniedError, f"{reason} {_KEYS_ADVICE}"
-    may_pass = code in _PASSING or status in (429, 500, 502, 503, 504)
+    if status in (401, 403) or code in _REFUSED:
+        return DeniedError, f"{reason} {_ADVICE}"
+    may_pass = code in PASSING or status in (429, 500, 502, 503, 504)
     return TransientError if may_pass else EtlError, reason
 
 

@@ -42,7 +42,13 @@ class Settings:
     def of(cls, given: Mapping[str, Any]) -> "Settings":
         from fsspec.config import conf  # It has the FSSPEC_S3_* variables and fsspec's files.
 
-        named = {**conf.get("s3a", {}), **conf.get("s3", {}), **given}
+        for name, value in given.items():
+            if name in SCHEMES and not isinstance(value, Mapping):
+                raise UsageError(f'The S3 option "{name}" takes a dict.')
+        named: dict[str, Any] = {}
+        for each in (conf, given):  # Both may have the options under the name of the scheme.
+            named |= {**each.get("s3a", {}), **each.get("s3", {})}
+        named |= {name: value for name, value in given.items() if name not in SCHEMES}
         options = {
             _ALIASES.get(name, name): value
             for name, value in named.items()

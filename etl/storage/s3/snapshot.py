@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from typing import BinaryIO
 
 from etl.errors import EtlError
@@ -40,6 +41,7 @@ class Snapshot(Store):
         self.objects: dict[str, Status] = {}
         self.strays: dict[str, Status] = {}
         self._tree: dict[str, dict[str, Status]] = {}
+        self._written: dict[Status, datetime] = {}
         status = store.stat(path)
         self._file = status if status and not status.is_dir else None
         if status and status.is_dir:
@@ -70,7 +72,12 @@ class Snapshot(Store):
 
     def _list(self) -> dict[str, Status]:
         start = len(self.path.rstrip("/")) + 1
-        return {status.path[start:]: status for status in self.store.walk(self.path)}
+        self._written |= (listed := self.store.walk(self.path))
+        return {status.path[start:]: status for status in listed}
+
+    def stamp(self, status: Status) -> str:
+        """Tell a listed object from any other of its name, even one with the same bytes."""
+        return f"{status.version} {self._written[status].timestamp():.0f}"
 
     def _strays_by(self, record: manifest.Manifest, listed: dict[str, Status]) -> list[str]:
         known = {entry.path for entry in record.files}
@@ -78,7 +85,8 @@ class Snapshot(Store):
         commits = set(record.commits)
 
         def is_stray(name: str) -> bool:
-            if record.replaced.get(name) == listed[name].version or _BOOKMARK.fullmatch(name):
+            was_replaced = record.replaced.get(name) == self.stamp(listed[name])
+            if was_replaced or _BOOKMARK.fullmatch(name):
                 return True
             run = self.run_of(name)
             return bool(run) and not (is_beside_parts(name) and run in commits)

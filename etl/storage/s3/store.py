@@ -1,6 +1,7 @@
 """A bucket as a store. A folder is there for as long as some key starts with its path."""
 
 import functools
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,14 +13,15 @@ from etl.errors import EtlError
 from etl.storage.base import MissingPathError, OutputStore, Status
 from etl.storage.local import BLOCK_SIZE
 from etl.storage.ranges import open_ranges
-from etl.storage.s3.client import Client, DeniedError, client_for, side_by_side
+from etl.storage.s3.client import PASSING, Client, DeniedError, client_for, side_by_side
 from etl.storage.s3.settings import Settings
-from etl.storage.s3.upload import OpenUpload, Upload
+from etl.storage.s3.upload import OpenUpload, Tag, Upload
 
 ABSENT = "absent"
 """In place of a version: a conditional write is to succeed only if there is no such object."""
 
 _DELETES_AT_ONCE = 1000
+_DELETE_PAUSES = (0.2, 1.0, 4.0)  # seconds
 _SHORT_LISTING = 100
 
 
@@ -140,29 +142,40 @@ class S3Store(OutputStore):
 
     def delete_objects(self, paths: Iterable[str]) -> None:
         """Remove just these objects, a thousand to a request. A missing one is no error."""
-        all_, step = list(paths), _DELETES_AT_ONCE
-        side_by_side(self._delete, (all_[at : at + step] for at in range(0, len(all_), step)))
+        all_ = list(paths)
+        # One request at a time: AWS counts each key against a rate of 3,500 a second.
+        for at in range(0, len(all_), _DELETES_AT_ONCE):
+            self._delete(all_[at : at + _DELETES_AT_ONCE])
 
     def _delete(self, paths: list[str]) -> None:
-        request = {"Objects": [{"Key": path[1:]} for path in paths], "Quiet": True}
-        for fault in self._call("delete", paths[0], "delete_objects", Delete=request).get(
-            "Errors", ()
-        ):
-            if fault["Code"] != "NoSuchKey":
-                raise EtlError(f"Cannot delete {self.url('/' + fault['Key'])}: {fault['Code']}.")
+        """The request succeeds even if keys fail, so botocore does not try those again."""
+        for pause in (*_DELETE_PAUSES, None):
+            request = {"Objects": [{"Key": path[1:]} for path in paths], "Quiet": True}
+            answer = self._call("delete", paths[0], "delete_objects", Delete=request)
+            faults = {f"/{each['Key']}": each["Code"] for each in answer.get("Errors", ())}
+            if not (paths := [path for path, code in faults.items() if code != "NoSuchKey"]):
+                return
+            if pause is None or faults[paths[0]] not in PASSING:
+                raise EtlError(f"Cannot delete {self.url(paths[0])}: {faults[paths[0]]}.")
+            time.sleep(pause)
 
     def start_upload(self, path: str, metadata: Mapping[str, str]) -> OpenUpload:
-        usual = self.settings.options.get("s3_additional_kwargs", {}).get("Metadata", {})
+        usual = self._additional.get("Metadata", {})
         answer = self._on("write", path, "create_multipart_upload", Metadata={**usual, **metadata})
         return OpenUpload(path, answer["UploadId"])
 
-    def send_part(self, upload: OpenUpload, number: int, content: bytearray) -> str:
+    def send_part(self, upload: OpenUpload, number: int, content: bytearray) -> Tag:
+        """Return what `complete` has to say of the part."""
         part = {"UploadId": upload.id, "PartNumber": number, "Body": content}
-        return str(self._on("write", upload.path, "upload_part", **part)["ETag"])
+        answer = self._on("write", upload.path, "upload_part", **part)
+        # AWS wants each part's checksum again if the upload began with an algorithm.
+        algorithm = self._additional.get("ChecksumAlgorithm")
+        names = ["ETag", f"Checksum{algorithm.upper()}"] if algorithm else ["ETag"]
+        return {name: answer[name] for name in names if name in answer}
 
     def complete(self, upload: OpenUpload, if_version: str | None = None) -> None:
         """Make an upload an object, in one step."""
-        parts = [{"PartNumber": number, "ETag": tag} for number, tag in enumerate(upload.tags, 1)]
+        parts = [{"PartNumber": number, **tag} for number, tag in enumerate(upload.tags, 1)]
         request = {"UploadId": upload.id, "MultipartUpload": {"Parts": parts}}
         request |= _condition(if_version)
         self._on("write", upload.path, "complete_multipart_upload", **request)
@@ -202,6 +215,10 @@ class S3Store(OutputStore):
         return self._client.call(
             f"{verb} {self.url(path)}", operation, Bucket=self.bucket, **request
         )
+
+    @property
+    def _additional(self) -> Mapping[str, Any]:
+        return dict(self.settings.options.get("s3_additional_kwargs", {}))
 
     @functools.cached_property
     def _client(self) -> Client:

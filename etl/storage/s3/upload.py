@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from etl.storage.s3.store import S3Store
 
 T = TypeVar("T")
+Tag = Mapping[str, str]
 
 PART_BYTES = 5 << 20
 """The least that S3 takes. It takes 10,000 parts, so they double in size after each 900."""
@@ -30,7 +31,7 @@ class OpenUpload:
 
     path: str
     id: str
-    tags: tuple[str, ...] = ()
+    tags: tuple[Tag, ...] = ()
 
 
 class Senders:
@@ -64,7 +65,7 @@ class Upload(io.RawIOBase):
         self._buffer = bytearray()
         self._size = 0
         self._upload: OpenUpload | None = None
-        self._parts: list[Future[str]] = []
+        self._parts: list[Future[Tag]] = []
         self._fault: BaseException | None = None
         self._handled_at_start = sys.exception()
 
@@ -168,7 +169,7 @@ class Upload(io.RawIOBase):
         self._parts.append(_senders.submit(self._store.send_part, self._upload, number, part))
         self._parts[-1].add_done_callback(self._note_fault)
 
-    def _note_fault(self, part: Future[str]) -> None:
+    def _note_fault(self, part: Future[Tag]) -> None:
         if not part.cancelled():
             self._fault = self._fault or part.exception()
 

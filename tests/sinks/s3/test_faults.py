@@ -14,7 +14,10 @@ import pytest
 import etl
 from etl.sinks import owner
 from etl.sinks.s3 import commit, run
+from etl.sinks.s3.target import S3Target
 from etl.storage import resolve
+from etl.storage.s3.store import S3Store
+from etl.storage.s3.upload import OpenUpload
 from tests.sinks.s3.bucket import (
     Killed,
     at_commit,
@@ -59,6 +62,19 @@ def outputs(lake, case):
         yield step, out
 
 
+def costly_leftovers(out, case):
+    """A single file's upload that was not yet noted stays, as it might be another tool's."""
+    store, _ = resolve(out)
+
+    def is_empty_upload(each):
+        if case != "file" or not isinstance(each, OpenUpload):
+            return False
+        parts = store._on("list", each.path, "list_parts", UploadId=each.id).get("Parts", ())
+        return not any(part["Size"] for part in parts)
+
+    return [each for each in leftovers(out) if not is_empty_upload(each)]
+
+
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
     monkeypatch.setattr(commit, "_PAUSE", 0)
@@ -79,7 +95,7 @@ def test_a_kill_leaves_the_old_or_the_new_and_a_resume_ends_the_job_and_clears_u
             break
         seen.append(read(out))
         write(out, NEW, **options, resume=True)
-        assert (read(out), leftovers(out)) == (after, []), step
+        assert (read(out), costly_leftovers(out, case)) == (after, []), step
     assert [rows for rows, _ in itertools.groupby(seen)] == [before, after]
 
 
@@ -89,7 +105,7 @@ def test_a_request_that_is_sent_again_after_a_lost_answer_changes_nothing(lake, 
     for step, out in outputs(lake, case):
         with at_step(step, lambda request: (request(), request())[1]) as steps:
             write(out, NEW, **options)
-        assert (read(out), leftovers(out)) == (after, []), step
+        assert (read(out), costly_leftovers(out, case)) == (after, []), step
         if not steps.has_struck:
             break
 
@@ -260,3 +276,43 @@ def test_workers_upload_and_the_client_commits(out, client, tmp_path, options):
     (tmp_path / "flaky-1").touch()
     etl.read(Numbers(4, control=tmp_path)).write_csv(out, **options)
     assert (numbers(out), leftovers(out)) == (list(range(40)), [])
+
+
+def test_a_first_write_that_is_forgotten_as_it_commits_shows_no_part(out, monkeypatch):
+    def rival(request):
+        with monkeypatch.context() as patch:
+            patch.setattr(owner.Owner, "is_dead", True)
+            with pytest.raises(ZeroDivisionError):
+                from_table(pa.table({"n": [1]})).map_batches(lambda _: 1 / 0).write_csv(out)
+        return request()
+
+    def put(store, path, *arguments):
+        if path.endswith("/_manifest.json"):
+            seen.append(numbers(out))
+        return real(store, path, *arguments)
+
+    real, seen, folder = S3Store.put, [], out
+    monkeypatch.setattr(S3Store, "put", put)
+    for step in itertools.count():
+        out = f"{folder}{step}"
+        with suppress(etl.EtlError), at_step(step, rival) as steps:
+            write(out, [0, 2, 1], partition_by="k")
+        assert read(out) in (None, [0, 1, 2])
+        if not steps.has_struck:
+            break
+    assert seen == [None] * len(seen) != []
+
+
+def test_a_merge_whose_parts_a_rival_has_replaced_blames_that_job(out, monkeypatch):
+    def read_back(*arguments):
+        monkeypatch.undo()
+        write(out, [7], mode="overwrite")
+        return S3Target.read_back(*arguments)
+
+    write(out, OLD)
+    monkeypatch.setattr(S3Target, "read_back", read_back)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run.Run, "check_live", lambda run: None)  # as if the rival had begun first
+        with pytest.raises(etl.EtlError, match="Another job committed"):
+            write(out, NEW, mode="merge", key="n")
+    assert read(out) == [7]
