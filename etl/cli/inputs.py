@@ -71,7 +71,7 @@ _DECODING = [
     option("--encoding", of="NAME", help="The input's encoding, if not UTF-8."),
     choice(
         "--in-compression",
-        ["gzip", "bzip2", "zstd", "xz", "snappy", "lz4"],
+        ["gzip", "bzip2", "bz2", "zstd", "xz", "snappy", "lz4"],
         "The input's codec, if its name won't tell.",
     ),
 ]
@@ -193,8 +193,9 @@ _TAKES = {
     for name, entry in FORMATS.items()
 }
 _TAKES["SQL"] = {each.name for each in (*_SQL, _INCREMENTAL, *_CURSOR, type_option)}
-_TAKES["Hive"] = {"where", "split_size"}
-_TAKES["Iceberg"] = _TAKES["Hive"] | {each.name for each in snapshot_options}
+_ANY_TABLE = {"where", "split_size"}
+_TAKES["Hive"] = _ANY_TABLE | {"max_record_size", type_option.name, storage_option.name}
+_TAKES["Iceberg"] = _ANY_TABLE | {each.name for each in snapshot_options}
 
 
 def endings(path: str) -> tuple[str, str]:

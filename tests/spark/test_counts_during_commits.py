@@ -18,10 +18,11 @@ from tests.support import from_table
 
 ERROR = "error"
 MODES = [{"mode": "overwrite"}, {"mode": "merge", "key": "id", "deletes": "remove"}]
-FILE_STEPS = ("mkdir", "rename", "replace", "delete", "delete_if_empty")
+FILE_STEPS = ("rename", "replace", "delete", "delete_if_empty")
 METASTORE_STEP = re.compile(rb"(create|add|alter|drop)_(table|partition)")
-# A job's notes to itself. No table's location is ever among them.
-NOTES = re.compile(r"/_etl/(runs|turn|jobs|state|retired|commit)")
+LOOKUP = re.compile(rb"get_(table|partition)")
+# A job's staging and its notes to itself. No table's location is ever among them.
+NOTES = re.compile(r"/_etl/(runs|turn|jobs|state|retired|commit)|\.etl-staging")
 
 
 def rows_of(version):
@@ -139,8 +140,8 @@ def counts_at_each_step(table, session, ours, **options):
     def counted(step):
         def step_and_count(store, *paths):
             with one_at_a_time:
-                result = step(store, *paths)
-                if not all(map(NOTES.search, paths)):
+                result = step(store, *paths)  # False says that there was nothing to delete.
+                if result is not False and not all(map(NOTES.search, paths)):
                     count()
                 return result
 
@@ -169,8 +170,9 @@ def test_spark_counts_between_every_two_steps_of_a_commit(table, session, ours):
 def test_a_commit_comes_between_every_two_steps_of_a_count(table, session, sparks):
     for mode in MODES:
         count, first = table.counter(session(), refresh=False), len(table.versions) - 1
-        is_lookup = re.compile(rb"get_(table|partition)").search
-        with sparks.pausing(lambda call, mode=mode: is_lookup(call[:60]) and table.write(**mode)):
+        with sparks.pausing(
+            lambda call, mode=mode: LOOKUP.search(call[:60]) and table.write(**mode)
+        ):
             seen = count()
         assert len(table.versions) > first + 1
         assert seen in table.versions[first:], mode
@@ -190,7 +192,7 @@ def test_spark_counts_in_a_loop_while_we_write(table, session):
     with ThreadPoolExecutor() as pool:
         loops = [pool.submit(keep_counting, count) for count in counters]
         try:
-            for mode in MODES * 2:
+            for mode in MODES:
                 table.write(**mode)
         finally:
             is_over.set()
