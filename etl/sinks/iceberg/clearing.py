@@ -13,6 +13,8 @@ from etl.sinks.iceberg.places import Places
 from etl.sinks.iceberg.staging import REJECTED, RUNNING, job_id
 from etl.sinks.owner import Owner
 
+DROPS_METADATA = "write.metadata.delete-after-commit.enabled"
+
 
 def find_dead_jobs(places: Places) -> set[str]:
     jobs = _marks(places)
@@ -83,7 +85,7 @@ def drop_old_states(places: Places, latest: str) -> None:
 
 def drop_old_metadata(before: Table, after: Table) -> None:
     """Remove the metadata files that have left the table's log, if its properties ask for that."""
-    if after.properties.get("write.metadata.delete-after-commit.enabled", "").lower() == "true":
+    if after.properties.get(DROPS_METADATA, "").lower() == "true":
         logs = ({each.metadata_file for each in t.metadata.metadata_log} for t in (before, after))
         for location in set.difference(*logs):
             after.io.delete(location)

@@ -190,7 +190,7 @@ class Commit:
         self._staging.close(() if failed else self._change.kept)
         with suppress(EtlError), self._target.address.faults("clear up"):
             clearing.clear_dead_jobs(places, self._dead, table)
-            if table:
-                clearing.drop_old_metadata(self._staging.table, table)
             if landed and landed.state:
                 clearing.drop_old_states(places, landed.state)
+            if table:
+                clearing.drop_old_metadata(self._staging.table, table)

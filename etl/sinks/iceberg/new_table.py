@@ -10,6 +10,7 @@ from pyiceberg.types import LongType, NestedField
 
 from etl.errors import OvertakenError, UsageError
 from etl.iceberg.catalog import table_identifier
+from etl.sinks.iceberg.clearing import DROPS_METADATA
 from etl.sinks.iceberg.target import IcebergTarget
 
 # The columns may be unknown until the tasks have run. The commit gives the real ones.
@@ -19,11 +20,13 @@ _STAND_IN = Schema(NestedField(1, "unknown", LongType(), required=False))
 def staged_table(catalog: Catalog, target: IcebergTarget) -> Table:
     """Make any missing namespace, and return the table that a commit may create in it."""
     identifier = table_identifier(target.name)
+    # Each metadata file lists every snapshot, so all of them together would grow as a square.
+    properties = {DROPS_METADATA: "true", **target.properties}
     with target.address.faults(f"create {target.name}"):
         _ensure_namespace(catalog, identifier[:-1])
         try:
             transaction = catalog.create_table_transaction(
-                identifier, _STAND_IN, target.location, properties=dict(target.properties)
+                identifier, _STAND_IN, target.location, properties=properties
             )
         except TableAlreadyExistsError:
             raise OvertakenError(f"Another job has just made {target.name}. Run again.") from None

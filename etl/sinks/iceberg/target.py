@@ -175,7 +175,7 @@ def _is_same_place(seen: Seen, location: str) -> bool:
 
 
 def _refuse_keys_in(location: str, what: str) -> None:
-    if any(passwords_in([location])):
+    if location.lower().startswith("s3") and any(passwords_in([location])):
         raise UsageError(f"{what} is stored for every reader of the table to see. {_KEYS_GO}")
 
 

@@ -137,7 +137,7 @@ def test_location_and_properties(out, tmp_path):
         ({"mode": "overwrite_partitions"}, "needs a partitioned table"),
         ({"partition_by": "k"}, "is not partitioned"),
         ({"location": "elsewhere"}, "does not move it"),
-        ({"location": "s3://id:hunter2@bucket/t"}, "goes into the catalog"),
+        ({"location": "s3://id:hunter2@bucket/t"}, "every reader"),
         ({"properties": {"format-version": 3}}, "can be 1 or 2"),
         ({"properties": {"format-version": 1}}, "has format version 2"),
         ({"properties": {"write.parquet.compression-codec": "lzo"}}, "codec"),
@@ -160,9 +160,8 @@ def test_small_manifests_are_joined_and_rows_keep_their_order(out, monkeypatch):
     assert out.column("k") == list(range(6))
 
 
-def test_old_metadata_goes_if_the_table_says_so(out):
-    settings = {"delete-after-commit.enabled": True, "previous-versions-max": 1}
-    properties = {f"write.metadata.{name}": value for name, value in settings.items()}
+def test_old_metadata_goes_by_default(out):
+    properties = {"write.metadata.previous-versions-max": 1}
     for n in range(4):
         out.write({"k": [n]}, mode="append", properties=properties)
     assert sum(name.endswith(".metadata.json") for name in out.stored()) == 2

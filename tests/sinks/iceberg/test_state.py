@@ -112,7 +112,7 @@ def test_only_recent_states_are_kept(out, orders, monkeypatch):
         orders.insert([n])
         out.add(orders.read())
     assert sum(name.endswith(".zip") for name in out.stored()) == 2
-    assert list(out.table.properties) == [memory.STATE]
+    assert set(out.table.properties) == {memory.STATE, clearing.DROPS_METADATA}
     roll_back(out, out.table.snapshots()[0].snapshot_id)
     with pytest.raises(etl.EtlError, match=r"the record of its loads.* is gone"):
         out.add(orders.read())
