@@ -13,6 +13,7 @@ import pytest
 import etl
 from etl.engine.write import staged
 from etl.sinks.iceberg import snapshot
+from etl.sinks.iceberg.clearing import DROPS_METADATA
 from etl.sinks.iceberg.sink import IcebergSink
 from etl.sinks.iceberg.target import IcebergTarget
 from tests.support import Numbers, from_table
@@ -125,7 +126,7 @@ def test_location_and_properties(out, tmp_path):
         {"k": [2]}, mode="append", location=f"{tmp_path}/here/", properties={"gc.enabled": False}
     )
     assert out.table.location() == f"file://{tmp_path}/here"
-    assert out.table.properties == properties | {"gc.enabled": "false"}
+    assert out.table.properties == properties | {"gc.enabled": "false", DROPS_METADATA: "true"}
 
 
 @pytest.mark.parametrize(
