@@ -9,11 +9,17 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from hive_metastore.ttypes import GetTableRequest, GetTablesRequest
+from hive_metastore.ttypes import (
+    GetTableRequest,
+    GetTablesRequest,
+    InvalidOperationException,
+    MetaException,
+)
 from pyiceberg.catalog.hive import HiveCatalog
 from thrift.transport.TSocket import TSocket
 from thrift.transport.TTransport import TTransportException
 
+_TYPE_CHECK = "hive.metastore.disallow.incompatible.col.type.changes"
 _CONNECT_MILLISECONDS = 10_000
 _ANSWER_MILLISECONDS = 600_000  # As in Hive's own client.
 
@@ -71,4 +77,19 @@ class _Client:
             "expected_parameter_key": "metadata_location",
             "expected_parameter_value": call["new_tbl"].parameters["previous_metadata_location"],
         }
-        self._thrift.alter_table_with_environment_context(**call)
+        try:
+            self._thrift.alter_table_with_environment_context(**call)
+        except (InvalidOperationException, MetaException):  # The latter if it cannot parse a type.
+            self._pass_type_check(call["new_tbl"])
+            self._thrift.alter_table_with_environment_context(**call)
+
+    def _pass_type_check(self, table: Any) -> None:
+        """A metastore compares old and new columns by position, where Iceberg goes by id.
+
+        Version 4 lets a client turn that off. Version 2 has to keep its earlier list of columns,
+        which no reader of Iceberg uses.
+        """
+        try:
+            self._thrift.setMetaConf(_TYPE_CHECK, "false")
+        except MetaException:
+            table.sd.cols = self.get_table(table.dbName, table.tableName).sd.cols

@@ -30,6 +30,8 @@ _REFUSED = (
     *(exceptions.BadRequestError, exceptions.ForbiddenError, exceptions.UnauthorizedError),
     *(exceptions.AuthorizationExpiredError, exceptions.ValidationError, LockedError),
 )
+# By name, since these classes need Thrift.
+_REFUSED_BY_HIVE = ("InvalidObjectException", "InvalidOperationException")
 
 
 @dataclass
@@ -173,8 +175,7 @@ class Commit:
                 attempt.refused = True
                 raise OvertakenError from None
             except Exception as error:
-                # A metastore's refusal goes by name, since its class needs Thrift.
-                is_invalid = type(error).__name__ == "InvalidObjectException"
+                is_invalid = type(error).__name__ in _REFUSED_BY_HIVE
                 attempt.refused = is_invalid or isinstance(error, _REFUSED)
                 raise
         return Table(name, answer.metadata, answer.metadata_location, table.io, self._catalog)

@@ -6,15 +6,17 @@ minutes, and for ever if it runs no housekeeping.
 
 import functools
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from pyiceberg.catalog import Catalog
 
 from etl.errors import EtlError
 from etl.iceberg.catalog import is_hive
-from etl.sinks.owner import Owner
+from etl.sinks.owner import EXCLUSIVE, Owner
 
+_NO_TABLE = "dask_etl_new_database"  # A lock on the database itself would wait for all its tables.
 _LONGEST_WAIT = 120  # seconds. A commit's three tries outlast the usual hive.txn.timeout.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
@@ -37,6 +39,24 @@ def lock_as(owner: Owner, catalog: Catalog) -> None:
 
     wait = functools.partial(_wait, owner)
     vars(catalog).update(_create_lock_request=request, _wait_for_lock=wait)
+
+
+@contextmanager
+def making_database(catalog: Catalog, database: str) -> Iterator[None]:
+    """Take turns. Of two requests to make a database, the loser may delete the winner's folder."""
+    if not is_hive(catalog):
+        yield
+        return
+    from hive_metastore.ttypes import UnlockRequest
+
+    with ExitStack() as stack:
+        lock_as(owner := Owner.begin(EXCLUSIVE, []), catalog)
+        stack.callback(owner.end)
+        client = stack.enter_context(vars(catalog)["_client"])
+        lock = client.lock(vars(catalog)["_create_lock_request"](database, _NO_TABLE))
+        stack.callback(client.unlock, UnlockRequest(lock.lockid))
+        _wait(owner, database, _NO_TABLE, lock.lockid, client)
+        yield
 
 
 def release(owner: Owner, catalog: Catalog, name: tuple[str, ...]) -> None:

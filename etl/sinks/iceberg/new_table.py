@@ -11,6 +11,7 @@ from pyiceberg.types import LongType, NestedField
 from etl.errors import OvertakenError, UsageError
 from etl.iceberg.catalog import table_identifier
 from etl.sinks.iceberg.clearing import DROPS_METADATA
+from etl.sinks.iceberg.hive_lock import making_database
 from etl.sinks.iceberg.target import IcebergTarget
 
 # The columns may be unknown until the tasks have run. The commit gives the real ones.
@@ -50,7 +51,8 @@ def _ensure_namespace(catalog: Catalog, namespace: tuple[str, ...]) -> None:
     is_placed = properties.get("uri", "").startswith("thrift:") and "warehouse" in properties
     place = {"location": f"{properties['warehouse']}/{namespace[-1]}.db"} if is_placed else {}
     try:
-        catalog.create_namespace(namespace, place)
+        with making_database(catalog, namespace[-1]):
+            catalog.create_namespace(namespace, place)
     except Exception:  # Each kind of catalog has its own error for a job that came first.
         if not catalog.namespace_exists(namespace):
             raise

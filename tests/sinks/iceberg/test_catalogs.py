@@ -131,3 +131,13 @@ def test_spark_finds_each_uuid(out, in_spark, partition_by):
     assert all(1 in each.lower_bounds for each in out.files())
     in_spark("DELETE FROM {t} WHERE k = 1")
     assert sorted(out.column("k")) == [2, 3]
+
+
+def test_columns_change_freely_in_a_metastore(any_metastore, hive_database, spark, tmp_path):
+    out = Iceberg({"uri": any_metastore}, f"{hive_database}.t")
+    out.write({"a": ["x"], "s": [{"p": 1}]})
+    out.write({"a": ["y"], "s": [{"p": 1, "q": 2}]}, mode="append", schema_change="evolve")
+    assert out.column("s") == [{"p": 1, "q": None}, {"p": 1, "q": 2}]
+    out.write({"b": [{"odd:name": 1}]}, mode="overwrite")
+    out.write({"b": [True], "c": [1]}, mode="overwrite")
+    assert InSpark(spark, within_reach(out, tmp_path)).rows() == [(True, 1)]

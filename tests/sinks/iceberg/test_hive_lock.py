@@ -9,6 +9,7 @@ from hive_metastore import ttypes
 
 import etl
 from etl.sinks.iceberg import commit, hive_lock
+from tests.iceberg.tables import new_name
 from tests.services.metastore import thrift_client
 from tests.services.relay import Relay
 from tests.sinks.iceberg.destination import Iceberg
@@ -91,3 +92,18 @@ def test_a_commit_that_has_lost_its_lock_replaces_no_other(out, metastore, thrif
         relay.on_reply = overtake
         Iceberg({"uri": relay.to(metastore)}, out.name).write({"k": [3]}, mode="append")
     assert out.column("k") == [1, 2, 3]
+
+
+def test_a_database_is_made_under_a_lock(metastore, thrift, tmp_path):
+    def look(request):
+        if b"create_database" in request[:48]:
+            held.extend(thrift.show_locks(ttypes.ShowLocksRequest(database)).locks)
+
+    database, held = new_name(), []
+    with Relay() as relay:
+        relay.on_reply = look
+        out = Iceberg({"uri": relay.to(metastore), "warehouse": str(tmp_path)}, f"{database}.t")
+        out.write({"k": [1]})
+    left = thrift.show_locks(ttypes.ShowLocksRequest(database)).locks
+    thrift.drop_database(database, False, True)
+    assert (len(held), left) == (1, [])
