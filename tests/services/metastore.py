@@ -46,6 +46,7 @@ class Metastore4(Metastore2):
             # The defaults are classes of Hive's query engine, which is not there.
             "metastore.expression.proxy": f"{PACKAGE}.DefaultPartitionExpressionProxy",
             "metastore.task.threads.always": f"{PACKAGE}.events.EventCleanerTask",
+            "metastore.txn.store.impl": f"{PACKAGE}.txn.OneLockCallAtATime",
         }
 
 

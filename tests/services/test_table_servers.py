@@ -19,14 +19,31 @@ def location(request, tmp_path):
     return f"file://{tmp_path}"
 
 
-def test_a_second_lock_waits_for_the_first(any_metastore, hive_database):
+def lock_request(hive_database):
     table = ttypes.LockComponent(
         type=ttypes.LockType.EXCLUSIVE,
         level=ttypes.LockLevel.TABLE,
         dbname=hive_database,
         tablename="t",
     )
-    request = ttypes.LockRequest(component=[table], user="etl", hostname="here")
+    return ttypes.LockRequest(component=[table], user="etl", hostname="here")
+
+
+def test_rivals_each_get_the_lock_in_turn(any_metastore, hive_database):
+    def take_and_release(_):
+        with thrift_client(any_metastore) as client:
+            lock = client.lock(lock_request(hive_database))
+            while lock.state == ttypes.LockState.WAITING:
+                lock = client.check_lock(ttypes.CheckLockRequest(lock.lockid))
+            client.unlock(ttypes.UnlockRequest(lock.lockid))
+            return lock.state
+
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(take_and_release, range(6))) == {ttypes.LockState.ACQUIRED}
+
+
+def test_a_second_lock_waits_for_the_first(any_metastore, hive_database):
+    request = lock_request(hive_database)
     with thrift_client(any_metastore) as client:
         first, second = client.lock(request), client.lock(request)
         assert (first.state, second.state) == (ttypes.LockState.ACQUIRED, ttypes.LockState.WAITING)
