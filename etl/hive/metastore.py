@@ -1,7 +1,7 @@
 """A connection to Hive's metastore, with the calls that versions 2.3 and 4 both answer."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
@@ -13,10 +13,11 @@ Struct = Any
 """A value of the Thrift interface, such as its Table or Partition."""
 
 TYPE_CHECK = "hive.metastore.disallow.incompatible.col.type.changes"
+PARTITIONS_PER_CALL = 100
+"""The server makes one SQL statement of a call's partitions, and a long one overflows its stack."""
 
 _CONNECT_MILLISECONDS = 10_000
 _ANSWER_MILLISECONDS = 600_000  # As in Hive's own client.
-_PARTITIONS_PER_CALL = 300  # Likewise. A thousand names can overflow the server's stack.
 
 
 class MetastoreError(EtlError):
@@ -107,8 +108,7 @@ class Metastore:
 
     def partitions(self, name: TableName, names: Sequence[str]) -> list[Struct]:
         """Fetch those of the named partitions that exist, in any order."""
-        step = _PARTITIONS_PER_CALL
-        batches = (list(names[at : at + step]) for at in range(0, len(names), step))
+        batches = _batches(names)
         return [p for some in batches for p in self._ask("get_partitions_by_names", *name, some)]
 
     def allow_any_column_types(self) -> bool:
@@ -150,9 +150,9 @@ class Metastore:
         self._call("drop_table", *name, False)
 
     def add_partitions(self, partitions: Sequence[Struct]) -> None:
-        """Register partitions, all or none."""
-        if partitions:
-            self._call("add_partitions", list(partitions))
+        """Register partitions, all or none of each `PARTITIONS_PER_CALL`."""
+        for some in _batches(partitions):
+            self._call("add_partitions", some)
 
     def alter_partitions(self, name: TableName, partitions: Sequence[Struct]) -> None:
         """Replace the definitions of partitions, all or none."""
@@ -162,8 +162,8 @@ class Metastore:
 
     def drop_partitions(self, name: TableName, names: Sequence[str]) -> None:
         """Drop those of the partitions that exist, and leave their files."""
-        if names:
-            which = self._types.RequestPartsSpec(names=list(names))
+        for some in _batches(names):
+            which = self._types.RequestPartsSpec(names=some)
             request = self._types.DropPartitionsRequest(
                 *name, which, deleteData=False, ifExists=True, needResult=False
             )
@@ -237,3 +237,8 @@ class Metastore:
         socket.setTimeout(_ANSWER_MILLISECONDS)
         self._client = client
         return client
+
+
+def _batches(partitions: Sequence[Any]) -> Iterator[list[Any]]:
+    step = PARTITIONS_PER_CALL
+    return (list(partitions[at : at + step]) for at in range(0, len(partitions), step))

@@ -9,7 +9,7 @@ from etl.counters import BYTES_WRITTEN
 from etl.errors import EtlError
 from etl.hive.definition import new_table
 from etl.hive.journal import COMMIT, CREATED, Definition, Journal
-from etl.hive.metastore import Metastore
+from etl.hive.metastore import PARTITIONS_PER_CALL, Metastore
 from etl.hive.places import Place
 from etl.hive.retired import has_switched_rows
 from etl.hive.snapshot import Folder
@@ -170,6 +170,8 @@ class Publication:
         partitions = changes if table.keys else ()
         witness = next((each.name for each in partitions if each.switches), None)
         added = [each.name for each in partitions if not each.old]
+        if len(added) > PARTITIONS_PER_CALL and self._target.mode != "append":
+            witness = witness or added[0]  # They come in several calls, so at first without rows.
         waiting = [f"{self._planner.switched('empty', n).below(home)}/" for n in added if witness]
         fresh = (each.place.below(home) for each in changes if each.switches or not each.old)
         replaced = plan.replaced_paths(changes, home, owns_files=table.owns_files)

@@ -4,7 +4,7 @@ import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -108,6 +108,26 @@ def test_the_next_run_repairs_a_commit_that_was_cut_off_at_any_step(
         kept = [path for path in home.rglob("*") if path.is_file()]
         assert len(kept) == len(table.read().plan()) + 1  # One is the state.
     assert step > 5
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_partitions_that_take_several_calls_show_all_at_once(table, monkeypatch, fails):
+    call, seen = Metastore._call, []
+
+    def watched(metastore, method, *arguments):
+        if fails and seen and method == "add_partitions":
+            raise etl.EtlError("No more partitions.")
+        answer = call(metastore, method, *arguments)
+        if method == "add_partitions":
+            seen.append(as_others_see(table))
+        return answer
+
+    monkeypatch.setattr(Metastore, "_call", watched)
+    for module in ("etl.hive.metastore", "etl.sinks.hive.publish"):
+        monkeypatch.setattr(f"{module}.PARTITIONS_PER_CALL", 2)
+    with pytest.raises(etl.EtlError, match="No more") if fails else nullcontext():
+        table.write({"id": [1, 2, 3], "p": [1, 2, 3]}, partition_by="p")
+    assert (seen, as_others_see(table)) == (([[]], None) if fails else ([[], []], [1, 2, 3]))
 
 
 def test_a_folder_that_keeps_the_rows_shows_the_old_or_the_new_or_cannot_be_read(table, tmp_path):

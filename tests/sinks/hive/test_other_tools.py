@@ -7,7 +7,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import etl
-from etl.hive.metastore import Metastore
 from etl.sinks.hive import publish
 from etl.sinks.hive.commit import Commit
 from tests.services.metastore import thrift_client
@@ -144,14 +143,3 @@ def test_a_folder_that_a_table_has_left_is_not_read_by_its_path(table, partition
     with pytest.raises(etl.EtlError, match="read_hive"):
         etl.read_parquet(Path(file).parent).count()
     assert ordered(etl.read_parquet(files).select("n").to_arrow()) == [(2,)]
-
-
-def test_a_failure_to_register_many_partitions_is_undone(any_metastore, table, monkeypatch):
-    def refuse(*arguments):
-        raise etl.EtlError("No partitions today.")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Metastore, "add_partitions", refuse)
-        with pytest.raises(etl.EtlError, match=r"No partitions today\.$"):
-            table.write({"n": range(1000), "p": range(1000)}, partition_by="p")
-    assert table.described() is None
