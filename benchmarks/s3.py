@@ -135,7 +135,7 @@ def print_table(names: list[str], columns: dict[str, dict[str, dict]]) -> None:
     def cells(result: dict | None) -> str:
         if result is None or "failed" in result:
             return f"{result['failed'] if result else 'not run'} | | "
-        return f"{result['seconds']:.1f} s | {result['cpu_seconds']:.1f} s | {result['peak_mb']:.0f} MB "
+        return "{seconds:.1f} s | {cpu_seconds:.1f} s | {peak_mb:.0f} MB ".format_map(result)
 
     print("\n| Writer |" + "".join(f" {title}: clock | CPU | Memory |" for title in columns))
     print("|---|" + "---:|" * 3 * len(columns))

@@ -170,3 +170,9 @@ def test_a_file_stays_whole_where_offsets_are_shown(tmp_path):
         plan = etl.read_text(path, split_size=20, **options).plan()
         assert len(plan) == 1
         assert "cannot know what comes before it" in plan.notes[-1]
+
+
+@pytest.mark.parametrize("name", ["bzip2", "bz2"])
+def test_readers_take_both_names_that_the_writers_take(tmp_path, name):
+    (path := tmp_path / "rows").write_bytes(bz2.compress(b"n\n1\n"))
+    assert etl.read_csv(path, compression=name).to_arrow().to_pydict() == {"n": [1]}
