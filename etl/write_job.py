@@ -39,8 +39,8 @@ class WriteJob(Protocol):
         """The means to finish a run that was cut off."""
 
     @property
-    def is_on_client(self) -> bool:
-        """Whether all tasks run in the client's own process."""
+    def local_folder(self) -> str | None:
+        """A folder for temporary files, if all tasks run in the client's own process."""
 
     def result(self) -> Result:
         """At the commit: the rows, counters and tasks so far."""

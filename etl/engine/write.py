@@ -26,6 +26,7 @@ from etl.engine.run.connect import current_executor
 from etl.engine.run.executor import Executor
 from etl.engine.run.partition import Receipt
 from etl.engine.run.writing import require_picklable, write_all
+from etl.engine.shuffle.spool import temporary_folder
 from etl.incremental import Destination, Watermark
 from etl.ops.aggregate import Grouping
 from etl.result import Result, TaskRun
@@ -236,8 +237,8 @@ class _Write:
         return [receipt.rejects for receipt in own if receipt.rejects]
 
     @property
-    def is_on_client(self) -> bool:
-        return self._executor.client is None
+    def local_folder(self) -> str | None:
+        return temporary_folder() if self._executor.client is None else None
 
     def check_workers(self, probe: Callable[[], object]) -> None:
         self._executor.check_workers(probe)

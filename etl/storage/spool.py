@@ -13,14 +13,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, BinaryIO, cast
 
-import dask.config
-
 from etl.errors import EtlError
 from etl.storage.ranges import open_ranges
-
-
-def temporary_folder() -> str:
-    return str(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
 @dataclass
@@ -34,8 +28,8 @@ class _Extents:
 class Spool:
     """Threads share it. It `has_room` until it takes up half of what was free on its disk."""
 
-    def __init__(self) -> None:
-        self._folder = temporary_folder()
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
         self._files: dict[str, _Extents] = {}
         self._lock = threading.Lock()
         self._used = self._room = 0

@@ -1,3 +1,5 @@
+import tempfile
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -6,7 +8,7 @@ from etl.storage.spool import Spool
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.binary())), st.integers(0, 30))
 def test_files_that_are_written_in_turns_read_back_from_any_place(writes, start):
-    spool = Spool()
+    spool = Spool(tempfile.gettempdir())
     streams = {name: spool.create(name) for name in "ab"}
     for name, data in writes:
         streams[name].write(data)

@@ -14,13 +14,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask.config
 import pyarrow as pa
 
 from etl.engine.run.caps import current_worker
 from etl.engine.shuffle import memory
 from etl.errors import EtlError
 from etl.ops.run import Run, Share
-from etl.storage.spool import temporary_folder
 
 MEMORY_BYTES = 128 << 20
 """How much of any stage's output stays in memory: on threads, or for each 4 GiB of a worker's."""
@@ -48,7 +48,7 @@ class _File:
     """A file without a name: it goes with its last run, or with the process however that ends."""
 
     def __init__(self) -> None:
-        self._stream = tempfile.TemporaryFile(dir=_folder())  # noqa: SIM115
+        self._stream = tempfile.TemporaryFile(dir=temporary_folder())  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._stream.raw.close)
 
@@ -149,7 +149,7 @@ class Spool:
             return OnDisk(self, file, file.append(encoded), memoryview(encoded).nbytes, nbytes)
         except OSError as error:
             raise EtlError(
-                f"The shuffle cannot spill to {_folder()}: {error.strerror}. "
+                f"The shuffle cannot spill to {temporary_folder()}: {error.strerror}. "
                 "Set DASK_TEMPORARY_DIRECTORY to a folder with more room."
             ) from None
 
@@ -162,7 +162,7 @@ def _copy_of(token: str, allowance: int, free_needed: float) -> Spool:
     return spool
 
 
-def _folder() -> str:
+def temporary_folder() -> str:
     if worker := current_worker():
         return str(worker.local_directory)
-    return temporary_folder()
+    return str(dask.config.get("temporary-directory", None) or tempfile.gettempdir())

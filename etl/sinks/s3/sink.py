@@ -117,7 +117,7 @@ class S3Sink(PathSink[S3Target]):
         job.check_workers(functools.partial(_check_visible, target.store, run.record))
         job.save_rejects(creator(target.store, run.scratch))
         run.has_written = True
-        self._spool = Spool() if job.is_on_client else None
+        self._spool = Spool(job.local_folder) if job.local_folder else None
         letter = "r" if target.key or job.last_stage()[1] else "m"
         self._writer = S3PieceWriter(
             target.format,
