@@ -51,7 +51,7 @@ class IcebergOutput(Output):
     def existing(self, key: tuple[str, ...]) -> Existing | None:
         if not (base := self.target.find_base()):
             return None
-        can_merge = bool(base.last_merge and base.last_merge.key == key)
+        can_merge = bool((merge := base.memory.kept_by) and merge.key == key)
         rows = None if base.seen.rows and _is_another_tools(base) else base.seen.rows
         return Existing(rows, base.seen.numbered.names, base.schema, can_merge)
 

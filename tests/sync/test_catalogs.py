@@ -229,6 +229,19 @@ def test_a_mirror_does_not_replace_another_tools_table_unasked(shop, lake, spark
     lake.assert_mirrored("t")
 
 
+@only("iceberg")
+def test_a_mirror_undoes_another_engines_changes_and_keeps_dropped_columns(shop, lake, spark):
+    shop.table("t", "id INTEGER PRIMARY KEY, v TEXT, old TEXT", [(n, "v", "o") for n in range(4)])
+    lake.sync()
+    shop.run("ALTER TABLE t DROP old")
+    lake.sync()
+    table = f"{spark.iceberg(lake.place | {'warehouse': str(shop.lake)})}.raw.t"
+    spark.sql(f"UPDATE {table} SET v = 'theirs' WHERE id = 1")
+    spark.sql(f"INSERT INTO {table} VALUES (9, 'theirs', NULL), (1, 'twice', NULL)")
+    assert lake.sync()["t"].action == "mirror"
+    assert lake.rows("t") == [(n, "v", None if n == 1 else "o") for n in range(4)]
+
+
 def test_names_that_differ_in_letter_case_do_not_share_a_table(shop, lake):
     shop.table("a")
     shop.table("b")

@@ -37,7 +37,9 @@ def sampled(tables: Iterator[pa.Table], fitting: Fitting, into: list[Hashes]) ->
         if table.num_rows and len(into) < _FIRST_BATCHES:
             some = pa.concat_tables(table.slice(at, 1) for at in _spread(len(table)).tolist())
             rows = fitting.fit(some)
-            flat = (each for each in rows.schema if not pa.types.is_nested(each.type))
+            # In a column that the new rows lack, a merge may keep the earlier values.
+            given = (each for each in rows.schema if each.name in table.column_names)
+            flat = (each for each in given if not pa.types.is_nested(each.type))
             into.append({_label(each): hash_values(rows, [each.name]).tolist() for each in flat})
         yield table
 
