@@ -6,7 +6,7 @@ ARGS ?=
 EXTRAS_base :=
 EXTRAS_test := [postgres,mysql,jdbc,odbc,excel,hive,iceberg,s3,notebook,test]
 EXTRAS_lint := [postgres,mysql,jdbc,odbc,excel,hive,iceberg,s3,notebook,test,lint]
-EXTRAS_bench := [postgres,mysql,jdbc,iceberg,bench]
+EXTRAS_bench := [postgres,mysql,jdbc,hive,iceberg,s3,bench]
 EXTRAS_notebook := [postgres,mysql,iceberg,notebook]
 
 # The servers' scripts need only the standard library.
