@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from etl.errors import UsageError
-from etl.sync.output import TABLE, Share, check_placeholders, folder_for
+from etl.sync.output import TABLE, Share, check_placeholders, folder_for, shared_place
 from etl.sync.table_settings import TableSettings
 
 
@@ -50,10 +50,7 @@ def require_apart(names: Mapping[str, tuple[object, str]], key: str) -> None:
     taken: dict[object, str] = {}
     for table, (catalog, name) in names.items():
         if (other := taken.setdefault((catalog, name), table)) != table:
-            raise UsageError(
-                f'The tables "{other}" and "{table}" would both go into {name}. Put {TABLE} in '
-                f"{key}, or give one of them a {key} of its own."
-            )
+            raise shared_place(other, table, name, key)
 
 
 class _Described(Protocol):

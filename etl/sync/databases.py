@@ -24,7 +24,17 @@ from etl.sinks.sql.target import Found, SqlTarget
 from etl.sources.sql.layout import find
 from etl.sync import kinship
 from etl.sync.origin import quoted_if_needed
-from etl.sync.output import TABLE, Existing, Kind, Opened, Output, Share, Write, check_placeholders
+from etl.sync.output import (
+    TABLE,
+    Existing,
+    Kind,
+    Opened,
+    Output,
+    Share,
+    Write,
+    check_placeholders,
+    shared_place,
+)
 from etl.sync.table_settings import TableSettings
 
 _LOGIN = {f"target_{name}": name for name in ("user", "password", "jars", "driver")}
@@ -191,7 +201,8 @@ def _open(share: Share) -> Iterator[Opened]:
                         place = writer.place(found.schema, found.name)
                         _refuse_source(table, target, sources.get(place))
                         other = taken.setdefault((database.address.identity, place), table)
-                        _refuse_sharing(table, target, other)
+                        if other != table:
+                            raise shared_place(other, table, target, "target_table")
                     outputs[table] = DatabaseOutput(share, table, target, found, waiting)
         yield outputs, _Notes(share.run, outputs)
 
@@ -221,14 +232,6 @@ def _refuse_source(table: str, target: SqlTarget, source: str | None) -> None:
         raise UsageError(
             f'The table "{table}" would be written to {target}, which this run also reads. If that '
             f'is only the copy, leave it out with exclude = ["{source}"].'
-        )
-
-
-def _refuse_sharing(table: str, target: SqlTarget, other: str) -> None:
-    if other != table:
-        raise UsageError(
-            f'The tables "{other}" and "{table}" would both go into {target}. Put {TABLE} in '
-            "target_table, or give one of them a target_table of its own."
         )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from etl.dataset.writes import FileFormat, folder_target
-from etl.errors import EtlError, UsageError, require_known
+from etl.errors import EtlError, require_known
 from etl.formats.avro.writer import Avro
 from etl.formats.csv.writer import Csv
 from etl.formats.jsonl.writer import Jsonl
@@ -34,6 +34,7 @@ from etl.sync.output import (
     check_placeholders,
     folder_for,
     rows_in,
+    shared_place,
 )
 from etl.sync.table_settings import TableSettings
 
@@ -122,10 +123,7 @@ def _require_apart(outputs: Mapping[str, FolderOutput]) -> None:
     )
     for (outer, first), (inner, second) in itertools.pairwise(places):
         if inner.startswith(outer):
-            raise UsageError(
-                f'The tables "{first}" and "{second}" would both go into {outputs[first].url}. '
-                f"Put {TABLE} in target, or give one of them a target of its own."
-            )
+            raise shared_place(first, second, outputs[first].url, "target")
 
 
 @contextlib.contextmanager

@@ -15,7 +15,6 @@ from etl.sync.output import Existing, Kind, Opened, Output, Share, Write
 from etl.sync.table_settings import TableSettings
 
 if TYPE_CHECKING:
-    from etl.sinks.iceberg.base import IcebergBase
     from etl.sinks.iceberg.target import IcebergTarget
 
 _SPELLING = Spelling("iceberg:", "catalog")
@@ -52,7 +51,7 @@ class IcebergOutput(Output):
         if not (base := self.target.find_base()):
             return None
         can_merge = bool((merge := base.memory.kept_by) and merge.key == key)
-        rows = None if base.seen.rows and _is_another_tools(base) else base.seen.rows
+        rows = None if base.seen.rows and base.is_another_tools else base.seen.rows
         return Existing(rows, base.seen.numbered.names, base.schema, can_merge)
 
     def as_stored(self, schema: pa.Schema, existing: Existing) -> pa.Schema:
@@ -73,15 +72,6 @@ class IcebergOutput(Output):
         if write.mode == "overwrite":  # It replaces the columns too.
             options.pop("schema_change", None)
         return IcebergSink(replace(self.target, **options))
-
-
-def _is_another_tools(base: "IcebergBase") -> bool:
-    """Whether the table shows no write of ours. Compactions may be all that is left of one."""
-    from etl.sinks.iceberg.memory import only_compactions
-
-    snapshots = list(base.seen.ancestors())
-    engines = {each.summary["engine-name"] for each in snapshots if each.summary}
-    return not ("dask-etl" in engines or base.memory.location or only_compactions(snapshots))
 
 
 @contextmanager

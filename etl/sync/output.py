@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 import pyarrow as pa
 
 from etl.dataset import Dataset
+from etl.errors import UsageError
 from etl.sink import Sink
 from etl.sources.sql.source import SqlSource
 from etl.storage.manifest import FileEntry
@@ -25,6 +26,14 @@ def folder_for(table: str, template: str) -> str:
     """Fill a table's name into the path of a folder."""
     name = _UNFIT_FOR_A_NAME.sub(lambda found: f"%{ord(found[0]):02X}", table)
     return template.replace(TABLE, name)
+
+
+def shared_place(first: str, second: str, place: object, key: str) -> UsageError:
+    """Refuse two tables to which a `key` of the file gives one output."""
+    return UsageError(
+        f'The tables "{first}" and "{second}" would both go into {place}. Put {TABLE} in {key}, '
+        f"or give one of them a {key} of its own."
+    )
 
 
 def check_placeholders(template: str) -> None:

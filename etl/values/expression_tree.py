@@ -15,6 +15,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+COMPARISONS = {
+    "equal": "=",
+    "not_equal": "<>",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
+"""Arrow's functions that compare two values, each with its sign in SQL."""
 _CONSTANTS = ("literal", "options")
 
 

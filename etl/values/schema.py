@@ -1,7 +1,7 @@
 """Checks and conversions of Arrow schemas that every layer shares."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -54,6 +54,12 @@ def require_true_order(field: pa.Field) -> None:
 def as_names(names: str | Iterable[str] | None) -> tuple[str, ...]:
     """Take an argument that names one column, several or none."""
     return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def require_each_once(names: Sequence[str], argument: str = "columns=") -> None:
+    """Raise unless an argument that chooses columns has some, and repeats none."""
+    if not 0 < len(names) == len(set(names)):
+        raise UsageError(f"{argument} must name at least one column, and each only once.")
 
 
 def as_schema(schema: SchemaLike, argument: str = "schema=") -> pa.Schema:

@@ -25,6 +25,7 @@ from etl.formats.registry import FORMATS, FORMATS_BY_ENDING
 from etl.formats.text.sqoop_reader import SKIPPED, Column, SqoopReader
 from etl.sources.files.listing import InputFile, list_files, resolve_all
 from etl.sources.files.written import find_manifest
+from etl.values.schema import require_each_once
 from etl.values.spelling import is_text
 from etl.values.wrappers import unwrap
 
@@ -40,8 +41,8 @@ def rows_for(table: TargetTable, flags: Flags, mappers: int) -> Dataset:
     names = comma_list(flags["columns"])
     chosen = [None if each == SKIPPED else column_named(each, table) for each in names or ()]
     wanted = [each.name for each in chosen if each]
-    if names is not None and not 0 < len(wanted) == len(set(wanted)):
-        raise UsageError("--columns must name at least one column, and each only once.")
+    if names is not None:
+        require_each_once(wanted, "--columns")
     if flags["hcatalog_table"] is not None:
         rows = from_hive.read(flags)
         # As in Sqoop, the table's columns choose among Hive's, if it has them all.

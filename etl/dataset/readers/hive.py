@@ -9,7 +9,7 @@ from etl.formats.options import FileArguments, FileOptions, Size
 from etl.hive.metastore import TableName
 from etl.hive.settings import Settings, find_metastore
 from etl.sources.hive.source import HiveRead, HiveSource
-from etl.values.schema import SchemaLike, as_names, as_schema
+from etl.values.schema import SchemaLike, as_names, as_schema, require_each_once
 
 
 class HiveReadArguments(TypedDict, total=False):
@@ -58,8 +58,8 @@ def read_hive(
     require_known("option", options, HiveReadArguments.__annotations__)
     storage_options = options.pop("storage_options", None)
     names = as_names(columns)
-    if columns is not None and not 0 < len(names) == len(set(names)):
-        raise UsageError("columns= must name at least one column, and each only once.")
+    if columns is not None:
+        require_each_once(names)
     files = FileOptions.of(cast(FileArguments, options))
     given = as_schema({} if schema is None else schema)
     request = HiveRead(TableName.parse(table), find_metastore(metastore), names, given, files)

@@ -9,7 +9,7 @@ from etl.formats.options import Size, parse_size
 from etl.iceberg.catalog import CatalogAddress, CatalogLike, Warehouse, table_identifier
 from etl.sources.iceberg.snapshots import SnapshotChoice
 from etl.sources.iceberg.source import IcebergSource, TableView
-from etl.values.schema import as_names
+from etl.values.schema import as_names, require_each_once
 
 
 def read_iceberg(
@@ -59,8 +59,8 @@ def read_iceberg(
             'the other files, and write them with mode="merge" or mode="overwrite_partitions".'
         )
     chosen = as_names(columns)
-    if columns is not None and not 0 < len(chosen) == len(set(chosen)):
-        raise UsageError("columns= must name at least one column, and each only once.")
+    if columns is not None:
+        require_each_once(chosen)
     choice = SnapshotChoice.of(snapshot_id, as_of, branch, tag)
     size = None if split_size is None else parse_size(split_size, "split_size")
     view = TableView(CatalogAddress.of(catalog, warehouse), table, choice)

@@ -11,10 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl.formats.parquet.file import ParquetFile
-from etl.values.expression_tree import columns_in, to_tree
+from etl.values.expression_tree import COMPARISONS, columns_in, to_tree
 from etl.values.expressions import may_pass
 
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _ORDERED = (
     pa.types.is_integer,
     pa.types.is_float32,
@@ -65,7 +64,7 @@ def _constants(filter: pc.Expression, name: str) -> list[pa.Scalar]:
     constants = [
         each.value
         for node in nodes
-        if node.kind == "call" and node.value in _COMPARISONS and set(node.arguments) & set(uses)
+        if node.kind == "call" and node.value in COMPARISONS and set(node.arguments) & set(uses)
         for each in node.arguments
         if each.kind == "literal"
     ]

@@ -7,7 +7,7 @@ import pyarrow as pa
 from etl.incremental import Bookmark, Merge
 from etl.ops.merge import DELETED
 from etl.sinks.files.base import Base
-from etl.sinks.iceberg.memory import RUN, Memory
+from etl.sinks.iceberg.memory import ENGINE_NAME, OUR_ENGINE, RUN, Memory, only_compactions
 from etl.sinks.iceberg.table import Seen
 
 
@@ -35,6 +35,13 @@ class IcebergBase(Base):
     def run(self) -> str | None:
         """The run of many tables that last wrote this one, unless it has been forgotten."""
         return self.seen.table.properties.get(RUN)
+
+    @property
+    def is_another_tools(self) -> bool:
+        """Whether the table shows no write of ours. Compactions may be all that is left of one."""
+        snapshots = list(self.seen.ancestors())
+        engines = {each.summary[ENGINE_NAME] for each in snapshots if each.summary}
+        return not (OUR_ENGINE in engines or self.memory.location or only_compactions(snapshots))
 
     def differs_from(self, schema: pa.Schema) -> bool:
         """Iceberg adds columns and promotes types without a rewrite. But a new flag is not NULL."""

@@ -15,7 +15,14 @@ from etl.sinks.iceberg import clearing, conflicts
 from etl.sinks.iceberg.change import Change
 from etl.sinks.iceberg.evolution import Evolution, creation, evolution
 from etl.sinks.iceberg.hive_lock import LockedError, lock_as, release
-from etl.sinks.iceberg.memory import MODE, STATE, parse_state_name, state_name
+from etl.sinks.iceberg.memory import (
+    ENGINE_NAME,
+    MODE,
+    OUR_ENGINE,
+    STATE,
+    parse_state_name,
+    state_name,
+)
 from etl.sinks.iceberg.names import as_stored
 from etl.sinks.iceberg.snapshot import SnapshotWriter
 from etl.sinks.iceberg.staging import Staging
@@ -147,7 +154,7 @@ class Commit:
         self._staging.announce_commit()
         writer = SnapshotWriter(table, request, places.metadata, self._staging.id)
         self._attempts.append(attempt := _Attempt(writer, _head(now)))
-        summary = {"engine-name": "dask-etl", MODE: target.mode}
+        summary = {ENGINE_NAME: OUR_ENGINE, MODE: target.mode}
         if change.state:
             number, _ = parse_state_name(table.properties.get(STATE))
             attempt.state = state_name(number + 1, writer.id)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 STATE = "dask-etl.state"
 RUN = "dask-etl.run"
 MODE = "dask-etl.mode"
+ENGINE_NAME, OUR_ENGINE = "engine-name", "dask-etl"
 KEPT_STATES = 10
 
 _WITNESS = "witness.json"

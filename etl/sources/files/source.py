@@ -34,7 +34,7 @@ from etl.sources.files.partitions import (
 from etl.sources.files.written import find_manifest
 from etl.storage.base import Block, Store
 from etl.values.expression_tree import columns_in
-from etl.values.schema import SchemaLike, as_schema, require_columns
+from etl.values.schema import SchemaLike, as_schema, require_columns, require_each_once
 from etl.values.strings import literal
 
 _MOST_LOOKUPS = 1000
@@ -78,8 +78,8 @@ class FileSource(GuessingSource[FileSplit]):
         store, path = self._inputs[0]
         self._label = store.url(path) + (f" and {len(inputs) - 1} more" if inputs[1:] else "")
         chosen = [columns] if isinstance(columns, str) else list(columns or ())
-        if columns is not None and not 0 < len(chosen) == len(set(chosen)):
-            raise UsageError("columns= must name at least one column, and each only once.")
+        if columns is not None:
+            require_each_once(chosen)
         self._columns, self._path_column = chosen, _path_column(arguments.get("with_path", False))
         own = [name for name in chosen if name != self._path_column]
         self._request = Request(stores, options, own, as_schema({} if schema is None else schema))

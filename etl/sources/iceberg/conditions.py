@@ -10,18 +10,10 @@ import pyarrow.compute as pc
 
 from etl.iceberg.columns import Column
 from etl.values.casting import cast
-from etl.values.expression_tree import Node, to_tree
+from etl.values.expression_tree import COMPARISONS, Node, to_tree
 from etl.values.misfits import MisfitError
 from etl.values.spelling import is_binary, is_text
 
-_SIGNS = {
-    "equal": "=",
-    "not_equal": "<>",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
 _OPPOSITE = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _SWAPPED = str.maketrans("<>", "><")
 _Kind = Callable[[pa.DataType], bool]
@@ -81,7 +73,7 @@ def _of(node: Node, columns: Mapping[str, Column], outcome: bool) -> Condition:
     if function in ("and", "or"):
         parts = [_of(each, columns, outcome) for each in node.arguments]
         return _joined(parts, every=(function == "and") == outcome)
-    sign = _SIGNS.get(function)
+    sign = COMPARISONS.get(function)
     if sign and first.kind == "literal":
         first, rest, sign = rest[0], [first], sign if sign == "<>" else sign.translate(_SWAPPED)
     if (column := _column(first, columns)) is None:

@@ -8,16 +8,8 @@ import pyarrow.compute as pc
 from etl.databases.model import Column
 from etl.databases.syntax import Syntax
 from etl.sources.sql.layout import Layout
-from etl.values.expression_tree import Node, to_tree
+from etl.values.expression_tree import COMPARISONS, Node, to_tree
 
-_OPERATORS = {
-    "equal": "=",
-    "not_equal": "<>",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
 _MOST_CHOICES = 500
 
 
@@ -59,11 +51,11 @@ def _write(sql: Syntax, columns: dict[str, Column], node: Node, null_invalid: bo
                     return f"{quoted} IN ({listed})"
                 if not pa.types.is_string(column.type) and not null_invalid:
                     return f"({quoted} NOT IN ({listed}) OR {sql.is_null(quoted)})"
-        case _, [Node("literal", value)] if function in _OPERATORS:
+        case _, [Node("literal", value)] if function in COMPARISONS:
             # Text that is identical is equal in every collation. No more than that is sure.
             agrees = function == "equal" or not pa.types.is_string(column.type)
             if agrees and (constant := _constant(sql, column, value)):
-                return f"{quoted} {_OPERATORS[function]} {constant}"
+                return f"{quoted} {COMPARISONS[function]} {constant}"
     return None
 
 
