@@ -82,6 +82,12 @@ def take_snapshot(
     raise TransientError(f"The Hive table {name} changed each time that it was listed. Try again.")
 
 
+def committed_table(metastore: Metastore, name: TableName, options: StorageOptions) -> Table | None:
+    """Fetch a table as its last commit defines it, without listing its files."""
+    moment = _moment(metastore, name, options)
+    return moment.table if moment else None
+
+
 def _moment(metastore: Metastore, name: TableName, options: StorageOptions) -> _Moment | None:
     if (table := Table.load(metastore, name)) is None:
         return None

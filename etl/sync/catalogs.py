@@ -53,18 +53,13 @@ def require_apart(names: Mapping[str, tuple[object, str]], key: str) -> None:
             raise shared_place(other, table, name, key)
 
 
-class _Described(Protocol):
-    @property
-    def run(self) -> str | None: ...
-
-
 class CatalogTarget(Protocol):
     """A table whose commit can mark it with the name of a run."""
 
     @property
     def url(self) -> str: ...
 
-    def find_base(self) -> _Described | None: ...
+    def find_run(self) -> str | None: ...
 
     def forget_run(self) -> None: ...
 
@@ -77,8 +72,7 @@ class RunMarks:
     tables: Mapping[str, CatalogTarget]
 
     def load(self) -> set[str]:
-        bases = ((name, table.find_base()) for name, table in self.tables.items())
-        return {name for name, base in bases if base and base.run == self.run}
+        return {name for name, table in self.tables.items() if table.find_run() == self.run}
 
     def save(self, tables: Collection[str]) -> None:
         return

@@ -96,10 +96,6 @@ class HiveBase(Base):
         return self.snapshot.table
 
     @property
-    def run(self) -> str | None:
-        return self.table.properties.get(RUN)
-
-    @property
     def bookmarks(self) -> tuple[Bookmark, ...]:
         return self.memory.state.bookmarks
 

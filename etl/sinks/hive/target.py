@@ -14,12 +14,13 @@ from etl.hive.layout import Layout, TextLayout
 from etl.hive.metastore import Metastore, TableName
 from etl.hive.places import StorageOptions
 from etl.hive.settings import Settings, find_metastore
+from etl.hive.snapshot import committed_table
 from etl.hive.types import Columns, HiveType, normalized
 from etl.sinks.changes import check_options
 from etl.sinks.files.base import Base, Part
 from etl.sinks.files.target import Target
 from etl.sinks.hive import recovery
-from etl.sinks.hive.base import HiveBase, find_base
+from etl.sinks.hive.base import RUN, HiveBase, find_base
 from etl.sinks.hive.options import HiveArguments
 from etl.source import ParallelMap
 from etl.values.schema import as_names
@@ -130,6 +131,12 @@ class HiveTarget(Target):
         """Describe the table as it is, and change nothing."""
         with Metastore(self.metastore) as metastore:
             return find_base(metastore, self.name, self.storage_options)
+
+    def find_run(self) -> str | None:
+        """Return the mark that a write with `run` has left, unless it has been forgotten."""
+        with Metastore(self.metastore) as metastore:
+            table = committed_table(metastore, self.name, self.storage_options)
+        return table.properties.get(RUN) if table else None
 
     def forget_run(self) -> None:
         """Remove the mark that a write with `run` has left."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 from etl.incremental import Bookmark, Merge
 from etl.ops.merge import DELETED
 from etl.sinks.files.base import Base
-from etl.sinks.iceberg.memory import ENGINE_NAME, OUR_ENGINE, RUN, Memory, only_compactions
+from etl.sinks.iceberg.memory import ENGINE_NAME, OUR_ENGINE, Memory, only_compactions
 from etl.sinks.iceberg.table import Seen
 
 
@@ -30,11 +30,6 @@ class IcebergBase(Base):
     @property
     def last_merge(self) -> Merge | None:
         return self.memory.state.merge
-
-    @property
-    def run(self) -> str | None:
-        """The run of many tables that last wrote this one, unless it has been forgotten."""
-        return self.seen.table.properties.get(RUN)
 
     @property
     def is_another_tools(self) -> bool:

@@ -94,6 +94,12 @@ class IcebergTarget(Target):
             seen = self.look(catalog)
         return IcebergBase.of(seen, self.allow_replaced) if seen else None
 
+    def find_run(self) -> str | None:
+        """Return the note that a write with `run` has left, unless it has been forgotten."""
+        with self.address.open() as catalog:
+            table = self.address.find_table(catalog, self.name)
+        return table.properties.get(RUN) if table else None
+
     def forget_run(self) -> None:
         """Take the note of a `run` out of the table's properties."""
         with self.address.open() as catalog:

@@ -262,13 +262,13 @@ def test_a_missing_database_is_made_but_not_by_a_trial_or_a_failure(any_metastor
 
 def test_the_mark_of_a_run_outlives_other_writes_until_it_is_forgotten(table):
     target = HiveTarget.of(table.name, {"metastore": table.metastore, "mode": "append"})
-    assert target.find_base() is None
+    assert (target.find_base(), target.find_run()) == (None, None)
     dataset(FIRST).write(HiveSink(replace(target, run="night")))
     table.write(FIRST, mode="append")
     base = target.find_base()
-    assert (base.run, [each.rows for each in base.files]) == ("night", [4, 4])
+    assert (target.find_run(), [each.rows for each in base.files]) == ("night", [4, 4])
     target.forget_run()
-    assert target.find_base().run is None
+    assert target.find_run() is None
 
 
 def test_rejected_records_are_kept_and_never_replace_a_table(table, tmp_path):

@@ -108,12 +108,12 @@ def test_a_trial_tells_what_it_would_do_and_makes_nothing(out, tmp_path):
 
 def test_the_note_of_a_run_stays_until_it_is_forgotten(out):
     target = replace(target_of(out, mode="append"), run="night")
-    assert target.find_base() is None
+    assert (target.find_base(), target.find_run()) == (None, None)
     from_table(pa.table({"k": [1]})).write(IcebergSink(target))
     out.write({"k": [2]}, mode="overwrite")
-    assert target.find_base().run == "night"
+    assert target.find_run() == "night"
     target.forget_run()
-    assert target.find_base().run is None
+    assert target.find_run() is None
 
 
 def test_location_and_properties(out, tmp_path):
