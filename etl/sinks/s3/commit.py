@@ -134,15 +134,15 @@ class Commit:
             self._save_rejects(rejected)
             self._placed.add(rejected)
         due = [name for name in paths if name not in self._placed]
-        if spooled := [n for n in due if self.writer.store.is_spooled(f"{self.run.scratch}/{n}")]:
-            first = min(spooled, key=lambda name: pieces[name].bytes)
+        if stashed := [n for n in due if self.writer.store.is_stashed(f"{self.run.scratch}/{n}")]:
+            first = min(stashed, key=lambda name: pieces[name].bytes)
             self._place_through_staging(first, f"{self.target.path}/{paths[first]}")
             due.remove(first)
         side_by_side(place, due)
         self.note.save(planned.result)  # Last, as no sweep can stop a plain put.
 
     def _place_through_staging(self, name: str, path: str) -> None:
-        """Place the first spooled part in a way that a sweep can stop.
+        """Place the first stashed part in a way that a sweep can stop.
 
         A sweep that finds no object of a run forgets the run. Until the output has a manifest, the
         parts that the run put after that would pass for plain files.

@@ -31,14 +31,14 @@ from etl.sinks.s3.target import S3Target
 from etl.storage.base import MissingPathError
 from etl.storage.s3.snapshot import Snapshot
 from etl.storage.s3.store import S3Store
-from etl.storage.spool import Spool
+from etl.storage.stash import Stash
 from etl.write_job import WriteJob
 
 
 class S3Sink(PathSink[S3Target]):
     """One write of a folder of parts, or of a single file."""
 
-    _spool: Spool | None = None
+    _stash: Stash | None = None
 
     @contextlib.contextmanager
     def around_write(self, job: WriteJob) -> Iterator[Result | None]:
@@ -117,11 +117,11 @@ class S3Sink(PathSink[S3Target]):
         job.check_workers(functools.partial(_check_visible, target.store, run.record))
         job.save_rejects(creator(target.store, run.scratch))
         run.has_written = True
-        self._spool = Spool(job.local_folder) if job.local_folder else None
+        self._stash = Stash(job.local_folder) if job.local_folder else None
         letter = "r" if target.key or job.last_stage()[1] else "m"
         self._writer = S3PieceWriter(
             target.format,
-            store=RunStore.of(target.store, target.path, run.scratch, self._spool),
+            store=RunStore.of(target.store, target.path, run.scratch, self._stash),
             folder=run.scratch,
             partition_by=target.partition_by,
             path=target.path,
@@ -156,8 +156,8 @@ class S3Sink(PathSink[S3Target]):
             Sweep(self._target, self._run, is_ending=True).clear(self._is_beaten)
         finally:
             self._run.stop()
-            if self._spool:
-                self._spool.clear()
+            if self._stash:
+                self._stash.clear()
 
     def _clear_up(self) -> None:
         """The note goes last, as only then is the job over."""

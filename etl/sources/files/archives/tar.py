@@ -11,7 +11,7 @@ from etl.errors import EtlError
 from etl.formats.compression import DAMAGE, decompress
 from etl.formats.stream import CHUNK
 from etl.sources.files.archives.archive import Archive, MemberStream, relative
-from etl.sources.files.archives.spool import Spool
+from etl.sources.files.archives.unpacked_copy import UnpackedCopy
 from etl.storage.base import Status, Store
 
 _MOST_LINKS = 8
@@ -38,7 +38,7 @@ class Tar(Archive[tarfile.TarInfo]):
 
     def __init__(self, store: Store, status: Status, codec: str | None) -> None:
         self._codec = codec
-        self._spool: Spool | None = None
+        self._copy: UnpackedCopy | None = None
         super().__init__(store, status)
 
     @property
@@ -46,7 +46,7 @@ class Tar(Archive[tarfile.TarInfo]):
         return self._codec is None
 
     def release(self) -> None:
-        self._spool = None
+        self._copy = None
 
     def _list(self, stream: BinaryIO) -> Iterator[tuple[str, int, tarfile.TarInfo]]:
         with (
@@ -74,8 +74,8 @@ class Tar(Archive[tarfile.TarInfo]):
             )
         if self._codec:
             opener = partial(_decompressed, self.store, self.status.path, self._codec)
-            self._spool = spool = self._spool or Spool(opener, self.url)
-            read_at = spool.read
+            self._copy = copy = self._copy or UnpackedCopy(opener, self.url)
+            read_at = copy.read
         else:
             read_at = partial(_read_at, resources.enter_context(self.store.open(self.status.path)))
 

@@ -17,7 +17,7 @@ from etl.formats.zips import (
     open_member,
 )
 from etl.sources.files.archives.archive import Archive, MemberStream
-from etl.sources.files.archives.spool import Spool
+from etl.sources.files.archives.unpacked_copy import UnpackedCopy
 
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
@@ -57,15 +57,15 @@ class Zip(Archive[zipfile.ZipInfo]):
         resources, reached = ExitStack(), 0
         unpacked = partial(self._unpacked, member)
         with self.faults(name):
-            in_order, spool = resources.enter_context(unpacked()), None
+            in_order, copy = resources.enter_context(unpacked()), None
 
         def read(start: int, length: int) -> bytes:
-            nonlocal reached, spool
+            nonlocal reached, copy
             with self.faults(name):
-                if spool is None and start != reached:
-                    spool = Spool(unpacked, url)
-                    spool.read(member.file_size, 1)
-                data = spool.read(start, length) if spool else in_order.read(length)
+                if copy is None and start != reached:
+                    copy = UnpackedCopy(unpacked, url)
+                    copy.read(member.file_size, 1)
+                data = copy.read(start, length) if copy else in_order.read(length)
                 if len(data) < length:
                     raise EOFError("the member is shorter than the directory says")
             reached = start + length

@@ -11,7 +11,7 @@ from etl.errors import EtlError
 from etl.formats.stream import CHUNK
 
 
-class Spool:
+class UnpackedCopy:
     """A nameless temporary file that grows as far as it is read, and goes with its last user."""
 
     def __init__(

@@ -19,13 +19,13 @@ from etl.storage.ranges import open_ranges
 
 @dataclass
 class _Extents:
-    """Where a file's bytes are: those from `starts[i]` on lie at `offsets[i]` in the spool."""
+    """Where a file's bytes are: those from `starts[i]` on lie at `offsets[i]` in the stash."""
 
     starts: list[int] = field(default_factory=lambda: [0])
     offsets: list[int] = field(default_factory=list)
 
 
-class Spool:
+class Stash:
     """Threads share it. It `has_room` until it takes up half of what was free on its disk."""
 
     def __init__(self, folder: str) -> None:
