@@ -52,7 +52,7 @@ def check_names(numbered: pa.Schema, stored: pa.Schema | None, flag: str) -> Non
 def warn_of_flag(table: str) -> None:
     logger.warning(
         'Spark cannot select the column "%s" of %s, as Iceberg reserves that name. If Spark is to '
-        'read it, pass flag_column="is_deleted" to the next write.',
+        'read it, pass flag_column="_DELETED" to the next write.',
         DELETED,
         table,
     )

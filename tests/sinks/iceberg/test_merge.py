@@ -80,6 +80,12 @@ def test_spark_reads_the_flag_under_a_name_of_its_own(out, in_spark, caplog):
         out.write({"k": [1]}, flag_column="k", **flagging)
 
 
+def test_spark_finds_the_flag_by_its_usual_name_if_it_is_stored_in_capitals(out, in_spark):
+    for keys in ([1, 2, 3], [1, 3]):
+        out.write({"k": keys}, deletes="flag", flag_column="_DELETED", **MERGE)
+    assert in_spark("SELECT * FROM {t} WHERE _deleted") == [(2, True)]
+
+
 def test_a_partition_of_doubles_keeps_its_value_when_a_manifest_is_rewritten(out, in_spark):
     out.write({"k": [1, 2], "p": [0.1, 0.2]}, partition_by="p")
     out.write({"k": [1], "p": [0.3]}, **MERGE)
